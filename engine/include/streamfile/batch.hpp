@@ -1,0 +1,47 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+#include <streamfile/record.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <string_view>
+
+namespace streamfile {
+
+namespace detail {
+class Commit;
+struct Access;
+}  // namespace detail
+
+/// Records, on any keys, that are committed together or not at all. One thread at a time.
+class Batch {
+public:
+    Batch();
+    Batch(Batch&&) noexcept;
+    Batch& operator=(Batch&&) noexcept;
+    ~Batch();
+
+    /// Copies a record into the batch. One that `check` refuses, or that takes the batch past
+    /// `limits::commit_bytes`, is not copied, and makes the commit fail with that error.
+    void add(const NewRecord& record);
+    void add(std::string_view key, std::string_view payload, const Headers& headers = {});
+
+    /// Empties the batch, and keeps its memory for the next one.
+    void clear();
+
+    [[nodiscard]] bool empty() const { return size() == 0; }
+    /// The number of records.
+    [[nodiscard]] std::size_t size() const;
+    /// What counts towards `limits::commit_bytes`.
+    [[nodiscard]] std::size_t size_bytes() const;
+
+private:
+    friend detail::Access;
+    std::unique_ptr<detail::Commit> commit_;
+};
+
+/// Says whether a record has a valid key and is within the limits.
+Result<void> check(const NewRecord& record);
+
+}  // namespace streamfile

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+#include <streamfile/record.hpp>
+#include <streamfile/store.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+// Looking at a file. Nothing here writes, and all of it works while others do.
+namespace streamfile {
+
+struct KeyInfo {
+    std::string key;
+    /// The oldest sequence that is kept. With none kept, it is `last` + 1.
+    Sequence first = 0;
+    Sequence last = 0;
+    std::uint64_t records = 0;
+    /// What the key's blocks take in the file, after compression.
+    std::uint64_t stored_bytes = 0;
+    /// The greatest timestamp of any of its records.
+    Timestamp latest;
+};
+
+struct FileInfo {
+    std::uint32_t format = 0;
+    /// 32 hexadecimal digits, drawn when the file was created.
+    std::string id;
+    std::uint64_t size_bytes = 0;
+    /// What the file takes of the file system.
+    std::uint64_t disk_bytes = 0;
+    /// Where the last whole commit ends.
+    std::uint64_t written_bytes = 0;
+    /// How much of the file is known to be synced.
+    std::uint64_t durable_bytes = 0;
+    /// What a killed writer left of an unfinished commit. Normal: the next writer cuts it off.
+    std::uint64_t torn_tail_bytes = 0;
+    /// Damage that was met without reading the data, a sentence each. `verify` finds all of it.
+    std::vector<std::string> damage;
+    /// Sorted by key.
+    std::vector<KeyInfo> keys;
+};
+
+/// Describes the file from its index, at a cost that does not grow with the data.
+Result<FileInfo> info(const Store& store);
+
+/// Told now and then how far long work has come.
+using Progress = std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
+
+struct Verification {
+    std::uint64_t frames = 0;
+    std::uint64_t blocks = 0;
+    std::uint64_t records = 0;
+    std::uint64_t torn_tail_bytes = 0;
+    /// A sentence for each fault. Empty if the file is sound.
+    std::vector<std::string> damage;
+};
+
+/// Checks every checksum, and the index against the data. Damage is a finding, not an error.
+Result<Verification> verify(const Store& store, const Progress& progress = {});
+
+struct BlockInfo {
+    std::string key;
+    Sequence first = 0;
+    std::uint64_t count = 0;
+    std::uint64_t offset_bytes = 0;
+    /// 0 for a block that stands for sequences lost to damage.
+    std::uint64_t size_bytes = 0;
+};
+
+/// One stretch of the file, as docs/format.md describes it.
+struct FrameInfo {
+    enum class Kind : std::uint8_t { data, index, table, damage };
+
+    Kind kind = Kind::data;
+    std::uint64_t offset_bytes = 0;
+    std::uint64_t size_bytes = 0;
+    /// How far the file was synced when the frame was written.
+    std::uint64_t synced_bytes = 0;
+    /// State and retention entries.
+    std::uint64_t entries = 0;
+    std::vector<BlockInfo> blocks;
+};
+
+/// Walks the frames in file order, until `visit` returns false. Checks their headers only.
+Result<void> for_each_frame(const Store& store, const std::function<bool(const FrameInfo&)>& visit);
+
+}  // namespace streamfile

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <streamfile/record.hpp>
+
+#include <cstdint>
+
+namespace streamfile {
+
+/// A place to start reading. With several keys it applies to each on its own.
+class Position {
+public:
+    enum class Kind : std::uint8_t { beginning, end, sequence, time, last };
+
+    /// The oldest record that is kept.
+    static Position beginning() { return {Kind::beginning, 0, {}}; }
+    /// Past all that is there: only later records are read.
+    static Position end() { return {Kind::end, 0, {}}; }
+    /// The record with this sequence, which need not exist yet. 0 is the beginning.
+    static Position sequence(Sequence sequence) { return {Kind::sequence, sequence, {}}; }
+    /// The first record at or after this time. All records after that one follow, also those
+    /// whose time is earlier because the clock stepped back.
+    static Position time(Timestamp time) { return {Kind::time, 0, time}; }
+    /// So many records before the end, or the beginning if there are fewer.
+    static Position last(std::uint64_t count) { return {Kind::last, count, {}}; }
+
+    [[nodiscard]] Kind kind() const { return kind_; }
+    /// The argument of `sequence` or `last`.
+    [[nodiscard]] std::uint64_t number() const { return number_; }
+    /// The argument of `time`.
+    [[nodiscard]] Timestamp timestamp() const { return time_; }
+
+    bool operator==(const Position&) const = default;
+
+private:
+    Position(Kind kind, std::uint64_t number, Timestamp time)
+        : kind_(kind), number_(number), time_(time) {}
+
+    Kind kind_;
+    std::uint64_t number_;
+    Timestamp time_;
+};
+
+}  // namespace streamfile

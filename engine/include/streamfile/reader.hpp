@@ -1,0 +1,71 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+#include <streamfile/options.hpp>
+#include <streamfile/position.hpp>
+#include <streamfile/record.hpp>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace streamfile {
+
+namespace detail {
+class LogReader;
+struct Access;
+}  // namespace detail
+
+struct ReadOptions {
+    /// With `durable`, a record is handed out only once a power cut cannot take it back.
+    Durability visibility = Durability::written;
+    /// How long a reader at the tail keeps looking before it sleeps. Trades a core for latency.
+    std::chrono::microseconds spin{0};
+};
+
+/// Records that a reader could not give.
+struct Loss {
+    /// Empty when the damage hides which keys it hit.
+    std::string key;
+    Sequence first = 0;
+    Sequence last = 0;
+};
+
+/// Reads records in order of sequence within each key. Across keys the order is that of the
+/// commits, except that commits which were written together come key by key.
+///
+/// One thread at a time. It takes no lock on the file, and may outlive its `Store`.
+class Reader {
+public:
+    Reader(Reader&&) noexcept;
+    Reader& operator=(Reader&&) noexcept;
+    ~Reader();
+
+    /// The next record, or nothing at the end of what is in the file now. The record's views last
+    /// until the next call on this reader.
+    ///
+    /// After `damaged` or `freed`, `loss` names the records, and the next call goes on behind
+    /// them. After any other error the next call tries the same place again.
+    Result<std::optional<Record>> next();
+
+    /// The same, but at the end it sleeps until any process appends, or for `timeout` at most.
+    /// Also gives nothing, at once, when `at_end_of_stream` holds.
+    Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
+
+    Result<void> seek(Position position);
+
+    /// What the last `damaged` or `freed` error was about.
+    [[nodiscard]] const Loss& loss() const;
+
+    /// Whether the last `next` gave nothing, and a writer has marked that end as the end of the
+    /// stream with `Store::mark_end_of_stream`.
+    [[nodiscard]] bool at_end_of_stream() const;
+
+private:
+    friend detail::Access;
+    explicit Reader(std::unique_ptr<detail::LogReader> reader);
+    std::unique_ptr<detail::LogReader> reader_;
+};
+
+}  // namespace streamfile

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <streamfile/batch.hpp>
+#include <streamfile/error.hpp>
+#include <streamfile/options.hpp>
+#include <streamfile/position.hpp>
+#include <streamfile/reader.hpp>
+#include <streamfile/record.hpp>
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace streamfile {
+
+namespace detail {
+class Handle;
+class Writer;
+struct FrameStatus;
+}  // namespace detail
+
+/// Where `Store::append` put its record.
+struct Appended {
+    Sequence sequence = 0;
+};
+
+/// Where a commit put its records.
+struct Committed {
+    /// One for each record, in the order they were added to the batch.
+    std::vector<Sequence> sequences;
+};
+
+/// A commit on its way to the disk. The commit goes on if the ticket is dropped, but then only a
+/// later `Store::flush` or `Store::close` tells of its failure. May outlive its `Store`.
+class Ticket {
+public:
+    /// Blocks until the commit is acknowledged or has failed. Any thread, any number of times.
+    [[nodiscard]] Result<Committed> wait() const;
+    /// Whether `wait` would return at once.
+    [[nodiscard]] bool ready() const;
+
+private:
+    friend detail::Writer;
+    Ticket() = default;
+    std::shared_ptr<detail::Writer> writer_;
+    std::shared_ptr<detail::FrameStatus> frame_;
+    Durability durability_ = Durability::durable;
+    Committed committed_;
+};
+
+/// An open stream file. Thread-safe, and any number of processes may have the same file open.
+///
+/// Copies share one handle, which closes with the last of them. A forked child may destroy its
+/// copies and open the file anew; all else fails there with `closed`.
+class Store {
+public:
+    /// Opens the file, or creates it whole. A file that is not a stream file is never changed.
+    /// Damage does not stop a file from opening: readers report it when they come to it.
+    static Result<Store> open(const std::filesystem::path& path, const Options& options = {});
+
+    /// Commits one record.
+    Result<Appended> append(std::string_view key, std::string_view payload,
+                            const Headers& headers = {});
+    Result<Appended> append(const NewRecord& record, std::optional<Durability> durability = {});
+
+    /// Commits all of the batch or none of it. Commits that arrive together from several threads
+    /// share one write and one sync. After a failed sync every commit fails, until the file is
+    /// opened again.
+    Result<Committed> commit(const Batch& batch, std::optional<Durability> durability = {});
+
+    /// Starts a commit and returns, unless the buffers are full. The batch may be reused at once.
+    /// Commits land in the order they were submitted, and a failed write also fails those that
+    /// were queued behind it.
+    Result<Ticket> submit(const Batch& batch, std::optional<Durability> durability = {});
+
+    /// Makes all that this handle has committed or submitted durable. Fails if a submitted commit
+    /// has failed since the last flush.
+    Result<void> flush();
+
+    /// Tells followers that no more is coming. Any later append takes the mark back.
+    Result<void> mark_end_of_stream();
+
+    /// Reads one key, which need not exist yet.
+    [[nodiscard]] Result<Reader> read(std::string_view key, Position from = Position::beginning(),
+                                      const ReadOptions& options = {}) const;
+    /// Reads these keys, and no bytes of any other.
+    [[nodiscard]] Result<Reader> read_keys(const std::vector<std::string>& keys,
+                                           Position from = Position::beginning(),
+                                           const ReadOptions& options = {}) const;
+    /// Reads every key, those that appear later too.
+    [[nodiscard]] Result<Reader> read_all(Position from = Position::beginning(),
+                                          const ReadOptions& options = {}) const;
+
+    /// Flushes, and ends writing for every copy of this handle. Reading goes on. The destructor
+    /// does the same, but cannot report a failure.
+    Result<void> close();
+
+    /// The path that is in use, which is `plain` where the kernel refuses io_uring.
+    [[nodiscard]] IoPath io_path() const;
+
+private:
+    friend detail::Access;
+    explicit Store(std::shared_ptr<detail::Handle> handle);
+    std::shared_ptr<detail::Handle> handle_;
+};
+
+}  // namespace streamfile

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+#include <iterator>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace streamfile {
+
+namespace detail {
+struct HeadersAccess;
+}
+
+/// One header. Name and value are both bytes.
+struct Header {
+    std::string_view name;
+    std::string_view value;
+
+    bool operator==(const Header&) const = default;
+};
+
+/// The headers of a record, in their order and spelling. Owns nothing, like `std::string_view`.
+class HeadersView {
+public:
+    class Iterator {
+    public:
+        using iterator_category = std::input_iterator_tag;
+        using value_type = Header;
+        using difference_type = std::ptrdiff_t;
+        using pointer = void;
+        using reference = Header;
+
+        Iterator() = default;
+        Header operator*() const;
+        Iterator& operator++();
+        Iterator operator++(int);
+        bool operator==(const Iterator& other) const { return rest_.size() == other.rest_.size(); }
+
+    private:
+        friend HeadersView;
+        explicit Iterator(std::string_view rest) : rest_(rest) {}
+        std::string_view rest_;
+    };
+
+    HeadersView() = default;
+
+    [[nodiscard]] Iterator begin() const { return Iterator{encoded_}; }
+    [[nodiscard]] Iterator end() const { return Iterator{encoded_.substr(encoded_.size())}; }
+    [[nodiscard]] bool empty() const { return encoded_.empty(); }
+    [[nodiscard]] std::size_t size() const;
+    /// The value of the first header with this name, whatever its ASCII case.
+    [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const;
+
+    bool operator==(const HeadersView&) const = default;
+
+private:
+    friend detail::HeadersAccess;
+    std::string_view encoded_;
+};
+
+/// Headers that own their bytes. Changing them ends the life of views taken from them.
+class Headers {
+public:
+    Headers() = default;
+    Headers(std::initializer_list<Header> headers);
+    Headers(HeadersView view);
+
+    /// Appends a header, even if the name is already there.
+    void add(std::string_view name, std::string_view value);
+    /// Removes every header with this name, whatever its ASCII case, and appends this one.
+    void set(std::string_view name, std::string_view value);
+    /// Removes every header with this name, whatever its ASCII case.
+    void erase(std::string_view name);
+
+    [[nodiscard]] HeadersView view() const;
+    operator HeadersView() const { return view(); }
+
+    [[nodiscard]] HeadersView::Iterator begin() const { return view().begin(); }
+    [[nodiscard]] HeadersView::Iterator end() const { return view().end(); }
+    [[nodiscard]] bool empty() const { return encoded_.empty(); }
+    [[nodiscard]] std::size_t size() const { return view().size(); }
+    [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const {
+        return view().find(name);
+    }
+
+    bool operator==(const Headers&) const = default;
+
+private:
+    std::string encoded_;
+};
+
+}  // namespace streamfile

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+
+/// Past any of these a call fails with `ErrorCode::limit_exceeded`, and nothing is written.
+namespace streamfile::limits {
+
+/// Keys and app names are made of `A-Z a-z 0-9 . _ -`.
+inline constexpr std::size_t key_bytes = 249;
+inline constexpr std::size_t subscription_name_bytes = 499;
+inline constexpr std::size_t partition_key_bytes = 1024;
+inline constexpr std::size_t payload_bytes = std::size_t{64} << 20;
+inline constexpr std::size_t header_count = 256;
+/// All names and values of one record together.
+inline constexpr std::size_t header_bytes = std::size_t{64} << 10;
+/// Payloads and headers together. A record counts as no less than its key plus 32 bytes.
+inline constexpr std::size_t commit_bytes = std::size_t{256} << 20;
+inline constexpr std::size_t keys_in_file = 4'000'000;
+inline constexpr std::size_t json_depth = 512;
+
+}  // namespace streamfile::limits

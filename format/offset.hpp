@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+namespace streamfile::detail {
+
+/// A place in the file. A type of its own, so that it cannot be taken for a size or a sequence.
+enum class Offset : std::uint64_t {};
+
+/// No offset, sequence or count in a sound file reaches this, so sums of a few cannot overflow.
+inline constexpr std::uint64_t max_number = std::uint64_t{1} << 60;
+inline constexpr std::uint64_t page_bytes = 4096;
+
+constexpr std::uint64_t to_bytes(Offset offset) {
+    return static_cast<std::uint64_t>(offset);
+}
+constexpr Offset operator+(Offset offset, std::uint64_t size_bytes) {
+    return Offset{to_bytes(offset) + size_bytes};
+}
+constexpr std::uint64_t operator-(Offset later, Offset earlier) {
+    return to_bytes(later) - to_bytes(earlier);
+}
+constexpr Offset page_floor(Offset offset) {
+    return Offset{to_bytes(offset) / page_bytes * page_bytes};
+}
+constexpr Offset page_ceiling(Offset offset) {
+    return page_floor(offset + (page_bytes - 1));
+}
+
+/// The bytes from `begin` up to, and not including, `end`.
+struct Extent {
+    Offset begin{};
+    Offset end{};
+
+    [[nodiscard]] constexpr std::uint64_t size() const { return end - begin; }
+    [[nodiscard]] constexpr bool contains(Extent other) const {
+        return begin <= other.begin && other.end <= end;
+    }
+    bool operator==(const Extent&) const = default;
+};
+
+}  // namespace streamfile::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <streamfile/record.hpp>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+// The engine's own entries. Each value is a list of varints.
+namespace streamfile::detail {
+
+/// The first byte of an entry's name.
+enum class Space : char {
+    /// Whatever the runtime keeps. The engine does not understand it.
+    state = 's',
+    /// No name follows. Holds `Totals::sequences` as it was when the stream was ended.
+    end_of_stream = 'e',
+    /// A key, `/` and an owner follow. Holds the oldest sequence that the owner still needs.
+    pin = 'p',
+    /// A key follows. Holds its new floor, and the bytes and the gap sequences that this frees.
+    /// Applied to the key's row, and not kept as an entry.
+    floor = 'f',
+};
+
+std::string entry_name(Space space, std::string_view name = {});
+std::string pin_name(std::string_view key, std::string_view owner);
+
+std::string encode_numbers(std::initializer_list<std::uint64_t> numbers);
+
+/// Fills `numbers` from the start of `value`. False if there are too few.
+[[nodiscard]] bool decode_numbers(std::string_view value, std::span<std::uint64_t> numbers);
+
+template <std::size_t Count>
+std::optional<std::array<std::uint64_t, Count>> decode_numbers(std::string_view value) {
+    std::array<std::uint64_t, Count> numbers{};
+    if (!decode_numbers(value, numbers)) return std::nullopt;
+    return numbers;
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+
+#include <fmt/core.h>
+#include <type_traits>
+#include <utility>
+
+namespace streamfile::detail {
+
+template <class... Args>
+[[gnu::cold]] tl::unexpected<Error> fail(ErrorCode code, fmt::format_string<Args...> text,
+                                         Args&&... args) {
+    return tl::unexpected(Error{code, fmt::format(text, std::forward<Args>(args)...)});
+}
+
+template <class T>
+T value_of(Result<T>&& result) {
+    if constexpr (!std::is_void_v<T>) return *std::move(result);
+}
+
+}  // namespace streamfile::detail
+
+/// The value of a `Result`. If it holds an error, returns that from the enclosing function.
+#define SF_TRY(...) SF_TRY_AS(SF_JOIN(sf_result_, __COUNTER__), __VA_ARGS__)
+#define SF_JOIN(a, b) SF_JOIN_EXPANDED(a, b)
+#define SF_JOIN_EXPANDED(a, b) a##b
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
+#define SF_TRY_AS(name, ...)                                      \
+    __extension__({                                               \
+        auto name = (__VA_ARGS__);                                \
+        if (!name) [[unlikely]]                                   \
+            return ::tl::make_unexpected(std::move(name).error()); \
+        ::streamfile::detail::value_of(std::move(name));          \
+    })
+// NOLINTEND(bugprone-macro-parentheses)

@@ -1,0 +1,49 @@
+project(
+  'streamfile',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release'],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', language: 'cpp')
+
+if not cpp.has_header('tl/expected.hpp')
+  error('tl/expected.hpp is missing: install libexpected-dev')
+endif
+threads_dep = dependency('threads')
+fmt_dep = dependency('fmt')
+library_deps = [
+  threads_dep,
+  fmt_dep,
+  dependency('liburing'),
+  dependency('libxxhash'),
+  dependency('libzstd'),
+]
+
+# Private headers are included by their path from here, which shows the layer they belong to.
+private_includes = include_directories('.')
+public_includes = []
+library_sources = []
+subdir('format')
+subdir('engine')
+subdir('runtime')
+
+streamfile_lib = static_library(
+  'streamfile',
+  library_sources,
+  include_directories: [private_includes, public_includes],
+  dependencies: library_deps,
+)
+streamfile_dep = declare_dependency(
+  link_with: streamfile_lib,
+  include_directories: public_includes,
+  dependencies: threads_dep,
+)
+json_dep = dependency('nlohmann_json')
+
+subdir('tools')
+subdir('bench')
+subdir('examples')
+subdir('tests')
