@@ -1,0 +1,84 @@
+#pragma once
+
+#include <streamfile/store.hpp>
+
+#include "engine/commit.hpp"
+#include "engine/io/descriptor.hpp"
+#include "engine/io/disk.hpp"
+
+#include <functional>
+#include <memory>
+
+namespace streamfile::detail {
+
+class Log;
+
+/// The sequences of a key that the file holds: from `floor` up to, and not including, `next`.
+struct KeyRange {
+    Sequence floor = 1;
+    Sequence next = 1;
+};
+
+/// What the copies of a `Store` share, and all of the engine that the runtime sees. Thread-safe.
+class Handle {
+public:
+    static Result<Store> open(const std::filesystem::path& path, const Options& options,
+                              const Environment& environment);
+
+    Handle(std::shared_ptr<Log> log, const Options& options);
+    Handle(const Handle&) = delete;
+    Handle& operator=(const Handle&) = delete;
+    ~Handle();
+
+    [[nodiscard]] const std::filesystem::path& path() const;
+    [[nodiscard]] const FileHeader& header() const;
+    [[nodiscard]] const Options& options() const { return options_; }
+
+    /// As `Store::commit` and `Store::submit`.
+    Result<Committed> commit(const Commit& commit, Durability durability);
+    Result<Ticket> submit(const Commit& commit, Durability durability);
+
+    /// Takes in what other handles have written. The queries below answer as of then, or of this
+    /// handle's own last written commit if that is later.
+    Result<void> refresh();
+    [[nodiscard]] KeyRange range(std::string_view key) const;
+    [[nodiscard]] std::optional<std::string> entry(std::string_view name) const;
+    /// In order of name. `visit` runs under a lock, and must not call the engine.
+    void for_each_entry(
+        std::string_view prefix,
+        const std::function<void(std::string_view name, std::string_view value)>& visit) const;
+    /// How many changes to entries damage has taken in the life of the file.
+    [[nodiscard]] std::uint64_t lost_entries() const;
+
+    /// Refreshes, and gives the sequence at which a reader of `key` would start. For a time that
+    /// no record has reached, that is the key's next sequence.
+    Result<Sequence> resolve(std::string_view key, Position position);
+
+    /// Fires when any process, this one too, may have made new records readable. Make it first,
+    /// then read until there is nothing, then wait. It takes one of the user's inotify instances.
+    Result<std::shared_ptr<Watch>> watch();
+
+    /// Without threads: syncs, records and checkpoints as far as is due, and says when to call
+    /// again.
+    Instant tend();
+
+    /// Fail in a forked child; the writer also where the handle is read-only.
+    [[nodiscard]] Result<Writer*> writer() const;
+    [[nodiscard]] Result<std::shared_ptr<Log>> log() const;
+
+private:
+    Options options_;
+    ProcessStamp process_;
+    std::shared_ptr<Log> log_;
+    std::shared_ptr<Writer> writer_;
+};
+
+/// The way from the public classes to what they hide.
+struct Access {
+    static Handle& handle(const Store& store) { return *store.handle_; }
+    static Store store(std::shared_ptr<Handle> handle) { return Store{std::move(handle)}; }
+    static Commit& commit(const Batch& batch) { return *batch.commit_; }
+    static Reader reader(std::unique_ptr<LogReader> reader);
+};
+
+}  // namespace streamfile::detail

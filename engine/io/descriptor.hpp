@@ -1,0 +1,68 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+
+#include <sys/types.h>
+#include <cerrno>
+#include <filesystem>
+#include <string_view>
+#include <utility>
+
+namespace streamfile::detail {
+
+/// The error for `errno` value `number`, as "cannot `action` `path`: cause".
+[[gnu::cold]] tl::unexpected<Error> system_failure(int number, std::string_view action,
+                                                   const std::filesystem::path& path);
+
+/// Repeats a system call that a signal interrupted.
+template <class Call>
+auto uninterrupted(const Call& call) {
+    auto result = call();
+    while (result < 0 && errno == EINTR) result = call();
+    return result;
+}
+
+/// Tells whether this is still the process in which it was made, and not a forked child.
+class ProcessStamp {
+public:
+    ProcessStamp();
+    [[nodiscard]] bool is_current() const;
+
+private:
+    unsigned forks_;
+};
+
+/// Owns a file descriptor.
+class Descriptor {
+public:
+    Descriptor() = default;
+    /// Takes over a descriptor, or holds none if it is negative.
+    explicit Descriptor(int number) : number_(number) {}
+    Descriptor(Descriptor&& other) noexcept { swap(other); }
+    Descriptor& operator=(Descriptor&& other) noexcept {
+        swap(other);
+        return *this;
+    }
+    ~Descriptor();
+
+    /// Opens a descriptor that a forked child closes at once, so that the child cannot keep a lock
+    /// of its parent's alive. It is never 0, 1 or 2, where stray output would land in the file.
+    /// On failure it holds none, and `errno` says why.
+    static Descriptor open(const std::filesystem::path& path, int flags, mode_t mode = 0);
+
+    [[nodiscard]] int get() const { return number_; }
+    explicit operator bool() const { return number_ >= 0; }
+
+private:
+    void swap(Descriptor& other) noexcept {
+        std::swap(number_, other.number_);
+        std::swap(closed_in_child_, other.closed_in_child_);
+        std::swap(process_, other.process_);
+    }
+
+    int number_ = -1;
+    bool closed_in_child_ = false;
+    ProcessStamp process_;
+};
+
+}  // namespace streamfile::detail
