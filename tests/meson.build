@@ -1,0 +1,23 @@
+test_sources = files('support/process.cpp', 'support/temp_dir.cpp')
+subdir('format')
+subdir('engine')
+subdir('runtime')
+subdir('tools')
+
+# One binary, a precompiled header and little optimisation keep the tests quick to build.
+tests_exe = executable(
+  'streamfile-tests',
+  test_sources,
+  cpp_pch: 'support/pch/frameworks.hpp',
+  cpp_args: '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+  override_options: ['optimization=1'],
+  include_directories: private_includes,
+  dependencies: [
+    streamfile_dep,
+    library_deps,
+    json_dep,
+    dependency('gmock_main'),
+    cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h'),
+  ],
+)
+test('streamfile', tests_exe, timeout: 1200)
