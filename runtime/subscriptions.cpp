@@ -1,0 +1,51 @@
+#include <streamfile/subscriptions.hpp>
+
+#include "engine/handle.hpp"
+#include "format/name.hpp"
+#include "format/try.hpp"
+#include "runtime/state/entries.hpp"
+#include "runtime/state/lineage.hpp"
+
+namespace streamfile {
+
+Result<std::vector<SubscriptionInfo>> subscriptions(const Store& store) {
+    detail::Handle& handle = detail::Access::handle(store);
+    SF_TRY(handle.refresh());
+
+    const std::string prefix = detail::subscription_entry_name();
+    std::vector<std::pair<std::string, std::string>> stored;
+    handle.for_each_entry(prefix, [&](std::string_view name, std::string_view value) {
+        stored.emplace_back(name.substr(prefix.size()), value);
+    });
+
+    std::vector<SubscriptionInfo> found;
+    for (const auto& [name, value] : stored) {
+        const auto entry = detail::decode_subscription(value);
+        bool sound = entry && detail::is_name(name, limits::subscription_name_bytes);
+        std::uint64_t waiting = 0;
+        const auto count = [&](std::string_view /*name*/, std::string_view page) {
+            const auto retries = detail::decode_retry_page(page);
+            sound = sound && retries;
+            if (retries) waiting += retries->size();
+        };
+        if (entry) handle.for_each_entry(detail::retry_page_prefix(entry->id), count);
+        if (!entry || !sound) {
+            return detail::fail(ErrorCode::damaged,
+                                "{}: the state of subscription {} is malformed, or from a newer "
+                                "streamfile",
+                                handle.path().string(), detail::quoted(name));
+        }
+        const detail::KeyRange range = handle.range(entry->key);
+        found.push_back(
+            {name, entry->key, entry->settled.count_missing(range.floor, range.next), waiting});
+    }
+    return found;
+}
+
+std::optional<std::string_view> retry_for(const Record& record) {
+    const auto lineage = detail::lineage_of(record);
+    if (!lineage || lineage->kind == detail::Lineage::Kind::dead_letter) return std::nullopt;
+    return lineage->sender_name;
+}
+
+}  // namespace streamfile
