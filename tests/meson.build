@@ -1,4 +1,15 @@
+if not get_option('tests')
+  subdir_done()
+endif
+
 test_sources = files('support/process.cpp', 'support/temp_dir.cpp')
+test_deps = [
+  streamfile_dep,
+  library_deps,
+  json_dep,
+  dependency('gmock_main'),
+  cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h'),
+]
 subdir('format')
 subdir('engine')
 subdir('runtime')
@@ -12,12 +23,6 @@ tests_exe = executable(
   cpp_args: '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
   override_options: ['optimization=1'],
   include_directories: private_includes,
-  dependencies: [
-    streamfile_dep,
-    library_deps,
-    json_dep,
-    dependency('gmock_main'),
-    cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h'),
-  ],
+  dependencies: test_deps,
 )
 test('streamfile', tests_exe, timeout: 1200)
