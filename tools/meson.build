@@ -1,0 +1,55 @@
+if not cpp.has_header('utf8.h') or not cpp.has_header('date/date.h')
+  error('the tools need libutfcpp-dev and libhowardhinnant-date-dev')
+endif
+program_deps = [streamfile_dep, fmt_dep]
+
+# CLI11 is slow to optimise, and runs once.
+command_line_lib = static_library(
+  'command-line',
+  'cli/command_line.cpp',
+  override_options: ['optimization=1'],
+  include_directories: private_includes,
+  dependencies: [program_deps, dependency('CLI11')],
+)
+tools_lib = static_library(
+  'tools',
+  'cli/diagnostics.cpp',
+  'cli/output.cpp',
+  'cli/program.cpp',
+  'lines/line_splitter.cpp',
+  'lines/ndjson_parser.cpp',
+  'lines/record_formatter.cpp',
+  'lines/record_parser.cpp',
+  'text/base64.cpp',
+  'text/escape.cpp',
+  'text/quantity.cpp',
+  'text/table.cpp',
+  'text/time.cpp',
+  cpp_args: '-DSTREAMFILE_VERSION="@0@"'.format(meson.project_version()),
+  link_with: command_line_lib,
+  include_directories: private_includes,
+  dependencies: [program_deps, dependency('simdjson'), dependency('stringencoders')],
+)
+tools_dep = declare_dependency(
+  link_with: tools_lib,
+  include_directories: private_includes,
+  dependencies: program_deps,
+)
+
+executable(
+  'ssdump',
+  'dump/cat.cpp',
+  'dump/findings.cpp',
+  'dump/frames.cpp',
+  'dump/info.cpp',
+  'dump/main.cpp',
+  'dump/verify.cpp',
+  dependencies: [tools_dep, json_dep],
+)
+executable(
+  'ssctl',
+  'ctl/append.cpp',
+  'ctl/commit_pipeline.cpp',
+  'ctl/main.cpp',
+  dependencies: tools_dep,
+)

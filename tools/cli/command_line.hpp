@@ -1,0 +1,91 @@
+#pragma once
+
+#include "tools/cli/exit_status.hpp"
+#include "tools/cli/output.hpp"
+
+#include <streamfile/error.hpp>
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace CLI {
+class App;
+}
+
+namespace streamfile::tools {
+
+/// The arguments of one command. The command declares what it takes, then calls `parse`, which
+/// fills the variables that were named. Only this class sees CLI11, which is slow to compile.
+class CommandLine {
+public:
+    struct Help {
+        /// As it is typed: `ssdump cat`.
+        std::string command;
+        std::string summary;
+        std::string footer;
+    };
+
+    /// How an option appears in the help: `{"--from", "SEQ", "Start at this sequence"}`.
+    struct Option {
+        std::string names;
+        std::string value;
+        std::string help;
+    };
+
+    enum class Occurs : std::uint8_t { at_most_once, once, any_number };
+
+    using Take = std::function<Result<void>(std::string_view)>;
+
+    CommandLine(const Help& help, std::vector<std::string> arguments, Output& output);
+    ~CommandLine();
+
+    /// Calls `take` with each value; its error is wrong usage. A name with no dash is positional.
+    void option(const Option& option, Occurs occurs, Take take);
+
+    void flag(const std::string& names, const std::string& help, bool& target);
+
+    void path(const std::string& name, const std::string& help, std::filesystem::path& target,
+              Occurs occurs = Occurs::once);
+
+    /// `convert` turns text into a `Result` whose value can be assigned to `target`.
+    template <class T, class Convert>
+    void value(const Option& described, T& target, Convert convert) {
+        option(described, Occurs::at_most_once, [&target, convert](std::string_view text) {
+            return convert(text).map([&](auto converted) { target = std::move(converted); });
+        });
+    }
+
+    template <class T>
+    void choice(const std::string& names, const std::string& help, T& target,
+                const std::vector<std::pair<std::string_view, T>>& choices) {
+        std::vector<std::string_view> words;
+        for (const auto& entry : choices) words.push_back(entry.first);
+        choose(names, help, words,
+               [&target, choices](std::size_t index) { target = choices[index].second; });
+    }
+
+    /// Gives a status if the command is to end here, because help or an error has been printed.
+    [[nodiscard]] std::optional<ExitStatus> parse();
+
+    /// Reports wrong usage.
+    [[nodiscard]] ExitStatus refuse(std::string_view reason) const;
+
+private:
+    void choose(const std::string& names, const std::string& help,
+                const std::vector<std::string_view>& words, std::function<void(std::size_t)> take);
+
+    std::unique_ptr<CLI::App> app_;
+    std::vector<std::string> arguments_;
+    Output& output_;
+};
+
+/// Converts an argument that names a key.
+Result<std::string> parse_key(std::string_view text);
+
+}  // namespace streamfile::tools

@@ -1,0 +1,55 @@
+#include "tools/cli/diagnostics.hpp"
+
+#include "format/try.hpp"
+#include "tools/text/escape.hpp"
+
+#include <unistd.h>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+#include <tuple>
+
+namespace streamfile::tools {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::string_view erase_line = "\r\x1b[K";
+
+bool on_terminal() {
+    return ::isatty(STDERR_FILENO) == 1;
+}
+
+void say(std::string_view text) {
+    // There is nowhere left to report that standard error has failed.
+    std::ignore = std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+}  // namespace
+
+void note(std::string_view message) {
+    std::string line{on_terminal() ? erase_line : ""};
+    append_printable(line, fmt::format("{}: {}", program_invocation_short_name, message));
+    say(line + '\n');
+}
+
+tl::unexpected<Error> errno_failure(int number, std::string_view action) {
+    return detail::fail(ErrorCode::io, "cannot {}: {}", action,
+                        std::generic_category().message(number));
+}
+
+ProgressLine::ProgressLine(bool wanted)
+    : enabled_(wanted && on_terminal()), due_(Clock::now() + 500ms) {}
+
+ProgressLine::~ProgressLine() {
+    if (shown_) say(erase_line);
+}
+
+void ProgressLine::show(std::string_view text) {
+    if (!enabled_) return;
+    say(fmt::format("{}{}", erase_line, text));
+    shown_ = true;
+    due_ = Clock::now() + 100ms;
+}
+
+}  // namespace streamfile::tools

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+
+#include <chrono>
+#include <string_view>
+
+// What a tool says on standard error.
+namespace streamfile::tools {
+
+/// Writes one line, after the program's name. Control characters are escaped.
+void note(std::string_view message);
+
+/// "cannot `action`: cause", for a value of `errno`.
+tl::unexpected<Error> errno_failure(int number, std::string_view action);
+
+/// A line that is rewritten in place and finally erased. It shows only on a terminal, and only once
+/// the work has proved to be long.
+class ProgressLine {
+public:
+    explicit ProgressLine(bool wanted = true);
+    ProgressLine(const ProgressLine&) = delete;
+    ProgressLine& operator=(const ProgressLine&) = delete;
+    ~ProgressLine();
+
+    /// Whether it is time to call `show` again.
+    [[nodiscard]] bool due() const { return enabled_ && Clock::now() >= due_; }
+    void show(std::string_view text);
+
+private:
+    using Clock = std::chrono::steady_clock;
+
+    bool enabled_;
+    bool shown_ = false;
+    Clock::time_point due_;
+};
+
+}  // namespace streamfile::tools

@@ -1,0 +1,144 @@
+#include "format/name.hpp"
+#include "format/try.hpp"
+#include "tools/cli/diagnostics.hpp"
+#include "tools/ctl/commands.hpp"
+#include "tools/ctl/commit_pipeline.hpp"
+#include "tools/lines/line_splitter.hpp"
+#include "tools/lines/record_parser.hpp"
+#include "tools/text/quantity.hpp"
+
+#include <streamfile/store.hpp>
+
+#include <sys/stat.h>
+#include <unistd.h>
+#include <cerrno>
+
+namespace streamfile::tools {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::fail;
+
+struct AppendSettings {
+    std::filesystem::path file;
+    std::string key;
+    Headers headers;
+    LineFormat format = LineFormat::text;
+    Options options;
+    bool ack = false;
+};
+
+Result<void> add_header(Headers& headers, std::string_view argument) {
+    const std::size_t equals = argument.find('=');
+    if (equals == 0 || equals == argument.npos) {
+        return fail(ErrorCode::invalid_argument, "{} is not NAME=VALUE", detail::quoted(argument));
+    }
+    headers.add(argument.substr(0, equals), argument.substr(equals + 1));
+    return check({.key = "any", .headers = headers});
+}
+
+void declare(CommandLine& line, AppendSettings& settings) {
+    line.path("FILE", "The stream file, created if it is not there", settings.file);
+    line.value({"--key", "K", "The key; with ndjson, for lines that name none"}, settings.key,
+               parse_key);
+    line.option({"--header", "NAME=VALUE", "A header for every record; may be repeated"},
+                CommandLine::Occurs::any_number,
+                [&](std::string_view text) { return add_header(settings.headers, text); });
+    line.choice("--input", "How lines are read (default: text)", settings.format,
+                line_format_names());
+    line.choice("--durability", "When a record is acknowledged (default: durable)",
+                settings.options.durability,
+                {{"durable", Durability::durable}, {"written", Durability::written}});
+    line.choice("--compress", "How blocks are compressed (default: none)",
+                settings.options.compression,
+                {{"none", Compression::none}, {"zstd", Compression::zstd}});
+    line.flag("--ack", "Print KEY SEQUENCE for each acknowledged record", settings.ack);
+}
+
+/// A file that is fed to itself would grow until the disk is full.
+Result<void> check_input_is_not(const std::filesystem::path& file) {
+    struct stat input{};
+    struct stat target{};
+    if (::fstat(STDIN_FILENO, &input) < 0) return errno_failure(errno, "read standard input");
+    // Whatever keeps `stat` from the file is for `Store::open` to report.
+    if (::stat(file.c_str(), &target) == 0 && S_ISREG(input.st_mode) &&
+        input.st_dev == target.st_dev && input.st_ino == target.st_ino) {
+        return fail(ErrorCode::invalid_argument, "standard input is {} itself", file.string());
+    }
+    return {};
+}
+
+/// If input has paused, commits what has gathered, and sees commits through while the pause lasts.
+Result<void> commit_if_paused(const LineSplitter& input, CommitPipeline& pipeline) {
+    if (SF_TRY(input.readable(pipeline.patience()))) return {};
+    pipeline.submit();
+    while (pipeline.settle_oldest() && !SF_TRY(input.readable(0ms))) continue;
+    return {};
+}
+
+Result<void> add_line(const Line& line, RecordParser& parser, CommitPipeline& pipeline) {
+    if (const auto record = SF_TRY(parser.parse(line))) {
+        SF_TRY(check(*record));
+        pipeline.add(*record, line.number);
+    }
+    return {};
+}
+
+tl::unexpected<Error> at_line(std::uint64_t number, const Error& error) {
+    return fail(error.code, "line {}: {}", number, error.message);
+}
+
+/// Returns at the end of input, at a bad line, or when the pipeline or the output has failed.
+Result<void> feed(const AppendSettings& settings, CommitPipeline& pipeline, const Output& output) {
+    RecordParser parser{settings.format, settings.key, settings.headers};
+    LineSplitter input{parser.max_line_bytes()};
+    ProgressLine progress{::isatty(STDIN_FILENO) == 0 && (!settings.ack || output_is_file())};
+    while (!input.ended()) {
+        SF_TRY(commit_if_paused(input, pipeline));
+        if (pipeline.failure() || !output.good()) break;
+        if (progress.due()) progress.show(counted(pipeline.acknowledged_records(), "record"));
+
+        if (const auto read = input.read(); !read) {
+            return at_line(input.lines_taken() + 1, read.error());
+        }
+        while (const auto line = input.take()) {
+            if (const auto added = add_line(*line, parser, pipeline); !added) {
+                return at_line(line->number, added.error());
+            }
+        }
+    }
+    return {};
+}
+
+}  // namespace
+
+Result<ExitStatus> run_append(CommandLine& line, Output& output) {
+    AppendSettings settings;
+    declare(line, settings);
+    if (const auto status = line.parse()) return *status;
+    if (settings.key.empty() && settings.format != LineFormat::ndjson) {
+        return line.refuse("--key is required, unless the input is ndjson");
+    }
+
+    SF_TRY(check_input_is_not(settings.file));
+    Store store = SF_TRY(Store::open(settings.file, settings.options));
+    CommitPipeline pipeline{store, settings.ack ? &output : nullptr};
+    const auto fed = feed(settings, pipeline, output);
+    pipeline.drain();
+    const auto closed = store.close();
+
+    if (!fed) note(fed.error().message);
+    if (pipeline.failure()) {
+        note(pipeline.failure()->message);
+    } else if (!closed) {
+        note(closed.error().message);
+    }
+    if (!fed || pipeline.failure() || !closed) {
+        return fail(ErrorCode::io, "stopped after appending {}",
+                    counted(pipeline.acknowledged_records(), "record"));
+    }
+    // With nobody to read the acks, the rest of the input was left unread.
+    return output.good() ? ExitStatus::fine : ExitStatus::failed;
+}
+
+}  // namespace streamfile::tools

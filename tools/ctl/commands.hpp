@@ -1,0 +1,10 @@
+#pragma once
+
+#include "tools/cli/program.hpp"
+
+// The commands of ssctl, each in the file of its name.
+namespace streamfile::tools {
+
+Result<ExitStatus> run_append(CommandLine& line, Output& output);
+
+}  // namespace streamfile::tools

@@ -1,0 +1,83 @@
+#include "tools/ctl/commit_pipeline.hpp"
+
+#include "format/try.hpp"
+
+#include <utility>
+
+namespace streamfile::tools {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t commit_bytes = std::size_t{1} << 20;
+/// Enough to keep writing during a slow sync.
+constexpr std::size_t max_commits_in_flight = 64;
+
+}  // namespace
+
+CommitPipeline::CommitPipeline(Store store, Output* acks) : store_(std::move(store)), acks_(acks) {}
+
+void CommitPipeline::add(const NewRecord& record, std::uint64_t line_number) {
+    if (batch_.empty()) {
+        gathered_.first_line = line_number;
+        gathering_since_ = Clock::now();
+    }
+    gathered_.last_line = line_number;
+    if (acks_ != nullptr) gathered_.keys.append(record.key).push_back(' ');
+    batch_.add(record);
+    if (batch_.size_bytes() >= commit_bytes) submit();
+}
+
+std::chrono::milliseconds CommitPipeline::patience() const {
+    // A busy producer leaves its pipe empty for moments, which should not each cost a sync. Yet a
+    // steady trickle must not hold records back.
+    return !batch_.empty() && Clock::now() - gathering_since_ < 10ms ? 1ms : 0ms;
+}
+
+void CommitPipeline::submit() {
+    while (!in_flight_.empty() &&
+           (in_flight_.size() >= max_commits_in_flight || in_flight_.front().ticket->ready())) {
+        settle_oldest();
+    }
+    if (batch_.empty() || failure_) return;
+    in_flight_.push_back({std::exchange(gathered_, {}), store_.submit(batch_)});
+    batch_.clear();
+    if (!in_flight_.back().ticket) {
+        while (settle_oldest()) continue;
+    }
+}
+
+bool CommitPipeline::settle_oldest() {
+    if (in_flight_.empty()) return false;
+    const auto& [portion, ticket] = in_flight_.front();
+    const auto committed = ticket.and_then(&Ticket::wait);
+    if (committed) {
+        acknowledged_records_ += committed->sequences.size();
+        if (acks_ != nullptr) print_acks(portion.keys, *committed);
+    } else if (!failure_) {
+        const Error& error = committed.error();
+        const bool unknown = error.code == ErrorCode::outcome_unknown;
+        failure_ = {error.code, fmt::format("input from line {} on {}: {}", portion.first_line,
+                                            unknown ? "may or may not be stored" : "is not stored",
+                                            error.message)};
+    }
+    in_flight_.pop_front();
+    return true;
+}
+
+void CommitPipeline::drain() {
+    submit();
+    while (settle_oldest()) continue;
+}
+
+void CommitPipeline::print_acks(std::string_view keys, const Committed& committed) {
+    std::string line;
+    for (const Sequence sequence : committed.sequences) {
+        line = keys.substr(0, keys.find(' ') + 1);
+        keys.remove_prefix(line.size());
+        acks_->write(line.append(std::to_string(sequence)).append("\n"));
+    }
+    acks_->flush();
+}
+
+}  // namespace streamfile::tools

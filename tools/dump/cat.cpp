@@ -1,0 +1,196 @@
+#include "format/try.hpp"
+#include "tools/cli/diagnostics.hpp"
+#include "tools/dump/commands.hpp"
+#include "tools/dump/findings.hpp"
+#include "tools/lines/record_formatter.hpp"
+#include "tools/text/quantity.hpp"
+#include "tools/text/time.hpp"
+
+#include <streamfile/inspect.hpp>
+#include <streamfile/subscriptions.hpp>
+
+#include <algorithm>
+#include <deque>
+#include <limits>
+#include <set>
+
+namespace streamfile::tools {
+namespace {
+
+using std::chrono::nanoseconds;
+
+struct CatSettings {
+    std::filesystem::path file;
+    std::set<std::string> keys;
+    Sequence from = 0;
+    std::optional<Timestamp> since;
+    std::optional<Timestamp> until;
+    std::optional<std::uint64_t> last;
+    std::uint64_t count = std::numeric_limits<std::uint64_t>::max();
+    bool follow = false;
+    bool no_retries = false;
+    LineFormat format = LineFormat::text;
+
+    /// Times are tested record by record, since the clock may have stepped back.
+    [[nodiscard]] bool selects(const Record& record) const {
+        return record.sequence >= from && (!since || record.timestamp >= *since) &&
+               (!until || record.timestamp < *until) && !(no_retries && retry_for(record));
+    }
+
+    /// Whether the records that `-n` asks for are among the last so many of their keys.
+    [[nodiscard]] bool index_finds_last() const { return last && !since && !until && !no_retries; }
+
+    [[nodiscard]] Position start() const {
+        if (index_finds_last()) return Position::last(*last);
+        if (since) return Position::time(*since);
+        return from > 0 ? Position::sequence(from) : Position::beginning();
+    }
+};
+
+Timestamp now() {
+    return std::chrono::system_clock::now();
+}
+
+void declare(CommandLine& line, CatSettings& settings) {
+    const auto parse_time = [](std::string_view text) { return parse_time_or_age(text, now()); };
+    line.path("FILE", "The stream file", settings.file);
+    line.option({"--key", "K", "Only this key; may be repeated"}, CommandLine::Occurs::any_number,
+                [&](std::string_view text) {
+                    return parse_key(text).map([&](auto key) { settings.keys.insert(key); });
+                });
+    line.value({"--from", "SEQ", "From this sequence on, in each key"}, settings.from, parse_count);
+    line.value({"--since", "T", "At or after an RFC 3339 time, a date, or an age such as 15m"},
+               settings.since, parse_time);
+    line.value({"--until", "T", "Before this time"}, settings.until, parse_time);
+    line.value({"-n", "LAST", "Start with the last so many records"}, settings.last, parse_count);
+    line.value({"--count", "N", "Stop after so many records"}, settings.count, parse_count);
+    line.flag("-f,--follow", "At the end, wait for more", settings.follow);
+    line.choice("--format", "How records are printed (default: text)", settings.format,
+                line_format_names());
+    line.flag("--no-retries", "Leave out retry copies", settings.no_retries);
+}
+
+/// Prints the records that the settings select from a reader.
+class Printer {
+public:
+    Printer(const CatSettings& settings, Reader reader, Output& output)
+        : settings_(settings),
+          reader_(std::move(reader)),
+          output_(output),
+          progress_(!settings.follow && output_is_file()) {}
+
+    Result<void> run() {
+        if (settings_.last && !(settings_.index_finds_last() && settings_.keys.size() == 1)) {
+            SF_TRY(print_last(*settings_.last));
+        } else {
+            SF_TRY(print_to_end());
+        }
+        while (settings_.follow && wants_more() && !reader_.at_end_of_stream()) {
+            output_.flush();
+            const auto patience = time_to_follow();
+            if (const auto record = SF_TRY(read(patience))) print(*record);
+            SF_TRY(print_to_end());
+            if (patience == nanoseconds::zero()) break;
+        }
+        return {};
+    }
+
+    [[nodiscard]] bool met_damage() const { return met_damage_; }
+
+private:
+    [[nodiscard]] bool wants_more() const { return printed_ < settings_.count && output_.good(); }
+
+    [[nodiscard]] nanoseconds time_to_follow() const {
+        const Timestamp start = now();
+        const Timestamp limit = start + std::chrono::days{365};
+        return std::clamp(settings_.until.value_or(limit), start, limit) - start;
+    }
+
+    /// The next record, or nothing at the end. Tells of lost records, and goes on behind them.
+    Result<std::optional<Record>> read(nanoseconds patience = {}) {
+        if (++read_ % 4096 == 0 && progress_.due()) progress_.show(counted(read_, "record"));
+        while (true) {
+            auto record = patience == nanoseconds::zero() ? reader_.next() : reader_.next(patience);
+            if (record) return record;
+            const ErrorCode code = record.error().code;
+            if (code != ErrorCode::damaged && code != ErrorCode::freed) return record;
+            met_damage_ |= code == ErrorCode::damaged;
+            output_.flush();
+            note(record.error().message);
+        }
+    }
+
+    void print_line(std::string_view line) {
+        output_.write(line);
+        ++printed_;
+    }
+
+    void print(const Record& record) {
+        if (!settings_.selects(record)) return;
+        line_.clear();
+        append_record(line_, record, settings_.format);
+        print_line(line_);
+    }
+
+    Result<void> print_to_end() {
+        while (wants_more()) {
+            const auto record = SF_TRY(read());
+            if (!record) break;
+            print(*record);
+        }
+        return {};
+    }
+
+    Result<void> print_last(std::uint64_t count) {
+        std::deque<std::string> lines;
+        while (const auto record = SF_TRY(read())) {
+            if (!settings_.selects(*record)) continue;
+            append_record(lines.emplace_back(), *record, settings_.format);
+            if (lines.size() > count) lines.pop_front();
+        }
+        for (; !lines.empty() && wants_more(); lines.pop_front()) print_line(lines.front());
+        return {};
+    }
+
+    const CatSettings& settings_;
+    Reader reader_;
+    Output& output_;
+    ProgressLine progress_;
+    std::string line_;
+    std::uint64_t read_ = 0;
+    std::uint64_t printed_ = 0;
+    bool met_damage_ = false;
+};
+
+Result<Reader> open_reader(const Store& store, const CatSettings& settings) {
+    if (settings.keys.empty()) return store.read_all(settings.start());
+    return store.read_keys({settings.keys.begin(), settings.keys.end()}, settings.start());
+}
+
+}  // namespace
+
+Result<ExitStatus> run_cat(CommandLine& line, Output& output) {
+    CatSettings settings;
+    declare(line, settings);
+    if (const auto status = line.parse()) return *status;
+
+    const Store store = SF_TRY(open_read_only(settings.file));
+    if (settings.follow) exit_when_output_closes();
+    Printer printer{settings, SF_TRY(open_reader(store, settings)), output};
+    SF_TRY(printer.run());
+    output.flush();
+    if (printer.met_damage()) return ExitStatus::damage;
+    if (!output.good()) return ExitStatus::fine;
+
+    const FileInfo described = SF_TRY(info(store));
+    for (const std::string& key : settings.keys) {
+        if (!std::ranges::binary_search(described.keys, key, {}, &KeyInfo::key)) {
+            note(fmt::format("the file has no key {}: 'ssdump info' lists its keys", key));
+        }
+    }
+    // For a follower, an unfinished commit is one that is still being written.
+    return report_findings(described.damage, settings.follow ? 0 : described.torn_tail_bytes,
+                           output);
+}
+
+}  // namespace streamfile::tools

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "tools/cli/program.hpp"
+
+#include <streamfile/store.hpp>
+
+// The commands of ssdump, each in the file of its name.
+namespace streamfile::tools {
+
+/// The one way in which ssdump opens a file.
+inline Result<Store> open_read_only(const std::filesystem::path& file) {
+    return Store::open(file, {.read_only = true});
+}
+
+Result<ExitStatus> run_cat(CommandLine& line, Output& output);
+Result<ExitStatus> run_info(CommandLine& line, Output& output);
+Result<ExitStatus> run_verify(CommandLine& line, Output& output);
+Result<ExitStatus> run_frames(CommandLine& line, Output& output);
+
+}  // namespace streamfile::tools

@@ -1,0 +1,18 @@
+#include "tools/dump/commands.hpp"
+
+int main(int argc, char** argv) {
+    using namespace streamfile::tools;
+    const Program program{
+        .name = "ssdump",
+        .summary = "Shows what a stream file holds, and never writes to it",
+        .commands = {{"cat", "Print records, a line each",
+                      "ssdump shop.ss --key orders --since 15m --follow", run_cat},
+                     {"info", "Show keys, sizes and subscriptions, without reading the data",
+                      "ssdump info shop.ss --json", run_info},
+                     {"verify", "Check every checksum, and the index against the data",
+                      "ssdump verify shop.ss", run_verify},
+                     {"frames", "Show the physical layout", "ssdump frames shop.ss", run_frames}},
+        .default_command = "cat",
+    };
+    return run_program(program, argc, argv);
+}

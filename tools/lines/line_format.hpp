@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace streamfile::tools {
+
+/// The ways to write a record as a line, which docs/tools.md describes.
+enum class LineFormat : std::uint8_t { text, ndjson, raw };
+
+inline std::vector<std::pair<std::string_view, LineFormat>> line_format_names() {
+    return {{"text", LineFormat::text}, {"ndjson", LineFormat::ndjson}, {"raw", LineFormat::raw}};
+}
+
+}  // namespace streamfile::tools

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "tools/lines/line_format.hpp"
+#include "tools/lines/line_splitter.hpp"
+#include "tools/lines/ndjson_parser.hpp"
+
+#include <streamfile/error.hpp>
+#include <streamfile/record.hpp>
+
+#include <optional>
+#include <string>
+
+namespace streamfile::tools {
+
+/// Turns lines of input into records.
+class RecordParser {
+public:
+    /// `key` and `headers` are for every record whose line does not name them. `key` may be empty.
+    RecordParser(LineFormat format, std::string key, Headers headers);
+
+    /// No longer line can hold a record that is within the limits.
+    [[nodiscard]] std::size_t max_line_bytes() const;
+
+    /// Nothing for a line that is not data. The record lasts until the next call, and no longer
+    /// than the line.
+    Result<std::optional<NewRecord>> parse(const Line& line);
+
+private:
+    Result<NewRecord> parse_ndjson(std::string_view text, std::uint64_t line_number);
+
+    LineFormat format_;
+    std::string key_;
+    Headers headers_;
+    NdjsonParser ndjson_parser_;
+    NdjsonRecord parsed_;
+    bool told_of_unknown_field_ = false;
+};
+
+}  // namespace streamfile::tools

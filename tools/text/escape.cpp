@@ -1,0 +1,96 @@
+#include "tools/text/escape.hpp"
+
+#include <fmt/core.h>
+#include <utf8.h>
+#include <algorithm>
+#include <cstdint>
+#include <iterator>
+
+namespace streamfile::tools {
+namespace {
+
+bool acts_on_display(std::uint32_t code) {
+    const bool control = code < 0x20 || (code >= 0x7f && code <= 0x9f);
+    const bool separator_or_direction =
+        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return control || separator_or_direction;
+}
+
+/// Copies valid UTF-8, and leaves to `escape` what is reserved or would act on a display.
+template <class Escape>
+void append_escaped(std::string& out, std::string_view text, std::string_view reserved,
+                    const Escape& escape) {
+    auto copied = text.begin();
+    for (auto next = text.begin(); next != text.end();) {
+        const auto start = next;
+        const std::uint32_t code = utf8::unchecked::next(next);
+        if (acts_on_display(code) || std::ranges::find(reserved, *start) != reserved.end()) {
+            out += std::string_view{copied, start};
+            escape(code);
+            copied = next;
+        }
+    }
+    out += std::string_view{copied, text.end()};
+}
+
+/// The escapes that C and JSON share. Empty for any other character.
+std::string_view short_escape(std::uint32_t code) {
+    switch (code) {
+        case '\n':
+            return "\\n";
+        case '\r':
+            return "\\r";
+        case '\t':
+            return "\\t";
+        case '\\':
+            return "\\\\";
+        case '"':
+            return "\\\"";
+        default:
+            return {};
+    }
+}
+
+void append_byte_escape(std::string& out, std::uint32_t byte) {
+    fmt::format_to(std::back_inserter(out), "\\x{:02x}", byte);
+}
+
+void append_character_escape(std::string& out, std::uint32_t code) {
+    if (const std::string_view escape = short_escape(code); !escape.empty()) {
+        out += escape;
+    } else {
+        fmt::format_to(std::back_inserter(out), "\\u{:04x}", code);
+    }
+}
+
+}  // namespace
+
+std::size_t utf8_prefix_bytes(std::string_view bytes) {
+    return utf8::find_invalid(bytes.begin(), bytes.end()) - bytes.begin();
+}
+
+void append_printable(std::string& out, std::string_view bytes, std::string_view reserved) {
+    const auto escape = [&](std::uint32_t code) {
+        if (code < 0x80 && short_escape(code).empty()) {
+            append_byte_escape(out, code);
+        } else {
+            append_character_escape(out, code);
+        }
+    };
+    while (true) {
+        const std::size_t valid_bytes = utf8_prefix_bytes(bytes);
+        append_escaped(out, bytes.substr(0, valid_bytes), reserved, escape);
+        if (valid_bytes == bytes.size()) return;
+        append_byte_escape(out, static_cast<unsigned char>(bytes[valid_bytes]));
+        bytes.remove_prefix(valid_bytes + 1);
+    }
+}
+
+void append_json_string(std::string& out, std::string_view text) {
+    out += '"';
+    append_escaped(out, text, "\"\\",
+                   [&](std::uint32_t code) { append_character_escape(out, code); });
+    out += '"';
+}
+
+}  // namespace streamfile::tools
