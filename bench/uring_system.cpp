@@ -1,0 +1,118 @@
+#include "bench/interruption.hpp"
+#include "bench/raw_file.hpp"
+#include "bench/system.hpp"
+#include "tools/cli/diagnostics.hpp"
+
+#include <fcntl.h>
+#include <liburing.h>
+#include <cassert>
+
+// Uses liburing directly, so that the yardstick shares no I/O code with what it measures.
+namespace streamfile::bench {
+namespace {
+
+constexpr unsigned depth = 8;
+
+class UringSystem final : public System {
+public:
+    UringSystem() = default;
+    UringSystem(const UringSystem&) = delete;
+    UringSystem& operator=(const UringSystem&) = delete;
+    ~UringSystem() override {
+        if (ring_is_set_up_) ::io_uring_queue_exit(&ring_);
+    }
+
+    Result<void> set_up() {
+        const int result = ::io_uring_queue_init(depth, &ring_, 0);
+        if (result < 0) return tools::errno_failure(-result, "set up io_uring");
+        ring_is_set_up_ = true;
+        return {};
+    }
+
+    [[nodiscard]] Traits traits() const override {
+        return {.name = "raw", .method = "io_uring, O_DIRECT", .scans_cache = false};
+    }
+
+    Result<void> append(const Workload& work, const std::filesystem::path& path) override {
+        const RawFile file = SF_TRY(RawFile::open(path, O_WRONLY | O_CREAT | O_EXCL | O_DIRECT));
+        // File systems run direct writes one at a time if each makes the file longer.
+        if (::fallocate(file.descriptor(), 0, 0, static_cast<off_t>(work.size_bytes())) < 0 &&
+            errno != EOPNOTSUPP) {
+            return file.failure(errno, "allocate");
+        }
+        const auto prepare = [&](io_uring_sqe* request, std::uint64_t index, Chunk&) {
+            ::io_uring_prep_write(request, file.descriptor(), work.chunk(index).bytes.data(),
+                                  chunk_bytes, index * chunk_bytes);
+        };
+        SF_TRY(transfer(file, "write", work.chunks(), prepare, [](const Chunk&) {}));
+        return file.sync();
+    }
+
+    Result<Digest> scan(const std::filesystem::path& path) override {
+        const RawFile file = SF_TRY(RawFile::open(path, O_RDONLY | O_DIRECT));
+        const std::uint64_t chunks = SF_TRY(file.chunks());
+        const auto prepare = [&](io_uring_sqe* request, std::uint64_t index, Chunk& buffer) {
+            ::io_uring_prep_read(request, file.descriptor(), buffer.bytes.data(), chunk_bytes,
+                                 index * chunk_bytes);
+        };
+        Digest digest;
+        SF_TRY(transfer(file, "read", chunks, prepare,
+                        [&](const Chunk& buffer) { digest.add(buffer); }));
+        return digest;
+    }
+
+private:
+    /// Keeps `depth` requests in flight, each with a buffer. After a failure it lets them finish.
+    template <class Prepare, class Finish>
+    Result<void> transfer(const RawFile& file, std::string_view action, std::uint64_t chunks,
+                          const Prepare& prepare, const Finish& finish) {
+        Result<void> outcome;
+        std::uint64_t next = 0;
+        unsigned in_flight = 0;
+        const auto start = [&](Chunk& buffer) {
+            if (outcome) outcome = check_not_interrupted();
+            if (!outcome || next == chunks) return;
+            io_uring_sqe* const request = ::io_uring_get_sqe(&ring_);
+            assert(request != nullptr);
+            prepare(request, next++, buffer);
+            ::io_uring_sqe_set_data(request, &buffer);
+            if (const int submitted = ::io_uring_submit(&ring_); submitted == 1) {
+                ++in_flight;
+            } else {
+                outcome = file.failure(submitted < 0 ? -submitted : EAGAIN, action);
+            }
+        };
+
+        for (Chunk& buffer : *buffers_) start(buffer);
+        while (in_flight > 0) {
+            io_uring_cqe* completion = nullptr;
+            const int waited = ::io_uring_wait_cqe(&ring_, &completion);
+            if (waited == -EINTR) continue;
+            if (waited < 0) return file.failure(-waited, action);
+            Chunk& buffer = *static_cast<Chunk*>(::io_uring_cqe_get_data(completion));
+            if (outcome) outcome = file.check_whole(completion->res, action);
+            ::io_uring_cqe_seen(&ring_, completion);
+            --in_flight;
+            if (outcome) finish(buffer);
+            start(buffer);
+        }
+        return outcome;
+    }
+
+    using Buffers = std::array<Chunk, depth>;
+
+    io_uring ring_{};
+    bool ring_is_set_up_ = false;
+    std::unique_ptr<Buffers> buffers_ = std::make_unique<Buffers>();
+};
+
+}  // namespace
+
+Result<std::unique_ptr<System>> uring_system(const std::filesystem::path& probe) {
+    SF_TRY(RawFile::open(probe, O_WRONLY | O_CREAT | O_DIRECT));
+    auto system = std::make_unique<UringSystem>();
+    SF_TRY(system->set_up());
+    return system;
+}
+
+}  // namespace streamfile::bench
