@@ -1,0 +1,12 @@
+test_deps += tools_dep
+test_sources += files(
+  'append_test.cpp',
+  'cat_test.cpp',
+  'inspect_test.cpp',
+  'ndjson_test.cpp',
+  'program_test.cpp',
+  'sharing_test.cpp',
+  'ssbench_test.cpp',
+  'text_test.cpp',
+  'tool_test.cpp',
+)

@@ -1,0 +1,87 @@
+#include "tools/text/escape.hpp"
+#include "tools/text/quantity.hpp"
+#include "tools/text/time.hpp"
+
+#include <gtest/gtest.h>
+
+namespace streamfile::tools {
+namespace {
+
+using namespace std::chrono_literals;
+
+std::string formatted(Timestamp time) {
+    std::string text;
+    append_timestamp(text, time);
+    return text;
+}
+
+std::string printable(std::string_view bytes) {
+    std::string text;
+    append_printable(text, bytes);
+    return text;
+}
+
+TEST(ToolTime, EverySpellingOfOneMomentIsThatMoment) {
+    for (const char* text : {"2024-02-29", "2024-02-29T00:00:00Z", "2024-02-29t00:00:00z",
+                             "2024-02-29 00:00:00", "2024-02-29 00:00", "2024-02-29T05:30:00+05:30",
+                             "2024-02-28T23:30:00-00:30", "2024-02-28 16:00:00.000000000000-08"}) {
+        EXPECT_EQ(parse_timestamp(text).map(formatted).value_or("refused"),
+                  "2024-02-29T00:00:00.000000000Z")
+            << text;
+    }
+}
+
+TEST(ToolTime, WhatIsAmbiguousOrImpossibleIsRefused) {
+    for (const char* text :
+         {"", "2026", "1700000000", "01/02/2026", "01-02-2026", "26-01-02", "2026-02-29",
+          "2026-01-02T", "2026-01-02T24:00:00", "2026-01-02T03:60:00", "2026-01-02T03:04:61",
+          "2026-01-02T03:04:05 CET", "2026-01-02T03:04:05 01:00", "2026-01-02T03:04:05Zx",
+          "2026-01-02T03:04:05+25:00", "2026-01-02T03:04:05+01:", "1600-01-01", "2263-01-01"}) {
+        EXPECT_FALSE(parse_timestamp(text)) << text;
+    }
+}
+
+TEST(ToolTime, TheEndsOfTheRangeSurviveAsText) {
+    for (const Timestamp time : {Timestamp::min(), Timestamp{-1ns}, Timestamp::max()}) {
+        EXPECT_TRUE(parse_timestamp(formatted(time)) == time) << formatted(time);
+    }
+}
+
+TEST(ToolTime, AnAgeCountsBack) {
+    EXPECT_TRUE(parse_time_or_age("15m", Timestamp{1h}) == Timestamp{45min});
+    EXPECT_FALSE(parse_time_or_age("999999d", Timestamp{}));
+}
+
+TEST(ToolQuantity, UnitsScale) {
+    EXPECT_EQ(parse_size("4096").value(), 4096U);
+    EXPECT_EQ(parse_size("64M").value(), 64U << 20);
+    EXPECT_EQ(parse_size("10GiB").value(), std::uint64_t{10} << 30);
+    EXPECT_EQ(parse_duration("250ms").value(), 250ms);
+    EXPECT_EQ(parse_duration("7d").value(), 168h);
+    EXPECT_EQ(format_size(1023), "1023 B");
+    EXPECT_EQ(format_size(3 << 19), "1.5 MiB");
+}
+
+TEST(ToolQuantity, SignsFractionsAndOverflowAreRefused) {
+    for (const char* text : {"", "M", "-1", "1.5G", "1,000", "1GB", "99999999T"}) {
+        EXPECT_FALSE(parse_size(text)) << text;
+    }
+    EXPECT_FALSE(parse_duration("5"));
+    EXPECT_FALSE(parse_count("18446744073709551616"));
+}
+
+TEST(ToolEscape, TextInAnyScriptPasses) {
+    EXPECT_EQ(printable("naïve 日本語 שלום 🙂"), "naïve 日本語 שלום 🙂");
+}
+
+TEST(ToolEscape, ControlsBeyondAsciiAreEscapedToo) {
+    EXPECT_EQ(printable("\x7f \xc2\x9b \xe2\x80\xa8 \xe2\x80\xae\xe2\x80\xac"),
+              R"(\x7f \u009b \u2028 \u202e\u202c)");
+}
+
+TEST(ToolEscape, OverlongSurrogateAndCutSequencesAreBytes) {
+    EXPECT_EQ(printable("\xc0\x9b \xed\xa0\x80 é\xe2\x82"), R"(\xc0\x9b \xed\xa0\x80 é\xe2\x82)");
+}
+
+}  // namespace
+}  // namespace streamfile::tools
