@@ -42,11 +42,7 @@ public:
         return system.check(work_, file_);
     }
 
-    /// Grouped by work.
-    std::vector<Series> finish() && {
-        std::ranges::stable_sort(series_, {}, &Series::work);
-        return std::move(series_);
-    }
+    std::vector<Series> finish() && { return std::move(series_); }
 
 private:
     Series& series_of(const std::string& work, const System::Traits& traits) {
@@ -55,13 +51,15 @@ private:
                    series.method == traits.method;
         });
         if (found != series_.end()) return *found;
-        return series_.emplace_back(Series{work, traits.name, traits.method});
+        const auto place = std::ranges::upper_bound(series_, work, {}, &Series::work);
+        return *series_.insert(place, Series{work, traits.name, traits.method});
     }
 
     const Workload& work_;
     const ScratchDir& scratch_;
     std::filesystem::path file_;
     tools::ProgressLine progress_;
+    /// Sorted by work.
     std::vector<Series> series_;
 };
 
