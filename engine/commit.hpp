@@ -56,7 +56,8 @@ public:
     [[nodiscard]] std::size_t size_bytes() const { return size_bytes_; }
 
 private:
-    void add_checked(const PendingRecord& added);
+    void copy(PendingRecord added);
+    Entry copy(const Entry& entry);
     void add_entry(std::vector<Entry>& list, const Entry& entry);
     bool admit(std::size_t size_bytes);
     std::string_view keep(std::string_view bytes);

@@ -3,7 +3,6 @@
 #include <streamfile/store.hpp>
 
 #include "engine/commit.hpp"
-#include "engine/io/descriptor.hpp"
 #include "engine/io/disk.hpp"
 
 #include <functional>
@@ -68,7 +67,6 @@ public:
 
 private:
     Options options_;
-    ProcessStamp process_;
     std::shared_ptr<Log> log_;
     std::shared_ptr<Writer> writer_;
 };
@@ -77,7 +75,7 @@ private:
 struct Access {
     static Handle& handle(const Store& store) { return *store.handle_; }
     static Store store(std::shared_ptr<Handle> handle) { return Store{std::move(handle)}; }
-    static Commit& commit(const Batch& batch) { return *batch.commit_; }
+    static const Commit& commit(const Batch& batch);
     static Reader reader(std::unique_ptr<LogReader> reader);
 };
 

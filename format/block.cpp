@@ -67,15 +67,21 @@ bool Compressor::compress(Buffer& bytes) {
     return smaller;
 }
 
-void BlockBuilder::reset(std::string_view key, Sequence first, std::uint64_t gap_count) {
+void BlockBuilder::reset(std::string_view key, Sequence first) {
     key_ = key;
     ref_ = {};
     ref_.first = first;
-    ref_.count = gap_count;
     ref_.latest = Timestamp::min();
     checksum_ = 0;
     prefix_.clear();
     records_.clear();
+}
+
+void BlockBuilder::reset_as_gap(std::string_view key, Sequence first, std::uint64_t count,
+                                Timestamp latest) {
+    reset(key, first);
+    ref_.count = count;
+    ref_.latest = latest;
 }
 
 std::size_t BlockBuilder::add(const Record& record) {

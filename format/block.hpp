@@ -60,8 +60,10 @@ private:
 
 class BlockBuilder {
 public:
-    /// Starts an empty block. One with a `gap_count` stands for lost sequences and takes no record.
-    void reset(std::string_view key, Sequence first, std::uint64_t gap_count = 0);
+    /// Starts an empty block.
+    void reset(std::string_view key, Sequence first);
+    /// Starts a block that stands for lost sequences, and takes no record.
+    void reset_as_gap(std::string_view key, Sequence first, std::uint64_t count, Timestamp latest);
 
     [[nodiscard]] bool has_room_for(const Record& record) const {
         return records_.size() + record.payload.size() + record.partition_key.size() +

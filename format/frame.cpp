@@ -12,7 +12,8 @@ constexpr std::uint8_t kind_mask = 3;
 constexpr std::uint8_t is_padded = 4;
 constexpr std::uint8_t has_epoch = 8;
 
-/// Odd, so never zeros; and bound to the file and the place, so a payload cannot hold one by design.
+/// Odd, so never zeros; and bound to the file and the place, so a payload cannot hold one by
+/// design.
 std::uint32_t marker_at(Offset offset, std::uint64_t salt) {
     return static_cast<std::uint32_t>(((to_bytes(offset) ^ salt) * 0x9E3779B97F4A7C15) >> 32) | 1;
 }
@@ -160,7 +161,8 @@ bool decode_frame_header(std::string_view bytes, Offset offset, std::uint64_t sa
     while (!parser.empty()) {
         Entry& entry = frame.entries.emplace_back();
         entry.name = parser.string();
-        if (const std::uint64_t size = parser.varint(); size > 0) entry.value = parser.bytes(size - 1);
+        if (const std::uint64_t size = parser.varint(); size > 0)
+            entry.value = parser.bytes(size - 1);
         parser.require(!entry.name.empty());
     }
     lay_out(frame, bytes.size());

@@ -16,6 +16,9 @@ Result<void> check_name(std::string_view what, std::string_view name,
                         std::size_t max_bytes = limits::key_bytes);
 
 /// Any bytes as printable ASCII in quotes, cut short if long: safe in a message or a log line.
-std::string quoted(std::string_view bytes);
+/// An object, since a call to a function of this name would find `std::quoted` for a string.
+inline constexpr struct Quoted {
+    std::string operator()(std::string_view bytes) const;
+} quoted;
 
 }  // namespace streamfile::detail

@@ -16,14 +16,13 @@ namespace streamfile::detail {
 enum class Space : char {
     /// Whatever the runtime keeps. The engine does not understand it.
     state = 's',
-    /// No name follows. Holds `Totals::sequences` as it was when the stream was ended.
+    /// No name follows, and the value is empty. Present while the stream is marked as ended.
     end_of_stream = 'e',
     /// A key, `/` and an owner follow. Holds the oldest sequence that the owner still needs.
     pin = 'p',
-    /// A key follows. Holds its new floor, and the bytes and the gap sequences that this frees.
-    /// Applied to the key's row, and not kept as an entry.
-    floor = 'f',
 };
+
+inline constexpr std::string_view end_of_stream_name = "e";
 
 std::string entry_name(Space space, std::string_view name = {});
 std::string pin_name(std::string_view key, std::string_view owner);

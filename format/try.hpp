@@ -26,11 +26,11 @@ T value_of(Result<T>&& result) {
 #define SF_JOIN(a, b) SF_JOIN_EXPANDED(a, b)
 #define SF_JOIN_EXPANDED(a, b) a##b
 // NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here.
-#define SF_TRY_AS(name, ...)                                      \
-    __extension__({                                               \
-        auto name = (__VA_ARGS__);                                \
-        if (!name) [[unlikely]]                                   \
+#define SF_TRY_AS(name, ...)                                       \
+    __extension__({                                                \
+        auto name = (__VA_ARGS__);                                 \
+        if (!name) [[unlikely]]                                    \
             return ::tl::make_unexpected(std::move(name).error()); \
-        ::streamfile::detail::value_of(std::move(name));          \
+        ::streamfile::detail::value_of(std::move(name));           \
     })
 // NOLINTEND(bugprone-macro-parentheses)

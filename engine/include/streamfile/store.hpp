@@ -72,15 +72,16 @@ public:
     Result<Committed> commit(const Batch& batch, std::optional<Durability> durability = {});
 
     /// Starts a commit and returns, unless the buffers are full. The batch may be reused at once.
-    /// Commits land in the order they were submitted, and a failed write also fails those that
-    /// were queued behind it.
+    /// Commits land in the order they were submitted. A failed write also fails those that were
+    /// queued behind it, and the next `submit` too unless a ticket or `flush` has told of it.
     Result<Ticket> submit(const Batch& batch, std::optional<Durability> durability = {});
 
     /// Makes all that this handle has committed or submitted durable. Fails if a submitted commit
     /// has failed since the last flush.
     Result<void> flush();
 
-    /// Tells followers that no more is coming. Any later append takes the mark back.
+    /// Tells followers of every key that no more is coming. The next append takes the mark back;
+    /// what subscriptions write as they settle messages does not.
     Result<void> mark_end_of_stream();
 
     /// Reads one key, which need not exist yet.

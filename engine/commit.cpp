@@ -1,0 +1,167 @@
+#include "engine/commit.hpp"
+
+#include <streamfile/batch.hpp>
+
+#include "format/headers_access.hpp"
+#include "format/name.hpp"
+#include "format/try.hpp"
+
+namespace streamfile {
+namespace {
+
+constexpr std::size_t overhead_bytes = 32;
+constexpr std::size_t runtime_header_count = 8;
+constexpr std::size_t runtime_header_bytes = 4096;
+constexpr std::size_t max_extension_bytes = 4096;
+constexpr std::size_t min_chunk_bytes = 1024;
+constexpr std::size_t max_chunk_bytes = std::size_t{256} << 10;
+constexpr std::size_t kept_bytes = std::size_t{8} << 20;
+
+Result<void> within(std::string_view what, std::size_t size, std::size_t limit) {
+    if (size <= limit) return {};
+    return detail::fail(ErrorCode::limit_exceeded, "{} is {}, and the limit is {}", what, size,
+                        limit);
+}
+
+/// Gives what the record counts towards the size of a commit.
+Result<std::size_t> measure(const NewRecord& record, std::string_view extension) {
+    if (!detail::is_name(record.key)) SF_TRY(detail::check_name("key", record.key));
+    std::size_t count = 0;
+    std::size_t header_bytes = 0;
+    if (!record.headers.empty()) {
+        for (const Header header : record.headers) {
+            ++count;
+            header_bytes += header.name.size() + header.value.size();
+        }
+        const bool is_runtime = !extension.empty();
+        SF_TRY(within("the number of headers", count,
+                      limits::header_count + (is_runtime ? runtime_header_count : 0)));
+        SF_TRY(within("the size of the headers in bytes", header_bytes,
+                      limits::header_bytes + (is_runtime ? runtime_header_bytes : 0)));
+    }
+    SF_TRY(
+        within("the size of the payload in bytes", record.payload.size(), limits::payload_bytes));
+    SF_TRY(within("the size of the partition key in bytes", record.partition_key.size(),
+                  limits::partition_key_bytes));
+    SF_TRY(within("the size of the extension in bytes", extension.size(), max_extension_bytes));
+    return std::max(record.payload.size() + std::max(header_bytes, count) +
+                        record.partition_key.size() + extension.size(),
+                    record.key.size() + overhead_bytes);
+}
+
+}  // namespace
+
+Result<void> check(const NewRecord& record) {
+    SF_TRY(measure(record, {}));
+    return {};
+}
+
+namespace detail {
+
+PendingRecord pending(const NewRecord& record) {
+    return {{record.key, 0, record.timestamp.value_or(Timestamp{}), record.headers, record.payload,
+             record.partition_key, std::string_view{}},
+            record.timestamp.has_value()};
+}
+
+void Commit::add(const NewRecord& record, std::string_view extension) {
+    const Result<std::size_t> size_bytes = measure(record, extension);
+    if (!size_bytes) {
+        if (!error_) error_ = size_bytes.error();
+        return;
+    }
+    if (!admit(*size_bytes)) return;
+    PendingRecord added = pending(record);
+    added.record.extension = extension;
+    copy(added);
+}
+
+void Commit::copy(PendingRecord added) {
+    Record& record = added.record;
+    record.key = keep(record.key);
+    record.headers = HeadersAccess::view(keep(HeadersAccess::encoded(record.headers)));
+    record.payload = keep(record.payload);
+    record.partition_key = keep(record.partition_key);
+    record.extension = keep(record.extension);
+    records_.push_back(added);
+}
+
+void Commit::set(std::string_view name, std::string_view value) {
+    add_entry(entries_, {name, value});
+}
+
+void Commit::erase(std::string_view name) {
+    add_entry(entries_, {name, std::nullopt});
+}
+
+void Commit::require(std::string_view name, std::optional<std::string_view> value) {
+    add_entry(requirements_, {name, value});
+}
+
+void Commit::add_entry(std::vector<Entry>& list, const Entry& entry) {
+    if (admit(entry.name.size() + entry.value.value_or("").size() + overhead_bytes)) {
+        list.push_back(copy(entry));
+    }
+}
+
+Entry Commit::copy(const Entry& entry) {
+    return {keep(entry.name), entry.value ? std::optional{keep(*entry.value)} : std::nullopt};
+}
+
+void Commit::append(const Commit& other) {
+    if (!error_) error_ = other.error_;
+    if (!admit(other.size_bytes_)) return;
+    for (const PendingRecord& record : other.records_) copy(record);
+    for (const Entry& entry : other.entries_) entries_.push_back(copy(entry));
+    for (const Entry& entry : other.requirements_) requirements_.push_back(copy(entry));
+}
+
+bool Commit::admit(std::size_t size_bytes) {
+    if (size_bytes_ + size_bytes <= limits::commit_bytes) {
+        size_bytes_ += size_bytes;
+        return true;
+    }
+    if (!error_) {
+        error_ = within("the size of the commit in bytes", size_bytes_ + size_bytes,
+                        limits::commit_bytes)
+                     .error();
+    }
+    return false;
+}
+
+std::string_view Commit::keep(std::string_view bytes) {
+    if (bytes.empty()) return {};
+    while (chunk_ < chunks_.size() &&
+           chunks_[chunk_].capacity() - chunks_[chunk_].size() < bytes.size()) {
+        ++chunk_;
+    }
+    if (chunk_ == chunks_.size()) {
+        chunks_.emplace_back().reserve(
+            std::max(bytes.size(), std::clamp(size_bytes_, min_chunk_bytes, max_chunk_bytes)));
+    }
+    char* const kept = chunks_[chunk_].extend(bytes.size());
+    std::memcpy(kept, bytes.data(), bytes.size());
+    return {kept, bytes.size()};
+}
+
+void Commit::clear() {
+    std::size_t capacity_bytes = 0;
+    for (Buffer& chunk : chunks_) {
+        capacity_bytes += chunk.capacity();
+        chunk.clear();
+    }
+    if (capacity_bytes > kept_bytes) chunks_.clear();
+    records_.clear();
+    entries_.clear();
+    requirements_.clear();
+    chunk_ = size_bytes_ = 0;
+    error_.reset();
+}
+
+Result<CommitView> Commit::view() const {
+    if (error_) return tl::unexpected(*error_);
+    return CommitView{records_, entries_, requirements_};
+}
+
+}  // namespace detail
+}  // namespace streamfile

@@ -1,0 +1,122 @@
+#include <streamfile/inspect.hpp>
+
+#include "engine/handle.hpp"
+#include "engine/inspect/findings.hpp"
+#include "format/name.hpp"
+#include "format/try.hpp"
+
+namespace streamfile {
+namespace detail {
+namespace {
+
+Result<std::vector<std::string>> preamble_damage(File& file) {
+    std::string bytes(to_bytes(first_frame_offset), '\0');
+    bytes.resize(SF_TRY(file.read(Offset{0}, bytes, ReadFrom::anywhere)));
+    std::vector<std::string> damage;
+    if (!has_sound_header(bytes)) damage.emplace_back("the header is damaged; a slot has a copy");
+    const auto slots =
+        decode_slots(std::string_view{bytes}.substr(std::min(page_bytes, bytes.size())));
+    if (!slots[1]) {
+        damage.emplace_back(slots[0] ? "one of the two slots is damaged"
+                                     : "both slots are damaged");
+    }
+    return damage;
+}
+
+KeyInfo describe(const KeyState& key) {
+    const KeyRow& row = key.row;
+    KeyInfo info{row.key,          row.floor,       row.next - 1, row.next - row.floor - row.lost,
+                 row.stored_bytes, Timestamp::min()};
+    for (const IndexLink& root : row.roots) info.latest = std::max(info.latest, root.latest);
+    for (const BlockRef& block : key.recent) info.latest = std::max(info.latest, block.latest);
+    return info;
+}
+
+FrameInfo describe(const Frame& frame) {
+    constexpr std::array kinds{FrameInfo::Kind::data, FrameInfo::Kind::index,
+                               FrameInfo::Kind::table};
+    FrameInfo info;
+    info.kind = kinds.at(static_cast<std::size_t>(frame.kind));
+    info.synced_bytes = to_bytes(frame.synced);
+    info.entries = frame.entries.size();
+    for (const auto& [key, ref] : frame.blocks) {
+        info.blocks.push_back(
+            {std::string{key}, ref.first, ref.count, to_bytes(ref.offset), ref.size_bytes});
+    }
+    return info;
+}
+
+}  // namespace
+
+std::string describe_hole(Extent hole) {
+    return fmt::format("bytes {} to {} hold no sound frame", to_bytes(hole.begin),
+                       to_bytes(hole.end));
+}
+
+Result<std::vector<std::string>> known_damage(const Log& log) {
+    std::vector<std::string> damage = SF_TRY(preamble_damage(log.file()));
+    // A slot that is being written can be read half done.
+    if (!damage.empty()) damage = SF_TRY(preamble_damage(log.file()));
+    const Offset synced = log.slot().synced.offset;
+    if (const Offset size = SF_TRY(log.file().size()).end; size < synced) {
+        damage.push_back(fmt::format("the file is truncated: it has {} of {} synced bytes",
+                                     to_bytes(size), to_bytes(synced)));
+    }
+    log.inspect([&](const Catalog& catalog) {
+        for (const Extent hole : catalog.holes()) damage.push_back(describe_hole(hole));
+        for (const KeyState& key : catalog.keys()) {
+            if (key.row.lost == 0) continue;
+            damage.push_back(
+                fmt::format("{} sequences of key {} are lost", key.row.lost, quoted(key.row.key)));
+        }
+        if (const std::uint64_t lost = catalog.doubt().sequences; lost > 0) {
+            damage.push_back(fmt::format("{} records of unknown keys are lost", lost));
+        }
+        if (const std::uint64_t lost = catalog.doubt().entries; lost > 0) {
+            damage.push_back(fmt::format("{} changes to stored state are lost", lost));
+        }
+    });
+    return damage;
+}
+
+}  // namespace detail
+
+Result<FileInfo> info(const Store& store) {
+    const auto log = SF_TRY(detail::Access::handle(store).log());
+    FileInfo info;
+    info.format = log->header().version;
+    info.id = id_text(log->header());
+    info.torn_tail_bytes = SF_TRY(log->catch_up_thoroughly());
+    info.damage = SF_TRY(known_damage(*log));
+    info.durable_bytes = to_bytes(log->durable());
+    log->inspect([&](const detail::Catalog& catalog) {
+        info.written_bytes = to_bytes(catalog.end().offset);
+        info.keys.reserve(catalog.keys().size());
+        for (const detail::KeyState& key : catalog.keys())
+            info.keys.push_back(detail::describe(key));
+    });
+    std::ranges::sort(info.keys, {}, &KeyInfo::key);
+    const detail::FileSize size = SF_TRY(log->file().size());
+    info.size_bytes = to_bytes(size.end);
+    info.disk_bytes = size.disk_bytes;
+    return info;
+}
+
+Result<void> for_each_frame(const Store& store,
+                            const std::function<bool(const FrameInfo&)>& visit) {
+    using Step = detail::FrameWalk::Step;
+    const auto log = SF_TRY(detail::Access::handle(store).log());
+    SF_TRY(log->catch_up());
+    detail::FrameWalk walk{log->file(), log->header().salt, detail::first_frame_offset};
+    for (const detail::Offset end = log->end();;) {
+        const Step step = SF_TRY(walk.next(end));
+        if (step == Step::end) return {};
+        FrameInfo info = step == Step::frame ? detail::describe(walk.frame()) : FrameInfo{};
+        if (step == Step::hole) info.kind = FrameInfo::Kind::damage;
+        info.offset_bytes = to_bytes(walk.extent().begin);
+        info.size_bytes = walk.extent().size();
+        if (!visit(info)) return {};
+    }
+}
+
+}  // namespace streamfile

@@ -1,0 +1,103 @@
+#include "engine/io/descriptor.hpp"
+
+#include "format/try.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+#include <atomic>
+#include <mutex>
+#include <system_error>
+#include <vector>
+
+namespace streamfile::detail {
+namespace {
+
+std::atomic<unsigned> fork_count{0};
+
+/// The descriptors that a forked child closes.
+struct Registry {
+    std::mutex mutex;
+    std::vector<int> numbers;
+};
+
+Registry& registry() {
+    // Never destroyed, since a static Store may close after this would have been.
+    static Registry* const instance = [] {
+        const int status =
+            pthread_atfork([] { registry().mutex.lock(); }, [] { registry().mutex.unlock(); },
+                           [] {
+                               for (const int number : registry().numbers) {
+                                   ::close(number);
+                               }
+                               registry().numbers.clear();
+                               ++fork_count;
+                               registry().mutex.unlock();
+                           });
+        if (status != 0) throw std::bad_alloc{};
+        return new Registry;
+    }();
+    return *instance;
+}
+
+ErrorCode code_of(int number) {
+    switch (number) {
+        case ENOENT:
+        case ENOTDIR:
+            return ErrorCode::not_found;
+        case EEXIST:
+            return ErrorCode::already_exists;
+        case EACCES:
+        case EPERM:
+        case EROFS:
+            return ErrorCode::permission_denied;
+        case EISDIR:
+            return ErrorCode::not_a_file;
+        case ENOSPC:
+        case EDQUOT:
+        case EFBIG:
+            return ErrorCode::no_space;
+        default:
+            return ErrorCode::io;
+    }
+}
+
+}  // namespace
+
+tl::unexpected<Error> system_failure(int number, std::string_view action,
+                                     const std::filesystem::path& path) {
+    return fail(code_of(number), "cannot {} {}: {}", action, path.native(),
+                std::generic_category().message(number));
+}
+
+ProcessStamp::ProcessStamp() : forks_(fork_count.load(std::memory_order_relaxed)) {
+    registry();
+}
+
+bool ProcessStamp::is_current() const {
+    return forks_ == fork_count.load(std::memory_order_relaxed);
+}
+
+Descriptor::~Descriptor() {
+    if (number_ < 0 || (closed_in_child_ && !process_.is_current())) return;
+    // Nothing is lost when close fails: what must be on the disk was synced.
+    const std::scoped_lock lock{registry().mutex};
+    std::erase(registry().numbers, number_);
+    ::close(number_);
+}
+
+Descriptor Descriptor::open(const std::filesystem::path& path, int flags, mode_t mode) {
+    Descriptor opened;
+    opened.closed_in_child_ = true;
+    const std::scoped_lock lock{registry().mutex};
+    registry().numbers.reserve(registry().numbers.size() + 1);
+    opened.number_ = uninterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); });
+    if (const int low = opened.number_; low >= 0 && low <= STDERR_FILENO) {
+        opened.number_ = ::fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+        ::close(low);
+    }
+    if (opened) registry().numbers.push_back(opened.number_);
+    return opened;
+}
+
+}  // namespace streamfile::detail

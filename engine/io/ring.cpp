@@ -1,0 +1,97 @@
+#include "engine/io/ring.hpp"
+
+#include "engine/io/descriptor.hpp"
+
+#include <liburing.h>
+#include <thread>
+#include <vector>
+
+namespace streamfile::detail {
+namespace {
+
+class Ring final : public IoQueue {
+public:
+    Ring(int read_descriptor, int write_descriptor)
+        : read_descriptor_(read_descriptor), write_descriptor_(write_descriptor) {
+        refused_.reserve(depth);
+        is_set_up_ = io_uring_queue_init(depth, &ring_, 0) == 0;
+    }
+    Ring(const Ring&) = delete;
+    Ring& operator=(const Ring&) = delete;
+    ~Ring() override {
+        if (!is_set_up_) return;
+        // A forked child shares the ring's memory, and would steal its parent's completions.
+        while (in_flight_ > 0 && process_.is_current()) reap();
+        io_uring_queue_exit(&ring_);
+    }
+
+    [[nodiscard]] bool is_set_up() const { return is_set_up_; }
+
+    void start_read(Offset offset, std::span<char> into, std::uint64_t tag) override {
+        submit(tag, [&](io_uring_sqe* request) {
+            io_uring_prep_read(request, read_descriptor_, into.data(),
+                               static_cast<unsigned>(into.size()), to_bytes(offset));
+        });
+    }
+
+    void start_write(Offset offset, std::string_view bytes, std::uint64_t tag) override {
+        submit(tag, [&](io_uring_sqe* request) {
+            io_uring_prep_write(request, write_descriptor_, bytes.data(),
+                                static_cast<unsigned>(bytes.size()), to_bytes(offset));
+        });
+    }
+
+    Completion wait() override {
+        if (refused_.empty()) return reap();
+        const Completion completion{refused_.back(), 0};
+        refused_.pop_back();
+        return completion;
+    }
+
+private:
+    template <class Prepare>
+    void submit(std::uint64_t tag, const Prepare& prepare) {
+        // A request that the kernel did not take stays in the ring, and another submit would start
+        // it when its buffer is long gone. So after one refusal there is no other submit.
+        io_uring_sqe* request = is_broken_ ? nullptr : io_uring_get_sqe(&ring_);
+        if (request != nullptr) {
+            prepare(request);
+            io_uring_sqe_set_data64(request, tag);
+        }
+        is_broken_ = request == nullptr || io_uring_submit(&ring_) != 1;
+        if (is_broken_) {
+            refused_.push_back(tag);
+        } else {
+            ++in_flight_;
+        }
+    }
+
+    Completion reap() {
+        // Giving up is no option: the kernel has the buffer until the request ends.
+        io_uring_cqe* event = nullptr;
+        while (io_uring_wait_cqe(&ring_, &event) != 0) std::this_thread::yield();
+        const Completion completion{event->user_data,
+                                    static_cast<std::size_t>(std::max(event->res, 0))};
+        io_uring_cqe_seen(&ring_, event);
+        --in_flight_;
+        return completion;
+    }
+
+    io_uring ring_{};
+    int read_descriptor_;
+    int write_descriptor_;
+    bool is_set_up_ = false;
+    bool is_broken_ = false;
+    std::size_t in_flight_ = 0;
+    std::vector<std::uint64_t> refused_;
+    ProcessStamp process_;
+};
+
+}  // namespace
+
+std::unique_ptr<IoQueue> make_ring(int read_descriptor, int write_descriptor) {
+    auto ring = std::make_unique<Ring>(read_descriptor, write_descriptor);
+    return ring->is_set_up() ? std::move(ring) : nullptr;
+}
+
+}  // namespace streamfile::detail

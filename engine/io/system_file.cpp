@@ -1,0 +1,162 @@
+#include "engine/io/system_file.hpp"
+
+#include "engine/io/ring.hpp"
+#include "engine/io/system_watch.hpp"
+#include "format/bytes.hpp"
+#include "format/try.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+namespace streamfile::detail {
+namespace {
+
+off_t to_off(Offset offset) {
+    return static_cast<off_t>(to_bytes(offset));
+}
+
+}  // namespace
+
+SystemFile::SystemFile(std::filesystem::path path, Descriptor buffered, Descriptor direct,
+                       IoPath io_path)
+    : path_(std::move(path)),
+      buffered_(std::move(buffered)),
+      direct_(std::move(direct)),
+      io_path_(io_path) {}
+
+Result<std::size_t> SystemFile::read(Offset offset, std::span<char> into, ReadFrom from) {
+    if (from == ReadFrom::device) return read_device(offset, into);
+    if (from == ReadFrom::cache) {
+        // A real fault shows when the caller reads the rest.
+        const iovec part{into.data(), into.size()};
+        return std::max<ssize_t>(preadv2(buffered_.get(), &part, 1, to_off(offset), RWF_NOWAIT), 0);
+    }
+    std::size_t done = 0;
+    while (done < into.size()) {
+        const ssize_t size = uninterrupted([&] {
+            return pread(buffered_.get(), &into[done], into.size() - done, to_off(offset + done));
+        });
+        if (size < 0) return system_failure(errno, "read", path_);
+        if (size == 0) break;
+        done += static_cast<std::size_t>(size);
+    }
+    return done;
+}
+
+Result<std::size_t> SystemFile::read_device(Offset offset, std::span<char> into) {
+    const Extent pages{page_floor(offset), page_ceiling(offset + into.size())};
+    // Advice only. It keeps later reads from meeting cached pages that differ from the device.
+    posix_fadvise(buffered_.get(), to_off(pages.begin), static_cast<off_t>(pages.size()),
+                  POSIX_FADV_DONTNEED);
+    if (!direct_) return read(offset, into, ReadFrom::anywhere);
+
+    Buffer buffer;
+    char* const aligned = buffer.place(pages.begin, pages.size());
+    const ssize_t size = uninterrupted(
+        [&] { return pread(direct_.get(), aligned, pages.size(), to_off(pages.begin)); });
+    // EINVAL: the device's blocks are larger than a page.
+    if (size < 0 && errno != EINVAL) return system_failure(errno, "read", path_);
+    const std::size_t lead = offset - pages.begin;
+    const auto read_bytes = static_cast<std::size_t>(std::max<ssize_t>(size, 0));
+    const std::size_t done = std::min(std::max(read_bytes, lead) - lead, into.size());
+    std::copy_n(aligned + lead, done, into.data());
+    return done + SF_TRY(read(offset + done, into.subspan(done), ReadFrom::anywhere));
+}
+
+Result<void> SystemFile::write(Offset offset, std::string_view bytes) {
+    for (std::size_t done = 0; done < bytes.size();) {
+        const ssize_t size = uninterrupted([&] {
+            return pwrite(buffered_.get(), &bytes[done], bytes.size() - done,
+                          to_off(offset + done));
+        });
+        if (size <= 0) return system_failure(size < 0 ? errno : EIO, "write to", path_);
+        done += static_cast<std::size_t>(size);
+    }
+    return {};
+}
+
+Result<void> SystemFile::sync() {
+    if (uninterrupted([&] { return fdatasync(buffered_.get()); }) != 0) {
+        return system_failure(errno, "sync", path_);
+    }
+    return {};
+}
+
+Result<FileSize> SystemFile::size() {
+    // Unlike stat, this does not ask for the times, after which each write must update the inode.
+    struct statx status{};
+    if (statx(buffered_.get(), "", AT_EMPTY_PATH, STATX_SIZE | STATX_BLOCKS, &status) != 0) {
+        return system_failure(errno, "examine", path_);
+    }
+    return FileSize{Offset{status.stx_size}, status.stx_blocks * S_BLKSIZE};
+}
+
+Result<void> SystemFile::truncate(Offset end) {
+    if (uninterrupted([&] { return ftruncate(buffered_.get(), to_off(end)); }) != 0) {
+        return system_failure(errno, "cut", path_);
+    }
+    return {};
+}
+
+void SystemFile::allocate(Extent extent) {
+    // If there is no room, or no such call, the write that follows finds out for itself.
+    fallocate(buffered_.get(), 0, to_off(extent.begin), static_cast<off_t>(extent.size()));
+}
+
+Result<bool> SystemFile::set_lock(LockByte byte, short type) {
+    // After a kill, the kernel keeps a descriptor's lock until that descriptor's writes have ended.
+    const Descriptor& holder = byte == LockByte::direct && direct_ ? direct_ : buffered_;
+    struct flock range{};
+    range.l_type = type;
+    range.l_start = static_cast<off_t>(byte);
+    range.l_len = 1;
+    if (uninterrupted([&] { return fcntl(holder.get(), F_OFD_SETLK, &range); }) == 0) return true;
+    if (errno == EAGAIN || errno == EACCES) return false;
+    return system_failure(errno, "lock", path_);
+}
+
+Result<bool> SystemFile::try_lock() {
+    if (!SF_TRY(set_lock(LockByte::buffered, F_WRLCK))) return false;
+    Result<bool> locked = set_lock(LockByte::direct, F_WRLCK);
+    if (!locked.value_or(false)) SF_TRY(set_lock(LockByte::buffered, F_UNLCK));
+    return locked;
+}
+
+Result<void> SystemFile::unlock() {
+    SF_TRY(set_lock(LockByte::direct, F_UNLCK));
+    SF_TRY(set_lock(LockByte::buffered, F_UNLCK));
+    return {};
+}
+
+Result<void> SystemFile::want_lock(bool wanted) {
+    SF_TRY(set_lock(LockByte::wanted, wanted ? F_RDLCK : F_UNLCK));
+    return {};
+}
+
+Result<bool> SystemFile::lock_wanted() {
+    struct flock range{};
+    range.l_type = F_WRLCK;
+    range.l_start = static_cast<off_t>(LockByte::wanted);
+    range.l_len = 1;
+    if (fcntl(buffered_.get(), F_OFD_GETLK, &range) != 0)
+        return system_failure(errno, "lock", path_);
+    return range.l_type != F_UNLCK;
+}
+
+std::unique_ptr<IoQueue> SystemFile::queue() {
+    if (io_path_ == IoPath::plain || !direct_) return nullptr;
+    return make_ring(buffered_.get(), direct_.get());
+}
+
+Result<std::unique_ptr<Watch>> SystemFile::watch() {
+    return make_system_watch(buffered_.get(), path_);
+}
+
+void SystemFile::announce() {
+    // Should this fail, watchers wake at the next write of a slot.
+    futimens(buffered_.get(), nullptr);
+}
+
+}  // namespace streamfile::detail

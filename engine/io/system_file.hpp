@@ -1,0 +1,43 @@
+#pragma once
+
+#include "engine/io/descriptor.hpp"
+#include "engine/io/disk.hpp"
+
+namespace streamfile::detail {
+
+/// A file of the operating system.
+class SystemFile final : public File {
+public:
+    /// `direct` is the same file opened with O_DIRECT, or holds nothing.
+    SystemFile(std::filesystem::path path, Descriptor buffered, Descriptor direct, IoPath io_path);
+
+    Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) override;
+    Result<void> write(Offset offset, std::string_view bytes) override;
+    Result<void> sync() override;
+    Result<FileSize> size() override;
+    Result<void> truncate(Offset end) override;
+    void allocate(Extent extent) override;
+
+    Result<bool> try_lock() override;
+    Result<void> unlock() override;
+    Result<void> want_lock(bool wanted) override;
+    Result<bool> lock_wanted() override;
+
+    std::unique_ptr<IoQueue> queue() override;
+    Result<std::unique_ptr<Watch>> watch() override;
+    void announce() override;
+
+private:
+    /// The bytes of the file that advisory locks are put on.
+    enum class LockByte : std::uint8_t { buffered, direct, wanted };
+
+    Result<std::size_t> read_device(Offset offset, std::span<char> into);
+    Result<bool> set_lock(LockByte byte, short type);
+
+    std::filesystem::path path_;
+    Descriptor buffered_;
+    Descriptor direct_;
+    IoPath io_path_;
+};
+
+}  // namespace streamfile::detail

@@ -1,0 +1,88 @@
+#include "engine/io/system_watch.hpp"
+
+#include "engine/io/descriptor.hpp"
+#include "format/try.hpp"
+
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+#include <array>
+
+namespace streamfile::detail {
+namespace {
+
+class SystemWatch final : public Watch {
+public:
+    explicit SystemWatch(std::filesystem::path path) : path_(std::move(path)) {}
+
+    Result<void> set_up(int descriptor) {
+        changes_ = Descriptor{SF_TRY(checked(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)))};
+        interrupts_ = Descriptor{SF_TRY(checked(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)))};
+        either_ = Descriptor{SF_TRY(checked(epoll_create1(EPOLL_CLOEXEC)))};
+        for (const int source : {changes_.get(), interrupts_.get()}) {
+            epoll_event event{.events = EPOLLIN, .data = {}};
+            SF_TRY(checked(epoll_ctl(either_.get(), EPOLL_CTL_ADD, source, &event)));
+        }
+        // Through /proc the watch is on the open file, even if its name has changed hands.
+        constexpr std::uint32_t events = IN_MODIFY | IN_ATTRIB;
+        const std::string open_file = fmt::format("/proc/self/fd/{}", descriptor);
+        if (inotify_add_watch(changes_.get(), open_file.c_str(), events) < 0) {
+            SF_TRY(checked(inotify_add_watch(changes_.get(), path_.c_str(), events)));
+        }
+        return {};
+    }
+
+    [[nodiscard]] int descriptor() const override { return either_.get(); }
+
+    Result<void> wait(Instant deadline) override {
+        std::array sources{pollfd{changes_.get(), POLLIN, 0}, pollfd{interrupts_.get(), POLLIN, 0}};
+        SF_TRY(checked(uninterrupted([&] {
+            const Instant now = std::chrono::steady_clock::now();
+            const auto left = std::max(deadline, now) - now;
+            const timespec timeout{left / std::chrono::seconds{1},
+                                   (left % std::chrono::seconds{1}).count()};
+            return ppoll(sources.data(), sources.size(),
+                         deadline == Instant::max() ? nullptr : &timeout, nullptr);
+        })));
+        for (const pollfd& source : sources) {
+            // The kernel merges like events, so one read takes them all as a rule.
+            std::array<char, 1024> events{};
+            if (source.revents != 0 && ::read(source.fd, events.data(), events.size()) < 0 &&
+                errno != EAGAIN) {
+                return system_failure(errno, "watch", path_);
+            }
+        }
+        return {};
+    }
+
+    // Fails only when the counter is full, and then the waiter wakes all the same.
+    void interrupt() override { eventfd_write(interrupts_.get(), 1); }
+
+private:
+    [[nodiscard]] Result<int> checked(int result) const {
+        if (result >= 0) return result;
+        if (errno != EMFILE && errno != ENOSPC) return system_failure(errno, "watch", path_);
+        return fail(ErrorCode::io,
+                    "cannot watch {}: out of descriptors or inotify watches; raise `ulimit -n`, "
+                    "fs.inotify.max_user_instances or fs.inotify.max_user_watches",
+                    path_.native());
+    }
+
+    std::filesystem::path path_;
+    Descriptor changes_;
+    Descriptor interrupts_;
+    Descriptor either_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Watch>> make_system_watch(int descriptor,
+                                                 const std::filesystem::path& path) {
+    auto watch = std::make_unique<SystemWatch>(path);
+    SF_TRY(watch->set_up(descriptor));
+    return watch;
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "format/frame.hpp"
+#include "format/table.hpp"
+
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace streamfile::detail {
+
+struct KeyState {
+    KeyRow row;
+    /// The blocks that follow those of `row.roots`.
+    std::vector<BlockRef> recent;
+    /// Whether the next checkpoint must hold the row.
+    bool changed = false;
+};
+
+/// The table frames that lead up to one of them.
+struct TableChain {
+    Offset frame{};
+    Offset end = first_frame_offset;
+    /// What it costs to read the full checkpoint that the chain starts with, and the whole chain.
+    std::uint64_t full_bytes = 0;
+    std::uint64_t total_bytes = 0;
+    bool is_whole = true;
+};
+
+/// What a prefix of the file adds up to. Readers and writers alike build it by applying frames.
+class Catalog {
+public:
+    using Entries = std::map<std::string, std::string, std::less<>>;
+    using Names = std::set<std::string, std::less<>>;
+
+    Catalog() = default;
+    Catalog(Catalog&&) = default;
+    Catalog& operator=(Catalog&&) = default;
+
+    /// Takes in the frame that starts at `end()`.
+    void apply(const Frame& frame);
+    /// Takes in a table frame of a chain that is being loaded. False if it is malformed.
+    [[nodiscard]] bool load(const Frame& frame);
+    /// Goes on at `resume`, behind bytes that cannot be read.
+    void skip_hole(const LogEnd& resume);
+
+    [[nodiscard]] const LogEnd& end() const { return end_; }
+    [[nodiscard]] const KeyState* find(std::string_view key) const;
+    [[nodiscard]] const std::deque<KeyState>& keys() const { return keys_; }
+    [[nodiscard]] std::optional<std::string_view> entry(std::string_view name) const;
+    [[nodiscard]] const Entries& entries() const { return entries_; }
+
+    [[nodiscard]] const Doubt& doubt() const { return doubt_; }
+    /// How many sequences damage may have taken from the end of a key, which need not exist.
+    [[nodiscard]] std::uint64_t doubted_sequences(const KeyState* key) const;
+    /// The holes that were met in building this catalog.
+    [[nodiscard]] const std::vector<Extent>& holes() const { return holes_; }
+
+    /// The newest complete checkpoint, and what has changed since.
+    [[nodiscard]] const TableChain& checkpoint() const { return checkpoint_; }
+    [[nodiscard]] const std::vector<KeyState*>& changed_keys() const { return changed_keys_; }
+    [[nodiscard]] const Names& changed_entries() const { return changed_entries_; }
+    [[nodiscard]] std::uint64_t recent_blocks() const { return recent_blocks_; }
+
+private:
+    KeyState& change(std::string_view key);
+    void add_block(KeyState& key, const BlockRef& ref);
+    void store_entry(const Entry& entry);
+    void apply_table(const Frame& frame, Table& table);
+
+    LogEnd end_;
+    std::deque<KeyState> keys_;
+    std::unordered_map<std::string_view, KeyState*> by_key_;
+    Entries entries_;
+    Doubt doubt_;
+    std::vector<Extent> holes_;
+
+    TableChain checkpoint_;
+    TableChain last_table_;
+    std::vector<KeyState*> changed_keys_;
+    Names changed_entries_;
+    std::uint64_t recent_blocks_ = 0;
+};
+
+/// Stands for the sequences from `first` up to those of `next`, and takes its place and time.
+BlockRef gap_before(const BlockRef& next, Sequence first);
+
+}  // namespace streamfile::detail

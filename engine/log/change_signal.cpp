@@ -1,0 +1,46 @@
+#include "engine/log/change_signal.hpp"
+
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+
+Result<void> ChangeSignal::wait(std::uint64_t seen, Instant deadline) {
+    std::unique_lock lock{mutex_};
+    if (!shared_watch_) {
+        shared_watch_ = SF_TRY(file_.watch());
+        // The watch knows nothing of changes before now.
+        ++count_;
+    }
+    if (count_ != seen) return {};
+    if (is_watching_) {
+        changed_.wait_until(lock, deadline, [&] { return count_ != seen; });
+        return {};
+    }
+    is_watching_ = true;
+    lock.unlock();
+    Result<void> waited = shared_watch_->wait(deadline);
+    lock.lock();
+    is_watching_ = false;
+    ++count_;
+    changed_.notify_all();
+    return waited;
+}
+
+Result<std::shared_ptr<Watch>> ChangeSignal::watch() {
+    std::shared_ptr<Watch> watch = SF_TRY(file_.watch());
+    const std::scoped_lock lock{mutex_};
+    std::erase_if(other_watches_, [](const auto& other) { return other.expired(); });
+    other_watches_.push_back(watch);
+    return watch;
+}
+
+void ChangeSignal::notify() {
+    const std::scoped_lock lock{mutex_};
+    ++count_;
+    if (is_watching_) shared_watch_->interrupt();
+    for (const auto& other : other_watches_) {
+        if (const auto watch = other.lock()) watch->interrupt();
+    }
+}
+
+}  // namespace streamfile::detail

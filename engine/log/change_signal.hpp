@@ -1,0 +1,38 @@
+#pragma once
+
+#include "engine/io/disk.hpp"
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <vector>
+
+namespace streamfile::detail {
+
+/// Lets threads sleep until a file changes, through this handle or any other. They share one watch,
+/// since a user has few. Thread-safe.
+class ChangeSignal {
+public:
+    explicit ChangeSignal(File& file) : file_(file) {}
+
+    /// Take this, then look at the file, then pass it to `wait`.
+    [[nodiscard]] std::uint64_t count() const { return count_; }
+    /// Returns when there may have been a change since `seen`, or at the deadline.
+    Result<void> wait(std::uint64_t seen, Instant deadline);
+    /// A watch of the caller's own, which `notify` interrupts.
+    Result<std::shared_ptr<Watch>> watch();
+
+    /// Tells of a write through this handle. The kernel's event comes before the catalog has it.
+    void notify();
+
+private:
+    File& file_;
+    std::mutex mutex_;
+    std::condition_variable changed_;
+    std::atomic<std::uint64_t> count_{0};
+    std::unique_ptr<Watch> shared_watch_;
+    bool is_watching_ = false;
+    std::vector<std::weak_ptr<Watch>> other_watches_;
+};
+
+}  // namespace streamfile::detail

@@ -1,0 +1,122 @@
+#include "engine/log/frame_reader.hpp"
+
+#include "format/checksum.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::size_t max_ahead_bytes = std::size_t{256} << 10;
+
+bool is_zero(std::string_view bytes) {
+    return bytes.empty() ||
+           (bytes.front() == 0 && bytes.substr(1) == bytes.substr(0, bytes.size() - 1));
+}
+
+}  // namespace
+
+std::optional<std::string_view> ReadBuffer::held(Extent extent, ReadFrom from) const {
+    if (from == ReadFrom::device && source_ != ReadFrom::device) return std::nullopt;
+    if (!Extent{start_, start_ + bytes_.size()}.contains(extent)) return std::nullopt;
+    return bytes_.view().substr(extent.begin - start_, extent.size());
+}
+
+void ReadBuffer::forget() {
+    bytes_.clear();
+    start_ = {};
+    if (bytes_.capacity() > 2 * max_ahead_bytes) bytes_ = {};
+}
+
+Result<std::string_view> ReadBuffer::read(Extent extent, Offset limit, ReadFrom from) {
+    if (const auto bytes = held(extent, from)) return *bytes;
+    const bool is_sequential = bytes_.size() > 0 && extent.begin > start_ &&
+                               extent.begin <= start_ + bytes_.size() + page_bytes;
+    ahead_bytes_ = is_sequential ? std::min(2 * ahead_bytes_, max_ahead_bytes) : page_bytes;
+    Offset end = std::max(extent.end, std::min(extent.begin + ahead_bytes_, limit));
+    if (extent.size() > max_ahead_bytes) {
+        // The size may be a damaged one, so no more memory is taken than the file could fill.
+        end = std::clamp(SF_TRY(file_.size()).end, extent.begin, end);
+    }
+    forget();
+    const std::span into{bytes_.extend(end - extent.begin), end - extent.begin};
+    bytes_.clear();
+    const std::size_t size = SF_TRY(file_.read(extent.begin, into, from));
+    start_ = extent.begin;
+    source_ = from;
+    bytes_.extend(std::min<std::uint64_t>(size, std::max(limit, start_) - start_));
+    return std::string_view{into.data(), std::min<std::uint64_t>(size, extent.size())};
+}
+
+void FrameReader::forget() {
+    headers_.forget();
+    bodies_.forget();
+}
+
+Result<std::string_view> FrameReader::bytes(Extent extent, ReadFrom from) {
+    if (const auto bytes = headers_.held(extent, from)) return *bytes;
+    return bodies_.read(extent, limit_, from);
+}
+
+Result<bool> FrameReader::read_header(Offset offset, ReadFrom from) {
+    const auto prefix = SF_TRY(headers_.read({offset, offset + frame_prefix_bytes}, limit_, from));
+    const auto size = frame_header_size(prefix, offset, salt_);
+    if (!size) return false;
+    const auto header = SF_TRY(headers_.read({offset, offset + *size}, limit_, from));
+    return decode_frame_header(header, offset, salt_, frame_);
+}
+
+Result<bool> FrameReader::check_body(ReadFrom from) {
+    std::uint32_t contents = 0;
+    if (frame_.kind == FrameKind::index) {
+        contents = fold_contents(contents, checksum(SF_TRY(bytes(frame_.body, from))));
+    }
+    for (const auto& [key, ref] : frame_.blocks) {
+        if (ref.is_gap()) continue;
+        const auto block_checksum = check_block(key, ref, SF_TRY(bytes(ref.extent(), from)));
+        if (!block_checksum) return false;
+        contents = fold_contents(contents, *block_checksum);
+    }
+    const Extent padding{frame_.body.end, frame_.end.offset};
+    return contents == frame_.contents &&
+           (padding.size() == 0 || SF_TRY(bytes(padding)).size() == padding.size());
+}
+
+Result<bool> FrameReader::find_header(Extent extent) {
+    for (Offset at = extent.begin; at < extent.end;) {
+        const Offset end = std::min(at + max_ahead_bytes, extent.end);
+        const std::string_view piece =
+            SF_TRY(bodies_.read({at, end + (frame_marker_bytes - 1)}, limit_, ReadFrom::anywhere));
+        if (piece.size() < frame_marker_bytes) break;
+        for (std::size_t seen = is_zero(piece) ? piece.size() : 0;;) {
+            const auto marker = find_frame_marker(piece.substr(seen), at + seen, salt_);
+            if (!marker) break;
+            if (SF_TRY(read_header(at + seen + *marker))) return true;
+            seen += *marker + 1;
+        }
+        at = end;
+    }
+    return false;
+}
+
+Result<Offset> FrameReader::end_of_nonzero(Extent extent) {
+    while (extent.begin < extent.end) {
+        const Offset start{to_bytes(extent.end) - std::min(extent.size(), max_ahead_bytes)};
+        const std::string_view piece = SF_TRY(bytes({start, extent.end}));
+        if (!is_zero(piece)) return start + (piece.find_last_not_of('\0') + 1);
+        extent.end = start;
+    }
+    return extent.begin;
+}
+
+Result<FrameWalk::Step> FrameWalk::next(Offset limit) {
+    if (at_ >= limit) return Step::end;
+    reader_.set_limit(limit);
+    const bool is_sound =
+        SF_TRY(reader_.read_header(at_)) || SF_TRY(reader_.read_header(at_, ReadFrom::device));
+    const bool found = is_sound || SF_TRY(reader_.find_header({at_ + 1, limit}));
+    before_ = at_;
+    at_ = is_sound ? frame().end.offset : found ? frame().start.offset : limit;
+    return is_sound ? Step::frame : Step::hole;
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,209 @@
+#include "engine/log/log.hpp"
+
+#include "engine/io/process_bound.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+Result<std::shared_ptr<File>> open_or_create(const std::filesystem::path& path,
+                                             const Options& options, Disk& disk) {
+    auto file = disk.open(path, options);
+    if (file || file.error().code != ErrorCode::not_found || options.read_only ||
+        options.must_exist) {
+        return file;
+    }
+    FileHeader header;
+    header.id[0] = SF_TRY(disk.random());
+    header.id[1] = SF_TRY(disk.random());
+    header.salt = SF_TRY(disk.random());
+    const Result<void> created = disk.create(path, encode_preamble(header));
+    // Whoever wins a race to create the file, all open the same one.
+    if (!created && created.error().code != ErrorCode::already_exists) {
+        return tl::unexpected(created.error());
+    }
+    return disk.open(path, options);
+}
+
+Result<FileHeader> read_header(File& file, const std::filesystem::path& path,
+                               const Options& options) {
+    std::string bytes(to_bytes(first_frame_offset), '\0');
+    bytes.resize(SF_TRY(file.read(Offset{0}, bytes, ReadFrom::anywhere)));
+    const Result<FileHeader> header = decode_preamble(bytes);
+    if (!header) return fail(header.error().code, "{} {}", path.native(), header.error().message);
+    if (header->optional_features != 0 && !options.read_only) {
+        return fail(ErrorCode::newer_format,
+                    "{} is in a newer format: writing to it needs features {:#x}; upgrade "
+                    "streamfile, or open it read-only",
+                    path.native(), header->optional_features);
+    }
+    if (bytes.size() < to_bytes(slot_offsets[0]) + slot_bytes) {
+        return fail(ErrorCode::damaged,
+                    "{} is truncated: it ends after {} bytes, before any record", path.native(),
+                    bytes.size());
+    }
+    return *header;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path, const Options& options,
+                                       const Environment& environment) {
+    auto file = SF_TRY(open_or_create(path, options, *environment.disk));
+    const FileHeader header = SF_TRY(read_header(*file, path, options));
+    auto log = make_process_bound<Log>(path, environment, std::move(file), header);
+    SF_TRY(log->catch_up_thoroughly());
+    // Not left to the creator, who may die first. Whoever has written a frame has done this.
+    if (!options.read_only && log->end() == first_frame_offset) {
+        SF_TRY(environment.disk->sync_directory_of(path));
+    }
+    return log;
+}
+
+Log::Log(std::filesystem::path path, Environment environment, std::shared_ptr<File> file,
+         const FileHeader& header)
+    : path_(std::move(path)),
+      environment_(std::move(environment)),
+      file_(std::move(file)),
+      header_(header),
+      changes_(*file_),
+      replay_(*file_, header.salt) {}
+
+Result<void> Log::check_process() const {
+    if (process_.is_current()) return {};
+    return fail(ErrorCode::closed, "{} was opened before this process was forked; open it again",
+                path_.native());
+}
+
+Offset Log::end() const {
+    return inspect([](const Catalog& catalog) { return catalog.end().offset; });
+}
+
+Slot Log::slot() const {
+    const std::scoped_lock lock{mutex_};
+    return replay_.slot();
+}
+
+Offset Log::rewound_to() const {
+    const std::scoped_lock lock{mutex_};
+    return replay_.rewound_to();
+}
+
+void Log::note_progress() {
+    if (rewinds_ != replay_.rewinds()) {
+        durable_ = first_frame_offset;
+        last_sync_ = {};
+        rewinds_ = replay_.rewinds();
+    }
+    if (replay_.mark() > durable_.load()) durable_ = replay_.mark();
+}
+
+Result<void> Log::catch_up() {
+    const std::scoped_lock lock{mutex_};
+    if (is_taken_over_) return {};
+    Result<void> advanced = replay_.advance();
+    note_progress();
+    return advanced;
+}
+
+Result<std::uint64_t> Log::catch_up_thoroughly() {
+    const std::scoped_lock lock{mutex_};
+    if (is_taken_over_) return 0;
+    Result<std::uint64_t> torn_bytes = replay_.advance_thoroughly();
+    note_progress();
+    return torn_bytes;
+}
+
+Result<void> Log::check_no_failed_sync() const {
+    if (has_failed_sync_) return tl::unexpected(sync_failure_);
+    return {};
+}
+
+Result<void> Log::sync_through(Offset end) {
+    std::unique_lock lock{mutex_};
+    sync_ended_.wait(lock, [&] { return !is_syncing_ || durable() >= end; });
+    return durable() >= end ? Result<void>{} : sync_now(lock);
+}
+
+Result<void> Log::sync_now(std::unique_lock<std::mutex>& lock) {
+    // One at a time: of two syncs on one descriptor, only one would hear of a failure.
+    sync_ended_.wait(lock, [&] { return !is_syncing_; });
+    SF_TRY(check_no_failed_sync());
+    const Catalog& catalog = replay_.catalog();
+    const Slot covered{.synced = catalog.end(), .checkpoint = catalog.checkpoint().frame};
+    const std::uint64_t rewinds = rewinds_;
+    is_syncing_ = true;
+    lock.unlock();
+    const Result<void> synced = file_->sync();
+    lock.lock();
+    is_syncing_ = false;
+    sync_ended_.notify_all();
+    if (!synced) {
+        sync_failure_ = {ErrorCode::io, synced.error().message + "; open the file again to go on"};
+        has_failed_sync_ = true;
+    } else if (rewinds == rewinds_) {
+        last_sync_ = covered;
+        durable_ = std::max(durable(), covered.synced.offset);
+    }
+    return check_no_failed_sync();
+}
+
+Result<void> Log::cut(std::unique_lock<std::mutex>& lock, Offset end) {
+    SF_TRY(file_->truncate(end));
+    SF_TRY(replay_.advance());
+    note_progress();
+    return sync_now(lock);
+}
+
+Result<void> Log::check_first_take_over(std::unique_lock<std::mutex>& lock) {
+    if (replay_.mark() >= replay_.catalog().end().offset) return {};
+    // After another process's failed sync, the page cache shows frames that the device lacks.
+    SF_TRY(sync_now(lock));
+    const auto missing = SF_TRY(replay_.find_frame_missing_on_device());
+    return missing ? cut(lock, *missing) : Result<void>{};
+}
+
+Result<void> Log::take_over(bool after_failure) {
+    std::unique_lock lock{mutex_};
+    is_taken_over_ = true;
+    const Result<void> advanced = replay_.advance();
+    note_progress();
+    SF_TRY(advanced);
+    if (after_failure || !was_taken_over_ || SF_TRY(replay_.ends_at_debris())) {
+        const std::uint64_t torn_bytes = SF_TRY(replay_.advance_thoroughly());
+        note_progress();
+        if (!was_taken_over_) SF_TRY(check_first_take_over(lock));
+        if (torn_bytes > 0 || after_failure) SF_TRY(cut(lock, replay_.catalog().end().offset));
+    }
+    was_taken_over_ = true;
+    return {};
+}
+
+void Log::hand_back() {
+    const std::scoped_lock lock{mutex_};
+    is_taken_over_ = false;
+}
+
+void Log::publish(const Frame& frame) {
+    {
+        const std::scoped_lock lock{mutex_};
+        replay_.apply(frame);
+    }
+    changes_.notify();
+}
+
+Result<void> Log::record_sync(bool in_both) {
+    std::unique_lock lock{mutex_};
+    const bool is_news = last_sync_.synced.offset > replay_.slot().synced.offset;
+    Slot slot = is_news ? last_sync_ : replay_.slot();
+    for (int left = (is_news ? 1 : 0) + (in_both ? 1 : 0); left > 0; --left) {
+        slot.generation = replay_.slot().generation + 1;
+        lock.unlock();
+        SF_TRY(file_->write(slot.offset(), encode_slot(header_, slot)));
+        lock.lock();
+        replay_.set_slot(slot);
+    }
+    return {};
+}
+
+}  // namespace streamfile::detail

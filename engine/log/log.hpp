@@ -1,0 +1,93 @@
+#pragma once
+
+#include "engine/io/descriptor.hpp"
+#include "engine/log/change_signal.hpp"
+#include "engine/log/replay.hpp"
+
+namespace streamfile::detail {
+
+/// An open file and what is known of it, shared by a handle's writer and readers. Thread-safe.
+class Log {
+public:
+    static Result<std::shared_ptr<Log>> open(const std::filesystem::path& path,
+                                             const Options& options,
+                                             const Environment& environment);
+
+    Log(std::filesystem::path path, Environment environment, std::shared_ptr<File> file,
+        const FileHeader& header);
+
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+    [[nodiscard]] const Environment& environment() const { return environment_; }
+    [[nodiscard]] Clock& clock() const { return *environment_.clock; }
+    [[nodiscard]] File& file() const { return *file_; }
+    [[nodiscard]] const FileHeader& header() const { return header_; }
+    [[nodiscard]] ChangeSignal& changes() { return changes_; }
+    /// Fails in a forked child, which must then touch nothing else.
+    [[nodiscard]] Result<void> check_process() const;
+
+    /// Calls `look` with the catalog, under a lock.
+    template <class Look>
+    auto inspect(const Look& look) const {
+        const std::scoped_lock lock{mutex_};
+        return look(replay_.catalog());
+    }
+    [[nodiscard]] Offset end() const;
+    [[nodiscard]] Slot slot() const;
+    /// As `Replay::rewinds`.
+    [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
+    [[nodiscard]] Offset rewound_to() const;
+
+    /// Takes in what other handles have written.
+    Result<void> catch_up();
+    /// The same, with a search of the tail. Gives the size of the torn tail.
+    Result<std::uint64_t> catch_up_thoroughly();
+
+    [[nodiscard]] Offset durable() const { return durable_; }
+    /// Makes the file durable up to `end`. One sync serves all who wait for it. Once one has failed
+    /// all later ones do, since the kernel may have dropped the pages and would not say so again.
+    Result<void> sync_through(Offset end);
+    [[nodiscard]] Result<void> check_no_failed_sync() const;
+
+    // The rest is for the holder of the write lock.
+
+    /// Catches up and cuts off any torn tail. From here to `hand_back` only `publish` changes the
+    /// catalog. With `after_failure`, cuts even if nothing seems to follow the last frame.
+    Result<void> take_over(bool after_failure);
+    void hand_back();
+    /// Needs no lock, since the caller is the only one who changes it.
+    [[nodiscard]] const Catalog& own_catalog() const { return replay_.catalog(); }
+    /// Shows readers a frame that is now written, as all before it are.
+    void publish(const Frame& frame);
+    /// Writes a slot if the newest does not tell of the last sync. With `in_both`, the other too.
+    Result<void> record_sync(bool in_both);
+
+private:
+    /// Call with the lock held, after the replay has moved.
+    void note_progress();
+    Result<void> sync_now(std::unique_lock<std::mutex>& lock);
+    Result<void> cut(std::unique_lock<std::mutex>& lock, Offset end);
+    Result<void> check_first_take_over(std::unique_lock<std::mutex>& lock);
+
+    std::filesystem::path path_;
+    Environment environment_;
+    std::shared_ptr<File> file_;
+    FileHeader header_;
+    ProcessStamp process_;
+    ChangeSignal changes_;
+
+    mutable std::mutex mutex_;
+    Replay replay_;
+    std::atomic<std::uint64_t> rewinds_{0};
+    bool is_taken_over_ = false;
+    bool was_taken_over_ = false;
+
+    std::condition_variable sync_ended_;
+    bool is_syncing_ = false;
+    std::atomic<Offset> durable_{first_frame_offset};
+    /// What a slot would say of this handle's last sync.
+    Slot last_sync_;
+    std::atomic<bool> has_failed_sync_{false};
+    Error sync_failure_;
+};
+
+}  // namespace streamfile::detail

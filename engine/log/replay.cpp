@@ -1,0 +1,179 @@
+#include "engine/log/replay.hpp"
+
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// Further behind than this, loading a checkpoint is cheaper than following the frames.
+constexpr std::uint64_t far_behind_bytes = std::uint64_t{128} << 20;
+
+}  // namespace
+
+void Replay::apply(const Frame& frame) {
+    is_intact_ = false;
+    catalog_.apply(frame);
+    is_intact_ = true;
+    mark_ = std::max(mark_, frame.synced);
+    last_frame_ = frame.start.offset;
+    last_checksum_ = frame.checksum;
+}
+
+void Replay::set_slot(const Slot& slot) {
+    slots_ = {slot, slots_[0]};
+    mark_ = std::max(mark_, slot.synced.offset);
+}
+
+Result<void> Replay::read_slots() {
+    std::array<char, page_bytes + slot_bytes> bytes;  // NOLINT(*-member-init): read into.
+    const std::size_t size = SF_TRY(file_.read(slot_offsets[0], bytes, ReadFrom::anywhere));
+    const auto slots = decode_slots({bytes.data(), size});
+    // What was once recorded stays true, whatever has become of the slot.
+    if (slots[0] && slots[0]->generation >= slots_[0].generation) {
+        slots_ = {*slots[0], slots[1].value_or(Slot{})};
+    }
+    mark_ = std::max(mark_, slot().synced.offset);
+    return {};
+}
+
+Result<bool> Replay::last_frame_stands() {
+    const auto prefix = SF_TRY(reader_.bytes({last_frame_, last_frame_ + frame_prefix_bytes}));
+    return starts_frame(prefix, last_checksum_);
+}
+
+Result<void> Replay::advance() {
+    // Writers never cut what was synced. If such a frame is gone, its readers will say so.
+    const Offset known_synced = mark_;
+    // Slots come first: then all that lies below the mark was there before it is read.
+    SF_TRY(read_slots());
+    reader_.forget();
+    const bool was_cut = last_frame_ >= known_synced && !SF_TRY(last_frame_stands());
+    if (was_cut) {
+        ++rewinds_;
+        rewound_to_ = known_synced;
+    }
+    if (was_cut || !is_intact_) {
+        catalog_ = {};
+        mark_ = slot().synced.offset;
+        last_frame_ = unloadable_ = {};
+        is_intact_ = true;
+    }
+    const Offset end = catalog_.end().offset;
+    if (end == first_frame_offset || slot().checkpoint > end + far_behind_bytes) {
+        SF_TRY(load_newer_checkpoint());
+    }
+    return replay_frames();
+}
+
+Result<Verdict> Replay::examine(bool was_reread) {
+    const LogEnd& end = catalog_.end();
+    const ReadFrom from = was_reread ? ReadFrom::device : ReadFrom::anywhere;
+    Evidence evidence{Finding::bad_header, end.offset < mark_, was_reread};
+    if (SF_TRY(reader_.read_header(end.offset, from)) && reader_.frame().start == end) {
+        const bool is_whole = evidence.was_synced || SF_TRY(reader_.check_body());
+        evidence.finding = is_whole ? Finding::whole : Finding::bad_body;
+    }
+    return judge(evidence);
+}
+
+Result<void> Replay::replay_frames() {
+    while (true) {
+        Verdict verdict = SF_TRY(examine(false));
+        if (verdict == Verdict::reread) verdict = SF_TRY(examine(true));
+        if (verdict == Verdict::torn_tail) return {};
+        if (verdict == Verdict::damage) {
+            SF_TRY(pass_damage());
+            continue;
+        }
+        const Offset at = catalog_.end().offset;
+        apply(reader_.frame());
+        // A checkpoint from before the damage was done knows what the holes held.
+        if (catalog_.checkpoint().frame == at && !catalog_.holes().empty()) {
+            SF_TRY(load_checkpoint(at));
+        }
+    }
+}
+
+Result<void> Replay::pass_damage() {
+    if (SF_TRY(load_newer_checkpoint())) return {};
+    const Offset at = catalog_.end().offset;
+    const bool slot_is_ahead = at < slot().synced.offset;
+    const Offset limit = slot_is_ahead ? slot().synced.offset : Offset{max_number};
+    if (SF_TRY(reader_.find_header({at + 1, limit}))) {
+        catalog_.skip_hole(reader_.frame().start);
+    } else if (slot_is_ahead) {
+        catalog_.skip_hole(slot().synced);
+    } else {
+        // The frame that raised the mark is gone.
+        mark_ = at;
+    }
+    return {};
+}
+
+Result<bool> Replay::load_newer_checkpoint() {
+    for (const Slot& candidate : slots_) {
+        if (candidate.checkpoint >= catalog_.end().offset && candidate.checkpoint > unloadable_ &&
+            SF_TRY(load_checkpoint(candidate.checkpoint))) {
+            return true;
+        }
+    }
+    unloadable_ = slot().checkpoint;
+    return false;
+}
+
+Result<bool> Replay::load_checkpoint(Offset last) {
+    const Frame& frame = reader_.frame();
+    std::vector<Offset> chain;
+    for (Offset at = last; at != Offset{0};) {
+        if (!SF_TRY(reader_.read_header(at)) || frame.kind != FrameKind::table) return false;
+        const auto head = decode_table_head(frame.table, at);
+        if (!head) return false;
+        chain.push_back(std::exchange(at, head->parent));
+    }
+    Catalog loaded;
+    for (; !chain.empty(); chain.pop_back()) {
+        if (!SF_TRY(reader_.read_header(chain.back())) || !loaded.load(frame)) return false;
+    }
+    if (loaded.checkpoint().frame != last) return false;
+    catalog_ = std::move(loaded);
+    last_frame_ = last;
+    last_checksum_ = frame.checksum;
+    return true;
+}
+
+Result<bool> Replay::ends_at_debris() {
+    const Offset end = catalog_.end().offset;
+    return SF_TRY(reader_.end_of_nonzero({end, end + frame_prefix_bytes})) > end;
+}
+
+Result<std::uint64_t> Replay::advance_thoroughly() {
+    SF_TRY(advance());
+    // A live writer may add frames for ever, so the search ends where the file does now.
+    const Offset size = SF_TRY(file_.size()).end;
+    while (catalog_.end().offset < size) {
+        const Offset end = catalog_.end().offset;
+        const Offset tail_end = SF_TRY(reader_.end_of_nonzero({end, size}));
+        for (Offset at = end + 1; mark_ <= end && SF_TRY(reader_.find_header({at, tail_end}));) {
+            mark_ = std::max(mark_, reader_.frame().synced);
+            at = reader_.frame().end.offset;
+        }
+        if (mark_ <= end) return tail_end - end;
+        reader_.forget();
+        SF_TRY(replay_frames());
+        if (catalog_.end().offset == end) return tail_end - end;
+    }
+    return 0;
+}
+
+Result<std::optional<Offset>> Replay::find_frame_missing_on_device() {
+    reader_.forget();
+    for (Offset at = mark_; at < catalog_.end().offset; at = reader_.frame().end.offset) {
+        if (!SF_TRY(reader_.read_header(at, ReadFrom::device)) ||
+            !SF_TRY(reader_.check_body(ReadFrom::device))) {
+            return at;
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace streamfile::detail

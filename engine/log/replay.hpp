@@ -1,0 +1,64 @@
+#pragma once
+
+#include "engine/log/catalog.hpp"
+#include "engine/log/frame_reader.hpp"
+#include "engine/log/verdict.hpp"
+
+namespace streamfile::detail {
+
+/// Keeps a catalog in step with a file: opening, recovery and following are all this one replay.
+/// It never writes. After an error the catalog is still a prefix of the file. Not thread-safe.
+class Replay {
+public:
+    Replay(File& file, std::uint64_t salt) : file_(file), reader_(file, salt) {}
+
+    /// Applies all whole frames that follow the catalog's end.
+    Result<void> advance();
+    /// The same, and then searches the rest of the file for frames that show a bad one to have been
+    /// synced. Gives the size of the torn tail.
+    Result<std::uint64_t> advance_thoroughly();
+    /// Whether the last `advance` ended at bytes other than zeros.
+    Result<bool> ends_at_debris();
+    /// Where the first frame above the mark starts that the device does not hold whole.
+    Result<std::optional<Offset>> find_frame_missing_on_device();
+
+    /// Takes in what the holder of the write lock has written itself.
+    void apply(const Frame& frame);
+    void set_slot(const Slot& slot);
+
+    [[nodiscard]] const Catalog& catalog() const { return catalog_; }
+    [[nodiscard]] const Slot& slot() const { return slots_[0]; }
+    /// How far the file says that it was synced.
+    [[nodiscard]] Offset mark() const { return mark_; }
+    /// How often frames that were applied have vanished from the file.
+    [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
+    /// The last time, nothing before here did.
+    [[nodiscard]] Offset rewound_to() const { return rewound_to_; }
+
+private:
+    Result<void> read_slots();
+    Result<bool> last_frame_stands();
+    Result<void> replay_frames();
+    Result<Verdict> examine(bool was_reread);
+    Result<void> pass_damage();
+    Result<bool> load_newer_checkpoint();
+    Result<bool> load_checkpoint(Offset last);
+
+    File& file_;
+    FrameReader reader_;
+    Catalog catalog_;
+    /// Newest first. One that is not sound counts as that of a new file.
+    std::array<Slot, 2> slots_;
+    Offset mark_ = first_frame_offset;
+    /// The last frame that was applied, or 0.
+    Offset last_frame_{};
+    std::uint64_t last_checksum_ = 0;
+    /// Checkpoints up to here were tried and could not be loaded.
+    Offset unloadable_{};
+    /// False if memory ran out in the middle of a frame.
+    bool is_intact_ = true;
+    std::uint64_t rewinds_ = 0;
+    Offset rewound_to_{};
+};
+
+}  // namespace streamfile::detail

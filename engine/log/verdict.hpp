@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+
+namespace streamfile::detail {
+
+/// What lies where the next frame should.
+enum class Finding : std::uint8_t {
+    /// A sound header that continues the chain, and a body that is right or was not looked at.
+    whole,
+    bad_body,
+    /// No sound header, or one that does not continue the chain.
+    bad_header,
+};
+
+struct Evidence {
+    Finding finding = Finding::whole;
+    /// Whether a slot or a later frame says that the place was synced.
+    bool was_synced = false;
+    /// Whether the finding is from a second look, past the page cache.
+    bool was_reread = false;
+};
+
+enum class Verdict : std::uint8_t {
+    /// The frame is part of the log. A reader that comes to a bad block in it reports that.
+    accept,
+    reread,
+    /// Keep the bytes, report them, and go on at the next sound frame.
+    damage,
+    /// The log ends here. The next writer cuts off what follows.
+    torn_tail,
+};
+
+/// All of recovery's judgement.
+constexpr Verdict judge(Evidence evidence) {
+    if (evidence.finding == Finding::whole) return Verdict::accept;
+    if (!evidence.was_synced) return Verdict::torn_tail;
+    if (evidence.finding == Finding::bad_body) return Verdict::accept;
+    return evidence.was_reread ? Verdict::damage : Verdict::reread;
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,65 @@
+#include "engine/read/block_source.hpp"
+#include "engine/read/key_cursor.hpp"
+#include "format/try.hpp"
+
+#include <queue>
+
+namespace streamfile::detail {
+namespace {
+
+class IndexSource final : public BlockSource {
+public:
+    IndexSource(Log& log, Places& places) : log_(log) {
+        for (auto& key : places) keys_.push_back({&key, {log, key.first, key.second}});
+    }
+
+    Result<std::optional<WantedBlock>> next() override {
+        SF_TRY(enter_waiting());
+        if (ready_.empty()) {
+            // All keys are read up to the same place, or one could overtake another.
+            limit_ = log_.end();
+            for (std::size_t index = 0; index < keys_.size(); ++index) waiting_.push_back(index);
+            SF_TRY(enter_waiting());
+            if (ready_.empty()) return std::nullopt;
+        }
+        const std::size_t index = ready_.top().second;
+        Key& key = keys_[index];
+        const WantedBlock wanted{key.place, *SF_TRY(key.cursor.peek())};
+        key.cursor.pop();
+        ready_.pop();
+        waiting_.push_back(index);
+        return wanted;
+    }
+
+private:
+    struct Key {
+        Places::value_type* place;
+        KeyCursor cursor;
+    };
+    /// Where a key's next block lies, and which key it is.
+    using Ready = std::pair<Offset, std::size_t>;
+
+    Result<void> enter_waiting() {
+        for (; !waiting_.empty(); waiting_.pop_back()) {
+            const BlockRef* block = SF_TRY(keys_[waiting_.back()].cursor.peek());
+            if (block != nullptr && block->frame < limit_)
+                ready_.emplace(block->offset, waiting_.back());
+        }
+        return {};
+    }
+
+    Log& log_;
+    std::vector<Key> keys_;
+    std::priority_queue<Ready, std::vector<Ready>, std::greater<>> ready_;
+    /// Keys whose next block is still to be looked up.
+    std::vector<std::size_t> waiting_;
+    Offset limit_{};
+};
+
+}  // namespace
+
+std::unique_ptr<BlockSource> make_index_source(Log& log, Places& places) {
+    return std::make_unique<IndexSource>(log, places);
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,199 @@
+#include "engine/read/log_reader.hpp"
+
+#include "engine/read/key_cursor.hpp"
+#include "format/name.hpp"
+#include "format/retention_entry.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+
+Place place_of(Position position, const KeyState* key) {
+    const Sequence floor = key == nullptr ? 1 : key->row.floor;
+    const Sequence next = key == nullptr ? 1 : key->row.next;
+    switch (position.kind()) {
+        case Position::Kind::beginning:
+            break;
+        case Position::Kind::end:
+            return {next};
+        case Position::Kind::sequence:
+            return {position.number() == 0 ? floor : position.number()};
+        case Position::Kind::time:
+            return {floor, position.timestamp()};
+        case Position::Kind::last:
+            return {next - std::min(position.number(), next - floor)};
+    }
+    return {floor};
+}
+
+LogReader::LogReader(std::shared_ptr<Log> log, const std::optional<std::vector<std::string>>& keys,
+                     const ReadOptions& options)
+    : log_(std::move(log)), options_(options), reads_all_(!keys) {
+    if (!keys) return;
+    for (const std::string& key : *keys) places_.try_emplace(key);
+}
+
+Result<void> LogReader::seek(Position position) {
+    SF_TRY(log_->check_process());
+    SF_TRY(log_->catch_up());
+    decoder_.close();
+    blocks_.reset();
+    scan_start_.reset();
+    opened_end_ = {};
+    is_at_end_of_stream_ = false;
+    new_key_ = place_of(position, nullptr);
+    log_->inspect([&](const Catalog& catalog) {
+        if (reads_all_) {
+            for (const KeyState& key : catalog.keys()) places_.try_emplace(key.row.key);
+        }
+        for (auto& [key, place] : places_) place = place_of(position, catalog.find(key));
+        const bool is_end = position.kind() == Position::Kind::end;
+        reported_doubt_ = is_end ? catalog.doubt().offset : Offset{};
+        if (is_end) scan_start_ = catalog.end().offset;
+        if (position.kind() == Position::Kind::beginning) scan_start_ = first_frame_offset;
+        rewinds_ = log_->rewinds();
+    });
+    return {};
+}
+
+Result<Offset> LogReader::first_wanted_frame() {
+    Offset first = log_->end();
+    add_missing_keys(*log_, places_, new_key_);
+    for (auto& [key, place] : places_) {
+        KeyCursor cursor{*log_, key, place};
+        if (const BlockRef* block = SF_TRY(cursor.peek())) first = std::min(first, block->frame);
+    }
+    return first;
+}
+
+Result<void> LogReader::restart() {
+    if (reads_all_ && !scan_start_) scan_start_ = SF_TRY(first_wanted_frame());
+    const Offset start = std::exchange(scan_start_, std::nullopt).value_or(first_frame_offset);
+    blocks_ = std::make_unique<ReadAhead>(
+        log_->file(), reads_all_ ? make_scan_source(*log_, places_, new_key_, start)
+                                 : make_index_source(*log_, places_));
+    return {};
+}
+
+bool LogReader::open_next_block(Result<std::optional<Record>>& result) {
+    const Result<bool> opened = open_next_block();
+    if (!opened) {
+        result = tl::unexpected(opened.error());
+    } else if (!*opened) {
+        result->reset();
+    }
+    return opened.value_or(false);
+}
+
+Result<bool> LogReader::open_next_block() {
+    SF_TRY(log_->check_process());
+    is_at_end_of_stream_ = false;
+    for (std::optional<bool> is_marked_ended;;) {
+        if (rewinds_ != log_->rewinds()) SF_TRY(report_rewind());
+        if (!blocks_) SF_TRY(restart());
+        if (const auto block = SF_TRY(blocks_->peek())) {
+            if (SF_TRY(open(*block))) return true;
+        } else if (is_marked_ended) {
+            SF_TRY(report_doubt());
+            is_at_end_of_stream_ = *is_marked_ended;
+            return false;
+        } else {
+            // The mark is looked at before the last look for blocks, so none can come before it.
+            SF_TRY(log_->catch_up());
+            is_marked_ended = log_->inspect([](const Catalog& catalog) {
+                return catalog.entry(end_of_stream_name).has_value();
+            });
+        }
+    }
+}
+
+Result<bool> LogReader::open(const ReadAhead::Block& block) {
+    const BlockRef& ref = block.wanted.ref;
+    auto& [key, place] = *block.wanted.key;
+    if (!place.is_within(ref.last(), ref.latest)) {
+        blocks_->pop();
+        return false;
+    }
+    if (ref.first > place.next && !place.seeks_time()) {
+        return report_loss(*block.wanted.key, ref.first - 1);
+    }
+    place.next = std::max(place.next, ref.first);
+    if (options_.visibility == Durability::durable && log_->durable() <= ref.frame) {
+        SF_TRY(log_->sync_through(ref.frame + 1));
+    }
+    bool is_sound = !ref.is_gap() && decoder_.open(key, ref, block.stored);
+    if (!is_sound && !ref.is_gap()) {
+        reread_.clear();
+        const std::span into{reread_.extend(ref.size_bytes), ref.size_bytes};
+        reread_.truncate(SF_TRY(log_->file().read(ref.offset, into, ReadFrom::device)));
+        is_sound = decoder_.open(key, ref, reread_.view());
+    }
+    blocks_->pop();
+    if (!is_sound) return report_loss(*block.wanted.key, ref.last());
+    open_key_ = block.wanted.key;
+    opened_end_ = std::max(opened_end_, ref.extent().end);
+    within_block_ = std::exchange(place, Place{ref.last() + 1});
+    return true;
+}
+
+tl::unexpected<Error> LogReader::report_loss(Places::value_type& key, Sequence last) {
+    loss_ = {key.first, key.second.next, last};
+    key.second.next = last + 1;
+    return fail(ErrorCode::damaged, "{} is damaged: sequences {} to {} of key {} are lost",
+                log_->path().native(), loss_.first, last, quoted(key.first));
+}
+
+tl::unexpected<Error> LogReader::report_malformed(Sequence first) {
+    decoder_.close();
+    const Sequence end = std::exchange(open_key_->second.next, std::max(first, within_block_.next));
+    return report_loss(*open_key_, end - 1);
+}
+
+Result<void> LogReader::report_doubt() {
+    const auto doubt = log_->inspect([&](const Catalog& catalog) -> std::optional<Doubt> {
+        if (catalog.doubt().sequences == 0 || catalog.doubt().offset == reported_doubt_) return {};
+        const bool is_hit = reads_all_ || std::ranges::any_of(places_, [&](const auto& key) {
+                                return catalog.doubted_sequences(catalog.find(key.first)) > 0;
+                            });
+        return is_hit ? std::optional{catalog.doubt()} : std::nullopt;
+    });
+    if (!doubt) return {};
+    reported_doubt_ = doubt->offset;
+    loss_ = {};
+    return fail(ErrorCode::damaged,
+                "{} is damaged or truncated at byte {}: {} records are lost, and which keys they "
+                "ended is not known",
+                log_->path().native(), to_bytes(doubt->offset), doubt->sequences);
+}
+
+Result<void> LogReader::report_rewind() {
+    rewinds_ = log_->rewinds();
+    blocks_.reset();
+    scan_start_.reset();
+    if (std::exchange(opened_end_, Offset{}) <= log_->rewound_to()) return {};
+    log_->inspect([&](const Catalog& catalog) {
+        for (auto& [key, place] : places_) {
+            place.next = std::min(place.next, place_of(Position::end(), catalog.find(key)).next);
+        }
+    });
+    loss_ = {};
+    return fail(ErrorCode::damaged,
+                "{} has lost its unsynced end, perhaps with records that were already read; their "
+                "sequences may be given out again",
+                log_->path().native());
+}
+
+Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) {
+    std::optional<Instant> start;
+    while (true) {
+        const std::uint64_t seen = log_->changes().count();
+        Result<std::optional<Record>> result = next();
+        if (!result || *result || is_at_end_of_stream_) return result;
+        const Instant now = log_->clock().now();
+        if (!start) start = now;
+        if (now - *start >= timeout) return result;
+        if (std::chrono::floor<std::chrono::microseconds>(now - *start) < options_.spin) continue;
+        SF_TRY(log_->changes().wait(seen, after(*start, timeout)));
+    }
+}
+
+}  // namespace streamfile::detail

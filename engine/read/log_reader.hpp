@@ -1,0 +1,78 @@
+#pragma once
+
+#include <streamfile/reader.hpp>
+
+#include "engine/read/read_ahead.hpp"
+
+namespace streamfile::detail {
+
+/// Where in a key, which need not exist, a position lies.
+Place place_of(Position position, const KeyState* key);
+
+/// What a `Reader` is: blocks to records, with each loss reported once.
+class LogReader {
+public:
+    /// With no `keys`, reads all. Call `seek` first.
+    LogReader(std::shared_ptr<Log> log, const std::optional<std::vector<std::string>>& keys,
+              const ReadOptions& options);
+
+    Result<void> seek(Position position);
+
+    Result<std::optional<Record>> next() {
+        Result<std::optional<Record>> result{std::nullopt};
+        while (decoder_.remaining() > 0 || open_next_block(result)) {
+            Record& record = result->emplace();
+            if (!decoder_.next(record)) [[unlikely]] {
+                result = report_malformed(record.sequence);
+                break;
+            }
+            if (record.sequence >= within_block_.next &&
+                record.timestamp >= within_block_.not_before) {
+                within_block_.not_before = Timestamp::min();
+                break;
+            }
+        }
+        return result;
+    }
+    Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
+
+    [[nodiscard]] const Loss& loss() const { return loss_; }
+    [[nodiscard]] bool at_end_of_stream() const { return is_at_end_of_stream_; }
+
+private:
+    /// If there is none, says why in `result`.
+    bool open_next_block(Result<std::optional<Record>>& result);
+    Result<bool> open_next_block();
+    /// False if the reader is past the block.
+    Result<bool> open(const ReadAhead::Block& block);
+    Result<void> restart();
+    Result<Offset> first_wanted_frame();
+    Result<void> report_rewind();
+    Result<void> report_doubt();
+    tl::unexpected<Error> report_loss(Places::value_type& key, Sequence last);
+    tl::unexpected<Error> report_malformed(Sequence first);
+
+    std::shared_ptr<Log> log_;
+    ReadOptions options_;
+    bool reads_all_;
+    /// A place moves past a block when the block is opened.
+    Places places_;
+    Place new_key_;
+    /// Where a scan need not look before, if known.
+    std::optional<Offset> scan_start_;
+    std::unique_ptr<ReadAhead> blocks_;
+
+    BlockDecoder decoder_;
+    Places::value_type* open_key_ = nullptr;
+    Place within_block_;
+    Buffer reread_;
+
+    Loss loss_;
+    Offset reported_doubt_{};
+    std::uint64_t rewinds_ = 0;
+    /// How far into the file records have been handed out.
+    Offset opened_end_{};
+    bool is_at_end_of_stream_ = false;
+};
+
+}  // namespace streamfile::detail

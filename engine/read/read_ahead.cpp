@@ -1,0 +1,103 @@
+#include "engine/read/read_ahead.hpp"
+
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::uint64_t warm_window_bytes = std::uint64_t{256} << 10;
+constexpr std::uint64_t cold_window_bytes = std::uint64_t{1} << 20;
+constexpr std::size_t max_window_blocks = 4096;
+/// Bytes between two blocks that cost less to read than a second call does.
+constexpr std::uint64_t max_bridge_bytes = 2 * page_bytes;
+
+}  // namespace
+
+Result<void> ReadAhead::gather(Window& added) {
+    const std::uint64_t limit_bytes = cold_windows_ > 0 ? cold_window_bytes : warm_window_bytes;
+    while (added.blocks.size() < max_window_blocks) {
+        if (!held_back_) held_back_ = SF_TRY(source_->next());
+        if (!held_back_) break;
+        if (const Extent extent = held_back_->ref.extent(); extent.size() == 0) {
+            // A gap takes no room.
+        } else if (added.extent.size() == 0) {
+            added.extent = extent;
+        } else if (extent.begin >= added.extent.end &&
+                   extent.begin - added.extent.end <= max_bridge_bytes &&
+                   extent.end - added.extent.begin <= limit_bytes) {
+            added.extent.end = extent.end;
+        } else {
+            break;
+        }
+        added.blocks.push_back(*held_back_);
+        held_back_.reset();
+    }
+    return {};
+}
+
+Result<bool> ReadAhead::add_window() {
+    Window& added = window(end_);
+    added.extent = {};
+    added.blocks.clear();
+    // An error waits until the blocks before it are read, and is then met again.
+    const Result<void> gathered = gather(added);
+    if (added.blocks.empty()) {
+        if (first_ == end_) SF_TRY(gathered);
+        return false;
+    }
+    added.memory.clear();
+    added.memory.extend(added.extent.size());
+    added.taken = added.filled_bytes = 0;
+    added.is_read = false;
+    added.filled_bytes = file_.read(added.extent.begin, added.rest(), ReadFrom::cache).value_or(0);
+    added.was_cold = !added.rest().empty();
+    if (added.was_cold && !std::exchange(has_asked_for_queue_, true)) queue_ = file_.queue();
+    added.is_in_flight = added.was_cold = added.was_cold && queue_;
+    if (added.is_in_flight) {
+        queue_->start_read(added.extent.begin + added.filled_bytes, added.rest(), end_);
+        ++cold_windows_;
+    }
+    held_bytes_ += added.extent.size();
+    ++end_;
+    return true;
+}
+
+Result<void> ReadAhead::finish_reading(Window& oldest) {
+    while (oldest.is_in_flight) {
+        const IoQueue::Completion completion = queue_->wait();
+        window(completion.tag).filled_bytes += completion.done_bytes;
+        window(completion.tag).is_in_flight = false;
+    }
+    if (!oldest.rest().empty()) {
+        const Offset from = oldest.extent.begin + oldest.filled_bytes;
+        oldest.filled_bytes += SF_TRY(file_.read(from, oldest.rest(), ReadFrom::anywhere));
+    }
+    oldest.is_read = true;
+    return {};
+}
+
+Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
+    if (Window& done = window(first_); first_ != end_ && done.taken == done.blocks.size()) {
+        if (done.was_cold) --cold_windows_;
+        held_bytes_ -= done.extent.size();
+        if (done.memory.capacity() > 2 * cold_window_bytes) done.memory = {};
+        // Going back to the first window keeps warm reads in one piece of memory.
+        if (++first_ == end_) first_ = end_ = 0;
+    }
+    if (first_ == end_ && !SF_TRY(add_window())) return std::nullopt;
+    Window& oldest = window(first_);
+    if (!oldest.is_read) {
+        while (cold_windows_ > 0 && end_ - first_ < windows_.size() &&
+               held_bytes_ < windows_.size() * cold_window_bytes && SF_TRY(add_window())) {
+        }
+        SF_TRY(finish_reading(oldest));
+    }
+    const WantedBlock& wanted = oldest.blocks[oldest.taken];
+    const std::size_t start =
+        std::min(wanted.ref.offset - oldest.extent.begin, oldest.filled_bytes);
+    return Block{
+        wanted,
+        oldest.memory.view().substr(0, oldest.filled_bytes).substr(start, wanted.ref.size_bytes)};
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,163 @@
+#include "engine/write/appender.hpp"
+
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::uint64_t allocation_bytes = std::uint64_t{16} << 20;
+constexpr std::size_t kept_bytes = std::size_t{3} << 20;
+constexpr std::size_t zero_fill_bytes = std::size_t{256} << 10;
+/// So that a program that commits once and exits fills nothing.
+constexpr std::uint64_t frames_before_zero_fill = 8;
+
+}  // namespace
+
+Result<void> Appender::restart() {
+    const LogEnd& end = log_.own_catalog().end();
+    // A frame that another writer left beyond a gap must not fit on to one of ours, even if the two
+    // have written the same bytes. `next_` is as we left it only if nobody has come between.
+    if (next_ != end || started_ == 0) {
+        epoch_ = static_cast<std::uint32_t>(SF_TRY(log_.environment().disk->random())) | 1;
+    }
+    next_ = end;
+    reserved_ = SF_TRY(log_.file().size()).end;
+    return {};
+}
+
+Frame& Appender::begin(FrameKind kind) {
+    // Going back to the first flight keeps small commits from touching the memory of all.
+    if (is_idle()) published_ = started_ += (flights_.size() - started_ % flights_.size());
+    Frame& frame = flight(started_).frame;
+    frame.reset(kind, next_, log_.durable());
+    frame.epoch = std::exchange(epoch_, 0);
+    return frame;
+}
+
+Offset Appender::place_body() {
+    Frame& frame = flight(started_).frame;
+    encode_frame_header(frame, log_.header().salt, header_);
+    return frame.body.begin;
+}
+
+std::span<char> Appender::lay_out() {
+    Flight& added = flight(started_);
+    const Frame& frame = added.frame;
+    place_body();
+    const std::size_t size = frame.end.offset - frame.start.offset;
+    const std::span image{added.memory.place(frame.start.offset, size), size};
+    std::ranges::copy(header_.view(), image.begin());
+    std::ranges::fill(image.last(frame.end.offset - frame.body.end), '\0');
+    if (header_.capacity() > kept_bytes) header_ = {};
+    return image;
+}
+
+Result<void> Appender::start(Draft& draft) {
+    Frame& frame = begin(FrameKind::data);
+    draft.describe(frame, compression_ == Compression::zstd ? &compressor_ : nullptr);
+    std::size_t body_bytes = 0;
+    for (const FrameBlock& block : frame.blocks) body_bytes += block.ref.size_bytes;
+    if (body_bytes >= bulk_bytes && !std::exchange(has_asked_for_queue_, true)) {
+        queue_ = log_.file().queue();
+    }
+    frame.padded = body_bytes >= bulk_bytes && queue_;
+
+    const std::span<char> image = lay_out();
+    draft.copy_blocks(image.data() + (frame.body.begin - frame.start.offset));
+    draft.end = frame.end.offset;
+    if (draft.is_durable && body_bytes < bulk_bytes && is_idle()) fill_ahead(frame.end.offset);
+    return send({image.data(), image.size()});
+}
+
+Result<void> Appender::write(std::string_view body) {
+    const std::span<char> image = lay_out();
+    std::ranges::copy(body, image.last(body.size()).begin());
+    return send({image.data(), image.size()});
+}
+
+Result<void> Appender::send(std::string_view image) {
+    Flight& sent = flight(started_);
+    const Extent extent{sent.frame.start.offset, sent.frame.end.offset};
+    const Offset queued_from = sent.frame.padded ? page_ceiling(extent.begin) : extent.end;
+    if (sent.frame.padded && extent.end > reserved_) {
+        // Writes that extend a file run one at a time.
+        const Extent ahead{std::max(reserved_, queued_from), extent.end + allocation_bytes};
+        log_.file().allocate(ahead);
+        reserved_ = ahead.end;
+    }
+    if (queued_from > extent.begin) {
+        // The page cache works in units larger than a page, and writing one of them back could
+        // undo a direct write beside it. So the two kinds are never in flight together.
+        SF_TRY(drain());
+        SF_TRY(log_.file().write(extent.begin, image.substr(0, queued_from - extent.begin)));
+    }
+    sent.queued = image.substr(queued_from - extent.begin);
+    sent.is_written = sent.queued.empty();
+    if (!sent.is_written) {
+        queue_->start_write(queued_from, sent.queued, started_);
+        ++queued_;
+    }
+    next_ = sent.frame.end;
+    ++started_;
+    publish_written();
+    return {};
+}
+
+Result<void> Appender::wait() {
+    for (const std::uint64_t before = published_; published_ == before;) {
+        // A request that fell short is finished by a plain call, once all others have ended.
+        std::vector<IoQueue::Completion> short_writes;
+        do {
+            const IoQueue::Completion completion = queue_->wait();
+            --queued_;
+            Flight& ended = flight(completion.tag);
+            ended.is_written = completion.done_bytes == ended.queued.size();
+            if (!ended.is_written) short_writes.push_back(completion);
+        } while (!short_writes.empty() && queued_ > 0);
+        std::ranges::sort(short_writes, {}, &IoQueue::Completion::tag);
+        for (const auto [tag, done_bytes] : short_writes) {
+            publish_written();
+            Flight& ended = flight(tag);
+            const std::string_view rest = ended.queued.substr(done_bytes);
+            SF_TRY(log_.file().write(Offset{to_bytes(ended.frame.end.offset) - rest.size()}, rest));
+            ended.is_written = true;
+        }
+        publish_written();
+    }
+    if (is_idle()) log_.file().announce();
+    return {};
+}
+
+Result<void> Appender::drain() {
+    while (!is_idle()) SF_TRY(wait());
+    return {};
+}
+
+void Appender::publish_written() {
+    for (; !is_idle() && flight(published_).is_written; ++published_) {
+        Flight& written = flight(published_);
+        log_.publish(written.frame);
+        if (written.memory.capacity() > kept_bytes) written = {};
+    }
+}
+
+void Appender::abandon() {
+    for (; queued_ > 0; --queued_) queue_->wait();
+    started_ = published_ = 0;
+}
+
+void Appender::fill_ahead(Offset end) {
+    if (++small_durable_frames_ < frames_before_zero_fill || end <= reserved_) return;
+    // A sync is about twice as fast when it need not record a new size or new blocks.
+    reserved_ = page_floor(end + zero_fill_bytes);
+    // If there is no room for zeros, there may still be some for the frame.
+    static_cast<void>(log_.file().write(end, std::string(reserved_ - end, '\0')));
+}
+
+Result<void> Appender::trim() {
+    if (SF_TRY(log_.file().size()).end <= next_.offset) return {};
+    reserved_ = next_.offset;
+    return log_.file().truncate(next_.offset);
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,125 @@
+#include "engine/write/backlog.hpp"
+
+#include "format/name.hpp"
+#include "format/retention_entry.hpp"
+#include "format/try.hpp"
+
+#include <unordered_set>
+
+namespace streamfile::detail {
+namespace {
+
+/// A draft of this size takes no further commit.
+constexpr std::size_t frame_target_bytes = std::size_t{1} << 20;
+constexpr std::size_t max_spare_drafts = IoQueue::depth;
+
+}  // namespace
+
+void Backlog::restart() {
+    log_.inspect([&](const Catalog& catalog) {
+        key_count_ = catalog.keys().size();
+        is_marked_ended_ = catalog.entry(end_of_stream_name).has_value();
+    });
+}
+
+const Draft::Key* Backlog::find_key(std::string_view key) const {
+    for (auto draft = drafts_.rbegin(); draft != drafts_.rend(); ++draft) {
+        if (const Draft::Key* found = (*draft)->find(key)) return found;
+    }
+    return nullptr;
+}
+
+bool Backlog::holds(const Entry& requirement) const {
+    for (auto draft = drafts_.rbegin(); draft != drafts_.rend(); ++draft) {
+        if (const auto entry = (*draft)->find_entry(requirement.name)) return *entry == requirement;
+    }
+    return log_.inspect([&](const Catalog& catalog) {
+        return catalog.entry(requirement.name) == requirement.value;
+    });
+}
+
+Result<void> Backlog::check_key_count(const CommitView& commit) const {
+    if (key_count_ + commit.records.size() <= limits::keys_in_file) return {};
+    std::unordered_set<std::string_view> added;
+    for (const PendingRecord& pending : commit.records) {
+        const std::string_view key = pending.record.key;
+        const auto is_stored = [&](const Catalog& catalog) { return catalog.find(key) != nullptr; };
+        if (find_key(key) != nullptr || log_.inspect(is_stored)) continue;
+        added.insert(key);
+        if (key_count_ + added.size() > limits::keys_in_file) {
+            return fail(ErrorCode::limit_exceeded, "{} cannot take key {}: the limit is {} keys",
+                        log_.path().native(), quoted(key), limits::keys_in_file);
+        }
+    }
+    return {};
+}
+
+Result<void> Backlog::check(const CommitView& commit) const {
+    for (const Entry& requirement : commit.requirements) {
+        if (!holds(requirement)) {
+            return fail(ErrorCode::conflict, "entry {} of {} was changed by someone else",
+                        quoted(requirement.name), log_.path().native());
+        }
+    }
+    return check_key_count(commit);
+}
+
+Draft& Backlog::open_draft() {
+    if (drafts_.size() > started_ && back().size_bytes() < frame_target_bytes) return back();
+    if (spare_.empty()) spare_.push_back(std::make_unique<Draft>());
+    spare_.back()->reset(++serial_);
+    drafts_.push_back(std::move(spare_.back()));
+    spare_.pop_back();
+    return back();
+}
+
+Draft::Key& Backlog::add_key(Draft& draft, std::string_view key, Timestamp now) {
+    if (const Draft::Key* earlier = find_key(key)) return draft.add_key(key, earlier->next);
+    const auto [next, doubted] = log_.inspect([&](const Catalog& catalog) {
+        const KeyState* state = catalog.find(key);
+        if (state == nullptr) ++key_count_;
+        return std::pair{state == nullptr ? 1 : state->row.next, catalog.doubted_sequences(state)};
+    });
+    Draft::Key& added = draft.add_key(key, next);
+    // Damage may have taken records of this key, whose sequences must not be given out again.
+    if (doubted > 0) draft.add_gap(added, doubted, now);
+    return added;
+}
+
+Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
+    Draft& draft = open_draft();
+    const std::size_t before_bytes = draft.size_bytes();
+    const Timestamp now = log_.clock().wall();
+    Draft::Key* key = nullptr;
+    for (std::size_t index = 0; index < commit.records.size(); ++index) {
+        Record record = commit.records[index].record;
+        if (!commit.records[index].has_timestamp) record.timestamp = now;
+        if (key == nullptr || key->name != record.key) key = draft.find(record.key);
+        if (key == nullptr) key = &add_key(draft, record.key, now);
+        sequences[index] = draft.add_record(*key, record);
+    }
+    for (const Entry& entry : commit.entries) {
+        draft.add_entry(entry);
+        if (entry.name == end_of_stream_name) is_marked_ended_ = entry.value.has_value();
+    }
+    if (commit.entries.empty() && std::exchange(is_marked_ended_, false)) {
+        draft.add_entry({end_of_stream_name, std::nullopt});
+    }
+    size_bytes_ += draft.size_bytes() - before_bytes;
+    return draft;
+}
+
+Draft* Backlog::waiting() const {
+    return started_ < drafts_.size() ? drafts_[started_].get() : nullptr;
+}
+
+void Backlog::pop_front() {
+    size_bytes_ -= std::min(size_bytes_, front().size_bytes());
+    if (started_ > 0) --started_;
+    if (spare_.size() < max_spare_drafts && front().size_bytes() < 2 * frame_target_bytes) {
+        spare_.push_back(std::move(drafts_.front()));
+    }
+    drafts_.pop_front();
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,105 @@
+#include "engine/write/checkpoint.hpp"
+
+#include "format/checksum.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// A slot may be one checkpoint behind, so the tail is at most twice this, and a little more.
+constexpr std::uint64_t interval_bytes = std::uint64_t{30} << 20;
+constexpr std::uint64_t interval_blocks = std::uint64_t{64} << 10;
+/// A checkpoint is written in parts, so that it takes little memory however many keys there are.
+constexpr std::size_t part_bytes = std::size_t{1} << 20;
+
+class CheckpointWriter {
+public:
+    CheckpointWriter(const Catalog& catalog, Appender& appender, Offset parent)
+        : catalog_(catalog), appender_(appender), parent_(parent) {}
+
+    Result<void> add_key(const KeyState& key) {
+        KeyRow row = key.row;
+        for (std::span blocks{key.recent}; !blocks.empty();) {
+            if (runs_.size() == 0) {
+                index_ = &appender_.begin(FrameKind::index);
+                runs_offset_ = appender_.place_body();
+            }
+            const std::size_t count = std::min(blocks.size(), max_run_blocks);
+            append_run(row.key, blocks.first(count), row.run_count, row.roots, runs_offset_, runs_);
+            blocks = blocks.subspan(count);
+        }
+        encode_key_row(row, rows_);
+        return write_if_full();
+    }
+
+    Result<void> add_entry(std::string_view name) {
+        entries_.push_back({name, catalog_.entry(name)});
+        entry_bytes_ += name.size() + entries_.back().value.value_or("").size();
+        return write_if_full();
+    }
+
+    Result<void> write_part(bool is_last) {
+        if (runs_.size() > 0) {
+            index_->index_bytes = static_cast<std::uint32_t>(runs_.size());
+            index_->contents = fold_contents(0, checksum(runs_.view()));
+            SF_TRY(appender_.write(runs_.view()));
+        }
+        Buffer table;
+        encode_table_head({parent_, is_last, catalog_.doubt()}, table);
+        table.bytes(rows_.view());
+        Frame& frame = appender_.begin(FrameKind::table);
+        frame.table = table.view();
+        frame.entries = std::exchange(entries_, {});
+        parent_ = frame.start.offset;
+        runs_.clear();
+        rows_.clear();
+        entry_bytes_ = 0;
+        return appender_.write({});
+    }
+
+private:
+    Result<void> write_if_full() {
+        if (runs_.size() + rows_.size() + entry_bytes_ < part_bytes) return {};
+        return write_part(false);
+    }
+
+    const Catalog& catalog_;
+    Appender& appender_;
+    Offset parent_;
+    Frame* index_ = nullptr;
+    Offset runs_offset_{};
+    Buffer runs_;
+    Buffer rows_;
+    std::vector<Entry> entries_;
+    std::size_t entry_bytes_ = 0;
+};
+
+}  // namespace
+
+bool is_checkpoint_due(const Catalog& catalog) {
+    return catalog.end().offset - catalog.checkpoint().end >= interval_bytes ||
+           catalog.recent_blocks() >= interval_blocks;
+}
+
+Result<void> write_checkpoint(Log& log, Appender& appender) {
+    const Catalog& catalog = log.own_catalog();
+    const TableChain last = catalog.checkpoint();
+    if (log.slot().checkpoint < last.frame) {
+        SF_TRY(log.sync_through(last.end));
+        SF_TRY(log.record_sync(false));
+    }
+    // A full one is written when reading the changes costs as much as reading it would.
+    const bool is_full = !last.is_whole || last.total_bytes >= 2 * last.full_bytes;
+    CheckpointWriter writer{catalog, appender, is_full ? Offset{0} : last.frame};
+    // Writing a part changes the catalog, but adds to no list that is being walked here.
+    if (is_full) {
+        for (const KeyState& key : catalog.keys()) SF_TRY(writer.add_key(key));
+        for (const auto& entry : catalog.entries()) SF_TRY(writer.add_entry(entry.first));
+    } else {
+        for (const KeyState* key : catalog.changed_keys()) SF_TRY(writer.add_key(*key));
+        for (const std::string& name : catalog.changed_entries()) SF_TRY(writer.add_entry(name));
+    }
+    return writer.write_part(true);
+}
+
+}  // namespace streamfile::detail

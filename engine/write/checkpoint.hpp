@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/write/appender.hpp"
+
+namespace streamfile::detail {
+
+/// Whether the tail has grown as long as an opening process should have to read.
+bool is_checkpoint_due(const Catalog& catalog);
+
+/// Indexes the blocks that are not yet, and writes the key table and the entries. For the holder of
+/// the write lock, with the appender idle.
+Result<void> write_checkpoint(Log& log, Appender& appender);
+
+}  // namespace streamfile::detail

@@ -1,0 +1,82 @@
+#include "engine/write/draft.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// What a block or an entry takes in memory beyond its bytes.
+constexpr std::size_t overhead_bytes = 256;
+constexpr std::size_t kept_bytes = std::size_t{3} << 20;
+constexpr std::size_t kept_buckets = 128;
+
+}  // namespace
+
+void Draft::reset(std::uint64_t serial) {
+    // Blocks that the last use did not need are let go, and so is what one large commit took.
+    blocks_.resize(block_count_);
+    std::size_t capacity_bytes = 0;
+    for (const auto& block : blocks_) capacity_bytes += block->capacity_bytes() + overhead_bytes;
+    if (capacity_bytes > kept_bytes) blocks_.clear();
+    // Clearing takes as long as the table has ever been large.
+    if (by_name_.bucket_count() > kept_buckets) by_name_ = decltype(by_name_){};
+    by_name_.clear();
+    keys_.clear();
+    entries_.clear();
+    block_count_ = size_bytes_ = 0;
+    end.reset();
+    is_durable = is_submitted = false;
+    status = std::make_shared<FrameStatus>();
+    status->serial = serial;
+}
+
+Draft::Key& Draft::add_key(std::string_view key, Sequence next) {
+    Key& added = keys_.emplace_back(Key{std::string{key}, next});
+    by_name_.emplace(added.name, &added);
+    return added;
+}
+
+BlockBuilder& Draft::add_block() {
+    if (block_count_ == blocks_.size()) blocks_.push_back(std::make_unique<BlockBuilder>());
+    size_bytes_ += overhead_bytes;
+    return *blocks_[block_count_++];
+}
+
+void Draft::add_gap(Key& key, std::uint64_t count, Timestamp now) {
+    add_block().reset_as_gap(key.name, key.next, count, now);
+    key.next += count;
+    key.block = nullptr;
+}
+
+Sequence Draft::add_record(Key& key, const Record& record) {
+    if (key.block == nullptr || !key.block->has_room_for(record)) {
+        key.block = &add_block();
+        key.block->reset(key.name, key.next);
+    }
+    size_bytes_ += key.block->add(record);
+    return key.next++;
+}
+
+void Draft::add_entry(const Entry& entry) {
+    entries_.insert_or_assign(std::string{entry.name}, std::optional<std::string>{entry.value});
+    size_bytes_ += entry.name.size() + entry.value.value_or("").size() + overhead_bytes;
+}
+
+std::optional<Entry> Draft::find_entry(std::string_view name) const {
+    const auto found = entries_.find(name);
+    if (found == entries_.end()) return std::nullopt;
+    return Entry{found->first, found->second};
+}
+
+void Draft::describe(Frame& frame, Compressor* compressor) {
+    for (const auto& block : std::span{blocks_}.first(block_count_)) {
+        block->seal(compressor);
+        frame.blocks.push_back({block->key(), block->ref()});
+        frame.contents = fold_contents(frame.contents, block->sealed_checksum());
+    }
+    for (const auto& [name, value] : entries_) frame.entries.push_back({name, value});
+}
+
+void Draft::copy_blocks(char* out) const {
+    for (const auto& block : std::span{blocks_}.first(block_count_)) out = block->copy_to(out);
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+
+#include "engine/log/catalog.hpp"
+#include "format/block.hpp"
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+namespace streamfile::detail {
+
+/// What has become of the commits in one frame. Guarded by the writer's mutex.
+struct FrameStatus {
+    /// Counts a writer's drafts from 1.
+    std::uint64_t serial = 0;
+    /// Where the frame ends, once it is written.
+    std::optional<Offset> end;
+    std::optional<Error> error;
+
+    [[nodiscard]] bool is_settled() const { return end || error; }
+};
+
+/// Commits that are appended, and will be written as one frame. Drafts are reused.
+class Draft {
+public:
+    struct Key {
+        std::string name;
+        Sequence next = 1;
+        /// The block that takes the key's next record, if it has room.
+        BlockBuilder* block = nullptr;
+    };
+
+    void reset(std::uint64_t serial);
+
+    [[nodiscard]] Key* find(std::string_view key) const {
+        const auto found = by_name_.find(key);
+        return found == by_name_.end() ? nullptr : found->second;
+    }
+    Key& add_key(std::string_view key, Sequence next);
+    /// Gives up so many sequences, as a block that says they are lost.
+    void add_gap(Key& key, std::uint64_t count, Timestamp now);
+    Sequence add_record(Key& key, const Record& record);
+    void add_entry(const Entry& entry);
+    /// The draft's last change to an entry, if it has any.
+    [[nodiscard]] std::optional<Entry> find_entry(std::string_view name) const;
+
+    /// Seals the blocks, and lists them and the entries in `frame`. From then on nothing may be
+    /// added, but other threads may still call `find` and `find_entry`.
+    void describe(Frame& frame, Compressor* compressor);
+    void copy_blocks(char* out) const;
+
+    /// About what the draft takes in memory.
+    [[nodiscard]] std::size_t size_bytes() const { return size_bytes_; }
+
+    std::shared_ptr<FrameStatus> status;
+    /// Where the frame will end. Set before its first byte is written.
+    std::optional<Offset> end;
+    /// Whether one of the commits is acknowledged as `durable`.
+    bool is_durable = false;
+    /// Whether one of the commits came through `submit`, so that nobody may be waiting for it.
+    bool is_submitted = false;
+
+private:
+    BlockBuilder& add_block();
+
+    std::deque<Key> keys_;
+    std::unordered_map<std::string_view, Key*> by_name_;
+    /// The first `block_count_` are in use.
+    std::vector<std::unique_ptr<BlockBuilder>> blocks_;
+    std::size_t block_count_ = 0;
+    std::map<std::string, std::optional<std::string>, std::less<>> entries_;
+    std::size_t size_bytes_ = 0;
+};
+
+}  // namespace streamfile::detail

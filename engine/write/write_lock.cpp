@@ -1,0 +1,65 @@
+#include "engine/write/write_lock.hpp"
+
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto turn = 4ms;
+/// How long one who has yielded stays away, so that the waiter finds the lock free.
+constexpr auto courtesy = 1ms;
+// The kernel has no timed wait for a lock but one that needs a signal, and those are the host's.
+constexpr std::chrono::nanoseconds min_pause = 50us;
+constexpr std::chrono::nanoseconds max_pause = 2ms;
+
+}  // namespace
+
+Result<void> WriteLock::wait_for_lock(std::chrono::milliseconds timeout) {
+    Clock& clock = log_.clock();
+    const Instant start = clock.now();
+    while (!SF_TRY(log_.file().try_lock())) {
+        const auto waited = clock.now() - start;
+        if (std::chrono::floor<std::chrono::milliseconds>(waited) >= timeout) {
+            return fail(ErrorCode::timeout,
+                        "another process has kept the write lock of {} for {} ms; see whether it "
+                        "is stopped",
+                        log_.path().native(), timeout.count());
+        }
+        clock.sleep_until(clock.now() + std::clamp(waited / 16, min_pause, max_pause));
+    }
+    return {};
+}
+
+Result<void> WriteLock::acquire(std::chrono::milliseconds timeout) {
+    File& file = log_.file();
+    if (std::exchange(is_yielding_, false)) log_.clock().sleep_until(not_before_);
+    if (!SF_TRY(file.try_lock())) {
+        SF_TRY(file.want_lock(true));
+        const Result<void> taken = wait_for_lock(timeout);
+        SF_TRY(file.want_lock(false));
+        SF_TRY(taken);
+    }
+    SF_TRY(log_.take_over(false));
+    turn_ends_ = log_.clock().now() + turn;
+    return {};
+}
+
+void WriteLock::release() {
+    log_.hand_back();
+    // If this fails the lock is still ours, which harms nothing that is written. Others time out
+    // and say so, and the next release tries again.
+    static_cast<void>(log_.file().unlock());
+    if (is_yielding_) not_before_ = log_.clock().now() + courtesy;
+}
+
+bool WriteLock::should_yield(Instant now) {
+    if (!is_yielding_ && now >= turn_ends_) {
+        is_yielding_ = log_.file().lock_wanted().value_or(true);
+        turn_ends_ = now + turn;
+    }
+    return is_yielding_;
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,200 @@
+#include "engine/write/writer.hpp"
+
+#include "engine/write/checkpoint.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Between commits that come faster than this the lock is kept. After any other it is let go at
+/// once, so that an occasional writer never makes another wait.
+constexpr auto linger = 2ms;
+
+Result<void> as_unknown(Result<void> synced) {
+    if (!synced) synced.error().code = ErrorCode::outcome_unknown;
+    return synced;
+}
+
+}  // namespace
+
+Writer::Writer(std::shared_ptr<Log> log, const Options& options)
+    : log_(std::move(log)),
+      options_(options),
+      write_lock_(*log_),
+      appender_(*log_, options.compression),
+      backlog_(*log_) {}
+
+Writer::~Writer() {
+    static_cast<void>(close());
+}
+
+Result<void> Writer::wait_for_room(Lock& lock, bool is_submitted) {
+    for (const std::uint64_t refusals = refusals_;;) {
+        if (is_closing_) return fail(ErrorCode::closed, "{} is closed", log_->path().native());
+        SF_TRY(log_->check_no_failed_sync());
+        // Or this commit could land behind a hole in its producer's order.
+        if (is_submitted && std::exchange(is_failure_untold_, false) && unflushed_failure_) {
+            return fail(ErrorCode::io, "an earlier commit failed: {}", unflushed_failure_->message);
+        }
+        if (refusals != refusals_) return tl::unexpected(refusal_);
+        if (hold_ == Hold::held &&
+            (backlog_.empty() || backlog_.size_bytes() < options_.buffer_bytes)) {
+            return {};
+        }
+        if (has_leader_ || (leader_thread_.joinable() && !backlog_.empty())) {
+            progressed_.wait(lock);
+        } else if (hold_ != Hold::none) {
+            lead(lock, all_drafts);
+        } else if (const Result<void> acquired = acquire(lock, options_.lock_timeout); !acquired) {
+            refusal_ = acquired.error();
+            ++refusals_;
+        }
+    }
+}
+
+Result<Writer::Status> Writer::append(Lock& lock, const CommitView& commit, Durability durability,
+                                      std::span<Sequence> sequences, bool is_submitted) {
+    if (!is_closing_) SF_TRY(start_threads(is_submitted));
+    const Result<void> admitted =
+        wait_for_room(lock, is_submitted).and_then([&] { return backlog_.check(commit); });
+    if (!admitted || (commit.records.empty() && commit.entries.empty())) {
+        // The lock may have been taken for nothing.
+        if (hold_ != Hold::none && !has_leader_ && backlog_.empty()) lead(lock, all_drafts);
+        SF_TRY(admitted);
+        return Status{};
+    }
+    const Instant now = log_->clock().now();
+    keep_lock_until_ = now - last_commit_ < linger ? now + linger : now;
+    last_commit_ = now;
+    try {
+        Draft& draft = backlog_.add(commit, sequences);
+        draft.is_durable |= durability == Durability::durable;
+        draft.is_submitted |= is_submitted;
+        return draft.status;
+    } catch (const std::bad_alloc&) {
+        hold_ = Hold::leaving;
+        spoiled_ = {ErrorCode::io, "out of memory"};
+        if (!has_leader_) lead(lock, all_drafts);
+        return fail(ErrorCode::io, "out of memory");
+    }
+}
+
+void Writer::wait_until_settled(Lock& lock, const FrameStatus& frame) {
+    while (!frame.is_settled()) {
+        if (has_leader_) {
+            progressed_.wait(lock);
+        } else {
+            lead(lock, frame.serial);
+        }
+    }
+}
+
+Result<void> Writer::acknowledge(Lock& lock, const FrameStatus& frame, Durability durability) {
+    wait_until_settled(lock, frame);
+    if (!frame.end) return tl::unexpected(frame.error.value_or(Error{}));
+    if (durability == Durability::written) return {};
+    const Offset end = *frame.end;
+    lock.unlock();
+    return as_unknown(log_->sync_through(end));
+}
+
+Result<void> Writer::commit(const CommitView& commit, Durability durability,
+                            std::span<Sequence> sequences) {
+    Lock lock{mutex_};
+    const Status frame = SF_TRY(append(lock, commit, durability, sequences, false));
+    return frame ? acknowledge(lock, *frame, durability) : Result<void>{};
+}
+
+Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
+    Ticket ticket;
+    ticket.writer_ = shared_from_this();
+    ticket.durability_ = durability;
+    ticket.committed_.sequences.resize(commit.records.size());
+    Lock lock{mutex_};
+    ticket.frame_ = SF_TRY(append(lock, commit, durability, ticket.committed_.sequences, true));
+    if (!ticket.frame_) return ticket;
+    if (!log_->environment().threads) {
+        // The ticket holds the answer.
+        static_cast<void>(acknowledge(lock, *ticket.frame_, durability));
+    } else if (!has_leader_) {
+        leader_wanted_.notify_one();
+    }
+    return ticket;
+}
+
+Result<void> Writer::wait(const FrameStatus& frame, Durability durability) {
+    SF_TRY(log_->check_process());
+    Lock lock{mutex_};
+    wait_until_settled(lock, frame);
+    if (frame.error) is_failure_untold_ = false;
+    return acknowledge(lock, frame, durability);
+}
+
+bool Writer::is_ready(const FrameStatus& frame, Durability durability) {
+    if (!log_->check_process()) return true;
+    const Lock lock{mutex_};
+    if (!frame.end) return frame.is_settled();
+    return durability == Durability::written || log_->durable() >= *frame.end ||
+           !log_->check_no_failed_sync();
+}
+
+Result<void> Writer::flush(Lock& lock) {
+    if (!backlog_.empty()) {
+        const Status last = backlog_.back().status;
+        wait_until_settled(lock, *last);
+    }
+    const std::optional<Error> failure = std::exchange(unflushed_failure_, std::nullopt);
+    const Offset written = written_;
+    SF_TRY(as_unknown(unlocked(lock, [&] { return log_->sync_through(written); })));
+    schedule_record();
+    if (failure) return tl::unexpected(*failure);
+    return {};
+}
+
+Result<void> Writer::flush() {
+    Lock lock{mutex_};
+    return flush(lock);
+}
+
+Result<void> Writer::leave_file_tidy(Lock& lock) {
+    SF_TRY(log_->check_no_failed_sync());
+    if (hold_ == Hold::none) SF_TRY(acquire(lock, options_.lock_timeout));
+    has_leader_ = true;
+    Result<void> tidied = unlocked(lock, [&]() -> Result<void> {
+        // With no room for a checkpoint the rest is still worth doing.
+        const Catalog& catalog = log_->own_catalog();
+        if (catalog.checkpoint().end < catalog.end().offset &&
+            !write_checkpoint(*log_, appender_)) {
+            appender_.abandon();
+            SF_TRY(log_->take_over(true));
+            SF_TRY(appender_.restart());
+        }
+        SF_TRY(appender_.trim());
+        SF_TRY(log_->sync_through(log_->end()));
+        return log_->record_sync(true);
+    });
+    step_down();
+    return tidied;
+}
+
+Result<void> Writer::close() {
+    Lock lock{mutex_};
+    if (std::exchange(is_closing_, true)) {
+        progressed_.wait(lock, [&] { return has_closed_; });
+        return {};
+    }
+    progressed_.notify_all();
+    Result<void> flushed = flush(lock);
+    stop_threads(lock);
+    progressed_.wait(lock, [&] { return !has_leader_; });
+    // All is durable, so failing here loses nothing: the file opens as it would after a kill.
+    if (written_ != Offset{0}) static_cast<void>(leave_file_tidy(lock));
+    if (std::exchange(hold_, Hold::none) != Hold::none) write_lock_.release();
+    has_closed_ = true;
+    progressed_.notify_all();
+    return flushed;
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <streamfile/store.hpp>
+
+#include "engine/write/appender.hpp"
+#include "engine/write/backlog.hpp"
+#include "engine/write/write_lock.hpp"
+
+#include <thread>
+
+namespace streamfile::detail {
+
+/// Takes commits from any thread to the file.
+///
+/// Whichever thread needs something written, and finds nobody at it, becomes the leader. Only the
+/// leader locks, writes and unlocks the file, and it never leaves with a write in flight. Two
+/// threads of the writer's own start when first needed, and sleep when there is nothing to do: one
+/// leads for submitted commits, and the keeper does what falls due with time.
+class Writer : public std::enable_shared_from_this<Writer> {
+public:
+    Writer(std::shared_ptr<Log> log, const Options& options);
+    Writer(const Writer&) = delete;
+    Writer& operator=(const Writer&) = delete;
+    ~Writer();
+
+    /// Fills in a sequence for each record.
+    Result<void> commit(const CommitView& commit, Durability durability,
+                        std::span<Sequence> sequences);
+    Result<Ticket> submit(const CommitView& commit, Durability durability);
+    Result<void> wait(const FrameStatus& frame, Durability durability);
+    [[nodiscard]] bool is_ready(const FrameStatus& frame, Durability durability);
+
+    Result<void> flush();
+    Result<void> close();
+    /// As `Handle::tend`.
+    Instant tend();
+
+private:
+    using Lock = std::unique_lock<std::mutex>;
+    using Status = std::shared_ptr<FrameStatus>;
+    static constexpr std::uint64_t all_drafts = UINT64_MAX;
+
+    /// Whether this handle has the write lock.
+    enum class Hold : std::uint8_t {
+        none,
+        held,
+        /// Held only until the backlog is written. No commit is taken.
+        leaving,
+    };
+
+    // writer.cpp: the way of a commit.
+    Result<Status> append(Lock& lock, const CommitView& commit, Durability durability,
+                          std::span<Sequence> sequences, bool is_submitted);
+    Result<void> wait_for_room(Lock& lock, bool is_submitted);
+    void wait_until_settled(Lock& lock, const FrameStatus& frame);
+    Result<void> acknowledge(Lock& lock, const FrameStatus& frame, Durability durability);
+    Result<void> flush(Lock& lock);
+    Result<void> leave_file_tidy(Lock& lock);
+
+    // writer_leader.cpp: what the leader does.
+    Result<void> acquire(Lock& lock, std::chrono::milliseconds timeout);
+    /// Writes the drafts up to `goal`, does what is due, and lets go of the lock if it is time.
+    void lead(Lock& lock, std::uint64_t goal);
+    void step_down();
+    Result<void> write_drafts(Lock& lock, std::uint64_t goal);
+    void settle_written();
+    void fail_backlog(Lock& lock, const Error& error);
+    /// Runs `work` without the mutex. Running out of memory is an error like any other.
+    template <class Work>
+    Result<void> unlocked(Lock& lock, const Work& work);
+
+    // writer_keeper.cpp: what happens with time.
+    Result<void> start_threads(bool is_submitted);
+    void stop_threads(Lock& lock);
+    void run_leader();
+    void run_keeper();
+    void do_what_is_due(Lock& lock);
+    [[nodiscard]] Instant next_due() const;
+    void wake_keeper();
+    void schedule_sync(const Draft& written);
+    void schedule_record();
+
+    std::shared_ptr<Log> log_;
+    Options options_;
+
+    // The leader's alone.
+    WriteLock write_lock_;
+    Appender appender_;
+
+    std::mutex mutex_;
+    std::condition_variable progressed_;
+    Backlog backlog_;
+    Hold hold_ = Hold::none;
+    bool has_leader_ = false;
+    bool is_closing_ = false;
+    bool has_closed_ = false;
+    /// Counts failures to get the lock, so that threads which waited behind one share it.
+    std::uint64_t refusals_ = 0;
+    Error refusal_;
+    /// Set when the backlog holds half a commit.
+    std::optional<Error> spoiled_;
+    /// The end of this handle's last written frame, or 0.
+    Offset written_{};
+    /// The first failure of a submitted commit since the last flush.
+    std::optional<Error> unflushed_failure_;
+    bool is_failure_untold_ = false;
+
+    Instant last_commit_;
+    Instant keep_lock_until_;
+    Instant sync_due_ = Instant::max();
+    Instant record_due_ = Instant::max();
+    Instant keeper_wakes_at_ = Instant::max();
+    bool is_stopping_ = false;
+    std::condition_variable leader_wanted_;
+    std::condition_variable keeper_wanted_;
+    std::thread leader_thread_;
+    std::thread keeper_thread_;
+};
+
+template <class Work>
+Result<void> Writer::unlocked(Lock& lock, const Work& work) {
+    lock.unlock();
+    Result<void> result;
+    try {
+        result = work();
+    } catch (const std::bad_alloc&) {
+        result = tl::unexpected(Error{ErrorCode::io, "out of memory"});
+    }
+    lock.lock();
+    return result;
+}
+
+}  // namespace streamfile::detail

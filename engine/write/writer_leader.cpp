@@ -1,0 +1,115 @@
+#include "engine/write/checkpoint.hpp"
+#include "engine/write/writer.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+
+Result<void> Writer::acquire(Lock& lock, std::chrono::milliseconds timeout) {
+    has_leader_ = true;
+    Result<void> acquired = unlocked(lock, [&]() -> Result<void> {
+        SF_TRY(write_lock_.acquire(timeout));
+        return appender_.restart();
+    });
+    if (acquired) {
+        backlog_.restart();
+        hold_ = Hold::held;
+    } else {
+        write_lock_.release();
+    }
+    has_leader_ = false;
+    progressed_.notify_all();
+    return acquired;
+}
+
+void Writer::lead(Lock& lock, std::uint64_t goal) {
+    has_leader_ = true;
+    if (const Result<void> written = write_drafts(lock, goal); !written) {
+        fail_backlog(lock, written.error());
+    }
+    if (backlog_.empty() && (hold_ == Hold::leaving || !log_->environment().threads ||
+                             log_->clock().now() >= keep_lock_until_)) {
+        write_lock_.release();
+        hold_ = Hold::none;
+    }
+    step_down();
+}
+
+void Writer::step_down() {
+    has_leader_ = false;
+    progressed_.notify_all();
+    if (!backlog_.empty()) leader_wanted_.notify_one();
+    wake_keeper();
+}
+
+Result<void> Writer::write_drafts(Lock& lock, std::uint64_t goal) {
+    while (true) {
+        if (spoiled_) return tl::unexpected(*spoiled_);
+        const Instant now = log_->clock().now();
+        if (write_lock_.should_yield(now)) hold_ = Hold::leaving;
+
+        Draft* draft = backlog_.waiting();
+        if (draft != nullptr && draft->status->serial > goal) draft = nullptr;
+        const bool is_idle = appender_.is_idle();
+        const bool must_record = record_due_ <= now;
+        const bool must_checkpoint = draft != nullptr && is_checkpoint_due(log_->own_catalog());
+
+        Result<void> stepped;
+        if (is_idle && must_record) {
+            record_due_ = Instant::max();
+            stepped = unlocked(lock, [&] { return log_->record_sync(false); });
+        } else if (is_idle && must_checkpoint) {
+            stepped = unlocked(lock, [&] { return write_checkpoint(*log_, appender_); });
+            // So that the next checkpoint need not wait for this one to be synced.
+            sync_due_ = now;
+            written_ = log_->own_catalog().end().offset;
+            wake_keeper();
+        } else if (draft != nullptr &&
+                   (is_idle || (!must_record && !must_checkpoint && appender_.has_room() &&
+                                draft->size_bytes() >= Appender::bulk_bytes))) {
+            SF_TRY(log_->check_no_failed_sync());
+            backlog_.start_waiting();
+            stepped = unlocked(lock, [&] { return appender_.start(*draft); });
+        } else if (!is_idle) {
+            stepped = unlocked(lock, [&] { return appender_.wait(); });
+        } else {
+            return {};
+        }
+        settle_written();
+        SF_TRY(stepped);
+    }
+}
+
+void Writer::settle_written() {
+    const Offset end = log_->own_catalog().end().offset;
+    while (backlog_.has_started() && backlog_.front().end.value_or(end + 1) <= end) {
+        const Draft& draft = backlog_.front();
+        draft.status->end = draft.end;
+        written_ = draft.end.value_or(end);
+        schedule_sync(draft);
+        backlog_.pop_front();
+        progressed_.notify_all();
+    }
+}
+
+void Writer::fail_backlog(Lock& lock, const Error& error) {
+    hold_ = Hold::leaving;
+    const Result<void> cut = unlocked(lock, [&] {
+        appender_.abandon();
+        return log_->take_over(true);
+    });
+    for (const Offset end = log_->own_catalog().end().offset; !backlog_.empty();) {
+        const Draft& draft = backlog_.front();
+        // A write that reported failure may have landed all the same.
+        const bool may_have_landed = draft.end && (!cut || *draft.end <= end);
+        draft.status->error = {may_have_landed ? ErrorCode::outcome_unknown : error.code,
+                               error.message};
+        if (draft.is_submitted) {
+            if (!unflushed_failure_) unflushed_failure_ = draft.status->error;
+            is_failure_untold_ = true;
+        }
+        backlog_.pop_front();
+    }
+    spoiled_.reset();
+}
+
+}  // namespace streamfile::detail
