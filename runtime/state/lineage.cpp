@@ -5,12 +5,12 @@
 namespace streamfile::detail {
 namespace {
 
-void put_place(Buffer& out, Place place) {
-    out.string(place.key);
-    out.varint(place.sequence);
+void put_origin(Buffer& out, Origin origin) {
+    out.string(origin.key);
+    out.varint(origin.sequence);
 }
 
-Place parse_place(Parser& parser) {
+Origin parse_origin(Parser& parser) {
     return {parser.string(), parser.number()};
 }
 
@@ -22,8 +22,8 @@ std::string encode(const Lineage& lineage) {
     out.fixed(static_cast<std::uint64_t>(lineage.sender));
     out.string(lineage.sender_name);
     out.varint(lineage.attempts);
-    put_place(out, lineage.first);
-    if (lineage.kind == Lineage::Kind::dead_letter) put_place(out, lineage.source);
+    put_origin(out, lineage.first);
+    if (lineage.kind == Lineage::Kind::dead_letter) put_origin(out, lineage.source);
     return std::string{out.view()};
 }
 
@@ -38,15 +38,15 @@ std::optional<Lineage> lineage_of(const Record& record) {
     lineage.sender_name = parser.string();
     lineage.attempts =
         static_cast<std::uint32_t>(parser.number(std::numeric_limits<std::uint32_t>::max()));
-    lineage.first = parse_place(parser);
-    if (lineage.kind == Lineage::Kind::dead_letter) lineage.source = parse_place(parser);
+    lineage.first = parse_origin(parser);
+    if (lineage.kind == Lineage::Kind::dead_letter) lineage.source = parse_origin(parser);
     if (!parser.ok()) return std::nullopt;
     return lineage;
 }
 
-Place first_place(const Record& record) {
+Origin first_origin(const Record& record) {
     const auto lineage = lineage_of(record);
-    return lineage ? lineage->first : Place{record.key, record.sequence};
+    return lineage ? lineage->first : Origin{record.key, record.sequence};
 }
 
 }  // namespace streamfile::detail

@@ -11,11 +11,11 @@
 namespace streamfile::detail {
 
 /// A record's place in its file.
-struct Place {
+struct Origin {
     std::string_view key;
     Sequence sequence = 0;
 
-    bool operator==(const Place&) const = default;
+    bool operator==(const Origin&) const = default;
 };
 
 /// What the extension of a copy or a dead letter says. Its views point into the record.
@@ -34,9 +34,9 @@ struct Lineage {
     /// Deliveries so far.
     std::uint32_t attempts = 0;
     /// Where the message was first appended.
-    Place first;
+    Origin first;
     /// For a dead letter, where `sender` read it.
-    Place source;
+    Origin source;
 
     bool operator==(const Lineage&) const = default;
 };
@@ -45,6 +45,6 @@ std::string encode(const Lineage& lineage);
 /// Nothing for a plain record, and for an extension of a kind that this version does not know.
 std::optional<Lineage> lineage_of(const Record& record);
 /// Where the message was first appended, which for a plain record is where it is.
-Place first_place(const Record& record);
+Origin first_origin(const Record& record);
 
 }  // namespace streamfile::detail

@@ -1,0 +1,116 @@
+#include <streamfile/context.hpp>
+
+#include "format/try.hpp"
+#include "runtime/access.hpp"
+#include "runtime/dispatch/dispatcher.hpp"
+
+namespace streamfile {
+namespace {
+
+detail::Effects& effects_of(detail::Delivery& delivery) {
+    if (!delivery.effects) delivery.effects = std::make_unique<detail::Effects>();
+    return *delivery.effects;
+}
+
+}  // namespace
+
+std::string MessageId::to_string() const {
+    return fmt::format("{}/{}/{}", file, key, sequence);
+}
+
+std::uint32_t Context::attempt() const {
+    return delivery_->attempt;
+}
+
+MessageId Context::id() const {
+    return delivery_->dispatcher->source().id_of(*record_);
+}
+
+std::string_view Context::subscription() const {
+    const detail::Dispatcher& dispatcher = *delivery_->dispatcher;
+    return dispatcher.settings().replay ? std::string_view{} : dispatcher.status().name();
+}
+
+std::stop_token Context::stop_token() const {
+    return delivery_->dispatcher->status().control().stop_token();
+}
+
+void Context::seek(Position position) {
+    if (delivery_->deferred) {
+        delivery_->dispatcher->status().log(
+            LogLevel::error, "a seek is ignored: after defer, use the token's own context");
+        return;
+    }
+    effects_of(*delivery_).seek = position;
+}
+
+Token Context::defer() {
+    Token token;
+    if (!delivery_->deferred) token.deferral_ = delivery_->dispatcher->defer(*delivery_);
+    return token;
+}
+
+Result<void> Context::stage(const Publisher* broker, const NewRecord& record) {
+    if (delivery_->deferred) {
+        const auto refused =
+            detail::fail(ErrorCode::invalid_argument,
+                         "cannot publish: after defer, use the token's own context");
+        delivery_->dispatcher->status().log(LogLevel::error, refused.value().message);
+        return refused;
+    }
+    detail::Effects& effects = effects_of(*delivery_);
+    detail::Commit* records = &effects.records;
+    if (broker != nullptr) {
+        const auto& outlet = detail::RuntimeAccess::outlet(*broker);
+        if (outlet != delivery_->dispatcher->outlet()) {
+            if (effects.elsewhere.empty() || effects.elsewhere.back().first != outlet) {
+                effects.elsewhere.emplace_back(outlet, detail::Commit{});
+            }
+            records = &effects.elsewhere.back().second;
+        }
+    }
+    records->add(record);
+    if (const auto checked = records->view(); !checked) return refuse(checked.error());
+    return {};
+}
+
+Result<void> Context::refuse(const Error& error) {
+    detail::Effects& effects = effects_of(*delivery_);
+    if (!effects.error) effects.error = error;
+    return tl::unexpected(error);
+}
+
+Token::Token() = default;
+Token::Token(Token&&) noexcept = default;
+
+Token& Token::operator=(Token&& other) noexcept {
+    Token taken{std::move(other)};
+    std::swap(deferral_, taken.deferral_);
+    return *this;
+}
+
+Token::~Token() {
+    if (!deferral_) return;
+    // It is too late only when the app has stopped, and then the message comes again.
+    (void)settle(deferral_->dispatcher->is_halted() ? Outcome{Outcome::Kind::abandoned} : retry());
+}
+
+Context& Token::context() {
+    return *deferral_->context;
+}
+
+Result<void> Token::settle(Outcome outcome) {
+    const std::unique_ptr<detail::Deferral> deferral = std::move(deferral_);
+    if (!deferral) return detail::fail(ErrorCode::invalid_argument, "the token is empty");
+    detail::Delivery* const delivery = &deferral->delivery;
+    if (delivery->deferred) {
+        return detail::fail(ErrorCode::invalid_argument, "the message has gone to another token");
+    }
+    delivery->outcome = std::move(outcome);
+    if (deferral->dispatcher->settle({&delivery, 1})) return {};
+    return detail::fail(ErrorCode::closed,
+                        "subscription {} has stopped: record {} will be delivered again",
+                        deferral->dispatcher->status().name(), delivery->record.sequence);
+}
+
+}  // namespace streamfile

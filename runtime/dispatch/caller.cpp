@@ -1,0 +1,67 @@
+#include "runtime/dispatch/caller.hpp"
+
+#include "runtime/access.hpp"
+
+#include <fmt/core.h>
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::chrono::microseconds quick_call{5};
+/// A power of two.
+constexpr std::uint64_t quick_stride = 16;
+
+}  // namespace
+
+Caller::Caller(Handlers handlers, std::shared_ptr<Status> status, std::shared_ptr<Clock> clock)
+    : handlers_(std::move(handlers)), status_(std::move(status)), clock_(std::move(clock)) {}
+
+void Caller::call(Deliveries deliveries) {
+    Status::Counters& counters = status_->counters();
+    const std::uint64_t stride = stride_.load(std::memory_order_relaxed);
+    if ((counters.handler_calls.fetch_add(1, std::memory_order_relaxed) & (stride - 1)) != 0) {
+        invoke(deliveries);
+        return;
+    }
+    const Instant start = clock_->now();
+    invoke(deliveries);
+    const std::chrono::nanoseconds taken = clock_->now() - start;
+    counters.handler_time_ns += static_cast<std::uint64_t>(taken.count()) * stride;
+    stride_.store(taken < quick_call ? quick_stride : 1, std::memory_order_relaxed);
+}
+
+void Caller::invoke(Deliveries deliveries) const {
+    try {
+        if (handlers_.single) {
+            Context context = RuntimeAccess::context(*deliveries.front());
+            deliveries.front()->outcome = handlers_.single(context);
+        } else {
+            invoke_batch(deliveries);
+        }
+    } catch (...) {
+        const Outcome thrown{Outcome::Kind::exception, describe_exception()};
+        for (Delivery* delivery : deliveries) delivery->outcome = thrown;
+    }
+}
+
+void Caller::invoke_batch(Deliveries deliveries) const {
+    std::vector<Context> contexts;
+    contexts.reserve(deliveries.size());
+    for (Delivery* delivery : deliveries) contexts.push_back(RuntimeAccess::context(*delivery));
+    std::vector<Outcome> outcomes = spread(handlers_.batch(contexts), deliveries.size());
+    for (std::size_t index = 0; index < deliveries.size(); ++index) {
+        deliveries[index]->outcome = std::move(outcomes[index]);
+    }
+}
+
+std::vector<Outcome> spread(Outcomes outcomes, std::size_t count) {
+    if (auto* each = std::get_if<std::vector<Outcome>>(&outcomes)) {
+        if (each->size() == count) return std::move(*each);
+        outcomes = Outcome{
+            Outcome::Kind::exception,
+            fmt::format("the handler gave {} outcomes for {} messages", each->size(), count)};
+    }
+    return {count, std::get<Outcome>(outcomes)};
+}
+
+}  // namespace streamfile::detail

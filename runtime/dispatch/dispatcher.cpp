@@ -1,0 +1,266 @@
+#include "runtime/dispatch/dispatcher.hpp"
+
+#include "runtime/access.hpp"
+#include "runtime/owned_record.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::size_t default_batch_size = 100;
+/// A token may be waiting for later messages, so it cannot keep everything else out for ever.
+constexpr std::chrono::seconds token_patience{1};
+
+template <class Function>
+class OnExit {
+public:
+    explicit OnExit(Function function) : function_(std::move(function)) {}
+    OnExit(const OnExit&) = delete;
+    OnExit& operator=(const OnExit&) = delete;
+    ~OnExit() { function_(); }
+
+private:
+    Function function_;
+};
+
+std::vector<Delivery*> pointers(const InFlight::Batch& batch) {
+    std::vector<Delivery*> deliveries;
+    deliveries.reserve(batch.size());
+    for (const auto& delivery : batch) deliveries.push_back(delivery.get());
+    return deliveries;
+}
+
+}  // namespace
+
+Dispatcher::Dispatcher(Parts parts, const World& world)
+    : Task(parts.status->bell()),
+      settings_(std::move(parts.settings)),
+      source_(std::move(parts.source)),
+      status_(std::move(parts.status)),
+      outlet_(std::move(parts.outlet)),
+      gate_(world.gate),
+      clock_(world.environment.clock),
+      direct_(parts.handlers.single && settings_.workers == 1 &&
+              settings_.ordering == Ordering::none),
+      in_flight_(settings_,
+                 parts.handlers.batch ? settings_.batch_size.value_or(default_batch_size) : 1),
+      caller_(std::move(parts.handlers), status_, clock_),
+      settler_(settings_.policy, source_, status_, world, parts.seed) {
+    view_.dispatcher = this;
+}
+
+Step Dispatcher::step(Instant now, std::size_t limit) {
+    const std::optional<Instant> kept = kept_until(now);
+    if (!enter_step()) {
+        gate_->withdraw(bell());
+        abandon_queue();
+        return {0, kept.value_or(Instant::max())};
+    }
+    const OnExit leave{[this] { leave_step(); }};
+    return kept ? Step{0, *kept} : run(now, limit);
+}
+
+Step Dispatcher::run(Instant now, std::size_t limit) {
+    const bool alone = source_->recovering();
+    if (!gate_->try_enter(alone ? Gate::Mode::alone : Gate::Mode::shared, bell())) return {};
+    const OnExit leave{[&] {
+        if (!alone || !keep_gate()) gate_->leave();
+    }};
+    // One at a time, so that each is settled in the file before the next is charged.
+    Step step = run_inside_gate(now, alone ? 1 : limit, alone);
+    if (alone) source_->flush();
+    if (alone != source_->recovering() || is_halted()) step.next = now;
+    return step;
+}
+
+Step Dispatcher::run_inside_gate(Instant now, std::size_t limit, bool alone) {
+    Step step;
+    while (direct_ ? deliver_view(alone) : deliver_queued(alone, step.next)) {
+        if (++step.work >= limit || is_halted() || gate_->wanted()) return {step.work, now};
+    }
+    if (seeking_ || in_flight_.is_full()) return step;
+    step.next = std::min({step.next, source_->deadline(), spin(now, step.work > 0)});
+    return step;
+}
+
+bool Dispatcher::deliver_view(bool alone) {
+    if (!may_read() || !source_->next(view_, alone)) return false;
+    Delivery* const delivery = &view_;
+    deliver({&delivery, 1});
+    view_.deferred = false;
+    view_.effects.reset();
+    return true;
+}
+
+bool Dispatcher::deliver_queued(bool alone, Instant& next) {
+    const InFlight::Batch batch = gather(alone, next);
+    if (batch.empty()) return false;
+    if (settings_.workers > 1 && !alone) bell().ring();
+    deliver(pointers(batch));
+    return true;
+}
+
+InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
+    const std::scoped_lock lock{reading_};
+    if (seeking_) abandon_queue();
+    // A message that is read alone has been charged an attempt, and must not wait in the queue.
+    if (alone && settings_.ordering != Ordering::none && in_flight() > 0) return in_flight_.take();
+    while (!in_flight_.has_batch() && may_read()) {
+        if (!source_->next(view_, alone)) {
+            const std::optional<Instant> since = in_flight_.waiting_since();
+            if (!since || settings_.batch_wait.count() <= 0) break;
+            const Instant due = after(*since, settings_.batch_wait);
+            if (due <= clock_->now()) break;
+            next = due;
+            return {};
+        }
+        auto delivery = std::make_unique<Delivery>();
+        delivery->record = copy_into(delivery->storage, view_.record);
+        delivery->attempt = view_.attempt;
+        delivery->exhausted = view_.exhausted;
+        delivery->tag = view_.tag;
+        delivery->dispatcher = this;
+        if (settings_.batch_wait.count() > 0) delivery->arrived = clock_->now();
+        in_flight_.push(std::move(delivery));
+        if (alone) break;
+    }
+    return in_flight_.take();
+}
+
+bool Dispatcher::may_read() {
+    if (seeking_) [[unlikely]] {
+        if (in_flight() > 0) return false;
+        seeking_ = false;
+        source_->resume();
+    }
+    return !in_flight_.is_full();
+}
+
+void Dispatcher::deliver(Deliveries deliveries) {
+    // Such a message is read alone, so it is never part of a larger batch.
+    if (deliveries.front()->exhausted) [[unlikely]] {
+        deliveries.front()->outcome = Outcome{Outcome::Kind::crashed};
+    } else {
+        caller_.call(deliveries);
+    }
+    if (std::ranges::none_of(deliveries, &Delivery::deferred)) {
+        settle(deliveries);
+    } else if (deliveries.size() > 1) {
+        std::vector<Delivery*> answered{deliveries.begin(), deliveries.end()};
+        std::erase_if(answered, std::mem_fn(&Delivery::deferred));
+        settle(answered);
+    }
+}
+
+std::unique_ptr<Deferral> Dispatcher::defer(Delivery& delivery) {
+    auto deferral = std::make_unique<Deferral>();
+    deferral->dispatcher = shared_from_this();
+    // The handler's views stay good until it returns, however soon the token is settled.
+    Delivery& moved = deferral->delivery;
+    moved.record = copy_into(moved.storage, delivery.record);
+    moved.attempt = delivery.attempt;
+    moved.tag = delivery.tag;
+    moved.dispatcher = this;
+    moved.effects = std::move(delivery.effects);
+    moved.hold = delivery.hold ? *delivery.hold : in_flight_.admit(moved.record);
+    deferral->context = RuntimeAccess::context(moved);
+    delivery.hold.reset();
+    delivery.deferred = true;
+    return deferral;
+}
+
+bool Dispatcher::settle(Deliveries deliveries) {
+    for (const Delivery* delivery : deliveries) {
+        if (delivery->effects && delivery->effects->seek) seeking_ = true;
+    }
+    const bool accepted = settler_.settle(deliveries);
+    bool released = false;
+    for (Delivery* delivery : deliveries) {
+        if (!delivery->hold) continue;
+        in_flight_.release(*delivery->hold);
+        released = true;
+    }
+    if (released) {
+        bell().ring();
+        if (is_halted()) status_->control().changed();
+    }
+    return accepted;
+}
+
+void Dispatcher::abandon_queue() {
+    const InFlight::Batch batch = in_flight_.take_all();
+    for (const auto& delivery : batch) delivery->outcome = Outcome{Outcome::Kind::abandoned};
+    if (!batch.empty()) settle(pointers(batch));
+}
+
+bool Dispatcher::keep_gate() {
+    const std::scoped_lock lock{mutex_};
+    if (closed_ || !waits_for_tokens_ || in_flight() == 0) return false;
+    gate_kept_until_ = clock_->now() + token_patience;
+    bell().ring();
+    return true;
+}
+
+std::optional<Instant> Dispatcher::kept_until(Instant now) {
+    std::unique_lock lock{mutex_};
+    if (!gate_kept_until_ || (in_flight() > 0 && now < *gate_kept_until_)) return gate_kept_until_;
+    waits_for_tokens_ = in_flight() == 0;
+    gate_kept_until_.reset();
+    lock.unlock();
+    source_->flush();
+    gate_->leave();
+    return std::nullopt;
+}
+
+Instant Dispatcher::spin(Instant now, bool worked) {
+    if (settings_.spin.count() <= 0) return Instant::max();
+    if (worked) spin_until_ = after(clock_->now(), settings_.spin);
+    return now < spin_until_.load() ? now : Instant::max();
+}
+
+void Dispatcher::close() {
+    {
+        const std::scoped_lock lock{mutex_};
+        if (closed_) return;
+        closed_ = true;
+        ++running_;
+        if (std::exchange(gate_kept_until_, std::nullopt)) gate_->leave();
+    }
+    leave_step();
+}
+
+std::size_t Dispatcher::running() const {
+    const std::scoped_lock lock{mutex_};
+    return running_;
+}
+
+bool Dispatcher::enter_step() {
+    const std::scoped_lock lock{mutex_};
+    if (closed_ || is_halted()) return false;
+    ++running_;
+    return true;
+}
+
+void Dispatcher::leave_step() {
+    std::unique_lock lock{mutex_};
+    const bool is_last = --running_ == 0 && closed_;
+    lock.unlock();
+    if (is_last) {
+        gate_->withdraw(bell());
+        // The handler may own tokens, and they own this.
+        caller_.clear();
+        source_->release();
+    }
+    if (is_halted()) status_->control().changed();
+}
+
+SubscriptionStats Dispatcher::stats() const {
+    SubscriptionStats stats = status_->stats();
+    const Arrears arrears = source_->arrears();
+    stats.key = settings_.key;
+    stats.lag = arrears.lag;
+    stats.waiting_retries = arrears.waiting_retries;
+    stats.in_flight = in_flight();
+    return stats;
+}
+
+}  // namespace streamfile::detail

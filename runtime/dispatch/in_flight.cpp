@@ -1,0 +1,106 @@
+#include "runtime/dispatch/in_flight.hpp"
+
+#include "runtime/owned_record.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::size_t default_messages = 1024;
+/// A batch is cut off here, so that its copies or dead letters fit one commit.
+constexpr std::size_t max_batch_bytes = std::size_t{64} << 20;
+
+bool is_available(const Delivery& delivery) {
+    const Partition* partition = delivery.hold->partition;
+    return partition == nullptr || partition->taken == 0;
+}
+
+}  // namespace
+
+InFlight::InFlight(const Settings& settings, std::size_t batch_size)
+    : batch_size_(batch_size),
+      max_messages_(settings.in_flight_messages.value_or(
+          std::max(default_messages, 2 * settings.workers * batch_size))),
+      max_bytes_(settings.in_flight_bytes),
+      ordering_(settings.ordering) {}
+
+Hold InFlight::admit(const Record& record) {
+    const Hold hold{size_bytes(record)};
+    bytes_ += hold.bytes;
+    ++messages_;
+    return hold;
+}
+
+void InFlight::release(const Hold& hold) {
+    if (Partition* partition = hold.partition) {
+        const std::scoped_lock lock{mutex_};
+        if (--partition->taken == 0) {
+            available_ += partition->queued;
+            if (partition->queued == 0) partitions_.erase(partitions_.find(partition->key));
+        }
+    }
+    bytes_ -= hold.bytes;
+    --messages_;
+}
+
+void InFlight::push(std::unique_ptr<Delivery> delivery) {
+    delivery->hold = admit(delivery->record);
+    const std::scoped_lock lock{mutex_};
+    if (ordering_ == Ordering::per_partition && !delivery->record.partition_key.empty()) {
+        const std::string key{delivery->record.partition_key};
+        Partition& partition = partitions_.try_emplace(key, key).first->second;
+        ++partition.queued;
+        delivery->hold->partition = &partition;
+    }
+    if (is_available(*delivery)) ++available_;
+    queue_.push_back(std::move(delivery));
+}
+
+bool InFlight::has_batch() const {
+    const std::scoped_lock lock{mutex_};
+    return available_ >= batch_size_;
+}
+
+std::optional<Instant> InFlight::waiting_since() const {
+    const std::scoped_lock lock{mutex_};
+    if (available_ == 0) return std::nullopt;
+    return queue_.front()->arrived;
+}
+
+InFlight::Batch InFlight::take() {
+    const std::scoped_lock lock{mutex_};
+    const std::size_t wanted = std::min(batch_size_, available_);
+    Batch batch;
+    std::size_t batch_bytes = 0;
+    for (auto at = queue_.begin(); batch.size() < wanted && batch_bytes < max_batch_bytes;) {
+        if (is_available(**at)) {
+            batch_bytes += (*at)->hold->bytes;
+            batch.push_back(std::move(*at));
+            at = queue_.erase(at);
+        } else {
+            ++at;
+        }
+    }
+    mark_taken(batch);
+    return batch;
+}
+
+InFlight::Batch InFlight::take_all() {
+    const std::scoped_lock lock{mutex_};
+    Batch batch{std::make_move_iterator(queue_.begin()), std::make_move_iterator(queue_.end())};
+    queue_.clear();
+    mark_taken(batch);
+    return batch;
+}
+
+void InFlight::mark_taken(const Batch& batch) {
+    for (const auto& delivery : batch) {
+        if (Partition* partition = delivery->hold->partition) {
+            if (partition->taken++ == 0) available_ -= partition->queued;
+            --partition->queued;
+        } else {
+            --available_;
+        }
+    }
+}
+
+}  // namespace streamfile::detail

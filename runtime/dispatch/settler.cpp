@@ -1,0 +1,146 @@
+#include "runtime/dispatch/settler.hpp"
+
+#include "format/checksum.hpp"
+#include "format/name.hpp"
+#include "format/try.hpp"
+#include "runtime/owned_record.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+using Action = Settlement::Action;
+using Kind = Outcome::Kind;
+
+/// The rest of a commit is left for the position and for waiting retries.
+constexpr std::size_t max_settlement_bytes = limits::commit_bytes - (std::size_t{2} << 20);
+/// What the runtime's headers and extension may add to a record.
+constexpr std::size_t copy_overhead_bytes = 4096;
+
+bool is_done(const Delivery& delivery) {
+    return delivery.outcome.kind() == Kind::ack || delivery.outcome.kind() == Kind::drop;
+}
+
+Result<void> send(const Effects& effects, std::size_t settlement_bytes) {
+    if (effects.error) return tl::unexpected(*effects.error);
+    SF_TRY(effects.records.view());
+    if (!effects.records.empty() && settlement_bytes > max_settlement_bytes) {
+        return fail(ErrorCode::limit_exceeded, "one settlement holds {} bytes, and the limit is {}",
+                    settlement_bytes, max_settlement_bytes);
+    }
+    for (const auto& [outlet, records] : effects.elsewhere) {
+        SF_TRY(SF_TRY(outlet->get())->publish(records));
+    }
+    return {};
+}
+
+std::string describe_action(const Delivery& delivery, const RetryPolicy& policy) {
+    switch (delivery.settlement.action) {
+        case Action::dead_letter:
+            return fmt::format("goes to {}", policy.dead_letter_key.value_or(""));
+        case Action::discard:
+            return "is given up, with no dead-letter key to go to";
+        case Action::retry:
+            return "will be retried";
+        case Action::drop:
+            return "is dropped";
+        default:
+            return "is left unsettled";
+    }
+}
+
+}  // namespace
+
+std::string reason_of(const Delivery& delivery) {
+    const Outcome& outcome = delivery.outcome;
+    switch (outcome.kind()) {
+        case Kind::dead_letter:
+            return outcome.reason();
+        case Kind::undecodable:
+            return fmt::format("undecodable: {}", outcome.reason());
+        case Kind::exception:
+            return fmt::format("exception: {}", outcome.reason());
+        case Kind::crashed:
+            return "the process died while handling it";
+        default:
+            return "max_attempts reached";
+    }
+}
+
+Settler::Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared_ptr<Status> status,
+                 const World& world, std::uint64_t seed)
+    : policy_(std::move(policy)),
+      source_(std::move(source)),
+      status_(std::move(status)),
+      observer_(world.observer),
+      draws_(seed) {}
+
+bool Settler::settle(Deliveries deliveries) {
+    if (std::ranges::any_of(deliveries, [](const Delivery* one) { return bool{one->effects}; })) {
+        send_effects(deliveries);
+    }
+    for (Delivery* delivery : deliveries) {
+        if (delivery->outcome.kind() == Kind::deferred) [[unlikely]] {
+            delivery->outcome = {Kind::exception, "deferred() is only for after Context::defer"};
+        }
+        delivery->settlement = decide(delivery->outcome, delivery->attempt, policy_,
+                                      is_done(*delivery) ? 0 : chance());
+    }
+    if (!source_->settle(deliveries)) return false;
+    for (const Delivery* delivery : deliveries) {
+        if (delivery->settlement.action == Action::ack) [[likely]] {
+            status_->counters().acked.fetch_add(1, std::memory_order_relaxed);
+        } else {
+            report(*delivery);
+        }
+        if (observer_) observer_(*status_, *delivery);
+    }
+    return true;
+}
+
+void Settler::send_effects(Deliveries deliveries) {
+    std::size_t bytes = 0;
+    for (const Delivery* delivery : deliveries) {
+        if (!is_done(*delivery)) {
+            bytes += size_bytes(delivery->record) + copy_overhead_bytes;
+        } else if (delivery->effects) {
+            bytes += delivery->effects->records.size_bytes();
+        }
+    }
+    for (Delivery* delivery : deliveries) {
+        if (!delivery->effects || !is_done(*delivery)) continue;
+        if (const auto sent = send(*delivery->effects, bytes); !sent) {
+            delivery->outcome = {Kind::exception, "cannot publish: " + sent.error().message};
+        }
+    }
+}
+
+double Settler::chance() {
+    return static_cast<double>(checksum({}, draws_++) >> 11) * 0x1p-53;
+}
+
+void Settler::report(const Delivery& delivery) {
+    Status::Counters& counters = status_->counters();
+    const Action action = delivery.settlement.action;
+    const Kind kind = delivery.outcome.kind();
+    if (action == Action::drop) ++counters.dropped;
+    if (action == Action::retry) ++counters.retried;
+    if (action == Action::dead_letter) ++counters.dead_lettered;
+    if (action == Action::discard) ++counters.discarded;
+    if (kind == Kind::exception) ++counters.exceptions;
+    if (kind == Kind::undecodable) ++counters.undecodable;
+
+    if (kind != Kind::exception && kind != Kind::undecodable && action != Action::dead_letter &&
+        action != Action::discard) {
+        return;
+    }
+    const std::string message = fmt::format(
+        "record {} of {} {}, after attempt {}: {}", delivery.record.sequence, delivery.record.key,
+        describe_action(delivery, policy_), delivery.attempt, detail::quoted(reason_of(delivery)));
+    if (action == Action::stop) {
+        status_->fail({ErrorCode::invalid_argument, message});
+    } else {
+        status_->log(LogLevel::warning, message);
+    }
+}
+
+}  // namespace streamfile::detail

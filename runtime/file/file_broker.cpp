@@ -1,0 +1,96 @@
+#include <streamfile/file_broker.hpp>
+
+#include "format/checksum.hpp"
+#include "format/try.hpp"
+#include "runtime/file/committer.hpp"
+#include "runtime/file/completions.hpp"
+#include "runtime/state/lineage.hpp"
+
+namespace streamfile {
+namespace detail {
+namespace {
+
+class FileConnection final : public Connection {
+public:
+    FileConnection(Store store, bool owns_store, const FileBrokerOptions& options,
+                   const World& world)
+        : file_(std::make_shared<SharedFile>(std::move(store), options, world)),
+          owns_store_(owns_store),
+          marks_end_(options.mark_end_of_stream),
+          committer_(std::make_shared<Committer>(file_, world)),
+          completions_(std::make_shared<Completions>(world.control)) {}
+
+    Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
+                                              std::shared_ptr<Status> status) override {
+        return committer_->add(settings, std::move(status));
+    }
+
+    std::vector<std::shared_ptr<Task>> tasks() override { return {committer_, completions_}; }
+
+    Result<Committed> publish(const Commit& records) override {
+        return file_->handle().commit(records, file_->handle().options().durability);
+    }
+
+    void submit(const Commit& record, Publisher::Completion done) override {
+        completions_->add(file_->handle().submit(record, file_->handle().options().durability),
+                          std::move(done));
+    }
+
+    Result<void> close() override {
+        completions_->close();
+        Result<void> closed = committer_->close();
+        Store& store = file_->store();
+        if (file_->handle().options().read_only) return closed;
+        if (closed && marks_end_ && file_->control().result()) closed = store.mark_end_of_stream();
+        const Result<void> flushed = owns_store_ ? store.close() : store.flush();
+        return closed ? flushed : closed;
+    }
+
+    bool hurry() override { return committer_->tend(file_->clock().now(), 0, true).work > 0; }
+
+    Result<void> read(std::string_view key,
+                      const std::function<void(const Record&)>& visit) override {
+        Reader reader = SF_TRY(file_->store().read(key));
+        while (const std::optional<Record> record = SF_TRY(reader.next())) {
+            const auto lineage = lineage_of(*record);
+            if (!lineage || lineage->kind != Lineage::Kind::addressed_copy) visit(*record);
+        }
+        return {};
+    }
+
+private:
+    std::shared_ptr<SharedFile> file_;
+    bool owns_store_;
+    bool marks_end_;
+    std::shared_ptr<Committer> committer_;
+    std::shared_ptr<Completions> completions_;
+};
+
+}  // namespace
+}  // namespace detail
+
+FileBroker::FileBroker(std::filesystem::path path, const FileBrokerOptions& options)
+    : path_(std::move(path)), options_(options) {}
+
+FileBroker::FileBroker(Store store, const FileBrokerOptions& options)
+    : path_(detail::Access::handle(store).path()), store_(std::move(store)), options_(options) {
+    options_.store = detail::Access::handle(*store_).options();
+}
+
+Result<std::shared_ptr<detail::Connection>> FileBroker::connect(const detail::World& world) {
+    if (store_ && !world.sandbox) {
+        return std::make_shared<detail::FileConnection>(*store_, false, options_, world);
+    }
+    std::filesystem::path path = path_;
+    Options options = options_.store;
+    if (world.sandbox) {
+        // Brokers that name one file get one stand-in, and the test has to be able to fill it.
+        path = *world.sandbox /
+               fmt::format("{:016x}.ss", detail::checksum(path_.lexically_normal().native()));
+        options.read_only = options.must_exist = false;
+    }
+    Store store = SF_TRY(detail::Handle::open(path, options, world.environment));
+    return std::make_shared<detail::FileConnection>(std::move(store), true, options_, world);
+}
+
+}  // namespace streamfile

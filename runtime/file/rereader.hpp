@@ -1,0 +1,21 @@
+#pragma once
+
+#include <streamfile/store.hpp>
+
+#include <optional>
+
+namespace streamfile::detail {
+
+/// Reads the records of retries that did not fit the budget. One thread at a time.
+class Rereader {
+public:
+    /// The views last until the next call. Fails with `damaged` or `freed` if the record is gone.
+    Result<Record> read(const Store& store, std::string_view key, Sequence sequence);
+
+private:
+    std::optional<Reader> reader_;
+    /// What the reader gives next, or 0 if that is not known.
+    Sequence next_ = 0;
+};
+
+}  // namespace streamfile::detail

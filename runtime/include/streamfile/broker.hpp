@@ -1,0 +1,145 @@
+#pragma once
+
+#include <streamfile/codec.hpp>
+#include <streamfile/context.hpp>
+#include <streamfile/publisher.hpp>
+#include <streamfile/subscription.hpp>
+
+#include <exception>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace streamfile {
+
+namespace detail {
+
+class Connection;
+struct World;
+
+template <class Function, class Message, class Contexts>
+auto call_handler(Function& function, Message&& message, Contexts& contexts) {
+    if constexpr (std::is_invocable_v<Function&, Message, Contexts&>) {
+        return function(std::forward<Message>(message), contexts);
+    } else {
+        return function(std::forward<Message>(message));
+    }
+}
+
+template <class T, class Codec>
+Result<T> decode(const Codec& codec, const Context& context) {
+    try {
+        return codec.decode(context.record().payload);
+    } catch (const std::exception& exception) {
+        return tl::unexpected(Error{ErrorCode::invalid_argument, exception.what()});
+    }
+}
+
+/// A batch, less the messages that did not decode.
+class DecodedBatch {
+public:
+    void accept(const Context& context);
+    void refuse(std::string reason);
+    [[nodiscard]] std::span<Context> contexts() { return accepted_; }
+    /// The outcomes of the whole batch, given a call of the handler on what was accepted.
+    Outcomes finish(const std::function<Outcomes()>& call);
+
+private:
+    std::vector<Context> accepted_;
+    std::vector<Outcome> outcomes_;
+};
+
+}  // namespace detail
+
+/// Where an app's messages come from and go to. Subscribe before the app starts.
+///
+/// A handler takes the message and, if it wants, a `Context&`, and returns an `Outcome`. It may be
+/// move-only. It is called on a thread of the app's, and on several at once with `workers`.
+class Broker {
+public:
+    Broker(Broker&&) noexcept;
+    Broker& operator=(Broker&&) = delete;
+    virtual ~Broker();
+
+    /// Hands over each `const Record&` of the key, undecoded and without a copy.
+    template <class Function>
+    Subscription& subscribe(std::string_view key, Function handler) {
+        return add(key, [function = share(std::move(handler))](Context& context) -> Outcome {
+            return detail::call_handler(*function, context.record(), context);
+        });
+    }
+
+    /// Hands over each payload of the key as a `T`, which the handler may take by value.
+    template <class T, class Function, Decoder<T> Codec = DefaultCodec<T>>
+    Subscription& subscribe(std::string_view key, Function handler, Codec codec = {}) {
+        return add(key,
+                   [function = share(std::move(handler)),
+                    decoder = std::move(codec)](Context& context) -> Outcome {
+                       Result<T> value = detail::decode<T>(decoder, context);
+                       if (!value)
+                           return {Outcome::Kind::undecodable, std::move(value.error().message)};
+                       return detail::call_handler(*function, *std::move(value), context);
+                   });
+    }
+
+    /// The handler takes a `std::span<const Record>` and, if it wants, a `std::span<Context>` of
+    /// the same size, and returns `Outcomes`. A batch is settled in one commit.
+    template <class Function>
+    Subscription& subscribe_batch(std::string_view key, Function handler) {
+        return add_batch(
+            key, [function = share(std::move(handler))](std::span<Context> contexts) -> Outcomes {
+                std::vector<Record> records;
+                records.reserve(contexts.size());
+                for (const Context& context : contexts) records.push_back(context.record());
+                return detail::call_handler(*function, std::span{records}, contexts);
+            });
+    }
+
+    /// The same with a `std::span<const T>`. Messages that do not decode are left out of it.
+    template <class T, class Function, Decoder<T> Codec = DefaultCodec<T>>
+    Subscription& subscribe_batch(std::string_view key, Function handler, Codec codec = {}) {
+        return add_batch(key, [function = share(std::move(handler)),
+                               decoder = std::move(codec)](std::span<Context> all) {
+            detail::DecodedBatch batch;
+            std::vector<T> values;
+            for (const Context& context : all) {
+                if (Result<T> value = detail::decode<T>(decoder, context)) {
+                    values.push_back(*std::move(value));
+                    batch.accept(context);
+                } else {
+                    batch.refuse(std::move(value.error().message));
+                }
+            }
+            return batch.finish([&]() -> Outcomes {
+                std::span<Context> contexts = batch.contexts();
+                return detail::call_handler(*function, std::span{values}, contexts);
+            });
+        });
+    }
+
+    [[nodiscard]] Publisher publisher() const;
+
+protected:
+    Broker();
+
+private:
+    friend detail::RuntimeAccess;
+
+    virtual Result<std::shared_ptr<detail::Connection>> connect(const detail::World& world) = 0;
+
+    /// `std::function` wants what it holds to be copyable.
+    template <class Function>
+    static std::shared_ptr<Function> share(Function function) {
+        return std::make_shared<Function>(std::move(function));
+    }
+    Subscription& add(std::string_view key, Handler handler);
+    Subscription& add_batch(std::string_view key, BatchHandler handler);
+
+    std::vector<std::unique_ptr<Subscription>> subscriptions_;
+    std::shared_ptr<detail::Outlet> outlet_;
+};
+
+}  // namespace streamfile

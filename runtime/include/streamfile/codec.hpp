@@ -1,0 +1,55 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace streamfile {
+
+/// Turns a payload into a `T`. An error or an exception makes the message undecodable. Workers
+/// share one decoder, and call it at the same time.
+template <class Codec, class T>
+concept Decoder = requires(const Codec& codec, std::string_view payload) {
+    { codec.decode(payload) } -> std::same_as<Result<T>>;
+};
+
+/// Turns a `T` into a payload: a `Result` of `std::string`, or of a view into the value.
+template <class Codec, class T>
+concept Encoder = requires(const Codec& codec, const T& value) {
+    { codec.encode(value).error() } -> std::convertible_to<Error>;
+    { *codec.encode(value) } -> std::convertible_to<std::string_view>;
+};
+
+/// The payload as it is. `T` is `std::string_view`, or `std::string` for a copy.
+template <class T = std::string_view>
+struct Raw {
+    static Result<T> decode(std::string_view payload) { return T{payload}; }
+    static Result<std::string_view> encode(std::string_view value) { return value; }
+};
+
+namespace detail {
+
+template <class T>
+concept Text = std::same_as<T, std::string> || std::same_as<T, std::string_view> ||
+               std::same_as<std::decay_t<T>, char*> || std::same_as<std::decay_t<T>, const char*>;
+
+enum class Notation : std::uint8_t { json, cbor, message_pack };
+
+/// Refuses what is nested deeper than `limits::json_depth`, before a parser recurses into it.
+Result<void> check_nesting(Notation notation, std::string_view payload);
+
+}  // namespace detail
+
+/// The codec for `T` where none is given: `Raw` for strings, and `Json` for other types once
+/// <streamfile/json.hpp> is included. Specialise it to give a type of your own another.
+template <class T>
+struct DefaultCodec;
+
+template <detail::Text T>
+struct DefaultCodec<T> : Raw<std::conditional_t<std::is_class_v<T>, T, std::string_view>> {};
+
+}  // namespace streamfile

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <streamfile/codec.hpp>
+#include <streamfile/outcome.hpp>
+#include <streamfile/position.hpp>
+#include <streamfile/publisher.hpp>
+#include <streamfile/record.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+namespace streamfile {
+
+namespace detail {
+struct Delivery;
+struct Deferral;
+}  // namespace detail
+
+/// Names a message through all its retry copies and dead letters. Use it as an idempotency key.
+struct MessageId {
+    /// The id of the file, as in `FileInfo::id`.
+    std::string file;
+    /// Where the message was first appended.
+    std::string key;
+    Sequence sequence = 0;
+
+    /// `FILE/KEY/SEQUENCE`.
+    [[nodiscard]] std::string to_string() const;
+    auto operator<=>(const MessageId&) const = default;
+};
+
+class Token;
+
+/// One delivery of one message. It, and every view it gives, lasts until the handler returns.
+/// One thread at a time.
+class Context {
+public:
+    [[nodiscard]] const Record& record() const { return *record_; }
+    [[nodiscard]] HeadersView headers() const { return record_->headers; }
+    /// Where the record lies. Seeking there delivers it again, unless it is a retry copy.
+    [[nodiscard]] Position position() const { return Position::sequence(record_->sequence); }
+    /// The number of this delivery, from 1.
+    [[nodiscard]] std::uint32_t attempt() const;
+    [[nodiscard]] MessageId id() const;
+    /// The subscription's name. Empty in a replay.
+    [[nodiscard]] std::string_view subscription() const;
+    /// Signalled when the app begins to shut down.
+    [[nodiscard]] std::stop_token stop_token() const;
+
+    /// Adds a record to the commit that settles this message, so that it is written exactly once
+    /// if the outcome is `ack` or `drop`, and otherwise never. The result need not be checked:
+    /// after an error, `ack` and `drop` count as if the handler had thrown.
+    Result<void> publish(const NewRecord& record) { return stage(nullptr, record); }
+
+    template <class T, Encoder<T> Codec = DefaultCodec<T>>
+    Result<void> publish(std::string_view key, const T& value, const PublishOptions& options = {},
+                         const Codec& codec = {}) {
+        return stage(nullptr, key, codec.encode(value), options);
+    }
+
+    /// The same for any broker. Another broker gets the record once the outcome is known, and has
+    /// acknowledged it before this message is settled: at least once.
+    Result<void> publish_to(const Publisher& broker, const NewRecord& record) {
+        return stage(&broker, record);
+    }
+
+    template <class T, Encoder<T> Codec = DefaultCodec<T>>
+    Result<void> publish_to(const Publisher& broker, std::string_view key, const T& value,
+                            const PublishOptions& options = {}, const Codec& codec = {}) {
+        return stage(&broker, key, codec.encode(value), options);
+    }
+
+    /// Moves the subscription, in the commit that settles this message. Delivery goes on from
+    /// there once the messages in flight are settled. Waiting retries keep waiting.
+    void seek(Position position);
+
+    /// Hands the message, with what was published so far, to a token that settles it later. The
+    /// handler's own answer is then ignored. A second call gives an empty token.
+    [[nodiscard]] Token defer();
+
+private:
+    friend detail::RuntimeAccess;
+    Context(detail::Delivery* delivery, const Record* record)
+        : delivery_(delivery), record_(record) {}
+
+    template <class Payload>
+    Result<void> stage(const Publisher* broker, std::string_view key, const Payload& payload,
+                       const PublishOptions& options) {
+        if (!payload) return refuse(payload.error());
+        return stage(broker, {key, *payload, options.headers, options.partition_key});
+    }
+    Result<void> stage(const Publisher* broker, const NewRecord& record);
+    Result<void> refuse(const Error& error);
+
+    detail::Delivery* delivery_;
+    const Record* record_;
+};
+
+/// A message to be settled later, from any thread, by one thread at a time. It owns its bytes and
+/// may outlive the app. Destroying it unsettled is a `retry`, or costs no attempt during shutdown.
+class Token {
+public:
+    Token();
+    Token(Token&&) noexcept;
+    Token& operator=(Token&&) noexcept;
+    ~Token();
+
+    /// False once it is settled or moved from.
+    explicit operator bool() const { return deferral_ != nullptr; }
+
+    /// The message, and the way to publish and seek. The token must not be empty.
+    [[nodiscard]] Context& context();
+
+    /// Settles the message and empties the token. Fails with `closed` if the app has stopped, and
+    /// then the next run delivers the message again.
+    Result<void> settle(Outcome outcome);
+
+private:
+    friend Context;
+    std::unique_ptr<detail::Deferral> deferral_;
+};
+
+}  // namespace streamfile

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <streamfile/broker.hpp>
+#include <streamfile/options.hpp>
+#include <streamfile/store.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace streamfile {
+
+/// When the durable subscriptions of a file end. They end together, and only once every one of
+/// them has settled all there is and has no retry waiting.
+enum class Until : std::uint8_t {
+    /// Never by themselves.
+    stopped,
+    /// After a writer has marked the end of the stream.
+    end_of_stream,
+    /// As soon as they can.
+    idle,
+};
+
+struct FileBrokerOptions {
+    /// How to open the file. Its `durability` is that of the broker's publishers.
+    Options store = {};
+    Until until = Until::end_of_stream;
+    /// Marks the end of the stream when the app stops without an error.
+    bool mark_end_of_stream = false;
+    /// Memory for the payloads of waiting retries. The others are read again when they fall due.
+    std::size_t retry_payload_bytes = std::size_t{128} << 20;
+};
+
+/// A stream file as a broker. Subscriptions keep their locks in `FILE.lock`, which holds no data.
+class FileBroker final : public Broker {
+public:
+    /// The file is opened, or created, when the app starts, and closed when it stops.
+    explicit FileBroker(std::filesystem::path path, const FileBrokerOptions& options = {});
+    /// Uses a store that is open, and leaves it open. `options.store` is ignored.
+    explicit FileBroker(Store store, const FileBrokerOptions& options = {});
+
+private:
+    Result<std::shared_ptr<detail::Connection>> connect(const detail::World& world) override;
+
+    std::filesystem::path path_;
+    std::optional<Store> store_;
+    FileBrokerOptions options_;
+};
+
+}  // namespace streamfile

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace streamfile {
+
+enum class LogLevel : std::uint8_t { info, warning, error };
+
+/// One line of an app's log. Its views last for the call of the sink.
+struct LogEvent {
+    LogLevel level = LogLevel::info;
+    std::string_view app;
+    /// Empty if the event concerns the whole app.
+    std::string_view subscription;
+    /// Holds no control characters: text from handlers and payloads is quoted and escaped.
+    std::string_view message;
+};
+
+/// Called from any of the app's threads, by one at a time.
+using LogSink = std::function<void(const LogEvent&)>;
+
+enum class SubscriptionState : std::uint8_t {
+    /// Another process runs a subscription of this name.
+    standby,
+    running,
+    /// A commit failed, as on a full disk, and is being tried again.
+    paused,
+    /// It came to its end, or the app has stopped.
+    ended,
+    /// An error stopped it.
+    failed,
+};
+
+[[nodiscard]] std::string_view to_string(LogLevel level);
+[[nodiscard]] std::string_view to_string(SubscriptionState state);
+
+/// Counts start at 0 when the app does.
+struct SubscriptionStats {
+    /// For a replay, which has no name, `replay:KEY`, then `replay:KEY:2` and so on.
+    std::string name;
+    std::string key;
+    SubscriptionState state = SubscriptionState::standby;
+    /// Why it is paused or has failed.
+    std::optional<Error> error;
+
+    // Each settled delivery is in exactly one of these five.
+    std::uint64_t acked = 0;
+    std::uint64_t dropped = 0;
+    std::uint64_t retried = 0;
+    std::uint64_t dead_lettered = 0;
+    /// Given up, with no dead-letter key to go to.
+    std::uint64_t discarded = 0;
+
+    std::uint64_t exceptions = 0;
+    std::uint64_t undecodable = 0;
+    /// Records that were skipped because damage or retention took them.
+    std::uint64_t lost = 0;
+
+    /// Records of the key that it has not settled.
+    std::uint64_t lag = 0;
+    std::uint64_t waiting_retries = 0;
+    /// Messages that queues, workers and tokens hold a copy of.
+    std::uint64_t in_flight = 0;
+
+    std::uint64_t handler_calls = 0;
+    /// In all those calls, with codec and middleware. Calls of under 5 microseconds are sampled.
+    std::chrono::nanoseconds handler_time{0};
+};
+
+}  // namespace streamfile

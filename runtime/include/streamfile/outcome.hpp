@@ -1,0 +1,86 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace streamfile {
+
+/// How a delivery ended. Handlers make one with the functions below.
+class Outcome {
+public:
+    enum class Kind : std::uint8_t {
+        ack,
+        drop,
+        retry,
+        retry_after,
+        dead_letter,
+        deferred,
+        // The runtime makes the rest. Middleware and `TestApp` may see them.
+        undecodable,  ///< The codec refused the payload.
+        exception,    ///< The handler threw, or what it published could not be sent.
+        crashed,      ///< The process died in every attempt that the cap allowed.
+        abandoned,    ///< Left unsettled by a shutdown or a seek, at the cost of no attempt.
+    };
+
+    Outcome() = default;
+    explicit Outcome(Kind kind) : kind_(kind) {}
+    Outcome(Kind kind, std::chrono::nanoseconds delay) : kind_(kind), delay_(delay) {}
+    Outcome(Kind kind, std::string reason) : kind_(kind), reason_(std::move(reason)) {}
+
+    [[nodiscard]] Kind kind() const { return kind_; }
+    [[nodiscard]] std::chrono::nanoseconds delay() const { return delay_; }
+    [[nodiscard]] const std::string& reason() const { return reason_; }
+
+    bool operator==(const Outcome&) const = default;
+
+private:
+    Kind kind_ = Kind::ack;
+    std::chrono::nanoseconds delay_{0};
+    std::string reason_;
+};
+
+/// What a batch handler answers: one outcome for all its messages, or one for each.
+using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
+
+/// Done. What the handler published is kept.
+[[nodiscard]] inline Outcome ack() {
+    return Outcome{Outcome::Kind::ack};
+}
+
+/// As `ack`, but counted as dropped.
+[[nodiscard]] inline Outcome drop() {
+    return Outcome{Outcome::Kind::drop};
+}
+
+/// Deliver it again after the subscription's back-off, or dead-letter it if this was the last
+/// attempt. What the handler published is discarded, and later messages are not held up.
+[[nodiscard]] inline Outcome retry() {
+    return Outcome{Outcome::Kind::retry};
+}
+
+/// As `retry`, but after `delay` and never earlier. The wait survives a crash.
+template <class Rep, class Period>
+[[nodiscard]] Outcome retry_after(std::chrono::duration<Rep, Period> delay) {
+    using Wide = std::chrono::duration<double>;
+    constexpr std::chrono::nanoseconds longest = std::chrono::years{100};
+    if (Wide{delay} >= longest) return {Outcome::Kind::retry_after, longest};
+    if (!(Wide{delay} > Wide::zero())) return Outcome{Outcome::Kind::retry_after};
+    return {Outcome::Kind::retry_after, std::chrono::ceil<std::chrono::nanoseconds>(delay)};
+}
+
+/// Give up at once. What the handler published is discarded. The dead letter carries the first
+/// 2,048 bytes of `reason`.
+[[nodiscard]] inline Outcome dead_letter(std::string reason) {
+    return {Outcome::Kind::dead_letter, std::move(reason)};
+}
+
+/// What a handler answers after `Context::defer`. The token gives the real outcome.
+[[nodiscard]] inline Outcome deferred() {
+    return Outcome{Outcome::Kind::deferred};
+}
+
+}  // namespace streamfile

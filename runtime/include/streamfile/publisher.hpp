@@ -1,0 +1,66 @@
+#pragma once
+
+#include <streamfile/codec.hpp>
+#include <streamfile/error.hpp>
+#include <streamfile/record.hpp>
+#include <streamfile/store.hpp>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace streamfile {
+
+namespace detail {
+class Outlet;
+struct RuntimeAccess;
+}  // namespace detail
+
+/// What may go with a published value.
+struct PublishOptions {
+    Headers headers = {};
+    std::string partition_key = {};
+};
+
+/// Publishes to one broker from outside a handler. Thread-safe and cheap to copy. It may be made
+/// before its app starts and may outlive it, and fails with `closed` while the app is not running.
+class Publisher {
+public:
+    using Completion = std::function<void(Result<Appended>)>;
+
+    /// Blocks until the broker has acknowledged the record.
+    Result<Appended> publish(const NewRecord& record) const;
+
+    template <class T, Encoder<T> Codec = DefaultCodec<T>>
+    Result<Appended> publish(std::string_view key, const T& value,
+                             const PublishOptions& options = {}, const Codec& codec = {}) const {
+        const auto payload = codec.encode(value);
+        if (!payload) return tl::unexpected(payload.error());
+        return publish({key, *payload, options.headers, options.partition_key});
+    }
+
+    /// Returns at once, unless the buffers are full. Records land in the order of the calls.
+    /// `done` is called exactly once, and before the app has stopped: where handlers run, or on
+    /// this thread if the record is refused or too many completions are waiting.
+    void submit(const NewRecord& record, Completion done) const;
+
+    template <class T, Encoder<T> Codec = DefaultCodec<T>>
+    void submit(std::string_view key, const T& value, Completion done,
+                const PublishOptions& options = {}, const Codec& codec = {}) const {
+        const auto payload = codec.encode(value);
+        if (payload) {
+            submit({key, *payload, options.headers, options.partition_key}, std::move(done));
+        } else if (done) {
+            done(tl::unexpected(payload.error()));
+        }
+    }
+
+private:
+    friend detail::RuntimeAccess;
+    explicit Publisher(std::shared_ptr<detail::Outlet> outlet) : outlet_(std::move(outlet)) {}
+    std::shared_ptr<detail::Outlet> outlet_;
+};
+
+}  // namespace streamfile

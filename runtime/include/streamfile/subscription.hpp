@@ -1,0 +1,117 @@
+#pragma once
+
+#include <streamfile/context.hpp>
+#include <streamfile/options.hpp>
+#include <streamfile/outcome.hpp>
+#include <streamfile/position.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+namespace streamfile {
+
+namespace detail {
+struct Plan;
+}
+
+/// A handler together with its codec, as middleware sees it.
+using Handler = std::function<Outcome(Context&)>;
+using BatchHandler = std::function<Outcomes(std::span<Context>)>;
+
+/// Runs around each call of a handler, on the handler's thread. It may answer without calling
+/// `next`, and sees what `next` throws.
+using Middleware = std::function<Outcome(Context&, const Handler& next)>;
+using BatchMiddleware = std::function<Outcomes(std::span<Context>, const BatchHandler& next)>;
+
+/// The wait after attempt n is `initial` times `factor` to the power of n - 1, at most `ceiling`,
+/// less a random share of up to `jitter`.
+struct Backoff {
+    std::chrono::nanoseconds initial = std::chrono::milliseconds{100};
+    std::chrono::nanoseconds ceiling = std::chrono::minutes{1};
+    double factor = 2.0;
+    double jitter = 0.2;
+};
+
+/// What becomes of a message whose handler throws, or whose payload does not decode.
+enum class OnFailure : std::uint8_t {
+    /// With the subscription's back-off, or a default one.
+    retry,
+    /// Or, with no dead-letter key, log, count and skip it.
+    dead_letter,
+    drop,
+    /// Leave it unsettled, and stop the subscription with an error.
+    stop,
+};
+
+/// Which messages several workers keep in order. A retry always goes to the back of the stream.
+enum class Ordering : std::uint8_t {
+    none,
+    /// A message waits until those before it with its partition key are settled. One that has no
+    /// partition key waits for nothing.
+    per_partition,
+};
+
+/// Whether a replay that has reached the end waits for its retries.
+enum class WaitingRetries : std::uint8_t { report, wait };
+
+/// The settings of one subscription. Give them before the app starts, which is when they are
+/// checked.
+class Subscription {
+public:
+    explicit Subscription(std::unique_ptr<detail::Plan> plan);
+    Subscription(const Subscription&) = delete;
+    Subscription& operator=(const Subscription&) = delete;
+    ~Subscription();
+
+    /// The name under which the position is stored; `<app>.<key>` unless given. Of the processes
+    /// that run one name, one is active and the others stand by.
+    Subscription& name(std::string_view name);
+    /// Where the first run starts; the beginning unless given. Later runs go on from the position.
+    Subscription& start_at(Position position);
+    /// Reads what is there and ends. Has no name, stores no position and keeps retries in memory.
+    Subscription& replay(WaitingRetries retries = WaitingRetries::report);
+    /// Logs and counts damaged records and goes on, rather than stop with an error.
+    Subscription& skip_damage();
+
+    /// The most deliveries of one message, the first included. There is no cap unless given.
+    Subscription& max_attempts(std::uint32_t count);
+    /// Where messages go that are given up. Needs `max_attempts`.
+    Subscription& dead_letter(std::string_view key);
+    /// The wait after `retry`, an exception or a dropped token.
+    Subscription& backoff(const Backoff& backoff);
+    /// Sends retry copies to another key, for all who read it. The count of attempts goes along.
+    Subscription& out_retry(std::string_view key);
+    /// `retry` unless given.
+    Subscription& on_exception(OnFailure action);
+    /// `dead_letter` unless given.
+    Subscription& on_undecodable(OnFailure action);
+
+    /// Runs the handler on up to 1,024 threads at once. With one, the default, calls are in order.
+    Subscription& workers(std::size_t count, Ordering ordering = Ordering::none);
+    /// For `subscribe_batch`: a batch is handed over when it has `size` messages, or when there is
+    /// no more to read and its first has waited for `wait`. 100 and no wait unless given.
+    Subscription& batch(std::size_t size, std::chrono::nanoseconds wait = {});
+    /// Reading pauses while this many messages or bytes are read and not settled. Unless given,
+    /// 64 MiB, and 1,024 messages or two batches for each worker, whichever is more.
+    Subscription& max_in_flight(std::size_t messages, std::size_t bytes = std::size_t{64} << 20);
+
+    /// `durable` unless given, so that nothing is acted on that a power cut could take back.
+    Subscription& visibility(Durability visibility);
+    /// How long a worker at the tail keeps looking before it sleeps. Trades a core for latency.
+    Subscription& spin(std::chrono::microseconds duration);
+
+    /// Adds middleware inside the app's own. The first added is the outermost.
+    Subscription& use(Middleware middleware);
+    Subscription& use_batch(BatchMiddleware middleware);
+
+private:
+    friend detail::RuntimeAccess;
+    std::unique_ptr<detail::Plan> plan_;
+};
+
+}  // namespace streamfile

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <streamfile/app.hpp>
+#include <streamfile/codec.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace streamfile {
+
+namespace detail {
+class TestRun;
+}
+
+/// A record that owns its bytes.
+struct TestMessage {
+    std::string key;
+    Sequence sequence = 0;
+    Headers headers;
+    std::string payload;
+    std::string partition_key;
+
+    template <class T, Decoder<T> Codec = DefaultCodec<T>>
+    [[nodiscard]] Result<T> as(const Codec& codec = {}) const {
+        return codec.decode(payload);
+    }
+};
+
+struct TestDelivery {
+    /// As in `SubscriptionStats::name`.
+    std::string subscription;
+    TestMessage message;
+    std::uint32_t attempt = 0;
+    Outcome outcome;
+    /// When it was settled, counted from the start of the test.
+    std::chrono::nanoseconds elapsed{0};
+};
+
+struct TestOptions {
+    /// A call that leads to more deliveries than this fails with `limit_exceeded`.
+    std::size_t max_deliveries = 50'000;
+};
+
+/// Runs an unchanged `App` inside a test, with the real engine and runtime. The app's own files are
+/// not touched. Handlers run on the thread that calls, one at a time. Calls fail if the app or one
+/// of its subscriptions has. Destroying this stops the app.
+///
+/// Where a call takes no broker, it means the app's first.
+class TestApp {
+public:
+    /// Over memory, with a clock that moves only in `advance`, and jitter from a fixed seed.
+    static Result<TestApp> start(App& app, const TestOptions& options = {});
+    /// On real files in a new temporary directory, which goes with the test, and the real clock.
+    static Result<TestApp> start_live(App& app, const TestOptions& options = {});
+
+    TestApp(TestApp&&) noexcept;
+    TestApp& operator=(TestApp&&) noexcept;
+    ~TestApp();
+
+    /// Publishes, and then settles.
+    Result<void> publish(const NewRecord& record);
+    Result<void> publish(const Broker& broker, const NewRecord& record);
+
+    template <class T, Encoder<T> Codec = DefaultCodec<T>>
+    Result<void> publish(std::string_view key, const T& value, const PublishOptions& options = {},
+                         const Codec& codec = {}) {
+        const auto payload = codec.encode(value);
+        if (!payload) return tl::unexpected(payload.error());
+        return publish({key, *payload, options.headers, options.partition_key});
+    }
+
+    /// Runs handlers until all that is left waits for time or for a token. Call it after using a
+    /// `Publisher` or settling a token.
+    Result<void> settle();
+    /// Settles, again and again, until `done` holds: for tokens that other threads settle. Fails
+    /// with `timeout` after that much real time.
+    Result<void> settle_until(const std::function<bool()>& done,
+                              std::chrono::milliseconds timeout = std::chrono::seconds{10});
+    /// Lets time pass, and settles at each moment on the way at which something falls due.
+    Result<void> advance(std::chrono::nanoseconds duration);
+
+    /// The settled deliveries of this key's messages, to any subscription, in order.
+    [[nodiscard]] std::vector<TestDelivery> deliveries(std::string_view key) const;
+    /// The outcomes of those.
+    [[nodiscard]] std::vector<Outcome> outcomes(std::string_view key) const;
+    /// All that lies under the key, but for the retry copies that a subscription sent to itself.
+    [[nodiscard]] Result<std::vector<TestMessage>> published(std::string_view key) const;
+    [[nodiscard]] Result<std::vector<TestMessage>> published(const Broker& broker,
+                                                             std::string_view key) const;
+
+private:
+    explicit TestApp(std::unique_ptr<detail::TestRun> run);
+    std::unique_ptr<detail::TestRun> run_;
+};
+
+}  // namespace streamfile

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <streamfile/subscription.hpp>
+
+#include "runtime/settlement.hpp"
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace streamfile::detail {
+
+/// The settings of a subscription, as `Subscription` gathers them.
+struct Settings {
+    std::string key;
+    std::optional<std::string> name;
+    Position start = Position::beginning();
+    std::optional<WaitingRetries> replay;
+    bool skip_damage = false;
+
+    RetryPolicy policy;
+    std::optional<std::string> out_retry_key;
+
+    std::size_t workers = 1;
+    Ordering ordering = Ordering::none;
+    std::optional<std::size_t> batch_size;
+    std::chrono::nanoseconds batch_wait{0};
+    std::optional<std::size_t> in_flight_messages;
+    std::size_t in_flight_bytes = std::size_t{64} << 20;
+
+    Durability visibility = Durability::durable;
+    std::chrono::microseconds spin{0};
+};
+
+/// A handler of either kind.
+struct Handlers {
+    Handler single;
+    BatchHandler batch;
+};
+
+struct Layers {
+    std::vector<Middleware> single;
+    std::vector<BatchMiddleware> batch;
+};
+
+/// Puts the middleware of its kind around a handler.
+Handlers wrap(Handlers handlers, const Layers& layers);
+
+struct Plan {
+    Settings settings;
+    Handlers handlers;
+    Layers layers;
+};
+
+/// What is wrong with a plan on any broker. The message does not name the subscription.
+Result<void> check(const Plan& plan);
+
+}  // namespace streamfile::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "runtime/delivery.hpp"
+
+// The headers that the runtime sets. Each replaces any of its name, so that none pile up.
+namespace streamfile::detail {
+
+/// For a message that has been delivered so many times.
+Headers copy_headers(HeadersView headers, std::uint32_t attempts);
+
+/// `sequence` is the message's own, in the key from which it was delivered.
+Headers dead_letter_headers(const Delivery& delivery, Sequence sequence,
+                            std::string_view subscription);
+
+}  // namespace streamfile::detail

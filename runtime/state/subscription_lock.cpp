@@ -1,0 +1,88 @@
+#include "runtime/state/subscription_lock.hpp"
+
+#include "format/checksum.hpp"
+
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <array>
+
+namespace streamfile::detail {
+namespace {
+
+/// The kernel tells of a close before it frees the closer's locks. So the attempt is repeated, with
+/// pauses that grow to this, in case the closer is held up between the two.
+constexpr std::chrono::seconds longest_pause{20};
+constexpr int pause_factor = 4;
+
+}  // namespace
+
+Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& data_file,
+                                                std::string_view name) {
+    std::error_code error;
+    SubscriptionLock lock;
+    lock.path_ = std::filesystem::canonical(data_file, error);
+    if (error) return system_failure(error.value(), "resolve", data_file);
+    struct stat data{};
+    if (::stat(lock.path_.c_str(), &data) != 0) return system_failure(errno, "examine", data_file);
+    lock.path_ += ".lock";
+    lock.byte_ = static_cast<off_t>(checksum(name) >> 2);
+
+    // Whoever may write the data must be able to lock, whatever the first comer's umask and user.
+    const mode_t mode = data.st_mode & 0666;
+    lock.descriptor_ = Descriptor::open(lock.path_, O_RDWR | O_CREAT | O_EXCL, mode);
+    if (const int created = lock.descriptor_.get(); created >= 0) {
+        // Only root can give a file away; others may at least be able to give it the group.
+        const bool owned = ::fchown(created, data.st_uid, data.st_gid) == 0 ||
+                           ::fchown(created, static_cast<uid_t>(-1), data.st_gid) == 0;
+        if (owned && ::fchmod(created, mode) != 0 && errno != EPERM && errno != EOPNOTSUPP) {
+            return system_failure(errno, "set the permissions of", lock.path_);
+        }
+    } else if (errno == EEXIST) {
+        lock.descriptor_ = Descriptor::open(lock.path_, O_RDWR);
+    }
+    if (!lock.descriptor_) return system_failure(errno, "open", lock.path_);
+    return lock;
+}
+
+Result<bool> SubscriptionLock::try_lock() {
+    struct flock range{};
+    range.l_type = F_WRLCK;
+    range.l_whence = SEEK_SET;
+    range.l_start = byte_;
+    range.l_len = 1;
+    if (uninterrupted([&] { return ::fcntl(descriptor_.get(), F_OFD_SETLK, &range); }) == 0) {
+        return true;
+    }
+    if (errno == EAGAIN || errno == EACCES) return false;
+    return system_failure(errno, "lock", path_);
+}
+
+Result<void> LockWatch::open(const SubscriptionLock& lock) {
+    if (events_) return {};
+    events_ = Descriptor{inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+    if (!events_ || inotify_add_watch(events_.get(), lock.path().c_str(), IN_CLOSE_WRITE) < 0) {
+        return system_failure(errno, "watch", lock.path());
+    }
+    // A close from just before the watch began may not have freed its lock yet.
+    drain(Instant{});
+    return {};
+}
+
+void LockWatch::drain(Instant now) {
+    // The events say nothing that matters, and reading ends when there are no more.
+    std::array<char, 1024> events{};
+    while (::read(events_.get(), events.data(), events.size()) > 0) continue;
+    next_turn_ = now;
+    pause_ = std::chrono::milliseconds{1};
+}
+
+bool LockWatch::take_turn(Instant now) {
+    if (now < next_turn_) return false;
+    next_turn_ = pause_ > longest_pause ? Instant::max() : now + pause_;
+    pause_ *= pause_factor;
+    return true;
+}
+
+}  // namespace streamfile::detail
