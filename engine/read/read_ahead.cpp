@@ -14,7 +14,9 @@ constexpr std::uint64_t max_bridge_bytes = 2 * page_bytes;
 }  // namespace
 
 Result<void> ReadAhead::gather(Window& added) {
-    const std::uint64_t limit_bytes = cold_windows_ > 0 ? cold_window_bytes : warm_window_bytes;
+    const std::uint64_t limit_bytes =
+        cold_windows_ > 0 ? std::max(allowed_bytes_ / windows_.size(), warm_window_bytes)
+                          : warm_window_bytes;
     while (added.blocks.size() < max_window_blocks) {
         if (!held_back_) held_back_ = SF_TRY(source_->next());
         if (!held_back_) break;
@@ -80,6 +82,8 @@ Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
     if (Window& done = window(first_); first_ != end_ && done.taken == done.blocks.size()) {
         if (done.was_cold) --cold_windows_;
         held_bytes_ -= done.extent.size();
+        allowed_bytes_ =
+            std::min(allowed_bytes_ + 2 * done.extent.size(), windows_.size() * cold_window_bytes);
         if (done.memory.capacity() > 2 * cold_window_bytes) done.memory = {};
         // Going back to the first window keeps warm reads in one piece of memory.
         if (++first_ == end_) first_ = end_ = 0;
@@ -88,7 +92,7 @@ Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
     Window& oldest = window(first_);
     if (!oldest.is_read) {
         while (cold_windows_ > 0 && end_ - first_ < windows_.size() &&
-               held_bytes_ < windows_.size() * cold_window_bytes && SF_TRY(add_window())) {
+               held_bytes_ < allowed_bytes_ && SF_TRY(add_window())) {
         }
         SF_TRY(finish_reading(oldest));
     }

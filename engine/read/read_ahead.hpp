@@ -57,6 +57,8 @@ private:
     std::uint64_t end_ = 0;
     std::size_t cold_windows_ = 0;
     std::size_t held_bytes_ = 0;
+    /// Reading ahead grows with what has been taken, so that a seek for one record reads little.
+    std::size_t allowed_bytes_ = 0;
     bool has_asked_for_queue_ = false;
     /// After the windows, since it must be drained before their memory goes.
     std::unique_ptr<IoQueue> queue_;

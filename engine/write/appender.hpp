@@ -19,6 +19,8 @@ public:
     /// Call after `Log::take_over`.
     Result<void> restart();
 
+    /// Where the last frame that was started ends.
+    [[nodiscard]] Offset end() const { return next_.offset; }
     [[nodiscard]] bool is_idle() const { return started_ == published_; }
     [[nodiscard]] bool has_room() const { return started_ - published_ < flights_.size(); }
 

@@ -76,8 +76,8 @@ private:
 
 }  // namespace
 
-bool is_checkpoint_due(const Catalog& catalog) {
-    return catalog.end().offset - catalog.checkpoint().end >= interval_bytes ||
+bool is_checkpoint_due(const Catalog& catalog, const Appender& appender) {
+    return appender.end() - catalog.checkpoint().end >= interval_bytes ||
            catalog.recent_blocks() >= interval_blocks;
 }
 

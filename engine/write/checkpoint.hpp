@@ -5,7 +5,7 @@
 namespace streamfile::detail {
 
 /// Whether the tail has grown as long as an opening process should have to read.
-bool is_checkpoint_due(const Catalog& catalog);
+bool is_checkpoint_due(const Catalog& catalog, const Appender& appender);
 
 /// Indexes the blocks that are not yet, and writes the key table and the entries. For the holder of
 /// the write lock, with the appender idle.

@@ -51,7 +51,8 @@ Result<void> Writer::write_drafts(Lock& lock, std::uint64_t goal) {
         if (draft != nullptr && draft->status->serial > goal) draft = nullptr;
         const bool is_idle = appender_.is_idle();
         const bool must_record = record_due_ <= now;
-        const bool must_checkpoint = draft != nullptr && is_checkpoint_due(log_->own_catalog());
+        const bool must_checkpoint =
+            draft != nullptr && is_checkpoint_due(log_->own_catalog(), appender_);
 
         Result<void> stepped;
         if (is_idle && must_record) {

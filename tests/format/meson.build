@@ -1,0 +1,1 @@
+test_sources += files('encoding_test.cpp', 'headers_test.cpp')

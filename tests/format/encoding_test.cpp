@@ -1,0 +1,158 @@
+#include "format/block.hpp"
+#include "format/file_header.hpp"
+#include "format/frame.hpp"
+#include "format/index_run.hpp"
+#include "format/table.hpp"
+
+#include <gtest/gtest.h>
+#include <random>
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::uint64_t salt = 0x1234;
+
+std::string seal(BlockBuilder& builder, Compressor* compressor = nullptr) {
+    builder.seal(compressor);
+    std::string stored(builder.ref().size_bytes, '\0');
+    builder.copy_to(stored.data());
+    return stored;
+}
+
+Record record_of(std::string_view payload) {
+    Record record;
+    record.payload = payload;
+    return record;
+}
+
+/// Expects that `accepts` holds for the bytes, and fails for each flipped bit and each cut.
+template <class Accepts>
+void expect_only_intact(const std::string& bytes, const Accepts& accepts) {
+    ASSERT_TRUE(accepts(bytes));
+    for (std::size_t bit = 0; bit < bytes.size() * 8; ++bit) {
+        std::string flipped = bytes;
+        flipped[bit / 8] = static_cast<char>(flipped[bit / 8] ^ (1 << bit % 8));
+        ASSERT_FALSE(accepts(flipped)) << "bit " << bit;
+        ASSERT_FALSE(accepts(bytes.substr(0, bit / 8))) << "cut at " << bit / 8;
+    }
+}
+
+TEST(Block, GivesBackEveryFieldWhateverTheTimes) {
+    const Headers headers{{"name", std::string_view{"\0\xff", 2}}};
+    const std::string text(3000, 'x');
+    Compressor compressor;
+    for (Compressor* compression : {static_cast<Compressor*>(nullptr), &compressor}) {
+        const std::vector<Record> records{
+            {"k", 7, Timestamp::max(), headers, text, "", ""},
+            {"k", 8, Timestamp::min(), {}, "", "partition", ""},
+            {"k", 9, Timestamp{}, {}, "last", "", "extension"},
+        };
+        BlockBuilder builder;
+        builder.reset("k", 7);
+        for (const Record& record : records) builder.add(record);
+        const std::string stored = seal(builder, compression);
+        EXPECT_EQ(stored.size() < text.size(), compression != nullptr);
+
+        BlockDecoder decoder;
+        ASSERT_TRUE(decoder.open("k", builder.ref(), stored));
+        const auto fields = [](const Record& r) {
+            return std::tie(r.key, r.sequence, r.timestamp, r.headers, r.payload, r.partition_key,
+                            r.extension);
+        };
+        for (const Record& expected : records) {
+            Record record;
+            ASSERT_TRUE(decoder.next(record));
+            EXPECT_TRUE(fields(record) == fields(expected)) << expected.sequence;
+        }
+        EXPECT_EQ(decoder.remaining(), 0U);
+    }
+}
+
+TEST(Block, IsStoredPlainWhenZstdDoesNotPay) {
+    std::mt19937 random{1};
+    std::string noise(1000, '\0');
+    for (char& byte : noise) byte = static_cast<char>(random());
+    BlockBuilder builder;
+    builder.reset("k", 1);
+    builder.add(record_of(noise));
+    Compressor compressor;
+    EXPECT_TRUE(seal(builder, &compressor).ends_with(noise));
+}
+
+TEST(Block, PassesOnlyIntactAndInItsOwnPlace) {
+    BlockBuilder builder;
+    builder.reset("k", 1);
+    builder.add(record_of("payload"));
+    const std::string stored = seal(builder);
+    BlockRef ref = builder.ref();
+    expect_only_intact(stored,
+                       [&](auto bytes) { return check_block("k", ref, bytes).has_value(); });
+    EXPECT_FALSE(check_block("other", ref, stored));
+    ++ref.first;
+    EXPECT_FALSE(check_block("k", ref, stored));
+}
+
+TEST(Frame, HeaderPassesOnlyIntactAtItsOwnOffsetInItsOwnFile) {
+    Frame frame;
+    frame.reset(FrameKind::data, {Offset{20'000}, 99, {5, 6}}, Offset{13'000});
+    frame.epoch = 77;
+    frame.padded = true;
+    frame.blocks.push_back({"k", {{}, {}, 3, 2, Timestamp{}, 40}});
+    frame.entries = {{"sa", "1"}, {"sb", std::nullopt}, {"sc", ""}};
+    Buffer out;
+    encode_frame_header(frame, salt, out);
+    const std::string header{out.view()};
+
+    Frame decoded;
+    ASSERT_TRUE(decode_frame_header(header, Offset{20'000}, salt, decoded));
+    EXPECT_EQ(decoded.start, frame.start);
+    EXPECT_EQ(decoded.synced, frame.synced);
+    EXPECT_EQ(decoded.blocks, frame.blocks);
+    EXPECT_EQ(decoded.entries, frame.entries);
+    EXPECT_EQ(decoded.end.offset, Offset{20'480});
+    EXPECT_EQ(decoded.end.totals, (Totals{7, 9}));
+
+    EXPECT_FALSE(decode_frame_header(header, Offset{20'001}, salt, decoded));
+    EXPECT_FALSE(decode_frame_header(header, Offset{20'000}, salt + 1, decoded));
+    expect_only_intact(header, [&](auto bytes) {
+        return decode_frame_header(bytes, Offset{20'000}, salt, decoded);
+    });
+}
+
+TEST(Preamble, AnyOneOfItsThreePagesGivesTheHeader) {
+    const FileHeader header{.id = {1, 2}, .salt = salt};
+    for (std::size_t kept = 0; kept < 3; ++kept) {
+        std::string pages(3 * page_bytes, 'x');
+        pages.replace(kept * page_bytes, page_bytes, encode_preamble(header), kept * page_bytes,
+                      page_bytes);
+        EXPECT_EQ(decode_preamble(pages).value(), header) << kept;
+    }
+}
+
+TEST(IndexRun, RootsStayLogarithmicAndOnlyIntactRunsPass) {
+    std::uint64_t run_count = 0;
+    std::vector<IndexLink> roots;
+    Buffer out;
+    const Offset base{1'000'000};
+    for (Sequence first = 1; first <= 1000; ++first) {
+        const BlockRef block{Offset{first}, Offset{first + 1}, first, 1, Timestamp{}, 10};
+        append_run("k", {&block, 1}, run_count, roots, base, out);
+        ASSERT_EQ(roots.size(), static_cast<std::size_t>(std::popcount(run_count)));
+    }
+    const IndexLink root = roots.back();
+    expect_only_intact(std::string{out.view().substr(root.offset - base)},
+                       [&](auto bytes) { return decode_run("k", root, bytes).has_value(); });
+}
+
+TEST(Table, RefusesWhatPointsForward) {
+    const KeyRow row{"k", 1, 6, 0, 50, Offset{100}, 1, {{Offset{200}, 5, Timestamp{}, 30}}};
+    Buffer out;
+    encode_table_head({Offset{150}, true, {}}, out);
+    encode_key_row(row, out);
+    EXPECT_EQ(decode_table(out.view(), Offset{230}).value().rows, std::vector{row});
+    EXPECT_FALSE(decode_table(out.view(), Offset{229}));
+    EXPECT_FALSE(decode_table_head(out.view(), Offset{150}));
+}
+
+}  // namespace
+}  // namespace streamfile::detail
