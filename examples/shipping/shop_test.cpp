@@ -28,11 +28,11 @@ protected:
 
 TEST_P(Shipping, AnOrderPaidBetweenTwoDeliveriesShipsOnTheSecond) {
     sf::TestApp test = start();
-    test.publish("orders", shop::Order{7}).value();
+    ASSERT_TRUE(test.publish("orders", shop::Order{7}));
     EXPECT_TRUE(test.published("shipments")->empty());
 
     payments.clear(7);
-    test.advance(2s).value();
+    ASSERT_TRUE(test.advance(2s));
 
     EXPECT_THAT(test.outcomes("orders"), ElementsAre(sf::retry_after(2s), sf::ack()));
     const auto shipments = test.published("shipments").value();
@@ -43,11 +43,11 @@ TEST_P(Shipping, AnOrderPaidBetweenTwoDeliveriesShipsOnTheSecond) {
 TEST_P(Shipping, AnUnpaidOrderIsReviewedWithCountThreeAndHoldsNoOtherUp) {
     sf::TestApp test = start();
     payments.clear(8);
-    test.publish("orders", shop::Order{7}).value();
-    test.publish("orders", shop::Order{8}).value();
+    ASSERT_TRUE(test.publish("orders", shop::Order{7}));
+    ASSERT_TRUE(test.publish("orders", shop::Order{8}));
     EXPECT_EQ(test.published("shipments")->size(), 1);
 
-    test.advance(4s).value();
+    ASSERT_TRUE(test.advance(4s));
 
     const auto letters = test.deliveries("orders.dead");
     ASSERT_EQ(letters.size(), 1);
@@ -57,7 +57,7 @@ TEST_P(Shipping, AnUnpaidOrderIsReviewedWithCountThreeAndHoldsNoOtherUp) {
 
 TEST_P(Shipping, AMalformedOrderIsReviewedAtOnce) {
     sf::TestApp test = start();
-    test.publish("orders", "{\"id\":").value();
+    ASSERT_TRUE(test.publish("orders", "{\"id\":"));
     EXPECT_THAT(report.str(), HasSubstr("a malformed order was dead-lettered with retry count 1"));
 }
 

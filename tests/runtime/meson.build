@@ -1,0 +1,13 @@
+test_sources += shop_test_sources + files(
+  'concurrency_test.cpp',
+  'embedding_test.cpp',
+  'failing_disk_test.cpp',
+  'logic_test.cpp',
+  'optional_headers_test.cpp',
+  'outcomes_test.cpp',
+  'process_test.cpp',
+  'runtime_test.cpp',
+  'subscriptions_test.cpp',
+)
+test_deps += [shop_dep, dependency('simdjson')]
+subdir('service')

@@ -1,0 +1,233 @@
+#include "engine/handle.hpp"
+#include "format/retention_entry.hpp"
+#include "tests/runtime/runtime_test.hpp"
+
+#include <fmt/format.h>
+
+namespace streamfile::testing {
+namespace {
+
+class Subscriptions : public FileTest {
+protected:
+    void catch_up(Position start = Position::beginning()) {
+        must(run_until_idle(
+            [&](FileBroker& file) { file.subscribe("in", note()).start_at(start); }));
+    }
+
+    void flip(std::string_view payload) const {
+        std::string bytes = read_file(path);
+        bytes.at(bytes.find(payload)) ^= 1;
+        write_file(path, bytes);
+    }
+};
+using Replays = Subscriptions;
+
+TEST_F(Subscriptions, StartWhereTheyAreToldOnceAndThenGoOn) {
+    append("in", {"old"});
+    catch_up(Position::end());
+    append("in", {"a", "b"});
+    EXPECT_EQ(stored_subscription().lag, 2);
+    catch_up(Position::end());
+    append("in", {"c"});
+    catch_up(Position::beginning());
+    EXPECT_THAT(seen.lines(), ElementsAre("a", "b", "c"));
+    EXPECT_EQ(stored_subscription().name, "app.in");
+    EXPECT_EQ(stored_subscription().lag, 0);
+}
+
+TEST_F(Subscriptions, StopWithoutWaitingForRetriesWhichStayStoredAndPinned) {
+    append_numbers(100);
+    for (const std::uint64_t handled : {100, 0}) {
+        App app = make_app();
+        app.broker(FileBroker{path}).subscribe("in", [](const Record& record) {
+            return record.sequence < 10 ? ack() : retry_after(1h);
+        });
+        must(app.start());
+        eventually([&] { return app.stats().at(0).waiting_retries == 91; });
+        must(app.stop());
+        EXPECT_EQ(app.stats().at(0).handler_calls, handled);
+    }
+    EXPECT_EQ(stored_subscription().waiting_retries, 91);
+    const Store store = must(Store::open(path));
+    EXPECT_EQ(detail::Access::handle(store).entry(detail::pin_name("in", "app.in")),
+              detail::encode_numbers({10}));
+}
+
+TEST_F(Subscriptions, LeaveCopiesThatReadersSeeAndNoStateOnceRetriesHaveFired) {
+    append_numbers(100);
+    must(run_until_idle([](FileBroker& file) {
+        file.subscribe("in", [](const Record&) { return retry_after(1ms); }).max_attempts(2);
+    }));
+    const Store store = must(Store::open(path));
+    Reader reader = must(store.read("in", Position::sequence(100)));
+    EXPECT_EQ(retry_for(must(reader.next()).value()), std::nullopt);
+    EXPECT_EQ(retry_for(must(reader.next()).value()), "app.in");
+    detail::Access::handle(store).for_each_entry("s", [&](auto name, auto) { seen.add(name); });
+    EXPECT_THAT(seen.lines(), ElementsAre("ssub/app.in"));
+}
+
+TEST_F(Subscriptions, ASecondOfOneNameStandsByUntilTheFirstStops) {
+    App first = make_app();
+    App second = make_app();
+    first.broker(FileBroker{path}).subscribe("in", note());
+    second.broker(FileBroker{path}).subscribe("in", note());
+    must(first.start());
+    must(second.start());
+    append("in", {"a"});
+    seen.wait_for(1);
+    EXPECT_EQ(second.stats().at(0).state, SubscriptionState::standby);
+    EXPECT_TRUE(second.health());
+
+    must(first.stop());
+    append("in", {"b"});
+    seen.wait_for(2);
+    EXPECT_THAT(seen.lines(), ElementsAre("a", "b"));
+}
+
+TEST_F(Subscriptions, AnOldOwnerIsFencedOffEvenIfTheLockFileIsDeleted) {
+    append("in", {"a"});
+    Tokens tokens;
+    App first = make_app();
+    first.broker(FileBroker{path}).subscribe("in", tokens.handler());
+    must(first.start());
+    Token token = tokens.take("a");
+    ASSERT_TRUE(std::filesystem::remove(path.string() + ".lock"));
+    must(run_until_idle([](FileBroker& file) {
+        file.subscribe("in", [](const Record& /*record*/, Context& context) {
+            context.publish("out", "second");
+            return ack();
+        });
+    }));
+
+    must(token.context().publish("out", "first"));
+    must(token.settle(ack()));
+    EXPECT_EQ(error_of(first.wait()).code, ErrorCode::conflict);
+    EXPECT_THAT(stored("out"), ElementsAre("second"));
+}
+
+TEST_F(Subscriptions, EndAtTheMarkOnceAllThatFollowsIsDone) {
+    App follower = make_app();
+    FileBroker& file = follower.broker(FileBroker{path});
+    file.subscribe("in", [](const Record&) { return retry_after(20ms); })
+        .max_attempts(2)
+        .dead_letter("dead");
+    file.subscribe("dead", note());
+    must(follower.start());
+
+    App writer = make_app();
+    const Publisher publisher =
+        writer.broker(FileBroker{path, {.mark_end_of_stream = true}}).publisher();
+    must(writer.start());
+    must(publisher.publish("in", "a"));
+    EXPECT_FALSE(follower.finished());
+    must(writer.stop());
+
+    must(follower.wait());
+    EXPECT_THAT(seen.lines(), ElementsAre("a"));
+}
+
+TEST_F(Subscriptions, DamageStopsTheOneThatMeetsItUnlessItSkips) {
+    for (const char* payload : {"before", "ruined", "after"}) append("in", {payload});
+    append("other", {"unharmed"});
+    flip("ruined");
+
+    const Error error = error_of(run_until_idle([&](FileBroker& file) {
+        file.subscribe("in", note());
+        file.subscribe("other", note());
+    }));
+    EXPECT_EQ(error.code, ErrorCode::damaged);
+    EXPECT_THAT(error.message, HasSubstr("subscription app.in"));
+    EXPECT_THAT(seen.lines(), ::testing::UnorderedElementsAre("before", "unharmed"));
+
+    must(run_until_idle([&](FileBroker& file) { file.subscribe("in", note()).skip_damage(); }));
+    EXPECT_EQ(seen.lines().back(), "after");
+    EXPECT_THAT(log.text(), HasSubstr("going on without"));
+    catch_up();
+    EXPECT_THAT(seen.lines(), SizeIs(3));
+}
+
+TEST_F(Subscriptions, WrongSettingsFailTheStartAndNameTheSubscription) {
+    using Change = std::function<void(Subscription&)>;
+    const std::vector<std::pair<Change, std::string>> cases{
+        {[](Subscription& it) { it.dead_letter("dead"); }, "add max_attempts"},
+        {[](Subscription& it) { it.max_attempts(2).dead_letter("in"); }, "its own dead letters"},
+        {[](Subscription& it) { it.max_attempts(2).dead_letter("a b"); }, "dead-letter key"},
+        {[](Subscription& it) { it.max_attempts(0); }, "1 or more"},
+        {[](Subscription& it) { it.out_retry(""); }, "out_retry key"},
+        {[](Subscription& it) { it.workers(0); }, "workers"},
+        {[](Subscription& it) { it.max_in_flight(0); }, "max_in_flight"},
+        {[](Subscription& it) { it.batch(5); }, "subscribe_batch"},
+        {[](Subscription& it) { it.backoff({2s, 1s}); }, "ceiling"},
+        {[](Subscription& it) { it.backoff({.jitter = 2}); }, "jitter"},
+        {[](Subscription& it) { it.replay(); }, "remove its name"},
+    };
+    for (const auto& one : cases) {
+        const Error error = error_of(run_until_idle(
+            [&](FileBroker& file) { one.first(file.subscribe("in", note()).name("mine")); }));
+        EXPECT_THAT(error.message, HasSubstr("subscription \"mine\""));
+        EXPECT_THAT(error.message, HasSubstr(one.second));
+    }
+    const auto twice = [&](FileBroker& file) {
+        file.subscribe("in", note());
+        file.subscribe("in", note());
+    };
+    EXPECT_THAT(error_of(run_until_idle(twice)).message, HasSubstr("two of this name"));
+    EXPECT_FALSE(std::filesystem::exists(path));
+
+    catch_up();
+    const auto moved = [&](FileBroker& file) { file.subscribe("other", note()).name("app.in"); };
+    EXPECT_THAT(error_of(run_until_idle(moved)).message, HasSubstr("on key in, not other"));
+}
+
+TEST_F(Replays, LeaveTheFileAloneAndReportTheRetriesLeftWaiting) {
+    append("in", {"a", "now", "later"});
+    const std::string before = read_file(path);
+    App app = make_app();
+    const auto handler = [&](const Record& record, Context& context) {
+        seen.add(fmt::format("{}#{}", record.payload, context.attempt()));
+        if (record.payload == "later") return retry_after(1h);
+        return record.payload == "now" && context.attempt() == 1 ? retry() : ack();
+    };
+    app.broker(FileBroker{path, {{.read_only = true}}}).subscribe("in", handler).replay();
+    must(app.start());
+    must(app.wait());
+    EXPECT_THAT(seen.lines(), ElementsAre("a#1", "now#1", "now#2", "later#1"));
+    EXPECT_THAT(log.text(), HasSubstr("1 message(s) still waiting"));
+    EXPECT_EQ(read_file(path), before);
+    EXPECT_FALSE(std::filesystem::exists(path.string() + ".lock"));
+}
+
+TEST_F(Replays, WaitForRetriesIfToldAndDoNotChaseTheirOwnOutput) {
+    append_numbers(50);
+    const auto handler = [](const Record& record, Context& context) {
+        context.publish("in", "echo");
+        return record.payload == "7" ? retry_after(5ms) : ack();
+    };
+    must(run_until_idle([&](FileBroker& file) {
+        file.subscribe("in", handler)
+            .replay(WaitingRetries::wait)
+            .start_at(Position::sequence(2))
+            .workers(3)
+            .max_attempts(3)
+            .dead_letter("dead");
+    }));
+    EXPECT_THAT(stored("in"), SizeIs(50 + 48));
+    EXPECT_THAT(stored("dead"), ElementsAre("7"));
+    EXPECT_THAT(must(subscriptions(must(Store::open(path)))), IsEmpty());
+}
+
+TEST_F(Replays, SkipCopiesAndCanSeek) {
+    append("in", {"a", "b", "c"});
+    must(run_until_idle([](FileBroker& file) {
+        file.subscribe("in", [](const Record&) { return retry(); }).max_attempts(2);
+    }));
+    const auto handler = [&](const Record& record, Context& context) {
+        if (record.payload == "a") context.seek(Position::sequence(3));
+        return note()(record);
+    };
+    must(run_until_idle([&](FileBroker& file) { file.subscribe("in", handler).replay(); }));
+    EXPECT_THAT(seen.lines(), ElementsAre("a", "c"));
+}
+
+}  // namespace
+}  // namespace streamfile::testing
