@@ -85,8 +85,9 @@ public:
         } else {
             SF_TRY(print_to_end());
         }
-        while (settings_.follow && wants_more() && !reader_.at_end_of_stream()) {
+        while (settings_.follow && !reader_.at_end_of_stream()) {
             output_.flush();
+            if (!wants_more()) break;
             const auto patience = time_to_follow();
             if (const auto record = SF_TRY(read(patience))) print(*record);
             SF_TRY(print_to_end());
@@ -167,6 +168,19 @@ Result<Reader> open_reader(const Store& store, const CatSettings& settings) {
     return store.read_keys({settings.keys.begin(), settings.keys.end()}, settings.start());
 }
 
+/// Tells of what may explain why records that were expected did not come.
+Result<ExitStatus> report_on_file(const Store& store, const CatSettings& settings, Output& output) {
+    const FileInfo described = SF_TRY(info(store));
+    for (const std::string& key : settings.keys) {
+        if (!std::ranges::binary_search(described.keys, key, {}, &KeyInfo::key)) {
+            note(fmt::format("the file has no key {}: 'ssdump info' lists its keys", key));
+        }
+    }
+    // For a follower, an unfinished commit is one that is still being written.
+    return report_findings(described.damage, settings.follow ? 0 : described.torn_tail_bytes,
+                           output);
+}
+
 }  // namespace
 
 Result<ExitStatus> run_cat(CommandLine& line, Output& output) {
@@ -179,18 +193,9 @@ Result<ExitStatus> run_cat(CommandLine& line, Output& output) {
     Printer printer{settings, SF_TRY(open_reader(store, settings)), output};
     SF_TRY(printer.run());
     output.flush();
-    if (printer.met_damage()) return ExitStatus::damage;
-    if (!output.good()) return ExitStatus::fine;
-
-    const FileInfo described = SF_TRY(info(store));
-    for (const std::string& key : settings.keys) {
-        if (!std::ranges::binary_search(described.keys, key, {}, &KeyInfo::key)) {
-            note(fmt::format("the file has no key {}: 'ssdump info' lists its keys", key));
-        }
-    }
-    // For a follower, an unfinished commit is one that is still being written.
-    return report_findings(described.damage, settings.follow ? 0 : described.torn_tail_bytes,
-                           output);
+    const ExitStatus status =
+        output.good() ? SF_TRY(report_on_file(store, settings, output)) : ExitStatus::fine;
+    return printer.met_damage() ? ExitStatus::damage : status;
 }
 
 }  // namespace streamfile::tools
