@@ -14,6 +14,8 @@
 // What a kind of broker provides. Handlers, workers, codecs and tests are the same for all.
 namespace streamfile::detail {
 
+class Connection;
+
 /// All that a running app uses of its surroundings.
 struct World {
     Environment environment = {};
@@ -22,6 +24,8 @@ struct World {
     std::optional<std::filesystem::path> sandbox = {};
     /// Whether other processes can reach the disk.
     bool shared = true;
+    /// Called for each broker, once it is open and before it has subscriptions.
+    std::function<Result<void>(Connection&)> prepare = {};
     /// Told of every delivery that is settled.
     std::function<void(const Status&, const Delivery&)> observer = {};
     std::shared_ptr<Control> control = {};

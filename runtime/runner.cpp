@@ -104,6 +104,7 @@ Result<void> Runner::open(const World& world) {
     for (const auto& broker : blueprint_.brokers) {
         connections_.push_back(SF_TRY(RuntimeAccess::connect(*broker, world)));
         RuntimeAccess::outlet(*broker)->set(connections_.back());
+        if (world.prepare) SF_TRY(world.prepare(*connections_.back()));
         for (const auto& subscription : RuntimeAccess::subscriptions(*broker)) {
             SF_TRY(subscribe(world, *broker, RuntimeAccess::plan(*subscription), *name++));
         }

@@ -27,14 +27,22 @@ TestRun::~TestRun() {
 
 Result<void> TestRun::start() {
     const std::shared_ptr<Clock> clock = world_.environment.clock;
-    world_.gate = std::make_shared<Gate>();
-    world_.observer = [history = history_, clock, start = clock->now()](const Status& status,
-                                                                        const Delivery& delivery) {
+    World world = world_;
+    world.gate = std::make_shared<Gate>();
+    world.observer = [history = history_, clock, start = clock->now()](const Status& status,
+                                                                       const Delivery& delivery) {
         const std::scoped_lock lock{history->mutex};
         history->deliveries.push_back({status.name(), to_message(delivery.record), delivery.attempt,
                                        delivery.outcome, clock->now() - start});
     };
-    SF_TRY(runner_->start(world_, Runner::Drive::by_caller));
+    Commit stored;
+    for (const NewRecord& record : std::exchange(options_.records, {})) stored.add(record);
+    world.prepare = [&stored](Connection& connection) -> Result<void> {
+        if (!stored.empty() || !stored.view()) SF_TRY(connection.publish(stored));
+        stored.clear();
+        return {};
+    };
+    SF_TRY(runner_->start(std::move(world), Runner::Drive::by_caller));
     started_ = true;
     return advance({});
 }
@@ -44,10 +52,10 @@ Result<Instant> TestRun::settle(std::size_t max_deliveries) {
         const Instant now = world_.environment.clock->now();
         Step step = runner_->step(now, step_limit);
         SF_TRY(runner_->control()->result());
-        if (runner_->control()->stopping()) return Instant::max();
         for (const auto& connection : runner_->connections()) {
             if (connection->hurry()) ++step.work;
         }
+        if (runner_->control()->stopping()) return Instant::max();
         if (delivered() > max_deliveries) {
             return fail(ErrorCode::limit_exceeded,
                         "more than {} deliveries followed from one call: look for an endless "

@@ -46,6 +46,8 @@ Dispatcher::Dispatcher(Parts parts, const World& world)
       caller_(std::move(parts.handlers), status_, clock_),
       settler_(settings_.policy, source_, status_, world, parts.seed) {
     view_.dispatcher = this;
+    // On a test's paused clock a spin would never end.
+    if (world.sandbox) settings_.spin = {};
 }
 
 Step Dispatcher::step(Instant now, std::size_t limit) {

@@ -133,10 +133,12 @@ bool Ledger::settle(Deliveries deliveries, std::optional<Sequence> seek) {
         }
     }
     const std::scoped_lock lock{mutex_};
-    if (closed_) return false;
+    if (closed_ || is_half_changed_) return false;
     if (incoming_bytes > 0) make_room(incoming_bytes);
+    is_half_changed_ = true;
     for (const Delivery* delivery : deliveries) apply(*delivery);
     if (seek) move_to(*seek);
+    is_half_changed_ = false;
     // Others wait for records, and a retry for its timer. A plain ack can wait for company.
     changed(incoming_bytes > 0 || seek ? Urgency::now : Urgency::soon);
     return true;
@@ -178,11 +180,12 @@ std::optional<RetrySchedule::Due> Ledger::pop_due(Instant now) {
 
 void Ledger::fire(const RetrySchedule::Due& due, const Record* record) {
     const std::scoped_lock lock{mutex_};
-    if (record != nullptr) {
-        make_room(size_bytes(*record));
-        add_copy(open_, sender_, copy_key(), *record, due.attempts);
-    }
+    if (is_half_changed_) return;
+    if (record != nullptr) make_room(size_bytes(*record));
+    is_half_changed_ = true;
+    if (record != nullptr) add_copy(open_, sender_, copy_key(), *record, due.attempts);
     retries_.erase(due.slot);
+    is_half_changed_ = false;
     changed(Urgency::now);
 }
 
@@ -214,6 +217,7 @@ Ledger::Urgency Ledger::urgency() const {
 }
 
 void Ledger::seal() {
+    is_half_changed_ = true;
     const Sequence floor = entry_.settled.floor();
     if (closed_) {
         entry_.horizon = floor < suspect_until_ ? suspect_until_ : 0;
@@ -236,11 +240,13 @@ void Ledger::seal() {
     }
     sealed_.push_back({std::exchange(open_, std::exchange(spare_, {})), entry_.horizon});
     urgency_ = Urgency::none;
+    is_half_changed_ = false;
 }
 
 Result<void> Ledger::commit() {
     const std::scoped_lock turn{committing_};
     std::unique_lock lock{mutex_};
+    if (is_half_changed_) return fail(ErrorCode::closed, "memory ran out during a settlement");
     if (urgency_ != Urgency::none) seal();
     while (!sealed_.empty()) {
         Group& group = sealed_.front();

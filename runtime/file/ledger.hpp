@@ -107,6 +107,8 @@ private:
     /// From a seek until `resume`, settlements are of messages that were read before it.
     bool seeking_ = false;
     bool closed_ = false;
+    /// Stays set if an allocation throws in mid-change, after which nothing may be committed.
+    bool is_half_changed_ = false;
 
     Urgency urgency_ = Urgency::none;
     Commit open_;

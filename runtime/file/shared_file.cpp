@@ -6,12 +6,21 @@
 #include "runtime/state/lineage.hpp"
 
 namespace streamfile::detail {
+namespace {
+
+Until choose_until(const FileBrokerOptions& options, const World& world) {
+    // A test's file is idle before the test has published anything.
+    if (world.sandbox) return Until::stopped;
+    // An app that leaves the mark is not to be ended by the one from its last run.
+    if (options.mark_end_of_stream && options.until == Until::end_of_stream) return Until::stopped;
+    return options.until;
+}
+
+}  // namespace
 
 SharedFile::SharedFile(Store store, const FileBrokerOptions& options, const World& world)
     : store_(std::move(store)),
-      // An app that leaves the mark is not to be ended by the one from its last run.
-      until_(options.mark_end_of_stream && options.until == Until::end_of_stream ? Until::stopped
-                                                                                 : options.until),
+      until_(choose_until(options, world)),
       environment_(world.environment),
       control_(world.control),
       file_id_(id_text(handle().header())),

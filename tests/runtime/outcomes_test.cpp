@@ -6,6 +6,7 @@ namespace streamfile::testing {
 namespace {
 
 using OutcomeOf = PausedTest;
+using ATestApp = PausedTest;
 
 auto always(const Outcome& outcome) {
     return [outcome](const Record& /*record*/) { return outcome; };
@@ -204,10 +205,14 @@ TEST_F(OutcomeOf, RetriesPastThePayloadBudgetAreReadAgainInTheOrderTheyFallDue) 
         return ack();
     });
     start();
-    Lines expected = numbers(100);
-    for (const std::string& payload : expected) must(test->publish(small, {"in", payload}));
+    for (const std::string& payload : numbers(100)) must(test->publish(small, {"in", payload}));
     advance(2s);
-    std::ranges::stable_partition(expected, [](const auto& one) { return one.back() % 2 == 0; });
+    Lines expected;
+    for (const int first : {2, 1}) {
+        for (int number = first; number <= 100; number += 2) {
+            expected.push_back(std::to_string(number));
+        }
+    }
     EXPECT_EQ(seen.lines(), expected);
 }
 
@@ -258,7 +263,17 @@ TEST_F(OutcomeOf, ASeekWaitsForWhatIsInFlightAndKeepsItsEffects) {
     EXPECT_THAT(published("out"), ElementsAre("a"));
 }
 
-TEST_F(OutcomeOf, AnEndlessCascadeIsAnErrorInATest) {
+TEST_F(ATestApp, GivesAReplayItsRecordsAndKeepsAnAppThatSpinsOrEndsWhenIdleGoing) {
+    file.subscribe("in", note()).replay();
+    FileBroker& other = app.broker(FileBroker{"other.ss", {.until = Until::idle}});
+    other.subscribe("in", note()).spin(1s);
+    test = must(TestApp::start(app, {.records = {{"in", "a"}, {"in", "b"}}}));
+    EXPECT_EQ(stats().state, SubscriptionState::ended);
+    must(test->publish(other, {"in", "c"}));
+    EXPECT_THAT(seen.lines(), ElementsAre("a", "b", "c"));
+}
+
+TEST_F(ATestApp, TurnsAnEndlessCascadeIntoAnError) {
     file.subscribe("in", [](const Record& record, Context& context) {
         context.publish("in", record.payload);
         return ack();

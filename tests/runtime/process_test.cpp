@@ -69,6 +69,7 @@ TEST_F(AService, KilledAt200RandomMomentsPutsEveryInputInOnePlaceOnce) {
         child.signal(SIGKILL);
         const Finished killed = child.wait();
         ASSERT_EQ(killed.status, 128 + SIGKILL) << killed.err;
+        ASSERT_THAT(killed.err, Not(HasSubstr("Sanitizer")));
     }
     EXPECT_THAT(stored("out"), Not(IsEmpty()));
     mark_end();

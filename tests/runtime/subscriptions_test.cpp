@@ -1,3 +1,5 @@
+#include <streamfile/inspect.hpp>
+
 #include "engine/handle.hpp"
 #include "format/retention_entry.hpp"
 #include "tests/runtime/runtime_test.hpp"
@@ -144,6 +146,32 @@ TEST_F(Subscriptions, DamageStopsTheOneThatMeetsItUnlessItSkips) {
     EXPECT_THAT(log.text(), HasSubstr("going on without"));
     catch_up();
     EXPECT_THAT(seen.lines(), SizeIs(3));
+}
+
+TEST_F(Subscriptions, DamageToTheirOwnStateIsNotSilent) {
+    append("in", {"a"});
+    Store store = must(Store::open(path));
+    App app = make_app();
+    app.broker(FileBroker{store, {.until = Until::idle}}).subscribe("in", note());
+    must(app.start());
+    must(app.wait());
+    must(store.append("other", "later"));
+    // A copy of the open file has no checkpoint, so the state has to come from the commits.
+    eventually([&] {
+        const FileInfo recorded = must(info(must(Store::open(path, {.read_only = true}))));
+        return recorded.durable_bytes == recorded.written_bytes;
+    });
+    const std::string bytes = read_file(path);
+    path = directory / "copy.ss";
+    write_file(path, bytes);
+    flip("sub/app.in");
+
+    const Error error =
+        error_of(run_until_idle([&](FileBroker& file) { file.subscribe("in", note()); }));
+    EXPECT_EQ(error.code, ErrorCode::damaged);
+    EXPECT_THAT(error.message, HasSubstr("positions or waiting retries"));
+    must(run_until_idle([&](FileBroker& file) { file.subscribe("in", note()).skip_damage(); }));
+    catch_up();
 }
 
 TEST_F(Subscriptions, WrongSettingsFailTheStartAndNameTheSubscription) {

@@ -45,6 +45,8 @@ struct TestDelivery {
 struct TestOptions {
     /// A call that leads to more deliveries than this fails with `limit_exceeded`.
     std::size_t max_deliveries = 50'000;
+    /// What the first broker holds before the app starts, as for a replay.
+    std::vector<NewRecord> records = {};
 };
 
 /// Runs an unchanged `App` inside a test, with the real engine and runtime. The app's own files are
