@@ -28,7 +28,7 @@ bool skip(std::istream& in, std::string_view choices) {
 }
 
 /// Reads what follows the date, as the time since that day began in UTC.
-std::optional<nanoseconds> read_time_of_day(std::istream& in) {
+std::optional<nanoseconds> read_time_of_day(std::istringstream& in) {
     if (at_end(in)) return nanoseconds{0};
     std::chrono::hours hours{0};
     std::chrono::minutes minutes{0};
@@ -41,7 +41,8 @@ std::optional<nanoseconds> read_time_of_day(std::istream& in) {
     if (!at_end(in) && !skip(in, "Zz")) {
         const bool signed_zone = in.peek() == '+' || in.peek() == '-';
         date::fields<nanoseconds> unused;
-        date::from_stream(in, "%Ez", unused, static_cast<std::string*>(nullptr), &zone);
+        const char* const format = in.view().end()[-3] == ':' ? "%Ez" : "%z";
+        date::from_stream(in, format, unused, static_cast<std::string*>(nullptr), &zone);
         if (!signed_zone || std::chrono::abs(zone) >= 24h) return std::nullopt;
     }
     // A leap second is number 60.
