@@ -97,6 +97,12 @@ bool Catalog::load(const Frame& frame) {
 }
 
 void Catalog::apply_table(const Frame& frame, Table& table) {
+    if (const Doubt& theirs = table.head.doubt; theirs != doubt_) {
+        has_met_damage_ = true;
+        doubt_ = {std::max(doubt_.offset, theirs.offset),
+                  std::max(doubt_.sequences, theirs.sequences),
+                  std::max(doubt_.entries, theirs.entries)};
+    }
     for (KeyRow& row : table.rows) {
         KeyState& key = change(row.key);
         // The map looks at the key's bytes, so the row keeps the string it has.
@@ -121,6 +127,8 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
     if (!table.head.complete) return;
 
     if (chain.full_bytes == 0) chain.full_bytes = chain.total_bytes;
+    // Until the checkpoint is loaded in its place, this catalog may hold changes that it lacks.
+    if (has_met_damage_) chain.is_whole = false;
     checkpoint_ = chain;
     for (KeyState* key : changed_keys_) key->changed = false;
     changed_keys_ = std::vector<KeyState*>{};
@@ -129,6 +137,7 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
 }
 
 void Catalog::skip_hole(const LogEnd& resume) {
+    has_met_damage_ = true;
     holes_.push_back({end_.offset, resume.offset});
     if (const auto lost = excess(resume.totals.sequences, end_.totals.sequences); lost > 0) {
         doubt_.offset = end_.offset;

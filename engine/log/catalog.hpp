@@ -56,6 +56,9 @@ public:
     [[nodiscard]] const Doubt& doubt() const { return doubt_; }
     /// How many sequences damage may have taken from the end of a key, which need not exist.
     [[nodiscard]] std::uint64_t doubted_sequences(const KeyState* key) const;
+    /// Whether this catalog, or a table that it has applied, had to pass damage that the other had
+    /// not.
+    [[nodiscard]] bool has_met_damage() const { return has_met_damage_; }
     /// The holes that were met in building this catalog.
     [[nodiscard]] const std::vector<Extent>& holes() const { return holes_; }
 
@@ -77,6 +80,7 @@ private:
     Entries entries_;
     Doubt doubt_;
     std::vector<Extent> holes_;
+    bool has_met_damage_ = false;
 
     TableChain checkpoint_;
     TableChain last_table_;

@@ -91,11 +91,21 @@ Offset Log::rewound_to() const {
 
 void Log::note_progress() {
     if (rewinds_ != replay_.rewinds()) {
-        durable_ = first_frame_offset;
+        if (published_ > durable()) {
+            fail_syncs(fmt::format("{} has lost commits that were not yet synced", path_.native()));
+        }
+        durable_ = std::min(durable(), replay_.rewound_to());
         last_sync_ = {};
         rewinds_ = replay_.rewinds();
     }
-    if (replay_.mark() > durable_.load()) durable_ = replay_.mark();
+    // After a failed sync, what others have synced may have taken the place of our frames.
+    if (!has_failed_sync_) durable_ = std::max(durable(), replay_.mark());
+}
+
+void Log::fail_syncs(const std::string& cause) {
+    if (has_failed_sync_) return;
+    sync_failure_ = {ErrorCode::io, cause + "; open the file again to go on"};
+    has_failed_sync_ = true;
 }
 
 Result<void> Log::catch_up() {
@@ -138,14 +148,23 @@ Result<void> Log::sync_now(std::unique_lock<std::mutex>& lock) {
     lock.lock();
     is_syncing_ = false;
     sync_ended_.notify_all();
-    if (!synced) {
-        sync_failure_ = {ErrorCode::io, synced.error().message + "; open the file again to go on"};
-        has_failed_sync_ = true;
-    } else if (rewinds == rewinds_) {
-        last_sync_ = covered;
-        durable_ = std::max(durable(), covered.synced.offset);
+    if (!synced) fail_syncs(synced.error().message);
+    SF_TRY(check_no_failed_sync());
+    if (rewinds != rewinds_) return {};
+    if (!is_device_checked_) {
+        // After a failed sync through a descriptor that is gone, the page cache shows frames that
+        // the device lacks, and this sync has not heard of it.
+        missing_on_device_ = SF_TRY(replay_.find_frame_missing_on_device(covered.synced.offset));
+        if (missing_on_device_) {
+            return fail(ErrorCode::io,
+                        "a failed sync has lost the end of {}; the next commit cuts it off",
+                        path_.native());
+        }
+        is_device_checked_ = true;
     }
-    return check_no_failed_sync();
+    last_sync_ = covered;
+    durable_ = std::max(durable(), covered.synced.offset);
+    return {};
 }
 
 Result<void> Log::cut(std::unique_lock<std::mutex>& lock, Offset end) {
@@ -155,12 +174,12 @@ Result<void> Log::cut(std::unique_lock<std::mutex>& lock, Offset end) {
     return sync_now(lock);
 }
 
-Result<void> Log::check_first_take_over(std::unique_lock<std::mutex>& lock) {
-    if (replay_.mark() >= replay_.catalog().end().offset) return {};
-    // After another process's failed sync, the page cache shows frames that the device lacks.
-    SF_TRY(sync_now(lock));
-    const auto missing = SF_TRY(replay_.find_frame_missing_on_device());
-    return missing ? cut(lock, *missing) : Result<void>{};
+Result<void> Log::check_device(std::unique_lock<std::mutex>& lock) {
+    if (replay_.mark() >= replay_.catalog().end().offset) is_device_checked_ = true;
+    if (is_device_checked_) return {};
+    missing_on_device_.reset();
+    Result<void> synced = sync_now(lock);
+    return missing_on_device_ ? cut(lock, *missing_on_device_) : synced;
 }
 
 Result<void> Log::take_over(bool after_failure) {
@@ -172,7 +191,7 @@ Result<void> Log::take_over(bool after_failure) {
     if (after_failure || !was_taken_over_ || SF_TRY(replay_.ends_at_debris())) {
         const std::uint64_t torn_bytes = SF_TRY(replay_.advance_thoroughly());
         note_progress();
-        if (!was_taken_over_) SF_TRY(check_first_take_over(lock));
+        SF_TRY(check_device(lock));
         if (torn_bytes > 0 || after_failure) SF_TRY(cut(lock, replay_.catalog().end().offset));
     }
     was_taken_over_ = true;
@@ -188,6 +207,7 @@ void Log::publish(const Frame& frame) {
     {
         const std::scoped_lock lock{mutex_};
         replay_.apply(frame);
+        published_ = frame.end.offset;
     }
     changes_.notify();
 }

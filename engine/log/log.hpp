@@ -64,9 +64,10 @@ public:
 private:
     /// Call with the lock held, after the replay has moved.
     void note_progress();
+    void fail_syncs(const std::string& cause);
     Result<void> sync_now(std::unique_lock<std::mutex>& lock);
     Result<void> cut(std::unique_lock<std::mutex>& lock, Offset end);
-    Result<void> check_first_take_over(std::unique_lock<std::mutex>& lock);
+    Result<void> check_device(std::unique_lock<std::mutex>& lock);
 
     std::filesystem::path path_;
     Environment environment_;
@@ -80,6 +81,10 @@ private:
     std::atomic<std::uint64_t> rewinds_{0};
     bool is_taken_over_ = false;
     bool was_taken_over_ = false;
+    /// The end of this handle's own last frame.
+    Offset published_{};
+    bool is_device_checked_ = false;
+    std::optional<Offset> missing_on_device_;
 
     std::condition_variable sync_ended_;
     bool is_syncing_ = false;

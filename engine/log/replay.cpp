@@ -87,8 +87,9 @@ Result<void> Replay::replay_frames() {
         }
         const Offset at = catalog_.end().offset;
         apply(reader_.frame());
-        // A checkpoint from before the damage was done knows what the holes held.
-        if (catalog_.checkpoint().frame == at && !catalog_.holes().empty()) {
+        // A checkpoint's writer may have met damage where we did not, or the reverse. All that
+        // follows builds on what that writer knew.
+        if (catalog_.checkpoint().frame == at && catalog_.has_met_damage()) {
             SF_TRY(load_checkpoint(at));
         }
     }
@@ -165,9 +166,9 @@ Result<std::uint64_t> Replay::advance_thoroughly() {
     return 0;
 }
 
-Result<std::optional<Offset>> Replay::find_frame_missing_on_device() {
+Result<std::optional<Offset>> Replay::find_frame_missing_on_device(Offset end) {
     reader_.forget();
-    for (Offset at = mark_; at < catalog_.end().offset; at = reader_.frame().end.offset) {
+    for (Offset at = mark_; at < end; at = reader_.frame().end.offset) {
         if (!SF_TRY(reader_.read_header(at, ReadFrom::device)) ||
             !SF_TRY(reader_.check_body(ReadFrom::device))) {
             return at;

@@ -19,8 +19,8 @@ public:
     Result<std::uint64_t> advance_thoroughly();
     /// Whether the last `advance` ended at bytes other than zeros.
     Result<bool> ends_at_debris();
-    /// Where the first frame above the mark starts that the device does not hold whole.
-    Result<std::optional<Offset>> find_frame_missing_on_device();
+    /// Where the first frame from the mark to `end` starts that the device does not hold whole.
+    Result<std::optional<Offset>> find_frame_missing_on_device(Offset end);
 
     /// Takes in what the holder of the write lock has written itself.
     void apply(const Frame& frame);

@@ -16,6 +16,8 @@ public:
     Result<const BlockRef*> peek();
     void pop() { ++taken_; }
 
+    /// Past all that has been listed or passed over.
+    [[nodiscard]] Sequence listed_end() const { return place_.next; }
     /// The first run that could not be read, so that its blocks were found by a scan.
     [[nodiscard]] std::optional<Extent> damaged_run() const { return damaged_run_; }
 

@@ -38,7 +38,6 @@ Result<void> LogReader::seek(Position position) {
     decoder_.close();
     blocks_.reset();
     scan_start_.reset();
-    opened_end_ = {};
     is_at_end_of_stream_ = false;
     new_key_ = place_of(position, nullptr);
     log_->inspect([&](const Catalog& catalog) {
@@ -51,6 +50,8 @@ Result<void> LogReader::seek(Position position) {
         if (is_end) scan_start_ = catalog.end().offset;
         if (position.kind() == Position::Kind::beginning) scan_start_ = first_frame_offset;
         rewinds_ = log_->rewinds();
+        opened_end_ =
+            is_end || position.kind() == Position::Kind::last ? catalog.end().offset : Offset{};
     });
     return {};
 }
@@ -60,7 +61,12 @@ Result<Offset> LogReader::first_wanted_frame() {
     add_missing_keys(*log_, places_, new_key_);
     for (auto& [key, place] : places_) {
         KeyCursor cursor{*log_, key, place};
-        if (const BlockRef* block = SF_TRY(cursor.peek())) first = std::min(first, block->frame);
+        const BlockRef* block = SF_TRY(cursor.peek());
+        if (block != nullptr) first = std::min(first, block->frame);
+        if (place.seeks_time()) {
+            place.next =
+                std::max(place.next, block != nullptr ? block->first : cursor.listed_end());
+        }
     }
     return first;
 }
@@ -110,10 +116,12 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
     const BlockRef& ref = block.wanted.ref;
     auto& [key, place] = *block.wanted.key;
     if (!place.is_within(ref.last(), ref.latest)) {
+        place.next = std::max(place.next, ref.last() + 1);
         blocks_->pop();
         return false;
     }
-    if (ref.first > place.next && !place.seeks_time()) {
+    // Only the index passes over blocks that are too early.
+    if (ref.first > place.next && (reads_all_ || !place.seeks_time())) {
         return report_loss(*block.wanted.key, ref.first - 1);
     }
     place.next = std::max(place.next, ref.first);
@@ -166,10 +174,11 @@ Result<void> LogReader::report_doubt() {
 }
 
 Result<void> LogReader::report_rewind() {
-    rewinds_ = log_->rewinds();
+    const bool is_only_rewind = std::exchange(rewinds_, log_->rewinds()) + 1 == log_->rewinds();
     blocks_.reset();
     scan_start_.reset();
-    if (std::exchange(opened_end_, Offset{}) <= log_->rewound_to()) return {};
+    if (std::exchange(opened_end_, Offset{}) <= (is_only_rewind ? log_->rewound_to() : Offset{}))
+        return {};
     log_->inspect([&](const Catalog& catalog) {
         for (auto& [key, place] : places_) {
             place.next = std::min(place.next, place_of(Position::end(), catalog.find(key)).next);

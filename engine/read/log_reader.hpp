@@ -70,7 +70,7 @@ private:
     Loss loss_;
     Offset reported_doubt_{};
     std::uint64_t rewinds_ = 0;
-    /// How far into the file records have been handed out.
+    /// How much of the file the places rest on.
     Offset opened_end_{};
     bool is_at_end_of_stream_ = false;
 };

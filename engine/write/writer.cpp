@@ -35,7 +35,7 @@ Result<void> Writer::wait_for_room(Lock& lock, bool is_submitted) {
         if (is_closing_) return fail(ErrorCode::closed, "{} is closed", log_->path().native());
         SF_TRY(log_->check_no_failed_sync());
         // Or this commit could land behind a hole in its producer's order.
-        if (is_submitted && std::exchange(is_failure_untold_, false) && unflushed_failure_) {
+        if (is_submitted && std::exchange(untold_failure_, std::nullopt) && unflushed_failure_) {
             return fail(ErrorCode::io, "an earlier commit failed: {}", unflushed_failure_->message);
         }
         if (refusals != refusals_) return tl::unexpected(refusal_);
@@ -46,7 +46,7 @@ Result<void> Writer::wait_for_room(Lock& lock, bool is_submitted) {
         if (has_leader_ || (leader_thread_.joinable() && !backlog_.empty())) {
             progressed_.wait(lock);
         } else if (hold_ != Hold::none) {
-            lead(lock, all_drafts);
+            lead(lock, backlog_.empty() ? 0 : backlog_.back().status->serial);
         } else if (const Result<void> acquired = acquire(lock, options_.lock_timeout); !acquired) {
             refusal_ = acquired.error();
             ++refusals_;
@@ -61,7 +61,7 @@ Result<Writer::Status> Writer::append(Lock& lock, const CommitView& commit, Dura
         wait_for_room(lock, is_submitted).and_then([&] { return backlog_.check(commit); });
     if (!admitted || (commit.records.empty() && commit.entries.empty())) {
         // The lock may have been taken for nothing.
-        if (hold_ != Hold::none && !has_leader_ && backlog_.empty()) lead(lock, all_drafts);
+        if (hold_ != Hold::none && !has_leader_ && backlog_.empty()) lead(lock, 0);
         SF_TRY(admitted);
         return Status{};
     }
@@ -76,7 +76,7 @@ Result<Writer::Status> Writer::append(Lock& lock, const CommitView& commit, Dura
     } catch (const std::bad_alloc&) {
         hold_ = Hold::leaving;
         spoiled_ = {ErrorCode::io, "out of memory"};
-        if (!has_leader_) lead(lock, all_drafts);
+        if (!has_leader_) lead(lock, 0);
         return fail(ErrorCode::io, "out of memory");
     }
 }
@@ -128,7 +128,7 @@ Result<void> Writer::wait(const FrameStatus& frame, Durability durability) {
     SF_TRY(log_->check_process());
     Lock lock{mutex_};
     wait_until_settled(lock, frame);
-    if (frame.error) is_failure_untold_ = false;
+    if (frame.error && frame.serial >= untold_failure_) untold_failure_.reset();
     return acknowledge(lock, frame, durability);
 }
 
@@ -182,8 +182,8 @@ Result<void> Writer::leave_file_tidy(Lock& lock) {
 Result<void> Writer::close() {
     Lock lock{mutex_};
     if (std::exchange(is_closing_, true)) {
-        progressed_.wait(lock, [&] { return has_closed_; });
-        return {};
+        progressed_.wait(lock, [&] { return closed_.has_value(); });
+        return *closed_;
     }
     progressed_.notify_all();
     Result<void> flushed = flush(lock);
@@ -192,7 +192,7 @@ Result<void> Writer::close() {
     // All is durable, so failing here loses nothing: the file opens as it would after a kill.
     if (written_ != Offset{0}) static_cast<void>(leave_file_tidy(lock));
     if (std::exchange(hold_, Hold::none) != Hold::none) write_lock_.release();
-    has_closed_ = true;
+    closed_ = flushed;
     progressed_.notify_all();
     return flushed;
 }

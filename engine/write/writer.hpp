@@ -93,7 +93,7 @@ private:
     Hold hold_ = Hold::none;
     bool has_leader_ = false;
     bool is_closing_ = false;
-    bool has_closed_ = false;
+    std::optional<Result<void>> closed_;
     /// Counts failures to get the lock, so that threads which waited behind one share it.
     std::uint64_t refusals_ = 0;
     Error refusal_;
@@ -103,13 +103,15 @@ private:
     Offset written_{};
     /// The first failure of a submitted commit since the last flush.
     std::optional<Error> unflushed_failure_;
-    bool is_failure_untold_ = false;
+    /// Until a producer has heard of the last such failure, the first serial that it hit.
+    std::optional<std::uint64_t> untold_failure_;
 
     Instant last_commit_;
     Instant keep_lock_until_;
     Instant sync_due_ = Instant::max();
     Instant record_due_ = Instant::max();
     Instant keeper_wakes_at_ = Instant::max();
+    bool is_keeper_syncing_ = false;
     bool is_stopping_ = false;
     std::condition_variable leader_wanted_;
     std::condition_variable keeper_wanted_;

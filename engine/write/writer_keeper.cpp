@@ -112,7 +112,9 @@ void Writer::do_what_is_due(Lock& lock) {
             schedule_record();
         }
     }
-    if (is_free() && hold_ != Hold::none && (is_due(record_due_) || is_due(keep_lock_until_))) {
+    is_keeper_syncing_ = is_due(sync_due_) && log_->durable() < written_;
+    if (is_free() && hold_ != Hold::none &&
+        (is_keeper_syncing_ || is_due(record_due_) || is_due(keep_lock_until_))) {
         lead(lock, 0);
     }
     if (is_due(sync_due_)) {
@@ -121,6 +123,7 @@ void Writer::do_what_is_due(Lock& lock) {
         const Offset written = written_;
         if (unlocked(lock, [&] { return log_->sync_through(written); })) schedule_record();
     }
+    is_keeper_syncing_ = false;
 }
 
 }  // namespace streamfile::detail

@@ -16,8 +16,10 @@ Result<void> Writer::acquire(Lock& lock, std::chrono::milliseconds timeout) {
     } else {
         write_lock_.release();
     }
+    // On success the caller leads next, and wakes the keeper then.
     has_leader_ = false;
     progressed_.notify_all();
+    if (!acquired) wake_keeper();
     return acquired;
 }
 
@@ -26,8 +28,9 @@ void Writer::lead(Lock& lock, std::uint64_t goal) {
     if (const Result<void> written = write_drafts(lock, goal); !written) {
         fail_backlog(lock, written.error());
     }
+    // The lock is kept only if the keeper is free to release it later.
     if (backlog_.empty() && (hold_ == Hold::leaving || !log_->environment().threads ||
-                             log_->clock().now() >= keep_lock_until_)) {
+                             is_keeper_syncing_ || log_->clock().now() >= keep_lock_until_)) {
         write_lock_.release();
         hold_ = Hold::none;
     }
@@ -98,6 +101,7 @@ void Writer::fail_backlog(Lock& lock, const Error& error) {
         appender_.abandon();
         return log_->take_over(true);
     });
+    const std::uint64_t first_serial = backlog_.empty() ? 0 : backlog_.front().status->serial;
     for (const Offset end = log_->own_catalog().end().offset; !backlog_.empty();) {
         const Draft& draft = backlog_.front();
         // A write that reported failure may have landed all the same.
@@ -106,7 +110,7 @@ void Writer::fail_backlog(Lock& lock, const Error& error) {
                                error.message};
         if (draft.is_submitted) {
             if (!unflushed_failure_) unflushed_failure_ = draft.status->error;
-            is_failure_untold_ = true;
+            untold_failure_ = first_serial;
         }
         backlog_.pop_front();
     }

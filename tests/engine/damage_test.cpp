@@ -89,6 +89,27 @@ TEST_P(Engine, SequencesThatAHoleMayHaveTakenAreNeverReused) {
     EXPECT_THAT(drain(open().read("a")), ElementsAre("a 1 x", "lost a 2-2", "a 3 y"));
 }
 
+TEST_P(Engine, AHandleFromBeforeTheDamageTakesOnWhatALaterOneFound) {
+    Store early = open_without_threads();
+    append_each(early, "aab");
+    flip(frames(Kind::data).at(1).offset_bytes);
+    must(open().append("b", "y"));
+    EXPECT_EQ(must(early.append("a", "y")).sequence, 3U);
+    must(early.close());
+    EXPECT_THAT(drain(open().read("a")), ElementsAre("a 1 x", "lost a 2-2", "a 3 y"));
+}
+
+TEST_P(Engine, ASeekByTimeIntoAHoleReportsIt) {
+    const auto second = [](int count) { return Timestamp{std::chrono::seconds{count}}; };
+    write_and_die([&](Store& store) {
+        for (const int count : {1, 2, 3}) must(store.append({"a", "x", {}, {}, second(count)}));
+    });
+    flip(frames(Kind::data).at(1).offset_bytes);
+    const Position from = Position::time(second(2));
+    EXPECT_THAT(drain(open().read("a", from)), ElementsAre("lost a 2-2", "a 3 x"));
+    EXPECT_THAT(drain(open().read_all(from)), ElementsAre("lost a 2-2", "a 3 x"));
+}
+
 TEST_P(Engine, ABadBlockCostsOnlyItsOwnRecords) {
     {
         Store store = open();

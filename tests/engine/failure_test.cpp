@@ -70,8 +70,19 @@ TEST_P(Engine, AWriterBuildsOnNothingThatOnlyThePageCacheHolds) {
         must(store.append({"k", "dropped by a failed sync"}, Durability::written));
     });
     disk->device_end_bytes = frames(FrameInfo::Kind::data).at(1).offset_bytes;
+    Reader durable = must(open().read("k", Position::sequence(2), {Durability::durable}));
+    EXPECT_EQ(code_of(durable.next()), ErrorCode::io);
     must(open().append("k", "b"));
     EXPECT_THAT(read_all(), ElementsAre("k 1 a", "k 2 b"));
+}
+
+TEST_P(Engine, AWriterWhoseUnsyncedCommitWasCutIsNotToldThatItIsDurable) {
+    Store first = open_without_threads({.durability = Durability::written});
+    must(first.append("k", "a"));
+    disk->device_end_bytes = frames(FrameInfo::Kind::data).at(0).offset_bytes;
+    must(open().append("k", "longer"));
+    EXPECT_THAT(drain(first.read("k")), ElementsAre("k 1 longer"));
+    EXPECT_EQ(code_of(first.flush()), ErrorCode::outcome_unknown);
 }
 
 TEST_P(Engine, AReadErrorIsNeitherDamageNorATornTail) {

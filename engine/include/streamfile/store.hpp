@@ -74,6 +74,8 @@ public:
     /// Starts a commit and returns, unless the buffers are full. The batch may be reused at once.
     /// Commits land in the order they were submitted. A failed write also fails those that were
     /// queued behind it, and the next `submit` too unless a ticket or `flush` has told of it.
+    /// So one producer's commits never land behind a hole; producers that each need that use a
+    /// `Store` each.
     Result<Ticket> submit(const Batch& batch, std::optional<Durability> durability = {});
 
     /// Makes all that this handle has committed or submitted durable. Fails if a submitted commit
