@@ -6,7 +6,7 @@
 #include <latch>
 #include <thread>
 
-namespace streamfile::testing {
+namespace streamfile::testing::runtime {
 namespace {
 
 using Batches = PausedTest;
@@ -211,4 +211,4 @@ TEST_F(Workers, SettlementsLargerThanAGroupAllLand) {
 }
 
 }  // namespace
-}  // namespace streamfile::testing
+}  // namespace streamfile::testing::runtime

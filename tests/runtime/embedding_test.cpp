@@ -5,7 +5,7 @@
 #include <latch>
 #include <thread>
 
-namespace streamfile::testing {
+namespace streamfile::testing::runtime {
 namespace {
 
 using Embedding = FileTest;
@@ -192,4 +192,4 @@ TEST_F(Layers, RunFromTheAppsFirstToTheSubscriptionsLastAndMayAnswerThemselves) 
 }
 
 }  // namespace
-}  // namespace streamfile::testing
+}  // namespace streamfile::testing::runtime

@@ -4,7 +4,7 @@
 #include "runtime/test_run.hpp"
 #include "tests/runtime/runtime_test.hpp"
 
-namespace streamfile::testing {
+namespace streamfile::testing::runtime {
 namespace {
 
 using namespace detail;
@@ -117,4 +117,4 @@ TEST_F(OnAFailingDisk, AFailedSyncStopsTheAppAndNothingUnsyncedIsHandled) {
 }
 
 }  // namespace
-}  // namespace streamfile::testing
+}  // namespace streamfile::testing::runtime

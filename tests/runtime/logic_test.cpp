@@ -9,7 +9,7 @@
 #include <map>
 #include <set>
 
-namespace streamfile::testing {
+namespace streamfile::testing::runtime {
 namespace {
 
 using detail::Instant;
@@ -202,4 +202,4 @@ TEST(StoredState, AnExtensionHasTheDocumentedBytes) {
 }
 
 }  // namespace
-}  // namespace streamfile::testing
+}  // namespace streamfile::testing::runtime

@@ -9,5 +9,5 @@ test_sources += shop_test_sources + files(
   'runtime_test.cpp',
   'subscriptions_test.cpp',
 )
-test_deps += [shop_dep, dependency('simdjson')]
+test_deps += [shop_dep, dependency('simdjson'), dependency('prometheus-cpp-core')]
 subdir('service')

@@ -1,12 +1,10 @@
 #include <streamfile/json.hpp>
-#include <streamfile/simdjson.hpp>
-#if __has_include(<prometheus/collectable.h>)
 #include <streamfile/prometheus.hpp>
-#endif
+#include <streamfile/simdjson.hpp>
 
 #include "tests/runtime/runtime_test.hpp"
 
-namespace streamfile::testing {
+namespace streamfile::testing::runtime {
 namespace {
 
 using Codecs = PausedTest;
@@ -111,7 +109,6 @@ TEST(Nesting, FarPastTheLimitDoesNotOverflowTheStack) {
     }
 }
 
-#if __has_include(<prometheus/collectable.h>)
 using Prometheus = PausedTest;
 
 TEST_F(Prometheus, CollectsTheStatsOfEachSubscription) {
@@ -132,7 +129,6 @@ TEST_F(Prometheus, CollectsTheStatsOfEachSubscription) {
     EXPECT_EQ(values.at("streamfile_waiting_retries app.in in"), 1);
     EXPECT_EQ(values.at("streamfile_state app.in in running"), 1);
 }
-#endif
 
 }  // namespace
-}  // namespace streamfile::testing
+}  // namespace streamfile::testing::runtime

@@ -2,7 +2,7 @@
 
 #include <set>
 
-namespace streamfile::testing {
+namespace streamfile::testing::runtime {
 namespace {
 
 using OutcomeOf = PausedTest;
@@ -284,4 +284,4 @@ TEST_F(ATestApp, TurnsAnEndlessCascadeIntoAnError) {
 }
 
 }  // namespace
-}  // namespace streamfile::testing
+}  // namespace streamfile::testing::runtime

@@ -8,7 +8,7 @@
 #include <fstream>
 #include <thread>
 
-namespace streamfile::testing {
+namespace streamfile::testing::runtime {
 namespace {
 
 class AService : public FileTest {
@@ -215,4 +215,4 @@ TEST_F(AService, TheShippingDemoShipsTwoOrdersAndReviewsOne) {
 }
 
 }  // namespace
-}  // namespace streamfile::testing
+}  // namespace streamfile::testing::runtime

@@ -10,7 +10,7 @@ void PrintTo(const Outcome& outcome, std::ostream* out) {
          << " ns, \"" << outcome.reason() << '"';
 }
 
-namespace testing {
+namespace testing::runtime {
 
 void eventually(const std::function<bool()>& condition) {
     const auto deadline = std::chrono::steady_clock::now() + 60s;
@@ -155,5 +155,5 @@ Result<void> FileTest::run_until_idle(const std::function<void(FileBroker&)>& su
     return app.start().and_then([&] { return app.wait(); });
 }
 
-}  // namespace testing
+}  // namespace testing::runtime
 }  // namespace streamfile

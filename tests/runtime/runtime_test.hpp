@@ -18,7 +18,7 @@ namespace streamfile {
 
 void PrintTo(const Outcome& outcome, std::ostream* out);
 
-namespace testing {
+namespace testing::runtime {
 
 using namespace std::chrono_literals;
 using ::testing::ElementsAre;
@@ -122,5 +122,5 @@ protected:
 /// "1" up to `count`.
 Lines numbers(std::size_t count);
 
-}  // namespace testing
+}  // namespace testing::runtime
 }  // namespace streamfile

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-namespace streamfile::testing {
+namespace streamfile::testing::runtime {
 namespace {
 
 class Subscriptions : public FileTest {
@@ -258,4 +258,4 @@ TEST_F(Replays, SkipCopiesAndCanSeek) {
 }
 
 }  // namespace
-}  // namespace streamfile::testing
+}  // namespace streamfile::testing::runtime

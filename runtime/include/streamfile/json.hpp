@@ -32,7 +32,7 @@ struct NlohmannCodec {
 
     static Result<std::string> encode(const T& value) {
         try {
-            const nlohmann::json document = value;
+            const nlohmann::json& document = value;
             std::string payload;
             if constexpr (Format == Notation::json) {
                 payload = document.dump();
