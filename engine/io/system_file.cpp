@@ -6,6 +6,7 @@
 #include "format/try.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -15,6 +16,13 @@ namespace {
 
 off_t to_off(Offset offset) {
     return static_cast<off_t>(to_bytes(offset));
+}
+
+/// Setting space aside past RLIMIT_FSIZE would raise SIGXFSZ, long before any record is there.
+Extent within_size_limit(Extent extent) {
+    rlimit limit{};
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0) return extent;
+    return {extent.begin, std::clamp(Offset{limit.rlim_cur}, extent.begin, extent.end)};
 }
 
 }  // namespace
@@ -101,6 +109,8 @@ Result<void> SystemFile::truncate(Offset end) {
 }
 
 void SystemFile::allocate(Extent extent) {
+    extent = within_size_limit(extent);
+    if (extent.size() == 0) return;
     // If there is no room, or no such call, the write that follows finds out for itself.
     fallocate(buffered_.get(), 0, to_off(extent.begin), static_cast<off_t>(extent.size()));
 }

@@ -37,6 +37,7 @@ public:
     using Names = std::set<std::string, std::less<>>;
 
     Catalog() = default;
+    // NOLINTNEXTLINE(performance-noexcept-move-constructor): moving a deque allocates.
     Catalog(Catalog&&) = default;
     Catalog& operator=(Catalog&&) = default;
 

@@ -150,7 +150,9 @@ void Appender::fill_ahead(Offset end) {
     if (++small_durable_frames_ < frames_before_zero_fill || end <= reserved_) return;
     // A sync is about twice as fast when it need not record a new size or new blocks.
     reserved_ = page_floor(end + zero_fill_bytes);
+    log_.file().allocate({end, reserved_});
     // If there is no room for zeros, there may still be some for the frame.
+    if (log_.file().size().value_or(FileSize{}).end < reserved_) return;
     static_cast<void>(log_.file().write(end, std::string(reserved_ - end, '\0')));
 }
 

@@ -210,5 +210,20 @@ TEST_P(Engine, RunningOutOfDescriptorsIsAnErrorThatChangesNothing) {
     EXPECT_EQ(read_file(path), before);
 }
 
+TEST_P(Engine, SpaceSetAsideStaysWithinTheLimitOnFileSize) {
+    Fork writer{[&] {
+        const rlimit limit{400 << 10, 400 << 10};
+        if (setrlimit(RLIMIT_FSIZE, &limit) != 0) return false;
+        Store store = open();
+        must(store.commit(noise_batch("k", 1, 1000, 256)));
+        must(store.close());
+        store = open();
+        for (Sequence next = 1001; next <= 1020; ++next) must(store.append("k", noise(next, 256)));
+        return store.close().has_value();
+    }};
+    EXPECT_TRUE(writer.succeeds());
+    EXPECT_EQ(check_noise(open().read("k"), 256), 1020U);
+}
+
 }  // namespace
 }  // namespace streamfile::testing
