@@ -83,6 +83,7 @@ State Status::enter(State state, std::optional<Error> error) {
     lock.unlock();
     if (before != state) {
         bell_->ring();
+        if (second_bell_) second_bell_->ring();
         control_->changed();
     }
     return before;

@@ -26,6 +26,8 @@ public:
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] Control& control() const { return *control_; }
     [[nodiscard]] const std::shared_ptr<Bell>& bell() const { return bell_; }
+    /// Has changes of state ring a second bell. Only before the app runs.
+    void also_ring(std::shared_ptr<Bell> bell) { second_bell_ = std::move(bell); }
     [[nodiscard]] Counters& counters() { return counters_; }
     void log(LogLevel level, std::string_view message) const;
 
@@ -52,6 +54,7 @@ private:
     std::string name_;
     std::shared_ptr<Control> control_;
     std::shared_ptr<Bell> bell_ = std::make_shared<Bell>();
+    std::shared_ptr<Bell> second_bell_;
     Counters counters_;
 
     mutable std::mutex mutex_;

@@ -12,6 +12,8 @@ Committer::Committer(std::shared_ptr<SharedFile> file, const World& world)
 
 Result<std::shared_ptr<Source>> Committer::add(const Settings& settings,
                                                std::shared_ptr<Status> status) {
+    // One that pauses is to be tried again, and one that is over may let the others end.
+    status->also_ring(file_->committer_bell());
     if (settings.replay) {
         auto replay = std::make_shared<ReplaySource>(file_, settings, std::move(status));
         SF_TRY(replay->start());
@@ -60,14 +62,17 @@ bool Committer::end_if_all_rest() {
         if (!position) return false;
         resting.emplace_back(durable.get(), *position);
     }
-    if (resting.empty()) return false;
+    // Only one that runs follows the file. With none, the app waits to take over.
+    if (std::ranges::all_of(resting, [](const auto& one) { return one.first->is_standing_by(); })) {
+        return false;
+    }
     if (const Result<void> refreshed = file_->handle().refresh(); !refreshed) {
         file_->control().fail(refreshed.error());
         return false;
     }
     for (const auto& [durable, position] : resting) {
         if (position < file_->handle().range(durable->key()).next) return false;
-        if (!durable->has_read_to_the_end()) return false;
+        if (!durable->is_standing_by() && !durable->has_read_to_the_end()) return false;
     }
     if (!file_->is_ending()) return false;
     for (const auto& one : resting) one.first->status().end();

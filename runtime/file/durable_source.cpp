@@ -2,6 +2,7 @@
 
 #include <streamfile/subscriptions.hpp>
 
+#include "format/retention_entry.hpp"
 #include "format/try.hpp"
 #include "runtime/file/loss.hpp"
 #include "runtime/retry_headers.hpp"
@@ -261,11 +262,7 @@ bool DurableSource::commit() {
 
 void DurableSource::refuse(const Error& error) {
     Error classified = file_->classify(error);
-    if (may_pass(classified) && !status_->is_over()) {
-        status_->pause(classified);
-        file_->committer_bell()->ring();
-        return;
-    }
+    if (may_pass(classified) && !status_->is_over()) return status_->pause(classified);
     if (classified.code == ErrorCode::conflict) {
         classified.message =
             "another process has taken it over, which can happen when the file's "
@@ -275,7 +272,13 @@ void DurableSource::refuse(const Error& error) {
 }
 
 std::optional<Sequence> DurableSource::resting_at() const {
-    return status_->state() == State::running ? ledger_->resting_at() : std::nullopt;
+    if (!is_standing_by()) {
+        return status_->state() == State::running ? ledger_->resting_at() : std::nullopt;
+    }
+    // The owner's pin reaches the end of the key only when all is settled and no retry waits.
+    const auto stored = file_->handle().entry(pin_name(settings_.key, status_->name()));
+    const auto pin = decode_numbers<1>(stored.value_or(""));
+    return pin ? std::optional{pin->front()} : std::nullopt;
 }
 
 Result<void> DurableSource::close() {

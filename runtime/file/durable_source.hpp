@@ -33,7 +33,8 @@ public:
     void try_take_over();
     /// Fires the retries that are due, and commits. With `hurry`, acks do not wait for company.
     Step tend(Instant now, std::size_t limit, bool hurry);
-    /// Where it will read next, if it has nothing else to do.
+    /// Where it, or the owner that it stands by for, will read next, if there is nothing else to
+    /// do.
     [[nodiscard]] std::optional<Sequence> resting_at() const;
     /// Whether the reader has come to the end, which is where it hears of a damaged one.
     [[nodiscard]] bool has_read_to_the_end() const { return has_read_to_the_end_; }

@@ -279,7 +279,9 @@ Arrears Ledger::arrears() const {
 
 std::optional<Sequence> Ledger::resting_at() const {
     const std::scoped_lock lock{mutex_};
-    if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0) return std::nullopt;
+    if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0 || seeking_) {
+        return std::nullopt;
+    }
     return entry_.settled.floor();
 }
 

@@ -70,7 +70,7 @@ public:
     void close();
 
     [[nodiscard]] Arrears arrears() const;
-    /// The least unsettled sequence, if no retry waits and all is committed.
+    /// The least unsettled sequence, if no retry or seek waits and all is committed.
     [[nodiscard]] std::optional<Sequence> resting_at() const;
 
 private:

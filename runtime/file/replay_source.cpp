@@ -104,7 +104,6 @@ void ReplaySource::end_if_done() {
                      fmt::format("ended with {} message(s) still waiting for a retry", waiting));
     }
     status_->end();
-    file_->committer_bell()->ring();
 }
 
 void ReplaySource::resume() {

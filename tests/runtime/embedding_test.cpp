@@ -1,6 +1,8 @@
 #include "tests/runtime/runtime_test.hpp"
 
 #include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
 #include <atomic>
 #include <latch>
 #include <thread>

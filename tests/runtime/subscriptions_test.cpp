@@ -5,6 +5,7 @@
 #include "tests/runtime/runtime_test.hpp"
 
 #include <fmt/format.h>
+#include <thread>
 
 namespace streamfile::testing::runtime {
 namespace {
@@ -14,6 +15,10 @@ protected:
     void catch_up(Position start = Position::beginning()) {
         must(run_until_idle(
             [&](FileBroker& file) { file.subscribe("in", note()).start_at(start); }));
+    }
+
+    static void poll_until_quiet(App& app) {
+        for (int quiet = 0; quiet < 3;) quiet = must(app.poll()) == 0 ? quiet + 1 : 0;
     }
 
     void flip(std::string_view payload) const {
@@ -126,6 +131,68 @@ TEST_F(Subscriptions, EndAtTheMarkOnceAllThatFollowsIsDone) {
 
     must(follower.wait());
     EXPECT_THAT(seen.lines(), ElementsAre("a"));
+}
+
+TEST_F(Subscriptions, EndAfterAReplayBesideThemHasFailed) {
+    append("in", {"a"});
+    Tokens tokens;
+    App app = make_app();
+    FileBroker& file = app.broker(FileBroker{path, {.until = Until::idle}});
+    file.subscribe("in", tokens.handler()).replay().on_exception(OnFailure::stop);
+    file.subscribe("other", note());
+    must(app.start());
+    Token token = tokens.take("a");
+    // Whatever else would wake the app has passed by then.
+    std::this_thread::sleep_for(300ms);
+    must(token.settle(deferred()));
+    eventually([&] { return app.finished(); });
+    EXPECT_THAT(error_of(app.wait()).message, HasSubstr("replay:in"));
+}
+
+// Otherwise two apps that each got one of two locks would wait for each other for ever.
+TEST_F(Subscriptions, EndWithoutWaitingForTheLockOfOneThatAnotherAppHasFinished) {
+    append("theirs", {"a"});
+    Tokens tokens;
+    App other = make_app();
+    other.broker(FileBroker{path}).subscribe("theirs", tokens.handler());
+    must(other.start());
+
+    App app = make_app();
+    FileBroker& file = app.broker(FileBroker{path, {.until = Until::idle}});
+    file.subscribe("ours", note());
+    file.subscribe("theirs", note());
+    must(app.start_polled());
+    poll_until_quiet(app);
+    EXPECT_FALSE(app.finished());
+
+    must(tokens.take("a").settle(retry_after(1ms)));
+    Token last = tokens.take("a");
+    must(last.context().publish("ours", "b"));
+    must(last.settle(ack()));
+    eventually([&] { return app.poll() && app.finished(); });
+    EXPECT_THAT(seen.lines(), ElementsAre("b"));
+}
+
+TEST_F(Subscriptions, DoNotEndWhileASeekWaitsForAToken) {
+    append("in", {"a", "b"});
+    Tokens tokens;
+    App app = make_app();
+    FileBroker& file = app.broker(FileBroker{path, {.until = Until::idle}});
+    file.subscribe("in", tokens.handler());
+    file.subscribe("out", note());
+    must(app.start_polled());
+    poll_until_quiet(app);
+    Token first = tokens.take("a");
+    first.context().seek(Position::end());
+    must(first.settle(ack()));
+    poll_until_quiet(app);
+    ASSERT_FALSE(app.finished());
+
+    Token second = tokens.take("b");
+    must(second.context().publish("out", "b"));
+    must(second.settle(ack()));
+    eventually([&] { return app.poll() && app.finished(); });
+    EXPECT_THAT(seen.lines(), ElementsAre("b"));
 }
 
 TEST_F(Subscriptions, DamageStopsTheOneThatMeetsItUnlessItSkips) {
