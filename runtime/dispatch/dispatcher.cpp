@@ -103,7 +103,7 @@ bool Dispatcher::deliver_queued(bool alone, Instant& next) {
 
 InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
     const std::scoped_lock lock{reading_};
-    if (seeking_) abandon_queue();
+    if (seeking_) abandon(in_flight_.take_from(seeker_));
     // A message that is read alone has been charged an attempt, and must not wait in the queue.
     if (alone && settings_.ordering != Ordering::none && in_flight() > 0) return in_flight_.take();
     while (!in_flight_.has_batch() && may_read()) {
@@ -172,7 +172,9 @@ std::unique_ptr<Deferral> Dispatcher::defer(Delivery& delivery) {
 
 bool Dispatcher::settle(Deliveries deliveries) {
     for (const Delivery* delivery : deliveries) {
-        if (delivery->effects && delivery->effects->seek) seeking_ = true;
+        if (!delivery->effects || !delivery->effects->seek) continue;
+        seeker_ = delivery->record.sequence;
+        seeking_ = true;
     }
     const bool accepted = settler_.settle(deliveries);
     bool released = false;
@@ -188,8 +190,7 @@ bool Dispatcher::settle(Deliveries deliveries) {
     return accepted;
 }
 
-void Dispatcher::abandon_queue() {
-    const InFlight::Batch batch = in_flight_.take_all();
+void Dispatcher::abandon(const InFlight::Batch& batch) {
     for (const auto& delivery : batch) delivery->outcome = Outcome{Outcome::Kind::abandoned};
     if (!batch.empty()) settle(pointers(batch));
 }

@@ -41,7 +41,7 @@ public:
     [[nodiscard]] std::size_t running() const;
     [[nodiscard]] std::size_t in_flight() const { return in_flight_.messages(); }
     /// Gives back, unsettled, what no worker has taken.
-    void abandon_queue();
+    void abandon_queue() { abandon(in_flight_.take_from(0)); }
     /// Lets go of the handler and the subscription, as soon as no step is running.
     void close();
 
@@ -60,6 +60,7 @@ private:
     InFlight::Batch gather(bool alone, Instant& next);
     bool may_read();
     void deliver(Deliveries deliveries);
+    void abandon(const InFlight::Batch& batch);
 
     /// Stays alone in the gate while a token holds the message, for a limited time.
     bool keep_gate();
@@ -85,6 +86,8 @@ private:
     std::mutex reading_;
     Delivery view_;
     std::atomic<bool> seeking_{false};
+    /// The message that asked for the seek. Those before it in the queue are still delivered.
+    std::atomic<Sequence> seeker_{0};
     std::atomic<Instant> spin_until_{};
 
     mutable std::mutex mutex_;

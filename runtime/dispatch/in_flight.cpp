@@ -84,10 +84,13 @@ InFlight::Batch InFlight::take() {
     return batch;
 }
 
-InFlight::Batch InFlight::take_all() {
+InFlight::Batch InFlight::take_from(Sequence first) {
     const std::scoped_lock lock{mutex_};
-    Batch batch{std::make_move_iterator(queue_.begin()), std::make_move_iterator(queue_.end())};
-    queue_.clear();
+    Batch batch;
+    for (auto& delivery : queue_) {
+        if (delivery->record.sequence >= first) batch.push_back(std::move(delivery));
+    }
+    std::erase(queue_, nullptr);
     mark_taken(batch);
     return batch;
 }

@@ -43,8 +43,8 @@ public:
     [[nodiscard]] std::optional<Instant> waiting_since() const;
     /// The oldest messages that wait for no other, up to a batch of them.
     Batch take();
-    /// The whole queue, in order to abandon it.
-    Batch take_all();
+    /// All in the queue from this sequence on, in order to abandon them.
+    Batch take_from(Sequence first);
 
 private:
     void mark_taken(const Batch& batch);

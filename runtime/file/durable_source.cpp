@@ -136,7 +136,7 @@ bool DurableSource::move_reader(Sequence sequence) {
 
 bool DurableSource::settle(Deliveries deliveries) {
     if (broken_) return false;
-    std::optional<Sequence> target;
+    std::optional<Ledger::Seek> seek;
     for (const Delivery* delivery : deliveries) {
         const std::optional<Position> position = delivery->seek();
         if (!position) continue;
@@ -145,9 +145,9 @@ bool DurableSource::settle(Deliveries deliveries) {
             status_->fail(resolved.error());
             return false;
         }
-        target = *resolved;
+        seek = {delivery->record.sequence, *resolved};
     }
-    return ledger_->settle(deliveries, target);
+    return ledger_->settle(deliveries, seek);
 }
 
 void DurableSource::flush() {

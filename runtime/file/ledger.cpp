@@ -81,7 +81,7 @@ Result<void> Ledger::load(const Status& status) {
 
 Ledger::Bookmark Ledger::resume() {
     const std::scoped_lock lock{mutex_};
-    seeking_ = false;
+    seeking_.reset();
     cursor_ = sealed_cursor_ = entry_.settled.floor();
     return {entry_.settled, entry_.spent};
 }
@@ -123,7 +123,7 @@ void Ledger::skip(Sequence first, Sequence end) {
     changed(Urgency::soon);
 }
 
-bool Ledger::settle(Deliveries deliveries, std::optional<Sequence> seek) {
+bool Ledger::settle(Deliveries deliveries, std::optional<Seek> seek) {
     std::size_t incoming_bytes = 0;
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) {
@@ -137,7 +137,7 @@ bool Ledger::settle(Deliveries deliveries, std::optional<Sequence> seek) {
     if (incoming_bytes > 0) make_room(incoming_bytes);
     is_half_changed_ = true;
     for (const Delivery* delivery : deliveries) apply(*delivery);
-    if (seek) move_to(*seek);
+    if (seek) move(*seek);
     is_half_changed_ = false;
     // Others wait for records, and a retry for its timer. A plain ack can wait for company.
     changed(incoming_bytes > 0 || seek ? Urgency::now : Urgency::soon);
@@ -157,20 +157,26 @@ void Ledger::apply(const Delivery& delivery) {
     } else if (settlement.action == Action::retry) {
         add_copy(open_, sender_, copy_key(), record, delivery.attempt);
     }
-    (seeking_ ? entry_.spent : entry_.settled).add(record.sequence);
+    if (seeking_) entry_.spent.add(record.sequence);
+    if (!seeking_ || record.sequence < *seeking_) entry_.settled.add(record.sequence);
     if (!entry_.charges.empty()) {
         entry_.charges.erase(record.sequence);
         charged_in_this_run_.erase(record.sequence);
     }
 }
 
-void Ledger::move_to(Sequence sequence) {
+void Ledger::move(Seek seek) {
+    const Sequence target = std::min(seek.to, max_number);
     entry_.spent.add(entry_.settled);
-    entry_.settled = RangeSet{std::min(sequence, max_number)};
+    // This seek replaces one that is under way.
+    if (seeking_) entry_.settled = entry_.spent;
+    // What is unsettled before both the message and the target is still owed.
+    entry_.settled.remove_from(target);
+    entry_.settled.add(seek.from, target);
     entry_.horizon = suspect_until_ = 0;
     entry_.charges.clear();
     charged_in_this_run_.clear();
-    seeking_ = true;
+    seeking_ = target;
 }
 
 std::optional<RetrySchedule::Due> Ledger::pop_due(Instant now) {

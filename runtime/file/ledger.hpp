@@ -23,6 +23,12 @@ public:
         RangeSet spent;
     };
 
+    struct Seek {
+        /// The message whose handler asked for it.
+        Sequence from = 0;
+        Sequence to = 0;
+    };
+
     /// Reads the subscription, or creates it, and commits a change that fences off earlier owners.
     /// The arguments must outlive the ledger.
     static Result<std::unique_ptr<Ledger>> claim(SharedFile& file, const Settings& settings,
@@ -56,7 +62,7 @@ public:
     [[nodiscard]] bool is_crowded() const { return crowded_.load(std::memory_order_relaxed); }
 
     /// False after `close`.
-    bool settle(Deliveries deliveries, std::optional<Sequence> seek);
+    bool settle(Deliveries deliveries, std::optional<Seek> seek);
 
     std::optional<RetrySchedule::Due> pop_due(Instant now);
     /// Appends the copy, unless the record is lost, and ends the wait, in one commit.
@@ -81,7 +87,7 @@ private:
 
     Result<void> load(const Status& status);
     void apply(const Delivery& delivery);
-    void move_to(Sequence sequence);
+    void move(Seek seek);
     void refund(Sequence sequence);
     void make_room(std::size_t incoming_bytes);
     void changed(Urgency urgency);
@@ -104,8 +110,8 @@ private:
     RetrySchedule retries_;
     Sequence suspect_until_ = 0;
     std::set<Sequence> charged_in_this_run_;
-    /// From a seek until `resume`, settlements are of messages that were read before it.
-    bool seeking_ = false;
+    /// The target of a seek. Until `resume`, settlements are of messages that were read before it.
+    std::optional<Sequence> seeking_;
     bool closed_ = false;
     /// Stays set if an allocation throws in mid-change, after which nothing may be committed.
     bool is_half_changed_ = false;

@@ -25,6 +25,12 @@ void RangeSet::add(const RangeSet& other) {
     for (const Range& range : other.ranges_) add(range.first, range.end);
 }
 
+void RangeSet::remove_from(Sequence first) {
+    floor_ = std::min(floor_, first);
+    ranges_.erase(std::ranges::lower_bound(ranges_, first, {}, &Range::first), ranges_.end());
+    if (!ranges_.empty()) ranges_.back().end = std::min(ranges_.back().end, first);
+}
+
 Sequence RangeSet::next_missing(Sequence sequence) const {
     if (sequence <= floor_) return floor_;
     const auto range = std::ranges::upper_bound(ranges_, sequence, {}, &Range::end);

@@ -24,6 +24,8 @@ public:
     /// Adds `first` and what follows, up to and not including `end`.
     void add(Sequence first, Sequence end);
     void add(const RangeSet& other);
+    /// Removes `first`, which is at least 1, and all that follows.
+    void remove_from(Sequence first);
 
     /// The least sequence that is not in the set.
     [[nodiscard]] Sequence floor() const { return floor_; }

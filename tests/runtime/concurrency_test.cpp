@@ -79,6 +79,25 @@ TEST_F(Deferring, HoldsUpItsOwnPartitionAlone) {
     EXPECT_TRUE(tokens.take("a2").settle(ack()));
 }
 
+TEST_F(Deferring, ASeekSkipsNoEarlierMessageThatWaitsForItsPartition) {
+    file.subscribe("in", tokens.handler()).replay().workers(2, Ordering::per_partition);
+    TestOptions options;
+    for (const std::string_view payload : {"a1", "a2", "b1", "a3"}) {
+        options.records.push_back({"in", payload, {}, payload.substr(0, 1)});
+    }
+    test = must(TestApp::start(app, options));
+    Token seeker = tokens.take("b1");
+    seeker.context().seek(Position::end());
+    must(seeker.settle(ack()));
+    for (const char* payload : {"a1", "a2"}) {
+        must(test->settle());
+        ASSERT_EQ(tokens.size(), 1) << payload;
+        must(tokens.take(payload).settle(ack()));
+    }
+    must(test->settle());
+    EXPECT_EQ(stats().state, SubscriptionState::ended);
+}
+
 TEST_F(Deferring, LeavesTheHandlerItsViewsAndMayBeSettledOnAnotherThread) {
     std::future<void> work;
     file.subscribe("in", [&](const Record& record, Context& context) {

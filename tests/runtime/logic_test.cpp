@@ -145,6 +145,11 @@ TEST(RangeSet, AgreesWithASetOfNumbers) {
             const Sequence end = first + random() % 4;
             end == first + 1 ? ranges.add(first) : ranges.add(first, end);
             for (Sequence added = first; added < end; ++added) model.insert(added);
+            if (random() % 10 == 0) {
+                const Sequence cut = 1 + random() % 50;
+                ranges.remove_from(cut);
+                model.erase(model.lower_bound(cut), model.end());
+            }
 
             Sequence missing = 60;
             std::uint64_t count = 0;

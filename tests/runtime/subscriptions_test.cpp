@@ -195,6 +195,25 @@ TEST_F(Subscriptions, DoNotEndWhileASeekWaitsForAToken) {
     EXPECT_THAT(seen.lines(), ElementsAre("b"));
 }
 
+TEST_F(Subscriptions, ASeekLosesNoEarlierMessageThatIsUnsettledAtTheStop) {
+    for (const Position target : {Position::sequence(3), Position::end()}) {
+        path = directory / std::to_string(target.number());
+        append_numbers(5);
+        Tokens tokens;
+        App app = make_app(0ms);
+        app.broker(FileBroker{path}).subscribe("in", tokens.handler());
+        must(app.start_polled());
+        poll_until_quiet(app);
+        Token seeker = tokens.take("4");
+        seeker.context().seek(target);
+        must(seeker.settle(ack()));
+        must(tokens.take("2").settle(ack()));
+        must(app.stop());
+        catch_up();
+    }
+    EXPECT_THAT(seen.lines(), ElementsAre("1", "3", "4", "5", "1", "3"));
+}
+
 TEST_F(Subscriptions, DamageStopsTheOneThatMeetsItUnlessItSkips) {
     for (const char* payload : {"before", "ruined", "after"}) append("in", {payload});
     append("other", {"unharmed"});
