@@ -107,7 +107,8 @@ Result<void> Token::settle(Outcome outcome) {
         return detail::fail(ErrorCode::invalid_argument, "the message has gone to another token");
     }
     delivery->outcome = std::move(outcome);
-    if (deferral->dispatcher->settle({&delivery, 1})) return {};
+    const bool accepted = deferral->dispatcher->settle({&delivery, 1});
+    if (accepted && delivery->outcome.kind() != Outcome::Kind::abandoned) return {};
     return detail::fail(ErrorCode::closed,
                         "subscription {} has stopped: record {} will be delivered again",
                         deferral->dispatcher->status().name(), delivery->record.sequence);

@@ -32,7 +32,8 @@ tl::unexpected<Error> called_from_inside(std::string_view call) {
 }  // namespace
 
 Runner::Runner(std::string name, AppOptions options)
-    : shutdown_timeout_(options.shutdown_timeout),
+    : shutdown_timeout_(std::clamp<std::chrono::milliseconds>(options.shutdown_timeout, {},
+                                                              std::chrono::years{100})),
       control_(std::make_shared<Control>(std::move(name), std::move(options.log))) {}
 
 Runner::~Runner() {

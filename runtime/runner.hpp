@@ -37,7 +37,6 @@ public:
 
     /// A start that fails leaves the app stopped. `extra` is driven with the app's own tasks.
     Result<void> start(World world, Drive drive, std::shared_ptr<Task> extra = {});
-    [[nodiscard]] const std::vector<std::shared_ptr<Task>>& tasks() const { return tasks_; }
     [[nodiscard]] const std::vector<std::shared_ptr<Connection>>& connections() const {
         return connections_;
     }

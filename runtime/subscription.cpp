@@ -2,6 +2,8 @@
 
 #include "runtime/plan.hpp"
 
+#include <algorithm>
+
 namespace streamfile {
 
 Subscription::Subscription(std::unique_ptr<detail::Plan> plan) : plan_(std::move(plan)) {}
@@ -81,7 +83,8 @@ Subscription& Subscription::visibility(Durability visibility) {
 }
 
 Subscription& Subscription::spin(std::chrono::microseconds duration) {
-    plan_->settings.spin = duration;
+    plan_->settings.spin =
+        std::clamp<std::chrono::microseconds>(duration, {}, std::chrono::years{100});
     return *this;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/dispatch/caller.hpp"
 
+#include "format/name.hpp"
 #include "runtime/access.hpp"
 
 #include <fmt/core.h>
@@ -41,6 +42,14 @@ void Caller::invoke(Deliveries deliveries) const {
     } catch (...) {
         const Outcome thrown{Outcome::Kind::exception, describe_exception()};
         for (Delivery* delivery : deliveries) delivery->outcome = thrown;
+        // Tokens give the outcomes, so no settlement would tell of this.
+        if (std::ranges::all_of(deliveries, &Delivery::deferred)) {
+            ++status_->counters().exceptions;
+            const Record& record = deliveries.front()->record;
+            status_->log(LogLevel::warning,
+                         fmt::format("the handler threw after it had deferred record {} of {}: {}",
+                                     record.sequence, record.key, detail::quoted(thrown.reason())));
+        }
     }
 }
 

@@ -96,6 +96,11 @@ bool Dispatcher::deliver_view(bool alone) {
 bool Dispatcher::deliver_queued(bool alone, Instant& next) {
     const InFlight::Batch batch = gather(alone, next);
     if (batch.empty()) return false;
+    // The stop may have left the message before these in their partition unsettled.
+    if (is_halted()) {
+        abandon(batch);
+        return false;
+    }
     if (settings_.workers > 1 && !alone) bell().ring();
     deliver(pointers(batch));
     return true;

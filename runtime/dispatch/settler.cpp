@@ -97,7 +97,7 @@ bool Settler::settle(Deliveries deliveries) {
     return true;
 }
 
-void Settler::send_effects(Deliveries deliveries) {
+void Settler::send_effects(Deliveries deliveries) const {
     std::size_t bytes = 0;
     for (const Delivery* delivery : deliveries) {
         if (!is_done(*delivery)) {
@@ -108,9 +108,14 @@ void Settler::send_effects(Deliveries deliveries) {
     }
     for (Delivery* delivery : deliveries) {
         if (!delivery->effects || !is_done(*delivery)) continue;
-        if (const auto sent = send(*delivery->effects, bytes); !sent) {
-            delivery->outcome = {Kind::exception, "cannot publish: " + sent.error().message};
-        }
+        const Result<void> sent = send(*delivery->effects, bytes);
+        if (sent) continue;
+        // Brokers close one after another, and that is no fault of the message.
+        const bool is_late =
+            sent.error().code == ErrorCode::closed && status_->control().stopping();
+        delivery->outcome =
+            is_late ? Outcome{Kind::abandoned}
+                    : Outcome{Kind::exception, "cannot publish: " + sent.error().message};
     }
 }
 

@@ -15,7 +15,7 @@ public:
     bool settle(Deliveries deliveries);
 
 private:
-    static void send_effects(Deliveries deliveries);
+    void send_effects(Deliveries deliveries) const;
     double chance();
     void report(const Delivery& delivery);
 

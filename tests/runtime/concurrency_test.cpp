@@ -79,6 +79,18 @@ TEST_F(Deferring, HoldsUpItsOwnPartitionAlone) {
     EXPECT_TRUE(tokens.take("a2").settle(ack()));
 }
 
+TEST_F(Deferring, AndThenThrowingIsLoggedAndCounted) {
+    file.subscribe("in", [](const Record& /*record*/, Context& context) {
+        if (context.attempt() > 1) return ack();
+        const Token token = context.defer();
+        throw std::runtime_error{"no connection"};
+    });
+    publish("in", {"a"});
+    EXPECT_THAT(test->outcomes("in"), ElementsAre(retry(), ack()));
+    EXPECT_THAT(log.text(), HasSubstr("no connection"));
+    EXPECT_EQ(stats().exceptions, 1);
+}
+
 TEST_F(Deferring, ASeekSkipsNoEarlierMessageThatWaitsForItsPartition) {
     file.subscribe("in", tokens.handler()).replay().workers(2, Ordering::per_partition);
     TestOptions options;

@@ -117,6 +117,41 @@ TEST_F(Embedding, AHandlerThatOutlastsTheTimeoutIsReportedAndKeepsItsLock) {
     EXPECT_EQ(seen.lines().back(), "stuck");
 }
 
+TEST_F(Embedding, TheLongestShutdownTimeoutMeansNone) {
+    append("in", {"a"});
+    App app = make_app(std::chrono::milliseconds::max());
+    app.broker(FileBroker{path}).subscribe("in", [&](const Record& record, Context& context) {
+        seen.add(record.payload);
+        eventually([&] { return context.stop_token().stop_requested(); });
+        std::this_thread::sleep_for(20ms);
+        return ack();
+    });
+    must(app.start());
+    seen.wait_for(1);
+    must(app.stop());
+    EXPECT_EQ(stored_subscription().lag, 0);
+}
+
+TEST_F(Embedding, AnAckThatFindsTheOtherBrokerShutDownCostsNoAttempt) {
+    append("in", {"a"});
+    Tokens tokens;
+    App app = make_app();
+    FileBroker& file = app.broker(FileBroker{path});
+    const Publisher other = app.broker(FileBroker{directory / "other.ss"}).publisher();
+    file.subscribe("in", tokens.handler()).max_attempts(1).dead_letter("dead");
+    must(app.start_polled());
+    eventually([&] { return app.poll() && tokens.size() == 1; });
+
+    Token token = tokens.take("a");
+    must(token.context().publish_to(other, "out", "a"));
+    Result<void> settled;
+    file.publisher().submit("audit", "a", [&](const auto&) { settled = token.settle(ack()); });
+    must(app.stop());
+    EXPECT_EQ(error_of(settled).code, ErrorCode::closed);
+    EXPECT_THAT(stored("dead"), IsEmpty());
+    EXPECT_EQ(stored_subscription().lag, 1);
+}
+
 TEST_F(Embedding, AHandlerMayAskForTheStopButNotWaitForIt) {
     append("in", {"a", "b"});
     App app = make_app();

@@ -214,6 +214,32 @@ TEST_F(Subscriptions, ASeekLosesNoEarlierMessageThatIsUnsettledAtTheStop) {
     EXPECT_THAT(seen.lines(), ElementsAre("1", "3", "4", "5", "1", "3"));
 }
 
+TEST_F(Subscriptions, StopBeforeAMessageWhosePredecessorInThePartitionWasLeftUnsettled) {
+    Store store = must(Store::open(path));
+    for (const char* payload : {"first", "second", "ruined"}) {
+        must(store.append({.key = "in", .payload = payload, .partition_key = "one"}));
+    }
+    must(store.close());
+    flip("ruined");
+
+    // The log is called while a worker reads, so the stop comes between its start and its choice.
+    Tokens tokens;
+    std::function<void()> on_log;
+    App app{"app", {.log = [&](const LogEvent& /*event*/) { std::exchange(on_log, [] {})(); }}};
+    on_log = [&] {
+        app.request_stop();
+        (void)tokens.take("first");
+    };
+    app.broker(FileBroker{path})
+        .subscribe("in", tokens.handler())
+        .workers(2, Ordering::per_partition)
+        .skip_damage();
+    must(app.start_polled());
+    eventually([&] { return app.poll() && app.finished(); });
+    must(app.stop());
+    EXPECT_EQ(app.stats().at(0).handler_calls, 1);
+}
+
 TEST_F(Subscriptions, DamageStopsTheOneThatMeetsItUnlessItSkips) {
     for (const char* payload : {"before", "ruined", "after"}) append("in", {payload});
     append("other", {"unharmed"});
