@@ -152,6 +152,24 @@ TEST_F(Embedding, AnAckThatFindsTheOtherBrokerShutDownCostsNoAttempt) {
     EXPECT_EQ(stored_subscription().lag, 1);
 }
 
+TEST_F(Embedding, AForkedChildMayDestroyTheApp) {
+    std::optional<App> app = make_app();
+    app->broker(FileBroker{path}).subscribe("in", note());
+    must(app->start());
+    const pid_t child = fork();
+    ASSERT_GE(child, 0);
+    if (child == 0) {
+        app.reset();
+        _exit(0);
+    }
+    int status = -1;
+    ASSERT_EQ(waitpid(child, &status, 0), child);
+    EXPECT_EQ(status, 0);
+    append("in", {"a"});
+    seen.wait_for(1);
+    EXPECT_TRUE(app->stop());
+}
+
 TEST_F(Embedding, AHandlerMayAskForTheStopButNotWaitForIt) {
     append("in", {"a", "b"});
     App app = make_app();

@@ -175,6 +175,21 @@ TEST_F(OutcomeOf, DeferredWithoutATokenIsAnException) {
     EXPECT_EQ(stats().lag, 1);
 }
 
+TEST_F(OutcomeOf, APayloadThatDoesNotDecodeFollowsTheSetting) {
+    struct Refusing {
+        static Result<int> decode(std::string_view /*payload*/) { throw std::range_error{"no"}; }
+    };
+    file.subscribe<int>(
+            "in", [](int /*value*/) { return ack(); }, Refusing{})
+        .on_undecodable(OnFailure::drop)
+        .max_attempts(1)
+        .dead_letter("dead");
+    publish("in", {"a"});
+    EXPECT_EQ(stats().undecodable, 1);
+    EXPECT_EQ(stats().dropped, 1);
+    EXPECT_THAT(published("dead"), IsEmpty());
+}
+
 TEST_F(OutcomeOf, AnotherBrokerGetsOnlyWhatAnAckPublished) {
     const FileBroker& other = app.broker(FileBroker{"other.ss"});
     file.subscribe("in", [&](const Record& record, Context& context) {

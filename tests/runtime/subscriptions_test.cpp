@@ -42,6 +42,35 @@ TEST_F(Subscriptions, StartWhereTheyAreToldOnceAndThenGoOn) {
     EXPECT_EQ(stored_subscription().lag, 0);
 }
 
+TEST_F(Subscriptions, StartAtATime) {
+    const Timestamp noon = std::chrono::sys_days{std::chrono::year{2020} / 1 / 1} + 12h;
+    Batch batch;
+    batch.add({.key = "in", .payload = "morning", .timestamp = noon - 1ns});
+    batch.add({.key = "in", .payload = "noon", .timestamp = noon});
+    must(must(Store::open(path)).commit(batch));
+    catch_up(Position::time(noon));
+    EXPECT_THAT(seen.lines(), ElementsAre("noon"));
+}
+
+TEST_F(Subscriptions, SeeARecordBeforeItIsSyncedOnlyIfTheyAskTo) {
+    Store store = must(Store::open(path, {.durability = Durability::written, .sync_interval = 1h}));
+    for (const Durability visibility : {Durability::written, Durability::durable}) {
+        must(store.append("in", "a"));
+        const std::uint64_t end = must(info(store)).written_bytes;
+        App app = make_app();
+        const auto handler = [&](const Record& /*record*/) {
+            seen.add(must(info(store)).durable_bytes >= end ? "synced" : "unsynced");
+            return ack();
+        };
+        Subscription& subscription =
+            app.broker(FileBroker{store, {.until = Until::idle}}).subscribe("in", handler);
+        if (visibility == Durability::written) subscription.visibility(visibility);
+        must(app.start());
+        must(app.wait());
+    }
+    EXPECT_THAT(seen.lines(), ElementsAre("unsynced", "synced"));
+}
+
 TEST_F(Subscriptions, StopWithoutWaitingForRetriesWhichStayStoredAndPinned) {
     append_numbers(100);
     for (const std::uint64_t handled : {100, 0}) {
