@@ -49,7 +49,10 @@ executable(
 executable(
   'ssctl',
   'ctl/append.cpp',
+  'ctl/child_processes.cpp',
   'ctl/commit_pipeline.cpp',
+  'ctl/consume.cpp',
+  'ctl/interruption.cpp',
   'ctl/main.cpp',
   dependencies: tools_dep,
 )

@@ -2,6 +2,7 @@ test_deps += tools_dep
 test_sources += files(
   'append_test.cpp',
   'cat_test.cpp',
+  'consume_test.cpp',
   'inspect_test.cpp',
   'ndjson_test.cpp',
   'program_test.cpp',

@@ -3,11 +3,6 @@
 namespace streamfile::testing {
 namespace {
 
-Command joined(Command command, const Words& more) {
-    command.insert(command.end(), more.begin(), more.end());
-    return command;
-}
-
 std::string output_of_quiet(const Command& command, std::string_view input = {}) {
     Finished finished = run(command, input);
     EXPECT_EQ(finished.status, 0);
@@ -52,6 +47,11 @@ void ToolTest::damage(std::string_view bytes) const {
 Timestamp at_second(int second) {
     using namespace std::chrono;
     return sys_days{2026y / January / 1} + seconds{second};
+}
+
+Command joined(Command command, const Words& more) {
+    command.insert(command.end(), more.begin(), more.end());
+    return command;
 }
 
 Command in_shell(const std::string& script, const Command& command) {

@@ -42,6 +42,8 @@ protected:
 /// So many seconds after the start of 2026.
 Timestamp at_second(int second);
 
+Command joined(Command command, const Words& more);
+
 /// Runs the command under `sh -c script`, in which `"$@"` stands for it.
 Command in_shell(const std::string& script, const Command& command);
 

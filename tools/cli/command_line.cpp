@@ -48,6 +48,17 @@ void CommandLine::path(const std::string& name, const std::string& help,
     });
 }
 
+void CommandLine::rest(const std::string& name, const std::string& help,
+                       std::vector<std::string>& target) {
+    if (const auto dashes = std::ranges::find(arguments_, "--"); dashes != arguments_.end()) {
+        target.assign(dashes + 1, arguments_.end());
+        arguments_.erase(dashes, arguments_.end());
+    }
+    option({name, "", help}, Occurs::at_most_once, [](std::string_view text) -> Result<void> {
+        return detail::fail(ErrorCode::invalid_argument, "put -- before {}", detail::quoted(text));
+    });
+}
+
 void CommandLine::choose(const std::string& names, const std::string& help,
                          const std::vector<std::string_view>& words,
                          std::function<void(std::size_t)> take) {

@@ -53,6 +53,10 @@ public:
     void path(const std::string& name, const std::string& help, std::filesystem::path& target,
               Occurs occurs = Occurs::once);
 
+    /// Takes all that follows the first `--`, untouched: the words of another program. Declare it
+    /// after the other positional arguments.
+    void rest(const std::string& name, const std::string& help, std::vector<std::string>& target);
+
     /// `convert` turns text into a `Result` whose value can be assigned to `target`.
     template <class T, class Convert>
     void value(const Option& described, T& target, Convert convert) {

@@ -6,5 +6,6 @@
 namespace streamfile::tools {
 
 Result<ExitStatus> run_append(CommandLine& line, Output& output);
+Result<ExitStatus> run_consume(CommandLine& line, Output& output);
 
 }  // namespace streamfile::tools

@@ -1,0 +1,196 @@
+#include "tools/ctl/child_processes.hpp"
+
+#include "engine/io/descriptor.hpp"
+#include "format/try.hpp"
+#include "tools/cli/diagnostics.hpp"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <memory>
+
+namespace streamfile::tools {
+namespace {
+
+using detail::Descriptor;
+using detail::fail;
+using detail::uninterrupted;
+
+/// Where `posix_spawnp` looks when there is no `PATH`.
+constexpr std::string_view default_path = "/bin:/usr/bin";
+
+/// 0 if the file may be executed, or else a value of `errno`.
+int obstacle_to_executing(const std::filesystem::path& file) {
+    struct stat status{};
+    if (::stat(file.c_str(), &status) < 0) return errno;
+    if (!S_ISREG(status.st_mode)) return S_ISDIR(status.st_mode) ? EISDIR : EACCES;
+    return ::faccessat(AT_FDCWD, file.c_str(), X_OK, AT_EACCESS) < 0 ? errno : 0;
+}
+
+Result<void> check_program(const std::string& program) {
+    if (program.find('/') != program.npos) {
+        if (const int obstacle = obstacle_to_executing(program); obstacle != 0) {
+            return errno_failure(obstacle, fmt::format("run '{}'", program));
+        }
+        return {};
+    }
+    const char* const variable = std::getenv("PATH");
+    const std::string_view path = variable != nullptr ? variable : default_path;
+    for (std::size_t start = 0; start <= path.size();) {
+        const std::size_t end = std::min(path.find(':', start), path.size());
+        const std::filesystem::path folder = path.substr(start, end - start);
+        if (obstacle_to_executing(folder / program) == 0) return {};
+        start = end + 1;
+    }
+    return fail(ErrorCode::not_found,
+                "cannot run '{}': PATH has no executable file of that name; give its path or, for "
+                "a line of shell, use sh -c",
+                program);
+}
+
+/// Otherwise the next descriptor that is opened, here or in a child, would receive the diagnostics.
+/// Writing to a plugged one fails, as it did while it was closed.
+Result<void> plug_closed_standard_descriptors() {
+    for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (::fcntl(number, F_GETFD) < 0 && ::open("/dev/null", O_RDONLY) < 0) {
+            return errno_failure(errno, "open /dev/null");
+        }
+    }
+    return {};
+}
+
+Result<Descriptor> file_holding(std::string_view bytes) {
+    constexpr std::string_view action = "hold a payload for the command";
+    Descriptor file{::memfd_create("payload", MFD_CLOEXEC)};
+    if (!file) return errno_failure(errno, action);
+    for (std::size_t done = 0; done < bytes.size();) {
+        const ssize_t written = uninterrupted([&] {
+            return ::pwrite(file.get(), &bytes[done], bytes.size() - done,
+                            static_cast<off_t>(done));
+        });
+        if (written < 0) return errno_failure(errno, action);
+        done += written;
+    }
+    return file;
+}
+
+std::vector<std::string> environment_with(std::vector<std::string> variables) {
+    std::vector<std::string> environment;
+    for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
+    for (std::string& variable : variables) {
+        const std::string prefix = variable.substr(0, variable.find('=') + 1);
+        std::erase_if(environment, [&](const std::string& old) { return old.starts_with(prefix); });
+        environment.push_back(std::move(variable));
+    }
+    return environment;
+}
+
+std::vector<char*> null_terminated(std::vector<std::string>& words) {
+    std::vector<char*> pointers;
+    for (std::string& word : words) pointers.push_back(word.data());
+    pointers.push_back(nullptr);
+    return pointers;
+}
+
+Result<pid_t> spawn(std::vector<std::string> command, std::vector<std::string> environment,
+                    std::string_view input) {
+    const Descriptor file = SF_TRY(file_holding(input));
+    const auto check = [&](int number) -> Result<void> {
+        if (number == 0) return {};
+        auto failure = errno_failure(number, fmt::format("run '{}'", command.front()));
+        if (number == ENOEXEC || number == ENOENT) {
+            failure.value().message += "; a script needs a #! line with an interpreter that exists";
+        }
+        return failure;
+    };
+
+    posix_spawn_file_actions_t actions;
+    SF_TRY(check(::posix_spawn_file_actions_init(&actions)));
+    const std::unique_ptr<posix_spawn_file_actions_t, int (*)(posix_spawn_file_actions_t*)>
+        actions_owner{&actions, ::posix_spawn_file_actions_destroy};
+    SF_TRY(check(::posix_spawn_file_actions_adddup2(&actions, file.get(), STDIN_FILENO)));
+    SF_TRY(check(::posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1)));
+
+    posix_spawnattr_t attributes;
+    SF_TRY(check(::posix_spawnattr_init(&attributes)));
+    const std::unique_ptr<posix_spawnattr_t, int (*)(posix_spawnattr_t*)> attributes_owner{
+        &attributes, ::posix_spawnattr_destroy};
+    sigset_t all;
+    sigset_t none;
+    if (::sigfillset(&all) < 0 || ::sigemptyset(&none) < 0) SF_TRY(check(errno));
+    SF_TRY(check(::posix_spawnattr_setsigdefault(&attributes, &all)));
+    SF_TRY(check(::posix_spawnattr_setsigmask(&attributes, &none)));
+    SF_TRY(check(
+        ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK)));
+
+    pid_t child = 0;
+    SF_TRY(check(::posix_spawnp(&child, command.front().c_str(), &actions, &attributes,
+                                null_terminated(command).data(),
+                                null_terminated(environment).data())));
+    return child;
+}
+
+Result<void> send(int number, pid_t child) {
+    if (::kill(child, number) == 0) return {};
+    return errno_failure(errno, fmt::format("signal the command, process {}", child));
+}
+
+}  // namespace
+
+ChildProcesses::ChildProcesses(std::vector<std::string> command) : command_(std::move(command)) {}
+
+Result<void> ChildProcesses::prepare() const {
+    // If a parent has left it ignored, the kernel throws exit statuses away.
+    if (std::signal(SIGCHLD, SIG_DFL) == SIG_ERR) return errno_failure(errno, "reset SIGCHLD");
+    SF_TRY(plug_closed_standard_descriptors());
+    return check_program(command_.front());
+}
+
+Result<ChildProcesses::Ending> ChildProcesses::run(std::string_view input,
+                                                   std::vector<std::string> variables) {
+    // Starting one at a time keeps many workers from using up the descriptors, and a signal from
+    // passing over a child that is half started.
+    std::unique_lock lock{mutex_};
+    const pid_t child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input));
+    running_.insert(child);
+    const Result<void> sent = last_signal_ ? send(*last_signal_, child) : Result<void>{};
+    lock.unlock();
+
+    const Ending ending = SF_TRY(wait(child));
+    return sent.map([&] { return ending; });
+}
+
+Result<ChildProcesses::Ending> ChildProcesses::wait(pid_t child) {
+    siginfo_t ended{};
+    const auto wait_with = [&](int flags) -> Result<void> {
+        if (uninterrupted([&] { return ::waitid(P_PID, child, &ended, flags); }) == 0) return {};
+        return errno_failure(errno, "wait for the command");
+    };
+    const Result<void> exited = wait_with(WEXITED | WNOWAIT);
+    const std::scoped_lock lock{mutex_};
+    running_.erase(child);
+    SF_TRY(exited.and_then([&] { return wait_with(WEXITED); }));
+    if (ended.si_code == CLD_EXITED) return Ending{ended.si_status, std::nullopt};
+    return Ending{std::nullopt, ended.si_status};
+}
+
+Result<void> ChildProcesses::signal(int number, Reach reach) {
+    const std::scoped_lock lock{mutex_};
+    last_signal_ = number;
+    Result<void> all;
+    for (const pid_t child : running_) {
+        // If the group cannot be told, a second signal is better than none.
+        if (reach == Reach::other_groups && ::getpgid(child) == ::getpgrp()) continue;
+        if (Result<void> sent = send(number, child); all) all = std::move(sent);
+    }
+    return all;
+}
+
+}  // namespace streamfile::tools

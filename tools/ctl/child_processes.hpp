@@ -1,0 +1,59 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+
+#include <sys/types.h>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace streamfile::tools {
+
+/// Runs one command, any number of times and from any number of threads.
+///
+/// A child shares this process's standard output, standard error and process group. It has no
+/// other descriptor, no blocked signal and no ignored one.
+class ChildProcesses {
+public:
+    /// Exactly one of the two is set.
+    struct Ending {
+        std::optional<int> exit_status;
+        std::optional<int> signal;
+    };
+
+    enum class Reach : std::uint8_t {
+        all,
+        /// For a signal that this process's whole group has had: the children that have left it.
+        other_groups,
+    };
+
+    /// `command` is a program and its arguments. A program with no slash is looked up on `PATH`.
+    explicit ChildProcesses(std::vector<std::string> command);
+
+    /// Fails if there is no such program that may be executed. Call it first, before this
+    /// process opens any descriptor.
+    Result<void> prepare() const;
+
+    /// Runs the command to its end, with `variables`, each `NAME=VALUE`, put into its environment.
+    /// Its standard input is a file in memory that holds all of `input` from the start: it need not
+    /// be read, and is not cut short if this process dies.
+    Result<Ending> run(std::string_view input, std::vector<std::string> variables);
+
+    /// Sends a signal to the children that are running, and to any that start later.
+    Result<void> signal(int number, Reach reach = Reach::all);
+
+private:
+    Result<Ending> wait(pid_t child);
+
+    const std::vector<std::string> command_;
+    std::mutex mutex_;
+    /// None has been reaped, so none of these ids can have gone to another process.
+    std::set<pid_t> running_;
+    std::optional<int> last_signal_;
+};
+
+}  // namespace streamfile::tools

@@ -1,0 +1,128 @@
+#include "tools/ctl/interruption.hpp"
+
+#include "format/try.hpp"
+#include "tools/cli/diagnostics.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
+#include <span>
+#include <system_error>
+
+namespace streamfile::tools {
+namespace {
+
+using detail::Descriptor;
+using detail::uninterrupted;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::chrono::seconds patience{10};
+constexpr std::string_view watching = "watch for signals";
+
+Result<Descriptor> block_stop_signals() {
+    sigset_t signals;
+    struct sigaction on_hangup{};
+    if (::sigaction(SIGHUP, nullptr, &on_hangup) < 0 || ::sigemptyset(&signals) < 0) {
+        return errno_failure(errno, watching);
+    }
+    for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+        if (number == SIGHUP && on_hangup.sa_handler == SIG_IGN) continue;
+        if (::sigaddset(&signals, number) < 0) return errno_failure(errno, watching);
+    }
+    if (const int number = ::pthread_sigmask(SIG_BLOCK, &signals, nullptr); number != 0) {
+        return errno_failure(number, watching);
+    }
+    Descriptor pending{::signalfd(-1, &signals, SFD_CLOEXEC)};
+    if (!pending) return errno_failure(errno, watching);
+    return pending;
+}
+
+/// False if the deadline came first.
+Result<bool> await(std::span<pollfd> descriptors, std::optional<Clock::time_point> deadline) {
+    const int ready = uninterrupted([&] {
+        if (!deadline) return ::poll(descriptors.data(), descriptors.size(), -1);
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(*deadline - Clock::now());
+        return ::poll(descriptors.data(), descriptors.size(),
+                      std::max(static_cast<int>(left.count()), 0));
+    });
+    if (ready < 0) return errno_failure(errno, watching);
+    return ready > 0;
+}
+
+}  // namespace
+
+Interruption::~Interruption() {
+    keep_going_ = {};
+}
+
+Result<void> Interruption::watch() {
+    struct stat output{};
+    if (::fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode)) output_ = STDOUT_FILENO;
+    signals_ = SF_TRY(block_stop_signals());
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC) < 0) return errno_failure(errno, watching);
+    quit_ = Descriptor{ends[0]};
+    keep_going_ = Descriptor{ends[1]};
+    try {
+        thread_ = std::jthread{[this] { report(serve()); }};
+    } catch (const std::system_error& error) {
+        return errno_failure(error.code().value(), watching);
+    }
+    return {};
+}
+
+Result<bool> Interruption::has_come() const {
+    // The kernel signals a whole group before any of it can be reaped, and `serve` sets the token
+    // before it takes a signal. So, looking in this order, one of the two must show it.
+    std::array<pollfd, 2> causes{{{signals_.get(), POLLIN, 0}, {output_, 0, 0}}};
+    return SF_TRY(await(causes, Clock::now())) || stop_.stop_requested();
+}
+
+Result<void> Interruption::serve() {
+    std::array<pollfd, 3> descriptors{
+        {{quit_.get(), POLLIN, 0}, {signals_.get(), POLLIN, 0}, {output_, 0, 0}}};
+    auto& [quit, signals, output] = descriptors;
+    std::optional<Clock::time_point> deadline;
+    while (true) {
+        if (!SF_TRY(await(descriptors, deadline))) {
+            note(fmt::format("killing commands that still run {}s after the signal",
+                             patience.count()));
+            return children_.signal(SIGKILL);
+        }
+        if (quit.revents != 0) return {};
+        stop_.request_stop();
+        if (output.revents != 0) output.fd = -1;
+        if (signals.revents != 0) {
+            report(pass_signal_on());
+            if (!deadline) deadline = Clock::now() + patience;
+        }
+    }
+}
+
+Result<void> Interruption::pass_signal_on() {
+    signalfd_siginfo taken{};
+    if (uninterrupted([&] { return ::read(signals_.get(), &taken, sizeof taken); }) < 0) {
+        return errno_failure(errno, watching);
+    }
+    // A second SIGINT tells many programs to give up their cleaning.
+    const bool is_from_terminal = taken.ssi_signo == SIGINT && taken.ssi_code == SI_KERNEL;
+    using Reach = ChildProcesses::Reach;
+    return children_.signal(static_cast<int>(taken.ssi_signo),
+                            is_from_terminal ? Reach::other_groups : Reach::all);
+}
+
+void Interruption::report(const Result<void>& result) {
+    if (result) return;
+    note(result.error().message);
+    failed_ = true;
+    stop_.request_stop();
+}
+
+}  // namespace streamfile::tools
