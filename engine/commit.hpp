@@ -24,6 +24,9 @@ struct CommitView {
     std::span<const PendingRecord> records = {};
     std::span<const Entry> entries = {};
     std::span<const Entry> requirements = {};
+
+    /// What subscriptions write comes with entries, and no limit of retention keeps it out.
+    [[nodiscard]] bool is_plain_append() const { return entries.empty(); }
 };
 
 /// A view of a record that `check` has passed.

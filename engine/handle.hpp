@@ -10,7 +10,8 @@
 
 namespace streamfile::detail {
 
-class Log;
+class Janitor;
+class LiveLog;
 
 /// The sequences of a key that the file holds: from `floor` up to, and not including, `next`.
 struct KeyRange {
@@ -24,18 +25,25 @@ public:
     static Result<Store> open(const std::filesystem::path& path, const Options& options,
                               const Environment& environment);
 
-    Handle(std::shared_ptr<Log> log, const Options& options);
+    explicit Handle(std::shared_ptr<LiveLog> live);
     Handle(const Handle&) = delete;
     Handle& operator=(const Handle&) = delete;
     ~Handle();
 
     [[nodiscard]] const std::filesystem::path& path() const;
     [[nodiscard]] const FileHeader& header() const;
-    [[nodiscard]] const Options& options() const { return options_; }
+    [[nodiscard]] const Options& options() const;
 
     /// As `Store::commit` and `Store::submit`.
     Result<Committed> commit(const Commit& commit, Durability durability);
     Result<Ticket> submit(const Commit& commit, Durability durability);
+    /// Fills in a sequence for each record.
+    Result<void> commit(const CommitView& commit, Durability durability,
+                        std::span<Sequence> sequences);
+    /// As `Store::close`.
+    Result<void> close();
+    /// Whether a sync has failed, after which no commit can succeed.
+    [[nodiscard]] bool has_failed_sync() const;
 
     /// Takes in what other handles have written. The queries below answer as of then, or of this
     /// handle's own last written commit if that is later.
@@ -57,18 +65,23 @@ public:
     /// then read until there is nothing, then wait. It takes one of the user's inotify instances.
     Result<std::shared_ptr<Watch>> watch();
 
-    /// Without threads: syncs, records and checkpoints as far as is due, and says when to call
+    /// Without threads: syncs, records and frees as far as is due, and says when to call
     /// again.
     Instant tend();
 
-    /// Fail in a forked child; the writer also where the handle is read-only.
+    /// All fail in a forked child; the first two also where the handle is read-only.
     [[nodiscard]] Result<Writer*> writer() const;
-    [[nodiscard]] Result<std::shared_ptr<Log>> log() const;
+    [[nodiscard]] Result<Janitor*> janitor() const;
+    [[nodiscard]] Result<std::shared_ptr<LiveLog>> live() const;
 
 private:
-    Options options_;
-    std::shared_ptr<Log> log_;
+    /// Calls `attempt` with the writer, and again for as long as retention makes room for it.
+    template <class Attempt>
+    auto write(const Attempt& attempt) -> decltype(attempt(std::declval<Writer&>()));
+
+    std::shared_ptr<LiveLog> live_;
     std::shared_ptr<Writer> writer_;
+    std::shared_ptr<Janitor> janitor_;
 };
 
 /// The way from the public classes to what they hide.

@@ -15,7 +15,7 @@ using detail::Access;
 Result<Reader> open_reader(const detail::Handle& handle,
                            const std::optional<std::vector<std::string>>& keys, Position from,
                            const ReadOptions& options) {
-    auto reader = std::make_unique<detail::LogReader>(SF_TRY(handle.log()), keys, options);
+    auto reader = std::make_unique<detail::LogReader>(SF_TRY(handle.live()), keys, options);
     SF_TRY(reader->seek(from));
     return Access::reader(std::move(reader));
 }
@@ -46,10 +46,9 @@ Result<Appended> Store::append(const NewRecord& record, std::optional<Durability
     SF_TRY(check(record));
     const detail::PendingRecord pending = detail::pending(record);
     Appended appended;
-    SF_TRY(SF_TRY(handle_->writer())
-               ->commit({.records = {&pending, 1}},
-                        durability.value_or(handle_->options().durability),
-                        {&appended.sequence, 1}));
+    SF_TRY(handle_->commit({.records = {&pending, 1}},
+                           durability.value_or(handle_->options().durability),
+                           {&appended.sequence, 1}));
     return appended;
 }
 
@@ -90,13 +89,12 @@ Result<Reader> Store::read_all(Position from, const ReadOptions& options) const 
 }
 
 Result<void> Store::close() {
-    if (handle_->options().read_only) return {};
-    return SF_TRY(handle_->writer())->close();
+    return handle_->close();
 }
 
 IoPath Store::io_path() const {
-    const auto log = handle_->log();
-    return log && (*log)->file().queue() ? IoPath::io_uring : IoPath::plain;
+    const auto live = handle_->live();
+    return live && (*live)->current()->file().queue() ? IoPath::io_uring : IoPath::plain;
 }
 
 }  // namespace streamfile

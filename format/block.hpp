@@ -34,6 +34,8 @@ struct BlockRef {
 
     [[nodiscard]] Sequence last() const { return first + count - 1; }
     [[nodiscard]] bool is_gap() const { return size_bytes == 0; }
+    /// A gap that a repair has accepted. It is no longer damage.
+    [[nodiscard]] bool is_written_off() const { return is_gap() && latest == Timestamp::min(); }
     [[nodiscard]] Extent extent() const { return {offset, offset + size_bytes}; }
     bool operator==(const BlockRef&) const = default;
 };

@@ -59,11 +59,13 @@ std::optional<Slot> decode_slot(std::string_view bytes, Offset place) {
     slot.synced.offset = Offset{parser->fixed<std::uint64_t>()};
     slot.synced.totals = {parser->fixed<std::uint64_t>(), parser->fixed<std::uint64_t>()};
     slot.synced.chain = parser->fixed<std::uint32_t>();
-    parser->fixed<std::uint32_t>();
+    const auto standing = parser->fixed<std::uint32_t>();
+    slot.standing = static_cast<Standing>(standing);
     slot.checkpoint = Offset{parser->fixed<std::uint64_t>()};
     const bool plausible =
         slot.offset() == place && slot.synced.offset >= first_frame_offset &&
         slot.checkpoint < slot.synced.offset &&
+        standing <= static_cast<std::uint32_t>(Standing::replaced) &&
         std::max({slot.generation, to_bytes(slot.synced.offset), slot.synced.totals.sequences,
                   slot.synced.totals.entries}) <= max_number;
     return plausible ? std::optional{slot} : std::nullopt;
@@ -94,7 +96,7 @@ std::string encode_slot(const FileHeader& header, const Slot& slot) {
     out.fixed(slot.synced.totals.sequences);
     out.fixed(slot.synced.totals.entries);
     out.fixed(slot.synced.chain);
-    out.fixed(std::uint32_t{0});
+    out.fixed(static_cast<std::uint32_t>(slot.standing));
     out.fixed(to_bytes(slot.checkpoint));
     seal(out, slot.offset());
     return std::string{out.view()};

@@ -49,12 +49,22 @@ struct LogEnd {
     bool operator==(const LogEnd&) const = default;
 };
 
+/// How a file stands to its name, which compaction passes from one physical file to another.
+enum class Standing : std::uint8_t {
+    settled,
+    /// The name may have passed to another file, or to this one and not yet durably.
+    unsettled,
+    /// The name has passed to another file, and the frames of this one may be gone.
+    replaced,
+};
+
 struct Slot {
     /// The newer slot has the greater generation. Its lowest bit says which slot it lies in.
     std::uint64_t generation = 0;
     LogEnd synced;
     /// The last frame of the newest synced checkpoint, or 0.
     Offset checkpoint{};
+    Standing standing = Standing::settled;
 
     [[nodiscard]] Offset offset() const { return slot_offsets[generation % 2]; }
     bool operator==(const Slot&) const = default;

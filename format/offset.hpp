@@ -11,6 +11,11 @@ enum class Offset : std::uint64_t {};
 inline constexpr std::uint64_t max_number = std::uint64_t{1} << 60;
 inline constexpr std::uint64_t page_bytes = 4096;
 
+/// By how much one number exceeds another, or 0 if it does not.
+constexpr std::uint64_t excess(std::uint64_t number, std::uint64_t other) {
+    return number > other ? number - other : 0;
+}
+
 constexpr std::uint64_t to_bytes(Offset offset) {
     return static_cast<std::uint64_t>(offset);
 }

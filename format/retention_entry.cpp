@@ -12,6 +12,18 @@ std::string pin_name(std::string_view key, std::string_view owner) {
     return entry_name(Space::pin, key).append(1, '/').append(owner);
 }
 
+std::string encode_floor_change(const FloorChange& change) {
+    return encode_numbers(
+        {change.floor, change.left.stored_bytes, change.left.lost, change.left.written_off});
+}
+
+std::optional<FloorChange> decode_floor_change(std::string_view value) {
+    const auto numbers = decode_numbers<4>(value);
+    if (!numbers) return std::nullopt;
+    const auto [floor, stored_bytes, lost, written_off] = *numbers;
+    return FloorChange{floor, {stored_bytes, lost, written_off}};
+}
+
 std::string encode_numbers(std::initializer_list<std::uint64_t> numbers) {
     Buffer out;
     for (const std::uint64_t number : numbers) out.varint(number);

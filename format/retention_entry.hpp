@@ -2,6 +2,8 @@
 
 #include <streamfile/record.hpp>
 
+#include "format/table.hpp"
+
 #include <array>
 #include <cstdint>
 #include <optional>
@@ -20,9 +22,31 @@ enum class Space : char {
     end_of_stream = 'e',
     /// A key, `/` and an owner follow. Holds the oldest sequence that the owner still needs.
     pin = 'p',
+    /// A key follows, or nothing for the whole file. Holds a policy of retention.
+    policy = 'r',
+    /// A key follows, and the value is empty. The file's policy does not apply to that key.
+    kept = 'k',
+    /// A key follows. It is not stored, but raises the key's floor: see `FloorChange`.
+    floor = 'f',
+    /// No name follows. Holds the offset before which freed bytes may have been punched out.
+    horizon = 'h',
 };
 
 inline constexpr std::string_view end_of_stream_name = "e";
+inline constexpr std::string_view horizon_name = "h";
+
+/// A key's new floor, and what is left from there on.
+struct FloorChange {
+    Sequence floor = 1;
+    Holdings left;
+};
+
+std::string encode_floor_change(const FloorChange& change);
+std::optional<FloorChange> decode_floor_change(std::string_view value);
+
+constexpr bool is_in(Space space, std::string_view entry_name) {
+    return entry_name.starts_with(static_cast<char>(space));
+}
 
 std::string entry_name(Space space, std::string_view name = {});
 std::string pin_name(std::string_view key, std::string_view owner);

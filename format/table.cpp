@@ -18,8 +18,9 @@ KeyRow parse_row(Parser& parser, Offset frame) {
     row.key = parser.string();
     row.next = parser.number();
     row.floor = parser.number(row.next);
-    row.lost = parser.number(row.next - row.floor);
-    row.stored_bytes = parser.number();
+    row.held.lost = parser.number(row.next - row.floor);
+    row.held.written_off = parser.number(row.next - row.floor - row.held.lost);
+    row.held.stored_bytes = parser.number();
     row.last_frame = Offset{parser.number(to_bytes(frame))};
     row.run_count = parser.number();
     row.roots = decode_links(parser, frame);
@@ -29,6 +30,21 @@ KeyRow parse_row(Parser& parser, Offset frame) {
 }
 
 }  // namespace
+
+void Holdings::add(std::string_view key, const BlockRef& block) {
+    constexpr std::uint64_t share_bytes = 64;
+    if (block.is_gap()) {
+        (block.is_written_off() ? written_off : lost) += block.count;
+    } else {
+        stored_bytes += block.size_bytes + key.size() + share_bytes;
+    }
+}
+
+void Holdings::subtract(const Holdings& other) {
+    stored_bytes = excess(stored_bytes, other.stored_bytes);
+    lost = excess(lost, other.lost);
+    written_off = excess(written_off, other.written_off);
+}
 
 void encode_table_head(const TableHead& head, Buffer& out) {
     out.varint(to_bytes(head.parent));
@@ -42,8 +58,9 @@ void encode_key_row(const KeyRow& row, Buffer& out) {
     out.string(row.key);
     out.varint(row.next);
     out.varint(row.floor);
-    out.varint(row.lost);
-    out.varint(row.stored_bytes);
+    out.varint(row.held.lost);
+    out.varint(row.held.written_off);
+    out.varint(row.held.stored_bytes);
     out.varint(to_bytes(row.last_frame));
     out.varint(row.run_count);
     encode_links(row.roots, out);

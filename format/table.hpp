@@ -23,15 +23,27 @@ struct Doubt {
     bool operator==(const Doubt&) const = default;
 };
 
+/// What some blocks of a key add up to.
+struct Holdings {
+    /// Their size, with a share of the frames and the index.
+    std::uint64_t stored_bytes = 0;
+    /// Sequences in gaps: those that are damage, and those that a repair has written off.
+    std::uint64_t lost = 0;
+    std::uint64_t written_off = 0;
+
+    void add(std::string_view key, const BlockRef& block);
+    /// Stops at zero, since damage can leave the sums inexact.
+    void subtract(const Holdings& other);
+    bool operator==(const Holdings&) const = default;
+};
+
 struct KeyRow {
     std::string key;
     /// The oldest sequence that retention has kept.
     Sequence floor = 1;
     Sequence next = 1;
-    /// Sequences from the floor on that lie in gaps.
-    std::uint64_t lost = 0;
-    /// The size of the blocks from the floor on.
-    std::uint64_t stored_bytes = 0;
+    /// From the floor on. A block that the floor lies within counts in full.
+    Holdings held;
     Offset last_frame{};
     std::uint64_t run_count = 0;
     std::vector<IndexLink> roots;

@@ -36,23 +36,7 @@ tools_dep = declare_dependency(
   dependencies: program_deps,
 )
 
-executable(
-  'ssdump',
-  'dump/cat.cpp',
-  'dump/findings.cpp',
-  'dump/frames.cpp',
-  'dump/info.cpp',
-  'dump/main.cpp',
-  'dump/verify.cpp',
-  dependencies: [tools_dep, json_dep],
-)
-executable(
-  'ssctl',
-  'ctl/append.cpp',
-  'ctl/child_processes.cpp',
-  'ctl/commit_pipeline.cpp',
-  'ctl/consume.cpp',
-  'ctl/interruption.cpp',
-  'ctl/main.cpp',
-  dependencies: tools_dep,
-)
+subdir('ctl')
+subdir('dump')
+executable('ssctl', ssctl_sources, dependencies: tools_dep)
+executable('ssdump', ssdump_sources, dependencies: [tools_dep, json_dep])

@@ -2,6 +2,7 @@
 
 #include "engine/handle.hpp"
 #include "engine/inspect/findings.hpp"
+#include "engine/log/live_log.hpp"
 #include "format/name.hpp"
 #include "format/try.hpp"
 
@@ -25,8 +26,12 @@ Result<std::vector<std::string>> preamble_damage(File& file) {
 
 KeyInfo describe(const KeyState& key) {
     const KeyRow& row = key.row;
-    KeyInfo info{row.key,          row.floor,       row.next - 1, row.next - row.floor - row.lost,
-                 row.stored_bytes, Timestamp::min()};
+    KeyInfo info{row.key,
+                 row.floor,
+                 row.next - 1,
+                 row.next - row.floor - row.held.lost - row.held.written_off,
+                 row.held.stored_bytes,
+                 Timestamp::min()};
     for (const IndexLink& root : row.roots) info.latest = std::max(info.latest, root.latest);
     for (const BlockRef& block : key.recent) info.latest = std::max(info.latest, block.latest);
     return info;
@@ -65,9 +70,9 @@ Result<std::vector<std::string>> known_damage(const Log& log) {
     log.inspect([&](const Catalog& catalog) {
         for (const Extent hole : catalog.holes()) damage.push_back(describe_hole(hole));
         for (const KeyState& key : catalog.keys()) {
-            if (key.row.lost == 0) continue;
-            damage.push_back(
-                fmt::format("{} sequences of key {} are lost", key.row.lost, quoted(key.row.key)));
+            if (key.row.held.lost == 0) continue;
+            damage.push_back(fmt::format("{} sequences of key {} are lost", key.row.held.lost,
+                                         quoted(key.row.key)));
         }
         if (const std::uint64_t lost = catalog.doubt().sequences; lost > 0) {
             damage.push_back(fmt::format("{} records of unknown keys are lost", lost));
@@ -79,40 +84,54 @@ Result<std::vector<std::string>> known_damage(const Log& log) {
     return damage;
 }
 
-}  // namespace detail
+namespace {
 
-Result<FileInfo> info(const Store& store) {
-    const auto log = SF_TRY(detail::Access::handle(store).log());
+Result<FileInfo> describe(Log& log) {
     FileInfo info;
-    info.format = log->header().version;
-    info.id = id_text(log->header());
-    info.torn_tail_bytes = SF_TRY(log->catch_up_thoroughly());
-    info.damage = SF_TRY(known_damage(*log));
-    info.durable_bytes = to_bytes(log->durable());
-    log->inspect([&](const detail::Catalog& catalog) {
+    info.format = log.header().version;
+    info.id = id_text(log.header());
+    info.torn_tail_bytes = SF_TRY(log.catch_up_thoroughly());
+    info.damage = SF_TRY(known_damage(log));
+    info.durable_bytes = to_bytes(log.durable());
+    log.inspect([&](const Catalog& catalog) {
         info.written_bytes = to_bytes(catalog.end().offset);
         info.keys.reserve(catalog.keys().size());
-        for (const detail::KeyState& key : catalog.keys())
-            info.keys.push_back(detail::describe(key));
+        for (const KeyState& key : catalog.keys()) info.keys.push_back(describe(key));
     });
     std::ranges::sort(info.keys, {}, &KeyInfo::key);
-    const detail::FileSize size = SF_TRY(log->file().size());
+    const FileSize size = SF_TRY(log.file().size());
     info.size_bytes = to_bytes(size.end);
     info.disk_bytes = size.disk_bytes;
     return info;
 }
 
+}  // namespace
+}  // namespace detail
+
+Result<FileInfo> info(const Store& store) {
+    detail::LiveLog& live = *SF_TRY(detail::Access::handle(store).live());
+    for (auto log = SF_TRY(live.refresh());;) {
+        FileInfo described = SF_TRY(detail::describe(*log));
+        // A file that is replaced meanwhile looks truncated.
+        auto now = SF_TRY(live.refresh());
+        if (std::exchange(log, now) == now) return described;
+    }
+}
+
 Result<void> for_each_frame(const Store& store,
                             const std::function<bool(const FrameInfo&)>& visit) {
     using Step = detail::FrameWalk::Step;
-    const auto log = SF_TRY(detail::Access::handle(store).log());
-    SF_TRY(log->catch_up());
+    const auto log = SF_TRY(SF_TRY(detail::Access::handle(store).live())->snapshot());
+    const detail::Offset horizon = log->own_catalog().horizon();
     detail::FrameWalk walk{log->file(), log->header().salt, detail::first_frame_offset};
     for (const detail::Offset end = log->end();;) {
         const Step step = SF_TRY(walk.next(end));
         if (step == Step::end) return {};
         FrameInfo info = step == Step::frame ? detail::describe(walk.frame()) : FrameInfo{};
-        if (step == Step::hole) info.kind = FrameInfo::Kind::damage;
+        if (step == Step::hole) {
+            info.kind =
+                walk.extent().end <= horizon ? FrameInfo::Kind::freed : FrameInfo::Kind::damage;
+        }
         info.offset_bytes = to_bytes(walk.extent().begin);
         info.size_bytes = walk.extent().size();
         if (!visit(info)) return {};

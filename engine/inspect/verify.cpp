@@ -2,9 +2,11 @@
 
 #include "engine/handle.hpp"
 #include "engine/inspect/findings.hpp"
+#include "engine/log/live_log.hpp"
 #include "engine/read/key_cursor.hpp"
 #include "format/checksum.hpp"
 #include "format/name.hpp"
+#include "format/retention_entry.hpp"
 #include "format/try.hpp"
 
 namespace streamfile {
@@ -15,7 +17,7 @@ constexpr std::uint64_t progress_step_bytes = std::uint64_t{4} << 20;
 
 /// Sums up a key's blocks, so that the frames and the index can be compared in little memory.
 struct Digest {
-    Sequence next = 1;
+    Sequence next = 0;
     std::uint64_t sum = 0;
 
     void add(const BlockRef& ref) {
@@ -28,19 +30,67 @@ struct Digest {
     }
 };
 
+/// Adds up the entries of the frames that it is shown. Behind a hole it starts again from the next
+/// full checkpoint.
+class EntryTally {
+public:
+    void pass_hole() { state_ = State::unknown; }
+
+    void add(const Frame& frame) {
+        if (state_ == State::known) {
+            if (frame.kind == FrameKind::data) store(frame);
+            return;
+        }
+        if (frame.kind != FrameKind::table) return;
+        const TableHead head =
+            decode_table_head(frame.table, frame.start.offset).value_or(TableHead{});
+        if (head.parent == Offset{0}) {
+            entries_.clear();
+        } else if (state_ != State::loading || head.parent != last_table_) {
+            state_ = State::unknown;
+            return;
+        }
+        store(frame);
+        last_table_ = frame.start.offset;
+        state_ = head.complete ? State::known : State::loading;
+    }
+
+    [[nodiscard]] bool contradicts(const Catalog& catalog) const {
+        return state_ == State::known && entries_ != catalog.entries();
+    }
+
+private:
+    enum class State : std::uint8_t { known, unknown, loading };
+
+    void store(const Frame& frame) {
+        for (const auto& [name, value] : frame.entries) {
+            if (is_in(Space::floor, name)) continue;
+            if (value) {
+                entries_[std::string{name}] = *value;
+            } else {
+                entries_.erase(std::string{name});
+            }
+        }
+    }
+
+    State state_ = State::known;
+    Catalog::Entries entries_;
+    Offset last_table_{};
+};
+
+/// Checks a log that stands still.
 class Verifier {
 public:
     explicit Verifier(Log& log)
-        : log_(log), walk_(log.file(), log.header().salt, first_frame_offset) {}
+        : log_(log),
+          catalog_(log.own_catalog()),
+          walk_(log.file(), log.header().salt, first_frame_offset) {}
 
     Result<Verification> run(const Progress& progress) {
         found_.torn_tail_bytes = SF_TRY(log_.catch_up_thoroughly());
         found_.damage = SF_TRY(known_damage(log_));
-        log_.inspect([&](const Catalog& catalog) {
-            end_ = catalog.end().offset;
-            entries_ = catalog.entries();
-            for (const KeyState& key : catalog.keys()) digests_.try_emplace(key.row.key);
-        });
+        end_ = catalog_.end().offset;
+        for (const KeyState& key : catalog_.keys()) digests_.try_emplace(key.row.key);
         for (Offset told{}; SF_TRY(check_next());) {
             const Offset at = walk_.extent().end;
             if (progress && (at - told >= progress_step_bytes || at >= end_)) {
@@ -49,7 +99,7 @@ public:
             }
         }
         for (const auto& [key, digest] : digests_) SF_TRY(check_index(key, digest));
-        if (!has_hole_ && replayed_.entries() != entries_) {
+        if (!has_hole_ && tally_.contradicts(catalog_)) {
             report("the stored state differs from what the commits add up to");
         }
         return std::move(found_);
@@ -58,9 +108,19 @@ public:
 private:
     void report(std::string sentence) { found_.damage.push_back(std::move(sentence)); }
 
+    [[nodiscard]] Sequence floor_of(std::string_view key) const {
+        const KeyState* state = catalog_.find(key);
+        return state == nullptr ? 1 : state->row.floor;
+    }
+
     Result<bool> check_next() {
         const FrameWalk::Step step = SF_TRY(walk_.next(end_));
         if (step == FrameWalk::Step::hole) {
+            tally_.pass_hole();
+            expected_.reset();
+        }
+        // If a hole before the horizon has taken what is kept, the index shows it.
+        if (step == FrameWalk::Step::hole && walk_.extent().end > catalog_.horizon()) {
             std::string sentence = describe_hole(walk_.extent());
             if (std::ranges::count(found_.damage, sentence) == 0) report(std::move(sentence));
             has_hole_ = true;
@@ -73,20 +133,26 @@ private:
         ++found_.frames;
         const std::size_t faults = found_.damage.size();
         std::uint32_t contents = 0;
+        bool is_all_kept = true;
         for (const auto& [key, ref] : frame.blocks) {
-            contents = fold_contents(contents, SF_TRY(check_block(key, ref)));
+            if (ref.last() < floor_of(key)) {
+                is_all_kept = false;
+            } else {
+                contents = fold_contents(contents, SF_TRY(check_block(key, ref)));
+            }
         }
         if (frame.kind == FrameKind::index) {
             contents = fold_contents(contents, checksum(SF_TRY(walk_.reader().bytes(frame.body))));
         }
         const bool is_sound =
-            (contents == frame.contents || found_.damage.size() > faults) &&
-            (has_hole_ || frame.start == replayed_.end()) &&
+            (contents == frame.contents || !is_all_kept || found_.damage.size() > faults) &&
+            frame.start == expected_.value_or(frame.start) &&
             (frame.kind != FrameKind::table || decode_table(frame.table, frame.start.offset));
         if (!is_sound) {
             report(fmt::format("the frame at byte {} is damaged", to_bytes(frame.start.offset)));
         }
-        replayed_.apply(frame);
+        tally_.add(frame);
+        expected_ = frame.end;
         return {};
     }
 
@@ -107,7 +173,7 @@ private:
         }
         for (Record record; is_sound && decoder_.remaining() > 0;) is_sound = decoder_.next(record);
         if (is_sound) {
-            found_.records += ref.count;
+            found_.records += ref.last() + 1 - std::max(ref.first, floor_of(key));
         } else {
             report(fmt::format(
                 "the block at byte {} is damaged: sequences {} to {} of key {} are lost",
@@ -118,7 +184,7 @@ private:
 
     Result<void> check_index(std::string_view key, const Digest& expected) {
         Digest digest;
-        KeyCursor cursor{log_, key, {}};
+        KeyCursor cursor{log_, key, {floor_of(key)}};
         for (;; cursor.pop()) {
             const BlockRef* block = SF_TRY(cursor.peek());
             if (block == nullptr || block->frame >= end_) break;
@@ -134,10 +200,11 @@ private:
     }
 
     Log& log_;
+    const Catalog& catalog_;
     FrameWalk walk_;
     Offset end_{};
-    Catalog::Entries entries_;
-    Catalog replayed_;
+    std::optional<LogEnd> expected_ = LogEnd{};
+    EntryTally tally_;
     std::map<std::string, Digest> digests_;
     BlockDecoder decoder_;
     bool has_hole_ = false;
@@ -148,7 +215,7 @@ private:
 }  // namespace detail
 
 Result<Verification> verify(const Store& store, const Progress& progress) {
-    const auto log = SF_TRY(detail::Access::handle(store).log());
+    const auto log = SF_TRY(SF_TRY(detail::Access::handle(store).live())->snapshot());
     return detail::Verifier{*log}.run(progress);
 }
 

@@ -48,6 +48,8 @@ public:
     virtual Result<void> wait(Instant deadline) = 0;
     /// Ends the current or the next `wait`. Any thread.
     virtual void interrupt() = 0;
+    /// Watches the file that now has this name as well. Any thread.
+    virtual Result<void> follow(const std::filesystem::path& path) = 0;
 };
 
 struct FileSize {
@@ -64,6 +66,16 @@ enum class ReadFrom : std::uint8_t {
     device,
 };
 
+/// What handles may claim of a file, beside the write lock.
+enum class Claim : std::uint8_t {
+    /// Shared by those who need freed bytes to stay, and exclusive for who takes them away.
+    freed_bytes,
+    /// Exclusive for who applies retention or compacts.
+    upkeep,
+};
+
+enum class ClaimMode : std::uint8_t { none, shared, exclusive };
+
 /// An open file. Thread-safe.
 class File {
 public:
@@ -77,6 +89,13 @@ public:
     virtual Result<void> truncate(Offset end) = 0;
     /// Sets space aside, and extends the file with zeros to cover it. Only a hint.
     virtual void allocate(Extent extent) = 0;
+    /// Sets space aside until the next `truncate`, and leaves the size as it is. Fails only for
+    /// lack of room.
+    virtual Result<void> reserve(Extent extent) = 0;
+    /// Gives whole pages back to the file system, if it can take them. They may then read as zeros.
+    virtual Result<void> punch(Extent extent) = 0;
+    /// A place from `offset` on before which there are only zeros.
+    virtual Offset skip_zeros(Offset offset) = 0;
 
     /// Takes the write lock, unless another handle has it or a dead one's writes are in flight.
     virtual Result<bool> try_lock() = 0;
@@ -85,12 +104,22 @@ public:
     virtual Result<void> want_lock(bool wanted) = 0;
     /// Whether another handle has such a request raised.
     virtual Result<bool> lock_wanted() = 0;
+    /// Changes this handle's claim, unless another handle's is in the way.
+    virtual Result<bool> claim(Claim claim, ClaimMode mode) = 0;
 
     /// Nothing where plain calls are to be used. Must not outlive the file.
     virtual std::unique_ptr<IoQueue> queue() = 0;
     virtual Result<std::unique_ptr<Watch>> watch() = 0;
     /// Wakes watchers, which writes through a queue do not on every kernel.
     virtual void announce() = 0;
+};
+
+/// What a copy of a file is for.
+enum class CopyRole : std::uint8_t {
+    /// A file of its own, which nobody may read who may not read the original.
+    separate,
+    /// It takes the original's place, so it gets its owner and permissions too.
+    successor,
 };
 
 class Disk {
@@ -102,6 +131,20 @@ public:
                                                const Options& options) = 0;
     /// Makes a file appear with all of its synced bytes, or fails with `already_exists`.
     virtual Result<void> create(const std::filesystem::path& path, std::string_view bytes) = 0;
+    /// Creates an empty file that is to become a copy of `original`, or fails with
+    /// `already_exists`. Refuses a successor that could not take the original's place unnoticed.
+    virtual Result<std::shared_ptr<File>> create_copy(const std::filesystem::path& path,
+                                                      const std::filesystem::path& original,
+                                                      CopyRole role) = 0;
+    /// Only a successor replaces a file that has the name.
+    virtual Result<void> rename(const std::filesystem::path& from, const std::filesystem::path& to,
+                                CopyRole role) = 0;
+    /// Succeeds if there is no such file.
+    virtual Result<void> remove(const std::filesystem::path& path) = 0;
+    /// The file's absolute path, with no symbolic link in it.
+    virtual Result<std::filesystem::path> locate(const std::filesystem::path& path) = 0;
+    /// What is free on the file system that holds the file.
+    virtual Result<std::uint64_t> free_bytes(const std::filesystem::path& path) = 0;
     /// Makes the file's name survive a power cut.
     virtual Result<void> sync_directory_of(const std::filesystem::path& path) = 0;
     virtual Result<std::uint64_t> random() = 0;

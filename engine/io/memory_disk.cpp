@@ -11,104 +11,119 @@
 namespace streamfile::detail {
 namespace {
 
-/// What all handles of one file share.
-struct Contents {
+/// One mutex guards a whole disk, and a change to any of its files wakes all watches.
+struct Changes {
     std::mutex mutex;
     std::condition_variable changed;
-    std::uint64_t changes = 0;
-    std::string bytes;
-    const File* lock_holder = nullptr;
-    std::set<const File*> lock_wanters;
+    std::uint64_t count = 0;
 
-    void note_change() {
-        ++changes;
+    void note() {
+        ++count;
         changed.notify_all();
     }
 };
 
+/// What all handles of one file share.
+struct Contents {
+    std::string bytes;
+    const File* lock_holder = nullptr;
+    std::set<const File*> lock_wanters;
+    std::map<Claim, std::map<const File*, ClaimMode>> claims;
+};
+
 class MemoryWatch final : public Watch {
 public:
-    /// The mutex of the contents must be held.
-    explicit MemoryWatch(std::shared_ptr<Contents> contents)
-        : contents_(std::move(contents)), seen_(contents_->changes) {}
+    /// The mutex must be held.
+    explicit MemoryWatch(std::shared_ptr<Changes> changes)
+        : changes_(std::move(changes)), seen_(changes_->count) {}
 
     [[nodiscard]] int descriptor() const override { return -1; }
 
     Result<void> wait(Instant deadline) override {
-        std::unique_lock lock{contents_->mutex};
-        contents_->changed.wait_until(lock, deadline, [&] { return contents_->changes != seen_; });
-        seen_ = contents_->changes;
+        std::unique_lock lock{changes_->mutex};
+        changes_->changed.wait_until(lock, deadline, [&] { return changes_->count != seen_; });
+        seen_ = changes_->count;
         return {};
     }
 
     void interrupt() override {
-        const std::scoped_lock lock{contents_->mutex};
-        contents_->note_change();
+        const std::scoped_lock lock{changes_->mutex};
+        changes_->note();
     }
 
+    Result<void> follow(const std::filesystem::path& /*path*/) override { return {}; }
+
 private:
-    std::shared_ptr<Contents> contents_;
+    std::shared_ptr<Changes> changes_;
     std::uint64_t seen_;
 };
 
 class MemoryFile final : public File {
 public:
-    explicit MemoryFile(std::shared_ptr<Contents> contents) : contents_(std::move(contents)) {}
+    MemoryFile(std::shared_ptr<Changes> changes, std::shared_ptr<Contents> contents)
+        : changes_(std::move(changes)), contents_(std::move(contents)) {}
     MemoryFile(const MemoryFile&) = delete;
     MemoryFile& operator=(const MemoryFile&) = delete;
     ~MemoryFile() override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         if (contents_->lock_holder == this) contents_->lock_holder = nullptr;
         contents_->lock_wanters.erase(this);
+        for (auto& [claim, holders] : contents_->claims) holders.erase(this);
     }
 
     Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom /*from*/) override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         if (to_bytes(offset) >= contents_->bytes.size()) return 0;
         return contents_->bytes.copy(into.data(), into.size(), to_bytes(offset));
     }
 
     Result<void> write(Offset offset, std::string_view bytes) override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         extend_to(offset + bytes.size());
         bytes.copy(contents_->bytes.data() + to_bytes(offset), bytes.size());
-        contents_->note_change();
+        changes_->note();
         return {};
     }
 
     Result<void> sync() override { return {}; }
 
     Result<FileSize> size() override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         return FileSize{Offset{contents_->bytes.size()}, contents_->bytes.size()};
     }
 
     Result<void> truncate(Offset end) override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         contents_->bytes.resize(to_bytes(end));
-        contents_->note_change();
+        changes_->note();
         return {};
     }
 
     void allocate(Extent extent) override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         extend_to(extent.end);
     }
 
+    Result<void> reserve(Extent /*extent*/) override { return {}; }
+
+    /// As on a file system without holes, only compaction gives memory back.
+    Result<void> punch(Extent /*extent*/) override { return {}; }
+    Offset skip_zeros(Offset offset) override { return offset; }
+
     Result<bool> try_lock() override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         if (contents_->lock_holder == nullptr) contents_->lock_holder = this;
         return contents_->lock_holder == this;
     }
 
     Result<void> unlock() override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         if (contents_->lock_holder == this) contents_->lock_holder = nullptr;
         return {};
     }
 
     Result<void> want_lock(bool wanted) override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         if (wanted) {
             contents_->lock_wanters.insert(this);
         } else {
@@ -118,15 +133,28 @@ public:
     }
 
     Result<bool> lock_wanted() override {
-        const std::scoped_lock lock{contents_->mutex};
+        const std::scoped_lock lock{changes_->mutex};
         return contents_->lock_wanters.size() > contents_->lock_wanters.count(this);
+    }
+
+    Result<bool> claim(Claim claim, ClaimMode mode) override {
+        const std::scoped_lock lock{changes_->mutex};
+        auto& holders = contents_->claims[claim];
+        for (const auto& [holder, held] : holders) {
+            if (holder != this && std::min(mode, held) != ClaimMode::none &&
+                std::max(mode, held) == ClaimMode::exclusive) {
+                return false;
+            }
+        }
+        holders[this] = mode;
+        return true;
     }
 
     std::unique_ptr<IoQueue> queue() override { return nullptr; }
 
     Result<std::unique_ptr<Watch>> watch() override {
-        const std::scoped_lock lock{contents_->mutex};
-        return std::make_unique<MemoryWatch>(contents_);
+        const std::scoped_lock lock{changes_->mutex};
+        return std::make_unique<MemoryWatch>(changes_);
     }
 
     void announce() override {}
@@ -136,6 +164,7 @@ private:
         if (contents_->bytes.size() < to_bytes(end)) contents_->bytes.resize(to_bytes(end));
     }
 
+    std::shared_ptr<Changes> changes_;
     std::shared_ptr<Contents> contents_;
 };
 
@@ -145,31 +174,69 @@ public:
 
     Result<std::shared_ptr<File>> open(const std::filesystem::path& path,
                                        const Options& /*options*/) override {
-        const std::scoped_lock lock{mutex_};
+        const std::scoped_lock lock{changes_->mutex};
         const auto found = files_.find(path);
-        if (found == files_.end()) {
-            return fail(ErrorCode::not_found, "{} does not exist", path.native());
-        }
-        return std::make_shared<MemoryFile>(found->second);
+        if (found == files_.end()) return missing(path);
+        return std::make_shared<MemoryFile>(changes_, found->second);
     }
 
     Result<void> create(const std::filesystem::path& path, std::string_view bytes) override {
         auto contents = std::make_shared<Contents>();
         contents->bytes = bytes;
-        const std::scoped_lock lock{mutex_};
+        const std::scoped_lock lock{changes_->mutex};
         if (files_.try_emplace(path, std::move(contents)).second) return {};
-        return fail(ErrorCode::already_exists, "{} already exists", path.native());
+        return taken(path);
+    }
+
+    Result<std::shared_ptr<File>> create_copy(const std::filesystem::path& path,
+                                              const std::filesystem::path& /*original*/,
+                                              CopyRole /*role*/) override {
+        SF_TRY(create(path, {}));
+        return open(path, {});
+    }
+
+    Result<void> rename(const std::filesystem::path& from, const std::filesystem::path& to,
+                        CopyRole role) override {
+        const std::scoped_lock lock{changes_->mutex};
+        if (!files_.contains(from)) return missing(from);
+        if (role == CopyRole::separate && files_.contains(to)) return taken(to);
+        files_[to] = files_.extract(from).mapped();
+        changes_->note();
+        return {};
+    }
+
+    Result<void> remove(const std::filesystem::path& path) override {
+        const std::scoped_lock lock{changes_->mutex};
+        files_.erase(path);
+        return {};
+    }
+
+    Result<std::filesystem::path> locate(const std::filesystem::path& path) override {
+        const std::scoped_lock lock{changes_->mutex};
+        if (!files_.contains(path)) return missing(path);
+        return path;
+    }
+
+    Result<std::uint64_t> free_bytes(const std::filesystem::path& /*path*/) override {
+        return max_number;
     }
 
     Result<void> sync_directory_of(const std::filesystem::path& /*path*/) override { return {}; }
 
     Result<std::uint64_t> random() override {
-        const std::scoped_lock lock{mutex_};
+        const std::scoped_lock lock{changes_->mutex};
         return random_();
     }
 
 private:
-    std::mutex mutex_;
+    static tl::unexpected<Error> missing(const std::filesystem::path& path) {
+        return fail(ErrorCode::not_found, "{} does not exist", path.native());
+    }
+    static tl::unexpected<Error> taken(const std::filesystem::path& path) {
+        return fail(ErrorCode::already_exists, "{} already exists", path.native());
+    }
+
+    std::shared_ptr<Changes> changes_ = std::make_shared<Changes>();
     std::map<std::filesystem::path, std::shared_ptr<Contents>> files_;
     std::mt19937_64 random_;
 };

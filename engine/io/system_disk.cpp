@@ -3,8 +3,10 @@
 #include "format/try.hpp"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 #include <cstdio>
 
@@ -35,6 +37,37 @@ Result<void> publish(const fs::path& draft, const fs::path& path) {
     return system_failure(errno, "create", path);
 }
 
+Result<void> copy_access_list(const fs::path& original, const Descriptor& copy) {
+    constexpr const char* name = "system.posix_acl_access";
+    std::string list(XATTR_SIZE_MAX, '\0');
+    const ssize_t size = getxattr(original.c_str(), name, list.data(), list.size());
+    // With none on the original, one that the copy has from its directory must go.
+    const bool is_done =
+        size >= 0 ? fsetxattr(copy.get(), name, list.data(), static_cast<std::size_t>(size), 0) == 0
+                  : errno == ENODATA && fremovexattr(copy.get(), name) == 0;
+    if (is_done || errno == ENODATA || errno == ENOTSUP) return {};
+    return system_failure(errno, "copy the access list of", original);
+}
+
+Result<struct stat> examine(const fs::path& original, CopyRole role) {
+    struct stat status{};
+    if (stat(original.c_str(), &status) != 0) return system_failure(errno, "examine", original);
+    if (role == CopyRole::successor && status.st_nlink > 1) {
+        return fail(ErrorCode::conflict,
+                    "cannot replace {}: it has other hard links, which would keep the old file",
+                    original.native());
+    }
+    return status;
+}
+
+Result<void> inherit(const fs::path& original, const struct stat& status, const Descriptor& copy) {
+    if (fchown(copy.get(), status.st_uid, status.st_gid) != 0 ||
+        fchmod(copy.get(), status.st_mode & ACCESSPERMS) != 0) {
+        return system_failure(errno, "give a copy the owner and permissions of", original);
+    }
+    return copy_access_list(original, copy);
+}
+
 class SystemDisk final : public Disk {
 public:
     Result<std::shared_ptr<File>> open(const fs::path& path, const Options& options) override {
@@ -62,16 +95,56 @@ public:
             file.write(Offset{0}, bytes).and_then([&] { return file.sync(); }).and_then([&] {
                 return publish(draft, path);
             });
-        if (unlink(draft.c_str()) != 0 && errno != ENOENT && created) {
-            return system_failure(errno, "remove", draft);
+        const Result<void> removed = remove(draft);
+        return created ? removed : created;
+    }
+
+    Result<std::shared_ptr<File>> create_copy(const fs::path& path, const fs::path& original,
+                                              CopyRole role) override {
+        const struct stat status = SF_TRY(examine(original, role));
+        const mode_t mode = role == CopyRole::separate ? status.st_mode & DEFFILEMODE : 0;
+        Descriptor copy =
+            Descriptor::open(path, O_RDWR | O_CREAT | O_EXCL, mode | S_IRUSR | S_IWUSR);
+        if (!copy) return system_failure(errno, "create", path);
+        if (role == CopyRole::successor) {
+            if (const Result<void> inherited = inherit(original, status, copy); !inherited) {
+                SF_TRY(remove(path));
+                return tl::unexpected(inherited.error());
+            }
         }
-        return created;
+        return std::make_shared<SystemFile>(path, std::move(copy), Descriptor{}, IoPath::plain);
+    }
+
+    Result<void> rename(const fs::path& from, const fs::path& to, CopyRole role) override {
+        if (role == CopyRole::separate)
+            return publish(from, to).and_then([&] { return remove(from); });
+        SF_TRY(examine(to, role));
+        if (::rename(from.c_str(), to.c_str()) != 0) return system_failure(errno, "replace", to);
+        return {};
+    }
+
+    Result<void> remove(const fs::path& path) override {
+        if (unlink(path.c_str()) != 0 && errno != ENOENT)
+            return system_failure(errno, "remove", path);
+        return {};
+    }
+
+    Result<fs::path> locate(const fs::path& path) override {
+        std::error_code error;
+        fs::path location = fs::canonical(path, error);
+        if (error) return system_failure(error.value(), "find", path);
+        return location;
+    }
+
+    Result<std::uint64_t> free_bytes(const fs::path& path) override {
+        std::error_code error;
+        const fs::space_info space = fs::space(path, error);
+        if (error) return system_failure(error.value(), "examine the file system of", path);
+        return space.available;
     }
 
     Result<void> sync_directory_of(const fs::path& path) override {
-        std::error_code error;
-        const fs::path directory = fs::canonical(path, error).parent_path();
-        if (error) return system_failure(error.value(), "find the directory of", path);
+        const fs::path directory = SF_TRY(locate(path)).parent_path();
         const Descriptor descriptor = Descriptor::open(directory, O_RDONLY | O_DIRECTORY);
         if (!descriptor || uninterrupted([&] { return fsync(descriptor.get()); }) != 0) {
             return system_failure(errno, "sync the directory", directory);

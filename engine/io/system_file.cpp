@@ -108,11 +108,37 @@ Result<void> SystemFile::truncate(Offset end) {
     return {};
 }
 
+int SystemFile::fallocate(int mode, Extent extent) {
+    if (extent.size() == 0) return 0;
+    const int status = uninterrupted([&] {
+        return ::fallocate(buffered_.get(), mode, to_off(extent.begin),
+                           static_cast<off_t>(extent.size()));
+    });
+    return status == 0 ? 0 : errno;
+}
+
 void SystemFile::allocate(Extent extent) {
-    extent = within_size_limit(extent);
-    if (extent.size() == 0) return;
     // If there is no room, or no such call, the write that follows finds out for itself.
-    fallocate(buffered_.get(), 0, to_off(extent.begin), static_cast<off_t>(extent.size()));
+    fallocate(0, within_size_limit(extent));
+}
+
+Result<void> SystemFile::reserve(Extent extent) {
+    const int failure = fallocate(FALLOC_FL_KEEP_SIZE, within_size_limit(extent));
+    if (failure == ENOSPC || failure == EDQUOT) return system_failure(failure, "write to", path_);
+    return {};
+}
+
+Result<void> SystemFile::punch(Extent extent) {
+    const int failure = fallocate(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, extent);
+    if (failure == 0 || failure == EOPNOTSUPP) return {};
+    return system_failure(failure, "free space in", path_);
+}
+
+Offset SystemFile::skip_zeros(Offset offset) {
+    const off_t data = lseek(buffered_.get(), to_off(offset), SEEK_DATA);
+    if (data >= 0) return Offset{static_cast<std::uint64_t>(data)};
+    // ENXIO: only zeros follow. After any other failure the caller reads, and finds out.
+    return errno == ENXIO ? Offset{max_number} : offset;
 }
 
 Result<bool> SystemFile::set_lock(LockByte byte, short type) {
@@ -153,6 +179,12 @@ Result<bool> SystemFile::lock_wanted() {
     if (fcntl(buffered_.get(), F_OFD_GETLK, &range) != 0)
         return system_failure(errno, "lock", path_);
     return range.l_type != F_UNLCK;
+}
+
+Result<bool> SystemFile::claim(Claim claim, ClaimMode mode) {
+    constexpr std::array<short, 3> types{F_UNLCK, F_RDLCK, F_WRLCK};
+    return set_lock(claim == Claim::upkeep ? LockByte::upkeep : LockByte::freed_bytes,
+                    types.at(static_cast<std::size_t>(mode)));
 }
 
 std::unique_ptr<IoQueue> SystemFile::queue() {

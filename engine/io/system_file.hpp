@@ -17,11 +17,15 @@ public:
     Result<FileSize> size() override;
     Result<void> truncate(Offset end) override;
     void allocate(Extent extent) override;
+    Result<void> reserve(Extent extent) override;
+    Result<void> punch(Extent extent) override;
+    Offset skip_zeros(Offset offset) override;
 
     Result<bool> try_lock() override;
     Result<void> unlock() override;
     Result<void> want_lock(bool wanted) override;
     Result<bool> lock_wanted() override;
+    Result<bool> claim(Claim claim, ClaimMode mode) override;
 
     std::unique_ptr<IoQueue> queue() override;
     Result<std::unique_ptr<Watch>> watch() override;
@@ -29,9 +33,11 @@ public:
 
 private:
     /// The bytes of the file that advisory locks are put on.
-    enum class LockByte : std::uint8_t { buffered, direct, wanted };
+    enum class LockByte : std::uint8_t { buffered, direct, wanted, freed_bytes, upkeep };
 
     Result<std::size_t> read_device(Offset offset, std::span<char> into);
+    /// Gives the `errno` value, or 0.
+    int fallocate(int mode, Extent extent);
     Result<bool> set_lock(LockByte byte, short type);
 
     std::filesystem::path path_;

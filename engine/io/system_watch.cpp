@@ -26,11 +26,13 @@ public:
             SF_TRY(checked(epoll_ctl(either_.get(), EPOLL_CTL_ADD, source, &event)));
         }
         // Through /proc the watch is on the open file, even if its name has changed hands.
-        constexpr std::uint32_t events = IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE;
         const std::string open_file = fmt::format("/proc/self/fd/{}", descriptor);
-        if (inotify_add_watch(changes_.get(), open_file.c_str(), events) < 0) {
-            SF_TRY(checked(inotify_add_watch(changes_.get(), path_.c_str(), events)));
-        }
+        return follow(open_file) ? Result<void>{} : follow(path_);
+    }
+
+    Result<void> follow(const std::filesystem::path& path) override {
+        constexpr std::uint32_t events = IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE;
+        SF_TRY(checked(inotify_add_watch(changes_.get(), path.c_str(), events)));
         return {};
     }
 

@@ -1,19 +1,21 @@
 #include "engine/log/catalog.hpp"
 
+#include "format/name.hpp"
+#include "format/retention_entry.hpp"
+
 namespace streamfile::detail {
 namespace {
 
 /// A read costs about this much beyond its bytes, which keeps chains of small tables short.
 constexpr std::uint64_t table_weight_bytes = 512;
-
-std::uint64_t excess(std::uint64_t larger, std::uint64_t smaller) {
-    return larger - std::min(larger, smaller);
-}
+constexpr std::uint64_t typical_row_bytes = 160;
 
 }  // namespace
 
 BlockRef gap_before(const BlockRef& next, Sequence first) {
-    return {next.frame, next.offset, first, next.first - first, next.latest, 0};
+    // The least time would mark it as written off.
+    const Timestamp latest = std::max(next.latest, Timestamp::min() + Timestamp::duration{1});
+    return {next.frame, next.offset, first, next.first - first, latest, 0};
 }
 
 const KeyState* Catalog::find(std::string_view key) const {
@@ -27,6 +29,40 @@ std::optional<std::string_view> Catalog::entry(std::string_view name) const {
     return found->second;
 }
 
+std::ranges::subrange<Catalog::Entries::const_iterator> Catalog::entries(
+    std::string_view prefix) const {
+    const auto first = entries_.lower_bound(prefix);
+    return {first, std::find_if(first, entries_.end(), [&](const auto& entry) {
+                return !entry.first.starts_with(prefix);
+            })};
+}
+
+std::uint64_t Catalog::table_bytes() const {
+    return keys_.size() * typical_row_bytes + sums_.entry_bytes;
+}
+
+Offset Catalog::horizon() const {
+    const auto numbers = decode_numbers<1>(entry(horizon_name).value_or(""));
+    return Offset{numbers ? numbers->front() : 0};
+}
+
+bool Catalog::is_apart(std::string_view key) const {
+    return !entries_.empty() && (entries_.contains(entry_name(Space::policy, key)) ||
+                                 entries_.contains(entry_name(Space::kept, key)));
+}
+
+template <class Update>
+void Catalog::recount(KeyState& key, const Update& update) {
+    const auto count = [&](std::uint64_t sign) {
+        sums_.stored_bytes += sign * key.row.held.stored_bytes;
+        if (!key.is_apart) sums_.shared_bytes += sign * key.row.held.stored_bytes;
+        sums_.freed_sequences += sign * (key.row.floor - 1);
+    };
+    count(UINT64_MAX);
+    update();
+    count(1);
+}
+
 std::uint64_t Catalog::doubted_sequences(const KeyState* key) const {
     return key == nullptr || key->row.last_frame < doubt_.offset ? doubt_.sequences : 0;
 }
@@ -36,6 +72,7 @@ KeyState& Catalog::change(std::string_view key) {
     if (found == by_key_.end()) {
         KeyState& added = keys_.emplace_back();
         added.row.key = key;
+        added.is_apart = is_apart(key);
         found = by_key_.emplace(added.row.key, &added).first;
     }
     KeyState& state = *found->second;
@@ -47,19 +84,44 @@ void Catalog::add_block(KeyState& key, const BlockRef& ref) {
     key.recent.push_back(ref);
     key.row.next = ref.last() + 1;
     key.row.last_frame = ref.frame;
-    key.row.stored_bytes += ref.size_bytes;
-    if (ref.is_gap()) key.row.lost += ref.count;
+    recount(key, [&] { key.row.held.add(key.row.key, ref); });
     ++recent_blocks_;
+}
+
+void Catalog::raise_floor(const Entry& entry) {
+    const std::string_view name = entry.name.substr(1);
+    const auto raised = decode_floor_change(entry.value.value_or(""));
+    if (!raised || !is_name(name)) return;
+    KeyState& key = change(name);
+    KeyRow& row = key.row;
+    if (raised->floor < row.floor) return;
+    recount(key, [&] {
+        row.floor = raised->floor;
+        row.next = std::max(row.next, row.floor);
+        row.held = row.floor == row.next ? Holdings{} : raised->left;
+        row.held.lost = std::min(row.held.lost, row.next - row.floor);
+        row.held.written_off = std::min(row.held.written_off, row.next - row.floor - row.held.lost);
+    });
+    if (row.floor < row.next) return;
+    row.run_count = 0;
+    row.roots = std::vector<IndexLink>{};
+    key.recent = std::vector<BlockRef>{};
 }
 
 void Catalog::store_entry(const Entry& entry) {
     const auto found = entries_.find(entry.name);
+    if (found != entries_.end()) sums_.entry_bytes -= found->first.size() + found->second.size();
+    if (entry.value) sums_.entry_bytes += entry.name.size() + entry.value->size();
     if (found == entries_.end()) {
         if (entry.value) entries_.emplace(entry.name, *entry.value);
     } else if (entry.value) {
         found->second = *entry.value;
     } else {
         entries_.erase(found);
+    }
+    if (!is_in(Space::policy, entry.name) && !is_in(Space::kept, entry.name)) return;
+    if (const auto key = by_key_.find(entry.name.substr(1)); key != by_key_.end()) {
+        recount(*key->second, [&] { key->second->is_apart = is_apart(key->first); });
     }
 }
 
@@ -69,20 +131,26 @@ void Catalog::apply(const Frame& frame) {
         if (auto table = decode_table(frame.table, frame.start.offset)) apply_table(frame, *table);
         return;
     }
+    for (const Entry& entry : frame.entries) {
+        if (is_in(Space::floor, entry.name)) {
+            raise_floor(entry);
+            continue;
+        }
+        store_entry(entry);
+        if (!changed_entries_.contains(entry.name)) changed_entries_.emplace(entry.name);
+    }
     for (const auto& [name, ref] : frame.blocks) {
         KeyState& key = change(name);
-        // No writer repeats a sequence. `verify` reports a file in which one has.
-        if (ref.first < key.row.next) continue;
+        // In a copy, a key's first block may start below its floor. Apart from that no writer
+        // repeats a sequence, and `verify` reports a file in which one has.
+        const bool is_first = key.row.floor == key.row.next && !ref.is_gap();
+        if ((is_first ? ref.last() : ref.first) < key.row.next) continue;
         if (ref.first > key.row.next) {
             const BlockRef gap = gap_before(ref, key.row.next);
             doubt_.sequences = excess(doubt_.sequences, gap.count);
             add_block(key, gap);
         }
         add_block(key, ref);
-    }
-    for (const Entry& entry : frame.entries) {
-        store_entry(entry);
-        if (!changed_entries_.contains(entry.name)) changed_entries_.emplace(entry.name);
     }
 }
 
@@ -106,10 +174,11 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
     for (KeyRow& row : table.rows) {
         KeyState& key = change(row.key);
         // The map looks at the key's bytes, so the row keeps the string it has.
-        key.row.floor = row.floor;
+        recount(key, [&] {
+            key.row.floor = row.floor;
+            key.row.held = row.held;
+        });
         key.row.next = row.next;
-        key.row.lost = row.lost;
-        key.row.stored_bytes = row.stored_bytes;
         key.row.last_frame = row.last_frame;
         key.row.run_count = row.run_count;
         key.row.roots = std::move(row.roots);

@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <map>
+#include <ranges>
 #include <set>
 #include <string>
 #include <unordered_map>
@@ -18,6 +19,8 @@ struct KeyState {
     std::vector<BlockRef> recent;
     /// Whether the next checkpoint must hold the row.
     bool changed = false;
+    /// Whether the key has a policy of its own, or is kept, so that the file's does not apply.
+    bool is_apart = false;
 };
 
 /// The table frames that lead up to one of them.
@@ -54,6 +57,25 @@ public:
     [[nodiscard]] std::optional<std::string_view> entry(std::string_view name) const;
     [[nodiscard]] const Entries& entries() const { return entries_; }
 
+    /// The entries whose names start with `prefix`.
+    [[nodiscard]] std::ranges::subrange<Entries::const_iterator> entries(
+        std::string_view prefix) const;
+
+    /// Sums over all keys and entries.
+    struct Sums {
+        std::uint64_t stored_bytes = 0;
+        /// The part of that which is in keys that are not apart.
+        std::uint64_t shared_bytes = 0;
+        /// Changes whenever a floor does.
+        std::uint64_t freed_sequences = 0;
+        std::uint64_t entry_bytes = 0;
+    };
+    [[nodiscard]] const Sums& sums() const { return sums_; }
+    /// About what a full checkpoint's tables take.
+    [[nodiscard]] std::uint64_t table_bytes() const;
+    /// Before here, bytes that are no frame may be what retention has freed.
+    [[nodiscard]] Offset horizon() const;
+
     [[nodiscard]] const Doubt& doubt() const { return doubt_; }
     /// How many sequences damage may have taken from the end of a key, which need not exist.
     [[nodiscard]] std::uint64_t doubted_sequences(const KeyState* key) const;
@@ -71,7 +93,12 @@ public:
 
 private:
     KeyState& change(std::string_view key);
+    [[nodiscard]] bool is_apart(std::string_view key) const;
+    /// Calls `update`, and keeps the sums in step with what it does to the key.
+    template <class Update>
+    void recount(KeyState& key, const Update& update);
     void add_block(KeyState& key, const BlockRef& ref);
+    void raise_floor(const Entry& entry);
     void store_entry(const Entry& entry);
     void apply_table(const Frame& frame, Table& table);
 
@@ -79,6 +106,7 @@ private:
     std::deque<KeyState> keys_;
     std::unordered_map<std::string_view, KeyState*> by_key_;
     Entries entries_;
+    Sums sums_;
     Doubt doubt_;
     std::vector<Extent> holes_;
     bool has_met_damage_ = false;

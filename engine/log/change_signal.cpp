@@ -7,7 +7,7 @@ namespace streamfile::detail {
 Result<void> ChangeSignal::wait(std::uint64_t seen, Instant deadline) {
     std::unique_lock lock{mutex_};
     if (!shared_watch_) {
-        shared_watch_ = SF_TRY(file_.watch());
+        shared_watch_ = SF_TRY(file_->watch());
         // The watch knows nothing of changes before now.
         ++count_;
     }
@@ -27,11 +27,22 @@ Result<void> ChangeSignal::wait(std::uint64_t seen, Instant deadline) {
 }
 
 Result<std::shared_ptr<Watch>> ChangeSignal::watch() {
-    std::shared_ptr<Watch> watch = SF_TRY(file_.watch());
     const std::scoped_lock lock{mutex_};
+    std::shared_ptr<Watch> watch = SF_TRY(file_->watch());
     std::erase_if(other_watches_, [](const auto& other) { return other.expired(); });
     other_watches_.push_back(watch);
     return watch;
+}
+
+Result<void> ChangeSignal::follow(std::shared_ptr<File> successor,
+                                  const std::filesystem::path& path) {
+    const std::scoped_lock lock{mutex_};
+    if (shared_watch_) SF_TRY(shared_watch_->follow(path));
+    for (const auto& other : other_watches_) {
+        if (const auto watch = other.lock()) SF_TRY(watch->follow(path));
+    }
+    file_ = std::move(successor);
+    return {};
 }
 
 void ChangeSignal::notify() {

@@ -13,7 +13,7 @@ namespace streamfile::detail {
 /// since a user has few. Thread-safe.
 class ChangeSignal {
 public:
-    explicit ChangeSignal(File& file) : file_(file) {}
+    explicit ChangeSignal(std::shared_ptr<File> file) : file_(std::move(file)) {}
 
     /// Take this, then look at the file, then pass it to `wait`.
     [[nodiscard]] std::uint64_t count() const { return count_; }
@@ -24,10 +24,12 @@ public:
 
     /// Tells of a write through this handle. The kernel's event comes before the catalog has it.
     void notify();
+    /// Moves all watches on to the file that has taken this one's place, at `path`.
+    Result<void> follow(std::shared_ptr<File> successor, const std::filesystem::path& path);
 
 private:
-    File& file_;
     std::mutex mutex_;
+    std::shared_ptr<File> file_;
     std::condition_variable changed_;
     std::atomic<std::uint64_t> count_{0};
     std::unique_ptr<Watch> shared_watch_;

@@ -82,8 +82,9 @@ Result<bool> FrameReader::check_body(ReadFrom from) {
 }
 
 Result<bool> FrameReader::find_header(Extent extent) {
-    for (Offset at = extent.begin; at < extent.end;) {
-        const Offset end = std::min(at + max_ahead_bytes, extent.end);
+    std::uint64_t step_bytes = page_bytes;
+    for (Offset at = file_.skip_zeros(extent.begin); at < extent.end;) {
+        const Offset end = std::min(page_floor(at + step_bytes), extent.end);
         const std::string_view piece =
             SF_TRY(bodies_.read({at, end + (frame_marker_bytes - 1)}, limit_, ReadFrom::anywhere));
         if (piece.size() < frame_marker_bytes) break;
@@ -93,7 +94,8 @@ Result<bool> FrameReader::find_header(Extent extent) {
             if (SF_TRY(read_header(at + seen + *marker))) return true;
             seen += *marker + 1;
         }
-        at = end;
+        at = file_.skip_zeros(end);
+        step_bytes = at == end ? std::min(2 * step_bytes, max_ahead_bytes) : page_bytes;
     }
     return false;
 }

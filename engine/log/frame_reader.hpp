@@ -28,7 +28,8 @@ private:
 /// Reads and checks frames. A frame's views last until the next one is read.
 class FrameReader {
 public:
-    FrameReader(File& file, std::uint64_t salt) : headers_(file), bodies_(file), salt_(salt) {}
+    FrameReader(File& file, std::uint64_t salt)
+        : file_(file), headers_(file), bodies_(file), salt_(salt) {}
 
     /// Nothing from `limit` on is kept for later calls, since it may still change.
     void set_limit(Offset limit) { limit_ = limit; }
@@ -49,6 +50,7 @@ public:
     [[nodiscard]] const Frame& frame() const { return frame_; }
 
 private:
+    File& file_;
     ReadBuffer headers_;
     ReadBuffer bodies_;
     std::uint64_t salt_;

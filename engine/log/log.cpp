@@ -60,19 +60,27 @@ Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path, const 
     return log;
 }
 
+Result<FileHeader> Log::header_at(const std::filesystem::path& path, Disk& disk) {
+    const Options options{.read_only = true};
+    return read_header(*SF_TRY(disk.open(path, options)), path, options);
+}
+
 Log::Log(std::filesystem::path path, Environment environment, std::shared_ptr<File> file,
          const FileHeader& header)
     : path_(std::move(path)),
       environment_(std::move(environment)),
       file_(std::move(file)),
       header_(header),
-      changes_(*file_),
+      changes_(std::make_shared<ChangeSignal>(file_)),
       replay_(*file_, header.salt) {}
 
-Result<void> Log::check_process() const {
-    if (process_.is_current()) return {};
-    return fail(ErrorCode::closed, "{} was opened before this process was forked; open it again",
-                path_.native());
+Result<void> Log::succeed(const Log& predecessor) {
+    changes_ = predecessor.changes_;
+    if (predecessor.has_failed_sync_) {
+        sync_failure_ = predecessor.sync_failure_;
+        has_failed_sync_ = true;
+    }
+    return changes_->follow(file_, path_);
 }
 
 Offset Log::end() const {
@@ -90,6 +98,8 @@ Offset Log::rewound_to() const {
 }
 
 void Log::note_progress() {
+    standing_ = replay_.slot().standing;
+    freed_sequences_ = replay_.catalog().sums().freed_sequences;
     if (rewinds_ != replay_.rewinds()) {
         if (published_ > durable()) {
             fail_syncs(fmt::format("{} has lost commits that were not yet synced", path_.native()));
@@ -133,6 +143,11 @@ Result<void> Log::sync_through(Offset end) {
     std::unique_lock lock{mutex_};
     sync_ended_.wait(lock, [&] { return !is_syncing_ || durable() >= end; });
     return durable() >= end ? Result<void>{} : sync_now(lock);
+}
+
+Result<void> Log::sync() {
+    std::unique_lock lock{mutex_};
+    return sync_now(lock);
 }
 
 Result<void> Log::sync_now(std::unique_lock<std::mutex>& lock) {
@@ -188,6 +203,7 @@ Result<void> Log::take_over(bool after_failure) {
     const Result<void> advanced = replay_.advance();
     note_progress();
     SF_TRY(advanced);
+    if (standing_ == Standing::replaced) return {};
     if (after_failure || !was_taken_over_ || SF_TRY(replay_.ends_at_debris())) {
         const std::uint64_t torn_bytes = SF_TRY(replay_.advance_thoroughly());
         note_progress();
@@ -208,20 +224,31 @@ void Log::publish(const Frame& frame) {
         const std::scoped_lock lock{mutex_};
         replay_.apply(frame);
         published_ = frame.end.offset;
+        freed_sequences_.store(replay_.catalog().sums().freed_sequences, std::memory_order_release);
     }
-    changes_.notify();
+    changes_->notify();
 }
 
 Result<void> Log::record_sync(bool in_both) {
+    return write_slots(in_both ? 1 : 0, standing_);
+}
+
+Result<void> Log::record_standing(Standing standing) {
+    return write_slots(2, standing);
+}
+
+Result<void> Log::write_slots(int extra_count, Standing standing) {
     std::unique_lock lock{mutex_};
     const bool is_news = last_sync_.synced.offset > replay_.slot().synced.offset;
     Slot slot = is_news ? last_sync_ : replay_.slot();
-    for (int left = (is_news ? 1 : 0) + (in_both ? 1 : 0); left > 0; --left) {
+    slot.standing = standing;
+    for (int left = std::min((is_news ? 1 : 0) + extra_count, 2); left > 0; --left) {
         slot.generation = replay_.slot().generation + 1;
         lock.unlock();
         SF_TRY(file_->write(slot.offset(), encode_slot(header_, slot)));
         lock.lock();
         replay_.set_slot(slot);
+        standing_ = standing;
     }
     return {};
 }

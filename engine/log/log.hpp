@@ -1,17 +1,19 @@
 #pragma once
 
-#include "engine/io/descriptor.hpp"
 #include "engine/log/change_signal.hpp"
 #include "engine/log/replay.hpp"
 
 namespace streamfile::detail {
 
-/// An open file and what is known of it, shared by a handle's writer and readers. Thread-safe.
+/// One physical file and what is known of it, shared by a handle's writer and readers. Thread-safe.
 class Log {
 public:
     static Result<std::shared_ptr<Log>> open(const std::filesystem::path& path,
                                              const Options& options,
                                              const Environment& environment);
+
+    /// The header of the file that has this name now.
+    static Result<FileHeader> header_at(const std::filesystem::path& path, Disk& disk);
 
     Log(std::filesystem::path path, Environment environment, std::shared_ptr<File> file,
         const FileHeader& header);
@@ -21,9 +23,10 @@ public:
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
     [[nodiscard]] File& file() const { return *file_; }
     [[nodiscard]] const FileHeader& header() const { return header_; }
-    [[nodiscard]] ChangeSignal& changes() { return changes_; }
-    /// Fails in a forked child, which must then touch nothing else.
-    [[nodiscard]] Result<void> check_process() const;
+    [[nodiscard]] const std::shared_ptr<ChangeSignal>& changes() const { return changes_; }
+    /// Takes over the watchers of the log that this one replaces, and any failed sync. Call before
+    /// this one is shared.
+    Result<void> succeed(const Log& predecessor);
 
     /// Calls `look` with the catalog, under a lock.
     template <class Look>
@@ -36,6 +39,9 @@ public:
     /// As `Replay::rewinds`.
     [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
     [[nodiscard]] Offset rewound_to() const;
+    /// As in the newest slot and in the catalog's sums, without a lock.
+    [[nodiscard]] Standing standing() const { return standing_; }
+    [[nodiscard]] std::uint64_t freed_sequences() const { return freed_sequences_; }
 
     /// Takes in what other handles have written.
     Result<void> catch_up();
@@ -46,7 +52,13 @@ public:
     /// Makes the file durable up to `end`. One sync serves all who wait for it. Once one has failed
     /// all later ones do, since the kernel may have dropped the pages and would not say so again.
     Result<void> sync_through(Offset end);
+    /// Syncs even if all frames are durable.
+    Result<void> sync();
     [[nodiscard]] Result<void> check_no_failed_sync() const;
+
+    /// Needs no lock where the caller is the only one who moves the log, as the holder of the write
+    /// lock is.
+    [[nodiscard]] const Catalog& own_catalog() const { return replay_.catalog(); }
 
     // The rest is for the holder of the write lock.
 
@@ -54,17 +66,18 @@ public:
     /// catalog. With `after_failure`, cuts even if nothing seems to follow the last frame.
     Result<void> take_over(bool after_failure);
     void hand_back();
-    /// Needs no lock, since the caller is the only one who changes it.
-    [[nodiscard]] const Catalog& own_catalog() const { return replay_.catalog(); }
     /// Shows readers a frame that is now written, as all before it are.
     void publish(const Frame& frame);
     /// Writes a slot if the newest does not tell of the last sync. With `in_both`, the other too.
     Result<void> record_sync(bool in_both);
+    /// The same in both slots, with a new standing.
+    Result<void> record_standing(Standing standing);
 
 private:
     /// Call with the lock held, after the replay has moved.
     void note_progress();
     void fail_syncs(const std::string& cause);
+    Result<void> write_slots(int extra_count, Standing standing);
     Result<void> sync_now(std::unique_lock<std::mutex>& lock);
     Result<void> cut(std::unique_lock<std::mutex>& lock, Offset end);
     Result<void> check_device(std::unique_lock<std::mutex>& lock);
@@ -73,12 +86,14 @@ private:
     Environment environment_;
     std::shared_ptr<File> file_;
     FileHeader header_;
-    ProcessStamp process_;
-    ChangeSignal changes_;
+
+    std::shared_ptr<ChangeSignal> changes_;
 
     mutable std::mutex mutex_;
     Replay replay_;
     std::atomic<std::uint64_t> rewinds_{0};
+    std::atomic<Standing> standing_{Standing::settled};
+    std::atomic<std::uint64_t> freed_sequences_{0};
     bool is_taken_over_ = false;
     bool was_taken_over_ = false;
     /// The end of this handle's own last frame.

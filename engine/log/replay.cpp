@@ -47,12 +47,12 @@ Result<void> Replay::advance() {
     // Slots come first: then all that lies below the mark was there before it is read.
     SF_TRY(read_slots());
     reader_.forget();
-    const bool was_cut = last_frame_ >= known_synced && !SF_TRY(last_frame_stands());
-    if (was_cut) {
-        ++rewinds_;
-        rewound_to_ = known_synced;
-    }
-    if (was_cut || !is_intact_) {
+    const bool has_vanished = last_frame_ >= known_synced && !SF_TRY(last_frame_stands());
+    // Whoever takes frames away for a good reason has said so in the slots first.
+    if (has_vanished) SF_TRY(read_slots());
+    if (is_replaced()) return {};
+    if (has_vanished && !vanished_) vanished_ = {last_frame_, known_synced};
+    if (has_vanished || !is_intact_) {
         catalog_ = {};
         mark_ = slot().synced.offset;
         last_frame_ = unloadable_ = {};
@@ -62,7 +62,13 @@ Result<void> Replay::advance() {
     if (end == first_frame_offset || slot().checkpoint > end + far_behind_bytes) {
         SF_TRY(load_newer_checkpoint());
     }
-    return replay_frames();
+    SF_TRY(replay_frames());
+    if (const auto gone = std::exchange(vanished_, std::nullopt);
+        gone && gone->frame >= catalog_.horizon() && !is_replaced()) {
+        ++rewinds_;
+        rewound_to_ = gone->known_synced;
+    }
+    return {};
 }
 
 Result<Verdict> Replay::examine(bool was_reread) {
@@ -77,7 +83,7 @@ Result<Verdict> Replay::examine(bool was_reread) {
 }
 
 Result<void> Replay::replay_frames() {
-    while (true) {
+    while (!is_replaced()) {
         Verdict verdict = SF_TRY(examine(false));
         if (verdict == Verdict::reread) verdict = SF_TRY(examine(true));
         if (verdict == Verdict::torn_tail) return {};
@@ -93,10 +99,15 @@ Result<void> Replay::replay_frames() {
             SF_TRY(load_checkpoint(at));
         }
     }
+    return {};
 }
 
 Result<void> Replay::pass_damage() {
     if (SF_TRY(load_newer_checkpoint())) return {};
+    // Retention may have freed these bytes, and those checkpoints, since the slots were read.
+    const Offset tried = slot().checkpoint;
+    SF_TRY(read_slots());
+    if (slot().checkpoint != tried || is_replaced()) return {};
     const Offset at = catalog_.end().offset;
     const bool slot_is_ahead = at < slot().synced.offset;
     const Offset limit = slot_is_ahead ? slot().synced.offset : Offset{max_number};
@@ -151,7 +162,7 @@ Result<std::uint64_t> Replay::advance_thoroughly() {
     SF_TRY(advance());
     // A live writer may add frames for ever, so the search ends where the file does now.
     const Offset size = SF_TRY(file_.size()).end;
-    while (catalog_.end().offset < size) {
+    while (catalog_.end().offset < size && !is_replaced()) {
         const Offset end = catalog_.end().offset;
         const Offset tail_end = SF_TRY(reader_.end_of_nonzero({end, size}));
         for (Offset at = end + 1; mark_ <= end && SF_TRY(reader_.find_header({at, tail_end}));) {
@@ -168,11 +179,16 @@ Result<std::uint64_t> Replay::advance_thoroughly() {
 
 Result<std::optional<Offset>> Replay::find_frame_missing_on_device(Offset end) {
     reader_.forget();
-    for (Offset at = mark_; at < end; at = reader_.frame().end.offset) {
-        if (!SF_TRY(reader_.read_header(at, ReadFrom::device)) ||
-            !SF_TRY(reader_.check_body(ReadFrom::device))) {
-            return at;
+    for (Offset at = mark_; at < end;) {
+        if (SF_TRY(reader_.read_header(at, ReadFrom::device)) &&
+            SF_TRY(reader_.check_body(ReadFrom::device))) {
+            at = reader_.frame().end.offset;
+            continue;
         }
+        // Another handle may have synced the frame meanwhile, and freed it.
+        SF_TRY(read_slots());
+        if (at >= mark_) return at;
+        at = mark_;
     }
     return std::nullopt;
 }

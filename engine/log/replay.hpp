@@ -36,6 +36,13 @@ public:
     [[nodiscard]] Offset rewound_to() const { return rewound_to_; }
 
 private:
+    struct Vanished {
+        Offset frame{};
+        Offset known_synced{};
+    };
+
+    /// Then the catalog stays as it is.
+    [[nodiscard]] bool is_replaced() const { return slot().standing == Standing::replaced; }
     Result<void> read_slots();
     Result<bool> last_frame_stands();
     Result<void> replay_frames();
@@ -57,6 +64,8 @@ private:
     Offset unloadable_{};
     /// False if memory ran out in the middle of a frame.
     bool is_intact_ = true;
+    /// An applied frame that is gone, until it is known whether it was cut or freed.
+    std::optional<Vanished> vanished_;
     std::uint64_t rewinds_ = 0;
     Offset rewound_to_{};
 };

@@ -24,6 +24,6 @@ std::unique_ptr<BlockSource> make_scan_source(Log& log, Places& places, Place ne
                                               Offset start);
 
 /// Adds the catalog's keys that `places` lacks.
-void add_missing_keys(const Log& log, Places& places, Place new_key);
+void add_missing_keys(const Catalog& catalog, Places& places, Place new_key);
 
 }  // namespace streamfile::detail

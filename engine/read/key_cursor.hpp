@@ -6,7 +6,7 @@
 namespace streamfile::detail {
 
 /// Lists the blocks of one key in order, from the index on disk and then from the catalog.
-/// Sequences that are lost or freed come as gaps.
+/// Lost sequences come as gaps. What it lists below the floor may be gone.
 class KeyCursor {
 public:
     /// `key` must outlive the cursor.

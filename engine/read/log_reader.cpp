@@ -25,25 +25,26 @@ Place place_of(Position position, const KeyState* key) {
     return {floor};
 }
 
-LogReader::LogReader(std::shared_ptr<Log> log, const std::optional<std::vector<std::string>>& keys,
+LogReader::LogReader(std::shared_ptr<LiveLog> live,
+                     const std::optional<std::vector<std::string>>& keys,
                      const ReadOptions& options)
-    : log_(std::move(log)), options_(options), reads_all_(!keys) {
+    : live_(std::move(live)), options_(options), reads_all_(!keys) {
     if (!keys) return;
     for (const std::string& key : *keys) places_.try_emplace(key);
 }
 
 Result<void> LogReader::seek(Position position) {
-    SF_TRY(log_->check_process());
-    SF_TRY(log_->catch_up());
+    SF_TRY(live_->check_process());
+    auto log = SF_TRY(live_->refresh());
     decoder_.close();
-    blocks_.reset();
-    scan_start_.reset();
+    drop_listed();
+    log_ = std::move(log);
+    freed_sequences_ = 0;
+    overtaken_.clear();
     is_at_end_of_stream_ = false;
     new_key_ = place_of(position, nullptr);
     log_->inspect([&](const Catalog& catalog) {
-        if (reads_all_) {
-            for (const KeyState& key : catalog.keys()) places_.try_emplace(key.row.key);
-        }
+        if (reads_all_) add_missing_keys(catalog, places_, new_key_);
         for (auto& [key, place] : places_) place = place_of(position, catalog.find(key));
         const bool is_end = position.kind() == Position::Kind::end;
         reported_doubt_ = is_end ? catalog.doubt().offset : Offset{};
@@ -53,12 +54,33 @@ Result<void> LogReader::seek(Position position) {
         opened_end_ =
             is_end || position.kind() == Position::Kind::last ? catalog.end().offset : Offset{};
     });
+    // Now, so that freeing what lies before the time is no loss to this reader.
+    if (position.kind() == Position::Kind::time) scan_start_ = SF_TRY(first_wanted_frame());
     return {};
+}
+
+void LogReader::drop_listed() {
+    blocks_.reset();
+    scan_start_.reset();
+}
+
+Result<bool> LogReader::refresh() {
+    auto log = SF_TRY(live_->refresh());
+    if (rewinds_ != log_->rewinds()) return true;
+    if (log == log_) return freed_sequences_ != log_->freed_sequences();
+    drop_listed();
+    log_ = std::move(log);
+    rewinds_ = log_->rewinds();
+    opened_end_ = reported_doubt_ = {};
+    return true;
 }
 
 Result<Offset> LogReader::first_wanted_frame() {
     Offset first = log_->end();
-    add_missing_keys(*log_, places_, new_key_);
+    if (reads_all_) {
+        log_->inspect(
+            [&](const Catalog& catalog) { add_missing_keys(catalog, places_, new_key_); });
+    }
     for (auto& [key, place] : places_) {
         KeyCursor cursor{*log_, key, place};
         const BlockRef* block = SF_TRY(cursor.peek());
@@ -91,20 +113,23 @@ bool LogReader::open_next_block(Result<std::optional<Record>>& result) {
 }
 
 Result<bool> LogReader::open_next_block() {
-    SF_TRY(log_->check_process());
+    SF_TRY(live_->check_process());
     is_at_end_of_stream_ = false;
     for (std::optional<bool> is_marked_ended;;) {
         if (rewinds_ != log_->rewinds()) SF_TRY(report_rewind());
+        if (log_->standing() == Standing::replaced) SF_TRY(refresh());
+        SF_TRY(report_freed());
         if (!blocks_) SF_TRY(restart());
         if (const auto block = SF_TRY(blocks_->peek())) {
             if (SF_TRY(open(*block))) return true;
+            if (!blocks_) is_marked_ended.reset();
         } else if (is_marked_ended) {
             SF_TRY(report_doubt());
             is_at_end_of_stream_ = *is_marked_ended;
             return false;
         } else {
             // The mark is looked at before the last look for blocks, so none can come before it.
-            SF_TRY(log_->catch_up());
+            if (SF_TRY(refresh())) continue;
             is_marked_ended = log_->inspect([](const Catalog& catalog) {
                 return catalog.entry(end_of_stream_name).has_value();
             });
@@ -121,33 +146,69 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
         return false;
     }
     // Only the index passes over blocks that are too early.
-    if (ref.first > place.next && (reads_all_ || !place.seeks_time())) {
-        return report_loss(*block.wanted.key, ref.first - 1);
-    }
-    place.next = std::max(place.next, ref.first);
-    if (options_.visibility == Durability::durable && log_->durable() <= ref.frame) {
-        SF_TRY(log_->sync_through(ref.frame + 1));
-    }
-    bool is_sound = !ref.is_gap() && decoder_.open(key, ref, block.stored);
-    if (!is_sound && !ref.is_gap()) {
-        reread_.clear();
-        const std::span into{reread_.extend(ref.size_bytes), ref.size_bytes};
-        reread_.truncate(SF_TRY(log_->file().read(ref.offset, into, ReadFrom::device)));
-        is_sound = decoder_.open(key, ref, reread_.view());
+    const bool follows_gap = ref.first > place.next && (reads_all_ || !place.seeks_time());
+    if (follows_gap || !SF_TRY(decode(block))) {
+        // What looks like damage may have been freed, or moved to another file.
+        if (SF_TRY(refresh())) {
+            drop_listed();
+            return false;
+        }
+        if (follows_gap) return report_loss(*block.wanted.key, ref.first - 1);
+        blocks_->pop();
+        place.next = std::max(place.next, ref.first);
+        return report_loss(*block.wanted.key, ref.last(),
+                           ref.is_written_off() ? Cause::repair : Cause::damage);
     }
     blocks_->pop();
-    if (!is_sound) return report_loss(*block.wanted.key, ref.last());
+    place.next = std::max(place.next, ref.first);
     open_key_ = block.wanted.key;
     opened_end_ = std::max(opened_end_, ref.extent().end);
     within_block_ = std::exchange(place, Place{ref.last() + 1});
     return true;
 }
 
-tl::unexpected<Error> LogReader::report_loss(Places::value_type& key, Sequence last) {
+Result<bool> LogReader::decode(const ReadAhead::Block& block) {
+    const BlockRef& ref = block.wanted.ref;
+    const std::string& key = block.wanted.key->first;
+    if (options_.visibility == Durability::durable && log_->durable() <= ref.frame) {
+        SF_TRY(log_->sync_through(ref.frame + 1));
+    }
+    if (ref.is_gap()) return false;
+    return decoder_.open(key, ref, block.stored) ||
+           decoder_.open(key, ref, SF_TRY(reread(log_->file(), ref, reread_)));
+}
+
+tl::unexpected<Error> LogReader::report_loss(Places::value_type& key, Sequence last, Cause cause) {
     loss_ = {key.first, key.second.next, last};
     key.second.next = last + 1;
-    return fail(ErrorCode::damaged, "{} is damaged: sequences {} to {} of key {} are lost",
-                log_->path().native(), loss_.first, last, quoted(key.first));
+    const std::string what =
+        fmt::format("sequences {} to {} of key {}", loss_.first, last, quoted(key.first));
+    const std::string& path = live_->path().native();
+    if (cause == Cause::damage)
+        return fail(ErrorCode::damaged, "{} is damaged: {} are lost", path, what);
+    return fail(ErrorCode::freed, "{} no longer holds {}: {}", path, what,
+                cause == Cause::retention ? "retention has freed them"
+                                          : "they were lost before it was repaired");
+}
+
+Result<void> LogReader::report_freed() {
+    if (freed_sequences_ != log_->freed_sequences()) {
+        overtaken_.clear();
+        log_->inspect([&](const Catalog& catalog) {
+            if (reads_all_) add_missing_keys(catalog, places_, new_key_);
+            freed_sequences_ = catalog.sums().freed_sequences;
+            for (auto& key : places_) {
+                const Sequence floor =
+                    place_of(Position::beginning(), catalog.find(key.first)).next;
+                if (key.second.next < floor) overtaken_.emplace_back(&key, floor);
+            }
+        });
+    }
+    if (overtaken_.empty()) return {};
+    const auto [key, floor] = overtaken_.back();
+    overtaken_.pop_back();
+    drop_listed();
+    return report_loss(*key, floor - 1, Cause::retention);
 }
 
 tl::unexpected<Error> LogReader::report_malformed(Sequence first) {
@@ -170,13 +231,12 @@ Result<void> LogReader::report_doubt() {
     return fail(ErrorCode::damaged,
                 "{} is damaged or truncated at byte {}: {} records are lost, and which keys they "
                 "ended is not known",
-                log_->path().native(), to_bytes(doubt->offset), doubt->sequences);
+                live_->path().native(), to_bytes(doubt->offset), doubt->sequences);
 }
 
 Result<void> LogReader::report_rewind() {
     const bool is_only_rewind = std::exchange(rewinds_, log_->rewinds()) + 1 == log_->rewinds();
-    blocks_.reset();
-    scan_start_.reset();
+    drop_listed();
     if (std::exchange(opened_end_, Offset{}) <= (is_only_rewind ? log_->rewound_to() : Offset{}))
         return {};
     log_->inspect([&](const Catalog& catalog) {
@@ -188,20 +248,20 @@ Result<void> LogReader::report_rewind() {
     return fail(ErrorCode::damaged,
                 "{} has lost its unsynced end, perhaps with records that were already read; their "
                 "sequences may be given out again",
-                log_->path().native());
+                live_->path().native());
 }
 
 Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) {
     std::optional<Instant> start;
     while (true) {
-        const std::uint64_t seen = log_->changes().count();
+        const std::uint64_t seen = log_->changes()->count();
         Result<std::optional<Record>> result = next();
         if (!result || *result || is_at_end_of_stream_) return result;
         const Instant now = log_->clock().now();
         if (!start) start = now;
         if (now - *start >= timeout) return result;
         if (std::chrono::floor<std::chrono::microseconds>(now - *start) < options_.spin) continue;
-        SF_TRY(log_->changes().wait(seen, after(*start, timeout)));
+        SF_TRY(log_->changes()->wait(seen, after(*start, timeout)));
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <streamfile/reader.hpp>
 
+#include "engine/log/live_log.hpp"
 #include "engine/read/read_ahead.hpp"
 
 namespace streamfile::detail {
@@ -13,7 +14,7 @@ Place place_of(Position position, const KeyState* key);
 class LogReader {
 public:
     /// With no `keys`, reads all. Call `seek` first.
-    LogReader(std::shared_ptr<Log> log, const std::optional<std::vector<std::string>>& keys,
+    LogReader(std::shared_ptr<LiveLog> live, const std::optional<std::vector<std::string>>& keys,
               const ReadOptions& options);
 
     Result<void> seek(Position position);
@@ -40,18 +41,28 @@ public:
     [[nodiscard]] bool at_end_of_stream() const { return is_at_end_of_stream_; }
 
 private:
+    enum class Cause : std::uint8_t { damage, retention, repair };
+
     /// If there is none, says why in `result`.
     bool open_next_block(Result<std::optional<Record>>& result);
     Result<bool> open_next_block();
     /// False if the reader is past the block.
     Result<bool> open(const ReadAhead::Block& block);
+    /// Whether the block is sound, and so is now in the decoder.
+    Result<bool> decode(const ReadAhead::Block& block);
+    /// Takes in what others have written. True if what was listed before may be out of date.
+    Result<bool> refresh();
+    void drop_listed();
     Result<void> restart();
     Result<Offset> first_wanted_frame();
     Result<void> report_rewind();
+    Result<void> report_freed();
     Result<void> report_doubt();
-    tl::unexpected<Error> report_loss(Places::value_type& key, Sequence last);
+    tl::unexpected<Error> report_loss(Places::value_type& key, Sequence last,
+                                      Cause cause = Cause::damage);
     tl::unexpected<Error> report_malformed(Sequence first);
 
+    std::shared_ptr<LiveLog> live_;
     std::shared_ptr<Log> log_;
     ReadOptions options_;
     bool reads_all_;
@@ -70,6 +81,10 @@ private:
     Loss loss_;
     Offset reported_doubt_{};
     std::uint64_t rewinds_ = 0;
+    /// What the log's count was when the places were last held against the floors.
+    std::uint64_t freed_sequences_ = 0;
+    /// Keys whose floor had passed their place then, with that floor.
+    std::vector<std::pair<Places::value_type*, Sequence>> overtaken_;
     /// How much of the file the places rest on.
     Offset opened_end_{};
     bool is_at_end_of_stream_ = false;

@@ -104,4 +104,11 @@ Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
         oldest.memory.view().substr(0, oldest.filled_bytes).substr(start, wanted.ref.size_bytes)};
 }
 
+Result<std::string_view> reread(File& file, const BlockRef& ref, Buffer& memory) {
+    memory.clear();
+    const std::span into{memory.extend(ref.size_bytes), ref.size_bytes};
+    const std::size_t size = SF_TRY(file.read(ref.offset, into, ReadFrom::device));
+    return memory.view().substr(0, size);
+}
+
 }  // namespace streamfile::detail

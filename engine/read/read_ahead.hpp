@@ -64,4 +64,7 @@ private:
     std::unique_ptr<IoQueue> queue_;
 };
 
+/// Reads a block again, from the device, before it is called damage. The bytes lie in `memory`.
+Result<std::string_view> reread(File& file, const BlockRef& ref, Buffer& memory);
+
 }  // namespace streamfile::detail

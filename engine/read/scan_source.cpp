@@ -17,17 +17,21 @@ public:
         while (taken_ == listed_.size()) {
             listed_.clear();
             taken_ = 0;
-            if (!is_at_hole_) {
-                if (walk_.extent().end >= limit_) limit_ = log_.end();
-                const FrameWalk::Step step = SF_TRY(walk_.next(limit_));
-                if (step == FrameWalk::Step::end) return std::nullopt;
-                is_at_hole_ = step == FrameWalk::Step::hole;
+            if (holes_ && walk_.extent().end >= std::min(horizon_, limit_)) {
+                listed_ = SF_TRY(look_up(*holes_));
+                holes_.reset();
+                continue;
             }
-            if (is_at_hole_) {
-                listed_ = SF_TRY(look_up(walk_.extent()));
-                is_at_hole_ = false;
-            } else {
+            if (walk_.extent().end >= limit_) limit_ = log_.end();
+            const FrameWalk::Step step = SF_TRY(walk_.next(limit_));
+            if (step == FrameWalk::Step::end) return std::nullopt;
+            if (step == FrameWalk::Step::frame) {
                 list(walk_.frame());
+            } else if (holes_) {
+                holes_->end = walk_.extent().end;
+            } else {
+                holes_ = walk_.extent();
+                horizon_ = log_.inspect([](const Catalog& catalog) { return catalog.horizon(); });
             }
         }
         return listed_[taken_++];
@@ -37,13 +41,14 @@ private:
     void list(const Frame& frame) {
         for (const auto& [key, ref] : frame.blocks) {
             name_ = key;
-            listed_.push_back({&*places_.try_emplace(name_, new_key_).first, ref});
+            auto& place = *places_.try_emplace(name_, new_key_).first;
+            if (ref.last() >= place.second.next) listed_.push_back({&place, ref});
         }
     }
 
     /// The index knows the blocks of a frame whose header is gone, and they may well be sound.
     Result<std::vector<WantedBlock>> look_up(Extent hole) {
-        add_missing_keys(log_, places_, new_key_);
+        log_.inspect([&](const Catalog& catalog) { add_missing_keys(catalog, places_, new_key_); });
         std::vector<WantedBlock> found;
         for (auto& key : places_) {
             for (KeyCursor cursor{log_, key.first, key.second};; cursor.pop()) {
@@ -62,7 +67,10 @@ private:
     Place new_key_;
     FrameWalk walk_;
     Offset limit_{};
-    bool is_at_hole_ = false;
+    /// From the first hole to the last that the index was not yet asked about. Before the horizon
+    /// holes are many and hold nothing as a rule, so it is asked once, on passing that.
+    std::optional<Extent> holes_;
+    Offset horizon_{};
     std::vector<WantedBlock> listed_;
     std::size_t taken_ = 0;
     std::string name_;
@@ -70,10 +78,8 @@ private:
 
 }  // namespace
 
-void add_missing_keys(const Log& log, Places& places, Place new_key) {
-    log.inspect([&](const Catalog& catalog) {
-        for (const KeyState& key : catalog.keys()) places.try_emplace(key.row.key, new_key);
-    });
+void add_missing_keys(const Catalog& catalog, Places& places, Place new_key) {
+    for (const KeyState& key : catalog.keys()) places.try_emplace(key.row.key, new_key);
 }
 
 std::unique_ptr<BlockSource> make_scan_source(Log& log, Places& places, Place new_key,

@@ -13,15 +13,22 @@ constexpr std::uint64_t frames_before_zero_fill = 8;
 
 }  // namespace
 
-Result<void> Appender::restart() {
-    const LogEnd& end = log_.own_catalog().end();
+Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
+    if (log != log_) {
+        queue_.reset();
+        has_asked_for_queue_ = false;
+        started_ = published_ = 0;
+        log_ = log;
+    }
+    const LogEnd& end = log_->own_catalog().end();
     // A frame that another writer left beyond a gap must not fit on to one of ours, even if the two
     // have written the same bytes. `next_` is as we left it only if nobody has come between.
     if (next_ != end || started_ == 0) {
-        epoch_ = static_cast<std::uint32_t>(SF_TRY(log_.environment().disk->random())) | 1;
+        epoch_ = static_cast<std::uint32_t>(SF_TRY(log_->environment().disk->random())) | 1;
+        reserve_.forget();
     }
     next_ = end;
-    reserved_ = SF_TRY(log_.file().size()).end;
+    allocated_ = SF_TRY(log_->file().size()).end;
     return {};
 }
 
@@ -29,14 +36,14 @@ Frame& Appender::begin(FrameKind kind) {
     // Going back to the first flight keeps small commits from touching the memory of all.
     if (is_idle()) published_ = started_ += (flights_.size() - started_ % flights_.size());
     Frame& frame = flight(started_).frame;
-    frame.reset(kind, next_, log_.durable());
+    frame.reset(kind, next_, log_->durable());
     frame.epoch = std::exchange(epoch_, 0);
     return frame;
 }
 
 Offset Appender::place_body() {
     Frame& frame = flight(started_).frame;
-    encode_frame_header(frame, log_.header().salt, header_);
+    encode_frame_header(frame, log_->header().salt, header_);
     return frame.body.begin;
 }
 
@@ -58,12 +65,13 @@ Result<void> Appender::start(Draft& draft) {
     std::size_t body_bytes = 0;
     for (const FrameBlock& block : frame.blocks) body_bytes += block.ref.size_bytes;
     if (body_bytes >= bulk_bytes && !std::exchange(has_asked_for_queue_, true)) {
-        queue_ = log_.file().queue();
+        queue_ = log_->file().queue();
     }
     frame.padded = body_bytes >= bulk_bytes && queue_;
 
     const std::span<char> image = lay_out();
     draft.copy_blocks(image.data() + (frame.body.begin - frame.start.offset));
+    SF_TRY(set_aside(frame, draft.purpose));
     draft.end = frame.end.offset;
     if (draft.is_durable && body_bytes < bulk_bytes && is_idle()) fill_ahead(frame.end.offset);
     return send({image.data(), image.size()});
@@ -75,21 +83,32 @@ Result<void> Appender::write(std::string_view body) {
     return send({image.data(), image.size()});
 }
 
+Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
+    const Offset end = frame.end.offset;
+    // Writes that extend a file run one at a time. Setting space aside waits for those in flight,
+    // so both are done in one go.
+    if (const Offset ahead = end + allocation_bytes;
+        frame.padded && end > allocated_ && reserve_.extend(*log_, ahead, Purpose::append)) {
+        log_->file().allocate({std::max(allocated_, page_ceiling(frame.start.offset)), ahead});
+        allocated_ = ahead;
+    }
+    if (reserve_.covers(*log_, end, purpose)) return {};
+    Result<void> extended = reserve_.extend(*log_, end, purpose);
+    if (!extended) SF_TRY(drain());
+    has_refused_ = !extended;
+    return extended;
+}
+
 Result<void> Appender::send(std::string_view image) {
     Flight& sent = flight(started_);
     const Extent extent{sent.frame.start.offset, sent.frame.end.offset};
     const Offset queued_from = sent.frame.padded ? page_ceiling(extent.begin) : extent.end;
-    if (sent.frame.padded && extent.end > reserved_) {
-        // Writes that extend a file run one at a time.
-        const Extent ahead{std::max(reserved_, queued_from), extent.end + allocation_bytes};
-        log_.file().allocate(ahead);
-        reserved_ = ahead.end;
-    }
+
     if (queued_from > extent.begin) {
         // The page cache works in units larger than a page, and writing one of them back could
         // undo a direct write beside it. So the two kinds are never in flight together.
         SF_TRY(drain());
-        SF_TRY(log_.file().write(extent.begin, image.substr(0, queued_from - extent.begin)));
+        SF_TRY(log_->file().write(extent.begin, image.substr(0, queued_from - extent.begin)));
     }
     sent.queued = image.substr(queued_from - extent.begin);
     sent.is_written = sent.queued.empty();
@@ -119,12 +138,13 @@ Result<void> Appender::wait() {
             publish_written();
             Flight& ended = flight(tag);
             const std::string_view rest = ended.queued.substr(done_bytes);
-            SF_TRY(log_.file().write(Offset{to_bytes(ended.frame.end.offset) - rest.size()}, rest));
+            SF_TRY(
+                log_->file().write(Offset{to_bytes(ended.frame.end.offset) - rest.size()}, rest));
             ended.is_written = true;
         }
         publish_written();
     }
-    if (is_idle()) log_.file().announce();
+    if (is_idle()) log_->file().announce();
     return {};
 }
 
@@ -136,30 +156,38 @@ Result<void> Appender::drain() {
 void Appender::publish_written() {
     for (; !is_idle() && flight(published_).is_written; ++published_) {
         Flight& written = flight(published_);
-        log_.publish(written.frame);
+        log_->publish(written.frame);
         if (written.memory.capacity() > kept_bytes) written = {};
     }
 }
 
-void Appender::abandon() {
+Result<void> Appender::recover() {
     for (; queued_ > 0; --queued_) queue_->wait();
     started_ = published_ = 0;
+    // A cut gives up the reserve for a moment, in which another program could take it.
+    if (!std::exchange(has_refused_, false)) {
+        SF_TRY(log_->take_over(true));
+        reserve_.renew(*log_);
+    }
+    return restart(log_);
 }
 
 void Appender::fill_ahead(Offset end) {
-    if (++small_durable_frames_ < frames_before_zero_fill || end <= reserved_) return;
+    if (++small_durable_frames_ < frames_before_zero_fill || end <= allocated_) return;
     // A sync is about twice as fast when it need not record a new size or new blocks.
-    reserved_ = page_floor(end + zero_fill_bytes);
-    log_.file().allocate({end, reserved_});
+    allocated_ = page_floor(end + zero_fill_bytes);
+    log_->file().allocate({end, allocated_});
     // If there is no room for zeros, there may still be some for the frame.
-    if (log_.file().size().value_or(FileSize{}).end < reserved_) return;
-    static_cast<void>(log_.file().write(end, std::string(reserved_ - end, '\0')));
+    if (log_->file().size().value_or(FileSize{}).end < allocated_) return;
+    static_cast<void>(log_->file().write(end, std::string(allocated_ - end, '\0')));
 }
 
 Result<void> Appender::trim() {
-    if (SF_TRY(log_.file().size()).end <= next_.offset) return {};
-    reserved_ = next_.offset;
-    return log_.file().truncate(next_.offset);
+    // A file that was truncated stays so, and its readers go on saying so.
+    allocated_ = std::min(SF_TRY(log_->file().size()).end, next_.offset);
+    SF_TRY(log_->file().truncate(allocated_));
+    reserve_.renew(*log_);
+    return {};
 }
 
 }  // namespace streamfile::detail

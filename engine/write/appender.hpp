@@ -2,22 +2,24 @@
 
 #include "engine/log/log.hpp"
 #include "engine/write/draft.hpp"
+#include "engine/write/reserve.hpp"
 
 #include <array>
 
 namespace streamfile::detail {
 
 /// Puts frames at the end of the file, several at a time, and publishes them in order. One thread
-/// at a time, under the write lock. After an error, `abandon` and `restart` must follow.
+/// at a time, under the write lock. After an error, `recover` must follow.
 class Appender {
 public:
     /// A frame of this size is padded to whole pages, and goes through the queue.
     static constexpr std::size_t bulk_bytes = std::size_t{128} << 10;
 
-    Appender(Log& log, Compression compression) : log_(log), compression_(compression) {}
+    explicit Appender(Compression compression) : compression_(compression) {}
 
-    /// Call after `Log::take_over`.
-    Result<void> restart();
+    /// Call after `Log::take_over`, and before all else.
+    Result<void> restart(const std::shared_ptr<Log>& log);
+    [[nodiscard]] Log& log() const { return *log_; }
 
     /// Where the last frame that was started ends.
     [[nodiscard]] Offset end() const { return next_.offset; }
@@ -28,16 +30,16 @@ public:
     Result<void> start(Draft& draft);
     /// Waits until one more frame is published.
     Result<void> wait();
-    /// Waits for the writes in flight, and publishes none of them.
-    void abandon();
+    /// Waits for the writes in flight, and cuts off what is not whole.
+    Result<void> recover();
 
-    /// For a frame of a checkpoint, while idle: `begin`, fill in the frame, then `write`.
+    /// For a frame that is no draft, while idle: `begin`, fill in the frame, then `write`.
     Frame& begin(FrameKind kind);
     /// Where the body of the frame that was begun will lie.
     Offset place_body();
     Result<void> write(std::string_view body);
 
-    /// Gives back the space that was set aside ahead.
+    /// Gives back the space that was set aside ahead, but for the reserve.
     Result<void> trim();
 
 private:
@@ -52,12 +54,13 @@ private:
     Flight& flight(std::uint64_t number) { return flights_[number % flights_.size()]; }
     /// Encodes the header of the frame that was begun, and gives room for all of the frame.
     std::span<char> lay_out();
+    Result<void> set_aside(const Frame& frame, Purpose purpose);
     Result<void> send(std::string_view image);
     Result<void> drain();
     void publish_written();
     void fill_ahead(Offset end);
 
-    Log& log_;
+    std::shared_ptr<Log> log_;
     Compression compression_;
     Compressor compressor_;
     Buffer header_;
@@ -65,7 +68,10 @@ private:
     LogEnd next_;
     std::uint32_t epoch_ = 0;
     /// The size of the file, as far as this writer knows.
-    Offset reserved_{};
+    Offset allocated_{};
+    Reserve reserve_;
+    /// Set when a frame was refused before any of it was written.
+    bool has_refused_ = false;
     std::uint64_t small_durable_frames_ = 0;
 
     std::array<Flight, IoQueue::depth> flights_;

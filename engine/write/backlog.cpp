@@ -15,8 +15,9 @@ constexpr std::size_t max_spare_drafts = IoQueue::depth;
 
 }  // namespace
 
-void Backlog::restart() {
-    log_.inspect([&](const Catalog& catalog) {
+void Backlog::restart(const Log& log) {
+    log_ = &log;
+    log_->inspect([&](const Catalog& catalog) {
         key_count_ = catalog.keys().size();
         is_marked_ended_ = catalog.entry(end_of_stream_name).has_value();
     });
@@ -33,7 +34,7 @@ bool Backlog::holds(const Entry& requirement) const {
     for (auto draft = drafts_.rbegin(); draft != drafts_.rend(); ++draft) {
         if (const auto entry = (*draft)->find_entry(requirement.name)) return *entry == requirement;
     }
-    return log_.inspect([&](const Catalog& catalog) {
+    return log_->inspect([&](const Catalog& catalog) {
         return catalog.entry(requirement.name) == requirement.value;
     });
 }
@@ -44,11 +45,11 @@ Result<void> Backlog::check_key_count(const CommitView& commit) const {
     for (const PendingRecord& pending : commit.records) {
         const std::string_view key = pending.record.key;
         const auto is_stored = [&](const Catalog& catalog) { return catalog.find(key) != nullptr; };
-        if (find_key(key) != nullptr || log_.inspect(is_stored)) continue;
+        if (find_key(key) != nullptr || log_->inspect(is_stored)) continue;
         added.insert(key);
         if (key_count_ + added.size() > limits::keys_in_file) {
             return fail(ErrorCode::limit_exceeded, "{} cannot take key {}: the limit is {} keys",
-                        log_.path().native(), quoted(key), limits::keys_in_file);
+                        log_->path().native(), quoted(key), limits::keys_in_file);
         }
     }
     return {};
@@ -58,7 +59,7 @@ Result<void> Backlog::check(const CommitView& commit) const {
     for (const Entry& requirement : commit.requirements) {
         if (!holds(requirement)) {
             return fail(ErrorCode::conflict, "entry {} of {} was changed by someone else",
-                        quoted(requirement.name), log_.path().native());
+                        quoted(requirement.name), log_->path().native());
         }
     }
     return check_key_count(commit);
@@ -75,7 +76,7 @@ Draft& Backlog::open_draft() {
 
 Draft::Key& Backlog::add_key(Draft& draft, std::string_view key, Timestamp now) {
     if (const Draft::Key* earlier = find_key(key)) return draft.add_key(key, earlier->next);
-    const auto [next, doubted] = log_.inspect([&](const Catalog& catalog) {
+    const auto [next, doubted] = log_->inspect([&](const Catalog& catalog) {
         const KeyState* state = catalog.find(key);
         if (state == nullptr) ++key_count_;
         return std::pair{state == nullptr ? 1 : state->row.next, catalog.doubted_sequences(state)};
@@ -89,7 +90,7 @@ Draft::Key& Backlog::add_key(Draft& draft, std::string_view key, Timestamp now) 
 Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
     Draft& draft = open_draft();
     const std::size_t before_bytes = draft.size_bytes();
-    const Timestamp now = log_.clock().wall();
+    const Timestamp now = log_->clock().wall();
     Draft::Key* key = nullptr;
     for (std::size_t index = 0; index < commit.records.size(); ++index) {
         Record record = commit.records[index].record;
@@ -102,7 +103,11 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
         draft.add_entry(entry);
         if (entry.name == end_of_stream_name) is_marked_ended_ = entry.value.has_value();
     }
-    if (commit.entries.empty() && std::exchange(is_marked_ended_, false)) {
+    if (!commit.records.empty()) {
+        draft.purpose = std::min(draft.purpose,
+                                 commit.is_plain_append() ? Purpose::append : Purpose::settlement);
+    }
+    if (commit.is_plain_append() && std::exchange(is_marked_ended_, false)) {
         draft.add_entry({end_of_stream_name, std::nullopt});
     }
     size_bytes_ += draft.size_bytes() - before_bytes;
@@ -116,6 +121,7 @@ Draft* Backlog::waiting() const {
 void Backlog::pop_front() {
     size_bytes_ -= std::min(size_bytes_, front().size_bytes());
     if (started_ > 0) --started_;
+    front().status.reset();
     if (spare_.size() < max_spare_drafts && front().size_bytes() < 2 * frame_target_bytes) {
         spare_.push_back(std::move(drafts_.front()));
     }

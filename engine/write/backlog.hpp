@@ -11,10 +11,8 @@ namespace streamfile::detail {
 /// the holder of the write lock.
 class Backlog {
 public:
-    explicit Backlog(const Log& log) : log_(log) {}
-
     /// Call on taking the write lock, while empty.
-    void restart();
+    void restart(const Log& log);
 
     /// Refuses a commit whose requirements do not hold, or that brings too many keys.
     [[nodiscard]] Result<void> check(const CommitView& commit) const;
@@ -41,7 +39,7 @@ private:
     [[nodiscard]] bool holds(const Entry& requirement) const;
     [[nodiscard]] Result<void> check_key_count(const CommitView& commit) const;
 
-    const Log& log_;
+    const Log* log_ = nullptr;
     std::deque<std::unique_ptr<Draft>> drafts_;
     std::vector<std::unique_ptr<Draft>> spare_;
     std::size_t started_ = 0;

@@ -76,12 +76,14 @@ private:
 
 }  // namespace
 
-bool is_checkpoint_due(const Catalog& catalog, const Appender& appender) {
+bool is_checkpoint_due(const Appender& appender) {
+    const Catalog& catalog = appender.log().own_catalog();
     return appender.end() - catalog.checkpoint().end >= interval_bytes ||
            catalog.recent_blocks() >= interval_blocks;
 }
 
-Result<void> write_checkpoint(Log& log, Appender& appender) {
+Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
+    Log& log = appender.log();
     const Catalog& catalog = log.own_catalog();
     const TableChain last = catalog.checkpoint();
     if (log.slot().checkpoint < last.frame) {
@@ -89,7 +91,8 @@ Result<void> write_checkpoint(Log& log, Appender& appender) {
         SF_TRY(log.record_sync(false));
     }
     // A full one is written when reading the changes costs as much as reading it would.
-    const bool is_full = !last.is_whole || last.total_bytes >= 2 * last.full_bytes;
+    const bool is_full =
+        coverage == Coverage::full || !last.is_whole || last.total_bytes >= 2 * last.full_bytes;
     CheckpointWriter writer{catalog, appender, is_full ? Offset{0} : last.frame};
     // Writing a part changes the catalog, but adds to no list that is being walked here.
     if (is_full) {

@@ -2,7 +2,7 @@
 
 #include <streamfile/error.hpp>
 
-#include "engine/log/catalog.hpp"
+#include "engine/write/reserve.hpp"
 #include "format/block.hpp"
 
 #include <deque>
@@ -16,8 +16,9 @@ namespace streamfile::detail {
 struct FrameStatus {
     /// Counts a writer's drafts from 1.
     std::uint64_t serial = 0;
-    /// Where the frame ends, once it is written.
+    /// Where the frame ends, and in which log, once it is written.
     std::optional<Offset> end;
+    std::shared_ptr<Log> log;
     std::optional<Error> error;
 
     [[nodiscard]] bool is_settled() const { return end || error; }
@@ -62,6 +63,8 @@ public:
     bool is_durable = false;
     /// Whether one of the commits came through `submit`, so that nobody may be waiting for it.
     bool is_submitted = false;
+    /// That of the commit which may take least of the reserve.
+    Purpose purpose = Purpose::state;
 
 private:
     BlockBuilder& add_block();

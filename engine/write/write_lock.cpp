@@ -17,46 +17,61 @@ constexpr std::chrono::nanoseconds max_pause = 2ms;
 }  // namespace
 
 Result<void> WriteLock::wait_for_lock(std::chrono::milliseconds timeout) {
-    Clock& clock = log_.clock();
+    Clock& clock = log_->clock();
     const Instant start = clock.now();
-    while (!SF_TRY(log_.file().try_lock())) {
+    while (!SF_TRY(log_->file().try_lock())) {
         const auto waited = clock.now() - start;
         if (std::chrono::floor<std::chrono::milliseconds>(waited) >= timeout) {
             return fail(ErrorCode::timeout,
                         "another process has kept the write lock of {} for {} ms; see whether it "
                         "is stopped",
-                        log_.path().native(), timeout.count());
+                        log_->path().native(), timeout.count());
         }
         clock.sleep_until(clock.now() + std::clamp(waited / 16, min_pause, max_pause));
     }
     return {};
 }
 
-Result<void> WriteLock::acquire(std::chrono::milliseconds timeout) {
-    File& file = log_.file();
-    if (std::exchange(is_yielding_, false)) log_.clock().sleep_until(not_before_);
+Result<void> WriteLock::take_over(std::chrono::milliseconds timeout) {
+    File& file = log_->file();
+    if (std::exchange(is_yielding_, false)) log_->clock().sleep_until(not_before_);
     if (!SF_TRY(file.try_lock())) {
         SF_TRY(file.want_lock(true));
         const Result<void> taken = wait_for_lock(timeout);
         SF_TRY(file.want_lock(false));
         SF_TRY(taken);
     }
-    SF_TRY(log_.take_over(false));
-    turn_ends_ = log_.clock().now() + turn;
+    SF_TRY(log_->take_over(false));
+    turn_ends_ = log_->clock().now() + turn;
     return {};
 }
 
+Result<std::shared_ptr<Log>> WriteLock::acquire(std::chrono::milliseconds timeout) {
+    while (true) {
+        log_ = live_.current();
+        SF_TRY(take_over(timeout));
+        if (!SF_TRY(live_.successor_of(*log_))) break;
+        release();
+    }
+    if (log_->standing() != Standing::settled) {
+        // Or a power cut could give the name back to a file that lacks what is committed next.
+        SF_TRY(live_.disk().sync_directory_of(live_.location()));
+        SF_TRY(log_->record_standing(Standing::settled));
+    }
+    return log_;
+}
+
 void WriteLock::release() {
-    log_.hand_back();
+    log_->hand_back();
     // If this fails the lock is still ours, which harms nothing that is written. Others time out
     // and say so, and the next release tries again.
-    static_cast<void>(log_.file().unlock());
-    if (is_yielding_) not_before_ = log_.clock().now() + courtesy;
+    static_cast<void>(log_->file().unlock());
+    if (is_yielding_) not_before_ = log_->clock().now() + courtesy;
 }
 
 bool WriteLock::should_yield(Instant now) {
     if (!is_yielding_ && now >= turn_ends_) {
-        is_yielding_ = log_.file().lock_wanted().value_or(true);
+        is_yielding_ = log_->file().lock_wanted().value_or(true);
         turn_ends_ = now + turn;
     }
     return is_yielding_;

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "engine/log/log.hpp"
+#include "engine/log/live_log.hpp"
 
 namespace streamfile::detail {
 
 /// Takes turns at the write lock with other handles. One thread at a time.
 class WriteLock {
 public:
-    explicit WriteLock(Log& log) : log_(log) {}
+    explicit WriteLock(LiveLog& live) : live_(live), log_(live.current()) {}
 
-    /// Waits for the lock, for `timeout` at most, and takes the log over. After an error, call
-    /// `release`.
-    Result<void> acquire(std::chrono::milliseconds timeout);
+    /// Waits for the lock, for `timeout` at most, and takes over the log of the file that has the
+    /// name now. After an error, call `release`.
+    Result<std::shared_ptr<Log>> acquire(std::chrono::milliseconds timeout);
     /// Call only with no write in flight.
     void release();
     /// Whether the holder's turn is over because another handle waits. Cheap to ask often.
@@ -19,8 +19,10 @@ public:
 
 private:
     Result<void> wait_for_lock(std::chrono::milliseconds timeout);
+    Result<void> take_over(std::chrono::milliseconds timeout);
 
-    Log& log_;
+    LiveLog& live_;
+    std::shared_ptr<Log> log_;
     Instant turn_ends_;
     bool is_yielding_ = false;
     Instant not_before_;

@@ -1,5 +1,6 @@
 #include "engine/write/writer.hpp"
 
+#include "engine/log/policies.hpp"
 #include "engine/write/checkpoint.hpp"
 #include "format/try.hpp"
 
@@ -19,12 +20,15 @@ Result<void> as_unknown(Result<void> synced) {
 
 }  // namespace
 
-Writer::Writer(std::shared_ptr<Log> log, const Options& options)
-    : log_(std::move(log)),
-      options_(options),
-      write_lock_(*log_),
-      appender_(*log_, options.compression),
-      backlog_(*log_) {}
+Writer::Writer(std::shared_ptr<LiveLog> live)
+    : live_(std::move(live)),
+      options_(live_->options()),
+      clock_(live_->clock()),
+      write_lock_(*live_),
+      appender_(options_.compression),
+      log_(live_->current()) {
+    has_policies_ = log_->inspect(detail::has_policies);
+}
 
 Writer::~Writer() {
     static_cast<void>(close());
@@ -39,11 +43,12 @@ Result<void> Writer::wait_for_room(Lock& lock, bool is_submitted) {
             return fail(ErrorCode::io, "an earlier commit failed: {}", unflushed_failure_->message);
         }
         if (refusals != refusals_) return tl::unexpected(refusal_);
-        if (hold_ == Hold::held &&
+        if (hold_ == Hold::held && exclusive_count_ == 0 &&
             (backlog_.empty() || backlog_.size_bytes() < options_.buffer_bytes)) {
             return {};
         }
-        if (has_leader_ || (leader_thread_.joinable() && !backlog_.empty())) {
+        if (has_leader_ || exclusive_count_ > 0 ||
+            (leader_thread_.joinable() && !backlog_.empty())) {
             progressed_.wait(lock);
         } else if (hold_ != Hold::none) {
             lead(lock, backlog_.empty() ? 0 : backlog_.back().status->serial);
@@ -54,22 +59,35 @@ Result<void> Writer::wait_for_room(Lock& lock, bool is_submitted) {
     }
 }
 
+Result<void> Writer::admit(Lock& lock, const CommitView& commit, bool is_submitted) {
+    SF_TRY(wait_for_room(lock, is_submitted));
+    if (commit.is_plain_append() && !limits_.is_surely_open(backlog_.size_bytes()) &&
+        !limits_.check(commit, backlog_.size_bytes())) {
+        // Only once they are written is it known what the drafts take, and of which keys.
+        drain(lock);
+        SF_TRY(wait_for_room(lock, is_submitted));
+        SF_TRY(limits_.check(commit, 0));
+    }
+    return backlog_.check(commit);
+}
+
 Result<Writer::Status> Writer::append(Lock& lock, const CommitView& commit, Durability durability,
                                       std::span<Sequence> sequences, bool is_submitted) {
     if (!is_closing_) SF_TRY(start_threads(is_submitted));
-    const Result<void> admitted =
-        wait_for_room(lock, is_submitted).and_then([&] { return backlog_.check(commit); });
+    const Result<void> admitted = admit(lock, commit, is_submitted);
     if (!admitted || (commit.records.empty() && commit.entries.empty())) {
         // The lock may have been taken for nothing.
         if (hold_ != Hold::none && !has_leader_ && backlog_.empty()) lead(lock, 0);
         SF_TRY(admitted);
         return Status{};
     }
-    const Instant now = log_->clock().now();
+    const Instant now = clock_.now();
     keep_lock_until_ = now - last_commit_ < linger ? now + linger : now;
     last_commit_ = now;
     try {
+        const std::size_t before_bytes = backlog_.size_bytes();
         Draft& draft = backlog_.add(commit, sequences);
+        limits_.note_appended(backlog_.size_bytes() - before_bytes);
         draft.is_durable |= durability == Durability::durable;
         draft.is_submitted |= is_submitted;
         return draft.status;
@@ -97,7 +115,7 @@ Result<void> Writer::acknowledge(Lock& lock, const FrameStatus& frame, Durabilit
     if (durability == Durability::written) return {};
     const Offset end = *frame.end;
     lock.unlock();
-    return as_unknown(log_->sync_through(end));
+    return as_unknown(frame.log->sync_through(end));
 }
 
 Result<void> Writer::commit(const CommitView& commit, Durability durability,
@@ -115,7 +133,7 @@ Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
     Lock lock{mutex_};
     ticket.frame_ = SF_TRY(append(lock, commit, durability, ticket.committed_.sequences, true));
     if (!ticket.frame_) return ticket;
-    if (!log_->environment().threads) {
+    if (!live_->environment().threads) {
         // The ticket holds the answer.
         static_cast<void>(acknowledge(lock, *ticket.frame_, durability));
     } else if (!has_leader_) {
@@ -125,7 +143,7 @@ Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
 }
 
 Result<void> Writer::wait(const FrameStatus& frame, Durability durability) {
-    SF_TRY(log_->check_process());
+    SF_TRY(live_->check_process());
     Lock lock{mutex_};
     wait_until_settled(lock, frame);
     if (frame.error && frame.serial >= untold_failure_) untold_failure_.reset();
@@ -133,21 +151,32 @@ Result<void> Writer::wait(const FrameStatus& frame, Durability durability) {
 }
 
 bool Writer::is_ready(const FrameStatus& frame, Durability durability) {
-    if (!log_->check_process()) return true;
+    if (!live_->check_process()) return true;
     const Lock lock{mutex_};
     if (!frame.end) return frame.is_settled();
-    return durability == Durability::written || log_->durable() >= *frame.end ||
-           !log_->check_no_failed_sync();
+    return durability == Durability::written || frame.log->durable() >= *frame.end ||
+           !frame.log->check_no_failed_sync();
+}
+
+void Writer::drain(Lock& lock) {
+    if (backlog_.empty()) return;
+    const Status last = backlog_.back().status;
+    wait_until_settled(lock, *last);
+}
+
+void Writer::drain() {
+    Lock lock{mutex_};
+    drain(lock);
+}
+
+Result<void> Writer::sync_written(Lock& lock) {
+    return unlocked(lock, [log = log_, end = written_] { return log->sync_through(end); });
 }
 
 Result<void> Writer::flush(Lock& lock) {
-    if (!backlog_.empty()) {
-        const Status last = backlog_.back().status;
-        wait_until_settled(lock, *last);
-    }
+    drain(lock);
     const std::optional<Error> failure = std::exchange(unflushed_failure_, std::nullopt);
-    const Offset written = written_;
-    SF_TRY(as_unknown(unlocked(lock, [&] { return log_->sync_through(written); })));
+    SF_TRY(as_unknown(sync_written(lock)));
     schedule_record();
     if (failure) return tl::unexpected(*failure);
     return {};
@@ -165,11 +194,8 @@ Result<void> Writer::leave_file_tidy(Lock& lock) {
     Result<void> tidied = unlocked(lock, [&]() -> Result<void> {
         // With no room for a checkpoint the rest is still worth doing.
         const Catalog& catalog = log_->own_catalog();
-        if (catalog.checkpoint().end < catalog.end().offset &&
-            !write_checkpoint(*log_, appender_)) {
-            appender_.abandon();
-            SF_TRY(log_->take_over(true));
-            SF_TRY(appender_.restart());
+        if (catalog.checkpoint().end < catalog.end().offset && !write_checkpoint(appender_)) {
+            SF_TRY(appender_.recover());
         }
         SF_TRY(appender_.trim());
         SF_TRY(log_->sync_through(log_->end()));
@@ -188,7 +214,7 @@ Result<void> Writer::close() {
     progressed_.notify_all();
     Result<void> flushed = flush(lock);
     stop_threads(lock);
-    progressed_.wait(lock, [&] { return !has_leader_; });
+    progressed_.wait(lock, [&] { return !has_leader_ && exclusive_count_ == 0; });
     // All is durable, so failing here loses nothing: the file opens as it would after a kill.
     if (written_ != Offset{0}) static_cast<void>(leave_file_tidy(lock));
     if (std::exchange(hold_, Hold::none) != Hold::none) write_lock_.release();

@@ -4,8 +4,10 @@
 
 #include "engine/write/appender.hpp"
 #include "engine/write/backlog.hpp"
+#include "engine/write/byte_limits.hpp"
 #include "engine/write/write_lock.hpp"
 
+#include <functional>
 #include <thread>
 
 namespace streamfile::detail {
@@ -18,7 +20,7 @@ namespace streamfile::detail {
 /// leads for submitted commits, and the keeper does what falls due with time.
 class Writer : public std::enable_shared_from_this<Writer> {
 public:
-    Writer(std::shared_ptr<Log> log, const Options& options);
+    explicit Writer(std::shared_ptr<LiveLog> live);
     Writer(const Writer&) = delete;
     Writer& operator=(const Writer&) = delete;
     ~Writer();
@@ -29,6 +31,15 @@ public:
     Result<Ticket> submit(const CommitView& commit, Durability durability);
     Result<void> wait(const FrameStatus& frame, Durability durability);
     [[nodiscard]] bool is_ready(const FrameStatus& frame, Durability durability);
+
+    /// Runs `work` under the write lock, after all commits so far are written and before any other.
+    Result<void> exclusively(const std::function<Result<void>(Appender&)>& work);
+    /// Waits until all commits so far are written, or have failed.
+    void drain();
+    /// As of the last time that the lock was taken.
+    [[nodiscard]] bool has_policies() const {
+        return has_policies_.load(std::memory_order_relaxed);
+    }
 
     Result<void> flush();
     Result<void> close();
@@ -51,7 +62,10 @@ private:
     // writer.cpp: the way of a commit.
     Result<Status> append(Lock& lock, const CommitView& commit, Durability durability,
                           std::span<Sequence> sequences, bool is_submitted);
+    Result<void> admit(Lock& lock, const CommitView& commit, bool is_submitted);
     Result<void> wait_for_room(Lock& lock, bool is_submitted);
+    void drain(Lock& lock);
+    Result<void> sync_written(Lock& lock);
     void wait_until_settled(Lock& lock, const FrameStatus& frame);
     Result<void> acknowledge(Lock& lock, const FrameStatus& frame, Durability durability);
     Result<void> flush(Lock& lock);
@@ -62,6 +76,7 @@ private:
     /// Writes the drafts up to `goal`, does what is due, and lets go of the lock if it is time.
     void lead(Lock& lock, std::uint64_t goal);
     void step_down();
+    Result<void> become_sole_leader(Lock& lock);
     Result<void> write_drafts(Lock& lock, std::uint64_t goal);
     void settle_written();
     void fail_backlog(Lock& lock, const Error& error);
@@ -80,8 +95,10 @@ private:
     void schedule_sync(const Draft& written);
     void schedule_record();
 
-    std::shared_ptr<Log> log_;
+    std::shared_ptr<LiveLog> live_;
     Options options_;
+    Clock& clock_;
+    std::atomic<bool> has_policies_{false};
 
     // The leader's alone.
     WriteLock write_lock_;
@@ -89,7 +106,12 @@ private:
 
     std::mutex mutex_;
     std::condition_variable progressed_;
+    /// Only the leader changes this, so others need the mutex to look at it.
+    std::shared_ptr<Log> log_;
     Backlog backlog_;
+    ByteLimits limits_;
+    /// No commit is taken while any thread is in `exclusively`.
+    int exclusive_count_ = 0;
     Hold hold_ = Hold::none;
     bool has_leader_ = false;
     bool is_closing_ = false;

@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds longest_interval = 24h;
 }  // namespace
 
 Result<void> Writer::start_threads(bool is_submitted) {
-    if (!log_->environment().threads) return {};
+    if (!live_->environment().threads) return {};
     if (!keeper_thread_.joinable()) {
         keeper_thread_ = SF_TRY(start_background_thread([this] { run_keeper(); }));
     }
@@ -86,29 +86,28 @@ void Writer::schedule_sync(const Draft& written) {
     // is synced by its caller, and the keeper only follows up to have that recorded.
     std::chrono::nanoseconds delay = std::min(options_.sync_interval, longest_interval) / 2;
     if (written.is_durable) delay = written.is_submitted ? 0ms : record_delay;
-    sync_due_ = std::min(sync_due_, after(log_->clock().now(), delay));
+    sync_due_ = std::min(sync_due_, after(clock_.now(), delay));
     wake_keeper();
 }
 
 void Writer::schedule_record() {
     if (written_ == Offset{0}) return;
-    record_due_ = std::min(record_due_, log_->clock().now() + record_delay);
+    record_due_ = std::min(record_due_, clock_.now() + record_delay);
     wake_keeper();
 }
 
 void Writer::do_what_is_due(Lock& lock) {
-    const auto is_due = [&](Instant due) { return due <= log_->clock().now(); };
+    const auto is_due = [&](Instant due) { return due <= clock_.now(); };
     const auto is_free = [&] { return !has_leader_ && backlog_.empty(); };
     if (is_free() && hold_ == Hold::none && is_due(record_due_)) {
         record_due_ = Instant::max();
         // No waiting here, which would hold up commits and syncs.
         const Result<void> acquired = acquire(lock, 0ms);
         if (acquired) {
-            record_due_ = log_->clock().now();
-        } else if (const Offset written = written_;
-                   acquired.error().code == ErrorCode::timeout &&
-                   unlocked(lock, [&] { return log_->catch_up(); }) &&
-                   log_->slot().synced.offset < written) {
+            record_due_ = clock_.now();
+        } else if (acquired.error().code == ErrorCode::timeout &&
+                   unlocked(lock, [log = log_] { return log->catch_up(); }) &&
+                   log_->slot().synced.offset < written_) {
             schedule_record();
         }
     }
@@ -120,8 +119,7 @@ void Writer::do_what_is_due(Lock& lock) {
     if (is_due(sync_due_)) {
         sync_due_ = Instant::max();
         // A failure stays with the log, and fails every later commit, flush and close.
-        const Offset written = written_;
-        if (unlocked(lock, [&] { return log_->sync_through(written); })) schedule_record();
+        if (sync_written(lock)) schedule_record();
     }
     is_keeper_syncing_ = false;
 }

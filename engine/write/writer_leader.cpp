@@ -6,12 +6,17 @@ namespace streamfile::detail {
 
 Result<void> Writer::acquire(Lock& lock, std::chrono::milliseconds timeout) {
     has_leader_ = true;
+    std::shared_ptr<Log> log;
     Result<void> acquired = unlocked(lock, [&]() -> Result<void> {
-        SF_TRY(write_lock_.acquire(timeout));
-        return appender_.restart();
+        log = SF_TRY(write_lock_.acquire(timeout));
+        return appender_.restart(log);
     });
     if (acquired) {
-        backlog_.restart();
+        // A file is replaced only once all of it is durable in its successor.
+        if (std::exchange(log_, log) != log && written_ != Offset{0}) written_ = first_frame_offset;
+        backlog_.restart(*log_);
+        limits_.restart(*log_);
+        has_policies_.store(limits_.has_policies(), std::memory_order_relaxed);
         hold_ = Hold::held;
     } else {
         write_lock_.release();
@@ -29,8 +34,8 @@ void Writer::lead(Lock& lock, std::uint64_t goal) {
         fail_backlog(lock, written.error());
     }
     // The lock is kept only if the keeper is free to release it later.
-    if (backlog_.empty() && (hold_ == Hold::leaving || !log_->environment().threads ||
-                             is_keeper_syncing_ || log_->clock().now() >= keep_lock_until_)) {
+    if (backlog_.empty() && (hold_ == Hold::leaving || !live_->environment().threads ||
+                             is_keeper_syncing_ || clock_.now() >= keep_lock_until_)) {
         write_lock_.release();
         hold_ = Hold::none;
     }
@@ -44,25 +49,65 @@ void Writer::step_down() {
     wake_keeper();
 }
 
+Result<void> Writer::become_sole_leader(Lock& lock) {
+    while (true) {
+        if (is_closing_) return fail(ErrorCode::closed, "{} is closed", live_->path().native());
+        SF_TRY(log_->check_no_failed_sync());
+        if (has_leader_) {
+            progressed_.wait(lock);
+        } else if (hold_ == Hold::none) {
+            SF_TRY(acquire(lock, options_.lock_timeout));
+        } else if (hold_ == Hold::leaving || !backlog_.empty()) {
+            lead(lock, all_drafts);
+        } else {
+            has_leader_ = true;
+            return {};
+        }
+    }
+}
+
+Result<void> Writer::exclusively(const std::function<Result<void>(Appender&)>& work) {
+    Lock lock{mutex_};
+    if (!is_closing_) SF_TRY(start_threads(false));
+    ++exclusive_count_;
+    Result<void> done = become_sole_leader(lock);
+    if (done) {
+        const Offset before = appender_.end();
+        done = unlocked(lock, [&] { return work(appender_); });
+        if (!done) fail_backlog(lock, done.error());
+        if (const Offset end = log_->own_catalog().end().offset; end != before) {
+            written_ = end;
+            sync_due_ = clock_.now();
+        }
+        // Taking the lock anew brings all else up to date with what the work has done.
+        write_lock_.release();
+        hold_ = Hold::none;
+        has_leader_ = false;
+    }
+    --exclusive_count_;
+    progressed_.notify_all();
+    wake_keeper();
+    return done;
+}
+
 Result<void> Writer::write_drafts(Lock& lock, std::uint64_t goal) {
     while (true) {
         if (spoiled_) return tl::unexpected(*spoiled_);
-        const Instant now = log_->clock().now();
+        const Instant now = clock_.now();
         if (write_lock_.should_yield(now)) hold_ = Hold::leaving;
 
         Draft* draft = backlog_.waiting();
         if (draft != nullptr && draft->status->serial > goal) draft = nullptr;
         const bool is_idle = appender_.is_idle();
         const bool must_record = record_due_ <= now;
-        const bool must_checkpoint =
-            draft != nullptr && is_checkpoint_due(log_->own_catalog(), appender_);
+        const bool must_checkpoint = draft != nullptr && is_checkpoint_due(appender_);
 
         Result<void> stepped;
         if (is_idle && must_record) {
             record_due_ = Instant::max();
             stepped = unlocked(lock, [&] { return log_->record_sync(false); });
         } else if (is_idle && must_checkpoint) {
-            stepped = unlocked(lock, [&] { return write_checkpoint(*log_, appender_); });
+            stepped = unlocked(lock, [&] { return write_checkpoint(appender_); });
             // So that the next checkpoint need not wait for this one to be synced.
             sync_due_ = now;
             written_ = log_->own_catalog().end().offset;
@@ -88,6 +133,7 @@ void Writer::settle_written() {
     while (backlog_.has_started() && backlog_.front().end.value_or(end + 1) <= end) {
         const Draft& draft = backlog_.front();
         draft.status->end = draft.end;
+        draft.status->log = log_;
         written_ = draft.end.value_or(end);
         schedule_sync(draft);
         backlog_.pop_front();
@@ -97,10 +143,7 @@ void Writer::settle_written() {
 
 void Writer::fail_backlog(Lock& lock, const Error& error) {
     hold_ = Hold::leaving;
-    const Result<void> cut = unlocked(lock, [&] {
-        appender_.abandon();
-        return log_->take_over(true);
-    });
+    const Result<void> cut = unlocked(lock, [&] { return appender_.recover(); });
     const std::uint64_t first_serial = backlog_.empty() ? 0 : backlog_.front().status->serial;
     for (const Offset end = log_->own_catalog().end().offset; !backlog_.empty();) {
         const Draft& draft = backlog_.front();

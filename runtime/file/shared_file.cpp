@@ -1,6 +1,5 @@
 #include "runtime/file/shared_file.hpp"
 
-#include "engine/log/log.hpp"
 #include "format/retention_entry.hpp"
 #include "format/try.hpp"
 #include "runtime/state/lineage.hpp"
@@ -56,8 +55,7 @@ MessageId SharedFile::id_of(const Record& record) const {
 }
 
 Error SharedFile::classify(Error error) const {
-    const auto log = handle().log();
-    if (log && !(*log)->check_no_failed_sync()) error.code = ErrorCode::outcome_unknown;
+    if (handle().has_failed_sync()) error.code = ErrorCode::outcome_unknown;
     return error;
 }
 

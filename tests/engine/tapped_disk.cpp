@@ -36,15 +36,15 @@ private:
     std::unique_ptr<IoQueue> real_;
 };
 
-class TappedFile final : public File {
+class TappedFile final : public ForwardingFile {
 public:
     TappedFile(TappedDisk& disk, std::shared_ptr<File> real)
-        : disk_(disk), real_(std::move(real)) {}
+        : ForwardingFile(std::move(real)), disk_(disk) {}
 
     Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) override {
         SF_TRY(enter(Call::read));
         if (from == ReadFrom::cache && disk_.is_cold) return 0;
-        const std::size_t size = SF_TRY(real_->read(offset, into, from));
+        const std::size_t size = SF_TRY(ForwardingFile::read(offset, into, from));
         disk_.read_bytes += size;
         if (from == ReadFrom::device) {
             const Offset end =
@@ -54,29 +54,29 @@ public:
         return size;
     }
     Result<void> write(Offset offset, std::string_view bytes) override {
+        disk_.before_change("write");
         Result<void> entered = enter(Call::write);
-        SF_TRY(real_->write(offset, entered ? bytes : bytes.substr(0, bytes.size() / 2)));
+        SF_TRY(ForwardingFile::write(offset, entered ? bytes : bytes.substr(0, bytes.size() / 2)));
         return entered;
     }
     Result<void> sync() override {
+        disk_.before_change("sync");
         SF_TRY(enter(Call::sync));
         ++disk_.syncs;
-        return real_->sync();
+        return ForwardingFile::sync();
     }
     std::unique_ptr<IoQueue> queue() override {
-        auto real = real_->queue();
+        auto real = ForwardingFile::queue();
         return real ? std::make_unique<TappedQueue>(disk_, std::move(real)) : nullptr;
     }
-
-    Result<FileSize> size() override { return real_->size(); }
-    Result<void> truncate(Offset end) override { return real_->truncate(end); }
-    void allocate(Extent extent) override { real_->allocate(extent); }
-    Result<bool> try_lock() override { return real_->try_lock(); }
-    Result<void> unlock() override { return real_->unlock(); }
-    Result<void> want_lock(bool wanted) override { return real_->want_lock(wanted); }
-    Result<bool> lock_wanted() override { return real_->lock_wanted(); }
-    Result<std::unique_ptr<Watch>> watch() override { return real_->watch(); }
-    void announce() override { real_->announce(); }
+    Result<void> truncate(Offset end) override {
+        disk_.before_change("truncate");
+        return ForwardingFile::truncate(end);
+    }
+    Result<void> punch(Extent extent) override {
+        disk_.before_change("punch");
+        return disk_.ignores_punches ? Result<void>{} : ForwardingFile::punch(extent);
+    }
 
 private:
     [[nodiscard]] Result<void> enter(Call call) const {
@@ -86,14 +86,22 @@ private:
     }
 
     TappedDisk& disk_;
-    std::shared_ptr<File> real_;
 };
 
 }  // namespace
 
-Result<std::shared_ptr<File>> TappedDisk::open(const std::filesystem::path& path,
-                                               const Options& options) {
-    return std::make_shared<TappedFile>(*this, SF_TRY(real_->open(path, options)));
+TappedDisk::FilePointer TappedDisk::wrap(FilePointer real) {
+    return std::make_shared<TappedFile>(*this, std::move(real));
+}
+
+Result<void> TappedDisk::rename(const Path& from, const Path& to, CopyRole role) {
+    before_change("rename");
+    return ForwardingDisk::rename(from, to, role);
+}
+
+Result<void> TappedDisk::sync_directory_of(const Path& path) {
+    before_change("sync directory");
+    return ForwardingDisk::sync_directory_of(path);
 }
 
 }  // namespace streamfile::testing

@@ -1,15 +1,18 @@
 #pragma once
 
-#include "engine/io/disk.hpp"
+#include "tests/support/forwarding_disk.hpp"
 
 #include <array>
 #include <atomic>
+#include <functional>
 
 namespace streamfile::testing {
 
 /// The real disk, with a count of the bytes read and with calls that can be made to fail.
-class TappedDisk : public detail::Disk {
+class TappedDisk : public ForwardingDisk {
 public:
+    TappedDisk() : ForwardingDisk(detail::system_disk()) {}
+
     enum class Call : std::uint8_t { read, write, sync };
 
     /// Makes every such call fail with this `errno` value, or none with 0. A write that fails lands
@@ -28,19 +31,18 @@ public:
     std::atomic<bool> is_cold{false};
     /// From here on the device holds zeros, whatever the page cache shows.
     std::atomic<std::uint64_t> device_end_bytes{UINT64_MAX};
+    /// Makes it seem that the file system has no holes.
+    std::atomic<bool> ignores_punches{false};
+    /// Called before each call that changes a file or a name, but for those through a queue. Set it
+    /// only while no other thread uses the disk.
+    std::function<void(std::string_view call)> before_change = [](std::string_view) {};
 
-    Result<std::shared_ptr<detail::File>> open(const std::filesystem::path& path,
-                                               const Options& options) override;
-    Result<void> create(const std::filesystem::path& path, std::string_view bytes) override {
-        return real_->create(path, bytes);
-    }
-    Result<void> sync_directory_of(const std::filesystem::path& path) override {
-        return real_->sync_directory_of(path);
-    }
-    Result<std::uint64_t> random() override { return real_->random(); }
+    Result<void> rename(const Path& from, const Path& to, detail::CopyRole role) override;
+    Result<void> sync_directory_of(const Path& path) override;
 
 private:
-    std::shared_ptr<detail::Disk> real_ = detail::system_disk();
+    FilePointer wrap(FilePointer real) override;
+
     std::array<std::atomic<int>, 3> failures_{};
 };
 

@@ -3,6 +3,7 @@
 #include "format/try.hpp"
 #include "runtime/test_run.hpp"
 #include "tests/runtime/runtime_test.hpp"
+#include "tests/support/forwarding_disk.hpp"
 
 namespace streamfile::testing::runtime {
 namespace {
@@ -14,55 +15,34 @@ struct Faults {
     bool sync_fails = false;
 };
 
-class FailingFile final : public File {
+class FailingFile final : public ForwardingFile {
 public:
     FailingFile(std::shared_ptr<File> file, const Faults& faults)
-        : file_(std::move(file)), faults_(faults) {}
+        : ForwardingFile(std::move(file)), faults_(faults) {}
 
     Result<void> write(Offset offset, std::string_view bytes) override {
         if (faults_.is_full) return fail(ErrorCode::no_space, "the disk is full");
-        return file_->write(offset, bytes);
+        return ForwardingFile::write(offset, bytes);
     }
     Result<void> sync() override {
         if (faults_.sync_fails) return fail(ErrorCode::io, "the sync failed");
         return {};
     }
 
-    Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) override {
-        return file_->read(offset, into, from);
-    }
-    Result<FileSize> size() override { return file_->size(); }
-    Result<void> truncate(Offset end) override { return file_->truncate(end); }
-    void allocate(Extent /*extent*/) override {}
-    Result<bool> try_lock() override { return true; }
-    Result<void> unlock() override { return {}; }
-    Result<void> want_lock(bool /*wanted*/) override { return {}; }
-    Result<bool> lock_wanted() override { return false; }
-    std::unique_ptr<IoQueue> queue() override { return nullptr; }
-    Result<std::unique_ptr<Watch>> watch() override { return file_->watch(); }
-    void announce() override {}
-
 private:
-    std::shared_ptr<File> file_;
     const Faults& faults_;
 };
 
-class FailingDisk final : public Disk {
+class FailingDisk final : public ForwardingDisk {
 public:
-    Result<std::shared_ptr<File>> open(const std::filesystem::path& path,
-                                       const Options& options) override {
-        return std::make_shared<FailingFile>(SF_TRY(disk_->open(path, options)), faults);
-    }
-    Result<void> create(const std::filesystem::path& path, std::string_view bytes) override {
-        return disk_->create(path, bytes);
-    }
-    Result<void> sync_directory_of(const std::filesystem::path& /*path*/) override { return {}; }
-    Result<std::uint64_t> random() override { return disk_->random(); }
+    FailingDisk() : ForwardingDisk(memory_disk()) {}
 
     Faults faults;
 
 private:
-    std::shared_ptr<Disk> disk_ = memory_disk();
+    FilePointer wrap(FilePointer real) override {
+        return std::make_shared<FailingFile>(std::move(real), faults);
+    }
 };
 
 /// A service that forwards `in` to `out`, and reads `out`.

@@ -4,10 +4,12 @@ test_sources += files(
   'cat_test.cpp',
   'consume_test.cpp',
   'inspect_test.cpp',
+  'maintenance_test.cpp',
   'ndjson_test.cpp',
   'program_test.cpp',
   'sharing_test.cpp',
   'ssbench_test.cpp',
   'text_test.cpp',
   'tool_test.cpp',
+  'watch_test.cpp',
 )

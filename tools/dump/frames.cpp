@@ -20,6 +20,8 @@ std::string_view name_of(FrameInfo::Kind kind) {
             return "index";
         case FrameInfo::Kind::table:
             return "table";
+        case FrameInfo::Kind::freed:
+            return "freed";
         case FrameInfo::Kind::damage:
             break;
     }
@@ -28,6 +30,7 @@ std::string_view name_of(FrameInfo::Kind kind) {
 
 std::string contents_of(const FrameInfo& frame) {
     if (frame.kind == FrameInfo::Kind::damage) return "no valid frame";
+    if (frame.kind == FrameInfo::Kind::freed) return "returned by retention";
     std::string text = fmt::format("synced to {}", frame.synced_bytes);
     if (frame.entries > 0) {
         text += fmt::format(", {} {}", frame.entries, frame.entries == 1 ? "entry" : "entries");

@@ -18,9 +18,9 @@ struct KeyInfo {
     Sequence first = 0;
     Sequence last = 0;
     std::uint64_t records = 0;
-    /// What the key's blocks take in the file, after compression.
+    /// What the key takes of the file, after compression. This is what counts towards a limit.
     std::uint64_t stored_bytes = 0;
-    /// The greatest timestamp of any of its records.
+    /// No record of the key is later. The least time there is, if none is kept.
     Timestamp latest;
 };
 
@@ -72,7 +72,8 @@ struct BlockInfo {
 
 /// One stretch of the file, as docs/format.md describes it.
 struct FrameInfo {
-    enum class Kind : std::uint8_t { data, index, table, damage };
+    /// In a `freed` stretch retention has returned space. Only `verify` finds damage in one.
+    enum class Kind : std::uint8_t { data, index, table, damage, freed };
 
     Kind kind = Kind::data;
     std::uint64_t offset_bytes = 0;

@@ -1,0 +1,100 @@
+#include "engine/log/live_log.hpp"
+
+#include "engine/io/held_claim.hpp"
+#include "engine/io/process_bound.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+
+Result<std::shared_ptr<LiveLog>> LiveLog::open(const std::filesystem::path& path,
+                                               const Options& options,
+                                               const Environment& environment) {
+    auto log = SF_TRY(Log::open(path, options, environment));
+    // A file that has no name any more can still be opened through /proc.
+    auto live =
+        make_process_bound<LiveLog>(log, environment.disk->locate(path).value_or(path), options);
+    if (log->standing() != Standing::settled) SF_TRY(live->refresh());
+    return live;
+}
+
+LiveLog::LiveLog(std::shared_ptr<Log> log, std::filesystem::path location, const Options& options)
+    : path_(log->path()),
+      location_(std::move(location)),
+      header_(log->header()),
+      options_(options),
+      environment_(log->environment()),
+      current_(std::move(log)) {}
+
+Result<void> LiveLog::check_process() const {
+    if (process_.is_current()) return {};
+    return fail(ErrorCode::closed, "{} was opened before this process was forked; open it again",
+                path_.native());
+}
+
+std::shared_ptr<Log> LiveLog::current() const {
+    const std::scoped_lock lock{mutex_};
+    return current_;
+}
+
+Result<std::shared_ptr<Log>> LiveLog::refresh() {
+    for (std::shared_ptr<Log> log = current();;) {
+        SF_TRY(log->catch_up());
+        auto successor = SF_TRY(successor_of(*log));
+        if (!successor) return log;
+        log = std::move(successor);
+    }
+}
+
+Result<std::shared_ptr<Log>> LiveLog::successor_of(const Log& log) {
+    const Standing standing = log.standing();
+    if (standing == Standing::settled) return nullptr;
+    const std::scoped_lock lock{mutex_};
+    if (current_.get() != &log) return current_;
+    if (SF_TRY(Log::header_at(location_, disk())) == log.header()) {
+        if (standing == Standing::replaced) return lost_track();
+        return nullptr;
+    }
+    auto successor = SF_TRY(open_at_location(options_));
+    SF_TRY(successor->succeed(log));
+    current_ = successor;
+    // The watches know nothing of changes to the new file before now.
+    successor->changes()->notify();
+    return successor;
+}
+
+Result<std::shared_ptr<Log>> LiveLog::open_at_location(Options options) const {
+    options.must_exist = true;
+    auto log = SF_TRY(Log::open(location_, options, environment_));
+    if (log->header().id != header_.id) return lost_track();
+    return log;
+}
+
+Result<std::shared_ptr<Log>> LiveLog::open_again() const {
+    return open_at_location({.read_only = true, .io_path = options_.io_path});
+}
+
+Result<std::shared_ptr<Log>> LiveLog::snapshot() const {
+    for (std::optional<std::uint64_t> replaced_salt;;) {
+        auto log = SF_TRY(open_again());
+        auto claim = SF_TRY(HeldClaim::take(log->file(), Claim::freed_bytes, ClaimMode::shared,
+                                            clock(), options_.lock_timeout));
+        if (!claim) {
+            return fail(ErrorCode::timeout, "another process is freeing space in {}; try again",
+                        path_.native());
+        }
+        claim->keep();
+        SF_TRY(log->catch_up());
+        if (log->standing() != Standing::replaced) return log;
+        if (std::exchange(replaced_salt, log->header().salt) == log->header().salt)
+            return lost_track();
+    }
+}
+
+tl::unexpected<Error> LiveLog::lost_track() const {
+    return fail(ErrorCode::not_found,
+                "{} no longer leads to the stream file that was opened: it was moved, or it is "
+                "mounted without its directory and was compacted",
+                location_.native());
+}
+
+}  // namespace streamfile::detail

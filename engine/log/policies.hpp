@@ -1,0 +1,38 @@
+#pragma once
+
+#include <streamfile/maintenance.hpp>
+
+#include "engine/log/catalog.hpp"
+
+// What a catalog's entries say about retention.
+namespace streamfile::detail {
+
+std::string encode_policy(const Retention& policy);
+/// What cannot be understood keeps everything.
+Retention decode_policy(std::string_view value);
+
+/// A policy, and the keys that share its limit.
+struct Rule {
+    /// A key, or empty for all that are not apart.
+    std::string scope;
+    Retention policy;
+
+    bool operator==(const Rule&) const = default;
+};
+
+bool has_policies(const Catalog& catalog);
+std::vector<Rule> all_rules(const Catalog& catalog);
+/// Nothing if no policy covers the key, which need not exist.
+std::optional<Rule> rule_for(const Catalog& catalog, std::string_view key);
+/// What counts towards the rule's limit.
+std::uint64_t bytes_under(const Catalog& catalog, const Rule& rule);
+std::vector<const KeyState*> keys_under(const Catalog& catalog, const Rule& rule);
+
+struct Pin {
+    Sequence sequence = 0;
+    std::string_view owner;
+};
+
+std::optional<Pin> lowest_pin(const Catalog& catalog, std::string_view key);
+
+}  // namespace streamfile::detail

@@ -1,0 +1,116 @@
+#include <streamfile/maintenance.hpp>
+
+#include "engine/handle.hpp"
+#include "engine/upkeep/copier.hpp"
+#include "engine/upkeep/janitor.hpp"
+#include "format/name.hpp"
+#include "format/retention_entry.hpp"
+#include "format/try.hpp"
+
+namespace streamfile {
+namespace {
+
+using namespace detail;
+
+Result<void> check(const Retention& policy) {
+    if (policy.max_bytes && (*policy.max_bytes == 0 || *policy.max_bytes > max_number)) {
+        return fail(ErrorCode::invalid_argument, "a limit on size must be from 1 byte to 1 EiB");
+    }
+    if (policy.max_age &&
+        (policy.max_age->count() <= 0 || *policy.max_age > Retention::longest_age)) {
+        return fail(ErrorCode::invalid_argument, "a limit on age must be from 1 ms to 100 years");
+    }
+    if (policy.discard_unread && !policy.max_bytes && !policy.max_age) {
+        return fail(ErrorCode::invalid_argument,
+                    "discarding unread records needs a limit on size or age");
+    }
+    return {};
+}
+
+Result<void> write_copy(const Store& store, const std::filesystem::path& path, Repaired* repaired,
+                        const Progress& progress) {
+    const auto live = SF_TRY(Access::handle(store).live());
+    if (!path.has_filename()) {
+        return fail(ErrorCode::invalid_argument, "{} is not the name of a file",
+                    quoted(path.native()));
+    }
+    if (live->disk().locate(path)) {
+        return fail(ErrorCode::already_exists, "{} already exists; choose a new name for the copy",
+                    path.native());
+    }
+    Copier copier{*live,
+                  SF_TRY(live->snapshot()),
+                  {path, CopyRole::separate, repaired, Copier::telling(progress)}};
+    SF_TRY(copier.create());
+    SF_TRY(copier.copy_blocks());
+    SF_TRY(copier.finish());
+    return copier.publish();
+}
+
+/// Sorts the losses, and joins those that touch.
+void tidy(std::vector<Loss>& losses) {
+    std::ranges::stable_sort(losses, {}, &Loss::key);
+    std::vector<Loss> joined;
+    for (Loss& loss : losses) {
+        if (!joined.empty() && joined.back().key == loss.key &&
+            joined.back().last + 1 == loss.first) {
+            joined.back().last = loss.last;
+        } else {
+            joined.push_back(std::move(loss));
+        }
+    }
+    losses = std::move(joined);
+}
+
+}  // namespace
+
+Result<RetentionPolicies> retention(const Store& store) {
+    const auto log = SF_TRY(SF_TRY(Access::handle(store).live())->refresh());
+    return log->inspect([](const Catalog& catalog) {
+        RetentionPolicies policies;
+        for (const Rule& rule : all_rules(catalog)) {
+            (rule.scope.empty() ? policies.file : policies.keys[rule.scope]) = rule.policy;
+        }
+        for (const auto& entry : catalog.entries(entry_name(Space::kept))) {
+            policies.kept.push_back(entry.first.substr(1));
+        }
+        return policies;
+    });
+}
+
+Result<void> set_retention(Store& store, const Retention& policy) {
+    SF_TRY(check(policy));
+    return SF_TRY(Access::handle(store).janitor())
+        ->set_policy({}, policy == Retention{} ? std::nullopt : std::optional{policy});
+}
+
+Result<void> set_retention(Store& store, std::string_view key,
+                           const std::optional<Retention>& policy) {
+    SF_TRY(check_name("key", key));
+    if (policy) SF_TRY(check(*policy));
+    return SF_TRY(Access::handle(store).janitor())->set_policy(key, policy);
+}
+
+Result<void> apply_retention(Store& store) {
+    return SF_TRY(Access::handle(store).janitor())->apply();
+}
+
+Result<void> compact(Store& store, const Progress& progress) {
+    return SF_TRY(Access::handle(store).janitor())->compact(progress);
+}
+
+Result<void> backup(const Store& store, const std::filesystem::path& copy,
+                    const Progress& progress) {
+    return write_copy(store, copy, nullptr, progress);
+}
+
+Result<Repaired> repair(const Store& store, const std::filesystem::path& copy,
+                        const Progress& progress) {
+    Repaired repaired;
+    SF_TRY(write_copy(store, copy, &repaired, progress));
+    tidy(repaired.lost);
+    tidy(repaired.perhaps_lost);
+    return repaired;
+}
+
+}  // namespace streamfile

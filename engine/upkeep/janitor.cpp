@@ -1,0 +1,171 @@
+#include "engine/upkeep/janitor.hpp"
+
+#include "engine/upkeep/compaction.hpp"
+#include "engine/upkeep/sweep.hpp"
+#include "engine/write/frame_packer.hpp"
+#include "format/retention_entry.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint64_t mib = std::uint64_t{1} << 20;
+/// A commit that waits for room also waits for a sweep from this much on. Less is left to a pass.
+constexpr std::uint64_t urgent_sweep_bytes = 16 * mib;
+/// With less than this free, the disk counts as full.
+constexpr std::uint64_t tight_disk_bytes = 64 * mib;
+/// Who asks for retention by name gets a rewrite for this little.
+constexpr std::uint64_t least_waste_bytes = mib / 4;
+/// Planning takes no more than a share of the time.
+constexpr int pause_factor = 20;
+
+/// A sweep writes two checkpoints, and must be worth them.
+std::uint64_t worthwhile_bytes(const Log& log) {
+    return std::max(mib,
+                    8 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }));
+}
+
+}  // namespace
+
+Result<Janitor::Turn> Janitor::take_turn(std::chrono::milliseconds timeout) {
+    std::unique_lock lock{work_mutex_};
+    for (auto log = SF_TRY(live_.refresh());;) {
+        auto claim = SF_TRY(HeldClaim::take(log->file(), Claim::upkeep, ClaimMode::exclusive,
+                                            live_.clock(), timeout));
+        if (!claim) {
+            return fail(ErrorCode::timeout,
+                        "another process has been freeing space in {} for {} ms; try again",
+                        live_.path().native(), timeout.count());
+        }
+        auto now = SF_TRY(live_.refresh());
+        if (now == log) {
+            if (std::exchange(salt_, log->header().salt) != log->header().salt) {
+                unswept_.clear();
+                unswept_bytes_ = 0;
+                has_swept_all_ = false;
+            }
+            return Turn{std::move(lock), std::move(log), *std::move(claim)};
+        }
+        claim.reset();
+        log = std::move(now);
+    }
+}
+
+Result<void> Janitor::raise_floors(Log& log) {
+    Clock& clock = live_.clock();
+    const Instant start = clock.now();
+    Plan plan = SF_TRY(make_plan(log));
+    pause_ = std::max<std::chrono::nanoseconds>(1s, pause_factor * (clock.now() - start));
+    if (plan.next_expiry)
+        schedule(after(clock.now(), std::max(*plan.next_expiry - clock.wall(), pause_.load())));
+    if (plan.cuts.empty()) return {};
+    SF_TRY(writer_.exclusively([&](Appender& appender) { return carry_out(plan, appender); }));
+    for (const Cut& cut : plan.cuts) {
+        unswept_.push_back(cut.frames);
+        unswept_bytes_ += cut.freed.stored_bytes;
+    }
+    join(unswept_);
+    return {};
+}
+
+Result<void> Janitor::sweep_freed(Log& log, std::uint64_t least_bytes) {
+    if (unswept_.empty() || unswept_bytes_ < least_bytes) return {};
+    const std::optional<std::uint64_t> swept = SF_TRY(sweep(log, writer_, unswept_));
+    if (!swept) {
+        nudge();
+        return {};
+    }
+    swept_bytes_ += *swept;
+    unswept_.clear();
+    unswept_bytes_ = 0;
+    return {};
+}
+
+Result<void> Janitor::sweep_all(Log& log) {
+    // This finds what a process had freed when it ended, and what nobody had a reason to look at.
+    unswept_ = {{first_frame_offset, log.end()}};
+    has_swept_all_ = true;
+    return sweep_freed(log, 0);
+}
+
+Result<void> Janitor::pass() {
+    writer_.drain();
+    const Turn turn = SF_TRY(take_turn(0ms));
+    Log& log = *turn.log;
+    if (!log.inspect(has_policies)) return {};
+    SF_TRY(raise_floors(log));
+    SF_TRY(sweep_freed(log, worthwhile_bytes(log)));
+
+    const Waste waste = SF_TRY(measure_waste(log));
+    const Instant start = live_.clock().now();
+    const auto go_on = [&](std::uint64_t, std::uint64_t) -> Result<void> {
+        if (!is_closing_ || waste.is_overdue()) return {};
+        return fail(ErrorCode::closed, "{} is closed", live_.path().native());
+    };
+    if (!waste.is_due() || start < compact_not_before_) return {};
+    if (detail::compact(live_, log, writer_, go_on) || is_closing_) return {};
+    // Holes are then the only way. `compact` tells anyone who asks what is wrong.
+    const Result<void> swept = sweep_all(log);
+    compact_not_before_ =
+        after(live_.clock().now(), 10s + pause_factor * (live_.clock().now() - start));
+    return swept;
+}
+
+Result<std::optional<std::uint64_t>> Janitor::make_room() {
+    if (!writer_.has_policies()) return std::nullopt;
+    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
+    Log& log = *turn.log;
+    SF_TRY(raise_floors(log));
+    const std::uint64_t before_bytes = swept_bytes_;
+    if (SF_TRY(live_.disk().free_bytes(live_.location())) < tight_disk_bytes) {
+        SF_TRY(has_swept_all_ ? sweep_freed(log, 0) : sweep_all(log));
+    } else {
+        SF_TRY(sweep_freed(log, std::max(urgent_sweep_bytes, worthwhile_bytes(log))));
+    }
+    // Just now the file keeps least, and appends can go on for longest.
+    if (swept_bytes_ != before_bytes && SF_TRY(measure_waste(log)).is_due())
+        schedule(live_.clock().now());
+    nudge();
+    return log.freed_sequences() + swept_bytes_;
+}
+
+Result<void> Janitor::free_all(Log& log) {
+    SF_TRY(live_.disk().remove(draft_path(live_.location())));
+    SF_TRY(raise_floors(log));
+    SF_TRY(sweep_all(log));
+    SF_TRY(log.sync_through(log.end()));
+    const Waste waste = SF_TRY(measure_waste(log));
+    if (!waste.is_due() && waste.dead_bytes <= std::max(least_waste_bytes, waste.live_bytes / 4))
+        return {};
+    // What the policies ask for is done. A rewrite that cannot be had takes nothing from that.
+    static_cast<void>(detail::compact(live_, log, writer_, Copier::telling({})));
+    return {};
+}
+
+Result<void> Janitor::apply() {
+    writer_.drain();
+    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
+    return free_all(*turn.log);
+}
+
+Result<void> Janitor::set_policy(std::string_view scope, const std::optional<Retention>& policy) {
+    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
+    SF_TRY(writer_.exclusively([&](Appender& appender) -> Result<void> {
+        FramePacker packer{appender};
+        SF_TRY(packer.add_entry(entry_name(Space::policy, scope),
+                                policy ? std::optional{encode_policy(*policy)} : std::nullopt));
+        return packer.flush();
+    }));
+    return free_all(*turn.log);
+}
+
+Result<void> Janitor::compact(const Progress& progress) {
+    writer_.drain();
+    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
+    SF_TRY(raise_floors(*turn.log));
+    return detail::compact(live_, *turn.log, writer_, Copier::telling(progress));
+}
+
+}  // namespace streamfile::detail

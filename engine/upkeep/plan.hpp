@@ -1,0 +1,37 @@
+#pragma once
+
+#include "engine/log/log.hpp"
+#include "engine/log/policies.hpp"
+#include "engine/write/appender.hpp"
+
+// Deciding what retention frees. That reads the index, so it is done without the write lock, and
+// what it rests on is checked again under the lock.
+namespace streamfile::detail {
+
+/// A rise of one key's floor.
+struct Cut {
+    std::string key;
+    Rule rule;
+    Sequence from = 1;
+    Sequence to = 1;
+    /// What lies before here goes because it was settled.
+    Sequence settled_to = 0;
+    Holdings freed;
+    /// From the frame of the first block that is freed up to that of the first that is not.
+    Extent frames;
+};
+
+struct Plan {
+    std::vector<Cut> cuts;
+    std::uint64_t rewinds = 0;
+    /// When the next record is old enough to be worth another look, if any will be.
+    std::optional<Timestamp> next_expiry;
+};
+
+/// For the holder of the claim to upkeep, so that no floor or policy changes meanwhile.
+Result<Plan> make_plan(Log& log);
+
+/// Raises the floors, and takes out of the plan the cuts that are no longer allowed.
+Result<void> carry_out(Plan& plan, Appender& appender);
+
+}  // namespace streamfile::detail

@@ -1,0 +1,47 @@
+#include "engine/write/frame_packer.hpp"
+
+#include "engine/write/checkpoint.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::size_t frame_target_bytes = std::size_t{1} << 20;
+/// What a block or an entry takes in memory beyond its bytes.
+constexpr std::size_t overhead_bytes = 64;
+
+}  // namespace
+
+Result<void> FramePacker::add_block(std::string_view key, const BlockRef& ref,
+                                    std::string_view stored, std::uint64_t checksum) {
+    blocks_.push_back({key, ref});
+    contents_ = fold_contents(contents_, checksum);
+    body_.bytes(stored);
+    return count(key.size() + stored.size());
+}
+
+Result<void> FramePacker::add_entry(std::string name, std::optional<std::string> value) {
+    const std::size_t size_bytes = name.size() + (value ? value->size() : 0);
+    entries_.emplace_back(std::move(name), std::move(value));
+    return count(size_bytes);
+}
+
+Result<void> FramePacker::count(std::size_t size_bytes) {
+    size_bytes_ += size_bytes + overhead_bytes;
+    return size_bytes_ < frame_target_bytes ? Result<void>{} : flush();
+}
+
+Result<void> FramePacker::flush() {
+    if (std::exchange(size_bytes_, 0) == 0) return {};
+    if (is_checkpoint_due(appender_)) SF_TRY(write_checkpoint(appender_));
+    Frame& frame = appender_.begin(FrameKind::data);
+    frame.blocks = std::exchange(blocks_, {});
+    frame.contents = std::exchange(contents_, 0);
+    for (const auto& [name, value] : entries_) frame.entries.push_back({name, value});
+    SF_TRY(appender_.write(body_.view()));
+    body_.clear();
+    entries_.clear();
+    return {};
+}
+
+}  // namespace streamfile::detail

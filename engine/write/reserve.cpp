@@ -1,0 +1,55 @@
+#include "engine/write/reserve.hpp"
+
+#include "format/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::uint64_t kib = 1024;
+constexpr std::uint64_t mib = kib * kib;
+/// Setting space aside in steps keeps it off the path of most commits.
+constexpr std::uint64_t step_bytes = 256 * kib;
+constexpr std::uint64_t indexed_block_bytes = 16;
+
+std::uint64_t margin_bytes(const Catalog& catalog, Purpose purpose) {
+    // Retention writes the floors and two full checkpoints before it gets any space back.
+    const std::uint64_t upkeep = std::min(
+        64 * kib + indexed_block_bytes * catalog.recent_blocks() + 3 * catalog.table_bytes(),
+        16 * mib);
+    const std::uint64_t share = 32 * kib + std::min(to_bytes(catalog.end().offset) / 8, mib);
+    return upkeep + share * (static_cast<std::uint64_t>(Purpose::state) -
+                             static_cast<std::uint64_t>(purpose));
+}
+
+}  // namespace
+
+std::uint64_t Reserve::size_bytes(const Catalog& catalog) {
+    return margin_bytes(catalog, Purpose::append) + step_bytes;
+}
+
+bool Reserve::covers(const Log& log, Offset end, Purpose purpose) const {
+    return end + margin_bytes(log.own_catalog(), purpose) <= end_;
+}
+
+Result<void> Reserve::extend(const Log& log, Offset end, Purpose purpose) {
+    const Catalog& catalog = log.own_catalog();
+    const Offset from = std::max(end_, catalog.end().offset);
+    const auto reach = [&](Offset goal) -> Result<void> {
+        if (goal > from) SF_TRY(log.file().reserve({from, goal}));
+        end_ = std::max(from, goal);
+        return {};
+    };
+    return reach(end + size_bytes(catalog)) ? Result<void>{}
+                                            : reach(end + margin_bytes(catalog, purpose));
+}
+
+void Reserve::renew(const Log& log) {
+    const Catalog& catalog = log.own_catalog();
+    const Offset end = catalog.end().offset;
+    forget();
+    for (const Purpose purpose : {Purpose::append, Purpose::settlement, Purpose::state}) {
+        if (log.file().reserve({end, end + margin_bytes(catalog, purpose)})) return;
+    }
+}
+
+}  // namespace streamfile::detail
