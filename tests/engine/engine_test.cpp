@@ -1,5 +1,7 @@
 #include "tests/engine/engine_test.hpp"
 
+#include "format/retention_entry.hpp"
+
 #include <fmt/format.h>
 #include <cstring>
 #include <thread>
@@ -19,6 +21,9 @@ Lines drain(Reader& reader) {
             lines.push_back(loss.key.empty()
                                 ? "lost"
                                 : fmt::format("lost {} {}-{}", loss.key, loss.first, loss.last));
+        } else if (code_of(next) == ErrorCode::freed) {
+            const Loss& loss = reader.loss();
+            lines.push_back(fmt::format("freed {} {}-{}", loss.key, loss.first, loss.last));
         } else if (const auto record = must(next)) {
             lines.push_back(
                 fmt::format("{} {} {}", record->key, record->sequence, record->payload));
@@ -58,6 +63,26 @@ Sequence check_noise(Result<Reader> reader, std::size_t size_bytes, Sequence fir
             throw std::runtime_error{fmt::format("record {} is wrong", next)};
         }
     }
+}
+
+void append_noise(Store& store, std::string_view key, std::size_t count, std::size_t size_bytes,
+                  std::size_t commit_count) {
+    const Sequence first = range_of(store, key).next;
+    for (Sequence next = first; next < first + count; next += commit_count) {
+        must(store.commit(noise_batch(key, next, commit_count, size_bytes), Durability::written));
+    }
+}
+
+detail::KeyRange range_of(const Store& store, std::string_view key) {
+    detail::Handle& handle = detail::Access::handle(store);
+    must(handle.refresh());
+    return handle.range(key);
+}
+
+void pin(Store& store, std::string_view key, std::string_view owner, Sequence sequence) {
+    detail::Commit commit;
+    commit.set(detail::pin_name(key, owner), detail::encode_numbers({sequence}));
+    must(detail::Access::handle(store).commit(commit, Durability::written));
 }
 
 void eventually(const std::function<bool()>& condition) {

@@ -28,7 +28,7 @@ std::optional<ErrorCode> code_of(const Result<T>& result) {
 }
 
 /// Reads to the end. A record is "key sequence payload", a loss is "lost key first-last", and one
-/// of unknown keys is "lost".
+/// of unknown keys is "lost". What retention took is "freed key first-last".
 Lines drain(Reader& reader);
 Lines drain(Result<Reader> reader);
 
@@ -39,6 +39,15 @@ std::string noise(std::uint64_t seed, std::size_t size_bytes);
 Batch noise_batch(std::string_view key, Sequence first, std::size_t count, std::size_t size_bytes);
 /// Reads such records to the end, expects each to be right, and gives the last sequence.
 Sequence check_noise(Result<Reader> reader, std::size_t size_bytes, Sequence first = 1);
+
+/// Appends `count` more such records, in commits of `commit_count`.
+void append_noise(Store& store, std::string_view key, std::size_t count, std::size_t size_bytes,
+                  std::size_t commit_count = 1);
+
+/// As of now.
+detail::KeyRange range_of(const Store& store, std::string_view key);
+/// Holds a key from `sequence` on, as a subscription does.
+void pin(Store& store, std::string_view key, std::string_view owner, Sequence sequence);
 
 /// Waits until `condition` holds, and throws after a minute.
 void eventually(const std::function<bool()>& condition);
@@ -56,6 +65,7 @@ protected:
     void write_and_die(const std::function<void(Store&)>& work);
     std::vector<FrameInfo> frames(FrameInfo::Kind kind);
     void flip(std::uint64_t offset_bytes);
+    std::uint64_t disk_bytes() { return must(info(open({.read_only = true}))).disk_bytes; }
     Lines damage() { return must(verify(open({.read_only = true}))).damage; }
 
     TempDir directory;

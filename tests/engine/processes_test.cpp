@@ -1,8 +1,8 @@
 #include "tests/engine/engine_test.hpp"
+#include "tests/support/fork.hpp"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -19,41 +19,6 @@ namespace {
 using namespace std::chrono_literals;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
-
-/// A forked process that runs `work`, and has succeeded if that returns true.
-class Fork {
-public:
-    explicit Fork(const std::function<bool()>& work) : pid_(fork()) {
-        if (pid_ < 0) throw std::runtime_error{"cannot fork"};
-        if (pid_ > 0) return;
-        try {
-            _exit(work() ? 0 : 1);
-        } catch (const std::exception& error) {
-            std::cerr << error.what() << '\n';
-            _exit(2);
-        }
-    }
-    Fork(const Fork&) = delete;
-    Fork& operator=(const Fork&) = delete;
-    ~Fork() {
-        if (pid_ > 0 && kill(pid_, SIGKILL) == 0) succeeds();
-    }
-
-    bool succeeds() {
-        int status = -1;
-        return waitpid(std::exchange(pid_, 0), &status, 0) > 0 && status == 0;
-    }
-
-private:
-    pid_t pid_;
-};
-
-/// A number that forked processes share.
-std::shared_ptr<std::atomic<Sequence>> shared_number() {
-    void* page = mmap(nullptr, 8, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (page == MAP_FAILED) throw std::runtime_error{"cannot map"};
-    return {new (page) std::atomic<Sequence>{0}, [](void* mapped) { munmap(mapped, 8); }};
-}
 
 TEST_P(Engine, EveryAcknowledgedRecordSurvivesSigkillWhileAFollowerReadsOn) {
     constexpr std::size_t size_bytes = 2000;
