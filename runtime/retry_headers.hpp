@@ -12,4 +12,7 @@ Headers copy_headers(HeadersView headers, std::uint32_t attempts);
 Headers dead_letter_headers(const Delivery& delivery, Sequence sequence,
                             std::string_view subscription);
 
+/// For a dead letter that starts afresh: without any of those.
+Headers redriven_headers(HeadersView headers);
+
 }  // namespace streamfile::detail

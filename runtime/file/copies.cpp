@@ -1,5 +1,6 @@
 #include "runtime/file/copies.hpp"
 
+#include "format/retention_entry.hpp"
 #include "runtime/retry_headers.hpp"
 #include "runtime/state/lineage.hpp"
 
@@ -23,6 +24,7 @@ void add_dead_letter(Commit& commit, const Sender& sender, std::string_view key,
     commit.add({key, record.payload, dead_letter_headers(delivery, source.sequence, sender.name),
                 record.partition_key},
                encode(lineage));
+    commit.set(entry_name(Space::kept, key), {});
 }
 
 }  // namespace streamfile::detail

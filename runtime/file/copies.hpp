@@ -17,6 +17,7 @@ struct Sender {
 void add_copy(Commit& commit, const Sender& sender, std::string_view key, const Record& record,
               std::uint32_t attempts);
 
+/// Also takes `key` out of the file's policy of retention.
 void add_dead_letter(Commit& commit, const Sender& sender, std::string_view key,
                      const Delivery& delivery);
 

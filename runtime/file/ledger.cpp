@@ -80,8 +80,11 @@ Result<void> Ledger::load(const Status& status) {
 }
 
 Ledger::Bookmark Ledger::resume() {
+    const Sequence end = file_.handle().range(settings_.key).next;
     const std::scoped_lock lock{mutex_};
     seeking_.reset();
+    // A position past the end of the key has not spent the copies that are still to come.
+    entry_.spent.remove_from(end);
     cursor_ = sealed_cursor_ = entry_.settled.floor();
     return {entry_.settled, entry_.spent};
 }

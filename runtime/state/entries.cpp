@@ -96,4 +96,23 @@ std::optional<std::vector<WaitingRetry>> decode_retry_page(std::string_view valu
     return page;
 }
 
+std::string redrive_entry_name(std::string_view key) {
+    return entry_name(Space::state, "redrive/").append(key);
+}
+
+std::string encode_redriven(const RangeSet& done) {
+    Buffer out;
+    out.varint(entry_version);
+    done.encode(out);
+    return std::string{out.view()};
+}
+
+std::optional<RangeSet> decode_redriven(std::string_view value) {
+    Parser parser{value};
+    parser.require(parser.varint() == entry_version);
+    RangeSet done = RangeSet::decode(parser);
+    if (!parser.done()) return std::nullopt;
+    return done;
+}
+
 }  // namespace streamfile::detail

@@ -60,4 +60,9 @@ std::string retry_page_prefix(SubscriptionId id);
 std::string encode(std::span<const WaitingRetry> page);
 std::optional<std::vector<WaitingRetry>> decode_retry_page(std::string_view value);
 
+/// Holds the sequences of a dead-letter key that no redrive has to look at again.
+std::string redrive_entry_name(std::string_view key);
+std::string encode_redriven(const RangeSet& done);
+std::optional<RangeSet> decode_redriven(std::string_view value);
+
 }  // namespace streamfile::detail

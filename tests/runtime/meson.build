@@ -3,6 +3,7 @@ test_sources += shop_test_sources + files(
   'embedding_test.cpp',
   'failing_disk_test.cpp',
   'logic_test.cpp',
+  'operations_test.cpp',
   'optional_headers_test.cpp',
   'outcomes_test.cpp',
   'process_test.cpp',

@@ -97,4 +97,9 @@ Result<std::string> parse_key(std::string_view text) {
     return std::string{text};
 }
 
+Result<std::string> parse_name(std::string_view text) {
+    SF_TRY(detail::check_name("name", text, limits::subscription_name_bytes));
+    return std::string{text};
+}
+
 }  // namespace streamfile::tools

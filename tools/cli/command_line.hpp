@@ -59,8 +59,9 @@ public:
 
     /// `convert` turns text into a `Result` whose value can be assigned to `target`.
     template <class T, class Convert>
-    void value(const Option& described, T& target, Convert convert) {
-        option(described, Occurs::at_most_once, [&target, convert](std::string_view text) {
+    void value(const Option& described, T& target, Convert convert,
+               Occurs occurs = Occurs::at_most_once) {
+        option(described, occurs, [&target, convert](std::string_view text) {
             return convert(text).map([&](auto converted) { target = std::move(converted); });
         });
     }
@@ -91,5 +92,7 @@ private:
 
 /// Converts an argument that names a key.
 Result<std::string> parse_key(std::string_view text);
+/// The same for a subscription.
+Result<std::string> parse_name(std::string_view text);
 
 }  // namespace streamfile::tools

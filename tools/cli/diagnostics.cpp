@@ -2,6 +2,7 @@
 
 #include "format/try.hpp"
 #include "tools/text/escape.hpp"
+#include "tools/text/quantity.hpp"
 
 #include <unistd.h>
 #include <cerrno>
@@ -50,6 +51,13 @@ void ProgressLine::show(std::string_view text) {
     say(fmt::format("{}{}", erase_line, text));
     shown_ = true;
     due_ = Clock::now() + 100ms;
+}
+
+Progress ProgressLine::of_bytes(std::string_view verb) {
+    return [this, verb = std::string{verb}](std::uint64_t done_bytes, std::uint64_t total_bytes) {
+        if (!due()) return;
+        show(fmt::format("{} {} of {}", verb, format_size(done_bytes), format_size(total_bytes)));
+    };
 }
 
 }  // namespace streamfile::tools

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/inspect.hpp>
 
 #include <chrono>
 #include <string_view>
@@ -26,6 +27,8 @@ public:
     /// Whether it is time to call `show` again.
     [[nodiscard]] bool due() const { return enabled_ && Clock::now() >= due_; }
     void show(std::string_view text);
+    /// For a library call: shows "`verb` 1.0 MiB of 2.0 MiB" whenever that is due.
+    [[nodiscard]] Progress of_bytes(std::string_view verb);
 
 private:
     using Clock = std::chrono::steady_clock;

@@ -25,8 +25,10 @@ CommandLine::Help help_for(const Program& program, const Command& command) {
 CommandLine::Help help_for(const Program& program) {
     std::string commands;
     std::string examples;
+    std::size_t width = 0;
+    for (const Command& command : program.commands) width = std::max(width, command.name.size());
     for (const Command& command : program.commands) {
-        commands += fmt::format("  {:<8}  {}{}\n", command.name, command.summary,
+        commands += fmt::format("  {:<{}}  {}{}\n", command.name, width, command.summary,
                                 command.name == program.default_command ? " (the default)" : "");
         examples += fmt::format("  {}\n", command.example);
     }

@@ -2,10 +2,24 @@
 
 #include "tools/cli/program.hpp"
 
-// The commands of ssctl, each in the file of its name.
+#include <streamfile/store.hpp>
+
+// The commands of ssctl.
 namespace streamfile::tools {
+
+/// Only `append` creates a file.
+inline Result<Store> open_existing(const std::filesystem::path& file, bool read_only = false) {
+    return Store::open(file, {.read_only = read_only, .must_exist = true});
+}
 
 Result<ExitStatus> run_append(CommandLine& line, Output& output);
 Result<ExitStatus> run_consume(CommandLine& line, Output& output);
+Result<ExitStatus> run_redrive(CommandLine& line, Output& output);
+Result<ExitStatus> run_seek(CommandLine& line, Output& output);
+Result<ExitStatus> run_unsubscribe(CommandLine& line, Output& output);
+Result<ExitStatus> run_retain(CommandLine& line, Output& output);
+Result<ExitStatus> run_compact(CommandLine& line, Output& output);
+Result<ExitStatus> run_backup(CommandLine& line, Output& output);
+Result<ExitStatus> run_repair(CommandLine& line, Output& output);
 
 }  // namespace streamfile::tools

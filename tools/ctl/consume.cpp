@@ -34,11 +34,6 @@ struct ConsumeSettings {
     bool until_idle = false;
 };
 
-Result<std::string> parse_name(std::string_view text) {
-    SF_TRY(detail::check_name("name", text, limits::subscription_name_bytes));
-    return std::string{text};
-}
-
 auto count_up_to(std::uint32_t greatest) {
     return [greatest](std::string_view text) -> Result<std::uint32_t> {
         const std::uint64_t count = parse_count(text).value_or(0);
@@ -56,10 +51,8 @@ void declare(CommandLine& line, ConsumeSettings& settings) {
               "SS_SEQUENCE, SS_ID and SS_ATTEMPT. Exit 0 is done,\n"
               "65 drops the message, and anything else retries it",
               settings.command);
-    line.option({"--key", "K", "The key to read"}, CommandLine::Occurs::once,
-                [&](std::string_view text) {
-                    return parse_key(text).map([&](const std::string& key) { settings.key = key; });
-                });
+    line.value({"--key", "K", "The key to read"}, settings.key, parse_key,
+               CommandLine::Occurs::once);
     line.value({"--name", "N", "The subscription, which keeps the position (default: ssctl.K)"},
                settings.name, parse_name);
     line.value({"--max-attempts", "N", "Give a message up after so many runs (default: never)"},
@@ -194,7 +187,7 @@ Result<ExitStatus> run_consume(CommandLine& line, Output& /*output*/) {
     SF_TRY(children.prepare());
     Interruption interruption{children};
     SF_TRY(interruption.watch());
-    Store store = SF_TRY(Store::open(settings.file, {.must_exist = true}));
+    Store store = SF_TRY(open_existing(settings.file));
     SF_TRY(mention_if_absent(store, settings.key));
     const ExitStatus status = SF_TRY(Consumer{settings, store, children, interruption}.run());
     SF_TRY(store.close());

@@ -11,7 +11,22 @@ int main(int argc, char** argv) {
                      {"consume", "Run a command for each message of a key, with retries",
                       "ssctl consume shop.ss --key orders --max-attempts 3 "
                       "--dead-letter orders.dead -- ./ship.sh",
-                      run_consume}},
+                      run_consume},
+                     {"redrive", "Send dead letters back to the subscription that gave them up",
+                      "ssctl redrive shop.ss --key orders.dead --sequence 3,10-20 --dry-run",
+                      run_redrive},
+                     {"seek", "Move a subscription that is not running",
+                      "ssctl seek shop.ss --name shipping.orders --to 15m", run_seek},
+                     {"unsubscribe", "Remove a subscription that is not running",
+                      "ssctl unsubscribe shop.ss --name shipping.orders", run_unsubscribe},
+                     {"retain", "Show or replace the policy that says which records are freed",
+                      "ssctl retain shop.ss --max-bytes 10GiB --max-age 7d", run_retain},
+                     {"compact", "Rewrite the file so that it holds only what is kept",
+                      "ssctl compact shop.ss", run_compact},
+                     {"backup", "Copy the file as it is at one moment, with its subscriptions",
+                      "ssctl backup shop.ss monday.ss", run_backup},
+                     {"repair", "Copy all that can be saved from a damaged file, and list the rest",
+                      "ssctl repair shop.ss repaired.ss", run_repair}},
     };
     return run_program(program, argc, argv);
 }

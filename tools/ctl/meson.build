@@ -3,6 +3,10 @@ ssctl_sources = files(
   'child_processes.cpp',
   'commit_pipeline.cpp',
   'consume.cpp',
+  'copy.cpp',
   'interruption.cpp',
   'main.cpp',
+  'redrive.cpp',
+  'retain.cpp',
+  'subscription.cpp',
 )

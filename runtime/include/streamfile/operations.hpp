@@ -1,0 +1,109 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+#include <streamfile/limits.hpp>
+#include <streamfile/position.hpp>
+#include <streamfile/store.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Changing dead letters and subscriptions from outside the apps that run them. All of it is
+// thread-safe, works while other processes use the file, and is durable when it returns.
+namespace streamfile {
+
+struct DeadLetterInfo {
+    std::string key;
+    /// Its records that are kept and were not redriven. Records that are not dead letters count
+    /// too, until a redrive has passed over them.
+    std::uint64_t not_redriven = 0;
+};
+
+/// The keys that have received dead letters, sorted. Reads no record. Works on a read-only store.
+Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store);
+
+/// Both ends are included.
+struct SequenceRange {
+    Sequence first = 1;
+    Sequence last = std::numeric_limits<Sequence>::max();
+};
+
+struct RedriveOptions {
+    /// Sends the letters to this key, for all who read it, rather than back.
+    std::optional<std::string> to = {};
+    /// Sequences of the dead-letter key. With none given, all.
+    std::vector<SequenceRange> sequences = {};
+    /// Says what would be sent, and writes nothing. Works on a read-only store.
+    bool dry_run = false;
+    /// Letters beyond this size go into a further commit. The default is also the most.
+    std::size_t commit_bytes = limits::commit_bytes - (std::size_t{16} << 20);
+    /// Told now and then how many of the records to look at have been read.
+    std::function<void(std::uint64_t done_records, std::uint64_t total_records)> progress = {};
+};
+
+struct Redriven {
+    struct Route {
+        std::string key;
+        /// Empty if the letters are for all who read the key.
+        std::string subscription;
+        std::uint64_t letters = 0;
+
+        bool operator==(const Route&) const = default;
+    };
+
+    /// Sorted by key and subscription, as is `stranded`.
+    std::vector<Route> sent;
+    /// Letters that were left, because their subscription would never get them: it was removed, was
+    /// a replay, or stands past the end of its key. `RedriveOptions::to` can still send them.
+    std::vector<Route> stranded;
+    /// Selected records that an earlier redrive has sent or passed over.
+    std::uint64_t done_before = 0;
+    /// Selected records that are not dead letters.
+    std::uint64_t other_records = 0;
+    /// Selected records that retention has freed, or that were lost before a repair.
+    std::uint64_t freed = 0;
+    /// A sentence for each stretch that could not be read. The letters around it were sent.
+    std::vector<std::string> damage;
+};
+
+/// Appends a copy of each dead letter that `key` holds now to the key it came from, addressed to
+/// the subscription that gave it up. The copy has the same message id, starts again at attempt 1,
+/// and has no retry or dead-letter headers. The letter itself stays where it is.
+///
+/// The copies and the note that they were sent are one commit, or one for each `commit_bytes`. So
+/// no letter is sent twice, whether calls are repeated, killed, or made at the same time.
+Result<Redriven> redrive(Store& store, std::string_view key, const RedriveOptions& options = {});
+
+struct Moved {
+    std::string key;
+    /// The least sequence that the subscription had not settled, and the one that it reads next.
+    Sequence from = 0;
+    Sequence to = 0;
+    std::uint64_t cancelled_retries = 0;
+};
+
+/// Makes a subscription go on at `position`, which must lie within what its key holds, or at the
+/// end. Waiting retries are cancelled if their message will be read again, and, unless the move is
+/// backwards, if they lie before the position. One commit.
+///
+/// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
+Result<Moved> seek(Store& store, std::string_view subscription, Position position);
+
+struct Unsubscribed {
+    std::string key;
+    /// Records of the key that it had not settled.
+    std::uint64_t lag = 0;
+    std::uint64_t cancelled_retries = 0;
+};
+
+/// Removes a subscription with its waiting retries and its hold on retention, in one commit. An app
+/// that uses the name again starts a new one. Fails as `seek` does.
+Result<Unsubscribed> unsubscribe(Store& store, std::string_view subscription);
+
+}  // namespace streamfile

@@ -1,0 +1,295 @@
+#include <streamfile/operations.hpp>
+
+#include "engine/handle.hpp"
+#include "format/name.hpp"
+#include "format/retention_entry.hpp"
+#include "format/try.hpp"
+#include "runtime/file/loss.hpp"
+#include "runtime/owned_record.hpp"
+#include "runtime/retry_headers.hpp"
+#include "runtime/state/lineage.hpp"
+
+#include <fmt/format.h>
+#include <algorithm>
+
+namespace streamfile {
+namespace {
+
+using namespace detail;
+using Route = Redriven::Route;
+
+/// Reading past this many records costs about what a seek does.
+constexpr Sequence max_skipped_records = 1024;
+constexpr std::size_t progress_step_bytes = std::size_t{1} << 20;
+
+Result<RangeSet> decode_done(const Handle& handle, std::string_view key,
+                             const std::optional<std::string>& value) {
+    if (!value) return RangeSet{};
+    if (std::optional<RangeSet> done = decode_redriven(*value)) return *std::move(done);
+    return fail(
+        ErrorCode::damaged,
+        "{}: the note of what was redriven from {} is malformed, or from a newer streamfile",
+        handle.path().native(), quoted(key));
+}
+
+std::vector<std::string> dead_letter_keys(const Handle& handle) {
+    const std::string prefix = entry_name(Space::kept);
+    std::vector<std::string> keys;
+    handle.for_each_entry(prefix, [&](std::string_view name, std::string_view /*value*/) {
+        keys.emplace_back(name.substr(prefix.size()));
+    });
+    return keys;
+}
+
+tl::unexpected<Error> no_dead_letters(const Handle& handle, std::string_view key) {
+    const std::vector<std::string> keys = dead_letter_keys(handle);
+    return fail(ErrorCode::not_found, "key {} of {} has no dead letters; {}", quoted(key),
+                handle.path().native(),
+                keys.empty() ? "nor has any other"
+                             : fmt::format("they have gone to {}", fmt::join(keys, ", ")));
+}
+
+void count(std::vector<Route>& routes, std::string_view key, std::string_view subscription,
+           std::uint64_t letters) {
+    using Name = std::pair<std::string_view, std::string_view>;
+    const auto name_of = [](const Route& route) { return Name{route.key, route.subscription}; };
+    auto route = std::ranges::lower_bound(routes, Name{key, subscription}, {}, name_of);
+    if (route == routes.end() || name_of(*route) != Name{key, subscription}) {
+        route = routes.insert(route, {std::string{key}, std::string{subscription}});
+    }
+    route->letters += letters;
+}
+
+/// The sequences below the key's end that are not asked for.
+Result<RangeSet> unselected(std::vector<SequenceRange> ranges, std::string_view key,
+                            KeyRange held) {
+    if (ranges.empty()) return RangeSet{held.floor};
+    std::ranges::sort(ranges, {}, &SequenceRange::first);
+    RangeSet left_out;
+    Sequence next = 1;
+    for (const auto [first, last] : ranges) {
+        if (first == 0 || first > last) {
+            return fail(ErrorCode::invalid_argument,
+                        "{} to {} is not a range of sequences, which count up from 1", first, last);
+        }
+        if (first >= held.next) {
+            return fail(ErrorCode::invalid_argument, "key {} has no sequence {}: its last is {}",
+                        quoted(key), first, held.next - 1);
+        }
+        left_out.add(next, first);
+        next = std::max(next, std::min(last, held.next - 1) + 1);
+    }
+    left_out.add(next, held.next);
+    return left_out;
+}
+
+/// What all the commits of one redrive share.
+struct Job {
+    Store& store;
+    std::string_view key;
+    const RedriveOptions& options;
+    RangeSet unselected;
+    /// Letters that come later, those that die again among them, are for another redrive.
+    Sequence end = 0;
+};
+
+/// One commit of a redrive: as many letters as fit, and the note that they were sent.
+class Round {
+public:
+    Round(const Job& job, Sequence first, Redriven so_far)
+        : job_(job),
+          handle_(Access::handle(job.store)),
+          cursor_(first),
+          result_(std::move(so_far)) {}
+
+    /// False if another redrive of the key has committed meanwhile, and so this one did not.
+    Result<bool> run() {
+        SF_TRY(handle_.refresh());
+        const std::string name = redrive_entry_name(job_.key);
+        const std::optional<std::string> stored = handle_.entry(name);
+        const RangeSet done_before = SF_TRY(decode_done(handle_, job_.key, stored));
+        done_ = unwanted_ = done_before;
+        unwanted_.add(job_.unselected);
+
+        const Sequence first = cursor_;
+        SF_TRY(gather());
+        result_.done_before +=
+            job_.unselected.count_missing(first, cursor_) - unwanted_.count_missing(first, cursor_);
+
+        const std::string kept = entry_name(Space::kept, job_.key);
+        if (!handle_.entry(kept) && result_.sent.empty()) {
+            if (!result_.stranded.empty() || !result_.damage.empty()) return true;
+            return no_dead_letters(handle_, job_.key);
+        }
+        if (job_.options.dry_run || done_ == done_before) return true;
+        done_.add(1, handle_.range(job_.key).floor);
+        commit_.require(name, stored);
+        commit_.set(name, encode_redriven(done_));
+        commit_.set(kept, {});
+        const Result<Committed> committed = handle_.commit(commit_, Durability::durable);
+        if (committed) return true;
+        if (committed.error().code == ErrorCode::conflict) {
+            // What the other one wrote may not have reached the file yet.
+            SF_TRY(job_.store.flush());
+            if (handle_.entry(name) != stored) return false;
+        }
+        return tl::unexpected(committed.error());
+    }
+
+    /// Where the next round starts.
+    [[nodiscard]] Sequence cursor() const { return cursor_; }
+    [[nodiscard]] const Redriven& result() const { return result_; }
+
+private:
+    Result<void> gather() {
+        // The sequence of a letter that is not synced could yet go to another.
+        Reader reader =
+            SF_TRY(job_.store.read(job_.key, Position::sequence(cursor_), {Durability::durable}));
+        while (true) {
+            const Sequence wanted = std::min(unwanted_.next_missing(cursor_), job_.end);
+            if (wanted - cursor_ > max_skipped_records) {
+                SF_TRY(reader.seek(Position::sequence(cursor_ = wanted)));
+            }
+            // The reader is also asked at the end, which is where it tells of a damaged one.
+            const Result<std::optional<Record>> record = reader.next();
+            if (!record) {
+                if (!is_loss(record.error())) return tl::unexpected(record.error());
+                note_loss(record.error(), reader.loss());
+                continue;
+            }
+            if (!*record || (*record)->sequence >= job_.end) break;
+            cursor_ = (*record)->sequence;
+            if (!unwanted_.contains(cursor_) && !SF_TRY(take(**record))) return {};
+            ++cursor_;
+            tell(size_bytes(**record));
+        }
+        cursor_ = job_.end;
+        return {};
+    }
+
+    void note_loss(const Error& error, const Loss& loss) {
+        if (loss.key.empty()) return result_.damage.push_back(error.message);
+        cursor_ = std::min(loss.last + 1, job_.end);
+        const std::uint64_t missed = unwanted_.count_missing(loss.first, cursor_);
+        if (missed == 0) return;
+        if (error.code == ErrorCode::damaged) return result_.damage.push_back(error.message);
+        result_.freed += missed;
+        done_.add(loss.first, cursor_);
+    }
+
+    /// False if the record has to wait for the next round.
+    Result<bool> take(const Record& record) {
+        const std::optional<Lineage> letter = lineage_of(record);
+        if (!letter || letter->kind != Lineage::Kind::dead_letter) {
+            ++result_.other_records;
+            done_.add(record.sequence);
+            return true;
+        }
+        const std::optional<std::string>& to = job_.options.to;
+        if (!to && !SF_TRY(can_go_back(*letter))) {
+            count(result_.stranded, letter->source.key, letter->sender_name, 1);
+            return true;
+        }
+        const std::string_view key = to ? *to : letter->source.key;
+        if (!job_.options.dry_run) {
+            const std::size_t room_bytes =
+                std::min(job_.options.commit_bytes, RedriveOptions{}.commit_bytes);
+            if (!commit_.empty() && commit_.size_bytes() + size_bytes(record) > room_bytes) {
+                return false;
+            }
+            const auto kind = to ? Lineage::Kind::open_copy : Lineage::Kind::addressed_copy;
+            commit_.add(
+                {key, record.payload, redriven_headers(record.headers), record.partition_key},
+                encode(Lineage{kind, letter->sender, letter->sender_name, 0, letter->first, {}}));
+        }
+        count(result_.sent, key, to ? std::string_view{} : letter->sender_name, 1);
+        done_.add(record.sequence);
+        return true;
+    }
+
+    /// Whether the letter's subscription would be given a copy that is appended now.
+    Result<bool> can_go_back(const Lineage& letter) {
+        const auto [known, is_new] = reachable_.try_emplace(letter.sender, false);
+        if (!is_new) return known->second;
+        const auto stored = handle_.entry(subscription_entry_name(letter.sender_name));
+        if (!stored) return false;
+        const std::optional<SubscriptionEntry> entry = decode_subscription(*stored);
+        if (!entry) {
+            return fail(ErrorCode::damaged,
+                        "{}: the state of subscription {} is malformed, or from a newer streamfile",
+                        handle_.path().native(), quoted(letter.sender_name));
+        }
+        known->second =
+            entry->id == letter.sender && entry->settled.end() <= handle_.range(entry->key).next;
+        return known->second;
+    }
+
+    void tell(std::size_t read_bytes) {
+        untold_bytes_ += read_bytes;
+        if (!job_.options.progress || untold_bytes_ < progress_step_bytes) return;
+        untold_bytes_ = 0;
+        job_.options.progress(job_.unselected.count_missing(1, cursor_),
+                              job_.unselected.count_missing(1, job_.end));
+    }
+
+    const Job& job_;
+    Handle& handle_;
+    Sequence cursor_;
+    Redriven result_;
+    /// What is not selected, or was done before this round.
+    RangeSet unwanted_;
+    RangeSet done_;
+    std::map<SubscriptionId, bool> reachable_;
+    Commit commit_;
+    std::size_t untold_bytes_ = 0;
+};
+
+tl::unexpected<Error> cut_short(const Error& error, const Redriven& so_far) {
+    std::uint64_t letters = 0;
+    for (const Route& route : so_far.sent) letters += route.letters;
+    if (letters == 0) return tl::unexpected(error);
+    return fail(error.code, "{} ({} sent so far; another redrive sends the rest)", error.message,
+                letters);
+}
+
+}  // namespace
+
+Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store) {
+    Handle& handle = Access::handle(store);
+    SF_TRY(handle.refresh());
+    std::vector<DeadLetterInfo> found;
+    for (const std::string& key : dead_letter_keys(handle)) {
+        const RangeSet done =
+            SF_TRY(decode_done(handle, key, handle.entry(redrive_entry_name(key))));
+        const KeyRange held = handle.range(key);
+        found.push_back({key, done.count_missing(held.floor, held.next)});
+    }
+    return found;
+}
+
+Result<Redriven> redrive(Store& store, std::string_view key, const RedriveOptions& options) {
+    SF_TRY(check_name("key", key));
+    if (options.to) SF_TRY(check_name("key", *options.to));
+    if (options.to == key) {
+        return fail(ErrorCode::invalid_argument, "cannot redrive key {} to itself", quoted(key));
+    }
+    Handle& handle = Access::handle(store);
+    if (!options.dry_run) SF_TRY(handle.writer());
+    SF_TRY(handle.refresh());
+    const KeyRange held = handle.range(key);
+    if (held.next == 1) return no_dead_letters(handle, key);
+
+    const Job job{store, key, options, SF_TRY(unselected(options.sequences, key, held)), held.next};
+    Redriven result;
+    for (Sequence next = job.unselected.floor(); next < job.end;) {
+        Round round{job, next, result};
+        const Result<bool> finished = round.run();
+        if (!finished) return cut_short(finished.error(), result);
+        if (!*finished) continue;
+        next = round.cursor();
+        result = round.result();
+    }
+    return result;
+}
+
+}  // namespace streamfile

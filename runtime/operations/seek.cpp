@@ -1,0 +1,85 @@
+#include <streamfile/operations.hpp>
+
+#include "format/name.hpp"
+#include "format/try.hpp"
+#include "runtime/file/loss.hpp"
+#include "runtime/file/rereader.hpp"
+#include "runtime/operations/stopped_subscription.hpp"
+#include "runtime/state/lineage.hpp"
+
+namespace streamfile {
+namespace {
+
+using namespace detail;
+
+Result<Sequence> find_target(Handle& handle, std::string_view key, Position position) {
+    const Sequence target = SF_TRY(handle.resolve(key, position));
+    const KeyRange held = handle.range(key);
+    // Retention may have gone on since the position was resolved.
+    if (position.kind() != Position::Kind::sequence) return std::max(target, held.floor);
+    if (target < held.floor) {
+        return fail(ErrorCode::freed,
+                    "retention has freed sequence {} of key {}; its beginning is now {}", target,
+                    quoted(key), held.floor);
+    }
+    if (target > held.next) {
+        return fail(ErrorCode::invalid_argument,
+                    "sequence {} is past the end of key {}, whose next record will be {}", target,
+                    quoted(key), held.next);
+    }
+    return target;
+}
+
+/// Whether a subscription that reads on from `target` is given the message of this record.
+Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_view key,
+                         Sequence sequence, Sequence target) {
+    const Result<Record> record = rereader.read(store, key, sequence);
+    if (!record) {
+        // Reading on tells the subscription of the loss.
+        if (is_loss(record.error())) return true;
+        return tl::unexpected(record.error());
+    }
+    // A copy that was handled is skipped, so it is the original that counts.
+    const std::optional<Lineage> lineage = lineage_of(*record);
+    return !lineage || lineage->kind != Lineage::Kind::addressed_copy ||
+           (lineage->first.key == key && lineage->first.sequence >= target);
+}
+
+Result<Moved> move(const Store& store, StoppedSubscription& subscription, Position position) {
+    Handle& handle = Access::handle(store);
+    SubscriptionEntry& entry = subscription.entry;
+    const Sequence from = entry.settled.floor();
+    const Sequence target = SF_TRY(find_target(handle, entry.key, position));
+
+    Rereader rereader;
+    std::vector<WaitingRetry> waiting;
+    for (const WaitingRetry& retry : subscription.retries) {
+        const bool is_cancelled =
+            retry.sequence < target
+                ? target >= from
+                : SF_TRY(comes_again(store, rereader, entry.key, retry.sequence, target));
+        if (!is_cancelled) waiting.push_back(retry);
+    }
+    const std::uint64_t cancelled = subscription.retries.size() - waiting.size();
+    subscription.retries = std::move(waiting);
+
+    entry.spent.add(std::exchange(entry.settled, RangeSet{target}));
+    entry.spent.remove_from(handle.range(entry.key).next);
+    entry.horizon = 0;
+    entry.charges.clear();
+    return Moved{entry.key, from, target, cancelled};
+}
+
+}  // namespace
+
+Result<Moved> seek(Store& store, std::string_view subscription, Position position) {
+    Moved result;
+    SF_TRY(change_stopped_subscription(
+        store, subscription, [&](std::optional<StoppedSubscription>& stopped) -> Result<void> {
+            result = SF_TRY(move(store, *stopped, position));
+            return {};
+        }));
+    return result;
+}
+
+}  // namespace streamfile

@@ -1,0 +1,106 @@
+#include "runtime/operations/stopped_subscription.hpp"
+
+#include "format/name.hpp"
+#include "format/retention_entry.hpp"
+#include "format/try.hpp"
+#include "runtime/state/subscription_lock.hpp"
+
+#include <fmt/format.h>
+#include <algorithm>
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::size_t max_listed_names = 20;
+
+Result<std::string> stored_value(Handle& handle, std::string_view name) {
+    SF_TRY(handle.refresh());
+    if (auto value = handle.entry(subscription_entry_name(name))) return *std::move(value);
+
+    const std::string prefix = subscription_entry_name();
+    std::vector<std::string> names;
+    handle.for_each_entry(prefix, [&](std::string_view entry, std::string_view /*value*/) {
+        if (names.size() < max_listed_names) {
+            names.push_back(quoted(entry.substr(prefix.size())));
+        } else if (names.size() == max_listed_names) {
+            names.emplace_back("and more");
+        }
+    });
+    return fail(ErrorCode::not_found, "{} has no subscription {}; it has {}",
+                handle.path().native(), quoted(name),
+                names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
+}
+
+/// Reads the subscription, and has `commit` erase it, provided that it is then still the same.
+Result<StoppedSubscription> take_out(Handle& handle, std::string_view name, Commit& commit) {
+    const std::string value = SF_TRY(stored_value(handle, name));
+    const std::optional<SubscriptionEntry> entry = decode_subscription(value);
+    std::vector<WaitingRetry> retries;
+    bool is_sound = true;
+    const auto take_page = [&](std::string_view page_name, std::string_view page) {
+        const auto decoded = decode_retry_page(page);
+        is_sound = is_sound && decoded;
+        if (decoded) retries.insert(retries.end(), decoded->begin(), decoded->end());
+        commit.erase(page_name);
+    };
+    if (entry) handle.for_each_entry(retry_page_prefix(entry->id), take_page);
+    if (!entry || !is_sound) {
+        return fail(ErrorCode::damaged,
+                    "{}: the state of subscription {} is malformed, or from a newer streamfile",
+                    handle.path().native(), quoted(name));
+    }
+    std::ranges::sort(retries, {}, &WaitingRetry::sequence);
+    commit.require(subscription_entry_name(name), value);
+    commit.erase(subscription_entry_name(name));
+    commit.erase(pin_name(entry->key, name));
+    return StoppedSubscription{*entry, std::move(retries)};
+}
+
+void put_back(StoppedSubscription& subscription, std::string_view name, Commit& commit) {
+    auto& [entry, retries] = subscription;
+    ++entry.serial;
+    commit.set(subscription_entry_name(name), encode(entry));
+    for (std::size_t first = 0; first < retries.size(); first += retries_per_page) {
+        const std::size_t count = std::min(retries_per_page, retries.size() - first);
+        commit.set(retry_page_prefix(entry.id) + std::to_string(first / retries_per_page),
+                   encode(std::span{retries}.subspan(first, count)));
+    }
+    Sequence pin = entry.settled.floor();
+    if (!retries.empty()) pin = std::min(pin, retries.front().sequence);
+    commit.set(pin_name(entry.key, name), encode_numbers({pin}));
+}
+
+}  // namespace
+
+Result<void> change_stopped_subscription(
+    Store& store, std::string_view name,
+    const std::function<Result<void>(std::optional<StoppedSubscription>&)>& change) {
+    Handle& handle = Access::handle(store);
+    SF_TRY(check_name("name", name, limits::subscription_name_bytes));
+    SF_TRY(handle.writer());
+    // First, so that a wrong name leaves no lock file behind.
+    SF_TRY(stored_value(handle, name));
+    SubscriptionLock lock = SF_TRY(SubscriptionLock::open(handle.path(), name));
+
+    const auto attempt = [&]() -> Result<void> {
+        Commit commit;
+        std::optional<StoppedSubscription> subscription = SF_TRY(take_out(handle, name, commit));
+        SF_TRY(change(subscription));
+        if (subscription) put_back(*subscription, name, commit);
+        SF_TRY(handle.commit(commit, Durability::durable));
+        return {};
+    };
+    if (SF_TRY(lock.try_lock())) {
+        // The last commit of a killed owner can land after its lock is free.
+        for (int left = 2; left > 0; --left) {
+            Result<void> changed = attempt();
+            if (changed || changed.error().code != ErrorCode::conflict) return changed;
+        }
+    }
+    return fail(ErrorCode::conflict,
+                "subscription {} of {} is running; stop the app that runs it, and any that stand "
+                "by, then try again",
+                quoted(name), handle.path().native());
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,161 @@
+#include "format/name.hpp"
+#include "format/try.hpp"
+#include "tools/cli/diagnostics.hpp"
+#include "tools/ctl/commands.hpp"
+#include "tools/text/quantity.hpp"
+
+#include <streamfile/maintenance.hpp>
+
+#include <fmt/format.h>
+#include <algorithm>
+
+namespace streamfile::tools {
+namespace {
+
+using std::chrono::milliseconds;
+
+struct RetainSettings {
+    std::filesystem::path file;
+    std::optional<std::string> key;
+    Retention policy;
+    bool keep_all = false;
+    bool clear = false;
+    bool apply = false;
+
+    [[nodiscard]] bool has_rule() const { return policy != Retention{}; }
+    [[nodiscard]] bool changes_policy() const { return has_rule() || keep_all || clear; }
+};
+
+Result<std::uint64_t> parse_limit(std::string_view text) {
+    const std::uint64_t bytes = SF_TRY(parse_size(text));
+    if (bytes > 0) return bytes;
+    return detail::fail(ErrorCode::invalid_argument, "must be more than 0; --clear lifts a limit");
+}
+
+Result<milliseconds> parse_age(std::string_view text) {
+    const auto age = std::chrono::floor<milliseconds>(SF_TRY(parse_duration(text)));
+    if (age.count() > 0 && age <= Retention::longest_age) return age;
+    return detail::fail(ErrorCode::invalid_argument, "must be from 1ms to 100 years");
+}
+
+void declare(CommandLine& line, RetainSettings& settings) {
+    Retention& policy = settings.policy;
+    line.path("FILE", "The stream file. With no other option, shows its policies", settings.file);
+    line.value({"--key", "K", "The policy of this key, rather than the file's"}, settings.key,
+               parse_key);
+    line.value({"--max-bytes", "SIZE", "Free the oldest records at this size, such as 10GiB"},
+               policy.max_bytes, parse_limit);
+    line.value({"--max-age", "D", "Free records of this age, such as 7d"}, policy.max_age,
+               parse_age);
+    line.flag("--consumed", "Free what every subscription on a key has settled", policy.consumed);
+    line.flag("--discard-unread", "Let size and age free unsettled records too",
+              policy.discard_unread);
+    line.flag("--keep-all", "Free nothing; with --key, whatever the file's policy",
+              settings.keep_all);
+    line.flag("--clear", "Remove the policy; a key then follows the file's", settings.clear);
+    line.flag("--apply", "Free now what the stored policies allow", settings.apply);
+}
+
+/// In the largest unit that loses nothing, so that it can be typed in again.
+std::string exactly(std::uint64_t number,
+                    std::initializer_list<std::pair<std::string_view, std::uint64_t>> units) {
+    const auto* unit =
+        std::ranges::find_if(units, [&](const auto& one) { return number % one.second == 0; });
+    return fmt::format("{}{}", number / unit->second, unit->first);
+}
+
+std::string as_options(const Retention& policy) {
+    std::vector<std::string> options;
+    if (policy.max_bytes) {
+        options.push_back("--max-bytes " + exactly(*policy.max_bytes, {{"TiB", 1ULL << 40},
+                                                                       {"GiB", 1 << 30},
+                                                                       {"MiB", 1 << 20},
+                                                                       {"KiB", 1 << 10},
+                                                                       {"B", 1}}));
+    }
+    if (policy.max_age) {
+        options.push_back(
+            "--max-age " +
+            exactly(policy.max_age->count(),
+                    {{"d", 86'400'000}, {"h", 3'600'000}, {"m", 60'000}, {"s", 1000}, {"ms", 1}}));
+    }
+    if (policy.consumed) options.emplace_back("--consumed");
+    if (policy.discard_unread) options.emplace_back("--discard-unread");
+    return options.empty() ? "keeps everything" : fmt::format("{}", fmt::join(options, " "));
+}
+
+std::string describe_key(const RetentionPolicies& policies, const std::string& key) {
+    const auto own = policies.keys.find(key);
+    if (own != policies.keys.end()) return as_options(own->second);
+    if (std::ranges::binary_search(policies.kept, key)) return "keeps everything (dead letters)";
+    return "follows the file";
+}
+
+void show(const RetentionPolicies& policies, const std::optional<std::string>& only,
+          Output& output) {
+    std::map<std::string, Retention> keys;
+    if (only) {
+        keys.try_emplace(*only);
+    } else {
+        keys = policies.keys;
+        for (const std::string& key : policies.kept) keys.try_emplace(key);
+    }
+    output.write(fmt::format("file: {}\n", as_options(policies.file)));
+    for (const auto& entry : keys) {
+        output.write(fmt::format("key {}: {}\n", entry.first, describe_key(policies, entry.first)));
+    }
+}
+
+Result<void> change(Store& store, const RetainSettings& settings) {
+    if (!settings.changes_policy()) return apply_retention(store);
+    if (!settings.key) return set_retention(store, settings.policy);
+    return set_retention(store, *settings.key,
+                         settings.clear ? std::nullopt : std::optional{settings.policy});
+}
+
+/// A new policy takes the place of all of the old one, which is easy to overlook.
+void mention_replaced(const RetentionPolicies& before, const RetainSettings& settings,
+                      Output& output) {
+    Retention old = settings.key ? Retention{} : before.file;
+    if (settings.key && before.keys.contains(*settings.key)) old = before.keys.at(*settings.key);
+    if (!settings.changes_policy() || old == Retention{} || old == settings.policy) return;
+    output.write(fmt::format("replaced: {}\n", as_options(old)));
+}
+
+}  // namespace
+
+Result<ExitStatus> run_retain(CommandLine& line, Output& output) {
+    RetainSettings settings;
+    declare(line, settings);
+    if (const auto status = line.parse()) return *status;
+    if (settings.has_rule() + settings.keep_all + settings.clear > 1) {
+        return line.refuse("give rules, --keep-all or --clear, but only one of the three");
+    }
+    if (settings.policy.discard_unread && !settings.policy.max_bytes && !settings.policy.max_age) {
+        return line.refuse("--discard-unread needs --max-bytes or --max-age");
+    }
+
+    const bool writes = settings.changes_policy() || settings.apply;
+    Store store = SF_TRY(open_existing(settings.file, !writes));
+    const RetentionPolicies policies = SF_TRY(retention(store));
+    if (!writes) {
+        show(policies, settings.key, output);
+        return ExitStatus::fine;
+    }
+
+    const FileInfo before = SF_TRY(info(store));
+    if (settings.key && !settings.clear &&
+        !std::ranges::binary_search(before.keys, *settings.key, {}, &KeyInfo::key)) {
+        note(
+            fmt::format("the file has no key {} yet: 'ssdump info' lists its keys", *settings.key));
+    }
+    SF_TRY(change(store, settings));
+    SF_TRY(store.close());
+    show(SF_TRY(retention(store)), settings.key, output);
+    mention_replaced(policies, settings, output);
+    output.write(fmt::format("on disk: {}, was {}\n", format_size(SF_TRY(info(store)).disk_bytes),
+                             format_size(before.disk_bytes)));
+    return ExitStatus::fine;
+}
+
+}  // namespace streamfile::tools

@@ -1,0 +1,74 @@
+#include "format/name.hpp"
+#include "format/try.hpp"
+#include "tools/ctl/commands.hpp"
+#include "tools/text/quantity.hpp"
+#include "tools/text/time.hpp"
+
+#include <streamfile/operations.hpp>
+
+// The commands that change a subscription.
+namespace streamfile::tools {
+namespace {
+
+Result<Position> parse_position(std::string_view text) {
+    if (text == "beginning") return Position::beginning();
+    if (text == "end") return Position::end();
+    if (!text.empty() && text.find_first_not_of("0123456789") == text.npos) {
+        return parse_count(text).map(Position::sequence);
+    }
+    const Result<Timestamp> time = parse_time_or_age(text, std::chrono::system_clock::now());
+    if (time) return Position::time(*time);
+    return detail::fail(ErrorCode::invalid_argument,
+                        "expected beginning, end, a sequence or a time, and {}",
+                        time.error().message);
+}
+
+void declare(CommandLine& line, std::filesystem::path& file, std::string& name) {
+    line.path("FILE", "The stream file", file);
+    line.value({"--name", "N", "The subscription, as 'ssdump info' lists it"}, name, parse_name,
+               CommandLine::Occurs::once);
+}
+
+std::string mention_cancelled(std::uint64_t retries) {
+    if (retries == 0) return {};
+    return fmt::format(", and cancelled {} waiting {}", retries,
+                       retries == 1 ? "retry" : "retries");
+}
+
+}  // namespace
+
+Result<ExitStatus> run_seek(CommandLine& line, Output& output) {
+    std::filesystem::path file;
+    std::string name;
+    Position position = Position::beginning();
+    declare(line, file, name);
+    line.value({"--to", "PLACE",
+                "What it reads next: beginning, end, a sequence, or\n"
+                "a time such as 2026-01-02T03:04:05Z or 15m (ago)"},
+               position, parse_position, CommandLine::Occurs::once);
+    if (const auto status = line.parse()) return *status;
+
+    Store store = SF_TRY(open_existing(file));
+    const Moved moved = SF_TRY(seek(store, name, position));
+    output.write(fmt::format("moved {} from sequence {} to {} of {}{}\n", name, moved.from,
+                             moved.to, moved.key, mention_cancelled(moved.cancelled_retries)));
+    SF_TRY(store.close());
+    return ExitStatus::fine;
+}
+
+Result<ExitStatus> run_unsubscribe(CommandLine& line, Output& output) {
+    std::filesystem::path file;
+    std::string name;
+    declare(line, file, name);
+    if (const auto status = line.parse()) return *status;
+
+    Store store = SF_TRY(open_existing(file));
+    const Unsubscribed gone = SF_TRY(unsubscribe(store, name));
+    output.write(fmt::format("removed {}, which was {} behind on {}{}\n", name,
+                             counted(gone.lag, "record"), gone.key,
+                             mention_cancelled(gone.cancelled_retries)));
+    SF_TRY(store.close());
+    return ExitStatus::fine;
+}
+
+}  // namespace streamfile::tools
