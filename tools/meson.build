@@ -16,6 +16,7 @@ tools_lib = static_library(
   'cli/diagnostics.cpp',
   'cli/output.cpp',
   'cli/program.cpp',
+  'dump/report.cpp',
   'lines/line_splitter.cpp',
   'lines/ndjson_parser.cpp',
   'lines/record_formatter.cpp',

@@ -1,5 +1,10 @@
 #include "tests/tools/tool_test.hpp"
 
+#include <streamfile/maintenance.hpp>
+
+#include <sys/wait.h>
+#include <csignal>
+
 namespace streamfile::testing {
 namespace {
 
@@ -17,6 +22,27 @@ protected:
                {.key = "a", .payload = "a3", .timestamp = at_second(5)},
                {.key = "b", .payload = "b2", .timestamp = at_second(40)},
                {.key = "a", .payload = "a4", .timestamp = at_second(50)}});
+    }
+
+    /// Leaves sequences 3 and 4 of key k.
+    void store_and_free_two() const {
+        store({{.key = "k", .payload = "one", .timestamp = Timestamp{1s}},
+               {.key = "k", .payload = "two", .timestamp = Timestamp{2s}},
+               {"k", "three"},
+               {"k", "four"}});
+        free_the_old();
+    }
+
+    void free_the_old() const {
+        Store opened = Store::open(file).value();
+        ASSERT_TRUE(set_retention(opened, {.max_age = 24h}));
+    }
+
+    /// Expects status 0, these payloads, and this phrase on standard error.
+    void expect_noted(const Words& flags, std::string_view out, const std::string& phrase) const {
+        const Finished finished = run(dump_command("cat", joined(flags, {"--format", "raw"})));
+        expect_ended(finished, 0, {phrase});
+        EXPECT_EQ(finished.out, out);
     }
 };
 
@@ -116,6 +142,55 @@ TEST_F(SsdumpCat, GoesOnPastDamageAndSaysSo) {
     const Finished finished = run(dump_command("cat", {"--format", "raw"}));
     expect_ended(finished, 3, {"damage"});
     EXPECT_EQ(finished.out, "before\nafter\n");
+}
+
+TEST_F(SsdumpCat, StartsAtWhatRetentionHasKeptWithoutAWord) {
+    store_and_free_two();
+    for (const Words& flags :
+         {Words{}, Words{"-n", "9"}, Words{"--since", "1970-01-01"}, Words{"--from", "3"}}) {
+        EXPECT_EQ(payloads(flags), "three\nfour\n");
+        EXPECT_EQ(payloads(joined(flags, {"--key", "k"})), "three\nfour\n");
+    }
+}
+
+TEST_F(SsdumpCat, FreedRecordsThatWereAskedForAreANoteAndNoDamage) {
+    store_and_free_two();
+    expect_noted({"--from", "2"}, "three\nfour\n", "sequences 2 to 2 of key \"k\": retention");
+    expect_noted({"--from", "1", "--key", "k"}, "three\nfour\n", "sequences 1 to 2");
+}
+
+TEST_F(SsdumpCat, RecordsThatRepairWroteOffAreANoteAndNoDamage) {
+    store({{"k", "one"}, {"k", "two"}, {"k", "the victim"}, {"k", "four"}});
+    damage("the victim");
+    const Store damaged = Store::open(file, {.read_only = true}).value();
+    file = dir / "repaired.ss";
+    ASSERT_TRUE(repair(damaged, file));
+
+    const std::string phrase = "sequences 3 to 3 of key \"k\": they were lost before";
+    expect_noted({}, "one\ntwo\nfour\n", phrase);
+    expect_noted({"--from", "3"}, "four\n", phrase);
+    expect_noted({"--since", "1d", "--key", "k"}, "one\ntwo\nfour\n", phrase);
+    expect_noted({"-n", "2"}, "two\nfour\n", phrase);
+    expect_noted({"-n", "2", "--key", "k"}, "two\nfour\n", phrase);
+    EXPECT_EQ(payloads({"--since", "1d", "--from", "4"}), "four\n");
+}
+
+TEST_F(SsdumpCat, AFollowerThatIsOvertakenSaysSoAndGoesOn) {
+    store({{.key = "k", .payload = "seen", .timestamp = Timestamp{1s}}});
+    Child ssdump{dump_command("cat", {"-f", "--count", "2", "--format", "raw"})};
+    EXPECT_EQ(ssdump.read_line(), "seen");
+    ssdump.signal(SIGSTOP);
+    siginfo_t stopped{};
+    ASSERT_EQ(::waitid(P_PID, ssdump.pid(), &stopped, WSTOPPED), 0);
+
+    store({{.key = "k", .payload = "missed", .timestamp = Timestamp{2s}}, {"k", "kept"}});
+    free_the_old();
+    Store opened = Store::open(file).value();
+    ASSERT_TRUE(compact(opened));
+    ssdump.signal(SIGCONT);
+    const Finished finished = ssdump.wait();
+    expect_ended(finished, 0, {"sequences 2 to 2", "retention"});
+    EXPECT_EQ(finished.out, "kept\n");
 }
 
 TEST_F(SsdumpCat, FollowShowsEachRecordWithoutWaitingForMore) {

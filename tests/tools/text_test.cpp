@@ -1,5 +1,6 @@
 #include "tools/text/escape.hpp"
 #include "tools/text/quantity.hpp"
+#include "tools/text/table.hpp"
 #include "tools/text/time.hpp"
 
 #include <gtest/gtest.h>
@@ -69,6 +70,43 @@ TEST(ToolQuantity, SignsFractionsAndOverflowAreRefused) {
     }
     EXPECT_FALSE(parse_duration("5"));
     EXPECT_FALSE(parse_count("18446744073709551616"));
+}
+
+TEST(ToolQuantity, ADurationIsPrintedAsItIsTyped) {
+    for (const char* text : {"1ms", "1500ms", "90s", "15m", "36h", "7d"}) {
+        using std::chrono::milliseconds;
+        EXPECT_EQ(format_duration(std::chrono::floor<milliseconds>(*parse_duration(text))), text);
+    }
+}
+
+TEST(ToolQuantity, RatesStayShort) {
+    EXPECT_EQ(format_rate(0), "0");
+    EXPECT_EQ(format_rate(0.01), "0.1");
+    EXPECT_EQ(format_rate(9.96), "10");
+    EXPECT_EQ(format_rate(999.6), "1.0k");
+    EXPECT_EQ(format_rate(999'960), "1.0M");
+}
+
+TEST(ToolQuantity, RoundingNeverReachesNothingOrAll) {
+    const auto shown = [](double part) { return format_percent(part) + ' ' + format_bar(part); };
+    EXPECT_EQ(shown(0), "0% ..........");
+    EXPECT_EQ(shown(0.0001), "1% #.........");
+    EXPECT_EQ(shown(0.9999), "99% #########.");
+    EXPECT_EQ(shown(1), "100% ##########");
+    EXPECT_EQ(shown(2.5), "250% ##########");
+}
+
+TEST(ToolTable, WhereRoomIsShortLongNamesGoFirstAndThenColumnsByRank) {
+    Table table{{{"NAME", Table::Align::name},
+                 {"B", Table::Align::right, 2},
+                 {"C", Table::Align::right, 1},
+                 {"D"}}};
+    table.add({"abcdefghijklmnopqrstuvwxyz0123", "22", "33", "44"});
+    EXPECT_EQ(table.lines().at(1), "abcdefghijklmnopqrstuvwxyz0123  22  33  44");
+    EXPECT_EQ(table.lines(36).at(1), "abcdefghijk..tuvwxyz0123  22  33  44");
+    EXPECT_EQ(table.lines(35).at(1), "abcdefghijkl..rstuvwxyz0123  33  44");
+    EXPECT_EQ(table.lines(14).at(1), "abcd..0123  44");
+    EXPECT_EQ(table.lines(0).at(0), "NAME       D");
 }
 
 TEST(ToolEscape, TextInAnyScriptPasses) {

@@ -30,6 +30,8 @@ struct CatSettings {
     bool follow = false;
     bool no_retries = false;
     LineFormat format = LineFormat::text;
+    /// The most sequences that one of the keys has lost, which `-n` must reach back past.
+    std::uint64_t missing = 0;
 
     /// Times are tested record by record, since the clock may have stepped back.
     [[nodiscard]] bool selects(const Record& record) const {
@@ -37,11 +39,13 @@ struct CatSettings {
                (!until || record.timestamp < *until) && !(no_retries && retry_for(record));
     }
 
-    /// Whether the records that `-n` asks for are among the last so many of their keys.
+    /// Whether the records that `-n` asks for are the last of their keys.
     [[nodiscard]] bool index_finds_last() const { return last && !since && !until && !no_retries; }
 
     [[nodiscard]] Position start() const {
-        if (index_finds_last()) return Position::last(*last);
+        if (index_finds_last()) {
+            return Position::last(*last == 0 ? 0 : std::max(*last, *last + missing));
+        }
         if (since) return Position::time(*since);
         return from > 0 ? Position::sequence(from) : Position::beginning();
     }
@@ -80,7 +84,9 @@ public:
           progress_(!settings.follow && output_is_file()) {}
 
     Result<void> run() {
-        if (settings_.last && !(settings_.index_finds_last() && settings_.keys.size() == 1)) {
+        const bool starts_at_last =
+            settings_.index_finds_last() && settings_.keys.size() == 1 && settings_.missing == 0;
+        if (settings_.last && !starts_at_last) {
             SF_TRY(print_last(*settings_.last));
         } else {
             SF_TRY(print_to_end());
@@ -115,6 +121,7 @@ private:
             if (record) return record;
             const ErrorCode code = record.error().code;
             if (code != ErrorCode::damaged && code != ErrorCode::freed) return record;
+            if (code == ErrorCode::freed && reader_.loss().last < settings_.from) continue;
             met_damage_ |= code == ErrorCode::damaged;
             output_.flush();
             note(record.error().message);
@@ -163,6 +170,15 @@ private:
     bool met_damage_ = false;
 };
 
+std::uint64_t most_missing(const FileInfo& file, const std::set<std::string>& keys) {
+    std::uint64_t most = 0;
+    for (const KeyInfo& key : file.keys) {
+        if (!keys.empty() && !keys.contains(key.key)) continue;
+        most = std::max(most, key.last + 1 - key.first - key.records);
+    }
+    return most;
+}
+
 Result<Reader> open_reader(const Store& store, const CatSettings& settings) {
     if (settings.keys.empty()) return store.read_all(settings.start());
     return store.read_keys({settings.keys.begin(), settings.keys.end()}, settings.start());
@@ -189,6 +205,9 @@ Result<ExitStatus> run_cat(CommandLine& line, Output& output) {
     if (const auto status = line.parse()) return *status;
 
     const Store store = SF_TRY(open_read_only(settings.file));
+    if (settings.index_finds_last()) {
+        settings.missing = most_missing(SF_TRY(info(store)), settings.keys);
+    }
     if (settings.follow) exit_when_output_closes();
     Printer printer{settings, SF_TRY(open_reader(store, settings)), output};
     SF_TRY(printer.run());

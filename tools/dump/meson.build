@@ -4,5 +4,8 @@ ssdump_sources = files(
   'frames.cpp',
   'info.cpp',
   'main.cpp',
+  'overview_json.cpp',
+  'screen.cpp',
   'verify.cpp',
+  'watch.cpp',
 )

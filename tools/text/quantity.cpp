@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cmath>
 #include <initializer_list>
 #include <limits>
 
@@ -31,6 +32,14 @@ Result<std::uint64_t> parse_scaled(std::string_view text, std::initializer_list<
         return detail::fail(ErrorCode::limit_exceeded, "{} is too large", detail::quoted(text));
     }
     return number * unit->factor;
+}
+
+/// Rounds to so many parts of a whole, but never to none or to all.
+std::uint64_t in_parts(double fraction, double parts) {
+    const double rounded = std::round(fraction * parts);
+    if (fraction <= 0) return 0;
+    return static_cast<std::uint64_t>(fraction < 1 ? std::clamp(rounded, 1.0, parts - 1)
+                                                   : std::min(rounded, 1e18));
 }
 
 }  // namespace
@@ -76,6 +85,33 @@ std::string format_size(std::uint64_t size_bytes) {
     std::size_t unit = 0;
     for (; size >= 1024 && unit + 1 < units.size(); ++unit) size /= 1024;
     return fmt::format("{:.1f} {}", size, units[unit]);
+}
+
+std::string format_duration(std::chrono::milliseconds duration) {
+    const auto count = static_cast<std::uint64_t>(duration.count());
+    for (const Unit unit : {Unit{"d", 86'400'000}, {"h", 3'600'000}, {"m", 60'000}, {"s", 1000}}) {
+        if (count % unit.factor == 0) return fmt::format("{}{}", count / unit.factor, unit.name);
+    }
+    return fmt::format("{}ms", count);
+}
+
+std::string format_rate(double per_second) {
+    if (per_second <= 0) return "0";
+    if (per_second < 9.95) return fmt::format("{:.1f}", std::max(per_second, 0.1));
+    if (per_second < 999.5) return fmt::format("{:.0f}", per_second);
+    if (per_second < 999'950) return fmt::format("{:.1f}k", per_second / 1e3);
+    return fmt::format("{:.1f}M", per_second / 1e6);
+}
+
+std::string format_percent(double fraction) {
+    return fmt::format("{}%", in_parts(fraction, 100));
+}
+
+std::string format_bar(double fraction) {
+    constexpr std::size_t cells = 10;
+    std::string bar(in_parts(std::min(fraction, 1.0), cells), '#');
+    bar.resize(cells, '.');
+    return bar;
 }
 
 std::string counted(std::uint64_t count, std::string_view noun) {

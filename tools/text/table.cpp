@@ -2,9 +2,25 @@
 
 #include <algorithm>
 #include <cassert>
+#include <string_view>
 #include <utility>
 
 namespace streamfile::tools {
+namespace {
+
+constexpr std::string_view gap = "  ";
+/// Names are cut to this before any column is left out, and to the second only after all are.
+constexpr std::size_t readable_name = 24;
+constexpr std::size_t shortest_name = 8;
+
+/// Keeps both ends, since names tend to differ at the last.
+std::string shortened(const std::string& cell, std::size_t width) {
+    if (cell.size() <= width) return cell;
+    const std::size_t head = (width - 2) / 2;
+    return cell.substr(0, head) + ".." + cell.substr(cell.size() - (width - 2 - head));
+}
+
+}  // namespace
 
 Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), widths_(columns_.size()) {
     std::vector<std::string> titles;
@@ -20,18 +36,54 @@ void Table::add(std::vector<std::string> row) {
     rows_.push_back(std::move(row));
 }
 
+std::vector<std::size_t> Table::widths_within(std::size_t width) const {
+    std::vector<std::size_t> widths = widths_;
+    const auto fits = [&] {
+        std::size_t total = 0;
+        for (const std::size_t own : widths) total += own == 0 ? 0 : own + gap.size();
+        return total <= gap.size() || total - gap.size() <= width;
+    };
+    // Cuts names to the greatest length that fits, or else to `least`.
+    const auto cut_names = [&](std::size_t least) {
+        for (std::size_t most = std::ranges::max(widths_); most >= least; --most) {
+            for (std::size_t column = 0; column < widths.size(); ++column) {
+                if (columns_[column].align != Align::name || widths[column] == 0) continue;
+                widths[column] = std::min(widths_[column], most);
+            }
+            if (fits()) return true;
+        }
+        return fits();
+    };
+    for (int rank = std::ranges::max(columns_, {}, &Column::rank).rank;
+         rank > 0 && !cut_names(readable_name); --rank) {
+        for (std::size_t column = 0; column < widths.size(); ++column) {
+            if (columns_[column].rank == rank) widths[column] = 0;
+        }
+    }
+    cut_names(shortest_name);
+    return widths;
+}
+
+std::vector<std::string> Table::lines(std::size_t width) const {
+    const std::vector<std::size_t> widths = widths_within(width);
+    std::vector<std::string> lines;
+    for (const auto& row : rows_) {
+        std::string& line = lines.emplace_back();
+        for (std::size_t column = 0; column < row.size(); ++column) {
+            if (widths[column] == 0) continue;
+            const std::string cell = shortened(row[column], widths[column]);
+            const std::string padding(widths[column] - cell.size(), ' ');
+            line += columns_[column].align == Align::right ? padding + cell : cell + padding;
+            line += gap;
+        }
+        line.erase(line.find_last_not_of(' ') + 1);
+    }
+    return lines;
+}
+
 std::string Table::text() const {
     std::string text;
-    for (const auto& row : rows_) {
-        for (std::size_t column = 0; column < row.size(); ++column) {
-            const std::string padding(widths_[column] - row[column].size(), ' ');
-            const bool left = columns_[column].align == Align::left;
-            text += left ? row[column] + padding : padding + row[column];
-            text += "  ";
-        }
-        text.erase(text.find_last_not_of(' ') + 1);
-        text += '\n';
-    }
+    for (const std::string& line : lines()) text.append(line).push_back('\n');
     return text;
 }
 

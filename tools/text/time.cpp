@@ -102,4 +102,10 @@ void append_timestamp(std::string& out, Timestamp time) {
     out += std::string_view{text.data(), end};
 }
 
+std::string format_second(Timestamp time) {
+    std::string text;
+    append_timestamp(text, time);
+    return text.substr(0, text.find('.')) + 'Z';
+}
+
 }  // namespace streamfile::tools

@@ -17,4 +17,7 @@ Result<Timestamp> parse_time_or_age(std::string_view text, Timestamp now);
 /// Appends `2026-01-02T03:04:05.000000006Z`.
 void append_timestamp(std::string& out, Timestamp time);
 
+/// `2026-01-02T03:04:05Z`.
+std::string format_second(Timestamp time);
+
 }  // namespace streamfile::tools

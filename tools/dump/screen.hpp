@@ -1,0 +1,55 @@
+#pragma once
+
+#include "engine/io/descriptor.hpp"
+#include "tools/cli/output.hpp"
+#include "tools/dump/report.hpp"
+
+#include <termios.h>
+#include <chrono>
+#include <csignal>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace streamfile::tools {
+
+/// The terminal on standard output, borrowed for a display that fills it. Keys come from standard
+/// input, if that is a terminal too. Only for a process with one thread.
+class Screen {
+public:
+    enum class Event : std::uint8_t {
+        deadline,
+        /// The size has changed, or the process was stopped and goes on.
+        redraw,
+        /// `q`, a signal that would end the process, or a terminal that has gone.
+        quit,
+    };
+
+    explicit Screen(Output& output) : output_(output) {}
+    Screen(const Screen&) = delete;
+    Screen& operator=(const Screen&) = delete;
+    ~Screen();
+
+    /// In the background, this stops the process until it is in the foreground.
+    Result<void> borrow();
+    /// Restores what was shown, the cursor, the terminal's modes and the handling of signals.
+    Result<void> give_back();
+
+    [[nodiscard]] static Result<Room> room();
+    /// Replaces what is shown. The lines must fit.
+    void show(const std::vector<std::string>& lines);
+    /// On Ctrl-Z it gives the terminal back for as long as the process is stopped.
+    Result<Event> wait(std::chrono::steady_clock::time_point deadline);
+
+private:
+    Result<Event> take_signal();
+
+    Output& output_;
+    detail::Descriptor signals_;
+    /// What is to be restored.
+    std::optional<sigset_t> signal_mask_;
+    std::optional<termios> modes_;
+    bool is_shown_ = false;
+};
+
+}  // namespace streamfile::tools
