@@ -29,6 +29,7 @@ library_sources += files(
   'operations/seek.cpp',
   'operations/stopped_subscription.cpp',
   'operations/unsubscribe.cpp',
+  'overview.cpp',
   'plan.cpp',
   'publisher.cpp',
   'retry_headers.cpp',

@@ -115,21 +115,23 @@ bool LogReader::open_next_block(Result<std::optional<Record>>& result) {
 Result<bool> LogReader::open_next_block() {
     SF_TRY(live_->check_process());
     is_at_end_of_stream_ = false;
-    for (std::optional<bool> is_marked_ended;;) {
+    bool is_marked_ended = false;
+    for (bool is_last_look = false;;) {
         if (rewinds_ != log_->rewinds()) SF_TRY(report_rewind());
         if (log_->standing() == Standing::replaced) SF_TRY(refresh());
         SF_TRY(report_freed());
         if (!blocks_) SF_TRY(restart());
         if (const auto block = SF_TRY(blocks_->peek())) {
             if (SF_TRY(open(*block))) return true;
-            if (!blocks_) is_marked_ended.reset();
-        } else if (is_marked_ended) {
+            if (!blocks_) is_last_look = false;
+        } else if (is_last_look) {
             SF_TRY(report_doubt());
-            is_at_end_of_stream_ = *is_marked_ended;
+            is_at_end_of_stream_ = is_marked_ended;
             return false;
         } else {
             // The mark is looked at before the last look for blocks, so none can come before it.
             if (SF_TRY(refresh())) continue;
+            is_last_look = true;
             is_marked_ended = log_->inspect([](const Catalog& catalog) {
                 return catalog.entry(end_of_stream_name).has_value();
             });

@@ -46,7 +46,7 @@ tl::unexpected<Error> no_dead_letters(const Handle& handle, std::string_view key
     return fail(ErrorCode::not_found, "key {} of {} has no dead letters; {}", quoted(key),
                 handle.path().native(),
                 keys.empty() ? "nor has any other"
-                             : fmt::format("they have gone to {}", fmt::join(keys, ", ")));
+                             : "they have gone to " + fmt::to_string(fmt::join(keys, ", ")));
 }
 
 void count(std::vector<Route>& routes, std::string_view key, std::string_view subscription,
@@ -262,7 +262,7 @@ Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store) {
         const RangeSet done =
             SF_TRY(decode_done(handle, key, handle.entry(redrive_entry_name(key))));
         const KeyRange held = handle.range(key);
-        found.push_back({key, done.count_missing(held.floor, held.next)});
+        found.push_back({key, held.next - held.floor, done.count_missing(held.floor, held.next)});
     }
     return found;
 }

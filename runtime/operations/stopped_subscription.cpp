@@ -28,7 +28,7 @@ Result<std::string> stored_value(Handle& handle, std::string_view name) {
     });
     return fail(ErrorCode::not_found, "{} has no subscription {}; it has {}",
                 handle.path().native(), quoted(name),
-                names.empty() ? "none" : fmt::format("{}", fmt::join(names, ", ")));
+                names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
 }
 
 /// Reads the subscription, and has `commit` erase it, provided that it is then still the same.

@@ -16,6 +16,21 @@ namespace {
 constexpr std::chrono::seconds longest_pause{20};
 constexpr int pause_factor = 4;
 
+constexpr const char* side_file_suffix = ".lock";
+
+off_t byte_of(std::string_view name) {
+    return static_cast<off_t>(checksum(name) >> 2);
+}
+
+struct flock write_lock_on(off_t byte) {
+    struct flock range{};
+    range.l_type = F_WRLCK;
+    range.l_whence = SEEK_SET;
+    range.l_start = byte;
+    range.l_len = 1;
+    return range;
+}
+
 }  // namespace
 
 Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& data_file,
@@ -26,8 +41,8 @@ Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& dat
     if (error) return system_failure(error.value(), "resolve", data_file);
     struct stat data{};
     if (::stat(lock.path_.c_str(), &data) != 0) return system_failure(errno, "examine", data_file);
-    lock.path_ += ".lock";
-    lock.byte_ = static_cast<off_t>(checksum(name) >> 2);
+    lock.path_ += side_file_suffix;
+    lock.byte_ = byte_of(name);
 
     // Whoever may write the data must be able to lock, whatever the first comer's umask and user.
     const mode_t mode = data.st_mode & 0666;
@@ -47,16 +62,27 @@ Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& dat
 }
 
 Result<bool> SubscriptionLock::try_lock() {
-    struct flock range{};
-    range.l_type = F_WRLCK;
-    range.l_whence = SEEK_SET;
-    range.l_start = byte_;
-    range.l_len = 1;
+    struct flock range = write_lock_on(byte_);
     if (uninterrupted([&] { return ::fcntl(descriptor_.get(), F_OFD_SETLK, &range); }) == 0) {
         return true;
     }
     if (errno == EAGAIN || errno == EACCES) return false;
     return system_failure(errno, "lock", path_);
+}
+
+LockProbe::LockProbe(const std::filesystem::path& data_file) {
+    std::error_code error;
+    std::filesystem::path path = std::filesystem::canonical(data_file, error);
+    if (error) return;
+    descriptor_ = Descriptor::open(path += side_file_suffix, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    has_no_side_file_ = !descriptor_ && errno == ENOENT;
+}
+
+std::optional<bool> LockProbe::is_held(std::string_view name) const {
+    if (has_no_side_file_) return false;
+    struct flock range = write_lock_on(byte_of(name));
+    if (!descriptor_ || ::fcntl(descriptor_.get(), F_OFD_GETLK, &range) != 0) return std::nullopt;
+    return range.l_type != F_UNLCK;
 }
 
 Result<void> LockWatch::open(const SubscriptionLock& lock) {

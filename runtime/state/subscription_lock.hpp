@@ -4,6 +4,7 @@
 #include "engine/io/descriptor.hpp"
 
 #include <filesystem>
+#include <optional>
 #include <string_view>
 
 namespace streamfile::detail {
@@ -24,6 +25,19 @@ private:
     std::filesystem::path path_;
     Descriptor descriptor_;
     off_t byte_ = 0;
+};
+
+/// Asks who holds the locks, and needs only read permission. It wakes nobody who stands by.
+class LockProbe {
+public:
+    explicit LockProbe(const std::filesystem::path& data_file);
+
+    /// Empty where the side file cannot be read.
+    [[nodiscard]] std::optional<bool> is_held(std::string_view name) const;
+
+private:
+    Descriptor descriptor_;
+    bool has_no_side_file_ = false;
 };
 
 /// Tells those who stand by when it is worth trying a lock again, with no polling in between.

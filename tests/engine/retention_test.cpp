@@ -86,7 +86,8 @@ TEST_P(Engine, AByteLimitKeepsTheNewestOfAllKeysAndTheirSequences) {
     store = open();
     EXPECT_EQ(check_noise(store.read("a"), size_bytes, range_of(store, "a").floor), 100U);
     EXPECT_EQ(check_noise(store.read("b"), size_bytes, range_of(store, "b").floor), 200U);
-    EXPECT_NEAR(2.0 * range_of(store, "a").floor, 1.0 * range_of(store, "b").floor, 3);
+    EXPECT_NEAR(2 * static_cast<double>(range_of(store, "a").floor),
+                static_cast<double>(range_of(store, "b").floor), 3);
     EXPECT_THAT(damage(), IsEmpty());
 }
 
@@ -112,7 +113,7 @@ TEST_P(Engine, AtTheLimitAppendsNameTheSubscriptionInTheWayAndSettlementsPass) {
 TEST_P(Engine, DiscardingUnreadRecordsTellsTheReaderWhatItMissed) {
     Store store = open();
     pin(store, "k", "slow", 1);
-    for (const char* payload : {"a", "b", "c"}) append_at(store, "k", Timestamp{});
+    for (int i = 0; i < 3; ++i) append_at(store, "k", Timestamp{});
     Reader one = must(open({.read_only = true}).read("k", Position::sequence(2)));
     must(store.append("k", "d"));
     must(set_retention(store, {.max_age = 1h}));

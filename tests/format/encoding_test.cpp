@@ -145,7 +145,7 @@ TEST(IndexRun, RootsStayLogarithmicAndOnlyIntactRunsPass) {
 }
 
 TEST(Table, RefusesWhatPointsForward) {
-    const KeyRow row{"k", 1, 6, 0, 50, Offset{100}, 1, {{Offset{200}, 5, Timestamp{}, 30}}};
+    const KeyRow row{"k", 1, 6, {50, 2, 1}, Offset{100}, 1, {{Offset{200}, 5, Timestamp{}, 30}}};
     Buffer out;
     encode_table_head({Offset{150}, true, {}}, out);
     encode_key_row(row, out);

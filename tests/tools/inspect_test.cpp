@@ -1,7 +1,7 @@
 #include "tests/tools/tool_test.hpp"
 
 #include <streamfile/maintenance.hpp>
-#include <streamfile/subscriptions.hpp>
+#include <streamfile/overview.hpp>
 
 #include <csignal>
 #include <nlohmann/json.hpp>

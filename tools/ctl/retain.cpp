@@ -81,7 +81,7 @@ std::string as_options(const Retention& policy) {
     }
     if (policy.consumed) options.emplace_back("--consumed");
     if (policy.discard_unread) options.emplace_back("--discard-unread");
-    return options.empty() ? "keeps everything" : fmt::format("{}", fmt::join(options, " "));
+    return options.empty() ? "keeps everything" : fmt::to_string(fmt::join(options, " "));
 }
 
 std::string describe_key(const RetentionPolicies& policies, const std::string& key) {

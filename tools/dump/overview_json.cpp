@@ -56,7 +56,7 @@ Json row(const PolicyUse& use) {
             {"held_back_by", or_null(use.held_back_by)}};
 }
 
-Json row(const DeadLetterKey& key) {
+Json row(const DeadLetterInfo& key) {
     return {{"key", key.key}, {"records", key.records}, {"not_redriven", key.not_redriven}};
 }
 

@@ -2,7 +2,7 @@
 
 #include "tools/cli/output.hpp"
 
-#include <streamfile/subscriptions.hpp>
+#include <streamfile/overview.hpp>
 
 namespace streamfile::tools {
 

@@ -170,7 +170,7 @@ Section policies_of(const Overview& all) {
 }
 
 Section dead_letters_of(const Overview& all) {
-    const std::vector<DeadLetterKey>& keys = all.dead_letters;
+    const std::vector<DeadLetterInfo>& keys = all.dead_letters;
     return {keys.size(),
             {{"DEAD LETTERS", name}, {"RECORDS", right, 1}, {"NOT REDRIVEN"}},
             [&keys](std::size_t row) -> Cells {
@@ -184,7 +184,7 @@ void append_summary(Lines& lines, const Overview& all) {
     std::uint64_t records = 0;
     for (const KeyInfo& key : all.file.keys) records += key.records;
     std::uint64_t dead = 0;
-    for (const DeadLetterKey& key : all.dead_letters) dead += key.not_redriven;
+    for (const DeadLetterInfo& key : all.dead_letters) dead += key.not_redriven;
     lines.push_back(fmt::format("holds   {}, {}, {}{}", counted(records, "record"),
                                 counted(all.file.keys.size(), "key"),
                                 counted(all.subscriptions.size(), "subscription"),

@@ -2,7 +2,7 @@
 
 #include "tools/text/table.hpp"
 
-#include <streamfile/subscriptions.hpp>
+#include <streamfile/overview.hpp>
 
 #include <chrono>
 #include <string>

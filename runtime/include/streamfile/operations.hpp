@@ -20,7 +20,9 @@ namespace streamfile {
 
 struct DeadLetterInfo {
     std::string key;
-    /// Its records that are kept and were not redriven. Records that are not dead letters count
+    /// The records that the key holds.
+    std::uint64_t records = 0;
+    /// Those of them that were not redriven. Records that are not dead letters count
     /// too, until a redrive has passed over them.
     std::uint64_t not_redriven = 0;
 };
