@@ -128,6 +128,10 @@ Result<void> for_each_frame(const Store& store,
         const Step step = SF_TRY(walk.next(end));
         if (step == Step::end) return {};
         FrameInfo info = step == Step::frame ? detail::describe(walk.frame()) : FrameInfo{};
+        for (BlockInfo& block : info.blocks) {
+            const detail::KeyState* key = log->own_catalog().find(block.key);
+            block.freed = key != nullptr && block.first + block.count <= key->row.floor;
+        }
         if (step == Step::hole) {
             info.kind =
                 walk.extent().end <= horizon ? FrameInfo::Kind::freed : FrameInfo::Kind::damage;

@@ -2,6 +2,8 @@
 #include "engine/read/key_cursor.hpp"
 #include "format/try.hpp"
 
+#include <unordered_map>
+
 namespace streamfile::detail {
 namespace {
 
@@ -11,43 +13,56 @@ public:
         : log_(log),
           places_(places),
           new_key_(new_key),
-          walk_(log.file(), log.header().salt, start) {}
+          walk_(log.file(), log.header().salt, start),
+          horizon_(current_horizon()) {}
 
     Result<std::optional<WantedBlock>> next() override {
         while (taken_ == listed_.size()) {
             listed_.clear();
             taken_ = 0;
             if (holes_ && walk_.extent().end >= std::min(horizon_, limit_)) {
-                listed_ = SF_TRY(look_up(*holes_));
-                holes_.reset();
+                SF_TRY(list_holes());
                 continue;
             }
             if (walk_.extent().end >= limit_) limit_ = log_.end();
             const FrameWalk::Step step = SF_TRY(walk_.next(limit_));
             if (step == FrameWalk::Step::end) return std::nullopt;
             if (step == FrameWalk::Step::frame) {
-                list(walk_.frame());
+                if (list(walk_.frame()) && holes_) SF_TRY(list_holes());
             } else if (holes_) {
                 holes_->end = walk_.extent().end;
             } else {
                 holes_ = walk_.extent();
-                horizon_ = log_.inspect([](const Catalog& catalog) { return catalog.horizon(); });
+                horizon_ = current_horizon();
             }
         }
         return listed_[taken_++];
     }
 
 private:
-    void list(const Frame& frame) {
+    [[nodiscard]] Offset current_horizon() const {
+        return log_.inspect([](const Catalog& catalog) { return catalog.horizon(); });
+    }
+
+    /// True if the frame lies before the horizon, and one of its keys has skipped sequences.
+    bool list(const Frame& frame) {
+        bool has_skipped = false;
         for (const auto& [key, ref] : frame.blocks) {
             name_ = key;
             auto& place = *places_.try_emplace(name_, new_key_).first;
-            if (ref.last() >= place.second.next) listed_.push_back({&place, ref});
+            if (ref.last() < place.second.next) continue;
+            listed_.push_back({&place, ref});
+            if (frame.start.offset >= horizon_) continue;
+            const Sequence expected = std::exchange(listed_next_[&place], ref.last() + 1);
+            has_skipped |= ref.first > std::max(expected, place.second.next);
         }
+        return has_skipped;
     }
 
     /// The index knows the blocks of a frame whose header is gone, and they may well be sound.
-    Result<std::vector<WantedBlock>> look_up(Extent hole) {
+    /// They go before what is listed.
+    Result<void> list_holes() {
+        const Extent hole = holes_.value_or(Extent{});
         log_.inspect([&](const Catalog& catalog) { add_missing_keys(catalog, places_, new_key_); });
         std::vector<WantedBlock> found;
         for (auto& key : places_) {
@@ -59,7 +74,9 @@ private:
         }
         std::ranges::stable_sort(found, {},
                                  [](const WantedBlock& block) { return block.ref.offset; });
-        return found;
+        listed_.insert(listed_.begin(), found.begin(), found.end());
+        holes_.reset();
+        return {};
     }
 
     Log& log_;
@@ -68,9 +85,10 @@ private:
     FrameWalk walk_;
     Offset limit_{};
     /// From the first hole to the last that the index was not yet asked about. Before the horizon
-    /// holes are many and hold nothing as a rule, so it is asked once, on passing that.
+    /// holes are many and hold nothing as a rule, so it is asked on passing that, or at a skip.
     std::optional<Extent> holes_;
-    Offset horizon_{};
+    Offset horizon_;
+    std::unordered_map<const Places::value_type*, Sequence> listed_next_;
     std::vector<WantedBlock> listed_;
     std::size_t taken_ = 0;
     std::string name_;

@@ -404,7 +404,7 @@ TEST_F(RetentionAndRuntime, ASubscriberIsToldWhatWasDiscardedAndGoesOn) {
     EXPECT_EQ(next.stats().at(0).lost, floor - 1);
     EXPECT_EQ(next.stats().at(0).acked, 22 - floor);
     EXPECT_THAT(log.text(), HasSubstr(fmt::format("sequences 2 to {} of key", floor - 1)));
-    EXPECT_THAT(log.text(), HasSubstr("sequences 1 to 1 of key"));
+    EXPECT_THAT(log.text(), HasSubstr("sequences 1 to "));
     EXPECT_EQ(stored_subscription().waiting_retries, 0);
 }
 

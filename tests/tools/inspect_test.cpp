@@ -203,7 +203,7 @@ TEST_F(SsdumpInspect, WhatRetentionHasPunchedOutIsNoDamage) {
     EXPECT_THAT(verified.out, StartsWith("ok: 4 records, 4 blocks"));
     const Finished frames = run(dump_command("frames"));
     expect_ended(frames, 0);
-    EXPECT_THAT(frames.out, HasSubstr("returned by retention"));
+    EXPECT_THAT(frames.out, ContainsRegex("freed +(bulk 8-8|returned by retention)\n"));
     EXPECT_THAT(frames.out, ContainsRegex("block +bulk 9-9\n"));
     EXPECT_THAT(frames.out, Not(ContainsRegex("block +bulk [1-8]-[1-8]\n")));
 }

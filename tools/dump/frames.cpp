@@ -38,12 +38,17 @@ std::string contents_of(const FrameInfo& frame) {
     return text;
 }
 
+std::string_view name_of(const BlockInfo& block) {
+    if (block.freed) return "  freed";
+    return block.size_bytes == 0 ? "  lost" : "  block";
+}
+
 void print_frame(const FrameInfo& frame, Output& output) {
     output.write(
         row(frame.offset_bytes, frame.size_bytes, name_of(frame.kind), contents_of(frame)));
     for (const BlockInfo& block : frame.blocks) {
         output.write(
-            row(block.offset_bytes, block.size_bytes, block.size_bytes == 0 ? "  lost" : "  block",
+            row(block.offset_bytes, block.size_bytes, name_of(block),
                 fmt::format("{} {}-{}", block.key, block.first, block.first + block.count - 1)));
     }
 }

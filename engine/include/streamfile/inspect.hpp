@@ -68,6 +68,8 @@ struct BlockInfo {
     std::uint64_t offset_bytes = 0;
     /// 0 for a block that stands for sequences lost to damage.
     std::uint64_t size_bytes = 0;
+    /// Retention has freed all its records, so its bytes may be gone.
+    bool freed = false;
 };
 
 /// One stretch of the file, as docs/format.md describes it.
