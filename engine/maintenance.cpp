@@ -38,11 +38,9 @@ Result<void> write_copy(const Store& store, const std::filesystem::path& path, R
         return fail(ErrorCode::already_exists, "{} already exists; choose a new name for the copy",
                     path.native());
     }
-    Copier copier{*live,
-                  SF_TRY(live->snapshot()),
-                  {path, CopyRole::separate, repaired, Copier::telling(progress)}};
+    Copier copier{*live, SF_TRY(live->snapshot()), {path, CopyRole::separate, repaired}};
     SF_TRY(copier.create());
-    SF_TRY(copier.copy_blocks());
+    SF_TRY(copier.copy_blocks(Copier::telling(progress)));
     SF_TRY(copier.finish());
     return copier.publish();
 }

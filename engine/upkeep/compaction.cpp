@@ -34,7 +34,8 @@ Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
         return fail(ErrorCode::conflict, "{} has changed hands while it was compacted",
                     live.path().native());
     }
-    SF_TRY(copier.copy_blocks());
+    // No progress is told, or every writer would wait for whoever listens.
+    SF_TRY(copier.copy_blocks(Copier::telling({})));
     SF_TRY(copier.finish());
     SF_TRY(log.record_standing(Standing::unsettled));
     SF_TRY(copier.publish());
@@ -65,14 +66,15 @@ Result<Waste> measure_waste(const Log& log) {
     });
 }
 
-Result<void> compact(LiveLog& live, Log& log, Writer& writer, Copier::OnProgress on_progress) {
+Result<void> compact(LiveLog& live, Log& log, Writer& writer,
+                     const Copier::OnProgress& on_progress) {
     SF_TRY(live.disk().remove(draft_path(live.location())));
     SF_TRY(check_room(live, log));
     const std::shared_ptr<Log> source = SF_TRY(live.open_again());
-    Copier copier{
-        live, source, {live.location(), CopyRole::successor, nullptr, std::move(on_progress)}};
+    Copier copier{live, source, {live.location(), CopyRole::successor}};
     SF_TRY(copier.create());
-    for (int round = 1; SF_TRY(copier.copy_blocks()) > small_round_bytes && round < max_rounds;
+    for (int round = 1;
+         SF_TRY(copier.copy_blocks(on_progress)) > small_round_bytes && round < max_rounds;
          ++round) {
         SF_TRY(source->catch_up());
     }

@@ -24,6 +24,7 @@ struct Waste {
 Result<Waste> measure_waste(const Log& log);
 
 /// Replaces the file with a copy of what it keeps. For the holder of the claim to upkeep on `log`.
-Result<void> compact(LiveLog& live, Log& log, Writer& writer, Copier::OnProgress on_progress);
+Result<void> compact(LiveLog& live, Log& log, Writer& writer,
+                     const Copier::OnProgress& on_progress);
 
 }  // namespace streamfile::detail

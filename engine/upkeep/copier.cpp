@@ -64,7 +64,7 @@ Result<void> Copier::add_new_keys() {
     return {};
 }
 
-Result<std::uint64_t> Copier::copy_blocks() {
+Result<std::uint64_t> Copier::copy_blocks(const OnProgress& on_progress) {
     const Doubt& doubt = source_->own_catalog().doubt();
     if (job_.repaired == nullptr && (doubt.sequences > 0 || doubt.entries > 0)) {
         return fail(ErrorCode::damaged, "{} is damaged or truncated; repair it",
@@ -78,7 +78,7 @@ Result<std::uint64_t> Copier::copy_blocks() {
         SF_TRY(copy(*block));
         if (copied_bytes_ - told_bytes_ < progress_step_bytes) continue;
         told_bytes_ = copied_bytes_;
-        SF_TRY(job_.on_progress(std::min(copied_bytes_, total_bytes), total_bytes));
+        SF_TRY(on_progress(std::min(copied_bytes_, total_bytes), total_bytes));
     }
     SF_TRY(packer_.flush());
     SF_TRY(copy_->sync());

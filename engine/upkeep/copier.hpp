@@ -25,7 +25,6 @@ public:
         CopyRole role = CopyRole::separate;
         /// Takes note of what is lost. With none, damage is an error.
         Repaired* repaired = nullptr;
-        OnProgress on_progress;
     };
 
     /// Only the caller may move `source`, and its floors must not change.
@@ -37,7 +36,7 @@ public:
     Result<void> create();
     /// Copies the blocks that the source has gained since the last call, and syncs them. Gives
     /// their size.
-    Result<std::uint64_t> copy_blocks();
+    Result<std::uint64_t> copy_blocks(const OnProgress& on_progress);
     /// Adds the entries, and makes the copy a durable file that is closed.
     Result<void> finish();
     /// Gives the copy its name, durably.

@@ -121,6 +121,16 @@ TEST_P(Engine, OpenHandlesFollowCompaction) {
     EXPECT_EQ(status_of(path).st_mode & 0777, 0640U);
 }
 
+TEST_P(Engine, NoWriterWaitsWhileCompactionTellsItsProgress) {
+    Store store = open();
+    Store writer = open({.lock_timeout = 1s});
+    // More than the copy has gained since it last told, so that no round is a small one.
+    const auto outrun = [&] { append_noise(writer, "k", 1100, size_bytes, 100); };
+    outrun();
+    must(compact(store, [&](std::uint64_t, std::uint64_t) { EXPECT_NO_THROW(outrun()); }));
+    EXPECT_EQ(check_noise(open().read("k"), size_bytes) + 1, range_of(writer, "k").next);
+}
+
 TEST_P(Engine, CompactionKeepsASymbolicLinkAndRefusesAHardOne) {
     must(open().append("k", "a"));
     std::filesystem::create_symlink(path, directory / "link.ss");

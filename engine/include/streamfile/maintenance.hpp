@@ -58,7 +58,8 @@ Result<void> apply_retention(Store& store);
 
 /// Applies retention, and replaces the file with one that holds only what is kept. Open handles
 /// follow. Needs room for that copy, and write permission on the directory. Refuses a file with
-/// damage that `repair` should see, or with more than one hard link.
+/// damage that `repair` should see, or with more than one hard link. `progress` must not write
+/// through `store`.
 Result<void> compact(Store& store, const Progress& progress = {});
 
 /// Writes a compact copy of the file as it is at one moment, subscriptions and waiting retries
