@@ -38,6 +38,11 @@ Result<void> write_copy(const Store& store, const std::filesystem::path& path, R
         return fail(ErrorCode::already_exists, "{} already exists; choose a new name for the copy",
                     path.native());
     }
+    if (live->disk().locate(draft_path(path)) == live->location()) {
+        return fail(ErrorCode::invalid_argument,
+                    "{} would first be written as {}, which is the original; choose another name",
+                    path.native(), draft_path(path).native());
+    }
     Copier copier{*live, SF_TRY(live->snapshot()), {path, CopyRole::separate, repaired}};
     SF_TRY(copier.create());
     SF_TRY(copier.copy_blocks(Copier::telling(progress)));

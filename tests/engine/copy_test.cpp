@@ -69,6 +69,14 @@ TEST_P(Engine, ACopyNeverReplacesAFile) {
     EXPECT_EQ(read_file(directory / "taken"), "mine");
 }
 
+TEST_P(Engine, ACopyNeverTakesTheOriginalForItsOwnLeftover) {
+    const auto copy = std::exchange(path, directory / "test.ss.streamfile-tmp");
+    must(open().append("k", "a"));
+    const std::string original = read_file(path);
+    EXPECT_EQ(code_of(repair(open({.read_only = true}), copy)), ErrorCode::invalid_argument);
+    EXPECT_EQ(read_file(path), original);
+}
+
 TEST_P(Engine, ABackupThatIsKilledAtAnyStepIsWholeOrAbsent) {
     Store store = open_without_threads();
     append_noise(store, "k", 500, 4000, 100);
