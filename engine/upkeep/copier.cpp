@@ -128,6 +128,13 @@ Result<void> Copier::write_off_doubt() {
     const Catalog& catalog = source_->own_catalog();
     job_.repaired->unplaced_records = catalog.doubt().sequences;
     job_.repaired->lost_state_changes = catalog.doubt().entries;
+    // Stored state may count on sequences of a key of which no record is left.
+    for (const Space space : {Space::pin, Space::kept}) {
+        for (const auto& entry : catalog.entries(entry_name(space))) {
+            const std::string key = entry.first.substr(1, entry.first.find('/') - 1);
+            if (is_name(key)) places_.try_emplace(key);
+        }
+    }
     for (auto& key : places_) {
         const std::uint64_t doubted = catalog.doubted_sequences(catalog.find(key.first));
         if (doubted == 0) continue;

@@ -117,6 +117,22 @@ TEST_P(Engine, OnlyRepairGoesPastDamageAndItListsWhatIsLost) {
     EXPECT_EQ(code_of(compact(damaged)), ErrorCode::damaged);
 }
 
+TEST_P(Engine, RepairGivesOutNoSequenceAgainOfAKeyThatOnlyStoredStateRemembers) {
+    write_and_die([](Store& store) {
+        Batch batch;
+        for (const char* key : {"k", "dead"}) batch.add(key, "a");
+        must(store.commit(batch));
+        detail::Commit commit;
+        commit.set(detail::pin_name("k", "reader"), detail::encode_numbers({2}));
+        commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
+        must(detail::Access::handle(store).commit(commit, Durability::durable));
+    });
+    flip(frames(FrameInfo::Kind::data).front().offset_bytes + 5);
+    const Repaired repaired = must(repair(open({.read_only = true}), directory / "copy"));
+    EXPECT_THAT(repaired.perhaps_lost, ElementsAre(FieldsAre("dead", 1, 2), FieldsAre("k", 1, 2)));
+    EXPECT_EQ(must(open_sound(directory / "copy").append("k", "b")).sequence, 3U);
+}
+
 TEST_P(Engine, RepairSavesAllThatCanBeReadWhereverTheFileIsHitOrCut) {
     {
         Store store = open({.durability = Durability::written});
