@@ -121,7 +121,7 @@ void Log::fail_syncs(const std::string& cause) {
 Result<void> Log::catch_up() {
     const std::scoped_lock lock{mutex_};
     if (is_taken_over_) return {};
-    Result<void> advanced = replay_.advance();
+    Result<void> advanced = replay_.follow();
     note_progress();
     return advanced;
 }

@@ -24,10 +24,14 @@ void Replay::set_slot(const Slot& slot) {
     mark_ = std::max(mark_, slot.synced.offset);
 }
 
-Result<void> Replay::read_slots() {
+Result<std::array<std::optional<Slot>, 2>> Replay::peek_slots() {
     std::array<char, page_bytes + slot_bytes> bytes;  // NOLINT(*-member-init): read into.
     const std::size_t size = SF_TRY(file_.read(slot_offsets[0], bytes, ReadFrom::anywhere));
-    const auto slots = decode_slots({bytes.data(), size});
+    return decode_slots({bytes.data(), size});
+}
+
+Result<void> Replay::read_slots() {
+    const auto slots = SF_TRY(peek_slots());
     // What was once recorded stays true, whatever has become of the slot.
     if (slots[0] && slots[0]->generation >= slots_[0].generation) {
         slots_ = {*slots[0], slots[1].value_or(Slot{})};
@@ -69,6 +73,13 @@ Result<void> Replay::advance() {
         rewound_to_ = gone->known_synced;
     }
     return {};
+}
+
+Result<void> Replay::follow() {
+    SF_TRY(advance());
+    // Above the mark, frames that were taken away look like the end. By then the slots cover them.
+    const std::optional<Slot> newest = SF_TRY(peek_slots())[0];
+    return newest && newest->synced.offset > catalog_.end().offset ? advance() : Result<void>{};
 }
 
 Result<Verdict> Replay::examine(bool was_reread) {

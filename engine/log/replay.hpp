@@ -14,8 +14,10 @@ public:
 
     /// Applies all whole frames that follow the catalog's end.
     Result<void> advance();
-    /// The same, and then searches the rest of the file for frames that show a bad one to have been
-    /// synced. Gives the size of the torn tail.
+    /// The same for one who lacks the write lock, so that frames may be freed or moved meanwhile.
+    Result<void> follow();
+    /// As `advance`, and then searches the rest of the file for frames that show a bad one to have
+    /// been synced. Gives the size of the torn tail.
     Result<std::uint64_t> advance_thoroughly();
     /// Whether the last `advance` ended at bytes other than zeros.
     Result<bool> ends_at_debris();
@@ -43,6 +45,7 @@ private:
 
     /// Then the catalog stays as it is.
     [[nodiscard]] bool is_replaced() const { return slot().standing == Standing::replaced; }
+    Result<std::array<std::optional<Slot>, 2>> peek_slots();
     Result<void> read_slots();
     Result<bool> last_frame_stands();
     Result<void> replay_frames();

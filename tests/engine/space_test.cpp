@@ -131,6 +131,26 @@ TEST_P(Engine, NoWriterWaitsWhileCompactionTellsItsProgress) {
     EXPECT_EQ(check_noise(open().read("k"), size_bytes) + 1, range_of(writer, "k").next);
 }
 
+TEST_P(Engine, FramesThatGoWhileAReaderCatchesUpAreNotTakenForTheEnd) {
+    for (const bool compacts : {true, false}) {
+        std::filesystem::remove(path);
+        Store writer = open_without_threads();
+        Reader reader = must(open({.read_only = true}).read("k"));
+        append_noise(writer, "other", 100, size_bytes, 100);
+        pin(writer, "other", "reader", 101);
+        append_noise(writer, "k", 200, size_bytes, 100);
+
+        bool has_struck = false;
+        disk->before_read = [&](std::uint64_t offset_bytes) {
+            // The reader has seen the slots, which tell of none of these frames yet.
+            if (offset_bytes < 12'288 || std::exchange(has_struck, true)) return;
+            must(compacts ? compact(writer) : set_retention(writer, {.consumed = true}));
+        };
+        EXPECT_EQ(check_noise(std::move(reader), size_bytes), 200U);
+        disk->before_read = [](std::uint64_t) {};
+    }
+}
+
 TEST_P(Engine, CompactionKeepsASymbolicLinkAndRefusesAHardOne) {
     must(open().append("k", "a"));
     std::filesystem::create_symlink(path, directory / "link.ss");

@@ -42,6 +42,7 @@ public:
         : ForwardingFile(std::move(real)), disk_(disk) {}
 
     Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) override {
+        disk_.before_read(to_bytes(offset));
         SF_TRY(enter(Call::read));
         if (from == ReadFrom::cache && disk_.is_cold) return 0;
         const std::size_t size = SF_TRY(ForwardingFile::read(offset, into, from));

@@ -36,6 +36,8 @@ public:
     /// Called before each call that changes a file or a name, but for those through a queue. Set it
     /// only while no other thread uses the disk.
     std::function<void(std::string_view call)> before_change = [](std::string_view) {};
+    /// The same for reads.
+    std::function<void(std::uint64_t offset_bytes)> before_read = [](std::uint64_t) {};
 
     Result<void> rename(const Path& from, const Path& to, detail::CopyRole role) override;
     Result<void> sync_directory_of(const Path& path) override;
