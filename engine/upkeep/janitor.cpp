@@ -27,6 +27,12 @@ std::uint64_t worthwhile_bytes(const Log& log) {
                     8 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }));
 }
 
+/// Removes the copy that a killed compaction has left. Retention goes on even if that fails, as it
+/// does in a read-only directory.
+void remove_leftover(const LiveLog& live) {
+    static_cast<void>(live.disk().remove(draft_path(live.location())));
+}
+
 }  // namespace
 
 Result<Janitor::Turn> Janitor::take_turn(std::chrono::milliseconds timeout) {
@@ -117,6 +123,7 @@ Result<std::optional<std::uint64_t>> Janitor::make_room() {
     if (!writer_.has_policies()) return std::nullopt;
     const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
     Log& log = *turn.log;
+    remove_leftover(live_);
     SF_TRY(raise_floors(log));
     const std::uint64_t before_bytes = swept_bytes_;
     if (SF_TRY(live_.disk().free_bytes(live_.location())) < tight_disk_bytes) {
@@ -132,7 +139,7 @@ Result<std::optional<std::uint64_t>> Janitor::make_room() {
 }
 
 Result<void> Janitor::free_all(Log& log) {
-    SF_TRY(live_.disk().remove(draft_path(live_.location())));
+    remove_leftover(live_);
     SF_TRY(raise_floors(log));
     SF_TRY(sweep_all(log));
     SF_TRY(log.sync_through(log.end()));

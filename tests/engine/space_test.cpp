@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <climits>
 #include <fstream>
 #include <random>
 #include <thread>
@@ -161,6 +162,24 @@ TEST_P(Engine, CompactionKeepsASymbolicLinkAndRefusesAHardOne) {
 
     std::filesystem::create_hard_link(path, directory / "twin.ss");
     EXPECT_THAT(compact(linked).error().message, HasSubstr("hard link"));
+}
+
+TEST_P(Engine, ACommitThatLacksRoomRemovesWhatAKilledCompactionLeft) {
+    Store store = open_without_threads();
+    must(set_retention(store, {.max_bytes = 10 * size_bytes}));
+    const auto leftover = directory / "test.ss.streamfile-tmp";
+    write_file(leftover, "half a copy");
+    append_noise(store, "k", 20, size_bytes);
+    EXPECT_FALSE(std::filesystem::exists(leftover));
+}
+
+TEST_P(Engine, RetentionWorksWhereNoCopyCanBeMade) {
+    path = directory / std::string(NAME_MAX, 'n');
+    Store store = open();
+    append_noise(store, "k", 10, size_bytes);
+    pin(store, "k", "reader", 6);
+    must(set_retention(store, {.consumed = true}));
+    EXPECT_EQ(range_of(store, "k").floor, 6U);
 }
 
 TEST_P(Engine, AKillAtAnyStepOfFreeingOrCompactingLosesNothing) {
