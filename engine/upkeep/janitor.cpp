@@ -62,7 +62,7 @@ Result<Janitor::Turn> Janitor::take_turn(std::chrono::milliseconds timeout) {
 Result<void> Janitor::raise_floors(Log& log) {
     Clock& clock = live_.clock();
     const Instant start = clock.now();
-    Plan plan = SF_TRY(make_plan(log));
+    CutPlan plan = SF_TRY(make_plan(log));
     pause_ = std::max<std::chrono::nanoseconds>(1s, pause_factor * (clock.now() - start));
     if (plan.next_expiry)
         schedule(after(clock.now(), std::max(*plan.next_expiry - clock.wall(), pause_.load())));

@@ -32,7 +32,7 @@ class Planner {
 public:
     explicit Planner(Log& log) : log_(log), now_(log.clock().wall()) {}
 
-    Result<Plan> run() {
+    Result<CutPlan> run() {
         plan_.rewinds = log_.rewinds();
         for (const Rule& rule : log_.inspect(all_rules)) SF_TRY(apply(rule));
         return std::move(plan_);
@@ -143,7 +143,7 @@ private:
     Log& log_;
     Timestamp now_;
     Offset end_{};
-    Plan plan_;
+    CutPlan plan_;
 };
 
 /// Since the plan was made a subscription may have come or gone back, or a dead letter have come.
@@ -157,11 +157,11 @@ bool is_still_allowed(const Cut& cut, const Catalog& catalog) {
 
 }  // namespace
 
-Result<Plan> make_plan(Log& log) {
+Result<CutPlan> make_plan(Log& log) {
     return Planner{log}.run();
 }
 
-Result<void> carry_out(Plan& plan, Appender& appender) {
+Result<void> carry_out(CutPlan& plan, Appender& appender) {
     const Catalog& catalog = appender.log().own_catalog();
     std::erase_if(plan.cuts, [&](const Cut& cut) {
         return appender.log().rewinds() != plan.rewinds || !is_still_allowed(cut, catalog);

@@ -21,7 +21,7 @@ struct Cut {
     Extent frames;
 };
 
-struct Plan {
+struct CutPlan {
     std::vector<Cut> cuts;
     std::uint64_t rewinds = 0;
     /// When the next record is old enough to be worth another look, if any will be.
@@ -29,9 +29,9 @@ struct Plan {
 };
 
 /// For the holder of the claim to upkeep, so that no floor or policy changes meanwhile.
-Result<Plan> make_plan(Log& log);
+Result<CutPlan> make_plan(Log& log);
 
 /// Raises the floors, and takes out of the plan the cuts that are no longer allowed.
-Result<void> carry_out(Plan& plan, Appender& appender);
+Result<void> carry_out(CutPlan& plan, Appender& appender);
 
 }  // namespace streamfile::detail
