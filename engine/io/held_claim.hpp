@@ -2,7 +2,9 @@
 
 #include "engine/io/disk.hpp"
 
+#include <memory>
 #include <optional>
+#include <tuple>
 
 namespace streamfile::detail {
 
@@ -14,7 +16,7 @@ public:
                                                  Clock& clock, std::chrono::milliseconds timeout);
 
     /// Makes the claim last until the file is closed.
-    void keep() { static_cast<void>(file_.release()); }
+    void keep() { std::ignore = file_.release(); }
 
 private:
     struct GiveUp {

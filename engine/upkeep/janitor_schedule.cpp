@@ -14,9 +14,12 @@ void Janitor::schedule(Instant due) {
     rescheduled_.notify_one();
     if (thread_.joinable() || is_closing_ || !live_.environment().threads) return;
     Result<std::thread> thread = start_background_thread([this] { run(); });
-    if (thread) thread_ = *std::move(thread);
-    // The next commit tries again.
-    if (!thread) is_nudged_ = false;
+    if (thread) {
+        thread_ = *std::move(thread);
+    } else {
+        // The next commit tries again.
+        is_nudged_ = false;
+    }
 }
 
 void Janitor::run() {
