@@ -8,7 +8,8 @@ namespace {
 
 /// A read costs about this much beyond its bytes, which keeps chains of small tables short.
 constexpr std::uint64_t table_weight_bytes = 512;
-constexpr std::uint64_t typical_row_bytes = 160;
+/// Without the key.
+constexpr std::uint64_t typical_row_bytes = 144;
 
 }  // namespace
 
@@ -38,7 +39,7 @@ std::ranges::subrange<Catalog::Entries::const_iterator> Catalog::entries(
 }
 
 std::uint64_t Catalog::table_bytes() const {
-    return keys_.size() * typical_row_bytes + sums_.entry_bytes;
+    return keys_.size() * typical_row_bytes + sums_.key_bytes + sums_.entry_bytes;
 }
 
 Offset Catalog::horizon() const {
@@ -72,6 +73,7 @@ KeyState& Catalog::change(std::string_view key) {
     if (found == by_key_.end()) {
         KeyState& added = keys_.emplace_back();
         added.row.key = key;
+        sums_.key_bytes += key.size();
         added.is_apart = is_apart(key);
         found = by_key_.emplace(added.row.key, &added).first;
     }

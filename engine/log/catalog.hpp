@@ -68,6 +68,7 @@ public:
         std::uint64_t shared_bytes = 0;
         /// Changes whenever a floor does.
         std::uint64_t freed_sequences = 0;
+        std::uint64_t key_bytes = 0;
         std::uint64_t entry_bytes = 0;
     };
     [[nodiscard]] const Sums& sums() const { return sums_; }

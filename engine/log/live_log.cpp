@@ -55,6 +55,12 @@ Result<std::shared_ptr<Log>> LiveLog::successor_of(const Log& log) {
         return nullptr;
     }
     auto successor = SF_TRY(open_at_location(options_));
+    // One that was replaced as it opened has read nothing, and other threads must not see that.
+    while (successor->standing() == Standing::replaced) {
+        const FileHeader replaced = successor->header();
+        successor = SF_TRY(open_at_location(options_));
+        if (successor->header() == replaced) return lost_track();
+    }
     SF_TRY(successor->succeed(log));
     current_ = successor;
     // The watches know nothing of changes to the new file before now.

@@ -289,6 +289,12 @@ Result<Redriven> redrive(Store& store, std::string_view key, const RedriveOption
         next = round.cursor();
         result = round.result();
     }
+    if (handle.lost_entries() > 0) {
+        result.damage.push_back(fmt::format(
+            "damage to {} has taken changes to stored state, perhaps the note of an earlier "
+            "redrive, whose letters then go twice",
+            handle.path().native()));
+    }
     return result;
 }
 

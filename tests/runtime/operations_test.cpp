@@ -242,6 +242,20 @@ TEST_F(Redrive, ReportsDamagedLettersAndSendsThoseAround) {
     EXPECT_EQ(not_redriven(), 0);
 }
 
+TEST_F(Redrive, WarnsIfDamageMayHaveTakenTheNoteOfAnEarlierOne) {
+    append("in", {"a"});
+    consume(gives_up);
+    EXPECT_THAT(must(redrive(store, "dead")).damage, IsEmpty());
+    // A checkpoint repeats the note.
+    must(store.close());
+    std::string bytes = read_file(path);
+    for (std::size_t at = 0; (at = bytes.find("sredrive/", at)) != bytes.npos;) bytes[at] ^= 1;
+    write_file(path, bytes);
+    go_on_with(path);
+    EXPECT_THAT(must(redrive(store, "dead", {.dry_run = true})).damage,
+                ::testing::Contains(HasSubstr("the note of an earlier redrive")));
+}
+
 TEST_F(Redrive, CountsSelectedLettersThatWereFreed) {
     append("in", {"a"});
     consume(gives_up);

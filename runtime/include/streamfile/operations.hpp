@@ -70,7 +70,8 @@ struct Redriven {
     std::uint64_t other_records = 0;
     /// Selected records that retention has freed, or that were lost before a repair.
     std::uint64_t freed = 0;
-    /// A sentence for each stretch that could not be read. The letters around it were sent.
+    /// A sentence for each stretch that could not be read, around which letters were sent, and
+    /// one if damage may have taken the note of an earlier redrive.
     std::vector<std::string> damage;
 };
 
