@@ -1,6 +1,7 @@
 #include "tools/text/escape.hpp"
 
-#include <fmt/core.h>
+// Not core.h: Clang 19 cannot link to the `format_to` inside a libfmt that GCC has built.
+#include <fmt/format.h>
 #include <utf8.h>
 #include <algorithm>
 #include <cstdint>
