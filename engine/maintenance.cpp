@@ -16,8 +16,7 @@ Result<void> check(const Retention& policy) {
     if (policy.max_bytes && (*policy.max_bytes == 0 || *policy.max_bytes > max_number)) {
         return fail(ErrorCode::invalid_argument, "a limit on size must be from 1 byte to 1 EiB");
     }
-    if (policy.max_age &&
-        (policy.max_age->count() <= 0 || *policy.max_age > Retention::longest_age)) {
+    if (policy.max_age && (policy.max_age->count() <= 0 || *policy.max_age > longest_age)) {
         return fail(ErrorCode::invalid_argument, "a limit on age must be from 1 ms to 100 years");
     }
     if (policy.discard_unread && !policy.max_bytes && !policy.max_age) {

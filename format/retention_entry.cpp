@@ -12,6 +12,11 @@ std::string pin_name(std::string_view key, std::string_view owner) {
     return entry_name(Space::pin, key).append(1, '/').append(owner);
 }
 
+Sequence decode_pin(std::string_view value) {
+    const auto numbers = decode_numbers<1>(value);
+    return numbers ? numbers->front() : 0;
+}
+
 std::string encode_floor_change(const FloorChange& change) {
     return encode_numbers(
         {change.floor, change.left.stored_bytes, change.left.lost, change.left.written_off});

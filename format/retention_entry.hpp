@@ -50,6 +50,8 @@ constexpr bool is_in(Space space, std::string_view entry_name) {
 
 std::string entry_name(Space space, std::string_view name = {});
 std::string pin_name(std::string_view key, std::string_view owner);
+/// A pin that cannot be read holds all of its key.
+Sequence decode_pin(std::string_view value);
 
 std::string encode_numbers(std::initializer_list<std::uint64_t> numbers);
 

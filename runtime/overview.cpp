@@ -1,6 +1,7 @@
 #include <streamfile/overview.hpp>
 
 #include "engine/handle.hpp"
+#include "engine/log/policies.hpp"
 #include "format/try.hpp"
 
 #include <algorithm>
@@ -36,7 +37,8 @@ Result<bool> holds_back(const SubscriptionInfo& slowest, const PolicyUse& use,
     if (policy.consumed) return true;
     if (policy.discard_unread) return false;
     if (const auto limit = policy.max_bytes;
-        limit && (use.used_bytes >= *limit || use.needed_bytes > *limit - *limit / 8)) {
+        limit &&
+        (use.used_bytes >= *limit || use.needed_bytes > *limit - *limit / detail::limit_shares)) {
         return true;
     }
     if (!policy.max_age) return false;

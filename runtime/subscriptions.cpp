@@ -17,9 +17,7 @@ std::optional<Sequence> oldest_needed(const detail::Handle& handle, const Subscr
                                       detail::KeyRange range) {
     const auto stored = handle.entry(detail::pin_name(owner.key, owner.name));
     if (!stored) return std::nullopt;
-    // A pin that cannot be read holds all of its key.
-    const auto pin = detail::decode_numbers<1>(*stored);
-    const Sequence oldest = std::max(pin ? pin->front() : 0, range.floor);
+    const Sequence oldest = std::max(detail::decode_pin(*stored), range.floor);
     return oldest < range.next ? std::optional{oldest} : std::nullopt;
 }
 
@@ -47,12 +45,7 @@ Result<std::vector<SubscriptionInfo>> subscriptions(const Store& store) {
             if (retries) waiting += retries->size();
         };
         if (entry) handle.for_each_entry(detail::retry_page_prefix(entry->id), count);
-        if (!entry || !sound) {
-            return detail::fail(ErrorCode::damaged,
-                                "{}: the state of subscription {} is malformed, or from a newer "
-                                "streamfile",
-                                handle.path().string(), detail::quoted(name));
-        }
+        if (!entry || !sound) return detail::malformed_subscription(handle.path(), name);
         const detail::KeyRange range = handle.range(entry->key);
         SubscriptionInfo described{name, entry->key,
                                    entry->settled.count_missing(range.floor, range.next), waiting,

@@ -21,7 +21,7 @@ Retention decode_policy(std::string_view value) {
     const auto [max_bytes, max_age_ms, flags] =
         decode_numbers<3>(value).value_or(std::array<std::uint64_t, 3>{});
     const std::chrono::milliseconds max_age{max_age_ms};
-    if (flags > (frees_consumed | discards_unread) || max_age > Retention::longest_age) return {};
+    if (flags > (frees_consumed | discards_unread) || max_age > longest_age) return {};
     Retention policy{.consumed = (flags & frees_consumed) != 0,
                      .discard_unread = (flags & discards_unread) != 0};
     if (max_bytes > 0) policy.max_bytes = max_bytes;
@@ -73,9 +73,7 @@ std::optional<Pin> lowest_pin(const Catalog& catalog, std::string_view key) {
     const std::string prefix = pin_name(key, {});
     std::optional<Pin> lowest;
     for (const auto& [name, value] : catalog.entries(prefix)) {
-        // A pin that cannot be read holds all of its key.
-        const auto numbers = decode_numbers<1>(value);
-        const Pin pin{numbers ? numbers->front() : 0, std::string_view{name}.substr(prefix.size())};
+        const Pin pin{decode_pin(value), std::string_view{name}.substr(prefix.size())};
         if (!lowest || pin.sequence < lowest->sequence) lowest = pin;
     }
     return lowest;

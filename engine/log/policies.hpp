@@ -7,6 +7,10 @@
 // What a catalog's entries say about retention.
 namespace streamfile::detail {
 
+inline constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
+/// A limit that is reached frees this share of itself, so that it is not reached again at once.
+inline constexpr std::uint64_t limit_shares = 8;
+
 std::string encode_policy(const Retention& policy);
 /// What cannot be understood keeps everything.
 Retention decode_policy(std::string_view value);

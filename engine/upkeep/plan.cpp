@@ -10,8 +10,6 @@
 namespace streamfile::detail {
 namespace {
 
-/// A limit that is reached frees this share of itself, so that it is not reached again at once.
-constexpr std::uint64_t limit_shares = 8;
 /// Records may outlive their age by this share of it.
 constexpr int age_shares = 64;
 

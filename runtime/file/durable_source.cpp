@@ -277,8 +277,7 @@ std::optional<Sequence> DurableSource::resting_at() const {
     }
     // The owner's pin reaches the end of the key only when all is settled and no retry waits.
     const auto stored = file_->handle().entry(pin_name(settings_.key, status_->name()));
-    const auto pin = decode_numbers<1>(stored.value_or(""));
-    return pin ? std::optional{pin->front()} : std::nullopt;
+    return stored ? std::optional{decode_pin(*stored)} : std::nullopt;
 }
 
 Result<void> DurableSource::close() {

@@ -4,12 +4,6 @@
 #include "runtime/file/loss.hpp"
 
 namespace streamfile::detail {
-namespace {
-
-/// Reading past this many records costs about what a seek does.
-constexpr Sequence max_skipped_records = 1024;
-
-}  // namespace
 
 Result<Record> Rereader::read(const Store& store, std::string_view key, Sequence sequence) {
     const Sequence next = std::exchange(next_, 0);

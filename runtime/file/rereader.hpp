@@ -6,6 +6,9 @@
 
 namespace streamfile::detail {
 
+/// Reading past this many records costs about what a seek does.
+inline constexpr Sequence max_skipped_records = 1024;
+
 /// Reads the records of retries that did not fit the budget. One thread at a time.
 class Rereader {
 public:

@@ -1,10 +1,11 @@
-#include <streamfile/operations.hpp>
+#include "runtime/operations/redrive.hpp"
 
 #include "engine/handle.hpp"
 #include "format/name.hpp"
 #include "format/retention_entry.hpp"
 #include "format/try.hpp"
 #include "runtime/file/loss.hpp"
+#include "runtime/file/rereader.hpp"
 #include "runtime/owned_record.hpp"
 #include "runtime/retry_headers.hpp"
 #include "runtime/state/lineage.hpp"
@@ -18,8 +19,6 @@ namespace {
 using namespace detail;
 using Route = Redriven::Route;
 
-/// Reading past this many records costs about what a seek does.
-constexpr Sequence max_skipped_records = 1024;
 constexpr std::size_t progress_step_bytes = std::size_t{1} << 20;
 
 Result<RangeSet> decode_done(const Handle& handle, std::string_view key,
@@ -88,6 +87,7 @@ struct Job {
     Store& store;
     std::string_view key;
     const RedriveOptions& options;
+    std::size_t commit_bytes = 0;
     RangeSet unselected;
     /// Letters that come later, those that die again among them, are for another redrive.
     Sequence end = 0;
@@ -192,9 +192,7 @@ private:
         }
         const std::string_view key = to ? *to : letter->source.key;
         if (!job_.options.dry_run) {
-            const std::size_t room_bytes =
-                std::min(job_.options.commit_bytes, RedriveOptions{}.commit_bytes);
-            if (!commit_.empty() && commit_.size_bytes() + size_bytes(record) > room_bytes) {
+            if (!commit_.empty() && commit_.size_bytes() + size_bytes(record) > job_.commit_bytes) {
                 return false;
             }
             const auto kind = to ? Lineage::Kind::open_copy : Lineage::Kind::addressed_copy;
@@ -214,11 +212,7 @@ private:
         const auto stored = handle_.entry(subscription_entry_name(letter.sender_name));
         if (!stored) return false;
         const std::optional<SubscriptionEntry> entry = decode_subscription(*stored);
-        if (!entry) {
-            return fail(ErrorCode::damaged,
-                        "{}: the state of subscription {} is malformed, or from a newer streamfile",
-                        handle_.path().native(), quoted(letter.sender_name));
-        }
+        if (!entry) return malformed_subscription(handle_.path(), letter.sender_name);
         known->second =
             entry->id == letter.sender && entry->settled.end() <= handle_.range(entry->key).next;
         return known->second;
@@ -268,6 +262,13 @@ Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store) {
 }
 
 Result<Redriven> redrive(Store& store, std::string_view key, const RedriveOptions& options) {
+    // The rest of a commit is for the note of what was sent.
+    return redrive_in_commits(store, key, options, limits::commit_bytes - (std::size_t{16} << 20));
+}
+
+Result<Redriven> detail::redrive_in_commits(Store& store, std::string_view key,
+                                            const RedriveOptions& options,
+                                            std::size_t commit_bytes) {
     SF_TRY(check_name("key", key));
     if (options.to) SF_TRY(check_name("key", *options.to));
     if (options.to == key) {
@@ -279,7 +280,9 @@ Result<Redriven> redrive(Store& store, std::string_view key, const RedriveOption
     const KeyRange held = handle.range(key);
     if (held.next == 1) return no_dead_letters(handle, key);
 
-    const Job job{store, key, options, SF_TRY(unselected(options.sequences, key, held)), held.next};
+    const Job job{
+        store,    key, options, commit_bytes, SF_TRY(unselected(options.sequences, key, held)),
+        held.next};
     Redriven result;
     for (Sequence next = job.unselected.floor(); next < job.end;) {
         Round round{job, next, result};

@@ -44,11 +44,7 @@ Result<StoppedSubscription> take_out(Handle& handle, std::string_view name, Comm
         commit.erase(page_name);
     };
     if (entry) handle.for_each_entry(retry_page_prefix(entry->id), take_page);
-    if (!entry || !is_sound) {
-        return fail(ErrorCode::damaged,
-                    "{}: the state of subscription {} is malformed, or from a newer streamfile",
-                    handle.path().native(), quoted(name));
-    }
+    if (!entry || !is_sound) return malformed_subscription(handle.path(), name);
     std::ranges::sort(retries, {}, &WaitingRetry::sequence);
     commit.require(subscription_entry_name(name), value);
     commit.erase(subscription_entry_name(name));

@@ -2,6 +2,7 @@
 
 #include "format/name.hpp"
 #include "format/retention_entry.hpp"
+#include "format/try.hpp"
 
 #include <fmt/core.h>
 #include <limits>
@@ -59,6 +60,13 @@ std::optional<SubscriptionEntry> decode_subscription(std::string_view value) {
     }
     if (!parser.done()) return std::nullopt;
     return entry;
+}
+
+tl::unexpected<Error> malformed_subscription(const std::filesystem::path& file,
+                                             std::string_view name) {
+    return fail(ErrorCode::damaged,
+                "{}: the state of subscription {} is malformed, or from a newer streamfile",
+                file.native(), quoted(name));
 }
 
 std::string retry_page_prefix(SubscriptionId id) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <streamfile/error.hpp>
 #include <streamfile/record.hpp>
 
 #include "runtime/state/range_set.hpp"
 
 #include <chrono>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <span>
@@ -41,6 +43,9 @@ struct SubscriptionEntry {
 std::string subscription_entry_name(std::string_view name = {});
 std::string encode(const SubscriptionEntry& entry);
 std::optional<SubscriptionEntry> decode_subscription(std::string_view value);
+/// For an entry or a page of the subscription that does not decode.
+tl::unexpected<Error> malformed_subscription(const std::filesystem::path& file,
+                                             std::string_view name);
 
 struct WaitingRetry {
     /// Of the record to copy. 0 marks a free slot in memory.

@@ -2,6 +2,7 @@
 #include <streamfile/operations.hpp>
 
 #include "engine/handle.hpp"
+#include "runtime/operations/redrive.hpp"
 #include "runtime/state/entries.hpp"
 #include "tests/runtime/runtime_test.hpp"
 #include "tests/support/process.hpp"
@@ -269,7 +270,7 @@ TEST_F(Redrive, SeveralAtOnceInManyCommitsSendEachLetterOnce) {
     const Lines first_time = consume(gives_up);
     std::atomic<std::uint64_t> sent{0};
     const auto send = [&](Store own) {
-        const Result<Redriven> result = redrive(own, "dead", {.commit_bytes = 1000});
+        const Result<Redriven> result = detail::redrive_in_commits(own, "dead", {}, 1000);
         ASSERT_TRUE(result) << result.error().message;
         for (const Route& route : result->sent) sent += route.letters;
     };

@@ -1,3 +1,4 @@
+#include "engine/log/policies.hpp"
 #include "format/name.hpp"
 #include "format/try.hpp"
 #include "tools/cli/diagnostics.hpp"
@@ -8,6 +9,7 @@
 
 #include <fmt/format.h>
 #include <algorithm>
+#include <bit>
 
 namespace streamfile::tools {
 namespace {
@@ -34,7 +36,7 @@ Result<std::uint64_t> parse_limit(std::string_view text) {
 
 Result<milliseconds> parse_age(std::string_view text) {
     const auto age = std::chrono::floor<milliseconds>(SF_TRY(parse_duration(text)));
-    if (age.count() > 0 && age <= Retention::longest_age) return age;
+    if (age.count() > 0 && age <= detail::longest_age) return age;
     return detail::fail(ErrorCode::invalid_argument, "must be from 1ms to 100 years");
 }
 
@@ -57,28 +59,19 @@ void declare(CommandLine& line, RetainSettings& settings) {
 }
 
 /// In the largest unit that loses nothing, so that it can be typed in again.
-std::string exactly(std::uint64_t number,
-                    std::initializer_list<std::pair<std::string_view, std::uint64_t>> units) {
-    const auto* unit =
-        std::ranges::find_if(units, [&](const auto& one) { return number % one.second == 0; });
-    return fmt::format("{}{}", number / unit->second, unit->first);
+std::string exact_size(std::uint64_t size_bytes) {
+    for (const auto& [unit, shift] :
+         {std::pair{"TiB", 40}, {"GiB", 30}, {"MiB", 20}, {"KiB", 10}}) {
+        if (std::countr_zero(size_bytes) >= shift)
+            return fmt::format("{}{}", size_bytes >> shift, unit);
+    }
+    return fmt::format("{}B", size_bytes);
 }
 
 std::string as_options(const Retention& policy) {
     std::vector<std::string> options;
-    if (policy.max_bytes) {
-        options.push_back("--max-bytes " + exactly(*policy.max_bytes, {{"TiB", 1ULL << 40},
-                                                                       {"GiB", 1 << 30},
-                                                                       {"MiB", 1 << 20},
-                                                                       {"KiB", 1 << 10},
-                                                                       {"B", 1}}));
-    }
-    if (policy.max_age) {
-        options.push_back(
-            "--max-age " +
-            exactly(policy.max_age->count(),
-                    {{"d", 86'400'000}, {"h", 3'600'000}, {"m", 60'000}, {"s", 1000}, {"ms", 1}}));
-    }
+    if (policy.max_bytes) options.push_back("--max-bytes " + exact_size(*policy.max_bytes));
+    if (policy.max_age) options.push_back("--max-age " + format_duration(*policy.max_age));
     if (policy.consumed) options.emplace_back("--consumed");
     if (policy.discard_unread) options.emplace_back("--discard-unread");
     return options.empty() ? "keeps everything" : fmt::to_string(fmt::join(options, " "));

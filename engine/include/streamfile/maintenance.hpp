@@ -24,14 +24,13 @@ struct Retention {
     /// At this size the oldest eighth is freed. If a subscription is in the way, appends fail with
     /// `no_space`; what subscriptions write as they settle messages still goes through.
     std::optional<std::uint64_t> max_bytes = {};
-    /// By the records' timestamps. Records that were written together go when the newest may.
+    /// Up to 100 years, by the records' timestamps. Records that were written together go when the
+    /// newest may.
     std::optional<std::chrono::milliseconds> max_age = {};
     /// Frees what every subscription on the key has settled. With none, that is nothing.
     bool consumed = false;
     /// Lets size and age free unsettled records too. Their subscriptions are told what they missed.
     bool discard_unread = false;
-
-    static constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
 
     bool operator==(const Retention&) const = default;
 };

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <streamfile/error.hpp>
-#include <streamfile/limits.hpp>
 #include <streamfile/position.hpp>
 #include <streamfile/store.hpp>
 
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -43,8 +41,6 @@ struct RedriveOptions {
     std::vector<SequenceRange> sequences = {};
     /// Says what would be sent, and writes nothing. Works on a read-only store.
     bool dry_run = false;
-    /// Letters beyond this size go into a further commit. The default is also the most.
-    std::size_t commit_bytes = limits::commit_bytes - (std::size_t{16} << 20);
     /// Told now and then how many of the records to look at have been read.
     std::function<void(std::uint64_t done_records, std::uint64_t total_records)> progress = {};
 };
@@ -79,7 +75,7 @@ struct Redriven {
 /// the subscription that gave it up. The copy has the same message id, starts again at attempt 1,
 /// and has no retry or dead-letter headers. The letter itself stays where it is.
 ///
-/// The copies and the note that they were sent are one commit, or one for each `commit_bytes`. So
+/// The copies and the note that they were sent are one commit, or one for each 240 MiB. So
 /// no letter is sent twice, whether calls are repeated, killed, or made at the same time.
 Result<Redriven> redrive(Store& store, std::string_view key, const RedriveOptions& options = {});
 
