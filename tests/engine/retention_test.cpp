@@ -1,6 +1,8 @@
 #include <streamfile/maintenance.hpp>
 
 #include "engine/io/paused_clock.hpp"
+#include "engine/upkeep/plan.hpp"
+#include "engine/write/writer.hpp"
 #include "format/retention_entry.hpp"
 #include "tests/engine/engine_test.hpp"
 
@@ -156,6 +158,24 @@ TEST_P(Engine, AKeptKeyGoesOnlyByAPolicyOfItsOwn) {
     EXPECT_THAT(read_all(), ElementsAre("dead 1 x", "exempt 1 x"));
     must(set_retention(store, "dead", Retention{.max_age = 1h}));
     EXPECT_THAT(read_all(), ElementsAre("exempt 1 x"));
+}
+
+TEST_P(Engine, APlanSparesKeysThatHaveGainedASubscriptionOrADeadLetterSince) {
+    Store store = open_without_threads();
+    detail::Handle& handle = detail::Access::handle(store);
+    must(set_retention(store, {.max_age = 1h}));
+    for (const char* key : {"dead", "plain", "subscribed"}) append_at(store, key, Timestamp{});
+    detail::CutPlan plan = must(detail::make_plan(*must(handle.live())->current()));
+    ASSERT_EQ(plan.cuts.size(), 3U);
+
+    pin(store, "subscribed", "late", 1);
+    detail::Commit commit;
+    commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
+    must(handle.commit(commit, Durability::written));
+    must(must(handle.writer())->exclusively([&](detail::Appender& appender) {
+        return detail::carry_out(plan, appender);
+    }));
+    EXPECT_THAT(read_all(), ElementsAre("dead 1 x", "subscribed 1 x"));
 }
 
 TEST_P(Engine, ALimitOnOneKeyLeavesTheOthersAlone) {
