@@ -9,9 +9,17 @@ project(
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', language: 'cpp')
 
-if not cpp.has_header('tl/expected.hpp')
-  error('tl/expected.hpp is missing: install libexpected-dev')
-endif
+# These libraries are headers only.
+foreach header, package : {
+  'tl/expected.hpp': 'libexpected-dev',
+  'utf8.h': 'libutfcpp-dev',
+  'date/date.h': 'libhowardhinnant-date-dev',
+  'boost/crc.hpp': 'libboost-dev',
+}
+  if not cpp.has_header(header)
+    error(header, 'is missing: install', package)
+  endif
+endforeach
 threads_dep = dependency('threads')
 fmt_dep = dependency('fmt')
 library_deps = [

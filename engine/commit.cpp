@@ -2,16 +2,17 @@
 
 #include <streamfile/batch.hpp>
 
+#include "format/header_names.hpp"
 #include "format/headers_access.hpp"
 #include "format/name.hpp"
 #include "format/try.hpp"
+
+#include <bitset>
 
 namespace streamfile {
 namespace {
 
 constexpr std::size_t overhead_bytes = 32;
-constexpr std::size_t runtime_header_count = 8;
-constexpr std::size_t runtime_header_bytes = 4096;
 constexpr std::size_t max_extension_bytes = 4096;
 constexpr std::size_t min_chunk_bytes = 1024;
 constexpr std::size_t max_chunk_bytes = std::size_t{256} << 10;
@@ -23,30 +24,42 @@ Result<void> within(std::string_view what, std::size_t size, std::size_t limit) 
                         limit);
 }
 
+/// Gives what the headers count towards the size of a commit.
+Result<std::size_t> measure(HeadersView headers) {
+    namespace own = detail::runtime_headers;
+    std::bitset<own::all.size()> exempted;
+    std::size_t exempted_bytes = 0;
+    std::size_t count = 0;
+    std::size_t bytes = 0;
+    for (const Header header : headers) {
+        const std::size_t size = header.name.size() + header.value.size();
+        const std::size_t index = std::ranges::find(own::all, header.name) - own::all.begin();
+        if (index < own::all.size() && !exempted[index] &&
+            header.value.size() <= own::max_value_bytes) {
+            exempted.set(index);
+            exempted_bytes += size;
+        } else {
+            ++count;
+            bytes += size;
+        }
+    }
+    SF_TRY(within("the number of headers", count, limits::header_count));
+    SF_TRY(within("the size of the headers in bytes", bytes, limits::header_bytes));
+    return exempted_bytes + std::max(bytes, count);
+}
+
 /// Gives what the record counts towards the size of a commit.
 Result<std::size_t> measure(const NewRecord& record, std::string_view extension) {
     if (!detail::is_name(record.key)) SF_TRY(detail::check_name("key", record.key));
-    std::size_t count = 0;
-    std::size_t header_bytes = 0;
-    if (!record.headers.empty()) {
-        for (const Header header : record.headers) {
-            ++count;
-            header_bytes += header.name.size() + header.value.size();
-        }
-        const bool is_runtime = !extension.empty();
-        SF_TRY(within("the number of headers", count,
-                      limits::header_count + (is_runtime ? runtime_header_count : 0)));
-        SF_TRY(within("the size of the headers in bytes", header_bytes,
-                      limits::header_bytes + (is_runtime ? runtime_header_bytes : 0)));
-    }
+    const std::size_t header_bytes = record.headers.empty() ? 0 : SF_TRY(measure(record.headers));
     SF_TRY(
         within("the size of the payload in bytes", record.payload.size(), limits::payload_bytes));
     SF_TRY(within("the size of the partition key in bytes", record.partition_key.size(),
                   limits::partition_key_bytes));
     SF_TRY(within("the size of the extension in bytes", extension.size(), max_extension_bytes));
-    return std::max(record.payload.size() + std::max(header_bytes, count) +
-                        record.partition_key.size() + extension.size(),
-                    record.key.size() + overhead_bytes);
+    return std::max(
+        record.payload.size() + header_bytes + record.partition_key.size() + extension.size(),
+        record.key.size() + overhead_bytes);
 }
 
 }  // namespace

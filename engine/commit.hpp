@@ -36,8 +36,7 @@ PendingRecord pending(const NewRecord& record);
 /// limit is left out, and makes `view` fail. One thread at a time.
 class Commit {
 public:
-    /// With an extension, which only the runtime gives, the headers may be 4 KiB and 8 headers past
-    /// their limits: the runtime's own do not count.
+    /// Only the runtime gives an extension.
     void add(const NewRecord& record, std::string_view extension = {});
 
     /// Entry names come from `entry_name` or `pin_name`. Of two changes to one, the later holds.

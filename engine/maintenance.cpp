@@ -29,19 +29,7 @@ Result<void> check(const Retention& policy) {
 Result<void> write_copy(const Store& store, const std::filesystem::path& path, Repaired* repaired,
                         const Progress& progress) {
     const auto live = SF_TRY(Access::handle(store).live());
-    if (!path.has_filename()) {
-        return fail(ErrorCode::invalid_argument, "{} is not the name of a file",
-                    quoted(path.native()));
-    }
-    if (live->disk().locate(path)) {
-        return fail(ErrorCode::already_exists, "{} already exists; choose a new name for the copy",
-                    path.native());
-    }
-    if (live->disk().locate(draft_path(path)) == live->location()) {
-        return fail(ErrorCode::invalid_argument,
-                    "{} would first be written as {}, which is the original; choose another name",
-                    path.native(), draft_path(path).native());
-    }
+    SF_TRY(check_copy_path(live->disk(), path, live->location()));
     Copier copier{*live, SF_TRY(live->snapshot()), {path, CopyRole::separate, repaired}};
     SF_TRY(copier.create());
     SF_TRY(copier.copy_blocks(Copier::telling(progress)));

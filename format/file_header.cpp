@@ -2,6 +2,7 @@
 
 #include "format/bytes.hpp"
 #include "format/checksum.hpp"
+#include "format/seastreamer.hpp"
 #include "format/try.hpp"
 
 namespace streamfile::detail {
@@ -131,6 +132,11 @@ Result<FileHeader> decode_preamble(std::string_view bytes) {
         if (!header && decode_slot(slot, place)) header = decode_header(slot);
     }
     if (!header) {
+        if (bytes.starts_with(sea::magic)) {
+            return fail(ErrorCode::foreign_file,
+                        "is a SeaStreamer file: make a stream file of it with 'ssctl convert FILE "
+                        "NEW --to streamfile'");
+        }
         if (!magic.starts_with(bytes.substr(0, magic.size()))) {
             return fail(ErrorCode::foreign_file, "is not a stream file: it lacks the magic bytes");
         }

@@ -29,6 +29,7 @@ struct World {
     /// Told of every delivery that is settled.
     std::function<void(const Status&, const Delivery&)> observer = {};
     std::shared_ptr<Control> control = {};
+    std::chrono::milliseconds shutdown_timeout{0};
 };
 
 struct Arrears {
@@ -45,12 +46,15 @@ public:
     /// there is nothing now. `alone` tells that no other handler is running. One thread at a time.
     virtual bool next(Delivery& delivery, bool alone) = 0;
     /// Goes on after a seek. Called in turn with `next`, when nothing is in flight.
-    virtual void resume() = 0;
+    virtual void resume() {}
 
     // The rest is for any thread.
 
     /// Carries out the settlements, with their effects, all or none. False if it is too late.
     virtual bool settle(Deliveries deliveries) = 0;
+    [[nodiscard]] virtual bool can_seek() const { return true; }
+    /// False once a batch that is not full has nothing to wait for.
+    [[nodiscard]] virtual bool expects_more() const { return true; }
     /// Whether the next message may be one that killed the process, and so must run alone.
     [[nodiscard]] virtual bool recovering() const { return false; }
     /// Makes what was settled survive the death of the process.
@@ -59,7 +63,7 @@ public:
     [[nodiscard]] virtual Instant deadline() const { return Instant::max(); }
     [[nodiscard]] virtual std::vector<Input> inputs() = 0;
 
-    [[nodiscard]] virtual MessageId id_of(const Record& record) const = 0;
+    [[nodiscard]] virtual MessageId id_of(const Delivery& delivery) const = 0;
     [[nodiscard]] virtual Arrears arrears() const = 0;
     /// Lets others take the subscription: the connection is closed, and no handler is running.
     virtual void release() {}
@@ -82,6 +86,10 @@ public:
     /// Writes out what it was holding back. No task is being stepped, but for stuck handlers.
     virtual Result<void> close() = 0;
 
+    /// For tests: has these records arrive from outside.
+    virtual Result<void> receive(const Commit& records) {
+        return publish(records).map([](const Committed& /*committed*/) {});
+    }
     /// For tests: does now what would be done soon, and says whether there was any such thing.
     virtual bool hurry() = 0;
     /// For tests: visits what was published under a key.

@@ -23,7 +23,7 @@ std::uint32_t Context::attempt() const {
 }
 
 MessageId Context::id() const {
-    return delivery_->dispatcher->source().id_of(*record_);
+    return delivery_->dispatcher->source().id_of(*delivery_);
 }
 
 std::string_view Context::subscription() const {
@@ -36,12 +36,15 @@ std::stop_token Context::stop_token() const {
 }
 
 void Context::seek(Position position) {
-    if (delivery_->deferred) {
-        delivery_->dispatcher->status().log(
-            LogLevel::error, "a seek is ignored: after defer, use the token's own context");
-        return;
+    const detail::Dispatcher& dispatcher = *delivery_->dispatcher;
+    if (!dispatcher.source().can_seek()) {
+        dispatcher.status().log(LogLevel::error, "a seek is ignored: only a file can seek");
+    } else if (delivery_->deferred) {
+        dispatcher.status().log(LogLevel::error,
+                                "a seek is ignored: after defer, use the token's own context");
+    } else {
+        effects_of(*delivery_).seek = position;
     }
-    effects_of(*delivery_).seek = position;
 }
 
 Token Context::defer() {

@@ -39,4 +39,9 @@ private:
     Record record_;
 };
 
+/// The memory that an `OwnedRecord` takes, with the node that holds it and what the allocator adds.
+inline std::size_t cost_bytes(const Record& record) {
+    return size_bytes(record) + sizeof(OwnedRecord) + 96;
+}
+
 }  // namespace streamfile::detail

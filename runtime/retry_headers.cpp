@@ -1,15 +1,16 @@
 #include "runtime/retry_headers.hpp"
 
+#include "format/header_names.hpp"
+
+#include <charconv>
+#include <limits>
+
 namespace streamfile::detail {
 namespace {
 
-constexpr std::string_view count_header = "x-ruststream-retry-count";
-constexpr std::string_view key_header = "x-dead-letter-key";
-constexpr std::string_view sequence_header = "x-dead-letter-sequence";
-constexpr std::string_view subscription_header = "x-dead-letter-subscription";
-constexpr std::string_view reason_header = "x-dead-letter-reason";
+namespace names = runtime_headers;
 
-constexpr std::size_t max_reason_bytes = 2048;
+constexpr std::size_t max_reason_bytes = names::max_value_bytes;
 
 /// Cuts between characters, so that UTF-8 stays UTF-8.
 std::string_view shortened(std::string_view reason) {
@@ -23,26 +24,40 @@ std::string_view shortened(std::string_view reason) {
 
 Headers copy_headers(HeadersView headers, std::uint32_t attempts) {
     Headers changed{headers};
-    changed.set(count_header, std::to_string(attempts));
+    changed.set(names::count, std::to_string(attempts));
     return changed;
+}
+
+Headers piped_copy_headers(HeadersView headers, std::uint32_t attempts) {
+    Headers changed = copy_headers(headers, attempts);
+    if (headers.find(names::key)) changed.set(names::retried, "true");
+    return changed;
+}
+
+std::uint32_t piped_attempt(HeadersView headers) {
+    const std::optional<std::string_view> text = headers.find(names::count);
+    if (!text || (headers.find(names::key) && !headers.find(names::retried))) return 1;
+    constexpr std::uint32_t most = std::numeric_limits<std::uint32_t>::max();
+    std::uint32_t count = most;
+    const auto [end, error] = std::from_chars(text->begin(), text->end(), count);
+    if (error == std::errc::invalid_argument || end != text->end()) return 1;
+    return std::min(count, most - 1) + 1;
 }
 
 Headers dead_letter_headers(const Delivery& delivery, Sequence sequence,
                             std::string_view subscription) {
     Headers headers = copy_headers(delivery.record.headers, delivery.attempt);
-    headers.set(key_header, delivery.record.key);
-    headers.set(sequence_header, std::to_string(sequence));
-    headers.set(subscription_header, subscription);
-    headers.set(reason_header, shortened(reason_of(delivery)));
+    headers.erase(names::retried);
+    headers.set(names::key, delivery.record.key);
+    headers.set(names::sequence, std::to_string(sequence));
+    headers.set(names::subscription, subscription);
+    headers.set(names::reason, shortened(reason_of(delivery)));
     return headers;
 }
 
 Headers redriven_headers(HeadersView headers) {
     Headers changed{headers};
-    for (const std::string_view name :
-         {count_header, key_header, sequence_header, subscription_header, reason_header}) {
-        changed.erase(name);
-    }
+    for (const std::string_view name : names::all) changed.erase(name);
     return changed;
 }
 

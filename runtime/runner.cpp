@@ -54,6 +54,7 @@ Result<void> Runner::start(World world, Drive drive, std::shared_ptr<Task> extra
     phase_ = Phase::starting;
     drive_ = drive;
     world.control = control_;
+    world.shutdown_timeout = shutdown_timeout_;
 
     Result<void> started = open(world);
     if (extra) tasks_.push_back(std::move(extra));

@@ -14,7 +14,7 @@ Result<void> publish_in(detail::TestRun& run, const Broker* broker, const NewRec
     detail::Commit commit;
     commit.add(record);
     const auto connection = SF_TRY(run.connection(broker));
-    SF_TRY(connection->publish(commit));
+    SF_TRY(connection->receive(commit));
     return run.advance({});
 }
 

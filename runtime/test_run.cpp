@@ -38,7 +38,7 @@ Result<void> TestRun::start() {
     Commit stored;
     for (const NewRecord& record : std::exchange(options_.records, {})) stored.add(record);
     world.prepare = [&stored](Connection& connection) -> Result<void> {
-        if (!stored.empty() || !stored.view()) SF_TRY(connection.publish(stored));
+        if (!stored.empty() || !stored.view()) SF_TRY(connection.receive(stored));
         stored.clear();
         return {};
     };

@@ -20,7 +20,11 @@ tests_exe = executable(
   'streamfile-tests',
   test_sources,
   cpp_pch: 'support/pch/frameworks.hpp',
-  cpp_args: '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+  cpp_args: [
+    '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+    # Other projects' files are kept beside the checkout. Without them, their tests are skipped.
+    '-DSTREAMFILE_SAMPLES_DIR="@0@/../shared/seastreamer"'.format(meson.project_source_root()),
+  ],
   override_options: ['optimization=1'],
   include_directories: private_includes,
   dependencies: test_deps,

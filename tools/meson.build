@@ -1,6 +1,3 @@
-if not cpp.has_header('utf8.h') or not cpp.has_header('date/date.h')
-  error('the tools need libutfcpp-dev and libhowardhinnant-date-dev')
-endif
 program_deps = [streamfile_dep, fmt_dep]
 
 # CLI11 is slow to optimise, and runs once.
@@ -14,14 +11,13 @@ command_line_lib = static_library(
 tools_lib = static_library(
   'tools',
   'cli/diagnostics.cpp',
+  'cli/findings.cpp',
   'cli/output.cpp',
   'cli/program.cpp',
   'dump/report.cpp',
-  'lines/line_splitter.cpp',
   'lines/ndjson_parser.cpp',
   'lines/record_formatter.cpp',
   'lines/record_parser.cpp',
-  'text/base64.cpp',
   'text/escape.cpp',
   'text/quantity.cpp',
   'text/table.cpp',
@@ -29,7 +25,7 @@ tools_lib = static_library(
   cpp_args: '-DSTREAMFILE_VERSION="@0@"'.format(meson.project_version()),
   link_with: command_line_lib,
   include_directories: private_includes,
-  dependencies: [program_deps, dependency('simdjson'), dependency('stringencoders')],
+  dependencies: [program_deps, dependency('simdjson')],
 )
 tools_dep = declare_dependency(
   link_with: tools_lib,

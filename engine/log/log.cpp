@@ -13,10 +13,7 @@ Result<std::shared_ptr<File>> open_or_create(const std::filesystem::path& path,
         options.must_exist) {
         return file;
     }
-    FileHeader header;
-    header.id[0] = SF_TRY(disk.random());
-    header.id[1] = SF_TRY(disk.random());
-    header.salt = SF_TRY(disk.random());
+    const FileHeader header = SF_TRY(Log::new_header(disk));
     const Result<void> created = disk.create(path, encode_preamble(header));
     // Whoever wins a race to create the file, all open the same one.
     if (!created && created.error().code != ErrorCode::already_exists) {
@@ -46,6 +43,14 @@ Result<FileHeader> read_header(File& file, const std::filesystem::path& path,
 }
 
 }  // namespace
+
+Result<FileHeader> Log::new_header(Disk& disk) {
+    FileHeader header;
+    header.id[0] = SF_TRY(disk.random());
+    header.id[1] = SF_TRY(disk.random());
+    header.salt = SF_TRY(disk.random());
+    return header;
+}
 
 Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path, const Options& options,
                                        const Environment& environment) {

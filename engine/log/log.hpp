@@ -12,6 +12,8 @@ public:
                                              const Options& options,
                                              const Environment& environment);
 
+    /// For a file that is to be created.
+    static Result<FileHeader> new_header(Disk& disk);
     /// The header of the file that has this name now.
     static Result<FileHeader> header_at(const std::filesystem::path& path, Disk& disk);
 

@@ -16,6 +16,24 @@ std::filesystem::path draft_path(const std::filesystem::path& path) {
     return path.native() + ".streamfile-tmp";
 }
 
+Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
+                             const std::filesystem::path& original) {
+    if (!path.has_filename()) {
+        return fail(ErrorCode::invalid_argument, "{} is not the name of a file",
+                    quoted(path.native()));
+    }
+    if (disk.locate(path)) {
+        return fail(ErrorCode::already_exists, "{} already exists; choose a new name for the copy",
+                    path.native());
+    }
+    if (disk.locate(draft_path(path)) == original) {
+        return fail(ErrorCode::invalid_argument,
+                    "{} would first be written as {}, which is the original; choose another name",
+                    path.native(), draft_path(path).native());
+    }
+    return {};
+}
+
 Copier::OnProgress Copier::telling(Progress progress) {
     return [progress = std::move(progress)](std::uint64_t done_bytes, std::uint64_t total_bytes) {
         if (progress) progress(done_bytes, total_bytes);

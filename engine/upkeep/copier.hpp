@@ -10,6 +10,9 @@ namespace streamfile::detail {
 
 /// Where a copy lies until it is complete.
 std::filesystem::path draft_path(const std::filesystem::path& path);
+/// Whether a copy may be written to `path`. `original` comes from `Disk::locate`.
+Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
+                             const std::filesystem::path& original);
 
 /// Writes what a log keeps to a new file: all of backup and repair, and most of compaction. Blocks
 /// are checked and copied as they are. A copy that is not published is removed.

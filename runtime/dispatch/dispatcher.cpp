@@ -114,7 +114,7 @@ InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
     while (!in_flight_.has_batch() && may_read()) {
         if (!source_->next(view_, alone)) {
             const std::optional<Instant> since = in_flight_.waiting_since();
-            if (!since || settings_.batch_wait.count() <= 0) break;
+            if (!since || settings_.batch_wait.count() <= 0 || !source_->expects_more()) break;
             const Instant due = after(*since, settings_.batch_wait);
             if (due <= clock_->now()) break;
             next = due;

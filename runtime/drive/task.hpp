@@ -34,6 +34,7 @@ public:
     [[nodiscard]] virtual std::vector<Input> inputs() { return {}; }
 
     [[nodiscard]] Bell& bell() const { return *bell_; }
+    [[nodiscard]] const std::shared_ptr<Bell>& shared_bell() const { return bell_; }
 
 private:
     std::shared_ptr<Bell> bell_;

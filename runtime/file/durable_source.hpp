@@ -19,8 +19,8 @@ public:
     [[nodiscard]] bool recovering() const override { return recovering_; }
     void flush() override;
     [[nodiscard]] std::vector<Input> inputs() override { return file_->changes(); }
-    [[nodiscard]] MessageId id_of(const Record& record) const override {
-        return file_->id_of(record);
+    [[nodiscard]] MessageId id_of(const Delivery& delivery) const override {
+        return file_->id_of(delivery.record);
     }
     [[nodiscard]] Arrears arrears() const override;
     void release() override { lock_.reset(); }

@@ -2,13 +2,19 @@
 
 #include "format/checksum.hpp"
 #include "format/try.hpp"
+#include "runtime/completions.hpp"
 #include "runtime/file/committer.hpp"
-#include "runtime/file/completions.hpp"
 #include "runtime/state/lineage.hpp"
 
 namespace streamfile {
 namespace detail {
 namespace {
+
+Completions::Wait waiting_for(Ticket ticket) {
+    return [ticket = std::move(ticket)]() -> Result<Appended> {
+        return Appended{SF_TRY(ticket.wait()).sequences.front()};
+    };
+}
 
 class FileConnection final : public Connection {
 public:
@@ -32,7 +38,8 @@ public:
     }
 
     void submit(const Commit& record, Publisher::Completion done) override {
-        completions_->add(file_->handle().submit(record, file_->handle().options().durability),
+        Handle& handle = file_->handle();
+        completions_->add(handle.submit(record, handle.options().durability).map(waiting_for),
                           std::move(done));
     }
 

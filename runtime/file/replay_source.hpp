@@ -21,8 +21,8 @@ public:
     bool settle(Deliveries deliveries) override;
     [[nodiscard]] Instant deadline() const override;
     [[nodiscard]] std::vector<Input> inputs() override { return {}; }
-    [[nodiscard]] MessageId id_of(const Record& record) const override {
-        return file_->id_of(record);
+    [[nodiscard]] MessageId id_of(const Delivery& delivery) const override {
+        return file_->id_of(delivery.record);
     }
     [[nodiscard]] Arrears arrears() const override;
 

@@ -9,11 +9,6 @@ namespace {
 
 using std::chrono::milliseconds;
 
-/// With the node that holds it, and what the allocator adds.
-std::size_t cost_bytes(const Record& record) {
-    return size_bytes(record) + sizeof(OwnedRecord) + 96;
-}
-
 std::optional<std::uint64_t> parse_page_number(std::string_view text) {
     std::uint64_t number = 0;
     const auto parsed = std::from_chars(text.data(), text.data() + text.size(), number);

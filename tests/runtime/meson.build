@@ -8,6 +8,7 @@ test_sources += shop_test_sources + files(
   'outcomes_test.cpp',
   'process_test.cpp',
   'runtime_test.cpp',
+  'stage_test.cpp',
   'subscriptions_test.cpp',
 )
 test_deps += [shop_dep, dependency('simdjson'), dependency('prometheus-cpp-core')]

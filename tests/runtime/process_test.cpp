@@ -2,6 +2,7 @@
 
 #include "tests/support/process.hpp"
 #include "tests/runtime/runtime_test.hpp"
+#include "tests/support/sanitized.hpp"
 
 #include <fmt/format.h>
 #include <csignal>
@@ -38,17 +39,6 @@ std::uint64_t wake_ups(const Child& child) {
     }
     return total;
 }
-
-#if defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define STREAMFILE_SANITIZED
-#endif
-#endif
-#if defined(STREAMFILE_SANITIZED) || defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr bool is_sanitized = true;
-#else
-constexpr bool is_sanitized = false;
-#endif
 
 TEST_F(AService, KilledAt200RandomMomentsPutsEveryInputInOnePlaceOnce) {
     std::mt19937_64 random = seeded_random();

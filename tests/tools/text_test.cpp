@@ -1,3 +1,4 @@
+#include "format/time_text.hpp"
 #include "tools/text/escape.hpp"
 #include "tools/text/quantity.hpp"
 #include "tools/text/table.hpp"
@@ -12,7 +13,7 @@ using namespace std::chrono_literals;
 
 std::string formatted(Timestamp time) {
     std::string text;
-    append_timestamp(text, time);
+    detail::append_timestamp(text, time);
     return text;
 }
 
@@ -27,7 +28,7 @@ TEST(ToolTime, EverySpellingOfOneMomentIsThatMoment) {
          {"2024-02-29", "2024-02-29T00:00:00Z", "2024-02-29t00:00:00z", "2024-02-29 00:00:00",
           "2024-02-29 00:00", "2024-02-29T05:30:00+05:30", "2024-02-29T05:30:00+0530",
           "2024-02-28T23:30:00-00:30", "2024-02-28 16:00:00.000000000000-08"}) {
-        EXPECT_EQ(parse_timestamp(text).map(formatted).value_or("refused"),
+        EXPECT_EQ(detail::parse_timestamp(text).map(formatted).value_or("refused"),
                   "2024-02-29T00:00:00.000000000Z")
             << text;
     }
@@ -39,13 +40,13 @@ TEST(ToolTime, WhatIsAmbiguousOrImpossibleIsRefused) {
           "2026-01-02T", "2026-01-02T24:00:00", "2026-01-02T03:60:00", "2026-01-02T03:04:61",
           "2026-01-02T03:04:05 CET", "2026-01-02T03:04:05 01:00", "2026-01-02T03:04:05Zx",
           "2026-01-02T03:04:05+25:00", "2026-01-02T03:04:05+01:", "1600-01-01", "2263-01-01"}) {
-        EXPECT_FALSE(parse_timestamp(text)) << text;
+        EXPECT_FALSE(detail::parse_timestamp(text)) << text;
     }
 }
 
 TEST(ToolTime, TheEndsOfTheRangeSurviveAsText) {
     for (const Timestamp time : {Timestamp::min(), Timestamp{-1ns}, Timestamp::max()}) {
-        EXPECT_TRUE(parse_timestamp(formatted(time)) == time) << formatted(time);
+        EXPECT_TRUE(detail::parse_timestamp(formatted(time)) == time) << formatted(time);
     }
 }
 

@@ -1,23 +1,27 @@
 #include "format/name.hpp"
 #include "format/try.hpp"
+#include "runtime/stdio/line_splitter.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/ctl/commit_pipeline.hpp"
-#include "tools/lines/line_splitter.hpp"
 #include "tools/lines/record_parser.hpp"
 #include "tools/text/quantity.hpp"
 
 #include <streamfile/store.hpp>
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <cerrno>
+#include <tuple>
 
 namespace streamfile::tools {
 namespace {
 
 using namespace std::chrono_literals;
 using detail::fail;
+using detail::Line;
+using detail::LineSplitter;
 
 struct AppendSettings {
     std::filesystem::path file;
@@ -39,8 +43,8 @@ Result<void> add_header(Headers& headers, std::string_view argument) {
 
 void declare(CommandLine& line, AppendSettings& settings) {
     line.path("FILE", "The stream file, created if it is not there", settings.file);
-    line.value({"--key", "K", "The key; with ndjson, for lines that name none"}, settings.key,
-               parse_key);
+    line.value({"--key", "K", "The key; with ndjson or pipe, for lines that name none"},
+               settings.key, parse_key);
     line.option({"--header", "NAME=VALUE", "A header for every record; may be repeated"},
                 CommandLine::Occurs::any_number,
                 [&](std::string_view text) { return add_header(settings.headers, text); });
@@ -92,6 +96,8 @@ tl::unexpected<Error> at_line(std::uint64_t number, const Error& error) {
 Result<void> feed(const AppendSettings& settings, CommitPipeline& pipeline, const Output& output) {
     RecordParser parser{settings.format, settings.key, settings.headers};
     LineSplitter input{parser.max_line_bytes()};
+    // A larger pipe lets the producer run on during a commit. Input that is no pipe refuses this.
+    std::ignore = ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, 1 << 20);
     ProgressLine progress{::isatty(STDIN_FILENO) == 0 && (!settings.ack || output_is_file())};
     while (!input.ended()) {
         SF_TRY(commit_if_paused(input, pipeline));
@@ -116,8 +122,9 @@ Result<ExitStatus> run_append(CommandLine& line, Output& output) {
     AppendSettings settings;
     declare(line, settings);
     if (const auto status = line.parse()) return *status;
-    if (settings.key.empty() && settings.format != LineFormat::ndjson) {
-        return line.refuse("--key is required, unless the input is ndjson");
+    if (settings.key.empty() && settings.format != LineFormat::ndjson &&
+        settings.format != LineFormat::pipe) {
+        return line.refuse("--key is required, unless the input is ndjson or pipe");
     }
 
     SF_TRY(check_input_is_not(settings.file));

@@ -21,5 +21,6 @@ Result<ExitStatus> run_retain(CommandLine& line, Output& output);
 Result<ExitStatus> run_compact(CommandLine& line, Output& output);
 Result<ExitStatus> run_backup(CommandLine& line, Output& output);
 Result<ExitStatus> run_repair(CommandLine& line, Output& output);
+Result<ExitStatus> run_convert(CommandLine& line, Output& output);
 
 }  // namespace streamfile::tools

@@ -26,7 +26,9 @@ int main(int argc, char** argv) {
                      {"backup", "Copy the file as it is at one moment, with its subscriptions",
                       "ssctl backup shop.ss monday.ss", run_backup},
                      {"repair", "Copy all that can be saved from a damaged file, and list the rest",
-                      "ssctl repair shop.ss repaired.ss", run_repair}},
+                      "ssctl repair shop.ss repaired.ss", run_repair},
+                     {"convert", "Copy a SeaStreamer file to a stream file, or the other way",
+                      "ssctl convert old.ss shop.ss --to streamfile", run_convert}},
     };
     return run_program(program, argc, argv);
 }

@@ -3,6 +3,7 @@ ssctl_sources = files(
   'child_processes.cpp',
   'commit_pipeline.cpp',
   'consume.cpp',
+  'convert.cpp',
   'copy.cpp',
   'interruption.cpp',
   'main.cpp',

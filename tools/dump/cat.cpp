@@ -1,7 +1,8 @@
+#include "engine/seastreamer/file_reader.hpp"
 #include "format/try.hpp"
 #include "tools/cli/diagnostics.hpp"
+#include "tools/cli/findings.hpp"
 #include "tools/dump/commands.hpp"
-#include "tools/dump/findings.hpp"
 #include "tools/lines/record_formatter.hpp"
 #include "tools/text/quantity.hpp"
 #include "tools/text/time.hpp"
@@ -18,10 +19,11 @@ namespace streamfile::tools {
 namespace {
 
 using std::chrono::nanoseconds;
+using Keys = std::set<std::string, std::less<>>;
 
 struct CatSettings {
     std::filesystem::path file;
-    std::set<std::string> keys;
+    Keys keys;
     Sequence from = 0;
     std::optional<Timestamp> since;
     std::optional<Timestamp> until;
@@ -29,18 +31,22 @@ struct CatSettings {
     std::uint64_t count = std::numeric_limits<std::uint64_t>::max();
     bool follow = false;
     bool no_retries = false;
+    bool has_index = true;
     LineFormat format = LineFormat::text;
     /// The most sequences that one of the keys has lost, which `-n` must reach back past.
     std::uint64_t missing = 0;
 
     /// Times are tested record by record, since the clock may have stepped back.
     [[nodiscard]] bool selects(const Record& record) const {
-        return record.sequence >= from && (!since || record.timestamp >= *since) &&
+        return (has_index || keys.empty() || keys.contains(record.key)) &&
+               record.sequence >= from && (!since || record.timestamp >= *since) &&
                (!until || record.timestamp < *until) && !(no_retries && retry_for(record));
     }
 
     /// Whether the records that `-n` asks for are the last of their keys.
-    [[nodiscard]] bool index_finds_last() const { return last && !since && !until && !no_retries; }
+    [[nodiscard]] bool index_finds_last() const {
+        return has_index && last && !since && !until && !no_retries;
+    }
 
     [[nodiscard]] Position start() const {
         if (index_finds_last()) {
@@ -57,7 +63,7 @@ Timestamp now() {
 
 void declare(CommandLine& line, CatSettings& settings) {
     const auto parse_time = [](std::string_view text) { return parse_time_or_age(text, now()); };
-    line.path("FILE", "The stream file", settings.file);
+    line.path("FILE", "A stream file or a SeaStreamer file", settings.file);
     line.option({"--key", "K", "Only this key; may be repeated"}, CommandLine::Occurs::any_number,
                 [&](std::string_view text) {
                     return parse_key(text).map([&](auto key) { settings.keys.insert(key); });
@@ -74,12 +80,13 @@ void declare(CommandLine& line, CatSettings& settings) {
     line.flag("--no-retries", "Leave out retry copies", settings.no_retries);
 }
 
-/// Prints the records that the settings select from a reader.
+/// Prints the records that the settings select from a reader of either kind of file.
+template <class Source>
 class Printer {
 public:
-    Printer(const CatSettings& settings, Reader reader, Output& output)
+    Printer(const CatSettings& settings, Source& reader, Output& output)
         : settings_(settings),
-          reader_(std::move(reader)),
+          reader_(reader),
           output_(output),
           progress_(!settings.follow && output_is_file()) {}
 
@@ -121,7 +128,9 @@ private:
             if (record) return record;
             const ErrorCode code = record.error().code;
             if (code != ErrorCode::damaged && code != ErrorCode::freed) return record;
-            if (code == ErrorCode::freed && reader_.loss().last < settings_.from) continue;
+            if constexpr (std::same_as<Source, Reader>) {
+                if (code == ErrorCode::freed && reader_.loss().last < settings_.from) continue;
+            }
             met_damage_ |= code == ErrorCode::damaged;
             output_.flush();
             note(record.error().message);
@@ -161,7 +170,7 @@ private:
     }
 
     const CatSettings& settings_;
-    Reader reader_;
+    Source& reader_;
     Output& output_;
     ProgressLine progress_;
     std::string line_;
@@ -170,7 +179,7 @@ private:
     bool met_damage_ = false;
 };
 
-std::uint64_t most_missing(const FileInfo& file, const std::set<std::string>& keys) {
+std::uint64_t most_missing(const FileInfo& file, const Keys& keys) {
     std::uint64_t most = 0;
     for (const KeyInfo& key : file.keys) {
         if (!keys.empty() && !keys.contains(key.key)) continue;
@@ -197,6 +206,15 @@ Result<ExitStatus> report_on_file(const Store& store, const CatSettings& setting
                            output);
 }
 
+Result<ExitStatus> cat_seastreamer(detail::sea::FileReader& reader, CatSettings& settings,
+                                   Output& output) {
+    settings.has_index = false;
+    Printer printer{settings, reader, output};
+    SF_TRY(printer.run());
+    report_findings({}, settings.follow ? 0 : reader.torn_tail_bytes(), output);
+    return printer.met_damage() ? ExitStatus::damage : ExitStatus::fine;
+}
+
 }  // namespace
 
 Result<ExitStatus> run_cat(CommandLine& line, Output& output) {
@@ -204,12 +222,16 @@ Result<ExitStatus> run_cat(CommandLine& line, Output& output) {
     declare(line, settings);
     if (const auto status = line.parse()) return *status;
 
+    if (settings.follow) exit_when_output_closes();
+    if (auto reader = SF_TRY(detail::sea::FileReader::open(settings.file))) {
+        return cat_seastreamer(*reader, settings, output);
+    }
     const Store store = SF_TRY(open_read_only(settings.file));
     if (settings.index_finds_last()) {
         settings.missing = most_missing(SF_TRY(info(store)), settings.keys);
     }
-    if (settings.follow) exit_when_output_closes();
-    Printer printer{settings, SF_TRY(open_reader(store, settings)), output};
+    Reader reader = SF_TRY(open_reader(store, settings));
+    Printer printer{settings, reader, output};
     SF_TRY(printer.run());
     output.flush();
     const ExitStatus status =

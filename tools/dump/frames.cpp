@@ -1,6 +1,6 @@
 #include "format/try.hpp"
+#include "tools/cli/findings.hpp"
 #include "tools/dump/commands.hpp"
-#include "tools/dump/findings.hpp"
 
 #include <streamfile/inspect.hpp>
 

@@ -1,6 +1,8 @@
+#include "engine/seastreamer/file_reader.hpp"
 #include "format/try.hpp"
+#include "tools/cli/diagnostics.hpp"
+#include "tools/cli/findings.hpp"
 #include "tools/dump/commands.hpp"
-#include "tools/dump/findings.hpp"
 #include "tools/dump/overview_json.hpp"
 #include "tools/dump/report.hpp"
 
@@ -10,12 +12,17 @@ Result<ExitStatus> run_info(CommandLine& line, Output& output) {
     std::filesystem::path file;
     bool json = false;
     bool all = false;
-    line.path("FILE", "The stream file", file);
+    line.path("FILE", "A stream file or a SeaStreamer file", file);
     line.flag("--json", "Print one JSON object, with every row", json);
     line.flag("--all", "List every row of each table, however many", all);
     if (const auto status = line.parse()) return *status;
 
-    const Overview described = SF_TRY(overview(SF_TRY(open_read_only(file))));
+    Overview described;
+    if (auto reader = SF_TRY(detail::sea::FileReader::open(file))) {
+        described.file = SF_TRY(describe(*reader, ProgressLine{}.of_bytes("read")));
+    } else {
+        described = SF_TRY(overview(SF_TRY(open_read_only(file))));
+    }
     if (json) {
         write_json(described, output);
     } else {

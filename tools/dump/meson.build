@@ -1,6 +1,5 @@
 ssdump_sources = files(
   'cat.cpp',
-  'findings.cpp',
   'frames.cpp',
   'info.cpp',
   'main.cpp',

@@ -1,6 +1,6 @@
 #include "tools/dump/overview_json.hpp"
 
-#include "tools/text/time.hpp"
+#include "format/time_text.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -25,7 +25,7 @@ Json row(const std::string& sentence) {
 
 Json row(const KeyInfo& key) {
     std::string latest;
-    if (key.records > 0) append_timestamp(latest, key.latest);
+    if (key.records > 0) detail::append_timestamp(latest, key.latest);
     return {{"key", key.key},
             {"first", key.first},
             {"last", key.last},
@@ -78,7 +78,9 @@ void write_list(std::string_view name, const std::vector<Row>& rows, Output& out
 
 void write_json(const Overview& overview, Output& output) {
     const FileInfo& file = overview.file;
-    output.write(fmt::format("{{\n  \"format\": {},\n  \"id\": {}", file.format, text_of(file.id)));
+    output.write(fmt::format("{{\n  \"kind\": \"{}\",\n  \"format\": {},\n  \"id\": {}",
+                             file.kind == FileKind::streamfile ? "streamfile" : "seastreamer",
+                             file.format, text_of(or_null(file.id))));
     for (const auto& [name, size] : {std::pair{"size_bytes", file.size_bytes},
                                      {"disk_bytes", file.disk_bytes},
                                      {"stored_bytes", overview.stored_bytes()},

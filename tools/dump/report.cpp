@@ -1,6 +1,7 @@
 #include "tools/dump/report.hpp"
 
 #include "format/offset.hpp"
+#include "format/text.hpp"
 #include "tools/text/escape.hpp"
 #include "tools/text/quantity.hpp"
 #include "tools/text/time.hpp"
@@ -246,7 +247,7 @@ Lines lay_out(std::string_view heading, const Overview& all, Section keys, Secti
     lines.resize(std::min(lines.size(), room.height));
     // No character takes more columns than bytes.
     for (std::string& line : lines) {
-        line.resize(utf8_prefix_bytes(std::string_view{line}.substr(0, room.width)));
+        line.resize(detail::utf8_prefix_bytes(std::string_view{line}.substr(0, room.width)));
     }
     return lines;
 }
@@ -255,9 +256,12 @@ Lines lay_out(std::string_view heading, const Overview& all, Section keys, Secti
 
 Lines report(std::string_view file_name, const Overview& overview, const Room& room) {
     const Rates none;
-    return lay_out(fmt::format("file    {}, format {}, id {}", file_name, overview.file.format,
-                               overview.file.id),
-                   overview, keys_of(overview, none), subscriptions_of(overview), room);
+    const FileInfo& file = overview.file;
+    const std::string format = file.kind == FileKind::streamfile
+                                   ? fmt::format("format {}, id {}", file.format, file.id)
+                                   : fmt::format("SeaStreamer format {}", file.format);
+    return lay_out(fmt::format("file    {}, {}", file_name, format), overview,
+                   keys_of(overview, none), subscriptions_of(overview), room);
 }
 
 Lines live_report(std::string_view heading, const Sample& sample, const Sample* earlier,

@@ -1,6 +1,6 @@
 #include "format/try.hpp"
+#include "tools/cli/findings.hpp"
 #include "tools/dump/commands.hpp"
-#include "tools/dump/findings.hpp"
 #include "tools/dump/report.hpp"
 #include "tools/dump/screen.hpp"
 #include "tools/text/quantity.hpp"

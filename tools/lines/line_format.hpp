@@ -8,10 +8,13 @@
 namespace streamfile::tools {
 
 /// The ways to write a record as a line, which docs/tools.md describes.
-enum class LineFormat : std::uint8_t { text, ndjson, raw };
+enum class LineFormat : std::uint8_t { text, ndjson, raw, pipe };
 
 inline std::vector<std::pair<std::string_view, LineFormat>> line_format_names() {
-    return {{"text", LineFormat::text}, {"ndjson", LineFormat::ndjson}, {"raw", LineFormat::raw}};
+    return {{"text", LineFormat::text},
+            {"ndjson", LineFormat::ndjson},
+            {"raw", LineFormat::raw},
+            {"pipe", LineFormat::pipe}};
 }
 
 }  // namespace streamfile::tools

@@ -1,9 +1,9 @@
 #include "tools/lines/ndjson_parser.hpp"
 
+#include "format/base64.hpp"
 #include "format/name.hpp"
+#include "format/time_text.hpp"
 #include "format/try.hpp"
-#include "tools/text/base64.hpp"
-#include "tools/text/time.hpp"
 
 #include <streamfile/limits.hpp>
 
@@ -78,7 +78,7 @@ Result<std::string_view> string_of(json::value value, std::string_view field) {
 /// The bytes that a value in `field` stands for.
 Result<std::string> bytes_of(json::value value, std::string_view field) {
     if (!field.ends_with(base64_suffix)) return std::string{SF_TRY(text_of(value))};
-    auto bytes = from_base64(SF_TRY(string_of(value, field)));
+    auto bytes = detail::from_base64(SF_TRY(string_of(value, field)));
     if (!bytes) return fail(invalid, "\"{}\" is not standard base64 with padding", field);
     return *std::move(bytes);
 }
@@ -122,7 +122,7 @@ Result<void> read_field(std::string_view name, json::value value, NdjsonRecord& 
     if (name == "payload_base64") return set_once(record.payload, bytes_of(value, name), "payload");
     if (name == "key") return set_once(record.key, string_of(value, name), "key");
     if (name == "timestamp") {
-        return set_once(record.timestamp, string_of(value, name).and_then(parse_timestamp),
+        return set_once(record.timestamp, string_of(value, name).and_then(detail::parse_timestamp),
                         "timestamp");
     }
     if (name == "headers" || name == "headers_base64") {

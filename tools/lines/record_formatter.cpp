@@ -1,8 +1,10 @@
 #include "tools/lines/record_formatter.hpp"
 
-#include "tools/text/base64.hpp"
+#include "format/base64.hpp"
+#include "format/pipe_line.hpp"
+#include "format/text.hpp"
+#include "format/time_text.hpp"
 #include "tools/text/escape.hpp"
-#include "tools/text/time.hpp"
 
 #include <streamfile/subscriptions.hpp>
 
@@ -26,7 +28,7 @@ void append_list(std::string& out, HeadersView headers, std::string_view bracket
 }
 
 void append_text(std::string& out, const Record& record) {
-    append_timestamp(out, record.timestamp);
+    detail::append_timestamp(out, record.timestamp);
     out += ' ';
     append_printable(out, record.key);
     out += ' ';
@@ -48,7 +50,7 @@ void append_text(std::string& out, const Record& record) {
 
 void append_json_base64(std::string& out, std::string_view bytes) {
     out += '"';
-    out += to_base64(bytes);
+    detail::append_base64(out, bytes);
     out += '"';
 }
 
@@ -56,7 +58,7 @@ void append_json_base64(std::string& out, std::string_view bytes) {
 void append_json_bytes(std::string& out, std::string_view name, std::string_view bytes) {
     out += ",\"";
     out += name;
-    if (is_utf8(bytes)) {
+    if (detail::is_utf8(bytes)) {
         out += "\":";
         append_json_string(out, bytes);
     } else {
@@ -69,7 +71,7 @@ void append_json_bytes(std::string& out, std::string_view name, std::string_view
 void append_json_headers(std::string& out, HeadersView headers) {
     const auto all_utf8 = [&](std::string_view Header::* part) {
         return std::all_of(headers.begin(), headers.end(),
-                           [&](const Header& header) { return is_utf8(header.*part); });
+                           [&](const Header& header) { return detail::is_utf8(header.*part); });
     };
     if (!all_utf8(&Header::name)) {
         out += ",\"headers_base64\":";
@@ -98,7 +100,7 @@ void append_ndjson(std::string& out, const Record& record) {
     out += ",\"sequence\":";
     out += std::to_string(record.sequence);
     out += ",\"timestamp\":\"";
-    append_timestamp(out, record.timestamp);
+    detail::append_timestamp(out, record.timestamp);
     out += '"';
     if (const auto subscription = retry_for(record)) {
         append_json_bytes(out, "retry_for", *subscription);
@@ -123,6 +125,9 @@ void append_record(std::string& out, const Record& record, LineFormat format) {
             break;
         case LineFormat::raw:
             out += record.payload;
+            break;
+        case LineFormat::pipe:
+            detail::append_pipe_line(out, record);
             break;
     }
     out += '\n';

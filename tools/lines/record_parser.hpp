@@ -1,7 +1,7 @@
 #pragma once
 
+#include "format/pipe_line.hpp"
 #include "tools/lines/line_format.hpp"
-#include "tools/lines/line_splitter.hpp"
 #include "tools/lines/ndjson_parser.hpp"
 
 #include <streamfile/error.hpp>
@@ -23,17 +23,24 @@ public:
 
     /// Nothing for a line that is not data. The record lasts until the next call, and no longer
     /// than the line.
-    Result<std::optional<NewRecord>> parse(const Line& line);
+    Result<std::optional<NewRecord>> parse(const detail::Line& line);
 
 private:
     Result<NewRecord> parse_ndjson(std::string_view text, std::uint64_t line_number);
+    Result<NewRecord> open_pipe_line(const detail::PipeLine& line, std::uint64_t line_number);
+    /// Adds the headers that are for every record.
+    HeadersView with_common(HeadersView own);
 
     LineFormat format_;
     std::string key_;
     Headers headers_;
+    Headers merged_;
     NdjsonParser ndjson_parser_;
     NdjsonRecord parsed_;
     bool told_of_unknown_field_ = false;
+    detail::PipeLineParser pipe_parser_;
+    detail::EnvelopeOpener opener_;
+    bool told_of_stray_bracket_ = false;
 };
 
 }  // namespace streamfile::tools

@@ -1,5 +1,7 @@
 #include "tools/text/escape.hpp"
 
+#include "format/text.hpp"
+
 // Not core.h: Clang 19 cannot link to the `format_to` inside a libfmt that GCC has built.
 #include <fmt/format.h>
 #include <utf8.h>
@@ -66,10 +68,6 @@ void append_character_escape(std::string& out, std::uint32_t code) {
 
 }  // namespace
 
-std::size_t utf8_prefix_bytes(std::string_view bytes) {
-    return utf8::find_invalid(bytes.begin(), bytes.end()) - bytes.begin();
-}
-
 void append_printable(std::string& out, std::string_view bytes, std::string_view reserved) {
     const auto escape = [&](std::uint32_t code) {
         if (code < 0x80 && short_escape(code).empty()) {
@@ -79,7 +77,7 @@ void append_printable(std::string& out, std::string_view bytes, std::string_view
         }
     };
     while (true) {
-        const std::size_t valid_bytes = utf8_prefix_bytes(bytes);
+        const std::size_t valid_bytes = detail::utf8_prefix_bytes(bytes);
         append_escaped(out, bytes.substr(0, valid_bytes), reserved, escape);
         if (valid_bytes == bytes.size()) return;
         append_byte_escape(out, static_cast<unsigned char>(bytes[valid_bytes]));

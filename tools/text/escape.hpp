@@ -1,19 +1,11 @@
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 
 // Keeps stored bytes from acting on a terminal or on the syntax around them. Control characters,
 // line separators and the marks that reverse the direction of text never pass as they are.
 namespace streamfile::tools {
-
-/// How many bytes at the start are valid UTF-8.
-std::size_t utf8_prefix_bytes(std::string_view bytes);
-
-inline bool is_utf8(std::string_view bytes) {
-    return utf8_prefix_bytes(bytes) == bytes.size();
-}
 
 /// Appends any bytes as one line of UTF-8. The ASCII characters in `reserved` are escaped too.
 void append_printable(std::string& out, std::string_view bytes, std::string_view reserved = {});

@@ -24,7 +24,12 @@ struct KeyInfo {
     Timestamp latest;
 };
 
+/// The two formats that go by `.ss`. A `Store` opens only the first.
+enum class FileKind : std::uint8_t { streamfile, seastreamer };
+
 struct FileInfo {
+    FileKind kind = FileKind::streamfile;
+    /// The version of that kind's format.
     std::uint32_t format = 0;
     /// 32 hexadecimal digits, drawn when the file was created.
     std::string id;

@@ -4,6 +4,7 @@
 #include <streamfile/error.hpp>
 #include <streamfile/file_broker.hpp>
 #include <streamfile/monitoring.hpp>
+#include <streamfile/stdio_broker.hpp>
 
 #include <chrono>
 #include <concepts>

@@ -21,7 +21,8 @@ struct Deferral;
 
 /// Names a message through all its retry copies and dead letters. Use it as an idempotency key.
 struct MessageId {
-    /// The id of the file, as in `FileInfo::id`.
+    /// The id of the file, as in `FileInfo::id`. A pipe carries no ids: there it is drawn for each
+    /// run, and every line, a copy too, is a message of its own.
     std::string file;
     /// Where the message was first appended.
     std::string key;
@@ -74,7 +75,8 @@ public:
     }
 
     /// Moves the subscription, in the commit that settles this message. Delivery goes on from
-    /// there once the messages in flight are settled. Waiting retries keep waiting.
+    /// there once the messages in flight are settled. Waiting retries keep waiting. Only a file
+    /// can seek: any other broker logs an error.
     void seek(Position position);
 
     /// Hands the message, with what was published so far, to a token that settles it later. The

@@ -85,6 +85,7 @@ public:
     /// The wait after `retry`, an exception or a dropped token.
     Subscription& backoff(const Backoff& backoff);
     /// Sends retry copies to another key, for all who read it. The count of attempts goes along.
+    /// Required on a `StdioBroker`.
     Subscription& out_retry(std::string_view key);
     /// `retry` unless given.
     Subscription& on_exception(OnFailure action);

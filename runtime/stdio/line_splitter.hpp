@@ -2,6 +2,8 @@
 
 #include <streamfile/error.hpp>
 
+#include "format/text.hpp"
+
 #include <chrono>
 #include <cstdint>
 #include <cstdlib>
@@ -9,22 +11,13 @@
 #include <optional>
 #include <string_view>
 
-namespace streamfile::tools {
-
-struct Line {
-    /// Without the LF.
-    std::string_view bytes;
-    /// From 1.
-    std::uint64_t number = 0;
-    /// False for a last line that has no LF.
-    bool terminated = true;
-};
+namespace streamfile::detail {
 
 /// Splits standard input at LF. The caller decides when to read, so it can tell when input pauses.
 class LineSplitter {
 public:
     /// Never holds much more than `max_line_bytes`.
-    explicit LineSplitter(std::size_t max_line_bytes);
+    explicit LineSplitter(std::size_t max_line_bytes) : max_line_bytes_(max_line_bytes) {}
 
     /// The next line of those that have been read. It lasts until `read`.
     std::optional<Line> take();
@@ -36,6 +29,11 @@ public:
     /// the unfinished line is too long.
     Result<void> read();
 
+    /// Drops the unfinished line, and the rest of it as that is read. It counts as taken.
+    void skip_line();
+
+    /// Whether bytes have been read that `take` has not given.
+    [[nodiscard]] bool holds_bytes() const { return start_ < end_; }
     /// Whether `read` has met the end of input.
     [[nodiscard]] bool ended() const { return ended_; }
     [[nodiscard]] std::uint64_t lines_taken() const { return lines_taken_; }
@@ -56,7 +54,8 @@ private:
     std::size_t searched_ = 0;
     std::size_t end_ = 0;
     std::uint64_t lines_taken_ = 0;
+    bool skipping_ = false;
     bool ended_ = false;
 };
 
-}  // namespace streamfile::tools
+}  // namespace streamfile::detail

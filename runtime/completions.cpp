@@ -1,4 +1,4 @@
-#include "runtime/file/completions.hpp"
+#include "runtime/completions.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -10,10 +10,10 @@ constexpr std::size_t max_waiting = 65'536;
 Completions::Completions(std::shared_ptr<Control> control)
     : Task(std::make_shared<Bell>()), control_(std::move(control)) {}
 
-void Completions::add(Result<Ticket> ticket, Publisher::Completion done) {
-    if (!ticket) return tell(done, tl::unexpected(ticket.error()));
+void Completions::add(Result<Wait> wait, Publisher::Completion done) {
+    if (!wait) return tell(done, tl::unexpected(wait.error()));
     std::unique_lock lock{mutex_};
-    waiting_.push_back({*std::move(ticket), std::move(done)});
+    waiting_.push_back({*std::move(wait), std::move(done)});
     const bool must_help = closed_ || waiting_.size() > max_waiting;
     lock.unlock();
     bell().ring();
@@ -41,9 +41,7 @@ bool Completions::complete_oldest() {
     const Waiting oldest = std::move(waiting_.front());
     waiting_.pop_front();
     lock.unlock();
-    tell(oldest.done, oldest.ticket.wait().map([](const Committed& committed) {
-        return Appended{committed.sequences.front()};
-    }));
+    tell(oldest.done, oldest.wait());
     return true;
 }
 

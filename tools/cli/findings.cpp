@@ -1,4 +1,4 @@
-#include "tools/dump/findings.hpp"
+#include "tools/cli/findings.hpp"
 
 #include "tools/cli/diagnostics.hpp"
 #include "tools/text/quantity.hpp"
@@ -13,7 +13,7 @@ ExitStatus report_findings(const std::vector<std::string>& damage, std::uint64_t
     for (const std::string& fault : damage) note(fault);
     if (torn_tail_bytes > 0 && output.good()) {
         note(
-            fmt::format("the file ends in a torn tail: {} of a commit that was not finished. This "
+            fmt::format("the file ends in a torn tail: {} of a write that was not finished. This "
                         "is normal after a kill, and the next writer cuts it off",
                         counted(torn_tail_bytes, "byte")));
     }

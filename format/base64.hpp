@@ -5,9 +5,10 @@
 #include <string_view>
 
 // Base64 as in RFC 4648: the standard alphabet, padded, on one line.
-namespace streamfile::tools {
+namespace streamfile::detail {
 
-std::string to_base64(std::string_view bytes);
+void append_base64(std::string& out, std::string_view bytes);
+/// Takes only what `append_base64` can give.
 std::optional<std::string> from_base64(std::string_view text);
 
-}  // namespace streamfile::tools
+}  // namespace streamfile::detail

@@ -1,29 +1,21 @@
-#include "tools/lines/line_splitter.hpp"
+#include "runtime/stdio/line_splitter.hpp"
 
+#include "engine/io/descriptor.hpp"
 #include "format/try.hpp"
-#include "tools/cli/diagnostics.hpp"
-#include "tools/text/quantity.hpp"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <tuple>
 
-namespace streamfile::tools {
+namespace streamfile::detail {
 namespace {
 
 constexpr std::size_t read_bytes = std::size_t{256} << 10;
 constexpr std::chrono::milliseconds for_ever{-1};
 
 }  // namespace
-
-LineSplitter::LineSplitter(std::size_t max_line_bytes) : max_line_bytes_(max_line_bytes) {
-    // A larger pipe lets the producer run on during a commit. Input that is no pipe refuses this.
-    std::ignore = ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, 1 << 20);
-}
 
 std::optional<Line> LineSplitter::take() {
     const std::string_view held{buffer_.get(), end_};
@@ -43,7 +35,7 @@ Result<bool> LineSplitter::readable(std::chrono::milliseconds patience) const {
     while (true) {
         const int ready = ::poll(&input, 1, static_cast<int>(patience.count()));
         if (ready >= 0) return ready > 0;
-        if (errno != EINTR) return errno_failure(errno, "wait for standard input");
+        if (errno != EINTR) return system_failure(errno, "wait for", "standard input");
     }
 }
 
@@ -54,20 +46,32 @@ Result<void> LineSplitter::read() {
         if (size >= 0) {
             end_ += size;
             ended_ = size == 0;
+            if (skipping_) {
+                const std::size_t newline = std::string_view{buffer_.get(), end_}.find('\n');
+                skipping_ = newline == std::string_view::npos;
+                start_ = searched_ = skipping_ ? end_ : newline + 1;
+            }
             return {};
         }
         if (errno == EAGAIN) {
             SF_TRY(readable(for_ever));
         } else if (errno != EINTR) {
-            return errno_failure(errno, "read standard input");
+            return system_failure(errno, "read", "standard input");
         }
     }
 }
 
+void LineSplitter::skip_line() {
+    buffer_.reset();
+    capacity_ = start_ = searched_ = end_ = 0;
+    skipping_ = true;
+    ++lines_taken_;
+}
+
 Result<void> LineSplitter::make_room() {
     if (end_ - start_ > max_line_bytes_) {
-        return detail::fail(ErrorCode::limit_exceeded, "longer than the limit of {}",
-                            format_size(max_line_bytes_));
+        return fail(ErrorCode::limit_exceeded, "longer than the limit of {:.1f} MiB",
+                    static_cast<double>(max_line_bytes_) / (1 << 20));
     }
     if (start_ > 0) {
         std::memmove(buffer_.get(), buffer_.get() + start_, end_ - start_);
@@ -81,9 +85,9 @@ Result<void> LineSplitter::make_room() {
     char* const old = buffer_.release();
     char* const grown = static_cast<char*>(std::realloc(old, capacity));
     buffer_.reset(grown != nullptr ? grown : old);
-    if (grown == nullptr) return errno_failure(ENOMEM, "hold the line");
+    if (grown == nullptr) return system_failure(ENOMEM, "hold", "the line");
     capacity_ = capacity;
     return {};
 }
 
-}  // namespace streamfile::tools
+}  // namespace streamfile::detail

@@ -9,20 +9,23 @@
 
 namespace streamfile::detail {
 
-/// Waits for submitted commits, in order, and tells their publishers.
+/// Waits for submitted records, in order, and tells their publishers.
 class Completions final : public Task {
 public:
     explicit Completions(std::shared_ptr<Control> control);
 
+    /// Blocks until the broker has acknowledged a record.
+    using Wait = std::function<Result<Appended>()>;
+
     /// Any thread.
-    void add(Result<Ticket> ticket, Publisher::Completion done);
+    void add(Result<Wait> wait, Publisher::Completion done);
     Step step(Instant now, std::size_t limit) override;
     /// Completes all that wait. Any that come later are completed by those who add them.
     void close();
 
 private:
     struct Waiting {
-        Ticket ticket;
+        Wait wait;
         Publisher::Completion done;
     };
 

@@ -1,0 +1,181 @@
+#include <streamfile/convert.hpp>
+
+#include "engine/handle.hpp"
+#include "engine/seastreamer/file_reader.hpp"
+#include "engine/seastreamer/file_writer.hpp"
+#include "engine/upkeep/copier.hpp"
+#include "format/name.hpp"
+#include "format/retention_entry.hpp"
+#include "format/try.hpp"
+
+#include <unordered_map>
+
+namespace streamfile {
+namespace {
+
+using namespace detail;
+namespace fs = std::filesystem;
+
+constexpr std::size_t commit_bytes = std::size_t{1} << 20;
+constexpr std::uint64_t progress_step_records = 4096;
+
+/// Appends SeaStreamer's records to a store, and notes what that changes.
+class Importer {
+public:
+    Importer(Store store, Converted& converted) : store_(std::move(store)), converted_(converted) {}
+
+    Result<void> add(const Record& record, std::uint64_t shard) {
+        const NewRecord added{record.key, record.payload, record.headers, record.partition_key,
+                              record.timestamp};
+        if (const Result<void> checked = check(added); !checked) {
+            return fail(checked.error().code, "sequence {} of key {} cannot be stored: {}",
+                        record.sequence, quoted(record.key), checked.error().message);
+        }
+        Stream& stream = streams_.try_emplace(std::string{record.key}, Stream{shard}).first->second;
+        if (++stream.last != record.sequence) ++converted_.renumbered_records;
+        if (shard != stream.shard && !std::exchange(stream.is_merged, true)) {
+            ++converted_.merged_keys;
+        }
+        ++converted_.records;
+        batch_.add(added);
+        return batch_.size_bytes() >= commit_bytes ? submit() : Result<void>{};
+    }
+
+    Result<void> finish(bool marks_end) {
+        converted_.keys = streams_.size();
+        if (!batch_.empty()) SF_TRY(submit());
+        if (marks_end) SF_TRY(store_.mark_end_of_stream());
+        return store_.close();
+    }
+
+private:
+    struct Stream {
+        std::uint64_t shard = 0;
+        Sequence last = 0;
+        bool is_merged = false;
+    };
+
+    /// A later `submit` or `close` tells if this commit fails.
+    Result<void> submit() {
+        SF_TRY(store_.submit(batch_));
+        batch_.clear();
+        return {};
+    }
+
+    Store store_;
+    Converted& converted_;
+    Batch batch_;
+    std::unordered_map<std::string, Stream> streams_;
+};
+
+Result<Converted> to_streamfile(sea::FileReader& reader, File& empty, const fs::path& draft,
+                                Disk& disk, const Progress& progress) {
+    SF_TRY(empty.write(Offset{0}, encode_preamble(SF_TRY(Log::new_header(disk)))));
+    SF_TRY(empty.sync());
+    Converted converted;
+    Importer importer{
+        SF_TRY(Store::open(draft, {.must_exist = true, .durability = Durability::written})),
+        converted};
+    converted.damage = SF_TRY(reader.for_each(
+        [&](const Record& record) { return importer.add(record, reader.shard()); }, progress));
+    SF_TRY(importer.finish(reader.at_end_of_stream()));
+    converted.torn_tail_bytes = reader.torn_tail_bytes();
+    return converted;
+}
+
+Result<bool> has_state(const Store& store) {
+    const auto log = SF_TRY(SF_TRY(Access::handle(store).live())->refresh());
+    return log->inspect([](const Catalog& catalog) {
+        return !catalog.entries(entry_name(Space::pin)).empty() ||
+               !catalog.entries(entry_name(Space::policy)).empty();
+    });
+}
+
+Result<Converted> to_seastreamer(const Store& store, sea::FileWriter writer, Timestamp now,
+                                 const Progress& progress) {
+    const FileInfo file = SF_TRY(info(store));
+    Converted converted{.left_state = SF_TRY(has_state(store)),
+                        .torn_tail_bytes = file.torn_tail_bytes,
+                        .damage = file.damage};
+    std::uint64_t total_records = 0;
+    for (const KeyInfo& key : file.keys) total_records += key.records;
+
+    Reader reader = SF_TRY(store.read_all());
+    while (true) {
+        const Result<std::optional<Record>> next = reader.next();
+        if (!next && next.error().code == ErrorCode::freed) continue;
+        if (!next && next.error().code == ErrorCode::damaged) {
+            converted.damage.push_back(next.error().message);
+            continue;
+        }
+        const std::optional<Record> record = SF_TRY(next);
+        if (!record) break;
+        if (sea::is_reserved(record->key)) {
+            return fail(ErrorCode::invalid_argument,
+                        "SeaStreamer keeps the key {} for itself, and would hide its records",
+                        record->key);
+        }
+        SF_TRY(writer.add(*record));
+        if (sea::time_of(sea::milliseconds_of(record->timestamp)) != record->timestamp) {
+            ++converted.rounded_times;
+        }
+        if (++converted.records % progress_step_records == 0 && progress) {
+            total_records = std::max(total_records, converted.records);
+            progress(file.written_bytes / total_records * converted.records, file.written_bytes);
+        }
+    }
+    converted.keys = writer.keys();
+    if (reader.at_end_of_stream()) SF_TRY(writer.add_end_mark(now));
+    SF_TRY(writer.finish());
+    return converted;
+}
+
+/// Another copy to the same path replaces the draft, which then has another id or time.
+bool is_named(File& file, const fs::path& path, Disk& disk) {
+    const auto start_of = [](File& one) -> Result<std::string> {
+        std::string bytes(sea::header_bytes, '\0');
+        SF_TRY(one.read(Offset{0}, bytes, ReadFrom::anywhere));
+        return bytes;
+    };
+    const auto named = disk.open(path, {.read_only = true});
+    return named && start_of(**named).value_or("") == start_of(file).value_or("unreadable");
+}
+
+}  // namespace
+
+Result<Converted> convert(const fs::path& original, const fs::path& copy, FileKind to,
+                          const Progress& progress) {
+    const Environment environment;
+    Disk& disk = *environment.disk;
+    std::optional<sea::FileReader> reader = SF_TRY(sea::FileReader::open(original, disk));
+    std::optional<Store> store;
+    if (!reader) store = SF_TRY(Store::open(original, {.read_only = true}));
+    if (to == (reader ? FileKind::seastreamer : FileKind::streamfile)) {
+        return fail(ErrorCode::invalid_argument, "{} is a {} file already", original.native(),
+                    reader ? "SeaStreamer" : "stream");
+    }
+    SF_TRY(check_copy_path(disk, copy, SF_TRY(disk.locate(original))));
+
+    const fs::path draft = draft_path(copy);
+    SF_TRY(disk.remove(draft));
+    const std::shared_ptr<File> file =
+        SF_TRY(disk.create_copy(draft, original, CopyRole::separate));
+    const Timestamp now = environment.clock->wall();
+    const auto write = [&]() -> Result<Converted> {
+        Converted converted = SF_TRY(
+            reader ? to_streamfile(*reader, *file, draft, disk, progress)
+                   : to_seastreamer(*store, {file, copy.filename().native(), now}, now, progress));
+        if (!is_named(*file, draft, disk)) {
+            return fail(ErrorCode::conflict, "someone else has taken {} away", draft.native());
+        }
+        SF_TRY(disk.rename(draft, copy, CopyRole::separate));
+        SF_TRY(disk.sync_directory_of(copy));
+        return converted;
+    };
+    Result<Converted> converted = write();
+    // What cannot be removed now is removed by the next copy to that path.
+    if (!converted && is_named(*file, draft, disk)) static_cast<void>(disk.remove(draft));
+    return converted;
+}
+
+}  // namespace streamfile

@@ -1,0 +1,192 @@
+#include "engine/seastreamer/file_reader.hpp"
+
+#include "format/name.hpp"
+#include "format/try.hpp"
+
+#include <map>
+
+namespace streamfile::detail::sea {
+namespace {
+
+using Took = SplicedBytes::Took;
+
+constexpr std::uint64_t progress_step_bytes = std::uint64_t{4} << 20;
+
+Result<std::string> read_bytes(File& file, std::uint64_t offset_bytes, std::size_t size_bytes) {
+    std::string bytes(size_bytes, '\0');
+    bytes.resize(SF_TRY(file.read(Offset{offset_bytes}, bytes, ReadFrom::anywhere)));
+    return bytes;
+}
+
+/// The payload's size, the payload and the foot of an end mark.
+std::string ending_of_end_mark() {
+    std::string mark;
+    append_message(mark, {}, end_mark, crc_of(end_mark));
+    return mark.substr(mark.size() - sizeof(std::uint32_t) - end_mark.size() - foot_bytes);
+}
+
+}  // namespace
+
+FileReader::FileReader(std::filesystem::path path, std::shared_ptr<File> file)
+    : path_(std::move(path)), file_(std::move(file)) {}
+
+Result<std::optional<FileReader>> FileReader::open(const std::filesystem::path& path, Disk& disk) {
+    FileReader reader{path, SF_TRY(disk.open(path, {.read_only = true}))};
+    if (SF_TRY(read_bytes(*reader.file_, 0, magic.size())) != magic) return std::nullopt;
+    SF_TRY(reader.read_header());
+    return reader;
+}
+
+Result<bool> FileReader::read_header() {
+    const std::string header = SF_TRY(read_bytes(*file_, 0, header_bytes));
+    torn_tail_bytes_ = header.size();
+    if (header.size() < header_bytes) return false;
+    const std::optional<std::uint32_t> interval_bytes = decode_header(header);
+    if (!interval_bytes) {
+        // Not `damaged`, which says that reading can go on.
+        return fail(ErrorCode::foreign_file, "{} is a SeaStreamer file whose header is damaged",
+                    path_.native());
+    }
+    bytes_.emplace(file_, *interval_bytes);
+    return true;
+}
+
+Result<std::optional<Record>> FileReader::next() {
+    at_end_ = false;
+    while ((bytes_ || SF_TRY(read_header())) && SF_TRY(read_message())) {
+        const Label& label = head_.label;
+        has_end_mark_ = label.key == internal_key && payload_ == end_mark;
+        if (is_reserved(label.key)) continue;
+        Record record{label.key, label.sequence, *time_of(label.time_ms), {}, payload_, {}, {}};
+        opener_.open(record);
+        return record;
+    }
+    at_end_ = true;
+    return std::nullopt;
+}
+
+Result<std::optional<Record>> FileReader::next(std::chrono::nanoseconds timeout) {
+    if (!watch_) watch_ = SF_TRY(file_->watch());
+    const Instant deadline = after(Instant::clock::now(), timeout);
+    while (true) {
+        const std::optional<Record> record = SF_TRY(next());
+        if (record || at_end_of_stream() || Instant::clock::now() >= deadline) return record;
+        SF_TRY(watch_->wait(deadline));
+    }
+}
+
+Result<bool> FileReader::read_message() {
+    torn_tail_bytes_ = 0;
+    if (is_adrift_ && !SF_TRY(bytes_->find_message())) return false;
+    is_adrift_ = false;
+
+    Took took = SF_TRY(bytes_->start_message());
+    const std::uint64_t start_bytes = bytes_->offset_bytes();
+    if (took == Took::all) {
+        const Result<Took> taken = take_message();
+        if (!taken) bytes_->move_to(start_bytes);
+        took = SF_TRY(taken);
+    }
+    if (took == Took::cut_short) return stop_at(start_bytes);
+    if (took == Took::misframed) return lose_from(start_bytes);
+
+    const std::string_view message = bytes_->message();
+    const Foot foot = decode_foot(message.substr(message.size() - foot_bytes));
+    payload_ = message.substr(head_bytes(message.front()), head_.payload_bytes);
+    const bool has_its_crc = foot.crc == crc_of(payload_);
+    // Either is a sign that the next message starts where this one seems to end.
+    if (!has_its_crc && !foot.is_delimited) return lose_from(start_bytes);
+    const Label& label = head_.label;
+    if (has_its_crc && foot.is_delimited && is_name(label.key) && time_of(label.time_ms))
+        return true;
+    return fail(ErrorCode::damaged, "{} is damaged: sequence {} of key {}, at byte {}, {}",
+                path_.native(), label.sequence, quoted(label.key), start_bytes,
+                has_its_crc ? "is malformed" : "fails its CRC");
+}
+
+Result<Took> FileReader::take_message() {
+    Took took = SF_TRY(bytes_->take(1));
+    if (took == Took::all) took = SF_TRY(bytes_->take(head_bytes(bytes_->message().front())));
+    if (took != Took::all) return took;
+    head_ = decode_head(bytes_->message());
+    const std::uint64_t size_bytes = bytes_->message().size() + head_.payload_bytes + foot_bytes;
+    if (head_.payload_bytes > max_envelope_bytes || bytes_->expect(size_bytes) != Took::all) {
+        return Took::misframed;
+    }
+    took = SF_TRY(bytes_->take(size_bytes));
+    return took == Took::cut_short && !is_name(head_.label.key) ? Took::misframed : took;
+}
+
+Result<bool> FileReader::stop_at(std::uint64_t start_bytes) {
+    const std::uint64_t size_bytes = to_bytes(SF_TRY(file_->size()).end);
+    const std::string ending = ending_of_end_mark();
+    // A writer that got as far as the end mark left no message unfinished: a size is wrong.
+    if (size_bytes == bytes_->offset_bytes() && size_bytes >= start_bytes + ending.size() &&
+        SF_TRY(read_bytes(*file_, size_bytes - ending.size(), ending.size())) == ending) {
+        return lose_from(start_bytes);
+    }
+    bytes_->move_to(start_bytes);
+    torn_tail_bytes_ = excess(size_bytes, start_bytes);
+    return false;
+}
+
+Result<bool> FileReader::lose_from(std::uint64_t start_bytes) {
+    is_adrift_ = true;
+    has_end_mark_ = false;
+    is_adrift_ = !SF_TRY(bytes_->find_message());
+    return fail(ErrorCode::damaged,
+                "{} is damaged, or has a message past the limit of {} MiB: those from byte {} to "
+                "{} are lost",
+                path_.native(), limits::payload_bytes >> 20, start_bytes,
+                is_adrift_ ? "the end" : fmt::format("byte {}", bytes_->offset_bytes()));
+}
+
+Result<std::vector<std::string>> FileReader::for_each(
+    const std::function<Result<void>(const Record&)>& visit, const Progress& progress) {
+    const std::uint64_t total_bytes = to_bytes(SF_TRY(size()).end);
+    std::vector<std::string> damage;
+    for (std::uint64_t told_bytes = 0;;) {
+        const Result<std::optional<Record>> record = next();
+        if (!record && record.error().code == ErrorCode::damaged) {
+            damage.push_back(record.error().message);
+            continue;
+        }
+        if (!SF_TRY(record)) return damage;
+        SF_TRY(visit(**record));
+        if (progress && bytes_->offset_bytes() >= told_bytes + progress_step_bytes) {
+            told_bytes = bytes_->offset_bytes();
+            progress(told_bytes, std::max(total_bytes, told_bytes));
+        }
+    }
+}
+
+Result<FileInfo> describe(FileReader& reader, const Progress& progress) {
+    std::map<std::string, KeyInfo, std::less<>> keys;
+    const auto count = [&](const Record& record) {
+        auto found = keys.find(record.key);
+        if (found == keys.end()) {
+            const std::string key{record.key};
+            found = keys.emplace(key, KeyInfo{key, record.sequence, 0, 0, 0, {}}).first;
+        }
+        KeyInfo& key = found->second;
+        key.first = std::min(key.first, record.sequence);
+        key.last = std::max(key.last, record.sequence);
+        key.latest = std::max(key.latest, record.timestamp);
+        ++key.records;
+        key.stored_bytes += reader.stored_bytes();
+        return Result<void>{};
+    };
+    FileInfo file;
+    file.kind = FileKind::seastreamer;
+    file.format = version;
+    file.damage = SF_TRY(reader.for_each(count, progress));
+    const FileSize size = SF_TRY(reader.size());
+    file.size_bytes = to_bytes(size.end);
+    file.disk_bytes = size.disk_bytes;
+    file.torn_tail_bytes = reader.torn_tail_bytes();
+    file.written_bytes = excess(file.size_bytes, file.torn_tail_bytes);
+    for (auto& [name, key] : keys) file.keys.push_back(std::move(key));
+    return file;
+}
+
+}  // namespace streamfile::detail::sea

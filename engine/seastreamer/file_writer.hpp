@@ -1,0 +1,38 @@
+#pragma once
+
+#include "engine/io/disk.hpp"
+#include "format/seastreamer.hpp"
+
+#include <map>
+
+namespace streamfile::detail::sea {
+
+/// Fills an empty file with messages on shard 0, and beacons between them. Its memory follows the
+/// keys and the largest message. One thread at a time.
+class FileWriter {
+public:
+    FileWriter(std::shared_ptr<File> file, std::string_view name, Timestamp created,
+               std::uint32_t interval_bytes = default_interval_bytes);
+
+    Result<void> add(const Record& record);
+    Result<void> add_end_mark(Timestamp time);
+    [[nodiscard]] std::size_t keys() const { return markers_.size(); }
+    /// Writes and syncs all that was added.
+    Result<void> finish();
+
+private:
+    void add_beacon(std::size_t left_bytes);
+    Result<void> flush();
+
+    std::shared_ptr<File> file_;
+    std::uint32_t interval_bytes_;
+    std::uint64_t written_bytes_ = 0;
+    std::string unwritten_;
+    std::string payload_;
+    std::string message_;
+    std::map<std::string, Marker, std::less<>> markers_;
+    /// The key of the last marker written. Streams take turns.
+    std::string last_marked_;
+};
+
+}  // namespace streamfile::detail::sea

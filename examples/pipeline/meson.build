@@ -1,0 +1,1 @@
+executable('pipeline', 'main.cpp', dependencies: [streamfile_dep, json_dep])

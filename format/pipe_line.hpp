@@ -1,0 +1,49 @@
+#pragma once
+
+#include "format/envelope.hpp"
+#include "format/text.hpp"
+
+#include <optional>
+#include <string>
+
+// SeaStreamer's lines: `[time | key | sequence | shard] payload`. See docs/format-seastreamer.md.
+namespace streamfile::detail {
+
+inline constexpr std::size_t max_pipe_line_bytes = max_envelope_bytes + 1024;
+
+/// What to say, once, of a line with `has_stray_bracket`.
+inline constexpr std::string_view stray_bracket_warning =
+    "its bracket is not [time | key | sequence | shard], so the whole line is a payload with no "
+    "key; later lines like it are not mentioned";
+
+/// Its views point into the line.
+struct PipeLine {
+    /// All of it, without what editors put around text.
+    std::string_view text;
+    std::optional<Timestamp> time;
+    /// Empty if the line names none.
+    std::string_view key;
+    std::optional<Sequence> sequence;
+    /// Still in its envelope, if it has one.
+    std::string_view payload;
+    bool has_stray_bracket = false;
+};
+
+class PipeLineParser {
+public:
+    /// Nothing for a blank line. Fails only on what is not text.
+    Result<std::optional<PipeLine>> parse(const Line& line);
+
+private:
+    bool read_fields(std::string_view fields, PipeLine& line);
+    std::optional<Timestamp> read_time(std::string_view field);
+
+    /// Neighbouring lines often share a time, which costs more to parse than all the rest.
+    std::string time_text_;
+    std::optional<Timestamp> time_;
+};
+
+/// Appends the record's line, without an LF. The time is rounded down to a millisecond.
+void append_pipe_line(std::string& out, const Record& record);
+
+}  // namespace streamfile::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <streamfile/broker.hpp>
+
+#include <chrono>
+#include <cstddef>
+
+namespace streamfile {
+
+struct StdioBrokerOptions {
+    /// Lines under keys that no subscription reads go on to standard output. Otherwise they end
+    /// here.
+    bool pass_through = true;
+    /// What the stage writes under a key that it reads comes back to it, instead of going out.
+    /// Subscriptions then need no `out_retry`.
+    bool loopback = false;
+    /// Reading pauses while retry copies that wait for their time take this much memory.
+    std::size_t waiting_bytes = std::size_t{128} << 20;
+    /// After a stop, input from a pipe is still passed on until it ends, or for this long. An
+    /// earlier stage that got the same signal is then writing its waiting copies.
+    std::chrono::milliseconds linger{500};
+};
+
+/// Standard input and output as a broker: the app is one stage of a shell pipeline. Each
+/// subscription needs `out_retry`, and all of them end with the input. With no subscription the
+/// input is left alone.
+///
+/// A process runs one of these at a time, and must not otherwise use standard input or output
+/// meanwhile. A pipe stores nothing: what a stage holds is lost if it is killed.
+class StdioBroker final : public Broker {
+public:
+    explicit StdioBroker(const StdioBrokerOptions& options = {}) : options_(options) {}
+
+private:
+    Result<std::shared_ptr<detail::Connection>> connect(const detail::World& world) override;
+
+    StdioBrokerOptions options_;
+};
+
+}  // namespace streamfile
