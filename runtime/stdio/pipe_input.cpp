@@ -81,7 +81,7 @@ Result<void> PipeInput::run() {
             if (!line) break;
             intake_->take(*line);
         }
-        stage_->wake();
+        stage_->hand_over();
         if (splitter_.ended() && !splitter_.holds_bytes()) break;
         if (is_last) {
             if (splitter_.holds_bytes()) warn_of_unread(*control_, splitter_.lines_taken() + 1);

@@ -11,6 +11,7 @@ using Action = Settlement::Action;
 
 /// Reading pauses at this much in the queues, and goes on at half of it.
 constexpr std::size_t full_queue_bytes = std::size_t{2} << 20;
+constexpr std::size_t hand_over_bytes = std::size_t{128} << 10;
 
 Result<void> check_for_pipe(const Settings& settings, const StdioBrokerOptions& options) {
     if (settings.replay || settings.start != Position::beginning()) {
@@ -86,29 +87,34 @@ Result<std::shared_ptr<Source>> Stage::subscribe(const Settings& settings,
     return std::make_shared<Tap>(shared_from_this(), inbox);
 }
 
-void Stage::accept(const Record& record, std::optional<Sequence> sequence) {
-    const std::scoped_lock lock{mutex_};
+void Stage::accept(Record record, std::optional<Sequence> sequence) {
     const auto give = [&](Inbox& inbox) {
-        Record own = record;
-        own.key = inbox.settings.key;
-        own.sequence = inbox.last_sequence = sequence.value_or(inbox.last_sequence + 1);
-        enqueue(inbox, own);
+        record.key = inbox.settings.key;
+        record.sequence = inbox.last_sequence = sequence.value_or(inbox.last_sequence + 1);
+        inbox.arrived.push_back(std::make_shared<OwnedRecord>(record));
+        arrived_bytes_ += cost_bytes(record);
     };
     if (record.key.empty()) {
         for (Inbox& inbox : inboxes_) give(inbox);
     } else {
         for (Inbox* inbox : by_key_.find(record.key)->second) give(*inbox);
     }
-    flush();
+    if (arrived_bytes_ >= hand_over_bytes) hand_over();
 }
 
-void Stage::wake() {
-    for (const Inbox& inbox : inboxes_) inbox.status->bell()->ring();
+void Stage::hand_over() {
+    if (std::exchange(arrived_bytes_, 0) == 0) return;
+    const std::scoped_lock lock{mutex_};
+    for (Inbox& inbox : inboxes_) {
+        for (auto& record : inbox.arrived) enqueue(inbox, std::move(record));
+        inbox.arrived.clear();
+    }
+    flush();
 }
 
 void Stage::end_input() {
     input_ended_ = true;
-    wake();
+    for (const Inbox& inbox : inboxes_) inbox.status->bell()->ring();
     bell().ring();
 }
 
@@ -204,13 +210,14 @@ void Stage::settle(Inbox& inbox, const Delivery& delivery) {
     }
 }
 
-void Stage::enqueue(Inbox& inbox, const Record& record) {
+void Stage::enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record) {
+    queued_bytes_ += cost_bytes(record->view());
+    inbox.queue.push_back({++last_number_, std::move(record)});
     if (inbox.is_halted()) {
         pass_queue_on(inbox);
-        return pass_on(inbox, record);
+    } else if (inbox.queue.size() == 1) {
+        inbox.status->bell()->ring();
     }
-    inbox.queue.push_back({++last_number_, std::make_shared<OwnedRecord>(record)});
-    queued_bytes_ += cost_bytes(record);
 }
 
 Stage::Message Stage::dequeue(Inbox& inbox) {
@@ -228,10 +235,9 @@ Sequence Stage::send(Record record, Inbox* addressee) {
         write(record);
         return record.sequence;
     }
+    const auto looped = std::make_shared<const OwnedRecord>(record);
     for (Inbox* inbox : readers->second) {
-        if (addressee != nullptr && inbox != addressee) continue;
-        enqueue(*inbox, record);
-        inbox->status->bell()->ring();
+        if (addressee == nullptr || inbox == addressee) enqueue(*inbox, looped);
     }
     return record.sequence;
 }

@@ -25,11 +25,15 @@ public:
     [[nodiscard]] bool has_subscriptions() const { return !inboxes_.empty(); }
     [[nodiscard]] bool reads(std::string_view key) const { return by_key_.contains(key); }
 
-    /// Queues a record for those who read its key, or for all if it has none. Without a `sequence`
-    /// it follows the one before. Nobody is woken until `wake`.
-    void accept(const Record& record, std::optional<Sequence> sequence);
-    void wake();
+    // These three are for the one thread that reads.
+
+    /// Takes a record for those who read its key, or for all if it has none. Without a `sequence`
+    /// it follows the one before. It may be held back until `hand_over`, since a lock taken for
+    /// every line would leave reader and handler mostly waking each other.
+    void accept(Record record, std::optional<Sequence> sequence);
+    void hand_over();
     void end_input();
+
     /// Whether more input should be read. `room_bell` is rung when that may have become true.
     [[nodiscard]] bool has_room();
     [[nodiscard]] const std::shared_ptr<Bell>& room_bell() const { return room_bell_; }
@@ -60,8 +64,11 @@ private:
         std::deque<Message> queue = {};
         /// Delivered and not settled.
         std::map<std::uint64_t, std::shared_ptr<const OwnedRecord>> taken = {};
-        Sequence last_sequence = 0;
         std::size_t waiting_copies = 0;
+
+        // Of the thread that reads.
+        std::vector<std::shared_ptr<const OwnedRecord>> arrived = {};
+        Sequence last_sequence = 0;
 
         [[nodiscard]] std::string_view copy_key() const {
             return settings.out_retry_key ? *settings.out_retry_key : settings.key;
@@ -81,7 +88,7 @@ private:
 
     // The rest needs the lock, and leaves its lines for `flush`.
     void settle(Inbox& inbox, const Delivery& delivery);
-    void enqueue(Inbox& inbox, const Record& record);
+    void enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record);
     Message dequeue(Inbox& inbox);
     /// Writes a record or, with loopback, queues it: for `addressee` alone, if there is one.
     Sequence send(Record record, Inbox* addressee = nullptr);
@@ -103,6 +110,7 @@ private:
     std::shared_ptr<Bell> room_bell_ = std::make_shared<Bell>();
     std::deque<Inbox> inboxes_;
     std::map<std::string, std::vector<Inbox*>, std::less<>> by_key_;
+    std::size_t arrived_bytes_ = 0;
 
     mutable std::mutex mutex_;
     std::uint64_t last_number_ = 0;

@@ -90,6 +90,7 @@ public:
     bool hurry() override {
         const std::vector<std::string> lines = std::exchange(arrived_, {});
         for (const std::string& line : lines) intake_->take({line, ++received_lines_});
+        stage_->hand_over();
         return !lines.empty();
     }
 
