@@ -33,12 +33,12 @@ Result<std::optional<PipeLine>> PipeLineParser::parse(const Line& line) {
     if (!parsed.has_stray_bracket) return parsed;
     const std::size_t end = rest.find(']');
     PipeLine headed{text, {}, {}, {}, {}, false};
-    if (end == rest.npos || !read_fields(rest.substr(1, end - 1), headed)) return parsed;
+    if (end == rest.npos || !SF_TRY(read_fields(rest.substr(1, end - 1), headed))) return parsed;
     headed.payload = trimmed(rest.substr(end + 1));
     return headed;
 }
 
-bool PipeLineParser::read_fields(std::string_view fields, PipeLine& line) {
+Result<bool> PipeLineParser::read_fields(std::string_view fields, PipeLine& line) {
     enum class Field : std::uint8_t { time, key, sequence, shard, none };
     for (Field next = Field::time; next != Field::none;) {
         const std::size_t end = fields.find('|');
@@ -46,7 +46,7 @@ bool PipeLineParser::read_fields(std::string_view fields, PipeLine& line) {
         if (next <= Field::key && is_name(field)) {
             line.key = field;
             next = Field::sequence;
-        } else if (next == Field::time && (line.time = read_time(field))) {
+        } else if (next == Field::time && (line.time = SF_TRY(read_time(field)))) {
             next = Field::key;
         } else if (next == Field::sequence && (line.sequence = read_number(field))) {
             next = Field::shard;
@@ -61,10 +61,11 @@ bool PipeLineParser::read_fields(std::string_view fields, PipeLine& line) {
     return false;
 }
 
-std::optional<Timestamp> PipeLineParser::read_time(std::string_view field) {
+Result<std::optional<Timestamp>> PipeLineParser::read_time(std::string_view field) {
     if (field.size() > max_time_bytes) return std::nullopt;
     if (field != time_text_) {
         const Result<Timestamp> parsed = parse_timestamp(field);
+        if (!parsed && parsed.error().code == ErrorCode::limit_exceeded) SF_TRY(parsed);
         time_ = parsed ? std::optional{*parsed} : std::nullopt;
         time_text_ = field;
     }

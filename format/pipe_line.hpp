@@ -31,12 +31,12 @@ struct PipeLine {
 
 class PipeLineParser {
 public:
-    /// Nothing for a blank line. Fails only on what is not text.
+    /// Nothing for a blank line. Fails only on what is not text, and on a time out of range.
     Result<std::optional<PipeLine>> parse(const Line& line);
 
 private:
-    bool read_fields(std::string_view fields, PipeLine& line);
-    std::optional<Timestamp> read_time(std::string_view field);
+    Result<bool> read_fields(std::string_view fields, PipeLine& line);
+    Result<std::optional<Timestamp>> read_time(std::string_view field);
 
     /// Neighbouring lines often share a time, which costs more to parse than all the rest.
     std::string time_text_;

@@ -6,6 +6,7 @@
 #include <date/date.h>
 #include <fmt/compile.h>
 #include <array>
+#include <cctype>
 #include <optional>
 #include <sstream>
 
@@ -26,6 +27,16 @@ bool skip(std::istream& in, std::string_view choices) {
     return true;
 }
 
+/// Digits past the ninth are dropped.
+nanoseconds read_fraction(std::istream& in) {
+    nanoseconds fraction{0};
+    if (!skip(in, ".")) return fraction;
+    for (nanoseconds unit = 100ms; !at_end(in) && std::isdigit(in.peek()) != 0; unit /= 10) {
+        fraction += (in.get() - '0') * unit;
+    }
+    return fraction;
+}
+
 /// Reads what follows the date, as the time since that day began in UTC.
 std::optional<nanoseconds> read_time_of_day(std::istringstream& in) {
     if (at_end(in)) return nanoseconds{0};
@@ -36,7 +47,11 @@ std::optional<nanoseconds> read_time_of_day(std::istringstream& in) {
     if (!skip(in, "Tt ")) return std::nullopt;
     date::from_stream(in, "%H", hours);
     date::from_stream(in, ":%M", minutes);
-    if (skip(in, ":")) date::from_stream(in, "%30S", seconds);
+    if (skip(in, ":")) {
+        std::chrono::seconds whole{0};
+        date::from_stream(in, "%2S", whole);
+        seconds = whole + read_fraction(in);
+    }
     if (!at_end(in) && !skip(in, "Zz")) {
         const bool signed_zone = in.peek() == '+' || in.peek() == '-';
         date::fields<nanoseconds> unused;

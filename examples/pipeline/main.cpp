@@ -19,13 +19,6 @@ struct Order {
 };
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, id)
 
-struct Review {
-    std::string order;
-    std::string attempts;
-    std::string reason;
-};
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Review, order, attempts, reason)
-
 /// Stands in for a payment provider.
 bool has_cleared(const Order& order, std::uint32_t attempt) {
     return order.id % 3 == 0 || (order.id % 3 == 2 && attempt > 1);
@@ -42,9 +35,9 @@ sf::Outcome review(const sf::Record& letter, sf::Context& context) {
     const auto header = [&](std::string_view name) {
         return std::string{letter.headers.find(name).value_or("")};
     };
-    context.publish("reviews",
-                    Review{std::string{letter.payload}, header("x-ruststream-retry-count"),
-                           header("x-dead-letter-reason")});
+    context.publish("reviews", nlohmann::json{{"order", letter.payload},
+                                              {"attempts", header("x-ruststream-retry-count")},
+                                              {"reason", header("x-dead-letter-reason")}});
     return sf::ack();
 }
 

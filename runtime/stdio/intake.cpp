@@ -32,7 +32,7 @@ Result<void> Intake::route(const Line& line) {
                       fmt::format("line {}: {}", line.number, stray_bracket_warning));
     }
     if (parsed->key.empty() ? !stage_->has_subscriptions() : !stage_->reads(parsed->key)) {
-        if (passes_through_) output_->write(std::string{parsed->text} + '\n');
+        if (passes_through_) output_->write(parsed->text, "\n");
         return {};
     }
     Record record;

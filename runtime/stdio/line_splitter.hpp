@@ -13,6 +13,11 @@
 
 namespace streamfile::detail {
 
+/// For a line without an LF that comes after a stop signal, which its writer may have died of.
+inline Error cut_by_stop() {
+    return {ErrorCode::invalid_argument, "it has no LF, so the stop may have cut it short"};
+}
+
 /// Splits standard input at LF. The caller decides when to read, so it can tell when input pauses.
 class LineSplitter {
 public:

@@ -10,6 +10,9 @@
 namespace streamfile::detail {
 namespace {
 
+/// A signal that has killed the writer may take this long to become a stop here.
+constexpr std::chrono::milliseconds signal_lag{50};
+
 /// 0 if it is closed, or its number has since gone to one of the kernel's own kinds of descriptor.
 mode_t type_of(int descriptor) {
     struct stat status{};
@@ -33,16 +36,18 @@ Result<void> check_standard_stream(int descriptor) {
 
 PipeInput::PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,
                      std::shared_ptr<PipeOutput> output, std::chrono::milliseconds linger,
-                     std::shared_ptr<Control> control)
+                     const World& world)
     : Task(std::make_shared<Bell>()),
       intake_(std::move(intake)),
       stage_(std::move(stage)),
       output_(std::move(output)),
       linger_(std::clamp<std::chrono::milliseconds>(linger, {}, std::chrono::years{100})),
-      control_(std::move(control)) {
+      longest_linger_(world.shutdown_timeout / 2),
+      control_(world.control) {
     // What a file or a terminal holds is not lost by leaving it there.
     const mode_t input = type_of(STDIN_FILENO);
-    if (input != S_IFIFO && input != S_IFSOCK) linger_ = {};
+    is_pipe_ = input == S_IFIFO || input == S_IFSOCK;
+    if (!is_pipe_) linger_ = {};
     watches_output_ = type_of(STDOUT_FILENO) == S_IFIFO &&
                       (::fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY;
 }
@@ -70,28 +75,45 @@ Result<void> PipeInput::run() {
     const std::stop_callback wake{control_->stop_token(), [this] { stage_->room_bell()->ring(); }};
     Instant deadline = Instant::max();
     while (!output_->has_failed()) {
-        if (control_->stopping() && deadline == Instant::max()) {
-            deadline = after(Instant::clock::now(), linger_);
-        }
+        const Instant now = Instant::clock::now();
+        if (control_->stopping()) deadline = std::min(deadline, after(now, longest_linger_));
+        const bool is_lingering = deadline != Instant::max();
         // Lines that have been read are nowhere else, so the last round takes them all.
-        const bool is_last = Instant::clock::now() >= deadline;
-        bool has_room = true;
-        while ((has_room = is_last || stage_->has_room())) {
-            const std::optional<Line> line = splitter_.take();
-            if (!line) break;
-            intake_->take(*line);
-        }
-        stage_->hand_over();
+        const bool is_last = is_lingering && (now >= deadline || linger_ <= linger_.zero());
+        const bool has_room = take_lines(is_last);
         if (splitter_.ended() && !splitter_.holds_bytes()) break;
         if (is_last) {
-            if (splitter_.holds_bytes()) warn_of_unread(*control_, splitter_.lines_taken() + 1);
+            if (splitter_.holds_bytes() || (is_pipe_ && SF_TRY(splitter_.readable({})))) {
+                warn_of_unread(*control_, splitter_.lines_taken() + 1);
+            }
             break;
         }
-        SF_TRY(wait(deadline, has_room));
+        // Only waiting for the writer counts as lingering, not working off what it has written.
+        const bool counts = is_lingering && has_room && !SF_TRY(splitter_.readable({}));
+        const Instant start = Instant::clock::now();
+        SF_TRY(wait(counts ? std::min(deadline, after(start, linger_)) : deadline, has_room));
+        if (counts) linger_ -= Instant::clock::now() - start;
     }
     stage_->end_input();
     while (!control_->stopping()) SF_TRY(wait(Instant::max(), false));
     return {};
+}
+
+bool PipeInput::take_lines(bool takes_all) {
+    bool has_room = true;
+    while ((has_room = takes_all || stage_->has_room())) {
+        const std::optional<Line> line = splitter_.take();
+        if (!line) break;
+        if (!line->terminated && is_pipe_ &&
+            control_->wait_until(Instant::clock::now() + signal_lag,
+                                 [this] { return control_->stopping(); })) {
+            intake_->refuse(line->number, cut_by_stop());
+        } else {
+            intake_->take(*line);
+        }
+    }
+    stage_->hand_over();
+    return has_room;
 }
 
 Result<void> PipeInput::wait(Instant deadline, bool reads) {

@@ -13,7 +13,7 @@ class PipeInput final : public Task {
 public:
     PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,
               std::shared_ptr<PipeOutput> output, std::chrono::milliseconds linger,
-              std::shared_ptr<Control> control);
+              const World& world);
 
     Step step(Instant now, std::size_t limit) override;
     /// Waits until reading is over. The app must be stopping.
@@ -21,16 +21,21 @@ public:
 
 private:
     Result<void> run();
+    /// Takes the whole lines that have been read, while there is room. Says whether there still is.
+    bool take_lines(bool takes_all);
     /// Waits, and reads if `reads` and there is input.
     Result<void> wait(Instant deadline, bool reads);
 
     std::shared_ptr<Intake> intake_;
     std::shared_ptr<Stage> stage_;
     std::shared_ptr<PipeOutput> output_;
-    std::chrono::milliseconds linger_;
+    /// What is left of it.
+    std::chrono::nanoseconds linger_;
+    std::chrono::nanoseconds longest_linger_;
     std::shared_ptr<Control> control_;
 
     LineSplitter splitter_{max_pipe_line_bytes};
+    bool is_pipe_ = false;
     bool watches_output_ = false;
     bool started_ = false;
     std::thread thread_;

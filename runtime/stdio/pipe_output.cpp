@@ -5,6 +5,7 @@
 
 #include <poll.h>
 #include <unistd.h>
+#include <climits>
 
 namespace streamfile::detail {
 namespace {
@@ -14,6 +15,14 @@ using namespace std::chrono_literals;
 /// Less than this is written at most once in `gather_time`: at once when idle, rarely under load.
 constexpr std::size_t batch_bytes = std::size_t{64} << 10;
 constexpr std::chrono::milliseconds gather_time = 1ms;
+
+/// During a stop it is what a pipe takes whole. Then a slow reader is seen to be reading, and one
+/// that is given up on is not left with half a line.
+std::string_view next_portion(std::string_view bytes, bool is_stopping) {
+    bytes = bytes.substr(0, is_stopping ? PIPE_BUF : batch_bytes);
+    const std::size_t last = bytes.rfind('\n');
+    return last == bytes.npos ? bytes : bytes.substr(0, last + 1);
+}
 
 Error reader_has_gone() {
     return {ErrorCode::closed, "standard output has no reader any more"};
@@ -37,16 +46,16 @@ void PipeOutput::tell(std::shared_ptr<Bell> bell) {
     bells_.push_back(std::move(bell));
 }
 
-PipeOutput::Mark PipeOutput::write(std::string_view lines) {
+PipeOutput::Mark PipeOutput::write(std::string_view lines, std::string_view ending) {
     const std::scoped_lock lock{mutex_};
-    given_bytes_ += lines.size();
+    given_bytes_ += lines.size() + ending.size();
     if (error_ || lines.empty()) return Mark{given_bytes_};
     const std::size_t before = buffer_.size();
-    buffer_ += lines;
+    buffer_.append(lines).append(ending);
     if (keeps_) {
         written_bytes_ = given_bytes_;
     } else {
-        held_bytes_ += lines.size();
+        held_bytes_ += buffer_.size() - before;
         if (before == 0 || (before < batch_bytes && buffer_.size() >= batch_bytes)) {
             work_.notify_one();
         }
@@ -129,10 +138,9 @@ void PipeOutput::run() {
 
 Result<void> PipeOutput::write_out(std::string_view bytes) {
     while (!bytes.empty() && !failed_) {
-        // In portions, so that a slow reader is seen to be reading.
-        const ssize_t written = uninterrupted([&] {
-            return ::write(STDOUT_FILENO, bytes.data(), std::min(bytes.size(), batch_bytes));
-        });
+        const std::string_view portion = next_portion(bytes, control_->stopping());
+        const ssize_t written =
+            uninterrupted([&] { return ::write(STDOUT_FILENO, portion.data(), portion.size()); });
         if (written >= 0) {
             bytes.remove_prefix(written);
             advance(written);

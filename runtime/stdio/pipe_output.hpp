@@ -23,7 +23,7 @@ public:
     void tell(std::shared_ptr<Bell> bell);
 
     /// Takes whole lines, and never waits. After a failure it drops them.
-    Mark write(std::string_view lines);
+    Mark write(std::string_view lines, std::string_view ending = {});
     /// Fails with `closed` if the reader has gone.
     Result<void> wait_until_written(Mark mark);
 

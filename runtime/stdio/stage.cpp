@@ -158,7 +158,6 @@ void Stage::close() {
         }
         pass_queue_on(inbox);
     }
-    send_due(Instant::max(), waiting_.size());
     flush();
 }
 

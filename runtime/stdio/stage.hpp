@@ -45,7 +45,7 @@ public:
     Result<Sent> publish(const Commit& records);
 
     Step step(Instant now, std::size_t limit) override;
-    /// Sends on all that it still holds. The app must be stopping.
+    /// Sends on what is not settled. The app must be stopping, and steps must have sent all copies.
     void close();
 
 private:

@@ -10,6 +10,8 @@ namespace streamfile {
 namespace detail {
 namespace {
 
+constexpr std::size_t copies_at_once = 256;
+
 /// Two stages in one process would each get pieces of the other's lines.
 std::atomic<bool> streams_in_use{false};
 
@@ -21,8 +23,7 @@ public:
           output_(std::make_shared<PipeOutput>(world)),
           stage_(std::make_shared<Stage>(options, output_, world, std::move(run_id))),
           intake_(std::make_shared<Intake>(stage_, output_, options.pass_through, world)),
-          input_(
-              std::make_shared<PipeInput>(intake_, stage_, output_, options.linger, world.control)),
+          input_(std::make_shared<PipeInput>(intake_, stage_, output_, options.linger, world)),
           completions_(std::make_shared<Completions>(world.control)) {}
 
     Result<void> open() {
@@ -68,6 +69,8 @@ public:
     }
 
     Result<void> close() override {
+        // Waiting copies go first, since a later stage lingers no longer than this one.
+        while (stage_->step(clock_->now(), copies_at_once).work > 0) continue;
         input_->close();
         completions_->close();
         stage_->close();

@@ -64,15 +64,22 @@ TEST(PipeLines, MayLeaveFieldsOut) {
 }
 
 TEST(PipeLines, TakeOtherSpellingsOfATime) {
-    for (const std::string time : {"2031-05-06 07:08:09", "2031-05-06T09:08:09+02:00"}) {
+    for (const std::string time : {"2031-05-06 07:08:09", "2031-05-06T09:08:09+02:00",
+                                   "2031-05-06T07:08:09.00000000099999999999999"}) {
         EXPECT_EQ(fields_of("[" + time + " | k] p"), "2031-05-06T07:08:09.000000000Z/k//p");
     }
+}
+
+TEST(PipeLines, WithATimeOutOfRangeAreRefusedAndDoNotLoseTheirKey) {
+    EXPECT_THAT(PipeLineParser{}.parse({"[9999-01-01T00:00:00 | k] p"}).error().message,
+                ::testing::HasSubstr("is not a time between"));
 }
 
 TEST(PipeLines, KeepABracketThatIsNoHeaderInThePayload) {
     for (const std::string text :
          {"[4, 5]", "[]", "[jobs", "[a | b] p", "[a | 1 | 2 | 3] p", "[a | -1] p", "[a |] p",
-          "[a | 99999999999999999999] p", "[2031-13-06T07:08:09 | a] p"}) {
+          "[a | 99999999999999999999] p", "[2031-13-06T07:08:09 | a] p",
+          "[2031-05-06T07:08:99999999999] p"}) {
         EXPECT_EQ(fields_of(text), "!///" + text);
     }
 }

@@ -3,9 +3,10 @@
 namespace streamfile::testing {
 
 // The sanitizers are run with Clang.
-#ifdef __has_feature
-inline constexpr bool is_sanitized =
-    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+#ifndef __has_feature
+inline constexpr bool is_sanitized = false;
+#elif __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+inline constexpr bool is_sanitized = true;
 #else
 inline constexpr bool is_sanitized = false;
 #endif

@@ -114,6 +114,33 @@ TEST_F(Pipeline, AStoppedStageStillPassesOnWhatAnEarlierOneWritesAsItStops) {
     EXPECT_THAT(summary(finished.out), ElementsAre("retry straggler"));
 }
 
+TEST_F(Pipeline, HalfALineThatADyingWriterLeftIsNoMessage) {
+    for (const Command& command : {stage(), append_command({"--input", "pipe", "--ack"})}) {
+        Child child{command};
+        child.write("[in] whole\n[in] hal");
+        ASSERT_TRUE(child.read_line());
+        child.signal(SIGINT);
+        const Finished finished = child.wait();
+        expect_ended(finished, 1, {"line 2", "cut it short"});
+        EXPECT_EQ(finished.out, "");
+    }
+}
+
+TEST_F(Pipeline, CtrlCOnAWholePipelineGetsEveryWaitingCopyIntoTheFile) {
+    // The shell is in a group of its own, and survives the signal in order to wait for the rest.
+    Child pipeline{
+        joined({"setsid"},
+               in_shell(fmt::format(R"(trap : INT; "$@" | "$@" | {} append {} --input pipe --ack)",
+                                    built("tools/ssctl"), file),
+                        stage()))};
+    std::string input;
+    for (int count = 0; count < 20'000; ++count) input += "late\n";
+    pipeline.write(input + "ready\n");
+    ASSERT_EQ(pipeline.read_line(), "out 1");
+    ASSERT_EQ(::kill(-pipeline.pid(), SIGINT), 0);
+    EXPECT_THAT(pipeline.wait().out, ::testing::EndsWith("retry 20000\n"));
+}
+
 TEST_F(Pipeline, AClosedPipeEndsAStageQuietlyWhetherBusyOrIdle) {
     const Finished busy = run(in_shell(R"(yes 2>&- | { "$@"; echo $? >&2; } | head -1)", stage()));
     EXPECT_EQ(busy.err, "0\n");

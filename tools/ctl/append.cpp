@@ -4,6 +4,7 @@
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/ctl/commit_pipeline.hpp"
+#include "tools/ctl/grace.hpp"
 #include "tools/lines/record_parser.hpp"
 #include "tools/text/quantity.hpp"
 
@@ -81,6 +82,7 @@ Result<void> commit_if_paused(const LineSplitter& input, CommitPipeline& pipelin
 }
 
 Result<void> add_line(const Line& line, RecordParser& parser, CommitPipeline& pipeline) {
+    if (!line.terminated && has_stop_signal()) return tl::unexpected(detail::cut_by_stop());
     if (const auto record = SF_TRY(parser.parse(line))) {
         SF_TRY(check(*record));
         pipeline.add(*record, line.number);
@@ -96,8 +98,11 @@ tl::unexpected<Error> at_line(std::uint64_t number, const Error& error) {
 Result<void> feed(const AppendSettings& settings, CommitPipeline& pipeline, const Output& output) {
     RecordParser parser{settings.format, settings.key, settings.headers};
     LineSplitter input{parser.max_line_bytes()};
-    // A larger pipe lets the producer run on during a commit. Input that is no pipe refuses this.
-    std::ignore = ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, 1 << 20);
+    if (::fcntl(STDIN_FILENO, F_GETPIPE_SZ) >= 0) {
+        // A larger pipe lets the producer run on during a commit. The user's quota may refuse it.
+        std::ignore = ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, 1 << 20);
+        if (settings.format == LineFormat::pipe) SF_TRY(delay_stop_signals());
+    }
     ProgressLine progress{::isatty(STDIN_FILENO) == 0 && (!settings.ack || output_is_file())};
     while (!input.ended()) {
         SF_TRY(commit_if_paused(input, pipeline));

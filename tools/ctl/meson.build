@@ -5,6 +5,7 @@ ssctl_sources = files(
   'consume.cpp',
   'convert.cpp',
   'copy.cpp',
+  'grace.cpp',
   'interruption.cpp',
   'main.cpp',
   'redrive.cpp',

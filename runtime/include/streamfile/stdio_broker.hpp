@@ -16,8 +16,9 @@ struct StdioBrokerOptions {
     bool loopback = false;
     /// Reading pauses while retry copies that wait for their time take this much memory.
     std::size_t waiting_bytes = std::size_t{128} << 20;
-    /// After a stop, input from a pipe is still passed on until it ends, or for this long. An
-    /// earlier stage that got the same signal is then writing its waiting copies.
+    /// After a stop, input from a pipe is still passed on until it ends, since an earlier stage
+    /// that got the same signal is then writing its waiting copies. This is how long the stage
+    /// waits for that input in all. It reads for half of `AppOptions::shutdown_timeout` at most.
     std::chrono::milliseconds linger{500};
 };
 
