@@ -14,6 +14,7 @@ subdir('format')
 subdir('engine')
 subdir('runtime')
 subdir('tools')
+subdir('torture')
 
 # One binary, a precompiled header and little optimisation keep the tests quick to build.
 tests_exe = executable(

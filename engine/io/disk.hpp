@@ -152,12 +152,25 @@ public:
 
 std::shared_ptr<Disk> system_disk();
 
+/// What only a simulation changes, to reach with little data the paths that otherwise take much.
+struct Tuning {
+    /// A frame of this size takes no further commit.
+    std::size_t frame_bytes = std::size_t{1} << 20;
+    /// A frame of this size is padded to whole pages, and goes through the queue.
+    std::size_t bulk_bytes = std::size_t{128} << 10;
+    /// A slot may be one checkpoint behind, so the tail is at most twice this, and a little more.
+    std::size_t checkpoint_bytes = std::size_t{30} << 20;
+    /// Without threads, leaves submitted commits to whoever waits for one, which the caller must.
+    bool defers_submits = false;
+};
+
 /// All that the engine uses of the world.
 struct Environment {
     std::shared_ptr<Disk> disk = system_disk();
     std::shared_ptr<Clock> clock = system_clock();
     /// Without threads every call does its own work, and the owner calls `Handle::tend`.
     bool threads = true;
+    Tuning tuning = {};
 };
 
 }  // namespace streamfile::detail

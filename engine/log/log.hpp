@@ -22,6 +22,7 @@ public:
 
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
     [[nodiscard]] const Environment& environment() const { return environment_; }
+    [[nodiscard]] const Tuning& tuning() const { return environment_.tuning; }
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
     [[nodiscard]] File& file() const { return *file_; }
     [[nodiscard]] const FileHeader& header() const { return header_; }

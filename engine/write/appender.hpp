@@ -12,9 +12,6 @@ namespace streamfile::detail {
 /// at a time, under the write lock. After an error, `recover` must follow.
 class Appender {
 public:
-    /// A frame of this size is padded to whole pages, and goes through the queue.
-    static constexpr std::size_t bulk_bytes = std::size_t{128} << 10;
-
     explicit Appender(Compression compression) : compression_(compression) {}
 
     /// Call after `Log::take_over`, and before all else.

@@ -9,8 +9,6 @@
 namespace streamfile::detail {
 namespace {
 
-/// A draft of this size takes no further commit.
-constexpr std::size_t frame_target_bytes = std::size_t{1} << 20;
 constexpr std::size_t max_spare_drafts = IoQueue::depth;
 
 }  // namespace
@@ -66,7 +64,8 @@ Result<void> Backlog::check(const CommitView& commit) const {
 }
 
 Draft& Backlog::open_draft() {
-    if (drafts_.size() > started_ && back().size_bytes() < frame_target_bytes) return back();
+    if (drafts_.size() > started_ && back().size_bytes() < log_->tuning().frame_bytes)
+        return back();
     if (spare_.empty()) spare_.push_back(std::make_unique<Draft>());
     spare_.back()->reset(++serial_);
     drafts_.push_back(std::move(spare_.back()));
@@ -122,7 +121,7 @@ void Backlog::pop_front() {
     size_bytes_ -= std::min(size_bytes_, front().size_bytes());
     if (started_ > 0) --started_;
     front().status.reset();
-    if (spare_.size() < max_spare_drafts && front().size_bytes() < 2 * frame_target_bytes) {
+    if (spare_.size() < max_spare_drafts && front().size_bytes() < 2 * log_->tuning().frame_bytes) {
         spare_.push_back(std::move(drafts_.front()));
     }
     drafts_.pop_front();

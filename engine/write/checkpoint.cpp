@@ -6,8 +6,6 @@
 namespace streamfile::detail {
 namespace {
 
-/// A slot may be one checkpoint behind, so the tail is at most twice this, and a little more.
-constexpr std::uint64_t interval_bytes = std::uint64_t{30} << 20;
 constexpr std::uint64_t interval_blocks = std::uint64_t{64} << 10;
 /// A checkpoint is written in parts, so that it takes little memory however many keys there are.
 constexpr std::size_t part_bytes = std::size_t{1} << 20;
@@ -78,7 +76,7 @@ private:
 
 bool is_checkpoint_due(const Appender& appender) {
     const Catalog& catalog = appender.log().own_catalog();
-    return appender.end() - catalog.checkpoint().end >= interval_bytes ||
+    return appender.end() - catalog.checkpoint().end >= appender.log().tuning().checkpoint_bytes ||
            catalog.recent_blocks() >= interval_blocks;
 }
 

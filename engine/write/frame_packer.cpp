@@ -6,7 +6,6 @@
 namespace streamfile::detail {
 namespace {
 
-constexpr std::size_t frame_target_bytes = std::size_t{1} << 20;
 /// What a block or an entry takes in memory beyond its bytes.
 constexpr std::size_t overhead_bytes = 64;
 
@@ -28,7 +27,7 @@ Result<void> FramePacker::add_entry(std::string name, std::optional<std::string>
 
 Result<void> FramePacker::count(std::size_t size_bytes) {
     size_bytes_ += size_bytes + overhead_bytes;
-    return size_bytes_ < frame_target_bytes ? Result<void>{} : flush();
+    return size_bytes_ < appender_.log().tuning().frame_bytes ? Result<void>{} : flush();
 }
 
 Result<void> FramePacker::flush() {

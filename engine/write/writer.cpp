@@ -133,7 +133,7 @@ Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
     Lock lock{mutex_};
     ticket.frame_ = SF_TRY(append(lock, commit, durability, ticket.committed_.sequences, true));
     if (!ticket.frame_) return ticket;
-    if (!live_->environment().threads) {
+    if (!live_->environment().threads && !log_->tuning().defers_submits) {
         // The ticket holds the answer.
         static_cast<void>(acknowledge(lock, *ticket.frame_, durability));
     } else if (!has_leader_) {

@@ -114,7 +114,7 @@ Result<void> Writer::write_drafts(Lock& lock, std::uint64_t goal) {
             wake_keeper();
         } else if (draft != nullptr &&
                    (is_idle || (!must_record && !must_checkpoint && appender_.has_room() &&
-                                draft->size_bytes() >= Appender::bulk_bytes))) {
+                                draft->size_bytes() >= log_->tuning().bulk_bytes))) {
             SF_TRY(log_->check_no_failed_sync());
             backlog_.start_waiting();
             stepped = unlocked(lock, [&] { return appender_.start(*draft); });

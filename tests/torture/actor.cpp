@@ -1,0 +1,314 @@
+#include "tests/torture/actor.hpp"
+
+#include <streamfile/maintenance.hpp>
+
+#include "engine/handle.hpp"
+#include "runtime/access.hpp"
+#include "runtime/runner.hpp"
+#include "runtime/state/lineage.hpp"
+
+#include <fmt/core.h>
+
+namespace streamfile::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::Instant;
+
+constexpr std::uint32_t max_attempts = 3;
+constexpr Backoff backoff{.initial = 3ms, .factor = 1, .jitter = 0};
+
+std::string any_payload(Dice& dice) {
+    std::string payload(dice.below(dice.pick<std::size_t>({20, 20, 300, 300, 6000})), 'c');
+    if (dice.one_in(2)) {
+        for (std::size_t at = 0; at < payload.size(); at += 3) {
+            payload[at] = static_cast<char>(dice.any());
+        }
+    }
+    return payload;
+}
+
+Durability any_durability(Dice& dice) {
+    return dice.pick({Durability::durable, Durability::written});
+}
+
+detail::Runner& runner_of(const App& app) {
+    return *detail::RuntimeAccess::runner(app);
+}
+
+}  // namespace
+
+Actor::Actor(Scene scene, std::shared_ptr<FakeProcess> process, bool runs_app)
+    : scene_(std::move(scene)), process_(std::move(process)), runs_app_(runs_app) {
+    scene_.environment.disk = process_;
+}
+
+Actor::~Actor() {
+    process_->kill();
+    close();
+}
+
+template <class T>
+bool Actor::attempt(std::string_view what, const Result<T>& result) {
+    if (result) {
+        scene_.log(what);
+    } else {
+        fail(what, result.error());
+    }
+    return result && process_->is_alive();
+}
+
+void Actor::fail(std::string_view what, const Error& error) {
+    const std::string text = fmt::format("{} failed: {}", what, error.message);
+    scene_.log(text);
+    // Another process may be stopped with the lock, or take the subscription.
+    const bool is_contention =
+        !healthy_since_ && (error.code == ErrorCode::timeout || error.code == ErrorCode::conflict ||
+                            error.message.find(Model::sized) != std::string::npos);
+    const bool is_fault = scene_.faults > 0 && !healthy_since_ && error.code != ErrorCode::damaged;
+    if (process_->is_alive() && !is_contention && !is_fault) scene_.model.violate(text);
+}
+
+void Actor::act() {
+    is_busy_ = true;
+    const std::uint64_t roll = scene_.dice.below(100);
+    if (!store_) {
+        open();
+    } else if (roll < 30) {
+        commit();
+    } else if (roll < 42) {
+        submit_burst();
+    } else if (roll < 68) {
+        runs_app_ ? run_app() : commit();
+    } else if (roll < 80) {
+        follow();
+    } else if (roll < 83) {
+        flush();
+    } else if (roll < 87) {
+        set_policy();
+    } else if (roll < 91) {
+        attempt("apply retention", apply_retention(*store_));
+    } else if (roll < 95) {
+        attempt("compact", compact(*store_));
+    } else {
+        close();
+    }
+    if (store_ && detail::Access::handle(*store_).has_failed_sync() && scene_.dice.one_in(3))
+        close();
+    is_busy_ = false;
+}
+
+bool Actor::open() {
+    const Options options{.compression = scene_.dice.pick({Compression::none, Compression::zstd}),
+                          .lock_timeout = 1ms,
+                          .buffer_bytes = scene_.dice.pick<std::size_t>({20'000, 1'000'000})};
+    Result<Store> opened = detail::Handle::open(simulated_file, options, scene_.environment);
+    if (attempt("open", opened)) store_ = *std::move(opened);
+    return store_.has_value();
+}
+
+void Actor::close() {
+    app_.reset();
+    tokens_.clear();
+    tail_.reset();
+    if (store_ && attempt("close", store_->close())) {
+        for (const Model::Id id : unsynced_) scene_.model.promote(id);
+    }
+    unsynced_.clear();
+    store_.reset();
+}
+
+Model::Id Actor::propose(Batch& batch, std::optional<Model::Id> follows) {
+    Dice& dice = scene_.dice;
+    std::vector<Model::Written> records(dice.below(dice.pick<std::size_t>({2, 4, 12})));
+    for (Model::Written& record : records) {
+        record.key = dice.pick({Model::in, Model::in, Model::sized, Model::aged, "plain", "rare"});
+        if (record.key == "rare") record.key += std::to_string(dice.below(40));
+        if (healthy_since_ && record.key == Model::sized) record.key = "plain";
+        record.payload = any_payload(dice);
+    }
+    const Model::Id id =
+        scene_.model.propose(std::move(records), scene_.environment.clock->wall(), follows);
+    for (const auto& [key, payload] : scene_.model.records(id)) batch.add(key, payload);
+    return id;
+}
+
+void Actor::acknowledge(Model::Id id, const Result<Committed>& result, Durability durability) {
+    const bool is_durable = durability == Durability::durable;
+    if (attempt(fmt::format("{} commit {}", is_durable ? "durable" : "written", id), result) &&
+        !is_durable) {
+        unsynced_.push_back(id);
+    }
+    if (process_->is_alive()) scene_.model.acknowledge(id, result, durability);
+}
+
+void Actor::commit() {
+    Batch batch;
+    const Model::Id id = propose(batch);
+    const Durability durability = any_durability(scene_.dice);
+    acknowledge(id, store_->commit(batch, durability), durability);
+}
+
+void Actor::submit_burst() {
+    const Durability durability = any_durability(scene_.dice);
+    std::vector<std::pair<Model::Id, Result<Ticket>>> burst;
+    for (auto left = 2 + scene_.dice.below(12); left > 0 && (burst.empty() || burst.back().second);
+         --left) {
+        Batch batch;
+        const Model::Id id =
+            propose(batch, burst.empty() ? std::nullopt : std::optional{burst.back().first});
+        burst.emplace_back(id, store_->submit(batch, durability));
+    }
+    for (const auto& [id, ticket] : burst)
+        acknowledge(id, ticket.and_then(&Ticket::wait), durability);
+}
+
+void Actor::flush() {
+    if (!attempt("flush", store_->flush())) return;
+    for (const Model::Id id : std::exchange(unsynced_, {})) scene_.model.promote(id);
+}
+
+void Actor::set_policy() {
+    const std::string_view key = scene_.dice.pick({Model::in, Model::sized, Model::aged});
+    Retention policy{.consumed = key == Model::in};
+    if (key == Model::sized) policy.max_bytes = 60'000;
+    if (key == Model::aged) policy.max_age = Model::max_age;
+    attempt("set a policy", set_retention(*store_, key, policy));
+}
+
+void Actor::follow() {
+    if (!tail_) {
+        const Durability visibility = any_durability(scene_.dice);
+        Result<Reader> reader =
+            scene_.dice.one_in(2)
+                ? store_->read_all(Position::beginning(), {visibility})
+                : store_->read_keys({Model::journal, Model::aged}, Position::last(9), {visibility});
+        if (!attempt("start to read", reader)) return;
+        tail_.emplace(Tail{*std::move(reader), visibility});
+    }
+    for (auto left = scene_.dice.below(200); left > 0; --left) {
+        const Result<std::optional<Record>> next = tail_->reader.next();
+        if (!process_->is_alive() || (next && !*next)) return;
+        if (next) {
+            const Record& record = **next;
+            scene_.model.observe(record, tail_->visibility);
+            const Sequence expected =
+                std::exchange(tail_->next[std::string{record.key}], record.sequence + 1);
+            if (expected != 0 && expected != record.sequence) {
+                scene_.model.violate(fmt::format("a reader of {} went on at {}, not {}", record.key,
+                                                 record.sequence, expected));
+            }
+        } else if (next.error().code == ErrorCode::freed) {
+            tail_->next[tail_->reader.loss().key] = tail_->reader.loss().last + 1;
+        } else if (next.error().code == ErrorCode::damaged && scene_.faults > 0 &&
+                   next.error().message.find("unsynced end") != std::string::npos) {
+            // A failed sync can take back what was only written. The model knows if it was more.
+            return tail_.reset();
+        } else {
+            return fail("read", next.error());
+        }
+    }
+}
+
+bool Actor::start_app() {
+    App& app = app_.emplace(
+        "app", AppOptions{.log = [this](const LogEvent& event) { scene_.log(event.message); }});
+    FileBroker& file = app.broker(
+        FileBroker{*store_,
+                   {.until = Until::stopped,
+                    .retry_payload_bytes = scene_.dice.pick<std::size_t>({0, 1'000'000})}});
+    file.subscribe(Model::in, std::bind_front(&Actor::handle, this))
+        .max_attempts(max_attempts)
+        .dead_letter(Model::dead)
+        .backoff(backoff)
+        .workers(scene_.dice.pick<std::size_t>({1, 3}));
+    file.subscribe(Model::dead, [](const Record& record, Context& context) {
+        context.publish(Model::reviewed, record.payload);
+        return ack();
+    });
+    const detail::World world{scene_.environment, std::make_shared<detail::Gate>(), {}, false};
+    if (attempt("start the app", runner_of(app).start(world, detail::Runner::Drive::by_caller))) {
+        return true;
+    }
+    app_.reset();
+    return false;
+}
+
+void Actor::run_app() {
+    if (!app_ && !start_app()) return;
+    Dice& dice = scene_.dice;
+    scene_.log("run the app");
+    for (auto left = 1 + dice.below(6); left > 0; --left) {
+        runner_of(*app_).step(scene_.environment.clock->now(), 1 + dice.below(20));
+        while (!tokens_.empty() && !dice.one_in(3)) {
+            std::swap(tokens_[dice.below(tokens_.size())], tokens_.back());
+            Context& context = tokens_.back().context();
+            // It is too late only after a failure, which `stop` gives.
+            (void)tokens_.back().settle(answer(context.record(), context));
+            tokens_.pop_back();
+        }
+    }
+    if (runner_of(*app_).control()->result() && !dice.one_in(15)) return;
+    attempt("stop the app", app_->stop());
+    app_.reset();
+    tokens_.clear();
+}
+
+Outcome Actor::handle(const Record& record, Context& context) {
+    if (!process_->is_alive()) return ack();
+    scene_.model.observe(record, Durability::durable);
+    const std::optional<detail::Lineage> lineage = detail::lineage_of(record);
+    if (lineage) scene_.model.observe_copy(record, lineage->attempts, healthy_since_);
+    if (context.attempt() > max_attempts || (lineage && context.attempt() <= lineage->attempts)) {
+        scene_.model.violate(
+            fmt::format("record {} comes as attempt {}", record.sequence, context.attempt()));
+    }
+    if (healthy_since_ || !scene_.dice.one_in(6)) return answer(record, context);
+    tokens_.push_back(context.defer());
+    return deferred();
+}
+
+Outcome Actor::answer(const Record& record, Context& context) {
+    context.publish(Model::out, record.payload);
+    const Outcome outcome =
+        scene_.dice.pick({ack(), ack(), drop(), retry(), retry_after(0ms), retry_after(40ms),
+                          retry_after(2s), retry_after(1h), dead_letter("unwanted")});
+    if (outcome.kind() == Outcome::Kind::retry || outcome.kind() == Outcome::Kind::retry_after) {
+        const auto delay =
+            outcome.kind() == Outcome::Kind::retry ? backoff.initial : outcome.delay();
+        scene_.model.expect_retry(record.payload, context.attempt(),
+                                  scene_.environment.clock->wall() + delay);
+    }
+    return outcome;
+}
+
+Instant Actor::tend() {
+    if (!store_) return Instant::max();
+    is_busy_ = true;
+    const Instant next = detail::Access::handle(*store_).tend();
+    is_busy_ = false;
+    return next;
+}
+
+void Actor::expect_synced() {
+    if (!process_->is_alive() || scene_.faults > 0) return;
+    for (const Model::Id id : std::exchange(unsynced_, {})) scene_.model.promote(id);
+}
+
+void Actor::finish() {
+    detail::Clock& clock = *scene_.environment.clock;
+    healthy_since_ = clock.wall();
+    if (!open()) return;
+    commit();
+    if (!start_app()) return;
+    const Instant end = clock.now() + max_attempts * 1h;
+    for (int steps = 0; clock.now() < end && scene_.model.violation().empty(); ++steps) {
+        const detail::Step step = runner_of(*app_).step(clock.now(), 64);
+        if (step.work == 0) clock.sleep_until(std::min(step.next, end));
+        if (steps > 100'000) scene_.model.violate("the app never comes to rest");
+    }
+    attempt("stop the app", app_->stop());
+    close();
+}
+
+}  // namespace streamfile::testing

@@ -1,0 +1,188 @@
+#include "tests/torture/fake_file.hpp"
+
+#include "engine/io/descriptor.hpp"
+#include "format/checksum.hpp"
+
+#include <algorithm>
+
+namespace streamfile::testing {
+
+using namespace detail;
+
+class FakeFile::Queue final : public IoQueue {
+public:
+    explicit Queue(FakeFile& file) : file_(file) {}
+    Queue(const Queue&) = delete;
+    Queue& operator=(const Queue&) = delete;
+    ~Queue() override {
+        while (std::ranges::count(file_.in_flight_, this, &Request::queue) > 0) wait();
+    }
+
+    void start_read(Offset offset, std::span<char> into, std::uint64_t tag) override {
+        file_.in_flight_.push_back({this, offset, into, {}, tag});
+    }
+    void start_write(Offset offset, std::string_view bytes, std::uint64_t tag) override {
+        file_.in_flight_.push_back({this, offset, {}, bytes, tag});
+    }
+    Completion wait() override { return file_.complete_any(*this); }
+
+private:
+    FakeFile& file_;
+};
+
+FakeFile::FakeFile(std::shared_ptr<FakeProcess> process, std::shared_ptr<FakeMachine::Node> node,
+                   std::filesystem::path path, const Options& options)
+    : ForwardingFile(*node->locks->open("", {})),
+      process_(std::move(process)),
+      node_(std::move(node)),
+      path_(std::move(path)),
+      is_read_only_(options.read_only),
+      told_failures_(node_->inode.failed_syncs()) {}
+
+void FakeFile::abandon() {
+    for (const Request& request : in_flight_) {
+        if (dice().one_in(2)) land(request.offset, request.bytes);
+    }
+    // Locks in memory cannot fail.
+    (void)ForwardingFile::unlock();
+    (void)ForwardingFile::want_lock(false);
+    for (const Claim one : {Claim::freed_bytes, Claim::upkeep}) {
+        (void)ForwardingFile::claim(one, ClaimMode::none);
+    }
+}
+
+Result<void> FakeFile::enter_to_change(std::string_view action, Offset end) {
+    if (is_read_only_) throw std::logic_error{"a read-only handle has tried to change its file"};
+    if (to_bytes(end) > FakeMachine::max_file_bytes) return system_failure(ENOSPC, action, path_);
+    return enter(action);
+}
+
+void FakeFile::land(Offset offset, std::string_view bytes) {
+    std::uint64_t& trace = process_->machine_.trace_;
+    trace = checksum(bytes, trace + to_bytes(offset));
+    node_->inode.write(to_bytes(offset), bytes);
+}
+
+Result<std::size_t> FakeFile::read(Offset offset, std::span<char> into, ReadFrom from) {
+    SF_TRY(enter("read"));
+    if (from == ReadFrom::cache && dice().one_in(3))
+        into = into.first(dice().below(into.size() + 1));
+    return node_->inode.read(to_bytes(offset), into, from);
+}
+
+Result<void> FakeFile::write(Offset offset, std::string_view bytes) {
+    SF_TRY(enter_to_change("write to", offset + bytes.size()));
+    // The kernel copies page by page. Others may run between two, and an error may follow the last.
+    const std::size_t first_bytes = std::min<std::size_t>(
+        page_ceiling(offset + 1 + dice().below(bytes.size() + 1)) - offset, bytes.size());
+    land(offset, bytes.substr(0, first_bytes));
+    SF_TRY(enter("write to"));
+    land(offset + first_bytes, bytes.substr(first_bytes));
+    return {};
+}
+
+IoQueue::Completion FakeFile::complete_any(const Queue& queue) {
+    const bool works = enter("wait for").has_value();
+    auto chosen = in_flight_.end();
+    while (chosen == in_flight_.end() || chosen->queue != &queue) {
+        chosen = in_flight_.begin() + dice().below(in_flight_.size());
+    }
+    const Request request = *chosen;
+    in_flight_.erase(chosen);
+    if (!process_->is_alive()) return {request.tag, 0};
+
+    std::size_t size = request.into.size() + request.bytes.size();
+    if (!works || dice().one_in(8)) size = dice().below(size / page_bytes + 1) * page_bytes;
+    if (request.bytes.empty()) {
+        size = node_->inode.read(to_bytes(request.offset), request.into.first(size),
+                                 ReadFrom::anywhere);
+    } else if (to_bytes(request.offset + size) <= FakeMachine::max_file_bytes) {
+        land(request.offset, request.bytes.substr(0, size));
+    } else {
+        size = 0;
+    }
+    return {request.tag, works ? size : 0};
+}
+
+Result<void> FakeFile::sync() {
+    const Result<void> entered = enter("sync");
+    if (!process_->is_alive()) return entered;
+    FakeInode& inode = node_->inode;
+    if (entered) {
+        inode.sync();
+    } else {
+        inode.fail_sync(dice());
+        process_->machine_.has_failed_sync_ = true;
+    }
+    if (std::exchange(told_failures_, inode.failed_syncs()) == inode.failed_syncs()) return {};
+    return entered ? system_failure(EIO, "sync", path_) : entered;
+}
+
+Result<FileSize> FakeFile::size() {
+    SF_TRY(enter("examine"));
+    return FileSize{Offset{node_->inode.cached().size()}, node_->inode.disk_bytes()};
+}
+
+Result<void> FakeFile::truncate(Offset end) {
+    SF_TRY(enter_to_change("cut", end));
+    node_->inode.resize(to_bytes(end));
+    return {};
+}
+
+void FakeFile::allocate(Extent extent) {
+    // Only a hint, and megabytes of zeros would take all the time.
+    const Offset end = std::min(extent.end, extent.begin + (std::uint64_t{256} << 10));
+    if (enter_to_change("extend", end) && to_bytes(end) > node_->inode.cached().size()) {
+        node_->inode.resize(to_bytes(end));
+    }
+}
+
+Result<void> FakeFile::reserve(Extent /*extent*/) {
+    Result<void> entered = enter_to_change("write to");
+    return !entered && entered.error().code == ErrorCode::no_space ? entered : Result<void>{};
+}
+
+Result<void> FakeFile::punch(Extent extent) {
+    SF_TRY(enter_to_change("free space in"));
+    if (process_->machine_.has_holes_) node_->inode.punch(to_bytes(extent.begin), extent.size());
+    return {};
+}
+
+Offset FakeFile::skip_zeros(Offset offset) {
+    if (!enter("seek in") || !process_->machine_.has_holes_) return offset;
+    const std::size_t data = node_->inode.cached().find_first_not_of('\0', to_bytes(offset));
+    return data == std::string::npos ? Offset{max_number}
+                                     : std::max(offset, page_floor(Offset{data}));
+}
+
+Result<bool> FakeFile::try_lock() {
+    SF_TRY(enter_to_change("lock"));
+    return ForwardingFile::try_lock();
+}
+
+Result<void> FakeFile::unlock() {
+    SF_TRY(enter("lock"));
+    return ForwardingFile::unlock();
+}
+
+Result<void> FakeFile::want_lock(bool wanted) {
+    SF_TRY(enter("lock"));
+    return ForwardingFile::want_lock(wanted);
+}
+
+Result<bool> FakeFile::lock_wanted() {
+    SF_TRY(enter("lock"));
+    return ForwardingFile::lock_wanted();
+}
+
+Result<bool> FakeFile::claim(Claim claim, ClaimMode mode) {
+    // Letting go of a whole lock needs nothing that the kernel could lack.
+    if (const Result<void> entered = enter("lock"); mode != ClaimMode::none) SF_TRY(entered);
+    return ForwardingFile::claim(claim, mode);
+}
+
+std::unique_ptr<IoQueue> FakeFile::queue() {
+    return process_->machine_.has_queues_ ? std::make_unique<Queue>(*this) : nullptr;
+}
+
+}  // namespace streamfile::testing

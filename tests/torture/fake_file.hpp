@@ -1,0 +1,58 @@
+#pragma once
+
+#include "tests/support/forwarding_disk.hpp"
+#include "tests/torture/fake_machine.hpp"
+
+namespace streamfile::testing {
+
+/// An open file of a `FakeProcess`. Writes land in pieces, and queued ones short and in any order.
+class FakeFile final : public ForwardingFile {
+public:
+    FakeFile(std::shared_ptr<FakeProcess> process, std::shared_ptr<FakeMachine::Node> node,
+             std::filesystem::path path, const Options& options);
+
+    /// What the kernel does with a dead process's descriptor.
+    void abandon();
+
+    Result<std::size_t> read(Offset offset, std::span<char> into, detail::ReadFrom from) override;
+    Result<void> write(Offset offset, std::string_view bytes) override;
+    Result<void> sync() override;
+    Result<detail::FileSize> size() override;
+    Result<void> truncate(Offset end) override;
+    void allocate(Extent extent) override;
+    Result<void> reserve(Extent extent) override;
+    Result<void> punch(Extent extent) override;
+    Offset skip_zeros(Offset offset) override;
+    Result<bool> try_lock() override;
+    Result<void> unlock() override;
+    Result<void> want_lock(bool wanted) override;
+    Result<bool> lock_wanted() override;
+    Result<bool> claim(detail::Claim claim, detail::ClaimMode mode) override;
+    std::unique_ptr<detail::IoQueue> queue() override;
+
+private:
+    class Queue;
+
+    struct Request {
+        const Queue* queue = nullptr;
+        Offset offset{};
+        std::span<char> into;
+        std::string_view bytes;
+        std::uint64_t tag = 0;
+    };
+
+    Result<void> enter(std::string_view action) { return process_->enter(action, path_); }
+    Result<void> enter_to_change(std::string_view action, Offset end = {});
+    [[nodiscard]] Dice& dice() const { return process_->machine_.dice_; }
+    void land(Offset offset, std::string_view bytes);
+    detail::IoQueue::Completion complete_any(const Queue& queue);
+
+    std::shared_ptr<FakeProcess> process_;
+    std::shared_ptr<FakeMachine::Node> node_;
+    std::filesystem::path path_;
+    bool is_read_only_;
+    std::uint64_t told_failures_;
+    std::vector<Request> in_flight_;
+};
+
+}  // namespace streamfile::testing

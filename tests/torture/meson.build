@@ -1,0 +1,17 @@
+fake_machine_lib = static_library(
+  'fake-machine',
+  'fake_file.cpp',
+  'fake_inode.cpp',
+  'fake_machine.cpp',
+  override_options: ['optimization=2'],
+  include_directories: private_includes,
+  dependencies: [streamfile_dep, fmt_dep],
+)
+test_deps += declare_dependency(link_with: fake_machine_lib)
+test_sources += files(
+  'actor.cpp',
+  'model.cpp',
+  'simulation.cpp',
+  'simulation_test.cpp',
+  'snapshot.cpp',
+)

@@ -1,0 +1,225 @@
+#include "tests/torture/model.hpp"
+
+#include <fmt/core.h>
+#include <algorithm>
+#include <charconv>
+#include <set>
+
+namespace streamfile::testing {
+namespace {
+
+using namespace std::chrono_literals;
+
+const Snapshot::Key& key_of(const Snapshot& file, const std::string& key) {
+    static const Snapshot::Key none;
+    const auto found = file.keys.find(key);
+    return found == file.keys.end() ? none : found->second;
+}
+
+SubscriptionInfo subscription_on(const Snapshot& file, std::string_view key) {
+    const auto found = std::ranges::find(file.subscriptions, key, &SubscriptionInfo::key);
+    return found == file.subscriptions.end() ? SubscriptionInfo{} : *found;
+}
+
+std::string_view label_of(std::string_view payload) {
+    return payload.substr(0, payload.find(' '));
+}
+
+}  // namespace
+
+void Model::violate(std::string what) {
+    if (violation_.empty()) violation_ = std::move(what);
+}
+
+Model::Id Model::propose(std::vector<Written> records, Timestamp now, std::optional<Id> follows) {
+    records.insert(records.begin(), {journal, ""});
+    for (std::size_t index = 0; index < records.size(); ++index) {
+        records[index].payload.insert(0, fmt::format("{}.{} ", commits_.size(), index));
+    }
+    commits_.push_back({std::move(records), now, follows});
+    return commits_.size() - 1;
+}
+
+void Model::acknowledge(Id id, const Result<Committed>& result, Durability durability) {
+    Commit& commit = commits_[id];
+    if (result) {
+        commit.state = std::max(
+            commit.state, durability == Durability::durable ? State::durable : State::written);
+        commit.sequences = result->sequences;
+    } else if (result.error().code != ErrorCode::outcome_unknown) {
+        if (commit.state == State::durable)
+            violate(fmt::format("commit {} failed, and was read", id));
+        commit.state = State::absent;
+    }
+}
+
+void Model::promote(Id id) {
+    if (commits_[id].state == State::written) commits_[id].state = State::durable;
+}
+
+std::optional<Model::Id> Model::commit_of(std::string_view payload) {
+    Id id = commits_.size();
+    std::from_chars(payload.begin(), payload.end(), id);
+    if (id < commits_.size() &&
+        std::ranges::count(commits_[id].records, payload, &Written::payload) == 1) {
+        return id;
+    }
+    violate(fmt::format("nobody wrote the payload {}", label_of(payload)));
+    return std::nullopt;
+}
+
+void Model::observe(const Record& record, Durability visibility) {
+    const std::optional<Id> id = commit_of(record.payload);
+    if (!id) return;
+    State& state = commits_[*id].state;
+    if (state == State::absent) violate(fmt::format("commit {} is gone, and was read", *id));
+    if (visibility == Durability::durable) state = State::durable;
+}
+
+void Model::expect_retry(std::string_view payload, std::uint32_t attempt, Timestamp due) {
+    // If a settlement is lost, the same attempt is answered again.
+    Due& known = retries_[{std::string{label_of(payload)}, attempt}];
+    known = {std::min(known.earliest, due), std::max(known.latest, due)};
+}
+
+void Model::observe_copy(const Record& record, std::uint32_t attempts,
+                         std::optional<Timestamp> healthy_since) {
+    const std::string label{label_of(record.payload)};
+    const Due due = retries_[{label, attempts}];
+    if (record.timestamp < due.earliest) {
+        violate(fmt::format("{} is retried early or unasked after attempt {}", label, attempts));
+    } else if (healthy_since && record.timestamp > std::max(due.latest, *healthy_since) + 50ms) {
+        violate(fmt::format("{} is retried late after attempt {}", label, attempts));
+    }
+}
+
+void Model::check(const Snapshot& file, bool after_power_cut) {
+    std::vector<Id> order;
+    for (const auto& payload : key_of(file, journal).payloads) {
+        const std::optional<Id> id = commit_of(payload.value_or(""));
+        if (!id) return;
+        order.push_back(*id);
+    }
+    check_commits(order, after_power_cut);
+    std::set<std::string> keys;
+    for (const Id id : order) {
+        for (const Written& record : commits_[id].records) keys.insert(record.key);
+    }
+    for (const auto& stored : file.keys) keys.insert(stored.first);
+    inputs_.clear();
+    for (const std::string& key : keys) {
+        if (key != out && key != dead && key != reviewed) check_key(key, order, file);
+    }
+    check_settlements(file);
+    if (after_power_cut) has_failed_sync_ = false;
+}
+
+void Model::check_commits(const std::vector<Id>& order, bool after_power_cut) {
+    std::vector<Sequence> places(commits_.size());
+    for (std::size_t index = 0; index < order.size(); ++index) {
+        if (std::exchange(places[order[index]], index + 1) != 0) {
+            violate(fmt::format("commit {} is there twice", order[index]));
+        }
+    }
+    for (Id id = 0; id < commits_.size(); ++id) {
+        Commit& commit = commits_[id];
+        const bool is_written = commit.state == State::written && !has_failed_sync_;
+        if (places[id] != 0) {
+            if (commit.state == State::absent) {
+                violate(fmt::format("commit {} failed or was gone, and is there", id));
+            }
+            if (commit.follows &&
+                (places[*commit.follows] == 0 || places[*commit.follows] > places[id])) {
+                violate(fmt::format("commit {} has overtaken {}", id, *commit.follows));
+            }
+            if (after_power_cut) commit.state = State::durable;
+            continue;
+        }
+        if (commit.state == State::durable || (is_written && !after_power_cut)) {
+            violate(fmt::format("commit {} was {}, and is lost", id,
+                                is_written ? "written" : "durable"));
+        } else if (is_written && commit.sequences.front() <= order.size()) {
+            violate(fmt::format("commit {} is lost, and a later one is not", id));
+        }
+        if (after_power_cut) commit.state = State::absent;
+    }
+}
+
+void Model::check_key(const std::string& key, const std::vector<Id>& order, const Snapshot& file) {
+    const Snapshot::Key& stored = key_of(file, key);
+    std::vector<std::pair<Id, std::size_t>> expected;
+    for (const Id id : order) {
+        for (std::size_t index = 0; index < commits_[id].records.size(); ++index) {
+            if (commits_[id].records[index].key != key) continue;
+            expected.emplace_back(id, index);
+            if (key == in) inputs_.push_back(commits_[id].records[index].payload);
+        }
+    }
+    // From the end, since the start may be freed.
+    Sequence sequence = stored.first + stored.payloads.size();
+    for (auto payload = stored.payloads.rbegin(); payload != stored.payloads.rend(); ++payload) {
+        --sequence;
+        if (!*payload && key == in) continue;
+        if (expected.empty()) return violate(fmt::format("{} {} is of no commit", key, sequence));
+        const auto [id, index] = expected.back();
+        expected.pop_back();
+        const Commit& commit = commits_[id];
+        if (*payload != commit.records[index].payload) {
+            return violate(fmt::format("{} {} should be {}.{}", key, sequence, id, index));
+        }
+        if (!commit.sequences.empty() && commit.sequences[index] != sequence) {
+            return violate(fmt::format("{} {} was acknowledged as {}", key, sequence,
+                                       commit.sequences[index]));
+        }
+    }
+    // Among what is freed from `in` there may be copies.
+    if (key == in ? expected.size() > stored.first - 1 : expected.size() != stored.first - 1) {
+        return violate(
+            fmt::format("{} lacks {} records before {}", key, expected.size(), sequence));
+    }
+    const bool may_be_freed =
+        expected.empty() || key == sized ||
+        (key == in && stored.first - 1 <= subscription_on(file, in).settled) ||
+        (key == aged && commits_[expected.back().first].time + max_age <= file.taken);
+    if (!may_be_freed) violate(fmt::format("{} is freed up to {}", key, stored.first));
+}
+
+void Model::check_settlements(const Snapshot& file) {
+    const auto take_each = [&](std::set<std::string_view>& owed, const char* key) {
+        for (const auto& payload : key_of(file, key).payloads) {
+            if (!payload || owed.erase(*payload) == 0) {
+                violate(fmt::format("{} has {} twice, or for no reason", key,
+                                    label_of(payload.value_or("a copy"))));
+            }
+        }
+        return key_of(file, key).payloads.size();
+    };
+    std::set<std::string_view> unsettled{inputs_.begin(), inputs_.end()};
+    const std::size_t ended = take_each(unsettled, out) + take_each(unsettled, dead);
+    const Snapshot::Key& input = key_of(file, in);
+    const std::size_t copies = input.first - 1 + input.payloads.size() - inputs_.size();
+    const SubscriptionInfo first = subscription_on(file, in);
+    // Settling a record leaves exactly one of these behind.
+    if (first.settled != ended + copies + first.waiting_retries) {
+        violate(fmt::format("{} are settled, but {} have ended, {} are copied and {} wait",
+                            first.settled, ended, copies, first.waiting_retries));
+    }
+
+    std::set<std::string_view> unreviewed;
+    for (const auto& payload : key_of(file, dead).payloads) {
+        if (payload) unreviewed.insert(*payload);
+    }
+    if (take_each(unreviewed, reviewed) != subscription_on(file, dead).settled) {
+        violate("the reviews do not match their subscription's position");
+    }
+}
+
+void Model::check_all_settled(const Snapshot& file) {
+    const auto count = [&](const char* key) { return key_of(file, key).payloads.size(); };
+    if (count(out) + count(dead) != inputs_.size() || count(reviewed) != count(dead)) {
+        violate(fmt::format("of {} inputs, {} are out, {} dead and {} reviewed", inputs_.size(),
+                            count(out), count(dead), count(reviewed)));
+    }
+}
+
+}  // namespace streamfile::testing

@@ -1,0 +1,166 @@
+#include "tests/torture/simulation.hpp"
+
+#include "tests/torture/snapshot.hpp"
+
+#include <fmt/core.h>
+
+namespace streamfile::testing {
+
+using namespace std::chrono_literals;
+using detail::Instant;
+
+Simulation::Simulation(std::uint64_t seed, bool tells)
+    : tells_(tells),
+      dice_(seed),
+      machine_(dice_.any()),
+      environment_{nullptr, std::make_shared<detail::PausedClock>(), false},
+      actors_(1 + dice_.below(3)) {
+    // Small sizes put checkpoints and several writes in flight within reach of a short run.
+    environment_.tuning = {.frame_bytes = dice_.pick<std::size_t>({1, 9000}),
+                           .bulk_bytes = dice_.pick<std::size_t>({1, 1500, 1'000'000}),
+                           .checkpoint_bytes = dice_.pick<std::size_t>({8000, 60'000}),
+                           .defers_submits = true};
+    odds_.switch_over = dice_.pick<std::uint64_t>({0, 30, 200});
+}
+
+void Simulation::log(std::string_view who, std::string_view what) const {
+    if (tells_) fmt::print("call {}, {}: {}\n", calls_, who, what);
+}
+
+int Simulation::meet_fate(FakeProcess& process) {
+    const std::uint64_t call = calls_++;
+    if (machine_.has_failed_sync()) model_.note_failed_sync();
+    if (crash_at_ && call >= *crash_at_) {
+        crash_at_.reset();
+        crashes_.in_recovery += crashes_early_ ? 1 : 0;
+        if (dice_.one_in(3)) {
+            log("machine", "kill");
+            ++crashes_.kills;
+            process.kill();
+        } else {
+            cut_power();
+        }
+    }
+    if (dice_.one_in(odds_.switch_over)) {
+        Actor* other = actors_[dice_.below(actors_.size())].get();
+        if (other != nullptr && !other->is_busy() && other->process().is_alive()) other->act();
+    }
+    int number = script_ ? script_(call) : 0;
+    if (dice_.one_in(odds_.error)) errors_in_a_row_ = dice_.pick<std::uint64_t>({1, 1, 1, 2, 8});
+    if (errors_in_a_row_ > 0) {
+        --errors_in_a_row_;
+        number = dice_.pick({EIO, ENOSPC});
+    }
+    if (number != 0) {
+        log("machine", "error");
+        ++faults_;
+    }
+    return number;
+}
+
+void Simulation::cut_power() {
+    log("machine", "power cut");
+    if (machine_.has_failed_sync()) model_.note_failed_sync();
+    ++crashes_.power_cuts;
+    has_lost_power_ = true;
+    machine_.cut_power();
+}
+
+void Simulation::start(std::size_t index) {
+    const auto tell = [this, index](std::string_view what) { log(std::to_string(index), what); };
+    // A second one has no lock to keep it from the subscriptions, so the first is fenced off.
+    const bool runs_app = index == 0 || dice_.one_in(8);
+    actors_[index] = std::make_unique<Actor>(
+        Actor::Scene{model_, dice_, environment_, faults_, tell},
+        machine_.start_process(std::bind_front(&Simulation::meet_fate, this)), runs_app);
+}
+
+void Simulation::step() {
+    for (std::size_t index = 0; index < actors_.size(); ++index) {
+        if (!actors_[index]) start(index);
+    }
+    if (dice_.one_in(8)) {
+        pass_time();
+    } else {
+        actors_[dice_.below(actors_.size())]->act();
+    }
+    check_after_crash();
+}
+
+void Simulation::pass_time() {
+    detail::Clock& clock = *environment_.clock;
+    const auto duration = dice_.pick<std::chrono::milliseconds>({1ms, 20ms, 100ms, 100ms, 3s});
+    log("machine", fmt::format("{} ms pass", duration.count()));
+    // Or a commit could be made in the last moment.
+    const std::uint64_t switch_over = std::exchange(odds_.switch_over, 0);
+    for (const Instant end = clock.now() + duration; clock.now() < end;) {
+        Instant next = end;
+        for (const auto& actor : actors_) next = std::min(next, actor->tend());
+        clock.sleep_until(std::max(next, clock.now() + 1ms));
+    }
+    odds_.switch_over = switch_over;
+    if (duration < Options{}.sync_interval) return;
+    for (const auto& actor : actors_) actor->expect_synced();
+}
+
+void Simulation::check_after_crash() {
+    bool has_crashed = false;
+    for (auto& actor : actors_) {
+        if (!actor || actor->process().is_alive()) continue;
+        actor.reset();
+        has_crashed = true;
+    }
+    if (!has_crashed) return;
+    if (has_lost_power_) faults_ = 0;
+    check(std::exchange(has_lost_power_, false));
+}
+
+std::optional<Snapshot> Simulation::check(bool after_power_cut) {
+    if (machine_.has_failed_sync()) model_.note_failed_sync();
+    detail::Environment sound = environment_;
+    sound.disk = machine_.start_process();
+    const Result<Snapshot> snapshot = take_snapshot(simulated_file, sound);
+    if (!snapshot) {
+        model_.violate("the file cannot be read: " + snapshot.error().message);
+        return std::nullopt;
+    }
+    model_.check(*snapshot, after_power_cut);
+    return *snapshot;
+}
+
+void Simulation::run_crashes(std::uint64_t count) {
+    odds_.error = dice_.pick<std::uint64_t>({0, 0, 100, 1000});
+    while (violation().empty() && crashes_.kills + crashes_.power_cuts < count) {
+        if (!crash_at_) {
+            // Opening, taking the lock and cutting the tail take about this many calls.
+            crashes_early_ = calls_ > 0 && dice_.one_in(3);
+            crash_at_ = calls_ + dice_.below(crashes_early_ ? 40 : 2000);
+        }
+        step();
+    }
+    finish();
+}
+
+void Simulation::run_script(std::uint64_t actions, Script script) {
+    script_ = std::move(script);
+    for (; actions > 0 && violation().empty(); --actions) step();
+    finish();
+}
+
+void Simulation::finish() {
+    odds_ = {};
+    script_ = {};
+    errors_in_a_row_ = 0;
+    crash_at_.reset();
+    for (auto& actor : actors_) actor.reset();
+    if (violation().empty()) check(false);
+    if (!violation().empty()) return;
+
+    // With the faults gone and no power cut to clean up, all must work again.
+    start(0);
+    actors_[0]->finish();
+    machine_.cut_power();
+    if (const auto snapshot = check(true)) model_.check_all_settled(*snapshot);
+}
+
+}  // namespace streamfile::testing

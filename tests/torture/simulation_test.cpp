@@ -1,0 +1,70 @@
+#include "tests/torture/simulation.hpp"
+
+#include "tests/torture/scale.hpp"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+namespace streamfile::testing {
+namespace {
+
+constexpr std::uint64_t crashes_per_seed = 10;
+
+bool tells() {
+    return setting("TORTURE_TELL", 0) != 0;
+}
+
+TEST(Simulation, KeepsEveryPromiseThroughCrashesAndErrors) {
+    const std::uint64_t seeds = (setting("TORTURE_CRASHES", 1000) - 1) / crashes_per_seed + 1;
+    Simulation::Crashes total;
+    for (std::uint64_t seed = first_seed(); seed < first_seed() + seeds; ++seed) {
+        Simulation simulation{seed, tells()};
+        simulation.run_crashes(crashes_per_seed);
+        EXPECT_EQ(simulation.violation(), "") << "TORTURE_SEED=" << seed;
+        total.kills += simulation.crashes().kills;
+        total.power_cuts += simulation.crashes().power_cuts;
+        total.in_recovery += simulation.crashes().in_recovery;
+    }
+    fmt::print("{} power cuts and {} kills from seed {} on, {} of them during recovery\n",
+               total.power_cuts, total.kills, first_seed(), total.in_recovery);
+}
+
+TEST(Simulation, IsReplayedExactlyByItsSeed) {
+    const auto trace_of = [](std::uint64_t seed) {
+        Simulation simulation{seed};
+        simulation.run_crashes(crashes_per_seed);
+        return std::pair{simulation.trace(), simulation.calls()};
+    };
+    for (std::uint64_t seed = 1; seed < 4; ++seed) {
+        EXPECT_EQ(trace_of(seed), trace_of(seed));
+        EXPECT_NE(trace_of(seed), trace_of(seed + 1));
+    }
+}
+
+TEST(Simulation, KeepsEveryPromiseWhicheverCallFailsOnceOrForGood) {
+    constexpr std::uint64_t actions = 40;
+    std::uint64_t runs = 0;
+    for (std::uint64_t seed = first_seed(); seed < first_seed() + setting("TORTURE_WORKLOADS", 1);
+         ++seed) {
+        for (std::uint64_t first = setting("TORTURE_CALL", 0), calls = first + 1; first < calls;
+             ++first) {
+            for (const bool lasts : {false, true}) {
+                const int number = (first + seed) % 2 == 0 ? EIO : ENOSPC;
+                Simulation simulation{seed, tells()};
+                simulation.run_script(actions, [&](std::uint64_t call) {
+                    calls = std::max(calls, call <= first ? call + 2 : 0);
+                    return call == first || (lasts && call > first) ? number : 0;
+                });
+                ASSERT_EQ(simulation.violation(), "")
+                    << "TORTURE_SEED=" << seed << " TORTURE_CALL=" << first << ", lasting "
+                    << lasts;
+                ++runs;
+            }
+        }
+    }
+    EXPECT_GT(runs, 2 * actions);
+    fmt::print("{} runs with a failing call\n", runs);
+}
+
+}  // namespace
+}  // namespace streamfile::testing

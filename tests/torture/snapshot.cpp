@@ -1,0 +1,59 @@
+#include "tests/torture/snapshot.hpp"
+
+#include <streamfile/inspect.hpp>
+
+#include "engine/handle.hpp"
+#include "format/try.hpp"
+
+namespace streamfile::testing {
+namespace {
+
+using detail::fail;
+using Keys = std::map<std::string, Snapshot::Key>;
+
+Result<Keys> read_into(Keys keys, Result<Reader> opened) {
+    Reader reader = SF_TRY(std::move(opened));
+    while (const std::optional<Record> record = SF_TRY(reader.next())) {
+        Snapshot::Key& key = keys[std::string{record->key}];
+        if (record->sequence != key.first + key.payloads.size()) {
+            return fail(ErrorCode::damaged, "{} jumps to {}", record->key, record->sequence);
+        }
+        key.payloads.emplace_back();
+        if (!retry_for(*record)) key.payloads.back() = record->payload;
+    }
+    return keys;
+}
+
+}  // namespace
+
+Result<Snapshot> take_snapshot(const std::filesystem::path& path,
+                               const detail::Environment& environment) {
+    Snapshot snapshot{{}, {}, environment.clock->wall()};
+    const Result<Store> opened = detail::Handle::open(path, {.read_only = true}, environment);
+    if (!opened && opened.error().code == ErrorCode::not_found) return snapshot;
+    const Store store = SF_TRY(opened);
+
+    const FileInfo described = SF_TRY(info(store));
+    Keys empty;
+    std::vector<std::string> names;
+    for (const KeyInfo& key : described.keys) empty[names.emplace_back(key.key)].first = key.first;
+    snapshot.keys = SF_TRY(read_into(empty, store.read_all()));
+    if (SF_TRY(read_into(empty, store.read_keys(names))) != snapshot.keys) {
+        return fail(ErrorCode::damaged, "the index and a scan disagree");
+    }
+    for (const KeyInfo& key : described.keys) {
+        if (snapshot.keys[key.key].payloads.size() != key.last + 1 - key.first) {
+            return fail(ErrorCode::damaged, "{} does not reach {}", key.key, key.last);
+        }
+    }
+    snapshot.subscriptions = SF_TRY(subscriptions(store));
+    for (const auto& faults : {described.damage, SF_TRY(verify(store)).damage}) {
+        for (const std::string& fault : faults) {
+            // A power cut may tear a slot, which costs nothing and cannot be told from decay.
+            if (fault.find("slots") == fault.npos) return fail(ErrorCode::damaged, "{}", fault);
+        }
+    }
+    return snapshot;
+}
+
+}  // namespace streamfile::testing
