@@ -15,6 +15,7 @@ subdir('engine')
 subdir('runtime')
 subdir('tools')
 subdir('torture')
+subdir('fuzz')
 
 # One binary, a precompiled header and little optimisation keep the tests quick to build.
 tests_exe = executable(

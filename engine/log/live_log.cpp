@@ -45,7 +45,7 @@ Result<std::shared_ptr<Log>> LiveLog::refresh() {
     }
 }
 
-Result<std::shared_ptr<Log>> LiveLog::successor_of(const Log& log) {
+Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
     const Standing standing = log.standing();
     if (standing == Standing::settled) return nullptr;
     const std::scoped_lock lock{mutex_};

@@ -32,7 +32,7 @@ public:
     /// Takes in what other handles have written, in whichever file.
     Result<std::shared_ptr<Log>> refresh();
     /// The log that has taken the place of this one, or null if none has.
-    Result<std::shared_ptr<Log>> successor_of(const Log& log);
+    Result<std::shared_ptr<Log>> successor_of(Log& log);
 
     /// A read-only log of the caller's own, which moves only when the caller catches it up. While
     /// it lives, nobody takes freed bytes out of its file.

@@ -57,6 +57,7 @@ Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path, const 
     auto file = SF_TRY(open_or_create(path, options, *environment.disk));
     const FileHeader header = SF_TRY(read_header(*file, path, options));
     auto log = make_process_bound<Log>(path, environment, std::move(file), header);
+    log->size_at_open_ = SF_TRY(log->file().size()).end;
     SF_TRY(log->catch_up_thoroughly());
     // Not left to the creator, who may die first. Whoever has written a frame has done this.
     if (!options.read_only && log->end() == first_frame_offset) {
@@ -79,7 +80,9 @@ Log::Log(std::filesystem::path path, Environment environment, std::shared_ptr<Fi
       changes_(std::make_shared<ChangeSignal>(file_)),
       replay_(*file_, header.salt) {}
 
-Result<void> Log::succeed(const Log& predecessor) {
+Result<void> Log::succeed(Log& predecessor) {
+    // This file has all of this handle's commits only if no sync of that one has lost them.
+    static_cast<void>(predecessor.sync_through(predecessor.published()));
     changes_ = predecessor.changes_;
     if (predecessor.has_failed_sync_) {
         sync_failure_ = predecessor.sync_failure_;
@@ -90,6 +93,11 @@ Result<void> Log::succeed(const Log& predecessor) {
 
 Offset Log::end() const {
     return inspect([](const Catalog& catalog) { return catalog.end().offset; });
+}
+
+Offset Log::published() const {
+    const std::scoped_lock lock{mutex_};
+    return published_;
 }
 
 Slot Log::slot() const {
@@ -113,8 +121,10 @@ void Log::note_progress() {
         last_sync_ = {};
         rewinds_ = replay_.rewinds();
     }
-    // After a failed sync, what others have synced may have taken the place of our frames.
-    if (!has_failed_sync_) durable_ = std::max(durable(), replay_.mark());
+    // What others have synced may have taken the place of our own frames, if a sync has failed in
+    // between. Only a sync through our own descriptor hears of that.
+    if (!has_failed_sync_ && published_ <= durable())
+        durable_ = std::max(durable(), replay_.mark());
 }
 
 void Log::fail_syncs(const std::string& cause) {
@@ -175,12 +185,20 @@ Result<void> Log::sync_now(std::unique_lock<std::mutex>& lock) {
         // After a failed sync through a descriptor that is gone, the page cache shows frames that
         // the device lacks, and this sync has not heard of it.
         missing_on_device_ = SF_TRY(replay_.find_frame_missing_on_device(covered.synced.offset));
+        // What the device holds there may be another writer's, who has cut those frames off.
+        if (!is_taken_over_) {
+            const Result<void> advanced = replay_.advance();
+            note_progress();
+            SF_TRY(advanced);
+            if (rewinds != rewinds_) return check_no_failed_sync();
+        }
         if (missing_on_device_) {
             return fail(ErrorCode::io,
                         "a failed sync has lost the end of {}; the next commit cuts it off",
                         path_.native());
         }
-        is_device_checked_ = true;
+        // Without the lock, a frame that was half written then may still be finished.
+        is_device_checked_ = is_taken_over_ || covered.synced.offset >= size_at_open_;
     }
     last_sync_ = covered;
     durable_ = std::max(durable(), covered.synced.offset);

@@ -29,7 +29,7 @@ public:
     [[nodiscard]] const std::shared_ptr<ChangeSignal>& changes() const { return changes_; }
     /// Takes over the watchers of the log that this one replaces, and any failed sync. Call before
     /// this one is shared.
-    Result<void> succeed(const Log& predecessor);
+    Result<void> succeed(Log& predecessor);
 
     /// Calls `look` with the catalog, under a lock.
     template <class Look>
@@ -52,8 +52,9 @@ public:
     Result<std::uint64_t> catch_up_thoroughly();
 
     [[nodiscard]] Offset durable() const { return durable_; }
-    /// Makes the file durable up to `end`. One sync serves all who wait for it. Once one has failed
-    /// all later ones do, since the kernel may have dropped the pages and would not say so again.
+    /// Makes the file durable up to `end`, unless the log rewinds meanwhile. One sync serves all
+    /// who wait for it. Once one has failed all later ones do, since the kernel may have dropped
+    /// the pages and would not say so again.
     Result<void> sync_through(Offset end);
     /// Syncs even if all frames are durable.
     Result<void> sync();
@@ -79,6 +80,7 @@ public:
 private:
     /// Call with the lock held, after the replay has moved.
     void note_progress();
+    [[nodiscard]] Offset published() const;
     void fail_syncs(const std::string& cause);
     Result<void> write_slots(int extra_count, Standing standing);
     Result<void> sync_now(std::unique_lock<std::mutex>& lock);
@@ -101,6 +103,8 @@ private:
     bool was_taken_over_ = false;
     /// The end of this handle's own last frame.
     Offset published_{};
+    /// A sync that failed before this descriptor was open can have lost nothing past here.
+    Offset size_at_open_{};
     bool is_device_checked_ = false;
     std::optional<Offset> missing_on_device_;
 

@@ -15,6 +15,7 @@ void Replay::apply(const Frame& frame) {
     catalog_.apply(frame);
     is_intact_ = true;
     mark_ = std::max(mark_, frame.synced);
+    confirmed_ = std::max(confirmed_, frame.synced);
     last_frame_ = frame.start.offset;
     last_checksum_ = frame.checksum;
 }
@@ -22,6 +23,7 @@ void Replay::apply(const Frame& frame) {
 void Replay::set_slot(const Slot& slot) {
     slots_ = {slot, slots_[0]};
     mark_ = std::max(mark_, slot.synced.offset);
+    confirmed_ = std::max(confirmed_, slot.synced.offset);
 }
 
 Result<std::array<std::optional<Slot>, 2>> Replay::peek_slots() {
@@ -47,7 +49,7 @@ Result<bool> Replay::last_frame_stands() {
 
 Result<void> Replay::advance() {
     // Writers never cut what was synced. If such a frame is gone, its readers will say so.
-    const Offset known_synced = mark_;
+    const Offset known_synced = confirmed_;
     // Slots come first: then all that lies below the mark was there before it is read.
     SF_TRY(read_slots());
     reader_.forget();
@@ -62,6 +64,7 @@ Result<void> Replay::advance() {
         last_frame_ = unloadable_ = {};
         is_intact_ = true;
     }
+    confirmed_ = mark_;
     const Offset end = catalog_.end().offset;
     if (end == first_frame_offset || slot().checkpoint > end + far_behind_bytes) {
         SF_TRY(load_newer_checkpoint());
@@ -129,6 +132,7 @@ Result<void> Replay::pass_damage() {
     } else {
         // The frame that raised the mark is gone.
         mark_ = at;
+        confirmed_ = std::min(confirmed_, at);
     }
     return {};
 }

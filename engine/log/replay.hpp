@@ -30,8 +30,8 @@ public:
 
     [[nodiscard]] const Catalog& catalog() const { return catalog_; }
     [[nodiscard]] const Slot& slot() const { return slots_[0]; }
-    /// How far the file says that it was synced.
-    [[nodiscard]] Offset mark() const { return mark_; }
+    /// How far the frames of the catalog are known to be synced.
+    [[nodiscard]] Offset mark() const { return confirmed_; }
     /// How often frames that were applied have vanished from the file.
     [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
     /// The last time, nothing before here did.
@@ -59,7 +59,11 @@ private:
     Catalog catalog_;
     /// Newest first. One that is not sound counts as that of a new file.
     std::array<Slot, 2> slots_;
+    /// How far the file says that it was synced.
     Offset mark_ = first_frame_offset;
+    /// The mark when the catalog's frames were last seen to stand. A later one may be for frames
+    /// that another writer has put in their place.
+    Offset confirmed_ = first_frame_offset;
     /// The last frame that was applied, or 0.
     Offset last_frame_{};
     std::uint64_t last_checksum_ = 0;

@@ -147,6 +147,11 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
         blocks_->pop();
         return false;
     }
+    if (options_.visibility == Durability::durable) {
+        if (log_->durable() <= ref.frame) SF_TRY(log_->sync_through(ref.frame + 1));
+        // Then what is durable in this place is some other block.
+        if (rewinds_ != log_->rewinds()) return false;
+    }
     // Only the index passes over blocks that are too early.
     const bool follows_gap = ref.first > place.next && (reads_all_ || !place.seeks_time());
     if (follows_gap || !SF_TRY(decode(block))) {
@@ -155,6 +160,8 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
             drop_listed();
             return false;
         }
+        // A failed sync may be the cause, and these sequences may be given out again.
+        opened_end_ = std::max(opened_end_, ref.extent().end);
         if (follows_gap) return report_loss(*block.wanted.key, ref.first - 1);
         blocks_->pop();
         place.next = std::max(place.next, ref.first);
@@ -172,9 +179,6 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
 Result<bool> LogReader::decode(const ReadAhead::Block& block) {
     const BlockRef& ref = block.wanted.ref;
     const std::string& key = block.wanted.key->first;
-    if (options_.visibility == Durability::durable && log_->durable() <= ref.frame) {
-        SF_TRY(log_->sync_through(ref.frame + 1));
-    }
     if (ref.is_gap()) return false;
     return decoder_.open(key, ref, block.stored) ||
            decoder_.open(key, ref, SF_TRY(reread(log_->file(), ref, reread_)));

@@ -12,8 +12,11 @@ Result<void> Writer::acquire(Lock& lock, std::chrono::milliseconds timeout) {
         return appender_.restart(log);
     });
     if (acquired) {
-        // A file is replaced only once all of it is durable in its successor.
-        if (std::exchange(log_, log) != log && written_ != Offset{0}) written_ = first_frame_offset;
+        // What was durable in a file is so in its successor. The rest a failed sync has taken.
+        if (log_ != log && written_ != Offset{0}) {
+            written_ = log_->durable() >= written_ ? first_frame_offset : Offset{max_number};
+        }
+        log_ = log;
         backlog_.restart(*log_);
         limits_.restart(*log_);
         has_policies_.store(limits_.has_policies(), std::memory_order_relaxed);

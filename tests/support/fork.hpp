@@ -33,6 +33,21 @@ public:
         if (pid_ > 0 && kill(pid_, SIGKILL) == 0) succeeds();
     }
 
+    void signal(int number) const {
+        if (kill(pid_, number) != 0) throw std::runtime_error{"cannot signal"};
+    }
+    /// Waits until it stops or ends, and says which.
+    [[nodiscard]] bool stops() const {
+        siginfo_t changed{};
+        return waitid(P_PID, pid_, &changed, WSTOPPED | WEXITED | WNOWAIT) == 0 &&
+               changed.si_code == CLD_STOPPED;
+    }
+    /// Whether it has not ended, by itself or otherwise.
+    [[nodiscard]] bool is_running() const {
+        siginfo_t ended{};
+        return waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0;
+    }
+
     bool succeeds() {
         int status = -1;
         return waitpid(std::exchange(pid_, 0), &status, 0) > 0 && status == 0;
@@ -42,11 +57,17 @@ private:
     pid_t pid_;
 };
 
-/// A number that forked processes share.
+/// A value that forked processes share. It is never destroyed.
+template <class T>
+std::shared_ptr<T> shared_value() {
+    void* pages =
+        mmap(nullptr, sizeof(T), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) throw std::runtime_error{"cannot map"};
+    return {new (pages) T{}, [](void* mapped) { munmap(mapped, sizeof(T)); }};
+}
+
 inline std::shared_ptr<std::atomic<std::uint64_t>> shared_number() {
-    void* page = mmap(nullptr, 8, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (page == MAP_FAILED) throw std::runtime_error{"cannot map"};
-    return {new (page) std::atomic<std::uint64_t>{0}, [](void* mapped) { munmap(mapped, 8); }};
+    return shared_value<std::atomic<std::uint64_t>>();
 }
 
 }  // namespace streamfile::testing

@@ -65,7 +65,8 @@ void Actor::fail(std::string_view what, const Error& error) {
     const bool is_contention =
         !healthy_since_ && (error.code == ErrorCode::timeout || error.code == ErrorCode::conflict ||
                             error.message.find(Model::sized) != std::string::npos);
-    const bool is_fault = scene_.faults > 0 && !healthy_since_ && error.code != ErrorCode::damaged;
+    const bool is_fault = scene_.faults > 0 && !healthy_since_ &&
+                          (error.code != ErrorCode::damaged || scene_.model.has_failed_sync());
     if (process_->is_alive() && !is_contention && !is_fault) scene_.model.violate(text);
 }
 
@@ -188,7 +189,14 @@ void Actor::follow() {
     }
     for (auto left = scene_.dice.below(200); left > 0; --left) {
         const Result<std::optional<Record>> next = tail_->reader.next();
-        if (!process_->is_alive() || (next && !*next)) return;
+        if (!process_->is_alive()) return;
+        if (next && !*next) {
+            const Sequence end = detail::Access::handle(*store_).range(Model::journal).next;
+            if (tail_->next.try_emplace(Model::journal).first->second > end) {
+                scene_.model.violate("a reader is past the end, and would miss what comes there");
+            }
+            return;
+        }
         if (next) {
             const Record& record = **next;
             scene_.model.observe(record, tail_->visibility);
@@ -198,12 +206,13 @@ void Actor::follow() {
                 scene_.model.violate(fmt::format("a reader of {} went on at {}, not {}", record.key,
                                                  record.sequence, expected));
             }
-        } else if (next.error().code == ErrorCode::freed) {
-            tail_->next[tail_->reader.loss().key] = tail_->reader.loss().last + 1;
-        } else if (next.error().code == ErrorCode::damaged && scene_.faults > 0 &&
-                   next.error().message.find("unsynced end") != std::string::npos) {
+        } else if (next.error().code == ErrorCode::freed ||
+                   (next.error().code == ErrorCode::damaged && scene_.model.has_failed_sync())) {
             // A failed sync can take back what was only written. The model knows if it was more.
-            return tail_.reset();
+            const Loss& loss = tail_->reader.loss();
+            scene_.log(next.error().message);
+            tail_->next[loss.key] = loss.last + 1;
+            if (loss.key.empty()) tail_->next.clear();
         } else {
             return fail("read", next.error());
         }

@@ -112,7 +112,7 @@ Result<void> FakeFile::sync() {
         inode.sync();
     } else {
         inode.fail_sync(dice());
-        process_->machine_.has_failed_sync_ = true;
+        process_->machine_.on_failed_sync();
     }
     if (std::exchange(told_failures_, inode.failed_syncs()) == inode.failed_syncs()) return {};
     return entered ? system_failure(EIO, "sync", path_) : entered;

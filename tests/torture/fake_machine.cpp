@@ -37,7 +37,6 @@ void FakeMachine::cut_power() {
     }
     names_ = durable_names_;
     for (const auto& [path, node] : names_) node->inode.lose_power(dice_);
-    has_failed_sync_ = false;
 }
 
 std::string FakeMachine::contents(const std::filesystem::path& path) const {
@@ -57,7 +56,7 @@ void FakeProcess::kill() {
 }
 
 Result<void> FakeProcess::enter(std::string_view action, const Path& path) {
-    const int number = is_alive_ && fate_ ? fate_(*this) : 0;
+    const int number = is_alive_ && fate_ ? fate_(*this, action) : 0;
     if (number == 0 && is_alive_) return {};
     return system_failure(is_alive_ ? number : EIO, action, path);
 }

@@ -21,17 +21,17 @@ public:
 
     /// Comes before each call of a process, and gives the `errno` value to fail it with, or 0. It
     /// may kill processes, cut the power, and run other processes.
-    using Fate = std::function<int(FakeProcess&)>;
+    using Fate = std::function<int(FakeProcess&, std::string_view action)>;
     std::shared_ptr<FakeProcess> start_process(Fate fate = {});
 
     /// Kills all processes. Each unsynced change to the directory is kept or lost.
     void cut_power();
 
-    /// Whether a sync has failed since the power came on.
-    [[nodiscard]] bool has_failed_sync() const { return has_failed_sync_; }
     /// Sums up every byte written so far, and where.
     [[nodiscard]] std::uint64_t trace() const { return trace_; }
     [[nodiscard]] std::string contents(const std::filesystem::path& path) const;
+
+    std::function<void()> on_failed_sync = [] {};
 
 private:
     friend FakeFile;
@@ -54,7 +54,6 @@ private:
     Names durable_names_;
     std::vector<Names> unsynced_names_;
     std::vector<std::weak_ptr<FakeProcess>> processes_;
-    bool has_failed_sync_ = false;
     std::uint64_t trace_ = 0;
 };
 

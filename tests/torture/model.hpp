@@ -61,6 +61,7 @@ public:
     void observe(const Record& record, Durability visibility);
     /// From now until the power is cut, only durable commits are safe.
     void note_failed_sync() { has_failed_sync_ = true; }
+    [[nodiscard]] bool has_failed_sync() const { return has_failed_sync_; }
 
     /// A handler asked for a retry after this attempt, at `due`.
     void expect_retry(std::string_view payload, std::uint32_t attempt, Timestamp due);

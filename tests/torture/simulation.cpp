@@ -20,6 +20,7 @@ Simulation::Simulation(std::uint64_t seed, bool tells)
                            .bulk_bytes = dice_.pick<std::size_t>({1, 1500, 1'000'000}),
                            .checkpoint_bytes = dice_.pick<std::size_t>({8000, 60'000}),
                            .defers_submits = true};
+    machine_.on_failed_sync = [this] { model_.note_failed_sync(); };
     odds_.switch_over = dice_.pick<std::uint64_t>({0, 30, 200});
 }
 
@@ -27,9 +28,8 @@ void Simulation::log(std::string_view who, std::string_view what) const {
     if (tells_) fmt::print("call {}, {}: {}\n", calls_, who, what);
 }
 
-int Simulation::meet_fate(FakeProcess& process) {
+int Simulation::meet_fate(FakeProcess& process, std::string_view action) {
     const std::uint64_t call = calls_++;
-    if (machine_.has_failed_sync()) model_.note_failed_sync();
     if (crash_at_ && call >= *crash_at_) {
         crash_at_.reset();
         crashes_.in_recovery += crashes_early_ ? 1 : 0;
@@ -51,8 +51,9 @@ int Simulation::meet_fate(FakeProcess& process) {
         --errors_in_a_row_;
         number = dice_.pick({EIO, ENOSPC});
     }
+    if (action == "sync" && dice_.one_in(odds_.failed_sync)) number = EIO;
     if (number != 0) {
-        log("machine", "error");
+        log("machine", fmt::format("error in {}", action));
         ++faults_;
     }
     return number;
@@ -60,7 +61,6 @@ int Simulation::meet_fate(FakeProcess& process) {
 
 void Simulation::cut_power() {
     log("machine", "power cut");
-    if (machine_.has_failed_sync()) model_.note_failed_sync();
     ++crashes_.power_cuts;
     has_lost_power_ = true;
     machine_.cut_power();
@@ -116,7 +116,6 @@ void Simulation::check_after_crash() {
 }
 
 std::optional<Snapshot> Simulation::check(bool after_power_cut) {
-    if (machine_.has_failed_sync()) model_.note_failed_sync();
     detail::Environment sound = environment_;
     sound.disk = machine_.start_process();
     const Result<Snapshot> snapshot = take_snapshot(simulated_file, sound);
@@ -130,6 +129,7 @@ std::optional<Snapshot> Simulation::check(bool after_power_cut) {
 
 void Simulation::run_crashes(std::uint64_t count) {
     odds_.error = dice_.pick<std::uint64_t>({0, 0, 100, 1000});
+    odds_.failed_sync = dice_.pick<std::uint64_t>({0, 0, 8});
     while (violation().empty() && crashes_.kills + crashes_.power_cuts < count) {
         if (!crash_at_) {
             // Opening, taking the lock and cutting the tail take about this many calls.

@@ -38,10 +38,12 @@ private:
     /// How many calls there are to each event; 0 for none.
     struct Odds {
         std::uint64_t error = 0;
+        /// Counted in syncs, whose failure is the hardest to get right.
+        std::uint64_t failed_sync = 0;
         std::uint64_t switch_over = 0;
     };
 
-    int meet_fate(FakeProcess& process);
+    int meet_fate(FakeProcess& process, std::string_view action);
     void cut_power();
     void start(std::size_t index);
     void step();

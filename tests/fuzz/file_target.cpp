@@ -1,0 +1,153 @@
+// A stream file whose every checksum is right, whatever it says: it is read, inspected, subscribed
+// to, appended to and copied. An input is the fields of the two slots, and then the frames.
+
+#include <streamfile/maintenance.hpp>
+#include <streamfile/overview.hpp>
+
+#include "engine/handle.hpp"
+#include "engine/io/paused_clock.hpp"
+#include "format/checksum.hpp"
+#include "runtime/access.hpp"
+#include "runtime/runner.hpp"
+#include "tests/fuzz/target.hpp"
+#include "tests/torture/fake_machine.hpp"
+
+/// The linker takes this one instead of the library's, so a checksum of zeros always holds.
+std::uint64_t streamfile::detail::checksum(std::string_view /*bytes*/, std::uint64_t /*seed*/) {
+    return 0;
+}
+
+namespace streamfile::testing {
+namespace {
+
+using namespace detail;
+using namespace std::chrono_literals;
+
+constexpr std::size_t header_bytes = 56;
+constexpr std::size_t slot_field_bytes = slot_bytes - header_bytes;
+
+/// A marker depends on the frame's place, so one byte more or less would hide all later frames.
+void mend_markers(std::string& file) {
+    Frame frame;
+    Buffer header;
+    for (Offset at = first_frame_offset; to_bytes(at) + frame_marker_bytes < file.size();) {
+        frame.reset(FrameKind::data, {at, 0, {}}, at);
+        encode_frame_header(frame, 0, header);
+        file.replace(to_bytes(at), frame_marker_bytes, header.view().substr(0, frame_marker_bytes));
+        const std::string_view rest = std::string_view{file}.substr(to_bytes(at));
+        const auto size = frame_header_size(rest, at, 0);
+        const bool is_sound = size && decode_frame_header(rest.substr(0, *size), at, 0, frame);
+        // Behind a bad one, the next may start at any byte that its checksum of zeros follows.
+        const std::size_t zeros = rest.find(std::string(8, '\0'), frame_marker_bytes + 8);
+        at = is_sound ? frame.end.offset
+                      : at + (std::min(zeros, rest.size() + 4) - frame_marker_bytes);
+    }
+}
+
+std::string expand(std::string_view input) {
+    std::string file = encode_preamble({});
+    for (const Offset slot : slot_offsets) {
+        input.remove_prefix(input.copy(&file[to_bytes(slot) + header_bytes], slot_field_bytes));
+    }
+    file += input;
+    mend_markers(file);
+    return file;
+}
+
+/// Or far enough, since a few bytes of zstd can hold millions of records.
+void read_to_end(Result<Reader> reader, std::size_t file_bytes) {
+    for (std::uint64_t calls = 0; reader && calls < 10'000; ++calls) {
+        const auto next = reader->next();
+        if (next ? !*next
+                 : next.error().code != ErrorCode::damaged &&
+                       next.error().code != ErrorCode::freed) {
+            return;
+        }
+        if (next) (void)(*next)->headers.size();
+        insist(next || file_bytes-- > 0, "a reader gets past damage");
+    }
+}
+
+void run_app(const Store& store, const Environment& environment, int steps) {
+    App app{"app", {.log = [](const LogEvent& /*event*/) {}}};
+    const auto handler = [](const Record& record, Context& context) {
+        (void)context.id();
+        return record.sequence % 2 == 0 ? retry_after(record.sequence * 10ms) : retry();
+    };
+    app.broker(FileBroker{store})
+        .subscribe("a", handler)
+        .skip_damage()
+        .max_attempts(2)
+        .dead_letter("dead");
+    Runner& runner = *RuntimeAccess::runner(app);
+    if (!runner.start({environment, std::make_shared<Gate>(), {}, false},
+                      Runner::Drive::by_caller)) {
+        return;
+    }
+    for (; steps > 0; --steps) {
+        runner.step(environment.clock->now(), 8);
+        environment.clock->sleep_until(environment.clock->now() + 10ms);
+    }
+}
+
+void run(std::string_view input) {
+    FakeMachine machine{1};
+    const Environment environment{machine.start_process(), std::make_shared<PausedClock>(), false};
+    const std::string file = expand(input);
+    insist(environment.disk->create("f", file).has_value(), "the fake disk takes a file");
+    Result<Store> store = Handle::open("f", {}, environment);
+    if (!store) return;
+
+    // Any of these may fail. None may crash, hang or take more memory than the limits allow.
+    (void)overview(*store, environment.clock->wall());
+    (void)verify(*store);
+    (void)for_each_frame(*store, [](const FrameInfo& /*frame*/) { return true; });
+    for (const Position from : {Position::beginning(), Position::last(2),
+                                Position::time(environment.clock->wall() + 1ms)}) {
+        read_to_end(store->read_all(from), file.size());
+        read_to_end(store->read_keys({"a", "b"}, from), file.size());
+    }
+    (void)repair(*store, "repaired");
+    run_app(*store, environment, 3);
+    (void)store->append("b", "more");
+    (void)apply_retention(*store);
+    (void)compact(*store);
+}
+
+std::string condense(const std::string& file) {
+    std::string input;
+    for (const Offset slot : slot_offsets) {
+        input += file.substr(to_bytes(slot) + header_bytes, slot_field_bytes);
+    }
+    return input + file.substr(to_bytes(first_frame_offset));
+}
+
+std::vector<std::string> seeds() {
+    std::vector<std::string> inputs;
+    FakeMachine machine{1};
+    const Environment environment{machine.start_process(), std::make_shared<PausedClock>(), false};
+    for (int round = 0; round < 5; ++round) {
+        Store store = Handle::open("f", {.compression = Compression::zstd}, environment).value();
+        Batch batch;
+        batch.add({"a", "payload", Headers{{"n", "v"}}, "partition"});
+        batch.add("a", "");
+        batch.add("b", std::string(300, 'b'));
+        insist(store.commit(batch).has_value(), "a seed");
+        environment.clock->sleep_until(environment.clock->now() + 1ms);
+        if (round == 2) run_app(store, environment, 2);
+        if (round == 4) {
+            insist(set_retention(store, {.max_bytes = 900, .consumed = true}) && compact(store),
+                   "a seed");
+        }
+        inputs.push_back(condense(machine.contents("f")));
+        insist(store.close().has_value(), "a seed");
+        inputs.push_back(condense(machine.contents("f")));
+    }
+    return inputs;
+}
+
+}  // namespace
+
+const Target file_target{run, seeds};
+
+}  // namespace streamfile::testing

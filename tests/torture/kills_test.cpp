@@ -1,0 +1,312 @@
+// Real processes on a real file system: three writers, two subscribers and a tailer, which are
+// killed and stopped at random.
+
+#include <streamfile/app.hpp>
+#include <streamfile/maintenance.hpp>
+#include <streamfile/subscriptions.hpp>
+
+#include "tests/engine/engine_test.hpp"
+#include "tests/support/fork.hpp"
+#include "tests/support/process.hpp"
+#include "tests/torture/dice.hpp"
+#include "tests/torture/scale.hpp"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <fstream>
+#include <set>
+#include <thread>
+
+namespace streamfile::testing {
+namespace {
+
+using namespace std::chrono_literals;
+namespace fs = std::filesystem;
+
+constexpr std::size_t writers = 3;
+constexpr std::size_t subscribers = 2;
+constexpr std::size_t tailer = writers + subscribers;
+constexpr std::uint64_t kills_per_file = 50;
+constexpr uid_t nobody = 65534;
+
+void require(bool condition, std::string_view what) {
+    if (!condition) throw std::runtime_error{std::string{what}};
+}
+
+/// Now and then one that is large enough for the queue.
+std::string payload_of(std::uint64_t id) {
+    return fmt::format("{} {}", id, noise(id, id % 64 == 0 ? 150'000 : id % 300));
+}
+
+std::uint64_t id_in(std::string_view payload) {
+    return std::stoull(std::string{payload.substr(0, 20)});
+}
+
+/// What the processes tell the test, and their successors.
+struct Tally {
+    std::atomic<std::uint64_t> last_id;
+    /// For each id, the sequence under `in` that it was acknowledged with.
+    std::array<std::atomic<Sequence>, 1 << 20> acknowledged;
+    /// For each sequence of `in`, the id that the tailer saw there.
+    std::array<std::atomic<std::uint64_t>, 1 << 20> tailed;
+    std::atomic<Sequence> last_tailed;
+    std::atomic<std::uint64_t> refusals;
+    std::atomic<std::uint64_t> queued_writers;
+};
+
+class Crew {
+public:
+    struct Setting {
+        fs::path directory;
+        IoPath io_path = IoPath::plain;
+        bool is_unprivileged = false;
+        /// Another program fills the disk now and then.
+        bool fills = false;
+    };
+
+    Crew(Setting setting, std::uint64_t seed) : setting_(std::move(setting)), dice_(seed) {}
+
+    void run(std::uint64_t kills) {
+        fs::permissions(setting_.directory, fs::perms{0755});
+        if (setting_.is_unprivileged && geteuid() == 0) {
+            require(chown(setting_.directory.c_str(), nobody, nobody) == 0, "cannot chown");
+        }
+        require(Fork{[&] { return become(0) && open().close(); }}.succeeds(), "cannot create");
+        for (std::size_t role = 0; role <= tailer; ++role) start(role);
+        // Some slow machines would otherwise kill every process before it has done anything.
+        for (Sequence seen = 0; kills > 0; --kills) {
+            if (kills % 10 == 0) {
+                wait_until([&] { return tally_->last_tailed > seen; });
+                seen = tally_->last_tailed;
+                if (setting_.fills) fill_disk();
+            }
+            disturb();
+            if (kills % 10 == 6 || kills == 1) fs::remove(ballast());
+        }
+        for (std::size_t role = 0; role < tailer; ++role) crew_[role].reset();
+        check();
+        fs::remove(path_);
+    }
+
+    [[nodiscard]] const Tally& tally() const { return *tally_; }
+
+private:
+    [[nodiscard]] fs::path ballast() const { return setting_.directory / "ballast"; }
+    [[nodiscard]] Options options() const {
+        return {.io_path = setting_.io_path, .lock_timeout = 50ms};
+    }
+    [[nodiscard]] Store open() const { return must(Store::open(path_, options())); }
+
+    /// The tailer has read permission only, where the test can arrange that.
+    [[nodiscard]] bool become(std::size_t role) const {
+        const rlimit small{8 << 10, 8 << 10};
+        if (setting_.is_unprivileged && setrlimit(RLIMIT_MEMLOCK, &small) != 0) return false;
+        const bool drops = geteuid() == 0 && (setting_.is_unprivileged || role == tailer);
+        return (!drops || setuid(role == tailer ? nobody - 1 : nobody) == 0) &&
+               prctl(PR_SET_PDEATHSIG, SIGKILL) == 0;
+    }
+
+    void start(std::size_t role) {
+        const std::uint64_t seed = dice_.any();
+        crew_[role].reset();
+        crew_[role].emplace([&] {
+            require(become(role), "cannot drop privileges");
+            if (role < writers) write(role, Dice{seed});
+            role == tailer ? tail() : subscribe(role - writers, Until::stopped);
+            return false;
+        });
+    }
+
+    void wait_until(const std::function<bool()>& condition) {
+        eventually([&] {
+            for (const auto& member : crew_) {
+                require(!member || member->is_running(), "a process has ended by itself");
+            }
+            return condition();
+        });
+    }
+
+    void disturb() {
+        const Fork* stopped = dice_.one_in(2) ? &*crew_[dice_.below(crew_.size())] : nullptr;
+        if (stopped != nullptr) stopped->signal(SIGSTOP);
+        std::this_thread::sleep_for(1us * dice_.below(dice_.one_in(8) ? 120'000 : 30'000));
+        wait_until([] { return true; });
+        if (stopped != nullptr && dice_.one_in(2)) std::exchange(stopped, nullptr)->signal(SIGCONT);
+        start(dice_.below(crew_.size()));
+        if (stopped != nullptr) stopped->signal(SIGCONT);
+    }
+
+    void fill_disk() {
+        const std::uint64_t refusals = tally_->refusals;
+        const std::string piece(4096, 'x');
+        wait_until([&] {
+            std::ofstream out{ballast(), std::ios::app};
+            while (out << piece << std::flush) continue;
+            return tally_->refusals > refusals;
+        });
+    }
+
+    /// These errors promise that nothing was written, and pass.
+    void tolerate(const Error& error) const {
+        if (error.code == ErrorCode::no_space && setting_.fills) {
+            ++tally_->refusals;
+        } else if (error.code != ErrorCode::timeout) {
+            throw std::runtime_error{error.message};
+        }
+    }
+
+    [[noreturn]] void write(std::size_t number, Dice dice) const {
+        Store store = open();
+        if (store.io_path() == IoPath::io_uring) ++tally_->queued_writers;
+        for (;; std::this_thread::sleep_for(1us * dice.below(1000))) {
+            const std::uint64_t first = tally_->last_id.fetch_add(4) + 1;
+            const std::uint64_t count = 1 + dice.below(4);
+            Batch batch;
+            for (std::uint64_t id = first; id < first + count; ++id) {
+                batch.add("in", std::to_string(id));
+                batch.add(fmt::format("writer{}", number), payload_of(id));
+            }
+            const Durability durability = dice.pick({Durability::durable, Durability::written});
+            const Result<Committed> committed =
+                dice.one_in(2) ? store.commit(batch, durability)
+                               : store.submit(batch, durability).and_then(&Ticket::wait);
+            if (!committed) tolerate(committed.error());
+            for (std::uint64_t index = 0; committed && index < count; ++index) {
+                tally_->acknowledged.at(first + index) = committed->sequences[2 * index];
+            }
+            if (number != 0 || !dice.one_in(150)) continue;
+            if (const Result<void> compacted = compact(store); !compacted)
+                tolerate(compacted.error());
+        }
+    }
+
+    void subscribe(std::size_t number, Until until) const {
+        App app{fmt::format("app{}", number), {.log = [](const LogEvent& /*event*/) {}}};
+        const auto handler = [out = fmt::format("out{}", number)](const Record& record,
+                                                                  Context& context) {
+            const std::uint64_t id = id_in(record.payload);
+            context.publish(out, record.payload);
+            if (id % 23 == 0 || (id % 5 == 0 && context.attempt() == 1)) return retry_after(3ms);
+            return ack();
+        };
+        app.broker(FileBroker{path_, {.store = options(), .until = until}})
+            .subscribe("in", handler)
+            .workers(1 + 2 * number)
+            .max_attempts(3)
+            .dead_letter(fmt::format("dead{}", number));
+        must(app.start());
+        must(app.wait());
+    }
+
+    [[noreturn]] void tail() const {
+        const Store store = must(Store::open(path_, {.read_only = true}));
+        Reader reader = must(store.read("in", Position::sequence(tally_->last_tailed + 1)));
+        while (true) {
+            const std::optional<Record> record = must(reader.next(1h));
+            if (!record) continue;
+            require(record->sequence == tally_->last_tailed + 1, "the tailer has met a gap");
+            tally_->tailed.at(record->sequence) = id_in(record->payload);
+            ++tally_->last_tailed;
+        }
+    }
+
+    void check() {
+        for (std::size_t number = 0; number < subscribers; ++number) {
+            require(Fork{[&] {
+                        return become(0) && (subscribe(number, Until::idle), true);
+                    }}.succeeds(),
+                    "a subscriber cannot finish");
+        }
+        const Store store = must(Store::open(path_, {.read_only = true}));
+        const Sequence last = range_of(store, "in").next - 1;
+        wait_until([&] { return tally_->last_tailed == last; });
+        crew_[tailer].reset();
+
+        std::map<std::string, std::multiset<std::uint64_t>> ids;
+        std::map<std::uint64_t, Sequence> sequences;
+        Reader reader = must(store.read_all());
+        while (const std::optional<Record> record = must(reader.next())) {
+            const std::uint64_t id = id_in(record->payload);
+            std::string group{record->key};
+            if (group == "in") {
+                require(tally_->tailed[record->sequence] == id, "the tailer saw something else");
+                if (retry_for(*record)) continue;
+                sequences[id] = record->sequence;
+            } else if (group.starts_with("writer")) {
+                require(record->payload == payload_of(id), "a payload is wrong");
+                group = "writers";
+            } else {
+                group = fmt::format("subscriber{}", group.back());
+            }
+            ids[group].insert(id);
+        }
+        require(sequences.size() == ids["in"].size(), "a commit is there twice");
+        require(ids["writers"] == ids["in"], "a commit is there in part");
+        require(ids["subscriber0"] == ids["in"] && ids["subscriber1"] == ids["in"],
+                "a message is not settled exactly once");
+        for (std::uint64_t id = 1; id <= tally_->last_id; ++id) {
+            const Sequence told = tally_->acknowledged[id];
+            require(told == 0 || told == sequences[id], "an acknowledged record is lost");
+        }
+        require(must(verify(store)).damage.empty(), "the file is damaged");
+    }
+
+    Setting setting_;
+    Dice dice_;
+    fs::path path_ = setting_.directory / "crew.ss";
+    std::shared_ptr<Tally> tally_ = shared_value<Tally>();
+    std::array<std::optional<Fork>, tailer + 1> crew_;
+};
+
+void run_crews(const Crew::Setting& setting) {
+    const std::uint64_t kills = testing::setting("TORTURE_KILLS", 20);
+    std::uint64_t records = 0;
+    std::uint64_t queued_writers = 0;
+    for (std::uint64_t done = 0; done < kills; done += kills_per_file) {
+        std::cout << "TORTURE_SEED=" << first_seed() + done << std::endl;
+        Crew crew{setting, first_seed() + done};
+        crew.run(std::min(kills_per_file, kills - done));
+        records += crew.tally().last_tailed;
+        queued_writers += crew.tally().queued_writers;
+    }
+    std::cout << kills << " kills, " << records << " messages and copies, " << queued_writers
+              << " writers on io_uring" << std::endl;
+}
+
+TEST_P(Engine, WritersSubscribersAndATailerLoseNothingToKillsAndStops) {
+    run_crews({directory.path(), GetParam()});
+}
+
+TEST_P(Engine, TheSameHoldsForAnUnprivilegedUserWithLittleLockableMemory) {
+    run_crews({.directory = directory.path(), .io_path = GetParam(), .is_unprivileged = true});
+}
+
+TEST_P(Engine, TheSameHoldsOnADiskThatFills) {
+    const auto is_mounted = shared_number();
+    const bool holds =
+        Fork{[&] {
+            const fs::path image = directory / "image";
+            const fs::path place = directory / "mounted";
+            fs::permissions(directory.path(), fs::perms{0755});
+            fs::create_directory(place);
+            // The mount goes when its last process does.
+            if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, "") != 0 ||
+                run({"sh", "-c",
+                     R"(PATH=$PATH:/sbin && mkfs.ext4 -q -m 0 -b 4096 "$0" 160M && mount -o loop "$0" "$1")",
+                     image, place})
+                        .status != 0) {
+                return false;
+            }
+            *is_mounted = 1;
+            run_crews({.directory = place, .io_path = GetParam(), .fills = true});
+            return true;
+        }}.succeeds();
+    if (*is_mounted == 0) GTEST_SKIP() << "this user may not mount an ext4 image";
+    EXPECT_TRUE(holds);
+}
+
+}  // namespace
+}  // namespace streamfile::testing
