@@ -7,7 +7,11 @@ project(
 )
 
 cpp = meson.get_compiler('cpp')
-add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', language: 'cpp')
+add_project_arguments('-Wconversion', '-Wno-sign-conversion', language: 'cpp')
+# Where sources are compiled together, each sees the constants of the others.
+if get_option('unity') == 'off'
+  add_project_arguments('-Wshadow', language: 'cpp')
+endif
 
 # These libraries are headers only.
 foreach header, package : {

@@ -9,7 +9,9 @@ enum class Offset : std::uint64_t {};
 
 /// No offset, sequence or count in a sound file reaches this, so sums of a few cannot overflow.
 inline constexpr std::uint64_t max_number = std::uint64_t{1} << 60;
-inline constexpr std::uint64_t page_bytes = 4096;
+inline constexpr std::uint64_t kib = 1024;
+inline constexpr std::uint64_t mib = kib * kib;
+inline constexpr std::uint64_t page_bytes = 4 * kib;
 
 /// By how much one number exceeds another, or 0 if it does not.
 constexpr std::uint64_t excess(std::uint64_t number, std::uint64_t other) {

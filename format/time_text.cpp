@@ -57,7 +57,7 @@ std::optional<nanoseconds> read_time_of_day(std::istringstream& in) {
         date::fields<nanoseconds> unused;
         const char* const format = in.view().end()[-3] == ':' ? "%Ez" : "%z";
         date::from_stream(in, format, unused, static_cast<std::string*>(nullptr), &zone);
-        if (!signed_zone || std::chrono::abs(zone) >= 24h) return std::nullopt;
+        if (!signed_zone || zone <= -24h || zone >= 24h) return std::nullopt;
     }
     // A leap second is number 60.
     if (in.fail() || !at_end(in) || hours >= 24h || minutes >= 60min || seconds >= 61s) {

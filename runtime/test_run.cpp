@@ -6,7 +6,7 @@
 namespace streamfile::detail {
 namespace {
 
-constexpr std::size_t step_limit = 256;
+constexpr std::size_t test_step_limit = 256;
 
 }  // namespace
 
@@ -50,7 +50,7 @@ Result<void> TestRun::start() {
 Result<Instant> TestRun::settle(std::size_t max_deliveries) {
     while (true) {
         const Instant now = world_.environment.clock->now();
-        Step step = runner_->step(now, step_limit);
+        Step step = runner_->step(now, test_step_limit);
         SF_TRY(runner_->control()->result());
         for (const auto& connection : runner_->connections()) {
             if (connection->hurry()) ++step.work;

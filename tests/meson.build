@@ -17,17 +17,18 @@ subdir('tools')
 subdir('torture')
 subdir('fuzz')
 
-# One binary, a precompiled header and little optimisation keep the tests quick to build.
+# One binary, compiled in a few large pieces with little optimisation, is quick to build.
 tests_exe = executable(
   'streamfile-tests',
   test_sources,
-  cpp_pch: 'support/pch/frameworks.hpp',
   cpp_args: [
+    '-Wno-shadow',
+    cpp.get_supported_arguments('-Wno-subobject-linkage'),
     '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
     # Other projects' files are kept beside the checkout. Without them, their tests are skipped.
     '-DSTREAMFILE_SAMPLES_DIR="@0@/../shared/seastreamer"'.format(meson.project_source_root()),
   ],
-  override_options: ['optimization=1'],
+  override_options: ['optimization=1', 'unity=on', 'unity_size=12'],
   include_directories: private_includes,
   dependencies: test_deps,
 )

@@ -3,6 +3,7 @@
 #include "engine/handle.hpp"
 #include "engine/inspect/findings.hpp"
 #include "engine/log/live_log.hpp"
+#include "engine/progress.hpp"
 #include "engine/read/key_cursor.hpp"
 #include "format/checksum.hpp"
 #include "format/name.hpp"
@@ -12,8 +13,6 @@
 namespace streamfile {
 namespace detail {
 namespace {
-
-constexpr std::uint64_t progress_step_bytes = std::uint64_t{4} << 20;
 
 /// Sums up a key's blocks, so that the frames and the index can be compared in little memory.
 struct Digest {

@@ -1,5 +1,6 @@
 #include "engine/seastreamer/file_reader.hpp"
 
+#include "engine/progress.hpp"
 #include "format/name.hpp"
 #include "format/try.hpp"
 
@@ -9,8 +10,6 @@ namespace streamfile::detail::sea {
 namespace {
 
 using Took = SplicedBytes::Took;
-
-constexpr std::uint64_t progress_step_bytes = std::uint64_t{4} << 20;
 
 Result<std::string> read_bytes(File& file, std::uint64_t offset_bytes, std::size_t size_bytes) {
     std::string bytes(size_bytes, '\0');

@@ -7,7 +7,6 @@
 namespace streamfile::detail {
 namespace {
 
-constexpr std::uint64_t mib = std::uint64_t{1} << 20;
 constexpr std::uint64_t gib = mib << 10;
 constexpr std::uint64_t tib = gib << 10;
 

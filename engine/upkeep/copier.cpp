@@ -1,16 +1,12 @@
 #include "engine/upkeep/copier.hpp"
 
+#include "engine/progress.hpp"
 #include "engine/write/checkpoint.hpp"
 #include "format/name.hpp"
 #include "format/retention_entry.hpp"
 #include "format/try.hpp"
 
 namespace streamfile::detail {
-namespace {
-
-constexpr std::uint64_t progress_step_bytes = std::uint64_t{4} << 20;
-
-}  // namespace
 
 std::filesystem::path draft_path(const std::filesystem::path& path) {
     return path.native() + ".streamfile-tmp";

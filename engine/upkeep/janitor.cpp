@@ -11,7 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::uint64_t mib = std::uint64_t{1} << 20;
 /// A commit that waits for room also waits for a sweep from this much on. Less is left to a pass.
 constexpr std::uint64_t urgent_sweep_bytes = 16 * mib;
 /// With less than this free, the disk counts as full.

@@ -5,7 +5,7 @@ namespace {
 
 /// What a block or an entry takes in memory beyond its bytes.
 constexpr std::size_t overhead_bytes = 256;
-constexpr std::size_t kept_bytes = std::size_t{3} << 20;
+constexpr std::size_t kept_builder_bytes = std::size_t{3} << 20;
 constexpr std::size_t kept_buckets = 128;
 
 }  // namespace
@@ -15,7 +15,7 @@ void Draft::reset(std::uint64_t serial) {
     blocks_.resize(block_count_);
     std::size_t capacity_bytes = 0;
     for (const auto& block : blocks_) capacity_bytes += block->capacity_bytes() + overhead_bytes;
-    if (capacity_bytes > kept_bytes) blocks_.clear();
+    if (capacity_bytes > kept_builder_bytes) blocks_.clear();
     // Clearing takes as long as the table has ever been large.
     if (by_name_.bucket_count() > kept_buckets) by_name_ = decltype(by_name_){};
     by_name_.clear();

@@ -7,7 +7,7 @@ namespace streamfile::detail {
 namespace {
 
 /// What a block or an entry takes in memory beyond its bytes.
-constexpr std::size_t overhead_bytes = 64;
+constexpr std::size_t item_overhead_bytes = 64;
 
 }  // namespace
 
@@ -26,7 +26,7 @@ Result<void> FramePacker::add_entry(std::string name, std::optional<std::string>
 }
 
 Result<void> FramePacker::count(std::size_t size_bytes) {
-    size_bytes_ += size_bytes + overhead_bytes;
+    size_bytes_ += size_bytes + item_overhead_bytes;
     return size_bytes_ < appender_.log().tuning().frame_bytes ? Result<void>{} : flush();
 }
 

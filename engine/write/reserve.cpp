@@ -5,8 +5,6 @@
 namespace streamfile::detail {
 namespace {
 
-constexpr std::uint64_t kib = 1024;
-constexpr std::uint64_t mib = kib * kib;
 /// Setting space aside in steps keeps it off the path of most commits.
 constexpr std::uint64_t step_bytes = 256 * kib;
 constexpr std::uint64_t indexed_block_bytes = 16;

@@ -19,7 +19,7 @@ namespace {
 using namespace detail;
 using Route = Redriven::Route;
 
-constexpr std::size_t progress_step_bytes = std::size_t{1} << 20;
+constexpr std::size_t bytes_between_reports = std::size_t{1} << 20;
 
 Result<RangeSet> decode_done(const Handle& handle, std::string_view key,
                              const std::optional<std::string>& value) {
@@ -220,7 +220,7 @@ private:
 
     void tell(std::size_t read_bytes) {
         untold_bytes_ += read_bytes;
-        if (!job_.options.progress || untold_bytes_ < progress_step_bytes) return;
+        if (!job_.options.progress || untold_bytes_ < bytes_between_reports) return;
         untold_bytes_ = 0;
         job_.options.progress(job_.unselected.count_missing(1, cursor_),
                               job_.unselected.count_missing(1, job_.end));

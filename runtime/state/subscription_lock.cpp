@@ -13,8 +13,8 @@ namespace {
 
 /// The kernel tells of a close before it frees the closer's locks. So the attempt is repeated, with
 /// pauses that grow to this, in case the closer is held up between the two.
-constexpr std::chrono::seconds longest_pause{20};
-constexpr int pause_factor = 4;
+constexpr std::chrono::seconds longest_lock_pause{20};
+constexpr int lock_pause_factor = 4;
 
 constexpr const char* side_file_suffix = ".lock";
 
@@ -106,8 +106,8 @@ void LockWatch::drain(Instant now) {
 
 bool LockWatch::take_turn(Instant now) {
     if (now < next_turn_) return false;
-    next_turn_ = pause_ > longest_pause ? Instant::max() : now + pause_;
-    pause_ *= pause_factor;
+    next_turn_ = pause_ > longest_lock_pause ? Instant::max() : now + pause_;
+    pause_ *= lock_pause_factor;
     return true;
 }
 

@@ -16,14 +16,14 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-constexpr std::size_t size_bytes = 1000;
+constexpr std::size_t record_bytes = 1000;
 constexpr std::uint64_t limit_bytes = 100'000;
 
 /// Appends until that fails, and gives the error.
 Error fill(Store& store, std::string_view key) {
     for (Sequence next = range_of(store, key).next; next < 1000; ++next) {
         const auto appended =
-            store.commit(noise_batch(key, next, 1, size_bytes), Durability::written);
+            store.commit(noise_batch(key, next, 1, record_bytes), Durability::written);
         if (!appended) return appended.error();
     }
     throw std::runtime_error{"the limit was never met"};
@@ -37,11 +37,11 @@ void append_at(Store& store, std::string_view key, Timestamp time) {
 
 TEST_P(Engine, WithNoPolicyNothingIsFreed) {
     Store store = open();
-    append_noise(store, "k", 50, size_bytes);
+    append_noise(store, "k", 50, record_bytes);
     pin(store, "k", "reader", 51);
     must(apply_retention(store));
     must(compact(store));
-    EXPECT_EQ(check_noise(store.read("k"), size_bytes), 50U);
+    EXPECT_EQ(check_noise(store.read("k"), record_bytes), 50U);
 }
 
 TEST_P(Engine, PoliciesAreStoredReplacedAndCleared) {
@@ -78,16 +78,16 @@ TEST_P(Engine, AByteLimitKeepsTheNewestOfAllKeysAndTheirSequences) {
     Store store = open();
     must(set_retention(other, {.max_bytes = limit_bytes}));
     for (int round = 0; round < 300; ++round) {
-        append_noise(store, round % 3 == 0 ? "a" : "b", 1, size_bytes);
+        append_noise(store, round % 3 == 0 ? "a" : "b", 1, record_bytes);
         std::uint64_t held_bytes = 0;
         for (const KeyInfo& key : must(info(store)).keys) held_bytes += key.stored_bytes;
-        ASSERT_LT(held_bytes, limit_bytes + 2 * size_bytes);
-        ASSERT_GE(held_bytes, std::min(limit_bytes * 3 / 4, round * size_bytes));
+        ASSERT_LT(held_bytes, limit_bytes + 2 * record_bytes);
+        ASSERT_GE(held_bytes, std::min(limit_bytes * 3 / 4, round * record_bytes));
     }
     must(store.close());
     store = open();
-    EXPECT_EQ(check_noise(store.read("a"), size_bytes, range_of(store, "a").floor), 100U);
-    EXPECT_EQ(check_noise(store.read("b"), size_bytes, range_of(store, "b").floor), 200U);
+    EXPECT_EQ(check_noise(store.read("a"), record_bytes, range_of(store, "a").floor), 100U);
+    EXPECT_EQ(check_noise(store.read("b"), record_bytes, range_of(store, "b").floor), 200U);
     EXPECT_NEAR(2 * static_cast<double>(range_of(store, "a").floor),
                 static_cast<double>(range_of(store, "b").floor), 3);
     EXPECT_THAT(damage(), IsEmpty());
@@ -102,14 +102,14 @@ TEST_P(Engine, AtTheLimitAppendsNameTheSubscriptionInTheWayAndSettlementsPass) {
     EXPECT_EQ(error.code, ErrorCode::no_space);
     EXPECT_THAT(error.message, AllOf(HasSubstr("\"slow\""), HasSubstr("100000 bytes")));
     EXPECT_EQ(code_of(store.submit(noise_batch("k", 1, 1, 1))), ErrorCode::no_space);
-    const Sequence last = check_noise(store.read("k"), size_bytes);
+    const Sequence last = check_noise(store.read("k"), record_bytes);
 
     detail::Commit settlement;
     settlement.add({.key = "out", .payload = "done"});
     settlement.set(detail::pin_name("k", "slow"), detail::encode_numbers({6}));
     must(detail::Access::handle(store).commit(settlement, Durability::durable));
-    append_noise(store, "k", 1, size_bytes);
-    EXPECT_EQ(check_noise(store.read("k"), size_bytes, 6), last + 1);
+    append_noise(store, "k", 1, record_bytes);
+    EXPECT_EQ(check_noise(store.read("k"), record_bytes, 6), last + 1);
 }
 
 TEST_P(Engine, DiscardingUnreadRecordsTellsTheReaderWhatItMissed) {
@@ -130,13 +130,13 @@ TEST_P(Engine, DiscardingUnreadRecordsTellsTheReaderWhatItMissed) {
 
 TEST_P(Engine, ConsumedFreesWhatAllSubscriptionsHaveSettledAndWithNoneNothing) {
     Store store = open();
-    append_noise(store, "k", 100, size_bytes, 10);
-    append_noise(store, "unread", 10, size_bytes);
+    append_noise(store, "k", 100, record_bytes, 10);
+    append_noise(store, "unread", 10, record_bytes);
     pin(store, "k", "first", 75);
     pin(store, "k", "second", 45);
     must(set_retention(store, {.consumed = true}));
-    EXPECT_EQ(check_noise(store.read("k"), size_bytes, 45), 100U);
-    EXPECT_EQ(check_noise(store.read("unread"), size_bytes), 10U);
+    EXPECT_EQ(check_noise(store.read("k"), record_bytes, 45), 100U);
+    EXPECT_EQ(check_noise(store.read("unread"), record_bytes), 10U);
 
     pin(store, "k", "first", 101);
     pin(store, "k", "second", 101);
@@ -183,8 +183,8 @@ TEST_P(Engine, ALimitOnOneKeyLeavesTheOthersAlone) {
     must(set_retention(store, "k", Retention{.max_bytes = limit_bytes}));
     pin(store, "k", "slow", 1);
     EXPECT_THAT(fill(store, "k").message, HasSubstr("key \"k\" of"));
-    append_noise(store, "other", 200, size_bytes, 10);
-    EXPECT_EQ(check_noise(store.read("other"), size_bytes), 200U);
+    append_noise(store, "other", 200, record_bytes, 10);
+    EXPECT_EQ(check_noise(store.read("other"), record_bytes), 200U);
 }
 
 TEST_P(Engine, AnIdleWriterFreesRecordsAsTheyComeOfAgeAndThenRests) {

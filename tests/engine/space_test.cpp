@@ -20,7 +20,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 
-constexpr std::uint64_t mib = 1 << 20;
+using detail::mib;
 constexpr std::size_t size_bytes = 4000;
 
 struct stat status_of(const std::filesystem::path& path) {

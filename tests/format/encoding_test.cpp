@@ -1,4 +1,5 @@
 #include "format/block.hpp"
+#include "format/checksum.hpp"
 #include "format/file_header.hpp"
 #include "format/frame.hpp"
 #include "format/index_run.hpp"
@@ -92,6 +93,34 @@ TEST(Block, PassesOnlyIntactAndInItsOwnPlace) {
     EXPECT_FALSE(check_block("k", ref, stored));
 }
 
+TEST(Block, ThatLiesAboutTheSizeBehindItsZstdIsRefusedThoughItsChecksumHolds) {
+    BlockBuilder builder;
+    Compressor compressor;
+    builder.reset("k", 1);
+    const std::size_t plain_bytes = builder.add(record_of(std::string(1000, 'x')));
+    const std::string body = seal(builder, &compressor).substr(8 + 1 + varint_size(plain_bytes));
+    const auto opens = [&](std::uint64_t claimed_bytes) {
+        Buffer described;
+        for (const std::uint64_t number : {1, 1, 0}) described.fixed(number);
+        Buffer prefix;
+        prefix.fixed(std::uint8_t{2});
+        prefix.varint(claimed_bytes);
+        Buffer stored;
+        stored.fixed(
+            checksum(body, checksum(prefix.view(), checksum(described.view(), checksum("k")))));
+        stored.bytes(prefix.view());
+        stored.bytes(body);
+        BlockRef ref = builder.ref();
+        ref.size_bytes = static_cast<std::uint32_t>(stored.size());
+        return BlockDecoder{}.open("k", ref, stored.view());
+    };
+    EXPECT_TRUE(opens(plain_bytes));
+    for (const std::uint64_t lie :
+         {std::uint64_t{0}, plain_bytes - 1, plain_bytes + 1, max_number}) {
+        EXPECT_FALSE(opens(lie)) << lie;
+    }
+}
+
 TEST(Frame, HeaderPassesOnlyIntactAtItsOwnOffsetInItsOwnFile) {
     Frame frame;
     frame.reset(FrameKind::data, {Offset{20'000}, 99, {5, 6}}, Offset{13'000});
@@ -142,6 +171,23 @@ TEST(IndexRun, RootsStayLogarithmicAndOnlyIntactRunsPass) {
     const IndexLink root = roots.back();
     expect_only_intact(std::string{out.view().substr(root.offset - base)},
                        [&](auto bytes) { return decode_run("k", root, bytes).has_value(); });
+}
+
+TEST(IndexRun, ThatFormsALoopOrLiesAboutASizeIsRefusedThoughItsChecksumHolds) {
+    const Offset base{1000};
+    const auto decodes = [&](Offset child, std::uint32_t child_bytes, std::uint32_t block_bytes) {
+        std::uint64_t run_count = 1;
+        std::vector<IndexLink> roots{{child, 1, Timestamp{}, child_bytes}};
+        const BlockRef block{Offset{10}, Offset{20}, 2, 1, Timestamp{}, block_bytes};
+        Buffer out;
+        append_run("k", {&block, 1}, run_count, roots, base, out);
+        return decode_run("k", roots.at(0), out.view()).has_value();
+    };
+    EXPECT_TRUE(decodes(Offset{900}, 50, 10));
+    EXPECT_FALSE(decodes(base, 50, 10));
+    EXPECT_FALSE(decodes(base + 100, 50, 10));
+    EXPECT_FALSE(decodes(Offset{900}, UINT32_MAX, 10));
+    EXPECT_FALSE(decodes(Offset{900}, 50, 2000));
 }
 
 TEST(Table, RefusesWhatPointsForward) {

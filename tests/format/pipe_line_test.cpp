@@ -79,7 +79,7 @@ TEST(PipeLines, KeepABracketThatIsNoHeaderInThePayload) {
     for (const std::string text :
          {"[4, 5]", "[]", "[jobs", "[a | b] p", "[a | 1 | 2 | 3] p", "[a | -1] p", "[a |] p",
           "[a | 99999999999999999999] p", "[2031-13-06T07:08:09 | a] p",
-          "[2031-05-06T07:08:99999999999] p"}) {
+          "[2031-05-06T07:08:99999999999] p", "[2031-05-06T07:08-0;] p"}) {
         EXPECT_EQ(fields_of(text), "!///" + text);
     }
 }

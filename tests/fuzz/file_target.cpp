@@ -1,5 +1,5 @@
-// A stream file whose every checksum is right, whatever it says: it is read, inspected, subscribed
-// to, appended to and copied. An input is the fields of the two slots, and then the frames.
+// A stream file whose every checksum is right, whatever it says. An input is a byte that says what
+// is done with the file, the fields of the two slots, and then the frames.
 
 #include <streamfile/maintenance.hpp>
 #include <streamfile/overview.hpp>
@@ -12,10 +12,15 @@
 #include "tests/fuzz/target.hpp"
 #include "tests/torture/fake_machine.hpp"
 
-/// The linker takes this one instead of the library's, so a checksum of zeros always holds.
-std::uint64_t streamfile::detail::checksum(std::string_view /*bytes*/, std::uint64_t /*seed*/) {
+// These take the place of xxHash's own, so that a checksum of zeros always holds.
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" std::uint64_t XXH3_64bits_withSeed(const void*, std::size_t, std::uint64_t) {
     return 0;
 }
+extern "C" std::uint64_t XXH3_64bits_withSeed_dispatch(const void*, std::size_t, std::uint64_t) {
+    return 0;
+}
+// NOLINTEND(readability-identifier-naming)
 
 namespace streamfile::testing {
 namespace {
@@ -90,28 +95,43 @@ void run_app(const Store& store, const Environment& environment, int steps) {
     }
 }
 
+enum class Use : std::uint8_t { inspect, scan, seek, repair, subscribe, change, count };
+
+/// Any of these may fail. None may crash, hang or take more memory than the limits allow.
+void put_to(Use use, Store& store, const Environment& environment, std::size_t file_bytes) {
+    const Timestamp now = environment.clock->wall();
+    if (use == Use::inspect) {
+        (void)overview(store, now);
+        (void)verify(store);
+        (void)for_each_frame(store, [](const FrameInfo& /*frame*/) { return true; });
+    } else if (use == Use::scan || use == Use::seek) {
+        for (const Position from :
+             {Position::beginning(), Position::last(2), Position::time(now + 1ms)}) {
+            read_to_end(use == Use::scan ? store.read_all(from) : store.read_keys({"a", "b"}, from),
+                        file_bytes);
+        }
+    } else if (use == Use::repair) {
+        (void)repair(store, "repaired");
+    } else if (use == Use::subscribe) {
+        run_app(store, environment, 3);
+    } else {
+        (void)store.append("b", "more");
+        (void)apply_retention(store);
+        (void)compact(store);
+    }
+}
+
 void run(std::string_view input) {
+    if (input.empty()) return;
     FakeMachine machine{1};
     const Environment environment{machine.start_process(), std::make_shared<PausedClock>(), false};
-    const std::string file = expand(input);
+    const std::string file = expand(input.substr(1));
     insist(environment.disk->create("f", file).has_value(), "the fake disk takes a file");
-    Result<Store> store = Handle::open("f", {}, environment);
-    if (!store) return;
-
-    // Any of these may fail. None may crash, hang or take more memory than the limits allow.
-    (void)overview(*store, environment.clock->wall());
-    (void)verify(*store);
-    (void)for_each_frame(*store, [](const FrameInfo& /*frame*/) { return true; });
-    for (const Position from : {Position::beginning(), Position::last(2),
-                                Position::time(environment.clock->wall() + 1ms)}) {
-        read_to_end(store->read_all(from), file.size());
-        read_to_end(store->read_keys({"a", "b"}, from), file.size());
+    const auto use =
+        static_cast<Use>(static_cast<std::uint8_t>(input[0]) % std::uint8_t(Use::count));
+    if (Result<Store> store = Handle::open("f", {}, environment)) {
+        put_to(use, *store, environment, file.size());
     }
-    (void)repair(*store, "repaired");
-    run_app(*store, environment, 3);
-    (void)store->append("b", "more");
-    (void)apply_retention(*store);
-    (void)compact(*store);
 }
 
 std::string condense(const std::string& file) {
@@ -123,6 +143,7 @@ std::string condense(const std::string& file) {
 }
 
 std::vector<std::string> seeds() {
+    insist(checksum("any") == 0, "the checksum is replaced");
     std::vector<std::string> inputs;
     FakeMachine machine{1};
     const Environment environment{machine.start_process(), std::make_shared<PausedClock>(), false};
@@ -143,7 +164,11 @@ std::vector<std::string> seeds() {
         insist(store.close().has_value(), "a seed");
         inputs.push_back(condense(machine.contents("f")));
     }
-    return inputs;
+    std::vector<std::string> all;
+    for (char use = 0; use < static_cast<char>(Use::count); ++use) {
+        for (const std::string& input : inputs) all.push_back(use + input);
+    }
+    return all;
 }
 
 }  // namespace

@@ -63,7 +63,12 @@ TEST_P(Engine, AWriterThatIsStoppedWithTheLockGivesOthersATimeoutAndGoesOnAfterw
     EXPECT_THAT(damage(), IsEmpty());
 }
 
-TEST_P(Engine, OneKeyAmongAMillionTakesNoMoreReadingThanAlone) {
+TEST(OneKey, AmongAMillionTakesNoMoreReadingThanAlone) {
+    const TempDir directory;
+    const auto disk = std::make_shared<TappedDisk>();
+    const auto open = [&](const Options& options = {}) {
+        return must(detail::Handle::open(directory / "keys.ss", options, {.disk = disk}));
+    };
     const auto bytes_to_read_it = [&] {
         const Store store = open({.read_only = true});
         const std::uint64_t before = disk->read_bytes;

@@ -276,15 +276,15 @@ void run_crews(const Crew::Setting& setting) {
               << " writers on io_uring" << std::endl;
 }
 
-TEST_P(Engine, WritersSubscribersAndATailerLoseNothingToKillsAndStops) {
+TEST_P(Engine, ACrewOfProcessesLosesNothingToKillsAndStops) {
     run_crews({directory.path(), GetParam()});
 }
 
-TEST_P(Engine, TheSameHoldsForAnUnprivilegedUserWithLittleLockableMemory) {
+TEST_P(Engine, ACrewLosesNothingAsAnUnprivilegedUserWithLittleLockableMemory) {
     run_crews({.directory = directory.path(), .io_path = GetParam(), .is_unprivileged = true});
 }
 
-TEST_P(Engine, TheSameHoldsOnADiskThatFills) {
+TEST_P(Engine, ACrewLosesNothingOnADiskThatFills) {
     const auto is_mounted = shared_number();
     const bool holds =
         Fork{[&] {
