@@ -34,6 +34,9 @@ library_deps = [
   dependency('libzstd'),
 ]
 
+# For code whose speed does not matter.
+quick_optimization = 'optimization=' + (get_option('optimization') == '0' ? '0' : '1')
+
 # Private headers are included by their path from here, which shows the layer they belong to.
 private_includes = include_directories('.')
 public_includes = []

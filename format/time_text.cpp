@@ -53,11 +53,14 @@ std::optional<nanoseconds> read_time_of_day(std::istringstream& in) {
         seconds = whole + read_fraction(in);
     }
     if (!at_end(in) && !skip(in, "Zz")) {
-        const bool signed_zone = in.peek() == '+' || in.peek() == '-';
-        date::fields<nanoseconds> unused;
-        const char* const format = in.view().end()[-3] == ':' ? "%Ez" : "%z";
-        date::from_stream(in, format, unused, static_cast<std::string*>(nullptr), &zone);
-        if (!signed_zone || zone <= -24h || zone >= 24h) return std::nullopt;
+        // The library's own %z overflows on some malformed zones.
+        const int sign = in.peek() == '-' ? -1 : 1;
+        std::chrono::hours zone_hours{0};
+        if (!skip(in, "+-")) return std::nullopt;
+        date::from_stream(in, "%H", zone_hours);
+        if (skip(in, ":") || !at_end(in)) date::from_stream(in, "%M", zone);
+        if (zone_hours >= 24h || zone >= 60min) return std::nullopt;
+        zone = sign * (zone_hours + zone);
     }
     // A leap second is number 60.
     if (in.fail() || !at_end(in) || hours >= 24h || minutes >= 60min || seconds >= 61s) {

@@ -28,7 +28,7 @@ tests_exe = executable(
     # Other projects' files are kept beside the checkout. Without them, their tests are skipped.
     '-DSTREAMFILE_SAMPLES_DIR="@0@/../shared/seastreamer"'.format(meson.project_source_root()),
   ],
-  override_options: ['optimization=1', 'unity=on', 'unity_size=12'],
+  override_options: [quick_optimization, 'unity=on', 'unity_size=12'],
   include_directories: private_includes,
   dependencies: test_deps,
 )

@@ -4,7 +4,7 @@ program_deps = [streamfile_dep, fmt_dep]
 command_line_lib = static_library(
   'command-line',
   'cli/command_line.cpp',
-  override_options: ['optimization=1'],
+  override_options: [quick_optimization],
   include_directories: private_includes,
   dependencies: [program_deps, dependency('CLI11')],
 )

@@ -111,6 +111,7 @@ Offset Log::rewound_to() const {
 }
 
 void Log::note_progress() {
+    rebuilds_ = replay_.rebuilds();
     standing_ = replay_.slot().standing;
     freed_sequences_ = replay_.catalog().sums().freed_sequences;
     if (rewinds_ != replay_.rewinds()) {
@@ -171,7 +172,9 @@ Result<void> Log::sync_now(std::unique_lock<std::mutex>& lock) {
     SF_TRY(check_no_failed_sync());
     const Catalog& catalog = replay_.catalog();
     const Slot covered{.synced = catalog.end(), .checkpoint = catalog.checkpoint().frame};
-    const std::uint64_t rewinds = rewinds_;
+    const std::uint64_t rebuilds = rebuilds_;
+    // Without the write lock, a frame that was half written at the open may still be finished.
+    const bool covers_all_suspects = is_taken_over_ || covered.synced.offset >= size_at_open_;
     is_syncing_ = true;
     lock.unlock();
     const Result<void> synced = file_->sync();
@@ -180,7 +183,6 @@ Result<void> Log::sync_now(std::unique_lock<std::mutex>& lock) {
     sync_ended_.notify_all();
     if (!synced) fail_syncs(synced.error().message);
     SF_TRY(check_no_failed_sync());
-    if (rewinds != rewinds_) return {};
     if (!is_device_checked_) {
         // After a failed sync through a descriptor that is gone, the page cache shows frames that
         // the device lacks, and this sync has not heard of it.
@@ -190,16 +192,18 @@ Result<void> Log::sync_now(std::unique_lock<std::mutex>& lock) {
             const Result<void> advanced = replay_.advance();
             note_progress();
             SF_TRY(advanced);
-            if (rewinds != rewinds_) return check_no_failed_sync();
         }
-        if (missing_on_device_) {
-            return fail(ErrorCode::io,
-                        "a failed sync has lost the end of {}; the next commit cuts it off",
-                        path_.native());
-        }
-        // Without the lock, a frame that was half written then may still be finished.
-        is_device_checked_ = is_taken_over_ || covered.synced.offset >= size_at_open_;
     }
+    if (rebuilds != rebuilds_) {
+        missing_on_device_.reset();
+        return sync_now(lock);
+    }
+    if (!is_device_checked_ && missing_on_device_) {
+        return fail(ErrorCode::io,
+                    "a failed sync has lost the end of {}; the next commit cuts it off",
+                    path_.native());
+    }
+    is_device_checked_ |= covers_all_suspects;
     last_sync_ = covered;
     durable_ = std::max(durable(), covered.synced.offset);
     return {};

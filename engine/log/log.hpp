@@ -39,7 +39,8 @@ public:
     }
     [[nodiscard]] Offset end() const;
     [[nodiscard]] Slot slot() const;
-    /// As `Replay::rewinds`.
+    /// As in `Replay`.
+    [[nodiscard]] std::uint64_t rebuilds() const { return rebuilds_; }
     [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
     [[nodiscard]] Offset rewound_to() const;
     /// As in the newest slot and in the catalog's sums, without a lock.
@@ -52,7 +53,7 @@ public:
     Result<std::uint64_t> catch_up_thoroughly();
 
     [[nodiscard]] Offset durable() const { return durable_; }
-    /// Makes the file durable up to `end`, unless the log rewinds meanwhile. One sync serves all
+    /// Makes the file durable up to `end`, or as far as it still goes. One sync serves all
     /// who wait for it. Once one has failed all later ones do, since the kernel may have dropped
     /// the pages and would not say so again.
     Result<void> sync_through(Offset end);
@@ -96,6 +97,7 @@ private:
 
     mutable std::mutex mutex_;
     Replay replay_;
+    std::atomic<std::uint64_t> rebuilds_{0};
     std::atomic<std::uint64_t> rewinds_{0};
     std::atomic<Standing> standing_{Standing::settled};
     std::atomic<std::uint64_t> freed_sequences_{0};

@@ -57,6 +57,7 @@ Result<void> Replay::advance() {
     // Whoever takes frames away for a good reason has said so in the slots first.
     if (has_vanished) SF_TRY(read_slots());
     if (is_replaced()) return {};
+    if (has_vanished) ++rebuilds_;
     if (has_vanished && !vanished_) vanished_ = {last_frame_, known_synced};
     if (has_vanished || !is_intact_) {
         catalog_ = {};
@@ -185,8 +186,8 @@ Result<std::uint64_t> Replay::advance_thoroughly() {
             at = reader_.frame().end.offset;
         }
         if (mark_ <= end) return tail_end - end;
-        reader_.forget();
-        SF_TRY(replay_frames());
+        // The frames that were found may have taken the place of the catalog's.
+        SF_TRY(advance());
         if (catalog_.end().offset == end) return tail_end - end;
     }
     return 0;

@@ -32,7 +32,9 @@ public:
     [[nodiscard]] const Slot& slot() const { return slots_[0]; }
     /// How far the frames of the catalog are known to be synced.
     [[nodiscard]] Offset mark() const { return confirmed_; }
-    /// How often frames that were applied have vanished from the file.
+    /// How often frames that were applied have gone from the file, whether cut or freed.
+    [[nodiscard]] std::uint64_t rebuilds() const { return rebuilds_; }
+    /// How often they are known to have been cut.
     [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
     /// The last time, nothing before here did.
     [[nodiscard]] Offset rewound_to() const { return rewound_to_; }
@@ -73,6 +75,7 @@ private:
     bool is_intact_ = true;
     /// An applied frame that is gone, until it is known whether it was cut or freed.
     std::optional<Vanished> vanished_;
+    std::uint64_t rebuilds_ = 0;
     std::uint64_t rewinds_ = 0;
     Offset rewound_to_{};
 };

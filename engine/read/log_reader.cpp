@@ -50,6 +50,7 @@ Result<void> LogReader::seek(Position position) {
         reported_doubt_ = is_end ? catalog.doubt().offset : Offset{};
         if (is_end) scan_start_ = catalog.end().offset;
         if (position.kind() == Position::Kind::beginning) scan_start_ = first_frame_offset;
+        rebuilds_ = log_->rebuilds();
         rewinds_ = log_->rewinds();
         opened_end_ =
             is_end || position.kind() == Position::Kind::last ? catalog.end().offset : Offset{};
@@ -62,6 +63,10 @@ Result<void> LogReader::seek(Position position) {
 void LogReader::drop_listed() {
     blocks_.reset();
     scan_start_.reset();
+}
+
+bool LogReader::is_listing_stale() const {
+    return rebuilds_ != log_->rebuilds() || log_->standing() == Standing::replaced;
 }
 
 Result<bool> LogReader::refresh() {
@@ -118,7 +123,12 @@ Result<bool> LogReader::open_next_block() {
     bool is_marked_ended = false;
     for (bool is_last_look = false;;) {
         if (rewinds_ != log_->rewinds()) SF_TRY(report_rewind());
-        if (log_->standing() == Standing::replaced) SF_TRY(refresh());
+        if (is_listing_stale()) {
+            SF_TRY(refresh());
+            rebuilds_ = log_->rebuilds();
+            drop_listed();
+            continue;
+        }
         SF_TRY(report_freed());
         if (!blocks_) SF_TRY(restart());
         if (const auto block = SF_TRY(blocks_->peek())) {
@@ -149,8 +159,8 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
     }
     if (options_.visibility == Durability::durable) {
         if (log_->durable() <= ref.frame) SF_TRY(log_->sync_through(ref.frame + 1));
-        // Then what is durable in this place is some other block.
-        if (rewinds_ != log_->rewinds()) return false;
+        // Then what is durable in this place may be some other block.
+        if (is_listing_stale()) return false;
     }
     // Only the index passes over blocks that are too early.
     const bool follows_gap = ref.first > place.next && (reads_all_ || !place.seeks_time());

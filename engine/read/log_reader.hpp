@@ -52,6 +52,8 @@ private:
     Result<bool> decode(const ReadAhead::Block& block);
     /// Takes in what others have written. True if what was listed before may be out of date.
     Result<bool> refresh();
+    /// Whether blocks that were listed may since have gone from the log.
+    [[nodiscard]] bool is_listing_stale() const;
     void drop_listed();
     Result<void> restart();
     Result<Offset> first_wanted_frame();
@@ -80,6 +82,7 @@ private:
 
     Loss loss_;
     Offset reported_doubt_{};
+    std::uint64_t rebuilds_ = 0;
     std::uint64_t rewinds_ = 0;
     /// What the log's count was when the places were last held against the floors.
     std::uint64_t freed_sequences_ = 0;

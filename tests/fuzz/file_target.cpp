@@ -130,7 +130,7 @@ void run(std::string_view input) {
     const auto use =
         static_cast<Use>(static_cast<std::uint8_t>(input[0]) % std::uint8_t(Use::count));
     if (Result<Store> store = Handle::open("f", {}, environment)) {
-        put_to(use, *store, environment, file.size());
+        put_to(use, *store, environment, input.size());
     }
 }
 

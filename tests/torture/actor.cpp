@@ -61,13 +61,23 @@ bool Actor::attempt(std::string_view what, const Result<T>& result) {
 void Actor::fail(std::string_view what, const Error& error) {
     const std::string text = fmt::format("{} failed: {}", what, error.message);
     scene_.log(text);
-    // Another process may be stopped with the lock, or take the subscription.
-    const bool is_contention =
-        !healthy_since_ && (error.code == ErrorCode::timeout || error.code == ErrorCode::conflict ||
-                            error.message.find(Model::sized) != std::string::npos);
-    const bool is_fault = scene_.faults > 0 && !healthy_since_ &&
-                          (error.code != ErrorCode::damaged || scene_.model.has_failed_sync());
-    if (process_->is_alive() && !is_contention && !is_fault) scene_.model.violate(text);
+    const ErrorCode code = error.code;
+    const bool is_full =
+        code == ErrorCode::no_space && error.message.find(Model::sized) != std::string::npos;
+    // Another process may be stopped with the lock, or take the subscription. After a fault this
+    // one's own commit may have landed unnoticed, which looks the same.
+    const bool is_contention = (code == ErrorCode::timeout || code == ErrorCode::conflict) &&
+                               (scene_.has_company || has_met_fault_);
+    const bool is_fault = has_met_fault_ && (code == ErrorCode::io || code == ErrorCode::no_space ||
+                                             code == ErrorCode::outcome_unknown);
+    const bool follows_failed_sync =
+        scene_.model.has_failed_sync() &&
+        (code == ErrorCode::io || code == ErrorCode::conflict || code == ErrorCode::damaged ||
+         code == ErrorCode::outcome_unknown);
+    if (process_->is_alive() &&
+        (healthy_since_ || !(is_full || is_contention || is_fault || follows_failed_sync))) {
+        scene_.model.violate(text);
+    }
 }
 
 void Actor::act() {
@@ -100,6 +110,7 @@ void Actor::act() {
 }
 
 bool Actor::open() {
+    has_met_fault_ = false;
     const Options options{.compression = scene_.dice.pick({Compression::none, Compression::zstd}),
                           .lock_timeout = 1ms,
                           .buffer_bytes = scene_.dice.pick<std::size_t>({20'000, 1'000'000})};
@@ -172,7 +183,7 @@ void Actor::flush() {
 void Actor::set_policy() {
     const std::string_view key = scene_.dice.pick({Model::in, Model::sized, Model::aged});
     Retention policy{.consumed = key == Model::in};
-    if (key == Model::sized) policy.max_bytes = 60'000;
+    if (key == Model::sized) policy.max_bytes = Model::max_bytes;
     if (key == Model::aged) policy.max_age = Model::max_age;
     attempt("set a policy", set_retention(*store_, key, policy));
 }
@@ -206,7 +217,8 @@ void Actor::follow() {
                 scene_.model.violate(fmt::format("a reader of {} went on at {}, not {}", record.key,
                                                  record.sequence, expected));
             }
-        } else if (next.error().code == ErrorCode::freed ||
+        } else if ((next.error().code == ErrorCode::freed &&
+                    Model::may_be_freed(tail_->reader.loss().key)) ||
                    (next.error().code == ErrorCode::damaged && scene_.model.has_failed_sync())) {
             // A failed sync can take back what was only written. The model knows if it was more.
             const Loss& loss = tail_->reader.loss();
@@ -300,7 +312,7 @@ Instant Actor::tend() {
 }
 
 void Actor::expect_synced() {
-    if (!process_->is_alive() || scene_.faults > 0) return;
+    if (!process_->is_alive() || has_met_fault_ || scene_.model.has_failed_sync()) return;
     for (const Model::Id id : std::exchange(unsynced_, {})) scene_.model.promote(id);
 }
 

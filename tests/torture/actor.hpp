@@ -18,8 +18,8 @@ public:
         Dice& dice;
         /// All but the disk.
         detail::Environment environment;
-        /// Counts the I/O errors of all processes since the power came on.
-        const std::uint64_t& faults;
+        /// Whether there are other processes.
+        bool has_company = false;
         /// Told of each thing that is done.
         std::function<void(std::string_view)> log;
     };
@@ -30,6 +30,8 @@ public:
     ~Actor();
 
     void act();
+    /// One of its I/O calls is about to fail.
+    void note_fault() { has_met_fault_ = true; }
     /// Does what is due, and says when there is more.
     detail::Instant tend();
     /// Says that it has been tended for as long as a sync may take.
@@ -71,6 +73,8 @@ private:
     std::shared_ptr<FakeProcess> process_;
     bool runs_app_;
     bool is_busy_ = false;
+    /// Since it opened its store.
+    bool has_met_fault_ = false;
     std::optional<Store> store_;
     /// Commits of this store that were acknowledged as written.
     std::vector<Model::Id> unsynced_;

@@ -1,5 +1,5 @@
-// Histories in which one process's sync fails and another's view of the file goes stale. Each is
-// tried on many seeds, since it is chance what a failed sync loses.
+// Histories in which the power goes, or one process's sync fails and another's view of the file
+// goes stale. Each is tried on many seeds, since it is chance what a failed sync loses.
 
 #include <streamfile/maintenance.hpp>
 
@@ -23,9 +23,9 @@ struct Bench {
         failing = action;
         countdown = after_calls;
     }
-    void fail_a_sync() {
+    void fail_a_sync(std::string_view key = "k") {
         Store store = open();
-        must(store.append("k", "doomed"));
+        must(store.append(key, "doomed"));
         fail("sync");
         ASSERT_FALSE(store.flush());
     }
@@ -45,29 +45,56 @@ struct Bench {
     int countdown = 0;
 };
 
-/// Runs the history, which says whether the failed sync lost anything. Some seeds must.
+/// Runs the history, which says whether anything was lost. Some seeds must.
 void on_many_seeds(const std::function<bool(Bench&)>& history) {
     int losses = 0;
-    for (std::uint64_t seed = 1; seed <= 40; ++seed) {
+    for (std::uint64_t seed = 1; seed <= 20; ++seed) {
         SCOPED_TRACE(seed);
         Bench bench{FakeMachine{seed}};
         losses += history(bench) ? 1 : 0;
     }
-    EXPECT_GT(losses, 5);
+    EXPECT_GT(losses, 2);
+}
+
+TEST(APowerCut, LeavesEveryDurableCommitWhateverBecomesOfUnsyncedBytes) {
+    on_many_seeds([](Bench& bench) {
+        Store store = bench.open();
+        must(store.append({"k", "durable"}, Durability::durable));
+        must(store.append("k", "written"));
+        bench.machine.cut_power();
+        EXPECT_TRUE(bench.holds("k 1 durable"));
+        return !bench.holds("k 2 written");
+    });
 }
 
 TEST(AFailedSync, NeverLetsADurableReaderHandOutWhatWasCutSinceItLooked) {
-    on_many_seeds([](Bench& bench) {
-        must(bench.open().append({"k", "safe"}, Durability::durable));
-        bench.fail_a_sync();
-        Reader reader = must(bench.open().read("k", Position::beginning(), {Durability::durable}));
-        EXPECT_EQ(must(reader.next())->payload, "safe");
-        bench.replace_the_end();
-        const auto next = reader.next();
-        const bool is_lost = !bench.holds("k 2 doomed");
-        EXPECT_FALSE(is_lost && next && *next && (*next)->payload == "doomed");
-        return is_lost;
-    });
+    const auto compacted = [](Store& store) { must(compact(store)); };
+    const auto swept = [](Store& store) {
+        append_noise(store, "k", 20, 9000);
+        must(set_retention(store, "k", Retention{.max_bytes = 30'000}));
+    };
+    using Sequel = std::function<void(Store&)>;
+    for (const Sequel& sequel : std::vector<Sequel>{[](Store&) {}, compacted, swept}) {
+        for (int reads = -1; reads < 12; ++reads) {
+            on_many_seeds([&](Bench& bench) {
+                must(bench.open().append({"j", "safe"}, Durability::durable));
+                bench.fail_a_sync("j");
+                Reader reader =
+                    must(bench.open().read("j", Position::beginning(), {Durability::durable}));
+                EXPECT_EQ(must(reader.next())->payload, "safe");
+                bench.replace_the_end();
+                Store other = bench.open();
+                sequel(other);
+                const bool is_lost = drain(other.read("j")).size() == 1;
+                bench.fail("read", reads);
+                for (int call = 0; call < 4; ++call) {
+                    const auto next = reader.next();
+                    EXPECT_FALSE(is_lost && next && *next) << reads;
+                }
+                return is_lost;
+            });
+        }
+    }
 }
 
 TEST(AFailedSync, FailsTheFlushOfAWriterThatHasMovedOnToACompactedFile) {

@@ -30,6 +30,9 @@ constexpr std::size_t writers = 3;
 constexpr std::size_t subscribers = 2;
 constexpr std::size_t tailer = writers + subscribers;
 constexpr std::uint64_t kills_per_file = 50;
+/// However slow the run, the writers' own data does not fill the disk.
+constexpr std::uint64_t max_id = 40'000;
+constexpr Sequence refused = UINT64_MAX;
 constexpr uid_t nobody = 65534;
 
 void require(bool condition, std::string_view what) {
@@ -48,7 +51,7 @@ std::uint64_t id_in(std::string_view payload) {
 /// What the processes tell the test, and their successors.
 struct Tally {
     std::atomic<std::uint64_t> last_id;
-    /// For each id, the sequence under `in` that it was acknowledged with.
+    /// For each id, the sequence under `in` that it was acknowledged with, or `refused`.
     std::array<std::atomic<Sequence>, 1 << 20> acknowledged;
     /// For each sequence of `in`, the id that the tailer saw there.
     std::array<std::atomic<std::uint64_t>, 1 << 20> tailed;
@@ -149,19 +152,17 @@ private:
         });
     }
 
-    /// These errors promise that nothing was written, and pass.
     void tolerate(const Error& error) const {
-        if (error.code == ErrorCode::no_space && setting_.fills) {
-            ++tally_->refusals;
-        } else if (error.code != ErrorCode::timeout) {
-            throw std::runtime_error{error.message};
-        }
+        const bool is_full =
+            error.code == ErrorCode::no_space || error.code == ErrorCode::outcome_unknown;
+        require(error.code == ErrorCode::timeout || (is_full && setting_.fills), error.message);
     }
 
     [[noreturn]] void write(std::size_t number, Dice dice) const {
         Store store = open();
         if (store.io_path() == IoPath::io_uring) ++tally_->queued_writers;
-        for (;; std::this_thread::sleep_for(1us * dice.below(1000))) {
+        for (;; std::this_thread::sleep_for(
+                 1us * dice.below(tally_->last_id < max_id ? 1000 : 200'000))) {
             const std::uint64_t first = tally_->last_id.fetch_add(4) + 1;
             const std::uint64_t count = 1 + dice.below(4);
             Batch batch;
@@ -174,8 +175,14 @@ private:
                 dice.one_in(2) ? store.commit(batch, durability)
                                : store.submit(batch, durability).and_then(&Ticket::wait);
             if (!committed) tolerate(committed.error());
-            for (std::uint64_t index = 0; committed && index < count; ++index) {
-                tally_->acknowledged.at(first + index) = committed->sequences[2 * index];
+            if (code_of(committed) == ErrorCode::no_space) ++tally_->refusals;
+            if (code_of(committed) == ErrorCode::outcome_unknown) {
+                store = open();
+                continue;
+            }
+            for (std::uint64_t index = 0; index < count; ++index) {
+                tally_->acknowledged.at(first + index) =
+                    committed ? committed->sequences[2 * index] : refused;
             }
             if (number != 0 || !dice.one_in(150)) continue;
             if (const Result<void> compacted = compact(store); !compacted)
@@ -216,7 +223,8 @@ private:
     void check() {
         for (std::size_t number = 0; number < subscribers; ++number) {
             require(Fork{[&] {
-                        return become(0) && (subscribe(number, Until::idle), true);
+                        return become(0) && alarm(120) == 0 &&
+                               (subscribe(number, Until::idle), true);
                     }}.succeeds(),
                     "a subscriber cannot finish");
         }
@@ -249,7 +257,9 @@ private:
                 "a message is not settled exactly once");
         for (std::uint64_t id = 1; id <= tally_->last_id; ++id) {
             const Sequence told = tally_->acknowledged[id];
-            require(told == 0 || told == sequences[id], "an acknowledged record is lost");
+            require(told != refused || sequences[id] == 0, "a refused record is there");
+            require(told == 0 || told == refused || told == sequences[id],
+                    "an acknowledged record is lost");
         }
         require(must(verify(store)).damage.empty(), "the file is damaged");
     }
@@ -272,6 +282,12 @@ void run_crews(const Crew::Setting& setting) {
         records += crew.tally().last_tailed;
         queued_writers += crew.tally().queued_writers;
     }
+    // A kernel that refuses io_uring does so here too, and a small limit on locked memory may.
+    const bool has_queue =
+        must(Store::open(setting.directory / "probe.ss", {.io_path = setting.io_path})).io_path() ==
+        IoPath::io_uring;
+    require(setting.is_unprivileged || (queued_writers > 0) == has_queue,
+            "the wrong I/O path was used");
     std::cout << kills << " kills, " << records << " messages and copies, " << queued_writers
               << " writers on io_uring" << std::endl;
 }
@@ -293,7 +309,8 @@ TEST_P(Engine, ACrewLosesNothingOnADiskThatFills) {
             fs::permissions(directory.path(), fs::perms{0755});
             fs::create_directory(place);
             // The mount goes when its last process does.
-            if (unshare(CLONE_NEWNS) != 0 || mount("", "/", "", MS_REC | MS_PRIVATE, "") != 0 ||
+            if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || unshare(CLONE_NEWNS) != 0 ||
+                mount("", "/", "", MS_REC | MS_PRIVATE, "") != 0 ||
                 run({"sh", "-c",
                      R"(PATH=$PATH:/sbin && mkfs.ext4 -q -m 0 -b 4096 "$0" 160M && mount -o loop "$0" "$1")",
                      image, place})

@@ -3,7 +3,6 @@ fake_machine_lib = static_library(
   'fake_file.cpp',
   'fake_inode.cpp',
   'fake_machine.cpp',
-  override_options: ['optimization=2'],
   include_directories: private_includes,
   dependencies: [streamfile_dep, fmt_dep],
 )
@@ -18,4 +17,5 @@ test_sources += files(
   'simulation.cpp',
   'simulation_test.cpp',
   'snapshot.cpp',
+  'system_calls_test.cpp',
 )

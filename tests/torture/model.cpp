@@ -73,6 +73,16 @@ void Model::observe(const Record& record, Durability visibility) {
     if (!id) return;
     State& state = commits_[*id].state;
     if (state == State::absent) violate(fmt::format("commit {} is gone, and was read", *id));
+    const Commit& commit = commits_[*id];
+    const auto written = std::ranges::find(commit.records, record.payload, &Written::payload);
+    const bool is_derived = written->key == in && (record.key == out || record.key == dead ||
+                                                   record.key == reviewed || retry_for(record));
+    const std::size_t index = written - commit.records.begin();
+    if (!is_derived &&
+        (written->key != record.key ||
+         (!commit.sequences.empty() && commit.sequences[index] != record.sequence))) {
+        violate(fmt::format("{} {} is of commit {}", record.key, record.sequence, *id));
+    }
     if (visibility == Durability::durable) state = State::durable;
 }
 
@@ -177,11 +187,17 @@ void Model::check_key(const std::string& key, const std::vector<Id>& order, cons
         return violate(
             fmt::format("{} lacks {} records before {}", key, expected.size(), sequence));
     }
-    const bool may_be_freed =
-        expected.empty() || key == sized ||
+    // What the key has ever held, and generously for what a record takes beside its payload.
+    std::uint64_t held_bytes = 0;
+    for (const Commit& commit : commits_) {
+        for (const Written& record : commit.records)
+            held_bytes += record.key == key ? record.payload.size() + 100 : 0;
+    }
+    const bool is_allowed =
+        expected.empty() || (key == sized && held_bytes > max_bytes / 2) ||
         (key == in && stored.first - 1 <= subscription_on(file, in).settled) ||
         (key == aged && commits_[expected.back().first].time + max_age <= file.taken);
-    if (!may_be_freed) violate(fmt::format("{} is freed up to {}", key, stored.first));
+    if (!is_allowed) violate(fmt::format("{} is freed up to {}", key, stored.first));
 }
 
 void Model::check_settlements(const Snapshot& file) {

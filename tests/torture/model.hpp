@@ -32,6 +32,7 @@ class Model {
 public:
     static constexpr const char* journal = "journal";
     /// Under a limit on size, and one on age.
+    static constexpr std::uint64_t max_bytes = 60'000;
     static constexpr const char* sized = "sized";
     static constexpr const char* aged = "aged";
     static constexpr std::chrono::milliseconds max_age{500};
@@ -41,6 +42,10 @@ public:
     static constexpr const char* out = "out";
     static constexpr const char* dead = "dead";
     static constexpr const char* reviewed = "reviewed";
+
+    static bool may_be_freed(std::string_view key) {
+        return key == sized || key == aged || key == in;
+    }
 
     using Id = std::size_t;
     struct Written {

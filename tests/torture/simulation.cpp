@@ -54,7 +54,9 @@ int Simulation::meet_fate(FakeProcess& process, std::string_view action) {
     if (action == "sync" && dice_.one_in(odds_.failed_sync)) number = EIO;
     if (number != 0) {
         log("machine", fmt::format("error in {}", action));
-        ++faults_;
+        for (const auto& actor : actors_) {
+            if (actor && &actor->process() == &process) actor->note_fault();
+        }
     }
     return number;
 }
@@ -67,11 +69,14 @@ void Simulation::cut_power() {
 }
 
 void Simulation::start(std::size_t index) {
-    const auto tell = [this, index](std::string_view what) { log(std::to_string(index), what); };
+    const auto tell = [this, index](std::string_view what) {
+        done_.emplace(what);
+        log(std::to_string(index), what);
+    };
     // A second one has no lock to keep it from the subscriptions, so the first is fenced off.
     const bool runs_app = index == 0 || dice_.one_in(8);
     actors_[index] = std::make_unique<Actor>(
-        Actor::Scene{model_, dice_, environment_, faults_, tell},
+        Actor::Scene{model_, dice_, environment_, actors_.size() > 1, tell},
         machine_.start_process(std::bind_front(&Simulation::meet_fate, this)), runs_app);
 }
 
@@ -111,14 +116,15 @@ void Simulation::check_after_crash() {
         has_crashed = true;
     }
     if (!has_crashed) return;
-    if (has_lost_power_) faults_ = 0;
     check(std::exchange(has_lost_power_, false));
 }
 
 std::optional<Snapshot> Simulation::check(bool after_power_cut) {
     detail::Environment sound = environment_;
     sound.disk = machine_.start_process();
-    const Result<Snapshot> snapshot = take_snapshot(simulated_file, sound);
+    const Result<Snapshot> snapshot =
+        take_snapshot(simulated_file, sound,
+                      crashes_.power_cuts > 0 || after_power_cut || model_.has_failed_sync());
     if (!snapshot) {
         model_.violate("the file cannot be read: " + snapshot.error().message);
         return std::nullopt;

@@ -3,6 +3,8 @@
 #include "engine/io/paused_clock.hpp"
 #include "tests/torture/actor.hpp"
 
+#include <set>
+
 namespace streamfile::testing {
 
 /// Up to three processes on one file of a fake machine, on one thread and a paused clock. Any of
@@ -25,11 +27,13 @@ public:
     [[nodiscard]] const std::string& violation() const { return model_.violation(); }
     [[nodiscard]] std::uint64_t trace() const { return machine_.trace(); }
     [[nodiscard]] std::uint64_t calls() const { return calls_; }
+    /// Whether a process has logged this.
+    [[nodiscard]] bool has_done(std::string_view what) const { return done_.contains(what); }
 
     struct Crashes {
         std::uint64_t kills = 0;
         std::uint64_t power_cuts = 0;
-        /// Of both kinds, those in a process that had not yet got far from its start.
+        /// Of both kinds, those within 40 I/O calls of the one before.
         std::uint64_t in_recovery = 0;
     };
     [[nodiscard]] const Crashes& crashes() const { return crashes_; }
@@ -62,7 +66,7 @@ private:
     Odds odds_;
     Script script_;
     std::uint64_t calls_ = 0;
-    std::uint64_t faults_ = 0;
+    std::set<std::string, std::less<>> done_;
     std::uint64_t errors_in_a_row_ = 0;
     std::optional<std::uint64_t> crash_at_;
     bool has_lost_power_ = false;

@@ -44,8 +44,15 @@ TEST(Simulation, IsReplayedExactlyByItsSeed) {
 TEST(Simulation, KeepsEveryPromiseWhicheverCallFailsOnceOrForGood) {
     constexpr std::uint64_t actions = 40;
     std::uint64_t runs = 0;
-    for (std::uint64_t seed = first_seed(); seed < first_seed() + setting("TORTURE_WORKLOADS", 1);
-         ++seed) {
+    std::uint64_t workloads = setting("TORTURE_WORKLOADS", 1);
+    for (std::uint64_t seed = first_seed(); workloads > 0; ++seed) {
+        Simulation faultless{seed};
+        faultless.run_script(actions, {});
+        const std::array all{"compact", "apply retention", "set a policy", "run the app",
+                             "start to read"};
+        if (!std::ranges::all_of(all, [&](auto what) { return faultless.has_done(what); }))
+            continue;
+        --workloads;
         for (std::uint64_t first = setting("TORTURE_CALL", 0), calls = first + 1; first < calls;
              ++first) {
             for (const bool lasts : {false, true}) {

@@ -27,7 +27,7 @@ Result<Keys> read_into(Keys keys, Result<Reader> opened) {
 }  // namespace
 
 Result<Snapshot> take_snapshot(const std::filesystem::path& path,
-                               const detail::Environment& environment) {
+                               const detail::Environment& environment, bool may_have_torn_slots) {
     Snapshot snapshot{{}, {}, environment.clock->wall()};
     const Result<Store> opened = detail::Handle::open(path, {.read_only = true}, environment);
     if (!opened && opened.error().code == ErrorCode::not_found) return snapshot;
@@ -50,7 +50,8 @@ Result<Snapshot> take_snapshot(const std::filesystem::path& path,
     for (const auto& faults : {described.damage, SF_TRY(verify(store)).damage}) {
         for (const std::string& fault : faults) {
             // A power cut may tear a slot, which costs nothing and cannot be told from decay.
-            if (fault.find("slots") == fault.npos) return fail(ErrorCode::damaged, "{}", fault);
+            if (!may_have_torn_slots || fault.find("slots") == fault.npos)
+                return fail(ErrorCode::damaged, "{}", fault);
         }
     }
     return snapshot;

@@ -2,7 +2,7 @@ foreach name : ['service', 'stage']
   executable(
     name,
     name + '.cpp',
-    override_options: ['optimization=1'],
+    override_options: [quick_optimization],
     dependencies: streamfile_dep,
   )
 endforeach
