@@ -56,7 +56,9 @@ struct Tally {
     /// For each sequence of `in`, the id that the tailer saw there.
     std::array<std::atomic<std::uint64_t>, 1 << 20> tailed;
     std::atomic<Sequence> last_tailed;
-    std::atomic<std::uint64_t> refusals;
+    /// Set until a full disk has refused a commit. Writers then hurry, since they must first use up
+    /// the space that they have set aside.
+    std::atomic<bool> awaits_refusal;
     std::atomic<std::uint64_t> queued_writers;
 };
 
@@ -143,12 +145,12 @@ private:
     }
 
     void fill_disk() {
-        const std::uint64_t refusals = tally_->refusals;
+        tally_->awaits_refusal = true;
         const std::string piece(4096, 'x');
         wait_until([&] {
             std::ofstream out{ballast(), std::ios::app};
             while (out << piece << std::flush) continue;
-            return tally_->refusals > refusals;
+            return !tally_->awaits_refusal;
         });
     }
 
@@ -161,8 +163,9 @@ private:
     [[noreturn]] void write(std::size_t number, Dice dice) const {
         Store store = open();
         if (store.io_path() == IoPath::io_uring) ++tally_->queued_writers;
-        for (;; std::this_thread::sleep_for(
-                 1us * dice.below(tally_->last_id < max_id ? 1000 : 200'000))) {
+        while (true) {
+            const bool hurries = tally_->last_id < max_id || tally_->awaits_refusal;
+            std::this_thread::sleep_for(1us * dice.below(hurries ? 1000 : 200'000));
             const std::uint64_t first = tally_->last_id.fetch_add(4) + 1;
             const std::uint64_t count = 1 + dice.below(4);
             Batch batch;
@@ -175,7 +178,7 @@ private:
                 dice.one_in(2) ? store.commit(batch, durability)
                                : store.submit(batch, durability).and_then(&Ticket::wait);
             if (!committed) tolerate(committed.error());
-            if (code_of(committed) == ErrorCode::no_space) ++tally_->refusals;
+            if (code_of(committed) == ErrorCode::no_space) tally_->awaits_refusal = false;
             if (code_of(committed) == ErrorCode::outcome_unknown) {
                 store = open();
                 continue;
@@ -312,7 +315,7 @@ TEST_P(Engine, ACrewLosesNothingOnADiskThatFills) {
             if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || unshare(CLONE_NEWNS) != 0 ||
                 mount("", "/", "", MS_REC | MS_PRIVATE, "") != 0 ||
                 run({"sh", "-c",
-                     R"(PATH=$PATH:/sbin && mkfs.ext4 -q -m 0 -b 4096 "$0" 160M && mount -o loop "$0" "$1")",
+                     R"(PATH=$PATH:/sbin && mkfs.ext4 -q -m 0 -b 4096 "$0" 256M && mount -o loop "$0" "$1")",
                      image, place})
                         .status != 0) {
                 return false;
