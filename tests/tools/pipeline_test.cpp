@@ -76,7 +76,7 @@ TEST_F(Pipeline, AStageHandlesItsKeyAndLinesWithNoneAndPassesTheRestUnchanged) {
 
 TEST_F(Pipeline, AStageLetsWaitingCopiesGoOutAtTheEndOfInput) {
     for (const Words& flags : {Words{}, Words{"polled"}}) {
-        EXPECT_THAT(summary_of_quiet(stage(flags), "[in] soon\n[in] a"),
+        EXPECT_THAT(summary_of_quiet(stage(flags), "[in] a\n[in] soon"),
                     ElementsAre("out a", "retry soon #1"));
     }
     EXPECT_THAT(summary(run(stage({"loopback"}), "soon").out), ElementsAre("dead soon #3"));
