@@ -3,11 +3,11 @@
 namespace streamfile::testing {
 
 // The sanitizers are run with Clang.
-#ifndef __has_feature
-inline constexpr bool is_sanitized = false;
-#elif __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-inline constexpr bool is_sanitized = true;
+#ifdef __clang__
+inline constexpr bool is_thread_sanitized = __has_feature(thread_sanitizer);
+inline constexpr bool is_sanitized = is_thread_sanitized || __has_feature(address_sanitizer);
 #else
+inline constexpr bool is_thread_sanitized = false;
 inline constexpr bool is_sanitized = false;
 #endif
 

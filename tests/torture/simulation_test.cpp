@@ -1,5 +1,6 @@
 #include "tests/torture/simulation.hpp"
 
+#include "tests/support/sanitized.hpp"
 #include "tests/torture/scale.hpp"
 
 #include <fmt/core.h>
@@ -9,12 +10,15 @@ namespace streamfile::testing {
 namespace {
 
 constexpr std::uint64_t crashes_per_seed = 10;
+constexpr std::string_view nested_locks =
+    "simulated processes share one thread, where the sanitizer takes their locks for a deadlock";
 
 bool tells() {
     return setting("TORTURE_TELL", 0) != 0;
 }
 
 TEST(Simulation, KeepsEveryPromiseThroughCrashesAndErrors) {
+    if (is_thread_sanitized) GTEST_SKIP() << nested_locks;
     const std::uint64_t seeds = (setting("TORTURE_CRASHES", 1000) - 1) / crashes_per_seed + 1;
     Simulation::Crashes total;
     for (std::uint64_t seed = first_seed(); seed < first_seed() + seeds; ++seed) {
@@ -30,6 +34,7 @@ TEST(Simulation, KeepsEveryPromiseThroughCrashesAndErrors) {
 }
 
 TEST(Simulation, IsReplayedExactlyByItsSeed) {
+    if (is_thread_sanitized) GTEST_SKIP() << nested_locks;
     const auto trace_of = [](std::uint64_t seed) {
         Simulation simulation{seed};
         simulation.run_crashes(crashes_per_seed);
@@ -42,6 +47,7 @@ TEST(Simulation, IsReplayedExactlyByItsSeed) {
 }
 
 TEST(Simulation, KeepsEveryPromiseWhicheverCallFailsOnceOrForGood) {
+    if (is_thread_sanitized) GTEST_SKIP() << nested_locks;
     constexpr std::uint64_t actions = 40;
     std::uint64_t runs = 0;
     std::uint64_t workloads = setting("TORTURE_WORKLOADS", 1);
