@@ -18,10 +18,15 @@ constexpr std::size_t min_chunk_bytes = 1024;
 constexpr std::size_t max_chunk_bytes = std::size_t{256} << 10;
 constexpr std::size_t kept_bytes = std::size_t{8} << 20;
 
+[[gnu::noinline]] Error past_limit(std::string_view what, std::size_t size, std::size_t limit) {
+    return {ErrorCode::limit_exceeded,
+            fmt::format("{} is {}, and the limit is {}", what, size, limit)};
+}
+
 Result<void> within(std::string_view what, std::size_t size, std::size_t limit) {
-    if (size <= limit) return {};
-    return detail::fail(ErrorCode::limit_exceeded, "{} is {}, and the limit is {}", what, size,
-                        limit);
+    if (size <= limit) [[likely]]
+        return {};
+    return tl::unexpected(past_limit(what, size, limit));
 }
 
 /// Gives what the headers count towards the size of a commit.
@@ -77,7 +82,7 @@ PendingRecord pending(const NewRecord& record) {
             record.timestamp.has_value()};
 }
 
-void Commit::add(const NewRecord& record, std::string_view extension) {
+[[gnu::flatten]] void Commit::add(const NewRecord& record, std::string_view extension) {
     const Result<std::size_t> size_bytes = measure(record, extension);
     if (!size_bytes) {
         if (!error_) error_ = size_bytes.error();
@@ -89,14 +94,19 @@ void Commit::add(const NewRecord& record, std::string_view extension) {
     copy(added);
 }
 
-void Commit::copy(PendingRecord added) {
-    Record& record = added.record;
-    record.key = keep(record.key);
-    record.headers = HeadersAccess::view(keep(HeadersAccess::encoded(record.headers)));
-    record.payload = keep(record.payload);
-    record.partition_key = keep(record.partition_key);
-    record.extension = keep(record.extension);
-    records_.push_back(added);
+inline void Commit::copy(const PendingRecord& added) {
+    const std::string_view headers = HeadersAccess::encoded(added.record.headers);
+    char* out = room(added.record.key.size() + headers.size() + added.record.payload.size() +
+                     added.record.partition_key.size() + added.record.extension.size());
+    Record& record = records_.emplace_back(added).record;
+    const auto kept = [&](std::string_view bytes) -> std::string_view {
+        return {std::exchange(out, copy_bytes(bytes, out)), bytes.size()};
+    };
+    record.key = kept(record.key);
+    record.headers = HeadersAccess::view(kept(headers));
+    record.payload = kept(record.payload);
+    record.partition_key = kept(record.partition_key);
+    record.extension = kept(record.extension);
 }
 
 void Commit::set(std::string_view name, std::string_view value) {
@@ -135,25 +145,29 @@ bool Commit::admit(std::size_t size_bytes) {
         return true;
     }
     if (!error_) {
-        error_ = within("the size of the commit in bytes", size_bytes_ + size_bytes,
-                        limits::commit_bytes)
-                     .error();
+        error_ = past_limit("the size of the commit in bytes", size_bytes_ + size_bytes,
+                            limits::commit_bytes);
     }
     return false;
 }
 
-std::string_view Commit::keep(std::string_view bytes) {
-    if (bytes.empty()) return {};
-    while (chunk_ < chunks_.size() &&
-           chunks_[chunk_].capacity() - chunks_[chunk_].size() < bytes.size()) {
+inline char* Commit::room(std::size_t size) {
+    while (chunk_ < chunks_.size() && chunks_[chunk_].capacity() - chunks_[chunk_].size() < size) {
         ++chunk_;
     }
-    if (chunk_ == chunks_.size()) {
-        chunks_.emplace_back().reserve(
-            std::max(bytes.size(), std::clamp(size_bytes_, min_chunk_bytes, max_chunk_bytes)));
-    }
-    char* const kept = chunks_[chunk_].extend(bytes.size());
-    std::memcpy(kept, bytes.data(), bytes.size());
+    if (chunk_ == chunks_.size()) [[unlikely]]
+        add_chunk(size);
+    return chunks_[chunk_].extend(size);
+}
+
+void Commit::add_chunk(std::size_t size) {
+    chunks_.emplace_back().reserve(
+        std::max(size, std::clamp(size_bytes_, min_chunk_bytes, max_chunk_bytes)));
+}
+
+std::string_view Commit::keep(std::string_view bytes) {
+    char* const kept = room(bytes.size());
+    copy_bytes(bytes, kept);
     return {kept, bytes.size()};
 }
 

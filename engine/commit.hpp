@@ -58,10 +58,12 @@ public:
     [[nodiscard]] std::size_t size_bytes() const { return size_bytes_; }
 
 private:
-    void copy(PendingRecord added);
+    void copy(const PendingRecord& added);
     Entry copy(const Entry& entry);
     void add_entry(std::vector<Entry>& list, const Entry& entry);
     bool admit(std::size_t size_bytes);
+    char* room(std::size_t size);
+    [[gnu::noinline]] void add_chunk(std::size_t size);
     std::string_view keep(std::string_view bytes);
 
     std::vector<PendingRecord> records_;

@@ -13,7 +13,8 @@
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;
 
-// Blocks: consecutive records of one key, under one checksum.
+// Blocks: consecutive records of one key, under one checksum. A record's head is all but its
+// payload. The heads come first, so that the payloads compress as they would without them.
 namespace streamfile::detail {
 
 /// A block holds this much, or one record.
@@ -52,8 +53,9 @@ inline constexpr unsigned bits = 4;
 /// A zstd context, made on first use.
 class Compressor {
 public:
-    /// Replaces `bytes` with their compressed form if that is smaller, and says whether it was.
-    bool compress(Buffer& bytes);
+    /// Replaces `payloads` with the compressed form of both if that is smaller, and says whether
+    /// it was.
+    bool compress(std::string_view heads, Buffer& payloads);
 
 private:
     std::shared_ptr<ZSTD_CCtx_s> context_;
@@ -68,7 +70,7 @@ public:
     void reset_as_gap(std::string_view key, Sequence first, std::uint64_t count, Timestamp latest);
 
     [[nodiscard]] bool has_room_for(const Record& record) const {
-        return records_.size() + record.payload.size() + record.partition_key.size() +
+        return heads_.size() + body_.size() + record.payload.size() + record.partition_key.size() +
                    HeadersAccess::encoded(record.headers).size() + record.extension.size() +
                    3 * max_varint_bytes <=
                block_target_bytes;
@@ -85,7 +87,9 @@ public:
     /// Without its place in the file, and without its size until sealed.
     [[nodiscard]] const BlockRef& ref() const { return ref_; }
     [[nodiscard]] std::uint64_t sealed_checksum() const { return checksum_; }
-    [[nodiscard]] std::size_t capacity_bytes() const { return records_.capacity(); }
+    [[nodiscard]] std::size_t capacity_bytes() const {
+        return prefix_.capacity() + heads_.capacity() + body_.capacity();
+    }
 
 private:
     std::string_view key_;
@@ -94,7 +98,9 @@ private:
     Timestamp previous_time_;
     std::uint64_t checksum_ = 0;
     Buffer prefix_;
-    Buffer records_;
+    Buffer heads_;
+    /// The payloads, and once sealed all that follows the prefix.
+    Buffer body_;
 };
 
 /// The block's checksum, if `stored` is the very block that `key` and `ref` describe.
@@ -113,26 +119,28 @@ public:
 
     /// Decodes one of the remaining records. False if it is malformed.
     [[nodiscard]] bool next(Record& record) {
-        const std::uint64_t head = records_.varint();
-        if ((head & record_flags::time) != 0) time_bits_ += unzigzag(records_.varint());
+        const std::uint64_t head = heads_.varint();
+        if ((head & record_flags::time) != 0) time_bits_ += unzigzag(heads_.varint());
         record.key = key_;
         record.sequence = sequence_++;
         record.timestamp = time_from_bits(time_bits_);
         record.headers =
-            (head & record_flags::headers) != 0 ? HeadersAccess::parse(records_) : HeadersView{};
+            (head & record_flags::headers) != 0 ? HeadersAccess::parse(heads_) : HeadersView{};
         record.partition_key =
-            (head & record_flags::partition_key) != 0 ? records_.string() : std::string_view{};
+            (head & record_flags::partition_key) != 0 ? heads_.string() : std::string_view{};
         record.extension =
-            (head & record_flags::extension) != 0 ? records_.string() : std::string_view{};
-        record.payload = records_.bytes(head >> record_flags::bits);
-        return --remaining_ == 0 ? records_.done() : records_.ok();
+            (head & record_flags::extension) != 0 ? heads_.string() : std::string_view{};
+        record.payload = payloads_.bytes(head >> record_flags::bits);
+        return --remaining_ == 0 ? heads_.done() && payloads_.done()
+                                 : heads_.ok() && payloads_.ok();
     }
 
 private:
     bool decompress(std::string_view compressed, std::uint64_t size_bytes);
 
     std::string_view key_;
-    Parser records_;
+    Parser heads_;
+    Parser payloads_;
     Sequence sequence_ = 0;
     std::uint64_t remaining_ = 0;
     std::uint64_t time_bits_ = 0;

@@ -39,6 +39,11 @@ constexpr std::size_t varint_size(std::uint64_t value) {
     return (static_cast<std::size_t>(std::bit_width(value | 1)) + 6) / 7;
 }
 
+/// Gives the end of the copy. libstdc++ 12 makes a slow loop of `std::ranges::copy` from constants.
+inline char* copy_bytes(std::string_view bytes, char* out) {
+    return out + bytes.copy(out, bytes.size());
+}
+
 /// Growable bytes. Unlike a string, it does not fill what is about to be overwritten.
 class Buffer {
 public:
@@ -66,6 +71,12 @@ public:
     char* extend(std::size_t size) {
         reserve(size_ + size);
         return data_.get() + std::exchange(size_, size_ + size);
+    }
+    /// Asks the processor for the memory that the next `size` bytes will go to.
+    void prefetch(std::size_t size) const {
+        constexpr std::size_t line_bytes = 64;
+        const std::size_t end = std::min(size_ + size + line_bytes, capacity_);
+        for (std::size_t at = size_; at < end; at += line_bytes) __builtin_prefetch(&data_[at], 1);
     }
     /// Empties the buffer, and gives `size` bytes that lie in their page as `offset` lies in its.
     char* place(Offset offset, std::size_t size) {

@@ -15,26 +15,47 @@ std::uint64_t run_checksum(std::string_view key, Offset offset, std::string_view
 
 void encode_links(std::span<const IndexLink> links, Buffer& out) {
     out.varint(links.size());
-    for (const IndexLink& link : links) {
+    for (IndexLink previous; const IndexLink& link : links) {
         out.varint(to_bytes(link.offset));
         out.varint(link.size_bytes);
         out.varint(link.last);
-        out.fixed(time_bits(link.latest));
+        out.varint(zigzag(time_bits(link.latest) - time_bits(previous.latest)));
+        previous = link;
     }
 }
 
 std::vector<IndexLink> decode_links(Parser& parser, Offset bound) {
     std::vector<IndexLink> links(parser.number(max_links));
-    Sequence previous = 0;
-    for (IndexLink& link : links) {
+    for (IndexLink previous; IndexLink & link : links) {
         link.offset = Offset{parser.number()};
         link.size_bytes = static_cast<std::uint32_t>(parser.number(max_run_bytes));
         link.last = parser.number();
-        link.latest = time_from_bits(parser.fixed<std::uint64_t>());
-        parser.require(link.extent().end <= bound && link.last > previous);
-        previous = link.last;
+        link.latest = time_from_bits(time_bits(previous.latest) + unzigzag(parser.varint()));
+        parser.require(link.extent().end <= bound && link.last > previous.last);
+        previous = link;
     }
     return links;
+}
+
+PackedLinks::PackedLinks(std::span<const IndexLink> links) {
+    Buffer encoded;
+    encode_links(links, encoded);
+    const auto size = static_cast<std::uint16_t>(encoded.size());
+    bytes_ = std::make_unique_for_overwrite<char[]>(sizeof size + size);
+    std::memcpy(bytes_.get(), &size, sizeof size);
+    std::memcpy(bytes_.get() + sizeof size, encoded.data(), size);
+}
+
+std::string_view PackedLinks::encoded() const {
+    if (!bytes_) return {"\0", 1};
+    std::uint16_t size = 0;
+    std::memcpy(&size, bytes_.get(), sizeof size);
+    return {bytes_.get() + sizeof size, size};
+}
+
+std::vector<IndexLink> PackedLinks::unpack() const {
+    Parser parser{encoded()};
+    return decode_links(parser, Offset{max_number});
 }
 
 void append_run(std::string_view key, std::span<const BlockRef> blocks, std::uint64_t& run_count,
@@ -62,7 +83,6 @@ void append_run(std::string_view key, std::span<const BlockRef> blocks, std::uin
     link.size_bytes = static_cast<std::uint32_t>(out.size() - start);
 
     roots.resize(roots.size() - children.size());
-    roots.reserve(roots.size() + 1);
     roots.push_back(link);
 }
 

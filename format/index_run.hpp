@@ -38,6 +38,23 @@ void encode_links(std::span<const IndexLink> links, Buffer& out);
 /// Accepts only links that end at or before `bound`, so that links cannot form a loop.
 std::vector<IndexLink> decode_links(Parser& parser, Offset bound);
 
+/// Links as they are stored, which takes half the memory. A file has some for each of its keys.
+class PackedLinks {
+public:
+    PackedLinks() = default;
+    /// They must be such as `decode_links` accepts.
+    explicit PackedLinks(std::span<const IndexLink> links);
+
+    [[nodiscard]] std::vector<IndexLink> unpack() const;
+    /// As `encode_links` gives them.
+    [[nodiscard]] std::string_view encoded() const;
+    bool operator==(const PackedLinks& other) const { return encoded() == other.encoded(); }
+
+private:
+    /// Led by their size, as two bytes.
+    std::unique_ptr<char[]> bytes_;
+};
+
 /// Adds a run of 1 to `max_run_blocks` blocks to a key's forest, and appends it to `out`, whose
 /// start will lie at `base`. As in counting in binary, the nth run takes one root as a child for
 /// each trailing zero of n, which keeps the roots, and the depth, logarithmic.

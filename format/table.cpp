@@ -23,9 +23,10 @@ KeyRow parse_row(Parser& parser, Offset frame) {
     row.held.stored_bytes = parser.number();
     row.last_frame = Offset{parser.number(to_bytes(frame))};
     row.run_count = parser.number();
-    row.roots = decode_links(parser, frame);
+    const std::vector<IndexLink> roots = decode_links(parser, frame);
+    row.roots = PackedLinks{roots};
     parser.require(is_name(row.key) && row.floor > 0 &&
-                   (row.roots.empty() ? row.floor : row.roots.back().last + 1) == row.next);
+                   (roots.empty() ? row.floor : roots.back().last + 1) == row.next);
     return row;
 }
 
@@ -63,7 +64,7 @@ void encode_key_row(const KeyRow& row, Buffer& out) {
     out.varint(row.held.stored_bytes);
     out.varint(to_bytes(row.last_frame));
     out.varint(row.run_count);
-    encode_links(row.roots, out);
+    out.bytes(row.roots.encoded());
 }
 
 std::optional<TableHead> decode_table_head(std::string_view bytes, Offset frame) {

@@ -46,7 +46,7 @@ struct KeyRow {
     Holdings held;
     Offset last_frame{};
     std::uint64_t run_count = 0;
-    std::vector<IndexLink> roots;
+    PackedLinks roots;
 
     bool operator==(const KeyRow&) const = default;
 };

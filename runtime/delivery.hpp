@@ -64,8 +64,8 @@ struct Delivery {
                    ? &effects->records
                    : nullptr;
     }
-    [[nodiscard]] std::optional<Position> seek() const {
-        return effects && settlement.settles() ? effects->seek : std::nullopt;
+    [[nodiscard]] const Position* seek() const {
+        return effects && effects->seek && settlement.settles() ? &*effects->seek : nullptr;
     }
 };
 

@@ -28,7 +28,7 @@ Settlement again(nanoseconds delay, std::uint32_t attempt, const RetryPolicy& po
     if (!policy.max_attempts && attempt > free_attempts && delay < std::chrono::milliseconds{1}) {
         delay = wait_after(attempt - free_attempts, Backoff{}, chance);
     }
-    return {Action::retry, std::max(delay, nanoseconds::zero())};
+    return {.action = Action::retry, .delay = std::max(delay, nanoseconds::zero())};
 }
 
 Settlement after_failure(OnFailure action, std::uint32_t attempt, const RetryPolicy& policy,
@@ -54,9 +54,9 @@ Settlement decide(const Outcome& outcome, std::uint32_t attempt, const RetryPoli
     using Kind = Outcome::Kind;
     switch (outcome.kind()) {
         case Kind::ack:
-            return {Action::ack, {}, true};
+            return {.action = Action::ack, .keeps_published = true};
         case Kind::drop:
-            return {Action::drop, {}, true};
+            return {.action = Action::drop, .keeps_published = true};
         case Kind::retry:
             return again(
                 policy.backoff ? wait_after(attempt, *policy.backoff, chance) : nanoseconds::zero(),

@@ -35,8 +35,8 @@ struct Settlement {
     };
 
     Action action = Action::ack;
-    std::chrono::nanoseconds delay{0};
     bool keeps_published = false;
+    std::chrono::nanoseconds delay{0};
 
     [[nodiscard]] bool settles() const {
         return action != Action::release && action != Action::stop;

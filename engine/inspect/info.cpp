@@ -32,8 +32,9 @@ KeyInfo describe(const KeyState& key) {
                  row.next - row.floor - row.held.lost - row.held.written_off,
                  row.held.stored_bytes,
                  Timestamp::min()};
-    for (const IndexLink& root : row.roots) info.latest = std::max(info.latest, root.latest);
-    for (const BlockRef& block : key.recent) info.latest = std::max(info.latest, block.latest);
+    for (const IndexLink& root : row.roots.unpack())
+        info.latest = std::max(info.latest, root.latest);
+    for (const BlockRef& block : key.recent()) info.latest = std::max(info.latest, block.latest);
     return info;
 }
 

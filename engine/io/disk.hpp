@@ -8,11 +8,22 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 
 // The seam that all of the engine's I/O goes through. Errors name the file.
 namespace streamfile::detail {
+
+/// Where a read may get its bytes.
+enum class ReadFrom : std::uint8_t {
+    anywhere,
+    /// The page cache alone, if the file system can tell. The read stops short at the first byte
+    /// that is not there.
+    cache,
+    /// The device, which after a failed sync may not hold what the page cache does.
+    device,
+};
 
 /// Reads or writes that run in the background. One thread at a time. Destroying the queue waits
 /// for what is in flight, so it must go before the buffers do.
@@ -30,7 +41,9 @@ public:
 
     virtual ~IoQueue() = default;
 
-    virtual void start_read(Offset offset, std::span<char> into, std::uint64_t tag) = 0;
+    /// From anywhere, or in whole pages from the device.
+    virtual void start_read(Offset offset, std::span<char> into, ReadFrom from,
+                            std::uint64_t tag) = 0;
     /// Bypasses the page cache where it can. Place, address and size are whole pages.
     virtual void start_write(Offset offset, std::string_view bytes, std::uint64_t tag) = 0;
     /// Waits for one request, in any order. At least one must be in flight.
@@ -57,15 +70,6 @@ struct FileSize {
     std::uint64_t disk_bytes = 0;
 };
 
-/// Where a read may get its bytes.
-enum class ReadFrom : std::uint8_t {
-    anywhere,
-    /// The page cache alone. The read stops short at the first byte that is not there.
-    cache,
-    /// The device, which after a failed sync may not hold what the page cache does.
-    device,
-};
-
 /// What handles may claim of a file, beside the write lock.
 enum class Claim : std::uint8_t {
     /// Shared by those who need freed bytes to stay, and exclusive for who takes them away.
@@ -76,16 +80,27 @@ enum class Claim : std::uint8_t {
 
 enum class ClaimMode : std::uint8_t { none, shared, exclusive };
 
-/// An open file. Thread-safe.
-class File {
+/// What it takes to read a file.
+class ByteSource {
 public:
-    virtual ~File() = default;
+    virtual ~ByteSource() = default;
 
     /// Gives the number of bytes read, which is short only at the end of the file.
     virtual Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) = 0;
+    /// The bytes, if they are at hand in one piece. They last until the next `read` or `lend`.
+    virtual std::optional<std::string_view> lend(Extent /*extent*/) { return std::nullopt; }
+    virtual Result<FileSize> size() = 0;
+    /// A place from `offset` on before which there are only zeros.
+    virtual Offset skip_zeros(Offset offset) = 0;
+    /// Nothing where plain calls are to be used. Must not outlive the file.
+    virtual std::unique_ptr<IoQueue> queue() = 0;
+};
+
+/// An open file. Thread-safe.
+class File : public ByteSource {
+public:
     virtual Result<void> write(Offset offset, std::string_view bytes) = 0;
     virtual Result<void> sync() = 0;
-    virtual Result<FileSize> size() = 0;
     virtual Result<void> truncate(Offset end) = 0;
     /// Sets space aside, and extends the file with zeros to cover it. Only a hint.
     virtual void allocate(Extent extent) = 0;
@@ -94,8 +109,6 @@ public:
     virtual Result<void> reserve(Extent extent) = 0;
     /// Gives whole pages back to the file system, if it can take them. They may then read as zeros.
     virtual Result<void> punch(Extent extent) = 0;
-    /// A place from `offset` on before which there are only zeros.
-    virtual Offset skip_zeros(Offset offset) = 0;
 
     /// Takes the write lock, unless another handle has it or a dead one's writes are in flight.
     virtual Result<bool> try_lock() = 0;
@@ -107,8 +120,6 @@ public:
     /// Changes this handle's claim, unless another handle's is in the way.
     virtual Result<bool> claim(Claim claim, ClaimMode mode) = 0;
 
-    /// Nothing where plain calls are to be used. Must not outlive the file.
-    virtual std::unique_ptr<IoQueue> queue() = 0;
     virtual Result<std::unique_ptr<Watch>> watch() = 0;
     /// Wakes watchers, which writes through a queue do not on every kernel.
     virtual void announce() = 0;

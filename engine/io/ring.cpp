@@ -11,8 +11,7 @@ namespace {
 
 class Ring final : public IoQueue {
 public:
-    Ring(int read_descriptor, int write_descriptor)
-        : read_descriptor_(read_descriptor), write_descriptor_(write_descriptor) {
+    Ring(int buffered, int direct) : buffered_(buffered), direct_(direct) {
         refused_.reserve(depth);
         is_set_up_ = io_uring_queue_init(depth, &ring_, 0) == 0;
     }
@@ -27,17 +26,18 @@ public:
 
     [[nodiscard]] bool is_set_up() const { return is_set_up_; }
 
-    void start_read(Offset offset, std::span<char> into, std::uint64_t tag) override {
+    void start_read(Offset offset, std::span<char> into, ReadFrom from,
+                    std::uint64_t tag) override {
         submit(tag, [&](io_uring_sqe* request) {
-            io_uring_prep_read(request, read_descriptor_, into.data(),
+            io_uring_prep_read(request, from == ReadFrom::device ? direct_ : buffered_, into.data(),
                                static_cast<unsigned>(into.size()), to_bytes(offset));
         });
     }
 
     void start_write(Offset offset, std::string_view bytes, std::uint64_t tag) override {
         submit(tag, [&](io_uring_sqe* request) {
-            io_uring_prep_write(request, write_descriptor_, bytes.data(),
-                                static_cast<unsigned>(bytes.size()), to_bytes(offset));
+            io_uring_prep_write(request, direct_, bytes.data(), static_cast<unsigned>(bytes.size()),
+                                to_bytes(offset));
         });
     }
 
@@ -78,8 +78,8 @@ private:
     }
 
     io_uring ring_{};
-    int read_descriptor_;
-    int write_descriptor_;
+    int buffered_;
+    int direct_;
     bool is_set_up_ = false;
     bool is_broken_ = false;
     std::size_t in_flight_ = 0;
@@ -89,8 +89,8 @@ private:
 
 }  // namespace
 
-std::unique_ptr<IoQueue> make_ring(int read_descriptor, int write_descriptor) {
-    auto ring = std::make_unique<Ring>(read_descriptor, write_descriptor);
+std::unique_ptr<IoQueue> make_ring(int buffered, int direct) {
+    auto ring = std::make_unique<Ring>(buffered, direct);
     return ring->is_set_up() ? std::move(ring) : nullptr;
 }
 

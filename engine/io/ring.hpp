@@ -6,6 +6,6 @@ namespace streamfile::detail {
 
 /// A queue on io_uring that reads from one descriptor and writes to another. Nothing if the kernel
 /// refuses it.
-std::unique_ptr<IoQueue> make_ring(int read_descriptor, int write_descriptor);
+std::unique_ptr<IoQueue> make_ring(int buffered, int direct);
 
 }  // namespace streamfile::detail

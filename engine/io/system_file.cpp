@@ -39,7 +39,8 @@ Result<std::size_t> SystemFile::read(Offset offset, std::span<char> into, ReadFr
     if (from == ReadFrom::cache) {
         // A real fault shows when the caller reads the rest.
         const iovec part{into.data(), into.size()};
-        return std::max<ssize_t>(preadv2(buffered_.get(), &part, 1, to_off(offset), RWF_NOWAIT), 0);
+        const ssize_t size = preadv2(buffered_.get(), &part, 1, to_off(offset), RWF_NOWAIT);
+        if (size >= 0 || errno != EOPNOTSUPP) return std::max<ssize_t>(size, 0);
     }
     std::size_t done = 0;
     while (done < into.size()) {

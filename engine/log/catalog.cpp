@@ -19,11 +19,6 @@ BlockRef gap_before(const BlockRef& next, Sequence first) {
     return {next.frame, next.offset, first, next.first - first, latest, 0};
 }
 
-const KeyState* Catalog::find(std::string_view key) const {
-    const auto found = by_key_.find(key);
-    return found == by_key_.end() ? nullptr : found->second;
-}
-
 std::optional<std::string_view> Catalog::entry(std::string_view name) const {
     const auto found = entries_.find(name);
     if (found == entries_.end()) return std::nullopt;
@@ -68,22 +63,24 @@ std::uint64_t Catalog::doubted_sequences(const KeyState* key) const {
     return key == nullptr || key->row.last_frame < doubt_.offset ? doubt_.sequences : 0;
 }
 
+KeyState& Catalog::find_or_add(std::string_view key) {
+    if (KeyState* found = keys_.find(key)) return *found;
+    KeyState added;
+    added.row.key = key;
+    added.is_apart = is_apart(key);
+    sums_.key_bytes += key.size();
+    return keys_.add(std::move(added));
+}
+
 KeyState& Catalog::change(std::string_view key) {
-    auto found = by_key_.find(key);
-    if (found == by_key_.end()) {
-        KeyState& added = keys_.emplace_back();
-        added.row.key = key;
-        sums_.key_bytes += key.size();
-        added.is_apart = is_apart(key);
-        found = by_key_.emplace(added.row.key, &added).first;
-    }
-    KeyState& state = *found->second;
+    KeyState& state = find_or_add(key);
     if (!std::exchange(state.changed, true)) changed_keys_.push_back(&state);
     return state;
 }
 
 void Catalog::add_block(KeyState& key, const BlockRef& ref) {
-    key.recent.push_back(ref);
+    if (!key.unindexed) key.unindexed = std::make_unique<std::vector<BlockRef>>();
+    key.unindexed->push_back(ref);
     key.row.next = ref.last() + 1;
     key.row.last_frame = ref.frame;
     recount(key, [&] { key.row.held.add(key.row.key, ref); });
@@ -106,8 +103,8 @@ void Catalog::raise_floor(const Entry& entry) {
     });
     if (row.floor < row.next) return;
     row.run_count = 0;
-    row.roots = std::vector<IndexLink>{};
-    key.recent = std::vector<BlockRef>{};
+    row.roots = {};
+    key.unindexed.reset();
 }
 
 void Catalog::store_entry(const Entry& entry) {
@@ -122,8 +119,8 @@ void Catalog::store_entry(const Entry& entry) {
         entries_.erase(found);
     }
     if (!is_in(Space::policy, entry.name) && !is_in(Space::kept, entry.name)) return;
-    if (const auto key = by_key_.find(entry.name.substr(1)); key != by_key_.end()) {
-        recount(*key->second, [&] { key->second->is_apart = is_apart(key->first); });
+    if (KeyState* key = keys_.find(entry.name.substr(1))) {
+        recount(*key, [&] { key->is_apart = is_apart(key->row.key); });
     }
 }
 
@@ -174,8 +171,9 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
                   std::max(doubt_.entries, theirs.entries)};
     }
     for (KeyRow& row : table.rows) {
-        KeyState& key = change(row.key);
-        // The map looks at the key's bytes, so the row keeps the string it has.
+        // A row repeats what the frames have said, unless damage has taken some of those.
+        KeyState& key = has_met_damage_ ? change(row.key) : find_or_add(row.key);
+        // Others may hold views of the key's name, so the row keeps the string it has.
         recount(key, [&] {
             key.row.floor = row.floor;
             key.row.held = row.held;
@@ -184,7 +182,7 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
         key.row.last_frame = row.last_frame;
         key.row.run_count = row.run_count;
         key.row.roots = std::move(row.roots);
-        key.recent = std::vector<BlockRef>{};
+        key.unindexed.reset();
     }
 
     const Offset parent = table.head.parent;

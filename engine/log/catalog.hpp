@@ -1,26 +1,30 @@
 #pragma once
 
+#include "engine/key_table.hpp"
 #include "format/frame.hpp"
 #include "format/table.hpp"
 
-#include <deque>
 #include <map>
 #include <ranges>
 #include <set>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 namespace streamfile::detail {
 
 struct KeyState {
     KeyRow row;
-    /// The blocks that follow those of `row.roots`.
-    std::vector<BlockRef> recent;
+    /// The blocks that follow those of `row.roots`. Of many keys, most have none.
+    std::unique_ptr<std::vector<BlockRef>> unindexed;
     /// Whether the next checkpoint must hold the row.
     bool changed = false;
     /// Whether the key has a policy of its own, or is kept, so that the file's does not apply.
     bool is_apart = false;
+
+    [[nodiscard]] std::span<const BlockRef> recent() const {
+        return unindexed ? std::span{*unindexed} : std::span<const BlockRef>{};
+    }
+    friend std::string_view name_of(const KeyState& key) { return key.row.key; }
 };
 
 /// The table frames that lead up to one of them.
@@ -52,8 +56,8 @@ public:
     void skip_hole(const LogEnd& resume);
 
     [[nodiscard]] const LogEnd& end() const { return end_; }
-    [[nodiscard]] const KeyState* find(std::string_view key) const;
-    [[nodiscard]] const std::deque<KeyState>& keys() const { return keys_; }
+    [[nodiscard]] const KeyState* find(std::string_view key) const { return keys_.find(key); }
+    [[nodiscard]] const KeyTable<KeyState>& keys() const { return keys_; }
     [[nodiscard]] std::optional<std::string_view> entry(std::string_view name) const;
     [[nodiscard]] const Entries& entries() const { return entries_; }
 
@@ -93,6 +97,7 @@ public:
     [[nodiscard]] std::uint64_t recent_blocks() const { return recent_blocks_; }
 
 private:
+    KeyState& find_or_add(std::string_view key);
     KeyState& change(std::string_view key);
     [[nodiscard]] bool is_apart(std::string_view key) const;
     /// Calls `update`, and keeps the sums in step with what it does to the key.
@@ -104,8 +109,7 @@ private:
     void apply_table(const Frame& frame, Table& table);
 
     LogEnd end_;
-    std::deque<KeyState> keys_;
-    std::unordered_map<std::string_view, KeyState*> by_key_;
+    KeyTable<KeyState> keys_;
     Entries entries_;
     Sums sums_;
     Doubt doubt_;

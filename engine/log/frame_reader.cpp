@@ -57,9 +57,12 @@ Result<std::string_view> FrameReader::bytes(Extent extent, ReadFrom from) {
     return bodies_.read(extent, limit_, from);
 }
 
+Result<std::string_view> FrameReader::read_prefix(Offset offset, ReadFrom from) {
+    return headers_.read({offset, offset + frame_prefix_bytes}, limit_, from);
+}
+
 Result<bool> FrameReader::read_header(Offset offset, ReadFrom from) {
-    const auto prefix = SF_TRY(headers_.read({offset, offset + frame_prefix_bytes}, limit_, from));
-    const auto size = frame_header_size(prefix, offset, salt_);
+    const auto size = frame_header_size(SF_TRY(read_prefix(offset, from)), offset, salt_);
     if (!size) return false;
     const auto header = SF_TRY(headers_.read({offset, offset + *size}, limit_, from));
     return decode_frame_header(header, offset, salt_, frame_);
@@ -103,8 +106,11 @@ Result<bool> FrameReader::find_header(Extent extent) {
 Result<Offset> FrameReader::end_of_nonzero(Extent extent) {
     while (extent.begin < extent.end) {
         const Offset start{to_bytes(extent.end) - std::min(extent.size(), max_ahead_bytes)};
-        const std::string_view piece = SF_TRY(bytes({start, extent.end}));
-        if (!is_zero(piece)) return start + (piece.find_last_not_of('\0') + 1);
+        // Space that a writer has set aside is not worth reading.
+        if (extent.size() <= page_bytes || file_.skip_zeros(start) < extent.end) {
+            const std::string_view piece = SF_TRY(bytes({start, extent.end}));
+            if (!is_zero(piece)) return start + (piece.find_last_not_of('\0') + 1);
+        }
         extent.end = start;
     }
     return extent.begin;

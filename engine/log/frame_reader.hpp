@@ -8,7 +8,7 @@ namespace streamfile::detail {
 /// Bytes of a file, read in pieces that grow while access is sequential.
 class ReadBuffer {
 public:
-    explicit ReadBuffer(File& file) : file_(file) {}
+    explicit ReadBuffer(ByteSource& file) : file_(file) {}
 
     /// The bytes of `extent`, or fewer at the end of the file. They last until the next call.
     /// Reads no further ahead than `limit`.
@@ -18,7 +18,7 @@ public:
     void forget();
 
 private:
-    File& file_;
+    ByteSource& file_;
     Buffer bytes_;
     Offset start_{};
     ReadFrom source_ = ReadFrom::anywhere;
@@ -28,7 +28,7 @@ private:
 /// Reads and checks frames. A frame's views last until the next one is read.
 class FrameReader {
 public:
-    FrameReader(File& file, std::uint64_t salt)
+    FrameReader(ByteSource& file, std::uint64_t salt)
         : file_(file), headers_(file), bodies_(file), salt_(salt) {}
 
     /// Nothing from `limit` on is kept for later calls, since it may still change.
@@ -36,6 +36,8 @@ public:
     /// Drops what was read ahead.
     void forget();
 
+    /// What a frame at `offset` would start with. The headers that follow are read with it.
+    Result<std::string_view> read_prefix(Offset offset, ReadFrom from = ReadFrom::anywhere);
     /// Whether a sound header lies at `offset`. If so, it is in `frame()`.
     Result<bool> read_header(Offset offset, ReadFrom from = ReadFrom::anywhere);
     /// Whether all of `frame()` is in the file, with every checksum right.
@@ -50,7 +52,7 @@ public:
     [[nodiscard]] const Frame& frame() const { return frame_; }
 
 private:
-    File& file_;
+    ByteSource& file_;
     ReadBuffer headers_;
     ReadBuffer bodies_;
     std::uint64_t salt_;
@@ -63,7 +65,8 @@ class FrameWalk {
 public:
     enum class Step : std::uint8_t { frame, hole, end };
 
-    FrameWalk(File& file, std::uint64_t salt, Offset start) : reader_(file, salt), at_(start) {}
+    FrameWalk(ByteSource& file, std::uint64_t salt, Offset start)
+        : reader_(file, salt), at_(start) {}
 
     /// Goes over the next frame or hole before `limit`, which is where a catalog ended.
     Result<Step> next(Offset limit);

@@ -43,8 +43,7 @@ Result<void> Replay::read_slots() {
 }
 
 Result<bool> Replay::last_frame_stands() {
-    const auto prefix = SF_TRY(reader_.bytes({last_frame_, last_frame_ + frame_prefix_bytes}));
-    return starts_frame(prefix, last_checksum_);
+    return starts_frame(SF_TRY(reader_.read_prefix(last_frame_)), last_checksum_);
 }
 
 Result<void> Replay::advance() {

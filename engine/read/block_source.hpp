@@ -13,6 +13,8 @@ public:
     /// The next block, or nothing if the catalog has no more. After an error, the next call tries
     /// the same place again.
     virtual Result<std::optional<WantedBlock>> next() = 0;
+    /// Where the blocks are best read from.
+    virtual ByteSource& bytes() = 0;
 };
 
 /// The blocks of the keys in `places`, from those places on, found through the index.

@@ -10,7 +10,7 @@ namespace {
 class IndexSource final : public BlockSource {
 public:
     IndexSource(Log& log, Places& places) : log_(log) {
-        for (auto& key : places) keys_.push_back({&key, {log, key.first, key.second}});
+        for (auto& key : places) keys_.push_back({&key, {log, key.name, key.place}});
     }
 
     Result<std::optional<WantedBlock>> next() override {
@@ -31,9 +31,11 @@ public:
         return wanted;
     }
 
+    ByteSource& bytes() override { return log_.file(); }
+
 private:
     struct Key {
-        Places::value_type* place;
+        KeyPlace* place;
         KeyCursor cursor;
     };
     /// Where a key's next block lies, and which key it is.

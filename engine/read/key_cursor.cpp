@@ -50,9 +50,9 @@ Result<bool> KeyCursor::refill() {
         const bool has_more = log_->inspect([&](const Catalog& catalog) {
             const KeyState* key = catalog.find(key_);
             if (key == nullptr || place_.next >= key->row.next) return false;
-            link = choose(key->row.roots, place_);
+            link = choose(key->row.roots.unpack(), place_);
             if (link) return true;
-            list(key->recent);
+            list(key->recent());
             return !listed_.empty();
         });
         if (!has_more) return false;

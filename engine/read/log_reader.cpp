@@ -30,7 +30,7 @@ LogReader::LogReader(std::shared_ptr<LiveLog> live,
                      const ReadOptions& options)
     : live_(std::move(live)), options_(options), reads_all_(!keys) {
     if (!keys) return;
-    for (const std::string& key : *keys) places_.try_emplace(key);
+    for (const std::string& key : *keys) find_or_add(places_, key);
 }
 
 Result<void> LogReader::seek(Position position) {
@@ -101,20 +101,10 @@ Result<Offset> LogReader::first_wanted_frame() {
 Result<void> LogReader::restart() {
     if (reads_all_ && !scan_start_) scan_start_ = SF_TRY(first_wanted_frame());
     const Offset start = std::exchange(scan_start_, std::nullopt).value_or(first_frame_offset);
-    blocks_ = std::make_unique<ReadAhead>(
-        log_->file(), reads_all_ ? make_scan_source(*log_, places_, new_key_, start)
-                                 : make_index_source(*log_, places_));
+    blocks_ =
+        std::make_unique<ReadAhead>(reads_all_ ? make_scan_source(*log_, places_, new_key_, start)
+                                               : make_index_source(*log_, places_));
     return {};
-}
-
-bool LogReader::open_next_block(Result<std::optional<Record>>& result) {
-    const Result<bool> opened = open_next_block();
-    if (!opened) {
-        result = tl::unexpected(opened.error());
-    } else if (!*opened) {
-        result->reset();
-    }
-    return opened.value_or(false);
 }
 
 Result<bool> LogReader::open_next_block() {
@@ -188,17 +178,17 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
 
 Result<bool> LogReader::decode(const ReadAhead::Block& block) {
     const BlockRef& ref = block.wanted.ref;
-    const std::string& key = block.wanted.key->first;
+    const std::string& key = block.wanted.key->name;
     if (ref.is_gap()) return false;
     return decoder_.open(key, ref, block.stored) ||
            decoder_.open(key, ref, SF_TRY(reread(log_->file(), ref, reread_)));
 }
 
-tl::unexpected<Error> LogReader::report_loss(Places::value_type& key, Sequence last, Cause cause) {
-    loss_ = {key.first, key.second.next, last};
-    key.second.next = last + 1;
+tl::unexpected<Error> LogReader::report_loss(KeyPlace& key, Sequence last, Cause cause) {
+    loss_ = {key.name, key.place.next, last};
+    key.place.next = last + 1;
     const std::string what =
-        fmt::format("sequences {} to {} of key {}", loss_.first, last, quoted(key.first));
+        fmt::format("sequences {} to {} of key {}", loss_.first, last, quoted(key.name));
     const std::string& path = live_->path().native();
     if (cause == Cause::damage)
         return fail(ErrorCode::damaged, "{} is damaged: {} are lost", path, what);
@@ -214,9 +204,8 @@ Result<void> LogReader::report_freed() {
             if (reads_all_) add_missing_keys(catalog, places_, new_key_);
             freed_sequences_ = catalog.sums().freed_sequences;
             for (auto& key : places_) {
-                const Sequence floor =
-                    place_of(Position::beginning(), catalog.find(key.first)).next;
-                if (key.second.next < floor) overtaken_.emplace_back(&key, floor);
+                const Sequence floor = place_of(Position::beginning(), catalog.find(key.name)).next;
+                if (key.place.next < floor) overtaken_.emplace_back(&key, floor);
             }
         });
     }
@@ -229,7 +218,7 @@ Result<void> LogReader::report_freed() {
 
 tl::unexpected<Error> LogReader::report_malformed(Sequence first) {
     decoder_.close();
-    const Sequence end = std::exchange(open_key_->second.next, std::max(first, within_block_.next));
+    const Sequence end = std::exchange(open_key_->place.next, std::max(first, within_block_.next));
     return report_loss(*open_key_, end - 1);
 }
 
@@ -237,7 +226,7 @@ Result<void> LogReader::report_doubt() {
     const auto doubt = log_->inspect([&](const Catalog& catalog) -> std::optional<Doubt> {
         if (catalog.doubt().sequences == 0 || catalog.doubt().offset == reported_doubt_) return {};
         const bool is_hit = reads_all_ || std::ranges::any_of(places_, [&](const auto& key) {
-                                return catalog.doubted_sequences(catalog.find(key.first)) > 0;
+                                return catalog.doubted_sequences(catalog.find(key.name)) > 0;
                             });
         return is_hit ? std::optional{catalog.doubt()} : std::nullopt;
     });

@@ -4,6 +4,7 @@
 
 #include "engine/log/live_log.hpp"
 #include "engine/read/read_ahead.hpp"
+#include "format/try.hpp"
 
 namespace streamfile::detail {
 
@@ -20,20 +21,17 @@ public:
     Result<void> seek(Position position);
 
     Result<std::optional<Record>> next() {
-        Result<std::optional<Record>> result{std::nullopt};
-        while (decoder_.remaining() > 0 || open_next_block(result)) {
-            Record& record = result->emplace();
-            if (!decoder_.next(record)) [[unlikely]] {
-                result = report_malformed(record.sequence);
-                break;
-            }
+        while (decoder_.remaining() > 0 || SF_TRY(open_next_block())) {
+            Record record;
+            if (!decoder_.next(record)) [[unlikely]]
+                return report_malformed(record.sequence);
             if (record.sequence >= within_block_.next &&
                 record.timestamp >= within_block_.not_before) {
                 within_block_.not_before = Timestamp::min();
-                break;
+                return Result<std::optional<Record>>{tl::in_place, record};
             }
         }
-        return result;
+        return std::nullopt;
     }
     Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
 
@@ -43,8 +41,7 @@ public:
 private:
     enum class Cause : std::uint8_t { damage, retention, repair };
 
-    /// If there is none, says why in `result`.
-    bool open_next_block(Result<std::optional<Record>>& result);
+    /// False if there is none.
     Result<bool> open_next_block();
     /// False if the reader is past the block.
     Result<bool> open(const ReadAhead::Block& block);
@@ -60,8 +57,7 @@ private:
     Result<void> report_rewind();
     Result<void> report_freed();
     Result<void> report_doubt();
-    tl::unexpected<Error> report_loss(Places::value_type& key, Sequence last,
-                                      Cause cause = Cause::damage);
+    tl::unexpected<Error> report_loss(KeyPlace& key, Sequence last, Cause cause = Cause::damage);
     tl::unexpected<Error> report_malformed(Sequence first);
 
     std::shared_ptr<LiveLog> live_;
@@ -76,7 +72,7 @@ private:
     std::unique_ptr<ReadAhead> blocks_;
 
     BlockDecoder decoder_;
-    Places::value_type* open_key_ = nullptr;
+    KeyPlace* open_key_ = nullptr;
     Place within_block_;
     Buffer reread_;
 
@@ -87,7 +83,7 @@ private:
     /// What the log's count was when the places were last held against the floors.
     std::uint64_t freed_sequences_ = 0;
     /// Keys whose floor had passed their place then, with that floor.
-    std::vector<std::pair<Places::value_type*, Sequence>> overtaken_;
+    std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;
     /// How much of the file the places rest on.
     Offset opened_end_{};
     bool is_at_end_of_stream_ = false;

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "engine/key_table.hpp"
 #include "format/block.hpp"
 
 #include <string>
-#include <unordered_map>
 
 namespace streamfile::detail {
 
@@ -20,12 +20,25 @@ struct Place {
     [[nodiscard]] bool seeks_time() const { return not_before != Timestamp::min(); }
 };
 
-/// A reader's places, by key. Its elements never move.
-using Places = std::unordered_map<std::string, Place>;
+struct KeyPlace {
+    std::string name;
+    Place place;
+
+    friend std::string_view name_of(const KeyPlace& key) { return key.name; }
+};
+
+/// A reader's places.
+using Places = KeyTable<KeyPlace>;
+
+/// Adds the key at `place`, unless it is there.
+inline KeyPlace& find_or_add(Places& places, std::string_view key, Place place = {}) {
+    KeyPlace* found = places.find(key);
+    return found != nullptr ? *found : places.add({std::string{key}, place});
+}
 
 /// A block on its way to a reader.
 struct WantedBlock {
-    Places::value_type* key = nullptr;
+    KeyPlace* key = nullptr;
     BlockRef ref;
 };
 

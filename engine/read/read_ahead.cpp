@@ -17,7 +17,7 @@ Result<void> ReadAhead::gather(Window& added) {
     const std::uint64_t limit_bytes =
         cold_windows_ > 0 ? std::max(allowed_bytes_ / windows_.size(), warm_window_bytes)
                           : warm_window_bytes;
-    while (added.blocks.size() < max_window_blocks) {
+    while (added.blocks.size() < max_window_blocks && added.extent.size() < limit_bytes) {
         if (!held_back_) held_back_ = SF_TRY(source_->next());
         if (!held_back_) break;
         if (const Extent extent = held_back_->ref.extent(); extent.size() == 0) {
@@ -47,21 +47,29 @@ Result<bool> ReadAhead::add_window() {
         if (first_ == end_) SF_TRY(gathered);
         return false;
     }
-    added.memory.clear();
-    added.memory.extend(added.extent.size());
-    added.taken = added.filled_bytes = 0;
-    added.is_read = false;
-    added.filled_bytes = file_.read(added.extent.begin, added.rest(), ReadFrom::cache).value_or(0);
-    added.was_cold = !added.rest().empty();
-    if (added.was_cold && !std::exchange(has_asked_for_queue_, true)) queue_ = file_.queue();
-    added.is_in_flight = added.was_cold = added.was_cold && queue_;
-    if (added.is_in_flight) {
-        queue_->start_read(added.extent.begin + added.filled_bytes, added.rest(), end_);
-        ++cold_windows_;
-    }
+    added.taken = 0;
+    added.was_cold = false;
+    // A source that lends never leaves a read in flight, so this is the only window.
+    added.bytes = source_->bytes().lend(added.extent);
+    if (!added.bytes) start_reading(added);
     held_bytes_ += added.extent.size();
     ++end_;
     return true;
+}
+
+void ReadAhead::start_reading(Window& added) {
+    ByteSource& file = source_->bytes();
+    added.memory.clear();
+    added.memory.extend(added.extent.size());
+    added.filled_bytes = 0;
+    added.filled_bytes = file.read(added.extent.begin, added.rest(), ReadFrom::cache).value_or(0);
+    if (added.rest().empty()) return;
+    if (!std::exchange(has_asked_for_queue_, true)) queue_ = file.queue();
+    if (!queue_) return;
+    queue_->start_read(added.extent.begin + added.filled_bytes, added.rest(), ReadFrom::anywhere,
+                       end_);
+    added.is_in_flight = added.was_cold = true;
+    ++cold_windows_;
 }
 
 Result<void> ReadAhead::finish_reading(Window& oldest) {
@@ -72,9 +80,10 @@ Result<void> ReadAhead::finish_reading(Window& oldest) {
     }
     if (!oldest.rest().empty()) {
         const Offset from = oldest.extent.begin + oldest.filled_bytes;
-        oldest.filled_bytes += SF_TRY(file_.read(from, oldest.rest(), ReadFrom::anywhere));
+        oldest.filled_bytes +=
+            SF_TRY(source_->bytes().read(from, oldest.rest(), ReadFrom::anywhere));
     }
-    oldest.is_read = true;
+    oldest.bytes = oldest.memory.view().substr(0, oldest.filled_bytes);
     return {};
 }
 
@@ -90,18 +99,16 @@ Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
     }
     if (first_ == end_ && !SF_TRY(add_window())) return std::nullopt;
     Window& oldest = window(first_);
-    if (!oldest.is_read) {
+    if (!oldest.bytes) {
         while (cold_windows_ > 0 && end_ - first_ < windows_.size() &&
                held_bytes_ < allowed_bytes_ && SF_TRY(add_window())) {
         }
         SF_TRY(finish_reading(oldest));
     }
     const WantedBlock& wanted = oldest.blocks[oldest.taken];
-    const std::size_t start =
-        std::min(wanted.ref.offset - oldest.extent.begin, oldest.filled_bytes);
-    return Block{
-        wanted,
-        oldest.memory.view().substr(0, oldest.filled_bytes).substr(start, wanted.ref.size_bytes)};
+    const std::string_view bytes = oldest.bytes.value_or("");
+    const std::size_t start = std::min(wanted.ref.offset - oldest.extent.begin, bytes.size());
+    return Block{wanted, bytes.substr(start, wanted.ref.size_bytes)};
 }
 
 Result<std::string_view> reread(File& file, const BlockRef& ref, Buffer& memory) {

@@ -17,8 +17,7 @@ public:
         std::string_view stored;
     };
 
-    ReadAhead(File& file, std::unique_ptr<BlockSource> source)
-        : file_(file), source_(std::move(source)) {}
+    explicit ReadAhead(std::unique_ptr<BlockSource> source) : source_(std::move(source)) {}
 
     /// The next block, or nothing if the source has no more. Its bytes last until the first `peek`
     /// after its `pop`. After an error, the next call tries the same block again.
@@ -34,7 +33,8 @@ private:
         std::size_t filled_bytes = 0;
         bool was_cold = false;
         bool is_in_flight = false;
-        bool is_read = false;
+        /// Once it is read. In `memory`, or lent by the source.
+        std::optional<std::string_view> bytes;
 
         /// The part that is still to be read.
         [[nodiscard]] std::span<char> rest() {
@@ -46,9 +46,9 @@ private:
     /// False if the source has no more.
     Result<bool> add_window();
     Result<void> gather(Window& added);
+    void start_reading(Window& added);
     Result<void> finish_reading(Window& oldest);
 
-    File& file_;
     std::unique_ptr<BlockSource> source_;
     /// Taken from the source, and too far off for the last window.
     std::optional<WantedBlock> held_back_;

@@ -1,5 +1,6 @@
 #include "engine/read/block_source.hpp"
 #include "engine/read/key_cursor.hpp"
+#include "engine/read/prefetcher.hpp"
 #include "format/try.hpp"
 
 #include <unordered_map>
@@ -13,7 +14,8 @@ public:
         : log_(log),
           places_(places),
           new_key_(new_key),
-          walk_(log.file(), log.header().salt, start),
+          bytes_(log),
+          walk_(bytes_, log.header().salt, start),
           horizon_(current_horizon()) {}
 
     Result<std::optional<WantedBlock>> next() override {
@@ -39,6 +41,8 @@ public:
         return listed_[taken_++];
     }
 
+    ByteSource& bytes() override { return bytes_; }
+
 private:
     [[nodiscard]] Offset current_horizon() const {
         return log_.inspect([](const Catalog& catalog) { return catalog.horizon(); });
@@ -47,14 +51,13 @@ private:
     /// True if the frame lies before the horizon, and one of its keys has skipped sequences.
     bool list(const Frame& frame) {
         bool has_skipped = false;
-        for (const auto& [key, ref] : frame.blocks) {
-            name_ = key;
-            auto& place = *places_.try_emplace(name_, new_key_).first;
-            if (ref.last() < place.second.next) continue;
-            listed_.push_back({&place, ref});
+        for (const auto& [name, ref] : frame.blocks) {
+            KeyPlace& key = find_or_add(places_, name, new_key_);
+            if (ref.last() < key.place.next) continue;
+            listed_.push_back({&key, ref});
             if (frame.start.offset >= horizon_) continue;
-            const Sequence expected = std::exchange(listed_next_[&place], ref.last() + 1);
-            has_skipped |= ref.first > std::max(expected, place.second.next);
+            const Sequence expected = std::exchange(listed_next_[&key], ref.last() + 1);
+            has_skipped |= ref.first > std::max(expected, key.place.next);
         }
         return has_skipped;
     }
@@ -66,7 +69,7 @@ private:
         log_.inspect([&](const Catalog& catalog) { add_missing_keys(catalog, places_, new_key_); });
         std::vector<WantedBlock> found;
         for (auto& key : places_) {
-            for (KeyCursor cursor{log_, key.first, key.second};; cursor.pop()) {
+            for (KeyCursor cursor{log_, key.name, key.place};; cursor.pop()) {
                 const BlockRef* block = SF_TRY(cursor.peek());
                 if (block == nullptr || block->frame >= hole.end) break;
                 if (block->frame >= hole.begin) found.push_back({&key, *block});
@@ -82,22 +85,22 @@ private:
     Log& log_;
     Places& places_;
     Place new_key_;
+    Prefetcher bytes_;
     FrameWalk walk_;
     Offset limit_{};
     /// From the first hole to the last that the index was not yet asked about. Before the horizon
     /// holes are many and hold nothing as a rule, so it is asked on passing that, or at a skip.
     std::optional<Extent> holes_;
     Offset horizon_;
-    std::unordered_map<const Places::value_type*, Sequence> listed_next_;
+    std::unordered_map<const KeyPlace*, Sequence> listed_next_;
     std::vector<WantedBlock> listed_;
     std::size_t taken_ = 0;
-    std::string name_;
 };
 
 }  // namespace
 
 void add_missing_keys(const Catalog& catalog, Places& places, Place new_key) {
-    for (const KeyState& key : catalog.keys()) places.try_emplace(key.row.key, new_key);
+    for (const KeyState& key : catalog.keys()) find_or_add(places, key.row.key, new_key);
 }
 
 std::unique_ptr<BlockSource> make_scan_source(Log& log, Places& places, Place new_key,

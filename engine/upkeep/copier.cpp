@@ -70,7 +70,9 @@ Result<void> Copier::create() {
 Result<void> Copier::add_new_keys() {
     for (const KeyState& key : source_->own_catalog().keys()) {
         const KeyRow& row = key.row;
-        if (places_.try_emplace(row.key, Place{row.floor}).second && row.floor > 1) {
+        if (places_.find(row.key) != nullptr) continue;
+        places_.add({row.key, Place{row.floor}});
+        if (row.floor > 1) {
             SF_TRY(packer_.add_entry(entry_name(Space::floor, row.key),
                                      encode_floor_change({row.floor, {}})));
         }
@@ -87,7 +89,7 @@ Result<std::uint64_t> Copier::copy_blocks(const OnProgress& on_progress) {
     SF_TRY(add_new_keys());
     const std::uint64_t before_bytes = copied_bytes_;
     const std::uint64_t total_bytes = source_->own_catalog().sums().stored_bytes;
-    ReadAhead blocks{source_->file(), make_index_source(*source_, places_)};
+    ReadAhead blocks{make_index_source(*source_, places_)};
     for (; const auto block = SF_TRY(blocks.peek()); blocks.pop()) {
         SF_TRY(copy(*block));
         if (copied_bytes_ - told_bytes_ < progress_step_bytes) continue;
@@ -121,20 +123,20 @@ Result<void> Copier::copy(const ReadAhead::Block& block) {
     return packer_.add_block(key, ref, stored, *checksum);
 }
 
-Result<void> Copier::write_off(Places::value_type& key, Sequence last) {
-    const Sequence first = std::exchange(key.second.next, last + 1);
+Result<void> Copier::write_off(KeyPlace& key, Sequence last) {
+    const Sequence first = std::exchange(key.place.next, last + 1);
     return packer_.add_block(
-        key.first, {.first = first, .count = last + 1 - first, .latest = Timestamp::min()}, {}, 0);
+        key.name, {.first = first, .count = last + 1 - first, .latest = Timestamp::min()}, {}, 0);
 }
 
-Result<void> Copier::lose(Places::value_type& key, Sequence last) {
-    const Sequence first = key.second.next;
+Result<void> Copier::lose(KeyPlace& key, Sequence last) {
+    const Sequence first = key.place.next;
     if (job_.repaired == nullptr) {
         return fail(ErrorCode::damaged,
                     "{} is damaged: sequences {} to {} of key {} are lost; repair it",
-                    live_.path().native(), first, last, quoted(key.first));
+                    live_.path().native(), first, last, quoted(key.name));
     }
-    job_.repaired->lost.push_back({key.first, first, last});
+    job_.repaired->lost.push_back({key.name, first, last});
     return write_off(key, last);
 }
 
@@ -146,14 +148,14 @@ Result<void> Copier::write_off_doubt() {
     for (const Space space : {Space::pin, Space::kept}) {
         for (const auto& entry : catalog.entries(entry_name(space))) {
             const std::string key = entry.first.substr(1, entry.first.find('/') - 1);
-            if (is_name(key)) places_.try_emplace(key);
+            if (is_name(key)) find_or_add(places_, key);
         }
     }
     for (auto& key : places_) {
-        const std::uint64_t doubted = catalog.doubted_sequences(catalog.find(key.first));
+        const std::uint64_t doubted = catalog.doubted_sequences(catalog.find(key.name));
         if (doubted == 0) continue;
-        const Sequence last = key.second.next + doubted - 1;
-        job_.repaired->perhaps_lost.push_back({key.first, key.second.next, last});
+        const Sequence last = key.place.next + doubted - 1;
+        job_.repaired->perhaps_lost.push_back({key.name, key.place.next, last});
         SF_TRY(write_off(key, last));
     }
     return {};

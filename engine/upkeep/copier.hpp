@@ -49,8 +49,8 @@ private:
     [[nodiscard]] bool has_draft() const;
     Result<void> add_new_keys();
     Result<void> copy(const ReadAhead::Block& block);
-    Result<void> write_off(Places::value_type& key, Sequence last);
-    Result<void> lose(Places::value_type& key, Sequence last);
+    Result<void> write_off(KeyPlace& key, Sequence last);
+    Result<void> lose(KeyPlace& key, Sequence last);
     Result<void> write_off_doubt();
 
     const LiveLog& live_;

@@ -1,15 +1,21 @@
 #include "engine/write/appender.hpp"
 
+#include "engine/log/policies.hpp"
 #include "format/try.hpp"
 
 namespace streamfile::detail {
 namespace {
 
-constexpr std::uint64_t allocation_bytes = std::uint64_t{16} << 20;
 constexpr std::size_t kept_bytes = std::size_t{3} << 20;
 constexpr std::size_t zero_fill_bytes = std::size_t{256} << 10;
 /// So that a program that commits once and exits fills nothing.
 constexpr std::uint64_t frames_before_zero_fill = 8;
+
+/// Each step stalls the writes, so steps grow with the file, unless retention is to bound its size.
+std::uint64_t allocation_bytes(const Catalog& catalog) {
+    return std::clamp(has_policies(catalog) ? 0 : to_bytes(catalog.end().offset) / 4, 16 * mib,
+                      128 * mib);
+}
 
 }  // namespace
 
@@ -52,8 +58,11 @@ std::span<char> Appender::lay_out() {
     const Frame& frame = added.frame;
     place_body();
     const std::size_t size = frame.end.offset - frame.start.offset;
-    const std::span image{added.memory.place(frame.start.offset, size), size};
-    std::ranges::copy(header_.view(), image.begin());
+    const std::size_t lead = frame.start.offset - page_floor(frame.start.offset);
+    const std::span image = frame.padded && lead + size <= slots_.slot_bytes()
+                                ? slots_.slot(started_).subspan(lead, size)
+                                : std::span{added.memory.place(frame.start.offset, size), size};
+    copy_bytes(header_.view(), image.data());
     std::ranges::fill(image.last(frame.end.offset - frame.body.end), '\0');
     if (header_.capacity() > kept_bytes) header_ = {};
     return image;
@@ -80,7 +89,7 @@ Result<void> Appender::start(Draft& draft) {
 
 Result<void> Appender::write(std::string_view body) {
     const std::span<char> image = lay_out();
-    std::ranges::copy(body, image.last(body.size()).begin());
+    copy_bytes(body, image.last(body.size()).data());
     return send({image.data(), image.size()});
 }
 
@@ -88,10 +97,12 @@ Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
     const Offset end = frame.end.offset;
     // Writes that extend a file run one at a time. Setting space aside waits for those in flight,
     // so both are done in one go.
-    if (const Offset ahead = end + allocation_bytes;
-        frame.padded && end > allocated_ && reserve_.extend(*log_, ahead, Purpose::append)) {
-        log_->file().allocate({std::max(allocated_, page_ceiling(frame.start.offset)), ahead});
-        allocated_ = ahead;
+    if (frame.padded && end > allocated_) {
+        const Offset ahead = end + allocation_bytes(log_->own_catalog());
+        if (reserve_.extend(*log_, ahead, Purpose::append)) {
+            log_->file().allocate({std::max(allocated_, page_ceiling(frame.start.offset)), ahead});
+            allocated_ = ahead;
+        }
     }
     if (reserve_.covers(*log_, end, purpose)) return {};
     Result<void> extended = reserve_.extend(*log_, end, purpose);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/io/transfer_memory.hpp"
 #include "engine/log/log.hpp"
 #include "engine/write/draft.hpp"
 #include "engine/write/reserve.hpp"
@@ -42,6 +43,7 @@ public:
 private:
     struct Flight {
         Frame frame;
+        /// For a frame that is not queued, or too large for its slot.
         Buffer memory;
         /// What the queue is to write, up to the end of the frame.
         std::string_view queued;
@@ -71,6 +73,7 @@ private:
     bool has_refused_ = false;
     std::uint64_t small_durable_frames_ = 0;
 
+    TransferMemory slots_{IoQueue::depth, 3 * mib / 2};
     std::array<Flight, IoQueue::depth> flights_;
     std::uint64_t started_ = 0;
     std::uint64_t published_ = 0;

@@ -117,6 +117,10 @@ Draft* Backlog::waiting() const {
     return started_ < drafts_.size() ? drafts_[started_].get() : nullptr;
 }
 
+bool Backlog::has_submitted() const {
+    return std::ranges::any_of(drafts_, [](const auto& draft) { return draft->is_submitted; });
+}
+
 void Backlog::pop_front() {
     size_bytes_ -= std::min(size_bytes_, front().size_bytes());
     if (started_ > 0) --started_;

@@ -27,6 +27,7 @@ public:
     [[nodiscard]] bool has_started() const { return started_ > 0; }
 
     [[nodiscard]] bool empty() const { return drafts_.empty(); }
+    [[nodiscard]] bool has_submitted() const;
     [[nodiscard]] std::size_t size_bytes() const { return size_bytes_; }
     [[nodiscard]] Draft& front() const { return *drafts_.front(); }
     [[nodiscard]] Draft& back() const { return *drafts_.back(); }

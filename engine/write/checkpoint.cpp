@@ -16,17 +16,11 @@ public:
         : catalog_(catalog), appender_(appender), parent_(parent) {}
 
     Result<void> add_key(const KeyState& key) {
-        KeyRow row = key.row;
-        for (std::span blocks{key.recent}; !blocks.empty();) {
-            if (runs_.size() == 0) {
-                index_ = &appender_.begin(FrameKind::index);
-                runs_offset_ = appender_.place_body();
-            }
-            const std::size_t count = std::min(blocks.size(), max_run_blocks);
-            append_run(row.key, blocks.first(count), row.run_count, row.roots, runs_offset_, runs_);
-            blocks = blocks.subspan(count);
+        if (key.recent().empty()) {
+            encode_key_row(key.row, rows_);
+        } else {
+            encode_key_row(add_runs(key.row, key.recent()), rows_);
         }
-        encode_key_row(row, rows_);
         return write_if_full();
     }
 
@@ -56,6 +50,23 @@ public:
     }
 
 private:
+    /// Gives the row as it is with the blocks in its index.
+    KeyRow add_runs(const KeyRow& before, std::span<const BlockRef> blocks) {
+        if (runs_.size() == 0) {
+            index_ = &appender_.begin(FrameKind::index);
+            runs_offset_ = appender_.place_body();
+        }
+        std::uint64_t run_count = before.run_count;
+        std::vector<IndexLink> roots = before.roots.unpack();
+        while (!blocks.empty()) {
+            const std::size_t count = std::min(blocks.size(), max_run_blocks);
+            append_run(before.key, blocks.first(count), run_count, roots, runs_offset_, runs_);
+            blocks = blocks.subspan(count);
+        }
+        return {before.key,        before.floor, before.next,       before.held,
+                before.last_frame, run_count,    PackedLinks{roots}};
+    }
+
     Result<void> write_if_full() {
         if (runs_.size() + rows_.size() + entry_bytes_ < part_bytes) return {};
         return write_part(false);

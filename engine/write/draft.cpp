@@ -6,7 +6,6 @@ namespace {
 /// What a block or an entry takes in memory beyond its bytes.
 constexpr std::size_t overhead_bytes = 256;
 constexpr std::size_t kept_builder_bytes = std::size_t{3} << 20;
-constexpr std::size_t kept_buckets = 128;
 
 }  // namespace
 
@@ -16,9 +15,6 @@ void Draft::reset(std::uint64_t serial) {
     std::size_t capacity_bytes = 0;
     for (const auto& block : blocks_) capacity_bytes += block->capacity_bytes() + overhead_bytes;
     if (capacity_bytes > kept_builder_bytes) blocks_.clear();
-    // Clearing takes as long as the table has ever been large.
-    if (by_name_.bucket_count() > kept_buckets) by_name_ = decltype(by_name_){};
-    by_name_.clear();
     keys_.clear();
     entries_.clear();
     block_count_ = size_bytes_ = 0;
@@ -27,12 +23,6 @@ void Draft::reset(std::uint64_t serial) {
     purpose = Purpose::state;
     status = std::make_shared<FrameStatus>();
     status->serial = serial;
-}
-
-Draft::Key& Draft::add_key(std::string_view key, Sequence next) {
-    Key& added = keys_.emplace_back(Key{std::string{key}, next});
-    by_name_.emplace(added.name, &added);
-    return added;
 }
 
 BlockBuilder& Draft::add_block() {

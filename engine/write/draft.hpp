@@ -2,13 +2,12 @@
 
 #include <streamfile/error.hpp>
 
+#include "engine/key_table.hpp"
 #include "engine/write/reserve.hpp"
 #include "format/block.hpp"
 
-#include <deque>
 #include <map>
 #include <memory>
-#include <unordered_map>
 
 namespace streamfile::detail {
 
@@ -32,15 +31,16 @@ public:
         Sequence next = 1;
         /// The block that takes the key's next record, if it has room.
         BlockBuilder* block = nullptr;
+
+        friend std::string_view name_of(const Key& key) { return key.name; }
     };
 
     void reset(std::uint64_t serial);
 
-    [[nodiscard]] Key* find(std::string_view key) const {
-        const auto found = by_name_.find(key);
-        return found == by_name_.end() ? nullptr : found->second;
+    [[nodiscard]] Key* find(std::string_view key) { return keys_.find(key); }
+    Key& add_key(std::string_view key, Sequence next) {
+        return keys_.add({std::string{key}, next});
     }
-    Key& add_key(std::string_view key, Sequence next);
     /// Gives up so many sequences, as a block that says they are lost.
     void add_gap(Key& key, std::uint64_t count, Timestamp now);
     Sequence add_record(Key& key, const Record& record);
@@ -69,8 +69,7 @@ public:
 private:
     BlockBuilder& add_block();
 
-    std::deque<Key> keys_;
-    std::unordered_map<std::string_view, Key*> by_name_;
+    KeyTable<Key> keys_;
     /// The first `block_count_` are in use.
     std::vector<std::unique_ptr<BlockBuilder>> blocks_;
     std::size_t block_count_ = 0;

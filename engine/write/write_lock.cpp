@@ -7,8 +7,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
+/// How long the holder goes on whoever waits, and how often it looks for a waiter after that.
 constexpr auto turn = 4ms;
-/// How long one who has yielded stays away, so that the waiter finds the lock free.
+constexpr auto look_interval = 100us;
+/// How long at most one who has yielded stays away, so that the waiter finds the lock free.
 constexpr auto courtesy = 1ms;
 // The kernel has no timed wait for a lock but one that needs a signal, and those are the host's.
 constexpr std::chrono::nanoseconds min_pause = 50us;
@@ -34,7 +36,12 @@ Result<void> WriteLock::wait_for_lock(std::chrono::milliseconds timeout) {
 
 Result<void> WriteLock::take_over(std::chrono::milliseconds timeout) {
     File& file = log_->file();
-    if (std::exchange(is_yielding_, false)) log_->clock().sleep_until(not_before_);
+    Clock& clock = log_->clock();
+    if (std::exchange(is_yielding_, false)) {
+        while (clock.now() < not_before_ && SF_TRY(file.lock_wanted())) {
+            clock.sleep_until(clock.now() + min_pause);
+        }
+    }
     if (!SF_TRY(file.try_lock())) {
         SF_TRY(file.want_lock(true));
         const Result<void> taken = wait_for_lock(timeout);
@@ -42,7 +49,7 @@ Result<void> WriteLock::take_over(std::chrono::milliseconds timeout) {
         SF_TRY(taken);
     }
     SF_TRY(log_->take_over(false));
-    turn_ends_ = log_->clock().now() + turn;
+    next_look_ = clock.now() + turn;
     return {};
 }
 
@@ -70,9 +77,9 @@ void WriteLock::release() {
 }
 
 bool WriteLock::should_yield(Instant now) {
-    if (!is_yielding_ && now >= turn_ends_) {
+    if (!is_yielding_ && now >= next_look_) {
         is_yielding_ = log_->file().lock_wanted().value_or(true);
-        turn_ends_ = now + turn;
+        next_look_ = now + look_interval;
     }
     return is_yielding_;
 }

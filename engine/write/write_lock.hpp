@@ -23,7 +23,7 @@ private:
 
     LiveLog& live_;
     std::shared_ptr<Log> log_;
-    Instant turn_ends_;
+    Instant next_look_;
     bool is_yielding_ = false;
     Instant not_before_;
 };

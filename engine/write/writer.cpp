@@ -47,8 +47,7 @@ Result<void> Writer::wait_for_room(Lock& lock, bool is_submitted) {
             (backlog_.empty() || backlog_.size_bytes() < options_.buffer_bytes)) {
             return {};
         }
-        if (has_leader_ || exclusive_count_ > 0 ||
-            (leader_thread_.joinable() && !backlog_.empty())) {
+        if (has_leader_ || exclusive_count_ > 0 || has_background_backlog()) {
             progressed_.wait(lock);
         } else if (hold_ != Hold::none) {
             lead(lock, backlog_.empty() ? 0 : backlog_.back().status->serial);
@@ -73,7 +72,7 @@ Result<void> Writer::admit(Lock& lock, const CommitView& commit, bool is_submitt
 
 Result<Writer::Status> Writer::append(Lock& lock, const CommitView& commit, Durability durability,
                                       std::span<Sequence> sequences, bool is_submitted) {
-    if (!is_closing_) SF_TRY(start_threads(is_submitted));
+    if (!is_closing_) SF_TRY(start_threads());
     const Result<void> admitted = admit(lock, commit, is_submitted);
     if (!admitted || (commit.records.empty() && commit.entries.empty())) {
         // The lock may have been taken for nothing.
@@ -122,7 +121,17 @@ Result<void> Writer::commit(const CommitView& commit, Durability durability,
                             std::span<Sequence> sequences) {
     Lock lock{mutex_};
     const Status frame = SF_TRY(append(lock, commit, durability, sequences, false));
-    return frame ? acknowledge(lock, *frame, durability) : Result<void>{};
+    if (!frame) return {};
+    if (durability == Durability::durable) {
+        // However long the sync takes, the lock is let go in time.
+        if (convoy_.is_under_way()) wake_threads();
+        convoy_.ride(lock, [&] {
+            drain(lock);
+            // Each rider hears of a failure when it asks for its own frame.
+            static_cast<void>(sync_written(lock));
+        });
+    }
+    return acknowledge(lock, *frame, durability);
 }
 
 Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
@@ -136,8 +145,8 @@ Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
     if (!live_->environment().threads && !log_->tuning().defers_submits) {
         // The ticket holds the answer.
         static_cast<void>(acknowledge(lock, *ticket.frame_, durability));
-    } else if (!has_leader_) {
-        leader_wanted_.notify_one();
+    } else {
+        wake_threads();
     }
     return ticket;
 }

@@ -5,6 +5,7 @@
 #include "engine/write/appender.hpp"
 #include "engine/write/backlog.hpp"
 #include "engine/write/byte_limits.hpp"
+#include "engine/write/convoy.hpp"
 #include "engine/write/write_lock.hpp"
 
 #include <functional>
@@ -16,8 +17,8 @@ namespace streamfile::detail {
 ///
 /// Whichever thread needs something written, and finds nobody at it, becomes the leader. Only the
 /// leader locks, writes and unlocks the file, and it never leaves with a write in flight. Two
-/// threads of the writer's own start when first needed, and sleep when there is nothing to do: one
-/// leads for submitted commits, and the keeper does what falls due with time.
+/// threads of the writer's own start with the first commit, and sleep when there is nothing to do.
+/// One leads when no caller would, and one syncs, so that a slow sync never keeps the lock held.
 class Writer : public std::enable_shared_from_this<Writer> {
 public:
     explicit Writer(std::shared_ptr<LiveLog> live);
@@ -59,6 +60,14 @@ private:
         leaving,
     };
 
+    /// A thread of the writer's own.
+    struct Worker {
+        std::thread thread;
+        std::condition_variable wanted;
+        /// The least instant while it is awake.
+        Instant wakes_at = Instant::max();
+    };
+
     // writer.cpp: the way of a commit.
     Result<Status> append(Lock& lock, const CommitView& commit, Durability durability,
                           std::span<Sequence> sequences, bool is_submitted);
@@ -78,21 +87,25 @@ private:
     void step_down();
     Result<void> become_sole_leader(Lock& lock);
     Result<void> write_drafts(Lock& lock, std::uint64_t goal);
-    void settle_written();
+    void settle_written(Instant now);
     void fail_backlog(Lock& lock, const Error& error);
     /// Runs `work` without the mutex. Running out of memory is an error like any other.
     template <class Work>
     Result<void> unlocked(Lock& lock, const Work& work);
 
-    // writer_keeper.cpp: what happens with time.
-    Result<void> start_threads(bool is_submitted);
+    // writer_threads.cpp: what happens in the background.
+    Result<void> start_threads();
+    Result<void> start(Worker& worker, Instant (Writer::*due)() const, void (Writer::*work)(Lock&));
     void stop_threads(Lock& lock);
-    void run_leader();
-    void run_keeper();
-    void do_what_is_due(Lock& lock);
-    [[nodiscard]] Instant next_due() const;
-    void wake_keeper();
-    void schedule_sync(const Draft& written);
+    /// Call when something may have fallen due sooner than before.
+    void wake_threads();
+    /// Whether the backlog is for the writer's own thread to write.
+    [[nodiscard]] bool has_background_backlog() const;
+    [[nodiscard]] Instant leading_due() const;
+    [[nodiscard]] Instant syncing_due() const { return sync_due_; }
+    void lead_if_due(Lock& lock);
+    void sync_if_due(Lock& lock);
+    void schedule_sync(const Draft& written, Instant now);
     void schedule_record();
 
     std::shared_ptr<LiveLog> live_;
@@ -110,6 +123,7 @@ private:
     std::shared_ptr<Log> log_;
     Backlog backlog_;
     ByteLimits limits_;
+    Convoy convoy_{clock_};
     /// No commit is taken while any thread is in `exclusively`.
     int exclusive_count_ = 0;
     Hold hold_ = Hold::none;
@@ -132,13 +146,9 @@ private:
     Instant keep_lock_until_;
     Instant sync_due_ = Instant::max();
     Instant record_due_ = Instant::max();
-    Instant keeper_wakes_at_ = Instant::max();
-    bool is_keeper_syncing_ = false;
     bool is_stopping_ = false;
-    std::condition_variable leader_wanted_;
-    std::condition_variable keeper_wanted_;
-    std::thread leader_thread_;
-    std::thread keeper_thread_;
+    Worker leader_;
+    Worker syncer_;
 };
 
 template <class Work>

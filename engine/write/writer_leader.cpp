@@ -24,10 +24,10 @@ Result<void> Writer::acquire(Lock& lock, std::chrono::milliseconds timeout) {
     } else {
         write_lock_.release();
     }
-    // On success the caller leads next, and wakes the keeper then.
+    // On success the caller leads next, and wakes the threads then.
     has_leader_ = false;
     progressed_.notify_all();
-    if (!acquired) wake_keeper();
+    if (!acquired) wake_threads();
     return acquired;
 }
 
@@ -36,9 +36,9 @@ void Writer::lead(Lock& lock, std::uint64_t goal) {
     if (const Result<void> written = write_drafts(lock, goal); !written) {
         fail_backlog(lock, written.error());
     }
-    // The lock is kept only if the keeper is free to release it later.
+    // The lock is kept only if there is a thread to release it later.
     if (backlog_.empty() && (hold_ == Hold::leaving || !live_->environment().threads ||
-                             is_keeper_syncing_ || clock_.now() >= keep_lock_until_)) {
+                             clock_.now() >= keep_lock_until_)) {
         write_lock_.release();
         hold_ = Hold::none;
     }
@@ -48,8 +48,7 @@ void Writer::lead(Lock& lock, std::uint64_t goal) {
 void Writer::step_down() {
     has_leader_ = false;
     progressed_.notify_all();
-    if (!backlog_.empty()) leader_wanted_.notify_one();
-    wake_keeper();
+    wake_threads();
 }
 
 Result<void> Writer::become_sole_leader(Lock& lock) {
@@ -71,7 +70,7 @@ Result<void> Writer::become_sole_leader(Lock& lock) {
 
 Result<void> Writer::exclusively(const std::function<Result<void>(Appender&)>& work) {
     Lock lock{mutex_};
-    if (!is_closing_) SF_TRY(start_threads(false));
+    if (!is_closing_) SF_TRY(start_threads());
     ++exclusive_count_;
     Result<void> done = become_sole_leader(lock);
     if (done) {
@@ -89,7 +88,7 @@ Result<void> Writer::exclusively(const std::function<Result<void>(Appender&)>& w
     }
     --exclusive_count_;
     progressed_.notify_all();
-    wake_keeper();
+    wake_threads();
     return done;
 }
 
@@ -114,7 +113,7 @@ Result<void> Writer::write_drafts(Lock& lock, std::uint64_t goal) {
             // So that the next checkpoint need not wait for this one to be synced.
             sync_due_ = now;
             written_ = log_->own_catalog().end().offset;
-            wake_keeper();
+            wake_threads();
         } else if (draft != nullptr &&
                    (is_idle || (!must_record && !must_checkpoint && appender_.has_room() &&
                                 draft->size_bytes() >= log_->tuning().bulk_bytes))) {
@@ -126,19 +125,19 @@ Result<void> Writer::write_drafts(Lock& lock, std::uint64_t goal) {
         } else {
             return {};
         }
-        settle_written();
+        settle_written(now);
         SF_TRY(stepped);
     }
 }
 
-void Writer::settle_written() {
+void Writer::settle_written(Instant now) {
     const Offset end = log_->own_catalog().end().offset;
     while (backlog_.has_started() && backlog_.front().end.value_or(end + 1) <= end) {
         const Draft& draft = backlog_.front();
         draft.status->end = draft.end;
         draft.status->log = log_;
         written_ = draft.end.value_or(end);
-        schedule_sync(draft);
+        schedule_sync(draft, now);
         backlog_.pop_front();
         progressed_.notify_all();
     }

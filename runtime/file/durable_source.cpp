@@ -138,8 +138,8 @@ bool DurableSource::settle(Deliveries deliveries) {
     if (broken_) return false;
     std::optional<Ledger::Seek> seek;
     for (const Delivery* delivery : deliveries) {
-        const std::optional<Position> position = delivery->seek();
-        if (!position) continue;
+        const Position* position = delivery->seek();
+        if (position == nullptr) continue;
         const Result<Sequence> resolved = file_->handle().resolve(settings_.key, *position);
         if (!resolved) {
             status_->fail(resolved.error());

@@ -122,7 +122,8 @@ bool ReplaySource::settle(Deliveries deliveries) {
     }
     for (const Delivery* delivery : deliveries) {
         const Settlement& settlement = delivery->settlement;
-        if (delivery->tag == 0 && settlement.action != Action::retry && !delivery->seek()) continue;
+        if (delivery->tag == 0 && settlement.action != Action::retry && delivery->seek() == nullptr)
+            continue;
         const std::scoped_lock lock{mutex_};
         if (delivery->tag != 0) {
             const RetrySchedule::Slot slot{delivery->tag - 1};
@@ -132,7 +133,7 @@ bool ReplaySource::settle(Deliveries deliveries) {
             retries_.add(delivery->record, delivery->attempt, settlement.delay);
             has_retried_ = true;
         }
-        if (delivery->seek()) seek_ = delivery->seek();
+        if (const Position* position = delivery->seek()) seek_ = *position;
     }
     unsettled_ -= deliveries.size();
     return true;

@@ -2,6 +2,7 @@
 
 #include "tests/engine/engine_test.hpp"
 
+#include <future>
 #include <thread>
 
 namespace streamfile::testing {
@@ -110,6 +111,32 @@ TEST_P(Engine, ThreadsGetEachSequenceOnce) {
     for (const std::string& payload : by_sequence) {
         ASSERT_TRUE(must(reader.next()).value().payload == payload);
     }
+}
+
+TEST_P(Engine, CommitsThatWaitBehindAStalledSyncLeaveTheLockToOthers) {
+    std::atomic<bool> stalls{false};
+    std::atomic<bool> has_stalled{false};
+    disk->before_change = [&](std::string_view call) {
+        if (call != "sync" || !stalls) return;
+        has_stalled = true;
+        stalls.wait(true);
+    };
+    Store store = open();
+    stalls = true;
+    auto first = std::async(std::launch::async, [&] { return store.append("k", "a"); });
+    eventually([&] { return has_stalled.load(); });
+    auto second = std::async(std::launch::async, [&] { return store.append("k", "b"); });
+
+    Store other = must(Store::open(path));
+    EXPECT_NO_THROW({
+        eventually([&] { return drain(other.read_all()).size() == 2; });
+        must(other.append("k", "c"));
+    });
+    EXPECT_EQ(second.wait_for(std::chrono::seconds{0}), std::future_status::timeout);
+    stalls = false;
+    stalls.notify_all();
+    EXPECT_EQ(must(first.get()).sequence, 1U);
+    EXPECT_EQ(must(second.get()).sequence, 2U);
 }
 
 TEST_P(Engine, SubmittedCommitsLandInOrderHoweverShortTheRequests) {

@@ -1,10 +1,12 @@
 test_sources += files(
   'commit_test.cpp',
+  'convoy_test.cpp',
   'copy_test.cpp',
   'damage_test.cpp',
   'engine_test.cpp',
   'failure_test.cpp',
   'growth_test.cpp',
+  'key_table_test.cpp',
   'open_test.cpp',
   'processes_test.cpp',
   'reader_test.cpp',

@@ -136,6 +136,48 @@ TEST_P(Engine, ColdReadsGoThroughTheQueueAndSurviveShortOnes) {
     EXPECT_EQ(check_noise(store.read_all(), 256), 50'000U);
 }
 
+TEST_P(Engine, AColdScanFetchesAheadOnceAndNothingPastTheEnd) {
+    Store store = open({.durability = Durability::written});
+    // Lone records, frames around the size of what is fetched at once, and far larger ones.
+    const auto size_of = [](Sequence sequence) -> std::size_t {
+        return sequence % 1000 == 0 ? 2'500'000 : sequence % 1000 < 500 ? 100 : 20'000;
+    };
+    Sequence written = 0;
+    const auto write_up_to = [&](Sequence last) {
+        for (Batch batch; written < last; batch.clear()) {
+            do {
+                ++written;
+                batch.add("k", noise(written, size_of(written)));
+            } while (written % 1000 > 500 && written % 70 != 0 && written < last);
+            must(store.commit(batch));
+        }
+    };
+    Reader reader = must(store.read_all());
+    Sequence read = 0;
+    const auto read_up_to = [&](Sequence last) {
+        while (read < last) {
+            const Record record = must(reader.next()).value_or(Record{});
+            ASSERT_TRUE(record.sequence == ++read && record.payload == noise(read, size_of(read)))
+                << read;
+        }
+    };
+    write_up_to(2900);
+    must(store.flush());
+    disk->is_cold = true;
+    disk->read_bytes = disk->queued_requests = 0;
+    read_up_to(1);
+    EXPECT_LT(disk->read_bytes, 1U << 20);
+    read_up_to(2890);
+    EXPECT_EQ(disk->queued_requests > 20, store.io_path() == IoPath::io_uring);
+    EXPECT_LT(disk->read_bytes, 38'000'000U) << "of 33 MB";
+
+    // These go where zeros lay while the reader was fetching. Only a second read could hide that.
+    write_up_to(3900);
+    disk->device_end_bytes = 0;
+    read_up_to(3900);
+    EXPECT_FALSE(must(reader.next()));
+}
+
 TEST_P(Engine, AFollowerKeepsUpWithBulkWritesThatBypassItsCache) {
     Store store = open({.durability = Durability::written});
     Reader reader = must(open({.read_only = true}).read_all(Position::beginning(), {.spin = 1ms}));

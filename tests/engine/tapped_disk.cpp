@@ -14,11 +14,12 @@ public:
     TappedQueue(TappedDisk& disk, std::unique_ptr<IoQueue> real)
         : disk_(disk), real_(std::move(real)) {}
 
-    void start_read(Offset offset, std::span<char> into, std::uint64_t tag) override {
+    void start_read(Offset offset, std::span<char> into, ReadFrom from,
+                    std::uint64_t tag) override {
         const std::size_t size =
             disk_.failure(Call::read) != 0 ? 0 : allowed(Call::read, into.size());
         disk_.read_bytes += size;
-        real_->start_read(offset, into.first(size), tag);
+        real_->start_read(offset, into.first(size), from, tag);
     }
     void start_write(Offset offset, std::string_view bytes, std::uint64_t tag) override {
         real_->start_write(offset, bytes.substr(0, allowed(Call::write, bytes.size())), tag);

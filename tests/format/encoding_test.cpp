@@ -97,13 +97,16 @@ TEST(Block, ThatLiesAboutTheSizeBehindItsZstdIsRefusedThoughItsChecksumHolds) {
     BlockBuilder builder;
     Compressor compressor;
     builder.reset("k", 1);
-    const std::size_t plain_bytes = builder.add(record_of(std::string(1000, 'x')));
-    const std::string body = seal(builder, &compressor).substr(8 + 1 + varint_size(plain_bytes));
+    const std::size_t plain_bytes = 1000;
+    const std::size_t heads_bytes =
+        builder.add(record_of(std::string(plain_bytes, 'x'))) - plain_bytes;
+    const std::string body = seal(builder, &compressor).substr(8 + 2 + varint_size(plain_bytes));
     const auto opens = [&](std::uint64_t claimed_bytes) {
         Buffer described;
         for (const std::uint64_t number : {1, 1, 0}) described.fixed(number);
         Buffer prefix;
         prefix.fixed(std::uint8_t{2});
+        prefix.varint(heads_bytes);
         prefix.varint(claimed_bytes);
         Buffer stored;
         stored.fixed(
@@ -191,11 +194,18 @@ TEST(IndexRun, ThatFormsALoopOrLiesAboutASizeIsRefusedThoughItsChecksumHolds) {
 }
 
 TEST(Table, RefusesWhatPointsForward) {
-    const KeyRow row{"k", 1, 6, {50, 2, 1}, Offset{100}, 1, {{Offset{200}, 5, Timestamp{}, 30}}};
+    const KeyRow row{"k",
+                     1,
+                     6,
+                     {50, 2, 1},
+                     Offset{100},
+                     1,
+                     PackedLinks{std::vector<IndexLink>{{Offset{200}, 5, Timestamp{}, 30}}}};
     Buffer out;
     encode_table_head({Offset{150}, true, {}}, out);
     encode_key_row(row, out);
-    EXPECT_EQ(decode_table(out.view(), Offset{230}).value().rows, std::vector{row});
+    EXPECT_TRUE(
+        std::ranges::equal(decode_table(out.view(), Offset{230}).value().rows, std::span{&row, 1}));
     EXPECT_FALSE(decode_table(out.view(), Offset{229}));
     EXPECT_FALSE(decode_table_head(out.view(), Offset{150}));
 }

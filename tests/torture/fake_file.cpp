@@ -18,8 +18,9 @@ public:
         while (std::ranges::count(file_.in_flight_, this, &Request::queue) > 0) wait();
     }
 
-    void start_read(Offset offset, std::span<char> into, std::uint64_t tag) override {
-        file_.in_flight_.push_back({this, offset, into, {}, tag});
+    void start_read(Offset offset, std::span<char> into, ReadFrom from,
+                    std::uint64_t tag) override {
+        file_.in_flight_.push_back({this, offset, into, {}, tag, from});
     }
     void start_write(Offset offset, std::string_view bytes, std::uint64_t tag) override {
         file_.in_flight_.push_back({this, offset, {}, bytes, tag});
@@ -94,8 +95,7 @@ IoQueue::Completion FakeFile::complete_any(const Queue& queue) {
     std::size_t size = request.into.size() + request.bytes.size();
     if (!works || dice().one_in(8)) size = dice().below(size / page_bytes + 1) * page_bytes;
     if (request.bytes.empty()) {
-        size = node_->inode.read(to_bytes(request.offset), request.into.first(size),
-                                 ReadFrom::anywhere);
+        size = node_->inode.read(to_bytes(request.offset), request.into.first(size), request.from);
     } else if (to_bytes(request.offset + size) <= FakeMachine::max_file_bytes) {
         land(request.offset, request.bytes.substr(0, size));
     } else {

@@ -39,6 +39,7 @@ private:
         std::span<char> into;
         std::string_view bytes;
         std::uint64_t tag = 0;
+        detail::ReadFrom from = detail::ReadFrom::anywhere;
     };
 
     Result<void> enter(std::string_view action) { return process_->enter(action, path_); }

@@ -1,0 +1,27 @@
+#include "engine/io/transfer_memory.hpp"
+
+#include <sys/mman.h>
+#include <new>
+
+namespace streamfile::detail {
+
+TransferMemory::~TransferMemory() {
+    // Fails only for a range that was never mapped.
+    if (memory_ != nullptr) munmap(memory_, slots_ * slot_bytes_);
+}
+
+std::span<char> TransferMemory::slot(std::size_t number) {
+    if (memory_ == nullptr) {
+        // Not from the heap, which would keep the advice after it was freed.
+        const std::size_t size = slots_ * slot_bytes_;
+        void* memory =
+            mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (memory == MAP_FAILED) throw std::bad_alloc{};
+        memory_ = static_cast<char*>(memory);
+        // Advice only: small pages work too.
+        madvise(memory, size, MADV_HUGEPAGE);
+    }
+    return {memory_ + number % slots_ * slot_bytes_, slot_bytes_};
+}
+
+}  // namespace streamfile::detail
