@@ -1,10 +1,14 @@
+#include "bench/arguments.hpp"
 #include "bench/interruption.hpp"
+#include "bench/raw_file.hpp"
 #include "bench/report.hpp"
-#include "bench/rounds.hpp"
+#include "bench/works/delivery.hpp"
+#include "bench/works/works.hpp"
 #include "format/try.hpp"
-#include "tools/cli/diagnostics.hpp"
 #include "tools/cli/program.hpp"
-#include "tools/text/quantity.hpp"
+
+#include <fcntl.h>
+#include <algorithm>
 
 namespace streamfile::bench {
 namespace {
@@ -12,61 +16,116 @@ namespace {
 using tools::CommandLine;
 using tools::ExitStatus;
 
-struct Settings {
-    std::filesystem::path directory = ".";
-    std::uint64_t size_bytes = std::uint64_t{2} << 30;
-    std::uint64_t runs = 5;
-    IoPath io_path = IoPath::io_uring;
-    bool json = false;
-};
+/// With less, one block would hold the text twice, and compress too well.
+constexpr std::size_t min_text_bytes = std::size_t{256} << 10;
+constexpr std::size_t max_text_bytes = std::size_t{256} << 20;
 
-void declare(CommandLine& line, Settings& settings) {
-    line.path("DIR", "A directory on the disk to measure (default: this one)", settings.directory,
-              CommandLine::Occurs::at_most_once);
-    line.value({"--size", "SIZE", "Payload that each run writes (default: 2GiB)"},
-               settings.size_bytes, tools::parse_size);
-    line.value({"--runs", "N", "Runs of which the median is taken (default: 5)"}, settings.runs,
-               tools::parse_count);
-    line.choice("--io", "streamfile's I/O path (default: io_uring)", settings.io_path,
-                {{"io_uring", IoPath::io_uring}, {"plain", IoPath::plain}});
-    line.flag("--json", "Print one JSON object", settings.json);
+Result<std::string> read_text(const std::filesystem::path& path) {
+    const RawFile file = SF_TRY(RawFile::open(path, O_RDONLY));
+    std::string text(std::min(SF_TRY(file.size()), max_text_bytes), '\0');
+    text.resize(SF_TRY(file.read(0, text)).size());
+    if (text.size() >= min_text_bytes) return text;
+    return detail::fail(ErrorCode::invalid_argument, "{} is too short for --text: it needs 256 KiB",
+                        path.string());
+}
+
+/// Runs `measure` in a new directory, which may grow to `growth` times the size, and reports.
+Result<ExitStatus> run(Settings settings, double growth, tools::Output& output,
+                       const std::function<Result<void>(Arena&)>& measure) {
+    SF_TRY(catch_interruptions());
+    const ScratchDir scratch = SF_TRY(ScratchDir::create(
+        settings.directory, static_cast<std::uint64_t>(std::min(
+                                growth * static_cast<double>(settings.size_bytes), 0x1p63))));
+    settings.store.io_path =
+        SF_TRY(Store::open(scratch.path() / "probe.ss", settings.store)).io_path();
+    Arena arena{settings, scratch};
+    SF_TRY(measure(arena));
+
+    std::vector<Series> series = arena.series();
+    std::ranges::stable_sort(series, {}, [](const Series& one) {
+        return std::ranges::find(work::all, one.work.name, &Work::name);
+    });
+    output.write(settings.json ? json_report(settings, series) : text_report(settings, series));
+    return ExitStatus::fine;
+}
+
+Result<ExitStatus> run_works(CommandLine& line, tools::Output& output, Systems peers) {
+    Settings settings;
+    declare_common(line, settings);
+    declare_works(line, settings);
+    if (const auto status = line.parse()) return *status;
+    const auto is_named = [&](const Work& work) {
+        return std::ranges::count(settings.works, work.name) > 0;
+    };
+    if (!peers.empty() && settings.keys > max_peer_keys) {
+        return line.refuse(fmt::format("--keys must be {} or less here", max_peer_keys));
+    }
+    if (is_named(work::deliver_raw) && settings.keys > max_delivered_keys) {
+        return line.refuse(fmt::format("deliver-raw takes {} keys or less", max_delivered_keys));
+    }
+    if ((is_named(work::zstd_speed) || is_named(work::zstd_size)) && settings.text.empty()) {
+        return line.refuse("zstd-speed and zstd-size need --text");
+    }
+    const std::string text = settings.text.empty() ? "" : SF_TRY(read_text(settings.text));
+
+    return run(settings, peers.empty() ? 1.125 : 2.5, output, [&](Arena& arena) -> Result<void> {
+        Systems systems;
+        systems.push_back(streamfile_system(arena.settings().store));
+        std::ranges::move(peers, std::back_inserter(systems));
+        systems.push_back(plain_system());
+        if (auto uring = uring_system(arena.scratch().path() / "probe")) {
+            systems.push_back(*std::move(uring));
+        } else {
+            tools::note("raw is measured with plain calls only: " + uring.error().message);
+        }
+        SF_TRY(measure_tail_latency(arena));
+        SF_TRY(measure_timers(arena));
+        SF_TRY(measure_json_delivery(arena));
+        if (!text.empty()) SF_TRY(measure_compression(arena, text));
+        return measure_storage(arena, systems);
+    });
 }
 
 Result<ExitStatus> run_disk(CommandLine& line, tools::Output& output) {
-    Settings settings;
-    declare(line, settings);
+    return run_works(line, output, {});
+}
+
+Result<ExitStatus> run_compare(CommandLine& line, tools::Output& output) {
+#ifdef STREAMFILE_PEERS
+    Systems peers;
+    peers.push_back(rocksdb_system());
+    peers.push_back(sqlite_system());
+    peers.push_back(lmdb_system(false));
+    peers.push_back(lmdb_system(true));
+    return run_works(line, output, std::move(peers));
+#else
+    static_cast<void>(output);
+    return line.refuse(
+        "this ssbench was built without RocksDB, SQLite and LMDB; build it with -Dpeers=true");
+#endif
+}
+
+Result<ExitStatus> run_growth(CommandLine& line, tools::Output& output) {
+    Settings settings{.size_bytes = std::uint64_t{10} << 30, .runs = 1, .keys = 1'000'000};
+    declare_common(line, settings);
     if (const auto status = line.parse()) return *status;
-    if (settings.size_bytes < chunk_bytes) return line.refuse("--size must be 1M or more");
-    if (settings.runs == 0) return line.refuse("--runs must be 1 or more");
-
-    SF_TRY(catch_interruptions());
-    const std::uint64_t needed_bytes = settings.size_bytes + settings.size_bytes / 8;
-    const ScratchDir scratch = SF_TRY(ScratchDir::create(settings.directory, needed_bytes));
-
-    std::vector<std::unique_ptr<System>> systems;
-    systems.push_back(SF_TRY(streamfile_system(settings.io_path, scratch.path() / "probe.ss")));
-    systems.push_back(plain_system());
-    if (auto uring = uring_system(scratch.path() / "probe")) {
-        systems.push_back(*std::move(uring));
-    } else {
-        tools::note("raw is measured with plain calls only: " + uring.error().message);
-    }
-
-    const Workload work{settings.size_bytes};
-    const auto series = SF_TRY(run_rounds(systems, work, scratch, settings.runs));
-    output.write(settings.json ? json_report(work, series) : text_report(work, series));
-    return ExitStatus::fine;
+    return run(settings, 2, output, measure_growth);
 }
 
 }  // namespace
 }  // namespace streamfile::bench
 
 int main(int argc, char** argv) {
+    namespace bench = streamfile::bench;
     const streamfile::tools::Program program{
         .name = "ssbench",
         .summary = "Measures streamfile on this machine",
-        .commands = {{"disk", "Append and scan, beside the raw device",
-                      "ssbench /mnt/nvme --size 10GiB --json", streamfile::bench::run_disk}},
+        .commands = {{"disk", "Throughput and latency, beside the raw device",
+                      "ssbench /mnt/nvme --size 10GiB --json", bench::run_disk},
+                     {"compare", "The same beside RocksDB, SQLite and LMDB",
+                      "ssbench compare /mnt/nvme --work append-durable", bench::run_compare},
+                     {"growth", "What opening, seeking and memory cost as a file grows",
+                      "ssbench growth /mnt/nvme --size 100GiB", bench::run_growth}},
         .default_command = "disk",
     };
     return streamfile::tools::run_program(program, argc, argv);

@@ -1,13 +1,55 @@
-executable(
-  'ssbench',
+ssbench_sources = files(
+  'arena.cpp',
+  'arguments.cpp',
+  'child_process.cpp',
+  'feed.cpp',
+  'figures.cpp',
   'interruption.cpp',
   'main.cpp',
-  'plain_system.cpp',
+  'raw_file.cpp',
   'report.cpp',
-  'rounds.cpp',
   'scratch_dir.cpp',
-  'streamfile_system.cpp',
-  'uring_system.cpp',
+  'systems/plain_system.cpp',
+  'systems/streamfile_system.cpp',
+  'systems/uring_system.cpp',
   'workload.cpp',
-  dependencies: [tools_dep, json_dep, dependency('liburing')],
+  'works/compression.cpp',
+  'works/delivery.cpp',
+  'works/growth.cpp',
+  'works/json_delivery.cpp',
+  'works/storage.cpp',
+  'works/tail_latency.cpp',
+  'works/timers.cpp',
 )
+ssbench_deps = [tools_dep, json_dep, library_deps, dependency('simdjson')]
+
+if get_option('peers')
+  ssbench_sources += files(
+    'systems/lmdb_system.cpp',
+    'systems/rocksdb_system.cpp',
+    'systems/sqlite_system.cpp',
+  )
+  ssbench_deps += declare_dependency(
+    compile_args: '-DSTREAMFILE_PEERS',
+    dependencies: [
+      cpp.find_library('rocksdb', has_headers: 'rocksdb/db.h'),
+      dependency('sqlite3'),
+      dependency('lmdb'),
+    ],
+  )
+endif
+
+executable('ssbench', ssbench_sources, dependencies: ssbench_deps)
+
+if get_option('micro')
+  executable(
+    'ssmicro',
+    'micro/block.cpp',
+    'micro/dispatch.cpp',
+    'micro/index.cpp',
+    'micro/timer_wheel.cpp',
+    'workload.cpp',
+    include_directories: private_includes,
+    dependencies: [program_deps, dependency('benchmark'), cpp.find_library('benchmark_main')],
+  )
+endif

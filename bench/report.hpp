@@ -1,6 +1,7 @@
 #pragma once
 
-#include "bench/rounds.hpp"
+#include "bench/figures.hpp"
+#include "bench/settings.hpp"
 
 #include <string>
 #include <vector>
@@ -8,9 +9,9 @@
 namespace streamfile::bench {
 
 /// Every series, in a table.
-std::string text_report(const Workload& work, const std::vector<Series>& all);
+std::string text_report(const Settings& settings, const std::vector<Series>& all);
 
 /// `results` has the best method of each system at each work, and `slower_methods` the others.
-std::string json_report(const Workload& work, const std::vector<Series>& all);
+std::string json_report(const Settings& settings, const std::vector<Series>& all);
 
 }  // namespace streamfile::bench

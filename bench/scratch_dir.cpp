@@ -2,10 +2,13 @@
 
 #include "bench/interruption.hpp"
 #include "bench/raw_file.hpp"
+#include "bench/workload.hpp"
+#include "format/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/text/quantity.hpp"
 
 #include <fcntl.h>
+#include <unistd.h>
 #include <cstdlib>
 #include <vector>
 
@@ -79,12 +82,19 @@ Result<void> ScratchDir::make_warm() const {
     std::vector<char> buffer(chunk_bytes);
     for (const fs::path& path : SF_TRY(list(path_))) {
         const RawFile file = SF_TRY(RawFile::open(path, O_RDONLY));
-        while (const ssize_t size = ::read(file.descriptor(), buffer.data(), buffer.size())) {
-            if (size < 0) return file.failure(errno, "read");
+        for (std::uint64_t at = 0; !SF_TRY(file.read(at, buffer)).empty(); at += buffer.size()) {
             SF_TRY(check_not_interrupted());
         }
     }
     return {};
+}
+
+Result<std::uint64_t> ScratchDir::size_bytes() const {
+    std::uint64_t sum = 0;
+    for (const fs::path& path : SF_TRY(list(path_))) {
+        sum += SF_TRY(SF_TRY(RawFile::open(path, O_RDONLY)).size());
+    }
+    return sum;
 }
 
 }  // namespace streamfile::bench

@@ -27,6 +27,9 @@ public:
     /// Reads the files into the page cache.
     [[nodiscard]] Result<void> make_warm() const;
 
+    /// The sum of the files' sizes.
+    [[nodiscard]] Result<std::uint64_t> size_bytes() const;
+
 private:
     explicit ScratchDir(std::filesystem::path path);
 

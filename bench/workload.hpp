@@ -9,16 +9,10 @@
 
 namespace streamfile::bench {
 
-inline constexpr std::size_t record_bytes = 256;
-inline constexpr std::size_t key_count = 16;
 inline constexpr std::size_t records_per_commit = 1000;
-/// What the raw device is given in one request.
+/// What the raw device is given in one request, and the largest record.
 inline constexpr std::size_t chunk_bytes = std::size_t{1} << 20;
-
-/// Memory that O_DIRECT accepts.
-struct alignas(4096) Chunk {
-    std::array<char, chunk_bytes> bytes;
-};
+inline constexpr std::size_t min_record_bytes = sizeof(std::uint64_t);
 
 /// What a scan has seen. It touches both ends of each payload, and does not depend on their order.
 struct Digest {
@@ -27,56 +21,64 @@ struct Digest {
 
     void add(std::string_view payload) {
         std::array<std::uint64_t, 2> ends{};
-        if (payload.size() == record_bytes) {
+        if (payload.size() >= min_record_bytes) {
             std::memcpy(&ends[0], payload.data(), sizeof ends[0]);
-            std::memcpy(&ends[1], &payload[record_bytes - sizeof ends[1]], sizeof ends[1]);
+            std::memcpy(&ends[1], &payload[payload.size() - sizeof ends[1]], sizeof ends[1]);
         }
-        sum += ends[0] ^ ends[1];
+        sum += ends[0] + 3 * ends[1] + payload.size();
         ++records;
     }
 
-    void add(const Chunk& chunk) {
-        for (std::size_t at = 0; at < chunk_bytes; at += record_bytes) {
-            add({&chunk.bytes[at], record_bytes});
+    /// For payloads that lie end to end.
+    void add_each(std::string_view payloads, std::size_t record_bytes) {
+        for (std::size_t at = 0; at + record_bytes <= payloads.size(); at += record_bytes) {
+            add({&payloads[at], record_bytes});
         }
     }
 
     bool operator==(const Digest&) const = default;
 };
 
+/// The records from `first` up to `end`.
+struct Span {
+    std::uint64_t first = 0;
+    std::uint64_t end = 0;
+};
+
 /// The records that every system writes, numbered from 0 and dealt to the keys in turn. Payloads
 /// come from a pool of random bytes, far larger than a block, so making them costs nothing.
 class Workload {
 public:
-    /// Rounds the size up to whole chunks.
-    explicit Workload(std::uint64_t size_bytes);
+    Workload(std::size_t record_bytes, std::size_t keys);
 
-    [[nodiscard]] std::uint64_t chunks() const { return chunks_; }
-    [[nodiscard]] std::uint64_t size_bytes() const { return chunks_ * chunk_bytes; }
-    [[nodiscard]] std::uint64_t records() const { return size_bytes() / record_bytes; }
-
-    /// Consecutive payloads, end to end.
-    [[nodiscard]] const Chunk& chunk(std::uint64_t index) const {
-        return (*pool_)[index % pool_->size()];
+    [[nodiscard]] std::size_t record_bytes() const { return record_bytes_; }
+    [[nodiscard]] std::size_t keys() const { return keys_; }
+    [[nodiscard]] std::uint64_t records_in(std::uint64_t size_bytes) const {
+        return size_bytes / record_bytes_;
     }
+
     [[nodiscard]] std::string_view payload(std::uint64_t record) const {
-        const std::uint64_t at = record * record_bytes;
-        return {&chunk(at / chunk_bytes).bytes[at % chunk_bytes], record_bytes};
+        return {pool_ + record % pool_records_ * record_bytes_, record_bytes_};
+    }
+    /// End to end. The size of a record must be a power of two, and they must lie in one chunk.
+    [[nodiscard]] std::string_view payloads(Span records) const {
+        return {payload(records.first).data(), (records.end - records.first) * record_bytes_};
     }
     [[nodiscard]] std::string_view key(std::uint64_t record) const {
-        return keys_[record % key_count];
+        return {&names_[record % keys_ * name_bytes_], name_bytes_};
     }
 
-    /// What a whole scan must give.
-    [[nodiscard]] const Digest& digest() const { return digest_; }
+    /// What a scan of so many records must give.
+    [[nodiscard]] Digest digest(std::uint64_t records) const;
 
 private:
-    using Pool = std::array<Chunk, 8>;
-
-    std::uint64_t chunks_;
-    std::unique_ptr<Pool> pool_;
-    std::array<std::string, key_count> keys_;
-    Digest digest_;
+    std::size_t record_bytes_;
+    std::size_t keys_;
+    const char* pool_;
+    std::uint64_t pool_records_;
+    /// End to end, and all of one size.
+    std::string names_;
+    std::size_t name_bytes_ = 0;
 };
 
 }  // namespace streamfile::bench

@@ -25,6 +25,7 @@ tests_exe = executable(
     '-Wno-shadow',
     cpp.get_supported_arguments('-Wno-subobject-linkage'),
     '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+    '-DSTREAMFILE_HAS_PEERS=@0@'.format(get_option('peers')),
     # Other projects' files are kept beside the checkout. Without them, their tests are skipped.
     '-DSTREAMFILE_SAMPLES_DIR="@0@/../shared/seastreamer"'.format(meson.project_source_root()),
   ],

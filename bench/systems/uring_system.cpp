@@ -1,13 +1,14 @@
 #include "bench/interruption.hpp"
 #include "bench/raw_file.hpp"
-#include "bench/system.hpp"
+#include "bench/systems/system.hpp"
+#include "engine/io/transfer_memory.hpp"
+#include "format/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 
 #include <fcntl.h>
 #include <liburing.h>
 #include <cassert>
 
-// Uses liburing directly, so that the yardstick shares no I/O code with what it measures.
 namespace streamfile::bench {
 namespace {
 
@@ -30,34 +31,39 @@ public:
     }
 
     [[nodiscard]] Traits traits() const override {
-        return {.name = "raw", .method = "io_uring, O_DIRECT", .scans_cache = false};
+        return {.method = {"raw", "io_uring, O_DIRECT"}, .uses_cache = false};
     }
 
-    Result<void> append(const Workload& work, const std::filesystem::path& path) override {
+    Result<void> append(Feed& feed, const std::filesystem::path& path) override {
+        const Workload& workload = feed.workload();
+        const std::uint64_t size_bytes = feed.offer().records * workload.record_bytes();
         const RawFile file = SF_TRY(RawFile::open(path, O_WRONLY | O_CREAT | O_EXCL | O_DIRECT));
         // File systems run direct writes one at a time if each makes the file longer.
-        if (::fallocate(file.descriptor(), 0, 0, static_cast<off_t>(work.size_bytes())) < 0 &&
+        if (::fallocate(file.descriptor(), 0, 0, static_cast<off_t>(size_bytes)) < 0 &&
             errno != EOPNOTSUPP) {
             return file.failure(errno, "allocate");
         }
-        const auto prepare = [&](io_uring_sqe* request, std::uint64_t index, Chunk&) {
-            ::io_uring_prep_write(request, file.descriptor(), work.chunk(index).bytes.data(),
-                                  chunk_bytes, index * chunk_bytes);
+        const auto prepare = [&](io_uring_sqe* request, std::uint64_t index, char*) {
+            const std::uint64_t at = index * chunk_bytes;
+            ::io_uring_prep_write(request, file.descriptor(),
+                                  workload.payload(workload.records_in(at)).data(), chunk_bytes,
+                                  at);
         };
-        SF_TRY(transfer(file, "write", work.chunks(), prepare, [](const Chunk&) {}));
+        SF_TRY(transfer(file, "write", size_bytes / chunk_bytes, prepare, [](const char*) {}));
         return file.sync();
     }
 
-    Result<Digest> scan(const std::filesystem::path& path) override {
+    Result<Digest> scan(const Workload& workload, const std::filesystem::path& path) override {
         const RawFile file = SF_TRY(RawFile::open(path, O_RDONLY | O_DIRECT));
-        const std::uint64_t chunks = SF_TRY(file.chunks());
-        const auto prepare = [&](io_uring_sqe* request, std::uint64_t index, Chunk& buffer) {
-            ::io_uring_prep_read(request, file.descriptor(), buffer.bytes.data(), chunk_bytes,
+        const std::uint64_t chunks = SF_TRY(file.size()) / chunk_bytes;
+        const auto prepare = [&](io_uring_sqe* request, std::uint64_t index, char* buffer) {
+            ::io_uring_prep_read(request, file.descriptor(), buffer, chunk_bytes,
                                  index * chunk_bytes);
         };
         Digest digest;
-        SF_TRY(transfer(file, "read", chunks, prepare,
-                        [&](const Chunk& buffer) { digest.add(buffer); }));
+        SF_TRY(transfer(file, "read", chunks, prepare, [&](const char* buffer) {
+            digest.add_each({buffer, chunk_bytes}, workload.record_bytes());
+        }));
         return digest;
     }
 
@@ -69,13 +75,13 @@ private:
         Result<void> outcome;
         std::uint64_t next = 0;
         unsigned in_flight = 0;
-        const auto start = [&](Chunk& buffer) {
+        const auto start = [&](char* buffer) {
             if (outcome) outcome = check_not_interrupted();
             if (!outcome || next == chunks) return;
             io_uring_sqe* const request = ::io_uring_get_sqe(&ring_);
             assert(request != nullptr);
             prepare(request, next++, buffer);
-            ::io_uring_sqe_set_data(request, &buffer);
+            ::io_uring_sqe_set_data(request, buffer);
             if (const int submitted = ::io_uring_submit(&ring_); submitted == 1) {
                 ++in_flight;
             } else {
@@ -83,14 +89,14 @@ private:
             }
         };
 
-        for (Chunk& buffer : *buffers_) start(buffer);
+        for (unsigned slot = 0; slot < depth; ++slot) start(buffers_.slot(slot).data());
         while (in_flight > 0) {
             io_uring_cqe* completion = nullptr;
             const int waited = ::io_uring_wait_cqe(&ring_, &completion);
             if (waited == -EINTR) continue;
             if (waited < 0) return file.failure(-waited, action);
-            Chunk& buffer = *static_cast<Chunk*>(::io_uring_cqe_get_data(completion));
-            if (outcome) outcome = file.check_whole(completion->res, action);
+            char* const buffer = static_cast<char*>(::io_uring_cqe_get_data(completion));
+            if (outcome) outcome = file.check_whole(completion->res, chunk_bytes, action);
             ::io_uring_cqe_seen(&ring_, completion);
             --in_flight;
             if (outcome) finish(buffer);
@@ -99,11 +105,9 @@ private:
         return outcome;
     }
 
-    using Buffers = std::array<Chunk, depth>;
-
     io_uring ring_{};
     bool ring_is_set_up_ = false;
-    std::unique_ptr<Buffers> buffers_ = std::make_unique<Buffers>();
+    detail::TransferMemory buffers_{depth, chunk_bytes};
 };
 
 }  // namespace

@@ -1,0 +1,48 @@
+#include "runtime/timer_wheel.hpp"
+
+#include <benchmark/benchmark.h>
+#include <random>
+
+namespace streamfile::bench {
+namespace {
+
+/// A wheel on which so many timers wait, each for up to a minute.
+struct BusyWheel {
+    explicit BusyWheel(std::uint64_t waiting) {
+        for (std::uint64_t value = 0; value < waiting; ++value) schedule(value);
+    }
+
+    detail::TimerWheel::Timer schedule(std::uint64_t value) {
+        return wheel.schedule(now + std::chrono::milliseconds{1 + random() % 60'000}, value);
+    }
+
+    /// Lets time pass until one fires, and schedules that again.
+    void turn() {
+        std::optional<std::uint64_t> fired;
+        while (!(fired = wheel.pop(now))) now = wheel.next_deadline();
+        schedule(*fired);
+    }
+
+    detail::Instant now{};
+    detail::TimerWheel wheel{now};
+    std::minstd_rand random;
+};
+
+void fire_and_schedule(benchmark::State& state) {
+    BusyWheel busy(state.range(0));
+    while (state.KeepRunning()) busy.turn();
+}
+BENCHMARK(fire_and_schedule)->ArgName("waiting")->Arg(1000)->Arg(1'000'000);
+
+/// Time has to pass, since that is when a cancelled timer is dropped.
+void fire_schedule_and_cancel(benchmark::State& state) {
+    BusyWheel busy(state.range(0));
+    for (std::uint64_t value = state.range(0); state.KeepRunning(); ++value) {
+        busy.turn();
+        busy.wheel.cancel(busy.schedule(value));
+    }
+}
+BENCHMARK(fire_schedule_and_cancel)->ArgName("waiting")->Arg(1000)->Arg(1'000'000);
+
+}  // namespace
+}  // namespace streamfile::bench

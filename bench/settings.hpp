@@ -1,0 +1,29 @@
+#pragma once
+
+#include <streamfile/options.hpp>
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace streamfile::bench {
+
+/// What the command line says.
+struct Settings {
+    std::filesystem::path directory = ".";
+    std::uint64_t size_bytes = std::uint64_t{2} << 30;
+    std::chrono::nanoseconds duration = std::chrono::seconds{1};
+    std::uint64_t runs = 5;
+    std::uint64_t record_bytes = 256;
+    std::uint64_t keys = 16;
+    std::uint64_t threads = 1;
+    /// Of these, `durability`, `compression` and `io_path` count.
+    Options store = {.durability = Durability::written};
+    /// Lines for the works on compression, if any.
+    std::filesystem::path text = {};
+    /// All, if empty.
+    std::vector<std::string> works = {};
+    bool json = false;
+};
+
+}  // namespace streamfile::bench

@@ -1,0 +1,120 @@
+#include "bench/interruption.hpp"
+#include "bench/systems/system.hpp"
+#include "format/try.hpp"
+
+#include <sqlite3.h>
+#include <mutex>
+
+namespace streamfile::bench {
+namespace {
+
+class SqliteConnection {
+public:
+    using Statement = std::unique_ptr<sqlite3_stmt, decltype(&sqlite3_finalize)>;
+
+    Result<void> open(const std::filesystem::path& file) {
+        sqlite3* opened = nullptr;
+        const int status = sqlite3_open_v2(
+            file.c_str(), &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+            nullptr);
+        db_.reset(opened);
+        SF_TRY(checked(status));
+        return execute("PRAGMA locking_mode = EXCLUSIVE");
+    }
+
+    Result<void> execute(const std::string& sql) {
+        return checked(sqlite3_exec(db_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+    }
+
+    Result<Statement> prepare(const std::string& sql) {
+        sqlite3_stmt* prepared = nullptr;
+        SF_TRY(checked(sqlite3_prepare_v3(db_.get(), sql.c_str(), -1, SQLITE_PREPARE_PERSISTENT,
+                                          &prepared, nullptr)));
+        return Statement{prepared, sqlite3_finalize};
+    }
+
+    /// Runs a statement that gives no rows. The reset tells of any error of the step.
+    Result<void> run(const Statement& statement) {
+        sqlite3_step(statement.get());
+        return checked(sqlite3_reset(statement.get()));
+    }
+
+    Result<void> checked(int status) {
+        if (status == SQLITE_OK) return {};
+        return detail::fail(ErrorCode::io, "SQLite: {}", sqlite3_errmsg(db_.get()));
+    }
+
+private:
+    std::unique_ptr<sqlite3, decltype(&sqlite3_close)> db_{nullptr, sqlite3_close};
+};
+
+class SqliteSystem final : public System {
+public:
+    [[nodiscard]] Traits traits() const override {
+        return {{"sqlite", fmt::format("{}, WAL", sqlite3_libversion())}};
+    }
+
+    Result<void> append(Feed& feed, const std::filesystem::path& file) override {
+        const Workload& workload = feed.workload();
+        const Offer& offer = feed.offer();
+        SqliteConnection db;
+        SF_TRY(db.open(file));
+        // A commit writes whole pages, so large ones pay only for large commits.
+        SF_TRY(db.execute(
+            fmt::format("PRAGMA page_size = {}; PRAGMA journal_mode = WAL; PRAGMA synchronous = {};"
+                        "PRAGMA cache_size = -65536",
+                        offer.per_commit > 1 ? 16384 : 4096, offer.is_durable() ? "FULL" : "OFF")));
+        std::vector<SqliteConnection::Statement> inserts;
+        for (std::size_t key = 0; key < workload.keys(); ++key) {
+            SF_TRY(db.execute(
+                fmt::format("CREATE TABLE k{} (sequence INTEGER PRIMARY KEY, payload BLOB)", key)));
+            inserts.push_back(
+                SF_TRY(db.prepare(fmt::format("INSERT INTO k{} (payload) VALUES (?)", key))));
+        }
+        const auto begin = SF_TRY(db.prepare("BEGIN"));
+        const auto commit = SF_TRY(db.prepare("COMMIT"));
+
+        // There is one writer at a time in any case, and a mutex is quicker than a busy handler.
+        std::mutex mutex;
+        SF_TRY(feed.run([&](Span records, std::size_t) -> Result<void> {
+            const std::scoped_lock lock{mutex};
+            if (offer.per_commit > 1) SF_TRY(db.run(begin));
+            for (std::uint64_t record = records.first; record < records.end; ++record) {
+                const auto& insert = inserts[record % workload.keys()];
+                const std::string_view payload = workload.payload(record);
+                SF_TRY(db.checked(
+                    sqlite3_bind_blob64(insert.get(), 1, payload.data(), payload.size(), nullptr)));
+                SF_TRY(db.run(insert));
+            }
+            return offer.per_commit > 1 ? db.run(commit) : Result<void>{};
+        }));
+        // Only a checkpoint that has a page to move syncs the database.
+        return db.execute(
+            "PRAGMA synchronous = FULL; PRAGMA user_version = 1; PRAGMA wal_checkpoint(TRUNCATE)");
+    }
+
+    Result<Digest> scan(const Workload& workload, const std::filesystem::path& file) override {
+        SqliteConnection db;
+        SF_TRY(db.open(file));
+        SF_TRY(db.execute("PRAGMA mmap_size = 1099511627776"));
+        Digest digest;
+        for (std::size_t key = 0; key < workload.keys(); ++key) {
+            const auto select = SF_TRY(db.prepare(fmt::format("SELECT payload FROM k{}", key)));
+            while (sqlite3_step(select.get()) == SQLITE_ROW) {
+                digest.add({static_cast<const char*>(sqlite3_column_blob(select.get(), 0)),
+                            static_cast<std::size_t>(sqlite3_column_bytes(select.get(), 0))});
+                if (digest.records % 4096 == 0) SF_TRY(check_not_interrupted());
+            }
+            SF_TRY(db.checked(sqlite3_reset(select.get())));
+        }
+        return digest;
+    }
+};
+
+}  // namespace
+
+std::unique_ptr<System> sqlite_system() {
+    return std::make_unique<SqliteSystem>();
+}
+
+}  // namespace streamfile::bench

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "bench/feed.hpp"
+
+#include <filesystem>
+#include <memory>
+#include <vector>
+
+namespace streamfile::bench {
+
+/// One way to store records and to read them back.
+class System {
+public:
+    struct Traits {
+        Method method;
+        /// False for a method that only streams whole chunks past the page cache, on one thread.
+        bool uses_cache = true;
+
+        /// The raw device stores bare payloads, whose size must be a power of two.
+        [[nodiscard]] bool is_raw() const { return method.system == "raw"; }
+    };
+
+    virtual ~System() = default;
+
+    [[nodiscard]] virtual Traits traits() const = 0;
+
+    /// Creates a store, runs the feed, syncs and closes. Other files may go beside `file`.
+    virtual Result<void> append(Feed& feed, const std::filesystem::path& file) = 0;
+    /// Not timed. Does what the system's manual advises between a bulk load and reading.
+    virtual Result<void> settle(const std::filesystem::path& /*file*/) { return {}; }
+
+    /// Opens the store, reads all records, and closes it.
+    virtual Result<Digest> scan(const Workload& workload, const std::filesystem::path& file) = 0;
+    /// Not timed. After an append from one thread, checks what a digest cannot.
+    virtual Result<void> check(const Workload& /*workload*/,
+                               const std::filesystem::path& /*file*/) {
+        return {};
+    }
+};
+
+using Systems = std::vector<std::unique_ptr<System>>;
+
+/// streamfile, through its public interface. `options.io_path` must be one that the kernel grants.
+std::unique_ptr<System> streamfile_system(const Options& options);
+Method streamfile_method(const Options& options);
+
+/// The bare payloads, through the page cache.
+std::unique_ptr<System> plain_system();
+
+/// The bare payloads, through io_uring with O_DIRECT. Fails where the kernel or the file system
+/// refuses either, which it learns by creating `probe`.
+Result<std::unique_ptr<System>> uring_system(const std::filesystem::path& probe);
+
+/// The peers have a table for each key, where they have tables.
+inline constexpr std::size_t max_peer_keys = 1000;
+std::unique_ptr<System> rocksdb_system();
+std::unique_ptr<System> sqlite_system();
+std::unique_ptr<System> lmdb_system(bool writes_through_map);
+
+}  // namespace streamfile::bench
