@@ -41,7 +41,7 @@ Result<void> LogReader::seek(Position position) {
     log_ = std::move(log);
     freed_sequences_ = 0;
     overtaken_.clear();
-    is_at_end_of_stream_ = false;
+    is_at_end_of_stream_ = is_past_the_end_ = false;
     new_key_ = place_of(position, nullptr);
     log_->inspect([&](const Catalog& catalog) {
         if (reads_all_) add_missing_keys(catalog, places_, new_key_);
@@ -74,10 +74,21 @@ Result<bool> LogReader::refresh() {
     if (rewinds_ != log_->rewinds()) return true;
     if (log == log_) return freed_sequences_ != log_->freed_sequences();
     drop_listed();
+    is_past_the_end_ |= has_read_what_is_missing_from(*log);
     log_ = std::move(log);
     rewinds_ = log_->rewinds();
     opened_end_ = reported_doubt_ = {};
     return true;
+}
+
+bool LogReader::has_read_what_is_missing_from(const Log& successor) const {
+    return std::ranges::any_of(places_, [&](const KeyPlace& key) {
+        const auto end = [&](const Catalog& catalog) {
+            return place_of(Position::end(), catalog.find(key.name)).next;
+        };
+        // A place that a seek has put past both ends is no loss.
+        return successor.inspect(end) < std::min(key.place.next, log_->inspect(end));
+    });
 }
 
 Result<Offset> LogReader::first_wanted_frame() {
@@ -112,7 +123,8 @@ Result<bool> LogReader::open_next_block() {
     is_at_end_of_stream_ = false;
     bool is_marked_ended = false;
     for (bool is_last_look = false;;) {
-        if (rewinds_ != log_->rewinds()) SF_TRY(report_rewind());
+        if (rewinds_ != log_->rewinds()) note_rewind();
+        if (is_past_the_end_) return report_rewind();
         if (is_listing_stale()) {
             SF_TRY(refresh());
             rebuilds_ = log_->rebuilds();
@@ -239,11 +251,16 @@ Result<void> LogReader::report_doubt() {
                 live_->path().native(), to_bytes(doubt->offset), doubt->sequences);
 }
 
-Result<void> LogReader::report_rewind() {
+void LogReader::note_rewind() {
     const bool is_only_rewind = std::exchange(rewinds_, log_->rewinds()) + 1 == log_->rewinds();
     drop_listed();
-    if (std::exchange(opened_end_, Offset{}) <= (is_only_rewind ? log_->rewound_to() : Offset{}))
-        return {};
+    is_past_the_end_ |=
+        std::exchange(opened_end_, Offset{}) > (is_only_rewind ? log_->rewound_to() : Offset{});
+}
+
+tl::unexpected<Error> LogReader::report_rewind() {
+    is_past_the_end_ = false;
+    drop_listed();
     log_->inspect([&](const Catalog& catalog) {
         for (auto& [key, place] : places_) {
             place.next = std::min(place.next, place_of(Position::end(), catalog.find(key)).next);

@@ -54,7 +54,9 @@ private:
     void drop_listed();
     Result<void> restart();
     Result<Offset> first_wanted_frame();
-    Result<void> report_rewind();
+    [[nodiscard]] bool has_read_what_is_missing_from(const Log& successor) const;
+    void note_rewind();
+    tl::unexpected<Error> report_rewind();
     Result<void> report_freed();
     Result<void> report_doubt();
     tl::unexpected<Error> report_loss(KeyPlace& key, Sequence last, Cause cause = Cause::damage);
@@ -86,6 +88,8 @@ private:
     std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;
     /// How much of the file the places rest on.
     Offset opened_end_{};
+    /// Set until it is reported that the places may rest on records that a failed sync has lost.
+    bool is_past_the_end_ = false;
     bool is_at_end_of_stream_ = false;
 };
 
