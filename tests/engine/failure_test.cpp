@@ -1,5 +1,7 @@
 #include "tests/engine/engine_test.hpp"
 
+#include <streamfile/maintenance.hpp>
+
 namespace streamfile::testing {
 namespace {
 
@@ -83,6 +85,27 @@ TEST_P(Engine, AWriterWhoseUnsyncedCommitWasCutIsNotToldThatItIsDurable) {
     must(open().append("k", "longer"));
     EXPECT_THAT(drain(first.read("k")), ElementsAre("k 1 longer"));
     EXPECT_EQ(code_of(first.flush()), ErrorCode::outcome_unknown);
+}
+
+TEST_P(Engine, AReaderOfLostRecordsIsToldSoAfterACompaction) {
+    write_and_die([](Store& store) {
+        must(store.append("k", "a"));
+        must(store.append({"k", "dropped by a failed sync"}, Durability::written));
+    });
+    const Store tail = open({.read_only = true});
+    Reader reader = must(tail.read("k"));
+    Reader waiting = must(tail.read("other", Position::sequence(9)));
+    EXPECT_EQ(drain(reader).size(), 2U);
+
+    disk->device_end_bytes = frames(FrameInfo::Kind::data).at(1).offset_bytes;
+    Store store = open();
+    must(store.append("other", "x"));
+    disk->device_end_bytes = UINT64_MAX;
+    must(compact(store));
+    EXPECT_EQ(code_of(reader.next()), ErrorCode::damaged);
+    EXPECT_THAT(drain(waiting), IsEmpty());
+    must(store.append("k", "b"));
+    EXPECT_THAT(drain(reader), ElementsAre("k 2 b"));
 }
 
 TEST_P(Engine, AReadErrorIsNeitherDamageNorATornTail) {
