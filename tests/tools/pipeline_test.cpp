@@ -7,6 +7,7 @@
 #include <csignal>
 #include <set>
 #include <sstream>
+#include <thread>
 
 namespace streamfile::testing {
 namespace {
@@ -124,6 +125,18 @@ TEST_F(Pipeline, HalfALineThatADyingWriterLeftIsNoMessage) {
         expect_ended(finished, 1, {"line 2", "cut it short"});
         EXPECT_EQ(finished.out, "");
     }
+}
+
+TEST_F(Pipeline, AppendOutlivesASignalUntilItsInputFallsSilent) {
+    Child child{append_command({"--input", "pipe", "--ack"})};
+    for (int sequence = 1; sequence <= 6; ++sequence) {
+        child.write("[in] line\n");
+        ASSERT_EQ(child.read_line(), fmt::format("in {}", sequence));
+        if (sequence == 1) child.signal(SIGTERM);
+        std::this_thread::sleep_for(std::chrono::milliseconds{700});
+    }
+    EXPECT_EQ(child.read_line(), std::nullopt);
+    EXPECT_EQ(child.wait().status, 128 + SIGTERM);
 }
 
 TEST_F(Pipeline, CtrlCOnAWholePipelineGetsEveryWaitingCopyIntoTheFile) {

@@ -109,9 +109,10 @@ Result<void> feed(const AppendSettings& settings, CommitPipeline& pipeline, cons
         if (pipeline.failure() || !output.good()) break;
         if (progress.due()) progress.show(counted(pipeline.acknowledged_records(), "record"));
 
-        if (const auto read = input.read(); !read) {
-            return at_line(input.lines_taken() + 1, read.error());
-        }
+        set_waiting_for_input(true);
+        const Result<void> read = input.read();
+        set_waiting_for_input(false);
+        if (!read) return at_line(input.lines_taken() + 1, read.error());
         while (const auto line = input.take()) {
             if (const auto added = add_line(*line, parser, pipeline); !added) {
                 return at_line(line->number, added.error());

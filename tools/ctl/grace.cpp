@@ -2,27 +2,48 @@
 
 #include "tools/cli/diagnostics.hpp"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <csignal>
 #include <ctime>
 
 namespace streamfile::tools {
 namespace {
 
+using GraceClock = std::chrono::steady_clock;
+
+constexpr std::chrono::seconds longest_silence{3};
+constexpr std::chrono::seconds longest_grace{30};
+
 constexpr std::array numbers{SIGINT, SIGTERM};
 /// Each sends its signal again, which then finds no handler.
 std::array<timer_t, numbers.size()> timers;
-std::atomic<bool> signalled{false};
+std::atomic<int> stop_signal{0};
+std::atomic<GraceClock::time_point> grace_end;
+std::atomic<bool> waits_for_input{false};
 
-void on_signal(int number) {
-    const int saved = errno;
-    signalled = true;
-    const itimerspec grace{{}, {3, 0}};
-    if (timer_settime(timers[number == numbers[0] ? 0 : 1], 0, &grace, nullptr) != 0) {
+void set_timer() {
+    using std::chrono::nanoseconds;
+    const int number = stop_signal;
+    const nanoseconds left =
+        std::clamp<nanoseconds>(grace_end.load() - GraceClock::now(), nanoseconds{1},
+                                waits_for_input ? longest_silence : longest_grace);
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
+    const itimerspec once{{}, {seconds.count(), (left - seconds).count()}};
+    if (timer_settime(timers[number == numbers[0] ? 0 : 1], 0, &once, nullptr) != 0) {
         (void)std::raise(number);
     }
+}
+
+void on_signal(int number) {
+    if (stop_signal != 0) return;
+    const int saved = errno;
+    grace_end = GraceClock::now() + longest_grace;
+    stop_signal = number;
+    set_timer();
     errno = saved;
 }
 
@@ -48,8 +69,13 @@ Result<void> delay_stop_signals() {
     return {};
 }
 
+void set_waiting_for_input(bool is_waiting) {
+    waits_for_input = is_waiting;
+    if (has_stop_signal()) set_timer();
+}
+
 bool has_stop_signal() {
-    return signalled;
+    return stop_signal != 0;
 }
 
 }  // namespace streamfile::tools
