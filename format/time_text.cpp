@@ -3,7 +3,14 @@
 #include "format/name.hpp"
 #include "format/try.hpp"
 
+// The library's %S uses an uninitialised number unless a digit follows, which is checked below.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <date/date.h>
+#pragma GCC diagnostic pop
+
 #include <fmt/compile.h>
 #include <array>
 #include <cctype>
@@ -20,6 +27,10 @@ bool at_end(std::istream& in) {
     return in.rdbuf()->in_avail() <= 0;
 }
 
+bool at_digit(std::istream& in) {
+    return !at_end(in) && std::isdigit(in.peek()) != 0;
+}
+
 /// Takes the next character if it is one of `choices`.
 bool skip(std::istream& in, std::string_view choices) {
     if (at_end(in) || choices.find(static_cast<char>(in.peek())) == choices.npos) return false;
@@ -31,7 +42,7 @@ bool skip(std::istream& in, std::string_view choices) {
 nanoseconds read_fraction(std::istream& in) {
     nanoseconds fraction{0};
     if (!skip(in, ".")) return fraction;
-    for (nanoseconds unit = 100ms; !at_end(in) && std::isdigit(in.peek()) != 0; unit /= 10) {
+    for (nanoseconds unit = 100ms; at_digit(in); unit /= 10) {
         fraction += (in.get() - '0') * unit;
     }
     return fraction;
@@ -48,6 +59,7 @@ std::optional<nanoseconds> read_time_of_day(std::istringstream& in) {
     date::from_stream(in, "%H", hours);
     date::from_stream(in, ":%M", minutes);
     if (skip(in, ":")) {
+        if (!at_digit(in)) return std::nullopt;
         std::chrono::seconds whole{0};
         date::from_stream(in, "%2S", whole);
         seconds = whole + read_fraction(in);
