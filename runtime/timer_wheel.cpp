@@ -45,25 +45,37 @@ Instant TimerWheel::next_deadline() const {
     return ticks > room ? Instant::max() : origin_ + ticks;
 }
 
-void TimerWheel::place(Timer timer) {
+inline void TimerWheel::place(Timer timer) {
     const auto level =
         static_cast<unsigned>(std::bit_width((timer.tick ^ current_tick_) | 1) - 1) / slot_bits;
-    const std::uint64_t index = (timer.tick >> (level * slot_bits)) % slots_per_level;
+    const auto index = static_cast<unsigned>(timer.tick >> (level * slot_bits)) % slots_per_level;
     Slot& slot = slots_[level][index];
-    slot.earliest_tick =
-        slot.chunks.empty() ? timer.tick : std::min(slot.earliest_tick, timer.tick);
     if (slot.chunks.empty() || slot.chunks.back().end == slot.chunks.back().timers.size()) {
-        slot.chunks.emplace_back();
+        add_chunk({level, index}, timer.tick);
     }
+    slot.earliest_tick = std::min(slot.earliest_tick, timer.tick);
     Chunk& chunk = slot.chunks.back();
     chunk.timers[chunk.end++] = timer;
-    occupied_[level] |= std::uint64_t{1} << index;
+}
+
+void TimerWheel::add_chunk(SlotIndex index, std::uint64_t tick) {
+    if (spare_chunks_.empty()) spare_chunks_.emplace_back();
+    Slot& slot = slots_[index.level][index.slot];
+    if (slot.chunks.empty()) slot.earliest_tick = tick;
+    slot.chunks.splice(slot.chunks.end(), spare_chunks_, spare_chunks_.begin());
+    occupied_[index.level] |= std::uint64_t{1} << index.slot;
+}
+
+void TimerWheel::remove_first_chunk(std::list<Chunk>& chunks) {
+    if (spare_chunks_.size() == slots_per_level) return chunks.pop_front();
+    chunks.front().begin = chunks.front().end = 0;
+    spare_chunks_.splice(spare_chunks_.begin(), chunks, chunks.begin());
 }
 
 void TimerWheel::cascade(SlotIndex index) {
     occupied_[index.level] &= ~(std::uint64_t{1} << index.slot);
     for (auto& chunks = slots_[index.level][index.slot].chunks; !chunks.empty();
-         chunks.pop_front()) {
+         remove_first_chunk(chunks)) {
         const Chunk& chunk = chunks.front();
         for (std::uint32_t at = chunk.begin; at < chunk.end; ++at) {
             if (!forget_cancelled(chunk.timers[at])) place(chunk.timers[at]);
@@ -75,7 +87,7 @@ TimerWheel::Timer TimerWheel::take_front(unsigned slot) {
     auto& chunks = slots_[0][slot].chunks;
     Chunk& chunk = chunks.front();
     const Timer timer = chunk.timers[chunk.begin++];
-    if (chunk.begin == chunk.end) chunks.pop_front();
+    if (chunk.begin == chunk.end) remove_first_chunk(chunks);
     if (chunks.empty()) occupied_[0] &= ~(std::uint64_t{1} << slot);
     return timer;
 }

@@ -61,6 +61,8 @@ private:
     };
 
     void place(Timer timer);
+    [[gnu::noinline]] void add_chunk(SlotIndex index, std::uint64_t tick);
+    void remove_first_chunk(std::list<Chunk>& chunks);
     void cascade(SlotIndex index);
     Timer take_front(unsigned slot);
     bool forget_cancelled(Timer timer);
@@ -72,6 +74,8 @@ private:
     std::size_t size_ = 0;
     std::array<std::uint64_t, levels> occupied_{};
     std::array<std::array<Slot, slots_per_level>, levels> slots_;
+    /// Enough to move a slot down a level without allocating.
+    std::list<Chunk> spare_chunks_;
     std::unordered_map<Timer, std::size_t, TimerHash> cancelled_;
 };
 
