@@ -47,6 +47,7 @@ inline constexpr std::uint64_t time = 1;
 inline constexpr std::uint64_t headers = 2;
 inline constexpr std::uint64_t partition_key = 4;
 inline constexpr std::uint64_t extension = 8;
+inline constexpr std::uint64_t strings = headers | partition_key | extension;
 inline constexpr unsigned bits = 4;
 }  // namespace record_flags
 
@@ -116,6 +117,25 @@ public:
     void close() { remaining_ = 0; }
 
     [[nodiscard]] std::uint64_t remaining() const { return remaining_; }
+
+    /// A short cut for most records: those with a payload and a time alone, and not the last of
+    /// their block. For any other it takes nothing, and gives false.
+    [[nodiscard]] bool next_if_plain(Record& record) {
+        Parser heads = heads_;
+        Parser payloads = payloads_;
+        const std::uint64_t head = heads.varint();
+        if ((head & record_flags::strings) != 0 || remaining_ < 2) return false;
+        const std::uint64_t step = (head & record_flags::time) != 0 ? heads.varint() : 0;
+        record.payload = payloads.bytes(head >> record_flags::bits);
+        if (!heads.ok() || !payloads.ok()) return false;
+        heads_ = heads;
+        payloads_ = payloads;
+        --remaining_;
+        record.key = key_;
+        record.sequence = sequence_++;
+        record.timestamp = time_from_bits(time_bits_ += unzigzag(step));
+        return true;
+    }
 
     /// Decodes one of the remaining records. False if it is malformed.
     [[nodiscard]] bool next(Record& record) {

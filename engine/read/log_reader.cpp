@@ -118,6 +118,20 @@ Result<void> LogReader::restart() {
     return {};
 }
 
+Result<std::optional<Record>> LogReader::next_of_any_kind() {
+    while (decoder_.remaining() > 0 || SF_TRY(open_next_block())) {
+        Record record;
+        if (!decoder_.next(record)) [[unlikely]]
+            return report_malformed(record.sequence);
+        if (!is_skipping_ || (record.sequence >= within_block_.next &&
+                              record.timestamp >= within_block_.not_before)) {
+            is_skipping_ = false;
+            return Result<std::optional<Record>>{tl::in_place, record};
+        }
+    }
+    return std::nullopt;
+}
+
 Result<bool> LogReader::open_next_block() {
     SF_TRY(live_->check_process());
     is_at_end_of_stream_ = false;
@@ -185,6 +199,7 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
     open_key_ = block.wanted.key;
     opened_end_ = std::max(opened_end_, ref.extent().end);
     within_block_ = std::exchange(place, Place{ref.last() + 1});
+    is_skipping_ = true;
     return true;
 }
 

@@ -20,18 +20,11 @@ public:
 
     Result<void> seek(Position position);
 
-    Result<std::optional<Record>> next() {
-        while (decoder_.remaining() > 0 || SF_TRY(open_next_block())) {
-            Record record;
-            if (!decoder_.next(record)) [[unlikely]]
-                return report_malformed(record.sequence);
-            if (record.sequence >= within_block_.next &&
-                record.timestamp >= within_block_.not_before) {
-                within_block_.not_before = Timestamp::min();
-                return Result<std::optional<Record>>{tl::in_place, record};
-            }
+    [[gnu::always_inline]] Result<std::optional<Record>> next() {
+        if (Record record; !is_skipping_ && decoder_.next_if_plain(record)) [[likely]] {
+            return Result<std::optional<Record>>{tl::in_place, record};
         }
-        return std::nullopt;
+        return next_of_any_kind();
     }
     Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
 
@@ -41,6 +34,7 @@ public:
 private:
     enum class Cause : std::uint8_t { damage, retention, repair };
 
+    [[gnu::noinline]] Result<std::optional<Record>> next_of_any_kind();
     /// False if there is none.
     Result<bool> open_next_block();
     /// False if the reader is past the block.
@@ -76,6 +70,8 @@ private:
     BlockDecoder decoder_;
     KeyPlace* open_key_ = nullptr;
     Place within_block_;
+    /// Until the open block has given its first wanted record.
+    bool is_skipping_ = true;
     Buffer reread_;
 
     Loss loss_;
