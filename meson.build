@@ -3,15 +3,28 @@ project(
   'cpp',
   version: '0.1.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'buildtype=release'],
+  default_options: [
+    'cpp_std=c++20',
+    'warning_level=2',
+    'buildtype=release',
+    # Sources that are compiled together build in half the time.
+    'unity=on',
+    'unity_size=28',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
 add_project_arguments('-Wconversion', '-Wno-sign-conversion', language: 'cpp')
-# Where sources are compiled together, each sees the constants of the others.
-if get_option('unity') == 'off'
-  add_project_arguments('-Wshadow', language: 'cpp')
-endif
+add_project_arguments(
+  cpp.get_supported_arguments(
+    # Plain -Wshadow would also count the constants of other sources in the same group.
+    '-Wshadow=local',
+    '-Wno-subobject-linkage',
+    # Or GCC inlines no function of a source file in position-independent code.
+    '-fno-semantic-interposition',
+  ),
+  language: 'cpp',
+)
 
 # These libraries are headers only.
 foreach header, package : {

@@ -39,7 +39,15 @@ if get_option('peers')
   )
 endif
 
-executable('ssbench', ssbench_sources, dependencies: ssbench_deps)
+# What streamfile is held against runs at its best: without the assertions in its headers, and not
+# in a group of sources, where GCC stops inlining simdjson and so halves its speed.
+executable(
+  'ssbench',
+  ssbench_sources,
+  cpp_args: '-DNDEBUG',
+  override_options: cpp.get_id() == 'gcc' ? ['unity=off'] : [],
+  dependencies: ssbench_deps,
+)
 
 if get_option('micro')
   executable(

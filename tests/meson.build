@@ -22,8 +22,7 @@ tests_exe = executable(
   'streamfile-tests',
   test_sources,
   cpp_args: [
-    '-Wno-shadow',
-    cpp.get_supported_arguments('-Wno-subobject-linkage'),
+    cpp.get_supported_arguments('-Wno-shadow=local', '-Wno-shadow=compatible-local'),
     '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
     '-DSTREAMFILE_HAS_PEERS=@0@'.format(get_option('peers')),
     # Other projects' files are kept beside the checkout. Without them, their tests are skipped.
