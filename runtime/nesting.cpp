@@ -10,9 +10,26 @@
 namespace streamfile::detail {
 namespace {
 
+bool opens(char byte) {
+    return byte == '[' || byte == '{';
+}
+
+/// In pieces whose count fits a byte, so that the compiler compares and adds 16 bytes at once.
+std::size_t count_openers(std::string_view text) {
+    constexpr std::size_t piece_bytes = 240;
+    std::size_t count = 0;
+    for (std::size_t at = 0; at < text.size(); at += piece_bytes) {
+        std::uint8_t in_piece = 0;
+        for (const char byte : text.substr(at, piece_bytes)) {
+            in_piece = static_cast<std::uint8_t>(in_piece + (opens(byte) ? 1 : 0));
+        }
+        count += in_piece;
+    }
+    return count;
+}
+
 bool json_is_shallow(std::string_view text) {
-    const auto opens = [](char byte) { return byte == '[' || byte == '{'; };
-    if (std::cmp_less_equal(std::ranges::count_if(text, opens), limits::json_depth)) return true;
+    if (count_openers(text) <= limits::json_depth) return true;
     std::size_t depth = 0;
     bool in_string = false;
     for (std::size_t at = 0; at < text.size(); ++at) {
