@@ -121,10 +121,11 @@ public:
     /// A short cut for most records: those with a payload and a time alone, and not the last of
     /// their block. For any other it takes nothing, and gives false.
     [[nodiscard]] bool next_if_plain(Record& record) {
+        if (remaining_ < 2) return false;
         Parser heads = heads_;
         Parser payloads = payloads_;
         const std::uint64_t head = heads.varint();
-        if ((head & record_flags::strings) != 0 || remaining_ < 2) return false;
+        if ((head & record_flags::strings) != 0) return false;
         const std::uint64_t step = (head & record_flags::time) != 0 ? heads.varint() : 0;
         record.payload = payloads.bytes(head >> record_flags::bits);
         if (!heads.ok() || !payloads.ok()) return false;
