@@ -82,6 +82,17 @@ TEST_P(Engine, APositionMayLieInTheFuture) {
     EXPECT_THAT(drain(from_three), ElementsAre("k 1 a", "k 2 b", "k 3 c"));
 }
 
+TEST_P(Engine, ASeekFromTheMiddleOfABlockLeavesThatBlock) {
+    Store store = open();
+    Batch batch;
+    for (const char* payload : {"a", "b", "c", "d"}) batch.add("k", payload);
+    must(store.commit(batch));
+    Reader reader = must(store.read("k"));
+    EXPECT_EQ(must(reader.next()).value().payload, "a");
+    must(reader.seek(Position::sequence(3)));
+    EXPECT_THAT(drain(reader), ElementsAre("k 3 c", "k 4 d"));
+}
+
 TEST_P(Engine, SleepingReadersWakeForEveryRecordFromAnyHandle) {
     Store store = open({.durability = Durability::written});
     Store other = open({.durability = Durability::written});
