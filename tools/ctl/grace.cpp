@@ -39,11 +39,13 @@ void set_timer() {
 }
 
 void on_signal(int number) {
-    if (stop_signal != 0) return;
     const int saved = errno;
-    grace_end = GraceClock::now() + longest_grace;
-    stop_signal = number;
-    set_timer();
+    if (stop_signal.exchange(number) == 0) {
+        grace_end = GraceClock::now() + longest_grace;
+        set_timer();
+    } else {
+        (void)std::raise(number);
+    }
     errno = saved;
 }
 

@@ -7,7 +7,7 @@
 namespace streamfile::tools {
 
 /// From now on the first SIGINT or SIGTERM ends the process only once it has waited for input for
-/// 3 s on end, or after 30 s.
+/// 3 s on end, or after 30 s. A second ends it at once.
 Result<void> delay_stop_signals();
 /// Says when the program starts and stops waiting for input.
 void set_waiting_for_input(bool is_waiting);
