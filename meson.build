@@ -50,6 +50,9 @@ library_deps = [
 # For code whose speed does not matter.
 quick_optimization = 'optimization=' + (get_option('optimization') == '0' ? '0' : '1')
 
+# For code that uses simdjson. In a group of sources GCC stops inlining it, which halves its speed.
+ungrouped = cpp.get_id() == 'gcc' ? ['unity=off'] : []
+
 # Private headers are included by their path from here, which shows the layer they belong to.
 private_includes = include_directories('.')
 public_includes = []

@@ -39,13 +39,12 @@ if get_option('peers')
   )
 endif
 
-# What streamfile is held against runs at its best: without the assertions in its headers, and not
-# in a group of sources, where GCC stops inlining simdjson and so halves its speed.
+# What streamfile is held against runs at its best, without the assertions in its headers.
 executable(
   'ssbench',
   ssbench_sources,
   cpp_args: '-DNDEBUG',
-  override_options: cpp.get_id() == 'gcc' ? ['unity=off'] : [],
+  override_options: ungrouped,
   dependencies: ssbench_deps,
 )
 

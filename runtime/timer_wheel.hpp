@@ -74,7 +74,7 @@ private:
     std::size_t size_ = 0;
     std::array<std::uint64_t, levels> occupied_{};
     std::array<std::array<Slot, slots_per_level>, levels> slots_;
-    /// Enough to move a slot down a level without allocating.
+    /// Used before new ones. No more are kept than moving a slot down a level may need.
     std::list<Chunk> spare_chunks_;
     std::unordered_map<Timer, std::size_t, TimerHash> cancelled_;
 };

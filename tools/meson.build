@@ -23,6 +23,7 @@ tools_lib = static_library(
   'text/table.cpp',
   'text/time.cpp',
   cpp_args: '-DSTREAMFILE_VERSION="@0@"'.format(meson.project_version()),
+  override_options: ungrouped,
   link_with: command_line_lib,
   include_directories: private_includes,
   dependencies: [program_deps, dependency('simdjson')],
