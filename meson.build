@@ -72,6 +72,7 @@ streamfile_dep = declare_dependency(
   include_directories: public_includes,
   dependencies: threads_dep,
 )
+subdir('runtime/pubsub')
 json_dep = dependency('nlohmann_json')
 
 subdir('tools')

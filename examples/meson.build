@@ -1,2 +1,6 @@
 subdir('pipeline')
 subdir('shipping')
+if get_option('pubsub')
+  subdir('outbox')
+  subdir('payments')
+endif

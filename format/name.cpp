@@ -31,8 +31,7 @@ Result<void> check_name(std::string_view what, std::string_view name, std::size_
                 max_bytes);
 }
 
-std::string Quoted::operator()(std::string_view bytes) const {
-    constexpr std::size_t shown_bytes = 200;
+std::string Quoted::operator()(std::string_view bytes, std::size_t shown_bytes) const {
     std::string text = "\"";
     for (const char byte : bytes.substr(0, shown_bytes)) {
         if (byte == '"' || byte == '\\') text += '\\';

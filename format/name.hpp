@@ -18,7 +18,7 @@ Result<void> check_name(std::string_view what, std::string_view name,
 /// Any bytes as printable ASCII in quotes, cut short if long: safe in a message or a log line.
 /// An object, since a call to a function of this name would find `std::quoted` for a string.
 inline constexpr struct Quoted {
-    std::string operator()(std::string_view bytes) const;
+    std::string operator()(std::string_view bytes, std::size_t shown_bytes = 200) const;
 } quoted;
 
 }  // namespace streamfile::detail

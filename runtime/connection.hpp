@@ -51,8 +51,12 @@ public:
     // The rest is for any thread.
 
     /// Carries out the settlements, with their effects, all or none. False if it is too late.
+    /// A broker that settles for itself may change an action to what became of it, or refuse it.
     virtual bool settle(Deliveries deliveries) = 0;
     [[nodiscard]] virtual bool can_seek() const { return true; }
+    /// Whether what a handler publishes to its own broker is part of the settlement. If not, it is
+    /// published before, as to any other broker.
+    [[nodiscard]] virtual bool commits_effects() const { return true; }
     /// False once a batch that is not full has nothing to wait for.
     [[nodiscard]] virtual bool expects_more() const { return true; }
     /// Whether the next message may be one that killed the process, and so must run alone.
@@ -77,6 +81,8 @@ public:
     /// All subscriptions are made before any task is stepped.
     virtual Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
                                                       std::shared_ptr<Status> status) = 0;
+    /// Called when every broker of the app has accepted all its subscriptions.
+    virtual Result<void> ready() { return {}; }
     [[nodiscard]] virtual std::vector<std::shared_ptr<Task>> tasks() = 0;
 
     /// As `Publisher::publish` and `Publisher::submit`. Any thread.

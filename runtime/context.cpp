@@ -15,7 +15,7 @@ detail::Effects& effects_of(detail::Delivery& delivery) {
 }  // namespace
 
 std::string MessageId::to_string() const {
-    return fmt::format("{}/{}/{}", file, key, sequence);
+    return fmt::format("{}/{}/{}", origin, key, sequence);
 }
 
 std::uint32_t Context::attempt() const {
@@ -63,14 +63,14 @@ Result<void> Context::stage(const Publisher* broker, const NewRecord& record) {
     }
     detail::Effects& effects = effects_of(*delivery_);
     detail::Commit* records = &effects.records;
-    if (broker != nullptr) {
-        const auto& outlet = detail::RuntimeAccess::outlet(*broker);
-        if (outlet != delivery_->dispatcher->outlet()) {
-            if (effects.elsewhere.empty() || effects.elsewhere.back().first != outlet) {
-                effects.elsewhere.emplace_back(outlet, detail::Commit{});
-            }
-            records = &effects.elsewhere.back().second;
+    const detail::Dispatcher& dispatcher = *delivery_->dispatcher;
+    const auto& outlet =
+        broker != nullptr ? detail::RuntimeAccess::outlet(*broker) : dispatcher.outlet();
+    if (outlet != dispatcher.outlet() || !dispatcher.source().commits_effects()) {
+        if (effects.elsewhere.empty() || effects.elsewhere.back().first != outlet) {
+            effects.elsewhere.emplace_back(outlet, detail::Commit{});
         }
+        records = &effects.elsewhere.back().second;
     }
     records->add(record);
     if (const auto checked = records->view(); !checked) return refuse(checked.error());
@@ -111,6 +111,7 @@ Result<void> Token::settle(Outcome outcome) {
     }
     delivery->outcome = std::move(outcome);
     const bool accepted = deferral->dispatcher->settle({&delivery, 1});
+    if (delivery->refusal) return tl::unexpected(*delivery->refusal);
     if (accepted && delivery->outcome.kind() != Outcome::Kind::abandoned) return {};
     return detail::fail(ErrorCode::closed,
                         "subscription {} has stopped: record {} will be delivered again",

@@ -57,6 +57,8 @@ struct Delivery {
     std::unique_ptr<Effects> effects;
 
     Settlement settlement;
+    /// Why the source has left it unsettled after all.
+    std::optional<Error> refusal;
 
     /// What is to be committed with the settlement, if anything.
     [[nodiscard]] const Commit* published() const {

@@ -105,14 +105,17 @@ Result<void> Runner::open(const World& world) {
     auto name = names.begin();
     for (const auto& broker : blueprint_.brokers) {
         connections_.push_back(SF_TRY(RuntimeAccess::connect(*broker, world)));
-        RuntimeAccess::outlet(*broker)->set(connections_.back());
         if (world.prepare) SF_TRY(world.prepare(*connections_.back()));
         for (const auto& subscription : RuntimeAccess::subscriptions(*broker)) {
             SF_TRY(subscribe(world, *broker, RuntimeAccess::plan(*subscription), *name++));
         }
     }
+    for (const auto& connection : connections_) SF_TRY(connection->ready());
     tasks_.assign(dispatchers_.begin(), dispatchers_.end());
+    // Publishers work only from here on, so no subscription misses what they send.
+    auto broker = blueprint_.brokers.begin();
     for (const auto& connection : connections_) {
+        RuntimeAccess::outlet(**broker++)->set(connection);
         for (auto& task : connection->tasks()) tasks_.push_back(std::move(task));
     }
     return {};

@@ -24,7 +24,7 @@ void Status::log(LogLevel level, std::string_view message) const {
 
 void Status::run() {
     if (state() == State::running) return;
-    if (enter(State::running) == State::paused) log(LogLevel::info, "commits work again");
+    if (enter(State::running) == State::paused) log(LogLevel::info, "running again");
 }
 
 void Status::stand_by() {
@@ -33,7 +33,7 @@ void Status::stand_by() {
 
 void Status::pause(const Error& error) {
     if (enter(State::paused, named(error)) < State::paused) {
-        log(LogLevel::warning, fmt::format("paused until a commit works: {}", error.message));
+        log(LogLevel::warning, fmt::format("paused, and trying again: {}", error.message));
     }
 }
 
@@ -66,6 +66,7 @@ SubscriptionStats Status::stats() const {
     stats.exceptions = counters_.exceptions;
     stats.undecodable = counters_.undecodable;
     stats.lost = counters_.lost;
+    stats.refused = counters_.refused;
     stats.handler_calls = counters_.handler_calls;
     stats.handler_time = std::chrono::nanoseconds{counters_.handler_time_ns.load()};
     const std::scoped_lock lock{mutex_};

@@ -17,7 +17,7 @@ public:
     using Counter = std::atomic<std::uint64_t>;
     struct Counters {
         Counter acked, dropped, retried, dead_lettered, discarded;
-        Counter exceptions, undecodable, lost;
+        Counter exceptions, undecodable, lost, refused;
         Counter handler_calls, handler_time_ns;
     };
 

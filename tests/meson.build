@@ -17,13 +17,17 @@ subdir('tools')
 subdir('torture')
 subdir('fuzz')
 
+test_args = [
+  cpp.get_supported_arguments('-Wno-shadow=local', '-Wno-shadow=compatible-local'),
+  '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+]
+
 # One binary, compiled in a few large pieces with little optimisation, is quick to build.
 tests_exe = executable(
   'streamfile-tests',
   test_sources,
   cpp_args: [
-    cpp.get_supported_arguments('-Wno-shadow=local', '-Wno-shadow=compatible-local'),
-    '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+    test_args,
     '-DSTREAMFILE_HAS_PEERS=@0@'.format(get_option('peers')),
     # Other projects' files are kept beside the checkout. Without them, their tests are skipped.
     '-DSTREAMFILE_SAMPLES_DIR="@0@/../shared/seastreamer"'.format(meson.project_source_root()),
@@ -33,3 +37,7 @@ tests_exe = executable(
   dependencies: test_deps,
 )
 test('streamfile', tests_exe, timeout: 1200)
+
+if get_option('pubsub')
+  subdir('pubsub')
+endif

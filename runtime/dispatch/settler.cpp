@@ -36,7 +36,8 @@ Result<void> send(const Effects& effects, std::size_t settlement_bytes) {
 std::string describe_action(const Delivery& delivery, const RetryPolicy& policy) {
     switch (delivery.settlement.action) {
         case Action::dead_letter:
-            return fmt::format("goes to {}", policy.dead_letter_key.value_or(""));
+            return fmt::format("goes to {}",
+                               policy.dead_letter_key.value_or("its dead-letter topic"));
         case Action::discard:
             return "is given up, with no dead-letter key to go to";
         case Action::retry:
@@ -61,6 +62,8 @@ std::string reason_of(const Delivery& delivery) {
             return fmt::format("exception: {}", outcome.reason());
         case Kind::crashed:
             return "the process died while handling it";
+        case Kind::drop:
+            return "dropped on its last attempt";
         default:
             return "max_attempts reached";
     }
@@ -134,8 +137,16 @@ void Settler::report(const Delivery& delivery) {
     if (kind == Kind::exception) ++counters.exceptions;
     if (kind == Kind::undecodable) ++counters.undecodable;
 
-    if (kind != Kind::exception && kind != Kind::undecodable && action != Action::dead_letter &&
-        action != Action::discard) {
+    if (delivery.refusal) {
+        ++counters.refused;
+        status_->log(
+            LogLevel::warning,
+            fmt::format("the answer to record {} of {} was not taken: {}", delivery.record.sequence,
+                        delivery.record.key, delivery.refusal->message));
+    }
+
+    if (kind != Kind::exception && kind != Kind::undecodable && kind != Kind::dead_letter &&
+        action != Action::dead_letter && action != Action::discard) {
         return;
     }
     const std::string message = fmt::format(

@@ -78,7 +78,7 @@ TEST_F(OnAFailingDisk, DeliveryPausesUntilThereIsRoomAndNothingIsRepeated) {
     EXPECT_TRUE(app.health());
     EXPECT_EQ(seen.lines(), numbers(100));
     EXPECT_EQ(app.stats().at(0).handler_calls, 100);
-    EXPECT_THAT(log.lines(), ElementsAre(HasSubstr("paused"), HasSubstr("work again")));
+    EXPECT_THAT(log.lines(), ElementsAre(HasSubstr("paused"), HasSubstr("running again")));
 }
 
 TEST_F(OnAFailingDisk, AStopThatCannotCommitSaysSo) {

@@ -22,13 +22,14 @@ struct Deferral;
 /// Names a message through all its retry copies and dead letters. Use it as an idempotency key.
 struct MessageId {
     /// The id of the file, as in `FileInfo::id`. A pipe carries no ids: there it is drawn for each
-    /// run, and every line, a copy too, is a message of its own.
-    std::string file;
+    /// run, and every line, a copy too, is a message of its own. On Pub/Sub it is `projects/ID`,
+    /// and a dead letter is a message of its own.
+    std::string origin;
     /// Where the message was first appended.
     std::string key;
     Sequence sequence = 0;
 
-    /// `FILE/KEY/SEQUENCE`.
+    /// `ORIGIN/KEY/SEQUENCE`.
     [[nodiscard]] std::string to_string() const;
     auto operator<=>(const MessageId&) const = default;
 };
@@ -53,7 +54,8 @@ public:
 
     /// Adds a record to the commit that settles this message, so that it is written exactly once
     /// if the outcome is `ack` or `drop`, and otherwise never. The result need not be checked:
-    /// after an error, `ack` and `drop` count as if the handler had thrown.
+    /// after an error, `ack` and `drop` count as if the handler had thrown. Pub/Sub has no commits:
+    /// there it is as `publish_to`.
     Result<void> publish(const NewRecord& record) { return stage(nullptr, record); }
 
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
@@ -117,7 +119,7 @@ public:
     [[nodiscard]] Context& context();
 
     /// Settles the message and empties the token. Fails with `closed` if the app has stopped, and
-    /// then the next run delivers the message again.
+    /// then the next run delivers the message again. Also fails if Pub/Sub refuses the answer.
     Result<void> settle(Outcome outcome);
 
 private:

@@ -30,7 +30,7 @@ enum class SubscriptionState : std::uint8_t {
     /// Another process runs a subscription of this name.
     standby,
     running,
-    /// A commit failed, as on a full disk, and is being tried again.
+    /// It keeps trying: a commit failed, as on a full disk, or Pub/Sub is out of reach.
     paused,
     /// It came to its end, or the app has stopped.
     ended,
@@ -62,8 +62,10 @@ struct SubscriptionStats {
     std::uint64_t undecodable = 0;
     /// Records that were skipped because damage or retention took them.
     std::uint64_t lost = 0;
+    /// Answers that Pub/Sub did not take, so that their messages may come again.
+    std::uint64_t refused = 0;
 
-    /// Records of the key that it has not settled.
+    /// Records of the key that it has not settled. On Pub/Sub, only those that have arrived.
     std::uint64_t lag = 0;
     std::uint64_t waiting_retries = 0;
     /// Messages that queues, workers and tokens hold a copy of.

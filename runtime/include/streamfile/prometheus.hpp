@@ -46,6 +46,7 @@ public:
         add(&Stats::exceptions, {"cause", "exception"});
         add(&Stats::undecodable, {"cause", "undecodable"});
         add(&Stats::lost, {"cause", "lost"});
+        add(&Stats::refused, {"cause", "refused"});
         begin("handler_calls_total", "Calls of the handler.", MetricType::Counter);
         add(&Stats::handler_calls);
         begin("handler_seconds_total", "Time spent in the handler.", MetricType::Counter);

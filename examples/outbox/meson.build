@@ -1,0 +1,1 @@
+outbox_exe = executable('outbox', 'main.cpp', dependencies: pubsub_dep)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <streamfile/broker.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <utility>
+
+namespace streamfile {
+
+struct PubSubBrokerOptions {
+    /// At start-up, creates each subscription, its topic and its dead-letter topic, if missing.
+    bool create_with_topic = false;
+
+    /// For a regional endpoint, give one such as `europe-west1-pubsub.googleapis.com`.
+    std::string endpoint = "pubsub.googleapis.com";
+    /// `HOST:PORT` of an emulator, to use in place of `endpoint`, without TLS or credentials. The
+    /// variable `PUBSUB_EMULATOR_HOST` overrides it, as in all of Google's clients.
+    std::string emulator = {};
+
+    /// A subscription takes no more while it has this many messages, or bytes of them, that it has
+    /// not answered. Those that wait out a `retry_after` count.
+    std::size_t max_outstanding_messages = 1000;
+    std::size_t max_outstanding_bytes = std::size_t{100} << 20;
+
+    /// The longest that a message is kept from other consumers until its handler has answered, and
+    /// the longest `retry_after`.
+    std::chrono::seconds max_lease = std::chrono::hours{1};
+    /// Leases are extended by this much at a time, from 10 to 600 seconds. It is how long the
+    /// messages of a consumer that has died may stay away.
+    std::chrono::seconds lease_extension{60};
+    /// For how long a call at start-up, a publish or an answer is tried again before it fails.
+    std::chrono::milliseconds timeout{30'000};
+};
+
+/// The topics of one Google Cloud project as a broker: a key is a topic, and a subscription is one
+/// of Pub/Sub's. All processes that run a subscription share its messages. Credentials are Google's
+/// Application Default Credentials. docs/pubsub.md says how each outcome is carried out.
+///
+/// It is in a library of its own, `streamfile-pubsub`.
+class PubSubBroker final : public Broker {
+public:
+    /// Nothing is checked or contacted until the app starts.
+    explicit PubSubBroker(std::string project, PubSubBrokerOptions options = {})
+        : project_(std::move(project)), options_(std::move(options)) {}
+
+private:
+    Result<std::shared_ptr<detail::Connection>> connect(const detail::World& world) override;
+
+    std::string project_;
+    PubSubBrokerOptions options_;
+};
+
+}  // namespace streamfile

@@ -1,0 +1,201 @@
+#include "runtime/pubsub/google/courier.hpp"
+
+#include "engine/io/background_thread.hpp"
+#include "format/try.hpp"
+
+#include <google/cloud/grpc_error_delegate.h>
+
+namespace streamfile::detail::pubsub {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// How often leases are looked at, and failed calls are made again.
+constexpr auto round_period = 1s;
+/// A message comes with a lease of 10 s or more, and most are answered before they need another.
+constexpr auto first_extension_after = 2s;
+constexpr std::chrono::milliseconds longest_call = 10s;
+/// A request may have 512 kB.
+constexpr std::size_t ids_per_call = 1000;
+
+/// Under exactly-once delivery a failed call names the ids that failed, and the others have worked.
+cloud::Status status_for(const std::string& ack_id, const cloud::Status& of_call) {
+    const auto& verdicts = of_call.error_info().metadata();
+    if (of_call.error_info().reason() != "EXACTLY_ONCE_ACKID_FAILURE" || verdicts.empty()) {
+        return of_call;
+    }
+    const auto verdict = verdicts.find(ack_id);
+    if (verdict == verdicts.end()) return {};
+    return cloud::Status{verdict->second.starts_with("TRANSIENT_")
+                             ? cloud::StatusCode::kUnavailable
+                             : cloud::StatusCode::kFailedPrecondition,
+                         verdict->second};
+}
+
+}  // namespace
+
+Courier::Courier(Route route, PubSubBrokerOptions options, Listener& listener)
+    : route_(std::move(route)), options_(std::move(options)), listener_(listener) {}
+
+Result<void> Courier::start() {
+    thread_ = SF_TRY(start_background_thread([this] { run(); }));
+    return {};
+}
+
+void Courier::close() {
+    {
+        const std::scoped_lock lock{mutex_};
+        closing_ = true;
+    }
+    wake_.notify_one();
+    if (thread_.joinable()) thread_.join();
+}
+
+void Courier::lease(std::span<const Received> messages) {
+    const Instant due = Instant::clock::now() + first_extension_after;
+    const std::scoped_lock lock{mutex_};
+    for (const Received& received : messages) {
+        const std::size_t bytes = received.message.size_bytes();
+        if (leases_.emplace(received.ack_id, Lease{due, bytes}).second) leased_bytes_ += bytes;
+    }
+}
+
+bool Courier::wait_for_room(const std::stop_token& stop) {
+    std::unique_lock lock{mutex_};
+    room_.wait(lock, stop, [this] {
+        return leases_.size() < options_.max_outstanding_messages &&
+               leased_bytes_ < options_.max_outstanding_bytes;
+    });
+    return !stop.stop_requested();
+}
+
+std::vector<Result<void>> Courier::answer(std::span<const Reply> replies) {
+    if (replies.empty()) return {};
+    const Instant deadline = after(Instant::clock::now(), options_.timeout);
+    const bool must_wait = exactly_once_;
+    std::vector<std::future<Result<void>>> confirmations;
+
+    std::unique_lock lock{mutex_};
+    if (closing_) return {replies.size(), fail(ErrorCode::closed, "the app has stopped")};
+    for (const Reply& reply : replies) {
+        if (const auto lease = leases_.extract(reply.ack_id)) leased_bytes_ -= lease.mapped().bytes;
+        Errand& errand = answers_.emplace_back(Errand{reply.ack_id, std::nullopt, deadline});
+        if (reply.answer == Answer::nack) errand.extension = 0s;
+        if (must_wait) confirmations.push_back(errand.confirmation.emplace().get_future());
+    }
+    lock.unlock();
+    wake_.notify_one();
+    room_.notify_one();
+
+    std::vector<Result<void>> results(replies.size());
+    std::ranges::transform(confirmations, results.begin(), [](auto& one) { return one.get(); });
+    return results;
+}
+
+void Courier::run() {
+    std::vector<Errand> failed;
+    Instant next_round = Instant::clock::now() + round_period;
+    for (bool is_last = false; !is_last;) {
+        std::unique_lock lock{mutex_};
+        wake_.wait_until(lock, next_round, [this] { return closing_ || !answers_.empty(); });
+        is_last = closing_;
+        std::vector<Errand> errands = std::exchange(answers_, {});
+        lock.unlock();
+
+        const bool is_round = Instant::clock::now() >= next_round;
+        if (is_round || is_last) {
+            std::ranges::move(failed, std::back_inserter(errands));
+            failed.clear();
+        }
+        send(errands);
+        conclude(errands, is_last);
+        std::ranges::move(errands, std::back_inserter(failed));
+        if (is_round && !is_last) {
+            extend_leases();
+            next_round = Instant::clock::now() + round_period;
+        }
+    }
+}
+
+void Courier::send(std::span<Errand> errands) const {
+    std::ranges::stable_sort(errands, {}, &Errand::extension);
+    cloud::Status outage;
+    while (!errands.empty()) {
+        const auto alike =
+            std::ranges::equal_range(errands, errands.front().extension, {}, &Errand::extension);
+        const std::span<Errand> part = errands.first(std::min(alike.size(), ids_per_call));
+        errands = errands.subspan(part.size());
+        // After one call has met an outage, the rest need not each wait for their deadline.
+        const cloud::Status status = outage.ok() ? call(part) : outage;
+        if (status.code() == cloud::StatusCode::kDeadlineExceeded) outage = status;
+        for (Errand& errand : part) errand.status = status_for(errand.ack_id, status);
+    }
+}
+
+cloud::Status Courier::call(std::span<const Errand> errands) const {
+    grpc::ClientContext context;
+    route_.address(context);
+    context.set_deadline(std::chrono::system_clock::now() +
+                         std::min(options_.timeout, longest_call));
+    const auto with_ids = [&](auto request) {
+        request.set_subscription(route_.path);
+        for (const Errand& errand : errands) request.add_ack_ids(errand.ack_id);
+        return request;
+    };
+    ::google::protobuf::Empty nothing;
+    if (const auto extension = errands.front().extension) {
+        auto request = with_ids(wire::ModifyAckDeadlineRequest{});
+        request.set_ack_deadline_seconds(static_cast<std::int32_t>(extension->count()));
+        return cloud::MakeStatusFromRpcError(
+            route_.stub->ModifyAckDeadline(&context, request, &nothing));
+    }
+    return cloud::MakeStatusFromRpcError(
+        route_.stub->Acknowledge(&context, with_ids(wire::AcknowledgeRequest{}), &nothing));
+}
+
+void Courier::conclude(std::vector<Errand>& errands, bool is_last_try) {
+    const Instant now = Instant::clock::now();
+    std::vector<Errand> kept;
+    std::vector<Error> unheard;
+    for (Errand& errand : errands) {
+        if (is_transient(errand.status) && !is_last_try && now < errand.deadline) {
+            kept.push_back(std::move(errand));
+            continue;
+        }
+        Result<void> result;
+        if (!errand.status.ok()) {
+            result = tl::unexpected(error_of(errand.status, errand.extension ? "nack" : "ack"));
+            if (is_transient(errand.status)) result.error().code = ErrorCode::outcome_unknown;
+        }
+        if (errand.confirmation) {
+            errand.confirmation->set_value(std::move(result));
+        } else if (!result) {
+            unheard.push_back(std::move(result).error());
+        }
+    }
+    errands = std::move(kept);
+    if (unheard.empty()) return;
+    listener_.warn(fmt::format("{} answered message(s) may be delivered again: {}", unheard.size(),
+                               unheard.front().message));
+}
+
+void Courier::extend_leases() {
+    const Instant now = Instant::clock::now();
+    std::vector<Errand> errands;
+    std::unique_lock lock{mutex_};
+    for (const auto& [ack_id, lease] : leases_) {
+        if (lease.due <= now) errands.push_back({ack_id, options_.lease_extension, now});
+    }
+    lock.unlock();
+    send(errands);
+
+    // A lease that is lost shows when the message is answered, or comes again.
+    lock.lock();
+    for (const Errand& errand : errands) {
+        const auto lease = leases_.find(errand.ack_id);
+        if (lease == leases_.end() || is_transient(errand.status)) continue;
+        lease->second.due = now + options_.lease_extension / 3;
+    }
+}
+
+}  // namespace streamfile::detail::pubsub

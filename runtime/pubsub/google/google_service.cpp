@@ -1,0 +1,179 @@
+#include "format/try.hpp"
+#include "runtime/pubsub/google/connect.hpp"
+#include "runtime/pubsub/google/streaming_pull.hpp"
+#include "runtime/pubsub/google/topic_publisher.hpp"
+
+#include <google/cloud/credentials.h>
+#include <google/cloud/grpc_options.h>
+#include <google/cloud/pubsub/admin/subscription_admin_client.h>
+#include <google/cloud/pubsub/admin/subscription_admin_options.h>
+#include <google/cloud/pubsub/admin/topic_admin_client.h>
+#include <google/cloud/pubsub/admin/topic_admin_options.h>
+
+namespace streamfile::detail::pubsub {
+namespace {
+
+namespace admin = cloud::pubsub_admin;
+
+grpc::ChannelArguments channel_arguments() {
+    grpc::ChannelArguments arguments;
+    arguments.SetMaxReceiveMessageSize(-1);
+    // Finds a connection that has died in silence. The service allows no more pings than this.
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
+    arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 10'000);
+    return arguments;
+}
+
+Result<cloud::Options> client_options(const PubSubBrokerOptions& options) {
+    const char* const variable = std::getenv("PUBSUB_EMULATOR_HOST");
+    const std::string emulator =
+        variable != nullptr && *variable != 0 ? variable : options.emulator;
+    cloud::Options client;
+    if (!emulator.empty()) {
+        // Given only one of these, the client would still look for real credentials.
+        client.set<cloud::EndpointOption>(emulator)
+            .set<cloud::GrpcCredentialOption>(grpc::InsecureChannelCredentials())
+            .set<cloud::UnifiedCredentialsOption>(cloud::MakeInsecureCredentials());
+    } else if (auto credentials = grpc::GoogleDefaultCredentials()) {
+        client.set<cloud::EndpointOption>(options.endpoint)
+            .set<cloud::GrpcCredentialOption>(std::move(credentials));
+    } else {
+        return fail(
+            ErrorCode::permission_denied,
+            "there are no credentials for Google Cloud: set GOOGLE_APPLICATION_CREDENTIALS, "
+            "or PUBSUB_EMULATOR_HOST for an emulator");
+    }
+    const std::chrono::milliseconds timeout = options.timeout;
+    client.set<cloud::GrpcNumChannelsOption>(1)
+        .set<cloud::GrpcBackgroundThreadPoolSizeOption>(1)
+        .set<cloud::GrpcChannelArgumentsNativeOption>(channel_arguments())
+        // A retry policy looks at the time only between two tries.
+        .set<cloud::internal::GrpcSetupOption>([timeout](grpc::ClientContext& context) {
+            context.set_deadline(std::chrono::system_clock::now() + timeout);
+        })
+        .set<admin::TopicAdminRetryPolicyOption>(
+            admin::TopicAdminLimitedTimeRetryPolicy{timeout}.clone())
+        .set<admin::SubscriptionAdminRetryPolicyOption>(
+            admin::SubscriptionAdminLimitedTimeRetryPolicy{timeout}.clone());
+    return client;
+}
+
+Result<void> created(const cloud::Status& status, const std::string& path) {
+    if (status.ok() || status.code() == cloud::StatusCode::kAlreadyExists) return {};
+    return tl::unexpected(error_of(status, "create " + path));
+}
+
+class GoogleService final : public Service {
+public:
+    GoogleService(std::string project, PubSubBrokerOptions options, const cloud::Options& client)
+        : project_(std::move(project)),
+          options_(std::move(options)),
+          client_(client),
+          topics_(admin::MakeTopicAdminConnection(client)),
+          subscriptions_(admin::MakeSubscriptionAdminConnection(client)) {}
+
+    Result<void> create_topic(const std::string& topic) override {
+        const std::string path = topic_path(topic);
+        return created(topics_.CreateTopic(path).status(), path);
+    }
+
+    Result<void> create_subscription(const std::string& name, const std::string& topic,
+                                     bool ordered) override {
+        wire::Subscription subscription;
+        subscription.set_name(subscription_path(name));
+        subscription.set_topic(topic_path(topic));
+        subscription.set_enable_message_ordering(ordered);
+        // Or it is deleted, with its messages, after 31 days without a consumer.
+        subscription.mutable_expiration_policy();
+        return created(subscriptions_.CreateSubscription(subscription).status(),
+                       subscription.name());
+    }
+
+    Result<SubscriptionConfig> find_subscription(const std::string& name) override {
+        const std::string path = subscription_path(name);
+        const auto found = subscriptions_.GetSubscription(path);
+        if (!found) return tl::unexpected(error_of(found.status(), "find " + path));
+        SubscriptionConfig config{topic_name(found->topic()), found->enable_message_ordering()};
+        if (const auto& policy = found->dead_letter_policy(); !policy.dead_letter_topic().empty()) {
+            // 0 stands for the default, which is also the least.
+            config.dead_letter = {
+                topic_name(policy.dead_letter_topic()),
+                static_cast<std::uint32_t>(std::max(policy.max_delivery_attempts(), 5))};
+        }
+        return config;
+    }
+
+    Result<void> set_policy(const std::string& name, const DeadLetterPolicy& policy) override {
+        wire::UpdateSubscriptionRequest request;
+        request.mutable_update_mask()->add_paths("dead_letter_policy");
+        wire::Subscription& subscription = *request.mutable_subscription();
+        subscription.set_name(subscription_path(name));
+        subscription.mutable_dead_letter_policy()->set_dead_letter_topic(topic_path(policy.topic));
+        subscription.mutable_dead_letter_policy()->set_max_delivery_attempts(
+            static_cast<std::int32_t>(policy.max_attempts));
+        const auto updated = subscriptions_.UpdateSubscription(request);
+        if (updated) return {};
+        return tl::unexpected(
+            error_of(updated.status(), "send dead letters to " + topic_path(policy.topic)));
+    }
+
+    Result<bool> has_subscriptions(const std::string& topic) override {
+        const std::string path = topic_path(topic);
+        auto names = topics_.ListTopicSubscriptions(path);
+        const auto first = names.begin();
+        if (first == names.end() || *first) return first != names.end();
+        return tl::unexpected(error_of(first->status(), "list the subscriptions of " + path));
+    }
+
+    std::unique_ptr<Pull> pull(const std::string& name, Listener& listener) override {
+        const auto channel = grpc::CreateCustomChannel(client_.get<cloud::EndpointOption>(),
+                                                       client_.get<cloud::GrpcCredentialOption>(),
+                                                       channel_arguments());
+        const Route route{wire::Subscriber::NewStub(channel), subscription_path(name)};
+        return std::make_unique<StreamingPull>(route, options_, listener);
+    }
+
+    Completions::Wait publish(const std::string& topic, Message message) override {
+        std::unique_lock lock{mutex_};
+        std::unique_ptr<TopicPublisher>& publisher = publishers_[topic];
+        if (!publisher) {
+            publisher = std::make_unique<TopicPublisher>(cloud::pubsub::Topic{project_, topic},
+                                                         client_, options_.timeout);
+        }
+        lock.unlock();
+        return publisher->publish(std::move(message));
+    }
+
+private:
+    [[nodiscard]] std::string subscription_path(const std::string& name) const {
+        return fmt::format("projects/{}/subscriptions/{}", project_, name);
+    }
+    [[nodiscard]] std::string topic_path(const std::string& name) const {
+        if (name.find('/') != std::string::npos) return name;
+        return fmt::format("projects/{}/topics/{}", project_, name);
+    }
+    [[nodiscard]] std::string topic_name(const std::string& path) const {
+        const std::string own = topic_path("");
+        return path.starts_with(own) ? path.substr(own.size()) : path;
+    }
+
+    std::string project_;
+    PubSubBrokerOptions options_;
+    cloud::Options client_;
+    /// Used only at start-up, by one thread.
+    admin::TopicAdminClient topics_;
+    admin::SubscriptionAdminClient subscriptions_;
+
+    std::mutex mutex_;
+    std::map<std::string, std::unique_ptr<TopicPublisher>> publishers_;
+};
+
+}  // namespace
+
+Result<std::shared_ptr<Service>> connect_to_google(const std::string& project,
+                                                   const PubSubBrokerOptions& options) {
+    const cloud::Options client = SF_TRY(client_options(options));
+    return std::make_shared<GoogleService>(project, options, client);
+}
+
+}  // namespace streamfile::detail::pubsub

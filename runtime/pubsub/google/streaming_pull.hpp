@@ -1,0 +1,42 @@
+#pragma once
+
+#include "runtime/pubsub/google/courier.hpp"
+
+namespace streamfile::detail::pubsub {
+
+/// Keeps one stream of messages open, on a thread of its own.
+///
+/// It uses the client's generated stub. The client's `Subscriber`, as of 3.3, puts off extending
+/// leases whenever a message arrives, so that under steady traffic held messages come back early.
+class StreamingPull final : public Pull {
+public:
+    StreamingPull(const Route& route, const PubSubBrokerOptions& options, Listener& listener);
+    ~StreamingPull() override { close(); }
+
+    Result<void> start() override;
+    void stop() override;
+    void close() override;
+    std::vector<Result<void>> answer(std::span<const Reply> replies) override {
+        return courier_.answer(replies);
+    }
+
+private:
+    struct Ending {
+        cloud::Status status;
+        /// How long the stream was open.
+        std::chrono::nanoseconds lasted{0};
+    };
+
+    void run(const std::stop_token& stop);
+    Ending read_stream(const std::stop_token& stop);
+    void take(wire::StreamingPullResponse& response);
+
+    Route route_;
+    wire::StreamingPullRequest request_;
+    Listener& listener_;
+    Courier courier_;
+    std::stop_source stop_;
+    std::thread thread_;
+};
+
+}  // namespace streamfile::detail::pubsub

@@ -1,0 +1,41 @@
+if not get_option('pubsub')
+  subdir_done()
+endif
+
+# Never through pkg-config, which does not get through Abseil's graph of dependencies.
+google_dep = dependency(
+  'google_cloud_cpp_pubsub',
+  method: 'cmake',
+  modules: 'google-cloud-cpp::pubsub',
+  include_type: 'system',
+)
+
+# The client may come with its own copies of other libraries, so only this part sees its headers.
+google_part = static_library(
+  'streamfile-google',
+  'google/calls.cpp',
+  'google/courier.cpp',
+  'google/google_service.cpp',
+  'google/streaming_pull.cpp',
+  'google/topic_publisher.cpp',
+  # Without this, Abseil's headers call functions that a release build of it lacks.
+  cpp_args: '-DNDEBUG',
+  include_directories: [private_includes, public_includes],
+  dependencies: [google_dep, fmt_dep],
+)
+pubsub_lib = static_library(
+  'streamfile-pubsub',
+  'memory_service.cpp',
+  'message.cpp',
+  'provision.cpp',
+  'pubsub_broker.cpp',
+  'response.cpp',
+  'subscriber.cpp',
+  include_directories: [private_includes, public_includes],
+  link_whole: google_part,
+  dependencies: [streamfile_dep, fmt_dep],
+)
+pubsub_dep = declare_dependency(
+  link_with: pubsub_lib,
+  dependencies: [streamfile_dep, google_dep.partial_dependency(link_args: true, links: true)],
+)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "engine/commit.hpp"
+#include "runtime/owned_record.hpp"
+
+#include <map>
+#include <string>
+
+// Records as Pub/Sub carries them.
+namespace streamfile::detail::pubsub {
+
+inline constexpr std::string_view attempt_header = "pubsub-delivery-attempt";
+
+struct Message {
+    std::string data;
+    std::map<std::string, std::string> attributes;
+    std::string ordering_key;
+
+    [[nodiscard]] std::size_t size_bytes() const;
+};
+
+/// One delivery of a message.
+struct Received {
+    Message message;
+    Sequence id = 0;
+    Timestamp published;
+    std::string ack_id = {};
+    /// The service's count of deliveries, or 0 where it keeps none.
+    std::uint32_t counted = 0;
+};
+
+/// For the name of a topic or a subscription, once it has passed `check_name`.
+Result<void> check_resource_name(std::string_view what, std::string_view name);
+
+/// An error if Pub/Sub cannot carry all of the record.
+Result<Message> message_of(const PendingRecord& pending);
+OwnedRecord record_of(std::string_view topic, const Received& received);
+
+}  // namespace streamfile::detail::pubsub

@@ -1,0 +1,19 @@
+consumer_exe = executable('consumer', 'consumer.cpp', dependencies: pubsub_dep)
+
+# Meson does not run these: they need the emulator that `./dev test-pubsub` starts.
+pubsub_tests_exe = executable(
+  'pubsub-tests',
+  '../runtime/runtime_test.cpp',
+  '../support/process.cpp',
+  '../support/temp_dir.cpp',
+  'emulator_test.cpp',
+  'outcomes_test.cpp',
+  'processes_test.cpp',
+  'pubsub_test.cpp',
+  'relay.cpp',
+  'rules_test.cpp',
+  cpp_args: test_args,
+  include_directories: private_includes,
+  dependencies: [checkout_dep, pubsub_dep, fmt_dep, dependency('gmock_main')],
+)
+alias_target('pubsub-programs', pubsub_tests_exe, consumer_exe, outbox_exe, payments_exe)
