@@ -5,6 +5,7 @@
 #include <streamfile/app.hpp>
 #include <streamfile/pubsub_broker.hpp>
 
+#include <cctype>
 #include <iostream>
 #include <limits>
 
@@ -17,6 +18,14 @@ int main(int argc, char** argv) {
     }
     const std::string key = argv[2];
     const std::string topic = argv[4];
+    // Or every record would be refused.
+    if (!sf::check({.key = topic}) || topic.size() < 3 || std::isalpha(topic[0]) == 0 ||
+        topic.starts_with("goog")) {
+        std::cerr
+            << "outbox: a topic has 3 or more of A-Z a-z 0-9 . _ -, and starts with a letter, "
+               "but not with goog\n";
+        return 2;
+    }
 
     sf::App app{"outbox"};
     auto& file = app.broker(sf::FileBroker{argv[1]});
@@ -29,11 +38,12 @@ int main(int argc, char** argv) {
         const auto sent = cloud.publish({topic, record.payload, headers, record.partition_key});
         if (sent) return sf::ack();
 
-        // Pub/Sub will never take this record. It waits in the file for someone to look at it.
+        // A record that Pub/Sub will never take waits in the file for someone to look at it. One
+        // refusal proves little, since the service refuses a whole batch for one bad message.
         const sf::ErrorCode code = sent.error().code;
-        if (code == sf::ErrorCode::invalid_argument || code == sf::ErrorCode::limit_exceeded) {
-            return sf::dead_letter(sent.error().message);
-        }
+        const bool is_refused =
+            code == sf::ErrorCode::invalid_argument || code == sf::ErrorCode::limit_exceeded;
+        if (is_refused && context.attempt() >= 5) return sf::dead_letter(sent.error().message);
         // Logged, and retried with a back-off.
         throw std::runtime_error{sent.error().message};
     };

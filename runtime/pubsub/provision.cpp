@@ -32,10 +32,10 @@ Result<void> check_settings(const std::string& name, const Settings& settings) {
     return check_resource_name("dead-letter topic", *policy.dead_letter_key);
 }
 
-Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service,
-                                                             const std::string& name,
+Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, const Status& status,
                                                              const Settings& settings,
                                                              bool create) {
+    const std::string& name = status.name();
     const std::optional<DeadLetterPolicy> wanted = policy_of(settings);
     const bool ordered = settings.ordering == Ordering::per_partition;
     if (create) {
@@ -48,7 +48,11 @@ Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service,
     if (!found) {
         const Error& error = found.error();
         // The role of a mere subscriber lets it pull, but not read the subscription's settings.
-        if (error.code == ErrorCode::permission_denied && !wanted) return std::nullopt;
+        if (error.code == ErrorCode::permission_denied && !wanted) {
+            status.log(LogLevel::warning,
+                       "its topic, ordering and cap are unknown: " + error.message);
+            return std::nullopt;
+        }
         if (error.code != ErrorCode::not_found) return tl::unexpected(error);
         return fail(error.code, "{}: create it, or set PubSubBrokerOptions::create_with_topic",
                     error.message);

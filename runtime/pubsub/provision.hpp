@@ -2,6 +2,7 @@
 
 #include "runtime/plan.hpp"
 #include "runtime/pubsub/service.hpp"
+#include "runtime/status.hpp"
 
 // Makes Pub/Sub's subscriptions agree with an app's settings.
 namespace streamfile::detail::pubsub {
@@ -10,8 +11,7 @@ namespace streamfile::detail::pubsub {
 Result<void> check_settings(const std::string& name, const Settings& settings);
 
 /// Sees that the subscription is there, on the right topic. Gives the policy that it has now.
-Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service,
-                                                             const std::string& name,
+Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, const Status& status,
                                                              const Settings& settings, bool create);
 
 /// The policy that the settings ask for. Without one, the subscription keeps what it has.

@@ -68,7 +68,7 @@ public:
         std::vector<std::optional<DeadLetterPolicy>> policies;
         for (const auto& subscriber : subscribers_) {
             const Status& status = subscriber->status();
-            auto found = provide_subscription(*service_, status.name(), subscriber->settings(),
+            auto found = provide_subscription(*service_, status, subscriber->settings(),
                                               options_.create_with_topic);
             if (!found) return tl::unexpected(status.named(found.error()));
             policies.push_back(*std::move(found));

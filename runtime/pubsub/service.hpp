@@ -28,6 +28,8 @@ enum class Answer : std::uint8_t { ack, nack };
 struct Reply {
     std::string ack_id;
     Answer answer = Answer::nack;
+    /// Whether to wait for the service's word, where it gives one.
+    bool confirm = false;
 };
 
 /// Hears from a `Pull`, on any thread.
@@ -55,8 +57,8 @@ public:
     /// Stops, sends the answers that wait, and lets the other leases run out.
     virtual void close() = 0;
 
-    /// One result for each reply. Waits for the service only under exactly-once delivery; else a
-    /// failure goes to the listener. Unlike the rest, it is thread-safe.
+    /// One result for each reply. Only exactly-once delivery confirms, and the failure of a reply
+    /// that is not confirmed goes to the listener. Unlike the rest, it is thread-safe.
     virtual std::vector<Result<void>> answer(std::span<const Reply> replies) = 0;
 };
 

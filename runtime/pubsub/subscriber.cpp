@@ -73,7 +73,7 @@ bool Subscriber::settle(Deliveries deliveries) {
             wheel_.schedule(after(clock_->now(), response.hold), delivery->tag);
             bell().ring();
         } else {
-            replies.push_back({std::move(open.mapped().ack_id), response.answer});
+            replies.push_back({std::move(open.mapped().ack_id), response.answer, true});
             answered.push_back(delivery);
         }
     }
@@ -129,7 +129,7 @@ Step Subscriber::step(Instant now, std::size_t /*limit*/) {
         warn(fmt::format("{} message(s) had no answer within max_lease, and will come again",
                          expired));
     }
-    send(nacks);
+    pull_->answer(nacks);
     return {nacks.size(), next};
 }
 
@@ -141,7 +141,7 @@ void Subscriber::close() {
         closed_ = true;
         give_back(open_.begin(), open_.end(), nacks);
     }
-    send(nacks);
+    pull_->answer(nacks);
     pull_->close();
 }
 
@@ -150,14 +150,6 @@ void Subscriber::give_back(OpenMessages::iterator begin, OpenMessages::iterator 
     for (auto open = begin; open != end; open = open_.erase(open)) {
         nacks.push_back({std::move(open->second.ack_id), Answer::nack});
     }
-}
-
-void Subscriber::send(std::span<const Reply> nacks) {
-    std::vector<Result<void>> refused = pull_->answer(nacks);
-    std::erase_if(refused, [](const Result<void>& result) { return result.has_value(); });
-    if (refused.empty()) return;
-    warn(fmt::format("{} message(s) come back only when their leases run out: {}", refused.size(),
-                     refused.front().error().message));
 }
 
 MessageId Subscriber::id_of(const Delivery& delivery) const {

@@ -52,7 +52,6 @@ private:
     /// Needs the lock. Moves messages from `open_` to `nacks`.
     void give_back(OpenMessages::iterator begin, OpenMessages::iterator end,
                    std::vector<Reply>& nacks);
-    void send(std::span<const Reply> nacks);
     void warn_of(Response::Concern concern, const Delivery& delivery);
 
     std::shared_ptr<Service> service_;

@@ -108,6 +108,23 @@ TEST_F(Emulator, ExactlyOnceAnAnswerIsConfirmedOrRefusedWithItsReason) {
     EXPECT_EQ(stats().refused, 1);
 }
 
+TEST_F(Emulator, WhatIsSentPastTheLimitOfFlowControlKeepsItsLease) {
+    options.max_outstanding_messages = 1;
+    broker().subscribe("work", tokens.handler()).max_attempts(5).dead_letter("dead");
+    start();
+    publish({"work", "a"});
+    Token first = tokens.take("a");
+    publish({"work", "b"});
+    pass(15s);
+    must(first.settle(ack()));
+
+    Token second = tokens.take("b");
+    EXPECT_EQ(second.context().attempt(), 1);
+    must(second.settle(ack()));
+    pass(2s);
+    EXPECT_EQ(tokens.size(), 0);
+}
+
 TEST_F(Emulator, AStopGivesBackWhatWasNotAnsweredAndAHeldMessageReturnsByItself) {
     broker().subscribe("work", [this](const Record& record, Context& context) {
         return record.payload == "held" ? retry_after(50min) : tokens.handler()(record, context);
@@ -147,7 +164,7 @@ TEST_F(Emulator, APolledAppRunsHandlersOnItsOwnThread) {
 class Outage : public PubSubTest {
 protected:
     Outage() { unsetenv("PUBSUB_EMULATOR_HOST"); }
-    ~Outage() override {
+    void TearDown() override {
         // The tests of a failed start have checked its error.
         (void)app.stop();
         setenv("PUBSUB_EMULATOR_HOST", direct.c_str(), 1);
@@ -214,6 +231,45 @@ TEST_F(Outage, ExactlyOnceAnAckThatIsNeverConfirmedIsNotCountedAndComesAgain) {
 
     relay.set_cut(false);
     EXPECT_TRUE(tokens.take("a").settle(ack()));
+}
+
+TEST_F(Outage, ExactlyOnceEachOfManyLateAcksIsRefusedWithItsReason) {
+    constexpr std::size_t count = 900;
+    create("work", "once", {{"enableExactlyOnceDelivery", true}});
+    std::atomic<bool> may_answer{false};
+    const auto handler = [&](std::span<const Record> batch) {
+        seen.add(std::to_string(batch.size()));
+        may_answer.wait(false);
+        return ack();
+    };
+    relayed_broker().subscribe_batch("work", handler).name("once").batch(count, 1h);
+    start();
+    for (const std::string& number : numbers(count))
+        broker().publisher().submit("work", number, {});
+    seen.wait_for(1);
+    relay.set_cut(true);
+    pass(12s);
+    relay.set_cut(false);
+    until_state(SubscriptionState::running);
+    may_answer = true;
+    may_answer.notify_all();
+
+    until([this] { return stats().refused >= count; });
+    EXPECT_THAT(log.text(), HasSubstr("PERMANENT_FAILURE_INVALID_ACK_ID"));
+    must(app.stop());
+}
+
+TEST_F(Outage, ExactlyOnceAStopDoesNotWaitForItsNacksToBeConfirmed) {
+    options.timeout = 24h;
+    create("work", "once", {{"enableExactlyOnceDelivery", true}});
+    relayed_broker().subscribe("work", tokens.handler()).name("once");
+    start();
+    publish({"work", "a"});
+    const Token token = tokens.take("a");
+    relay.set_cut(true);
+    until_state(SubscriptionState::paused);
+    must(app.stop());
+    EXPECT_THAT(log.text(), HasSubstr("1 answered message(s) may be delivered again"));
 }
 
 }  // namespace

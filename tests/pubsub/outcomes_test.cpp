@@ -13,7 +13,7 @@ using checkout::BankAnswer;
 class Anywhere : public PubSubTest, public ::testing::WithParamInterface<bool> {
 protected:
     Anywhere() : PubSubTest(GetParam()) {}
-    ~Anywhere() override { EXPECT_TRUE(app.stop()); }
+    void TearDown() override { EXPECT_TRUE(app.stop()); }
 
     /// Runs the example with a bank that gives these answers in turn, and the last ever after.
     void start_payments(const std::vector<BankAnswer>& answers) {
@@ -210,6 +210,8 @@ TEST_P(Anywhere, NoMoreIsTakenWhileFlowControlIsFull) {
     start();
     publish("work", {"a", "b"});
     until([this] { return tokens.size() == 2; });
+    // The emulator ignores the limit. It holds there once the stream is due to be replaced.
+    pass(15s);
     publish({"work", "c"});
     pass(2s);
     EXPECT_EQ(tokens.size(), 2);

@@ -72,7 +72,10 @@ TEST_F(Processes, TheOutboxDeliversEveryRecordHoweverItIsKilled) {
 
     Child child{outbox};
     until([&] { return distinct().size() == appended; });
-    until([&] { return must(subscriptions(store)).at(0).lag == 0; });
+    until([&] {
+        const SubscriptionInfo stored = must(subscriptions(store)).at(0);
+        return stored.lag == 0 && stored.waiting_retries == 0;
+    });
     child.signal(SIGTERM);
     EXPECT_EQ(child.wait().status, 0);
     EXPECT_THAT(distinct(), UnorderedElementsAreArray(numbers(appended)));

@@ -41,7 +41,8 @@ public:
         return publish({key, *payload, options.headers, options.partition_key});
     }
 
-    /// Returns at once, unless the buffers are full. Records land in the order of the calls.
+    /// Returns at once, unless the buffers are full. Records land in the order of the calls; on
+    /// Pub/Sub, only those of one partition key.
     /// `done` is called exactly once, and before the app has stopped: where handlers run, or on
     /// this thread if the record is refused or too many completions are waiting.
     void submit(const NewRecord& record, Completion done) const;

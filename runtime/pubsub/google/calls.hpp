@@ -15,6 +15,8 @@ namespace wire = ::google::pubsub::v1;
 struct Route {
     std::shared_ptr<wire::Subscriber::Stub> stub;
     std::string path;
+    /// How long a stream of messages is used before it is replaced.
+    std::chrono::seconds stream_life;
 
     /// Lets Google's front end send the call to where the subscription lives.
     void address(grpc::ClientContext& context) const {

@@ -8,6 +8,6 @@ namespace streamfile::detail::pubsub {
 
 /// Google's service or its emulator. Only this folder's other files see the client's headers.
 Result<std::shared_ptr<Service>> connect_to_google(const std::string& project,
-                                                   const PubSubBrokerOptions& options);
+                                                   PubSubBrokerOptions options);
 
 }  // namespace streamfile::detail::pubsub

@@ -72,7 +72,6 @@ bool Courier::wait_for_room(const std::stop_token& stop) {
 std::vector<Result<void>> Courier::answer(std::span<const Reply> replies) {
     if (replies.empty()) return {};
     const Instant deadline = after(Instant::clock::now(), options_.timeout);
-    const bool must_wait = exactly_once_;
     std::vector<std::future<Result<void>>> confirmations;
 
     std::unique_lock lock{mutex_};
@@ -81,14 +80,17 @@ std::vector<Result<void>> Courier::answer(std::span<const Reply> replies) {
         if (const auto lease = leases_.extract(reply.ack_id)) leased_bytes_ -= lease.mapped().bytes;
         Errand& errand = answers_.emplace_back(Errand{reply.ack_id, std::nullopt, deadline});
         if (reply.answer == Answer::nack) errand.extension = 0s;
-        if (must_wait) confirmations.push_back(errand.confirmation.emplace().get_future());
+        auto& confirmation = confirmations.emplace_back();
+        if (reply.confirm && exactly_once_)
+            confirmation = errand.confirmation.emplace().get_future();
     }
     lock.unlock();
     wake_.notify_one();
     room_.notify_one();
 
     std::vector<Result<void>> results(replies.size());
-    std::ranges::transform(confirmations, results.begin(), [](auto& one) { return one.get(); });
+    std::ranges::transform(confirmations, results.begin(),
+                           [](auto& one) { return one.valid() ? one.get() : Result<void>{}; });
     return results;
 }
 

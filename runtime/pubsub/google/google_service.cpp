@@ -9,6 +9,7 @@
 #include <google/cloud/pubsub/admin/subscription_admin_options.h>
 #include <google/cloud/pubsub/admin/topic_admin_client.h>
 #include <google/cloud/pubsub/admin/topic_admin_options.h>
+#include <google/cloud/pubsub/options.h>
 
 namespace streamfile::detail::pubsub {
 namespace {
@@ -18,6 +19,8 @@ namespace admin = cloud::pubsub_admin;
 grpc::ChannelArguments channel_arguments() {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(-1);
+    // The reason for each refused ack comes in the call's trailers.
+    arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 4 << 20);
     // Finds a connection that has died in silence. The service allows no more pings than this.
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 10'000);
@@ -25,13 +28,10 @@ grpc::ChannelArguments channel_arguments() {
 }
 
 Result<cloud::Options> client_options(const PubSubBrokerOptions& options) {
-    const char* const variable = std::getenv("PUBSUB_EMULATOR_HOST");
-    const std::string emulator =
-        variable != nullptr && *variable != 0 ? variable : options.emulator;
     cloud::Options client;
-    if (!emulator.empty()) {
+    if (!options.emulator.empty()) {
         // Given only one of these, the client would still look for real credentials.
-        client.set<cloud::EndpointOption>(emulator)
+        client.set<cloud::EndpointOption>(options.emulator)
             .set<cloud::GrpcCredentialOption>(grpc::InsecureChannelCredentials())
             .set<cloud::UnifiedCredentialsOption>(cloud::MakeInsecureCredentials());
     } else if (auto credentials = grpc::GoogleDefaultCredentials()) {
@@ -44,6 +44,9 @@ Result<cloud::Options> client_options(const PubSubBrokerOptions& options) {
             "or PUBSUB_EMULATOR_HOST for an emulator");
     }
     const std::chrono::milliseconds timeout = options.timeout;
+    // The default pauses grow to a minute, and would carry a call far past its timeout.
+    const cloud::ExponentialBackoffPolicy backoff{std::chrono::milliseconds{100},
+                                                  std::chrono::seconds{1}, 2.0};
     client.set<cloud::GrpcNumChannelsOption>(1)
         .set<cloud::GrpcBackgroundThreadPoolSizeOption>(1)
         .set<cloud::GrpcChannelArgumentsNativeOption>(channel_arguments())
@@ -51,6 +54,9 @@ Result<cloud::Options> client_options(const PubSubBrokerOptions& options) {
         .set<cloud::internal::GrpcSetupOption>([timeout](grpc::ClientContext& context) {
             context.set_deadline(std::chrono::system_clock::now() + timeout);
         })
+        .set<cloud::pubsub::BackoffPolicyOption>(backoff.clone())
+        .set<admin::TopicAdminBackoffPolicyOption>(backoff.clone())
+        .set<admin::SubscriptionAdminBackoffPolicyOption>(backoff.clone())
         .set<admin::TopicAdminRetryPolicyOption>(
             admin::TopicAdminLimitedTimeRetryPolicy{timeout}.clone())
         .set<admin::SubscriptionAdminRetryPolicyOption>(
@@ -129,7 +135,10 @@ public:
         const auto channel = grpc::CreateCustomChannel(client_.get<cloud::EndpointOption>(),
                                                        client_.get<cloud::GrpcCredentialOption>(),
                                                        channel_arguments());
-        const Route route{wire::Subscriber::NewStub(channel), subscription_path(name)};
+        // The emulator does not notice that a consumer has died, and feeds its stream until the
+        // end.
+        const std::chrono::seconds life{options_.emulator.empty() ? 3600 : 10};
+        const Route route{wire::Subscriber::NewStub(channel), subscription_path(name), life};
         return std::make_unique<StreamingPull>(route, options_, listener);
     }
 
@@ -171,7 +180,9 @@ private:
 }  // namespace
 
 Result<std::shared_ptr<Service>> connect_to_google(const std::string& project,
-                                                   const PubSubBrokerOptions& options) {
+                                                   PubSubBrokerOptions options) {
+    const char* const emulator = std::getenv("PUBSUB_EMULATOR_HOST");
+    if (emulator != nullptr && *emulator != 0) options.emulator = emulator;
     const cloud::Options client = SF_TRY(client_options(options));
     return std::make_shared<GoogleService>(project, options, client);
 }

@@ -4,6 +4,7 @@
 #include "format/try.hpp"
 
 #include <google/cloud/grpc_error_delegate.h>
+#include <unistd.h>
 
 namespace streamfile::detail::pubsub {
 namespace {
@@ -12,6 +13,13 @@ constexpr std::chrono::milliseconds first_pause{100};
 constexpr std::chrono::milliseconds longest_pause{10'000};
 /// The service ends healthy streams too, every minute or so.
 constexpr std::chrono::seconds healthy_life{5};
+constexpr std::chrono::seconds closing_time{2};
+
+void pause_for(std::chrono::milliseconds duration, const std::stop_token& stop) {
+    std::mutex mutex;
+    std::unique_lock lock{mutex};
+    std::condition_variable_any{}.wait_for(lock, stop, duration, [] { return false; });
+}
 
 std::int64_t clamped(std::size_t count) {
     return static_cast<std::int64_t>(std::min<std::size_t>(count, INT64_MAX));
@@ -23,6 +31,9 @@ StreamingPull::StreamingPull(const Route& route, const PubSubBrokerOptions& opti
                              Listener& listener)
     : route_(route), listener_(listener), courier_(route, options, listener) {
     request_.set_subscription(route.path);
+    // By this the service knows the next stream for the same consumer's.
+    request_.set_client_id(fmt::format(
+        "{}-{}", getpid(), std::chrono::system_clock::now().time_since_epoch().count()));
     request_.set_stream_ack_deadline_seconds(
         static_cast<std::int32_t>(options.lease_extension.count()));
     request_.set_max_outstanding_messages(clamped(options.max_outstanding_messages));
@@ -58,9 +69,7 @@ void StreamingPull::run(const std::stop_token& stop) {
             continue;
         }
         listener_.interrupted(error);
-        std::mutex mutex;
-        std::unique_lock lock{mutex};
-        std::condition_variable_any{}.wait_for(lock, stop, pause, [] { return false; });
+        pause_for(pause, stop);
         pause = std::min(2 * pause, longest_pause);
     }
 }
@@ -68,22 +77,45 @@ void StreamingPull::run(const std::stop_token& stop) {
 StreamingPull::Ending StreamingPull::read_stream(const std::stop_token& stop) {
     grpc::ClientContext context;
     route_.address(context);
-    const std::stop_callback cancel{stop, [&context] { context.TryCancel(); }};
-    const auto stream = route_.stub->StreamingPull(&context);
+    context.set_deadline(std::chrono::system_clock::now() + route_.stream_life + 2 * closing_time);
+    std::unique_ptr<Stream> stream;
+    bool is_open = false;
+    {
+        const std::stop_callback cancel{stop, [&context] { context.TryCancel(); }};
+        stream = route_.stub->StreamingPull(&context);
+        is_open = stream->Write(request_);
+    }
     Ending ending;
-    if (stream->Write(request_)) {
+    if (is_open) {
         const Instant opened = Instant::clock::now();
         listener_.connected();
-        wire::StreamingPullResponse response;
-        while (stream->Read(&response)) {
-            take(response);
-            // On a stop the stream is cancelled, and the next read says so.
-            courier_.wait_for_room(stop);
-        }
+        read_to_end(*stream, context, stop);
         ending.lasted = Instant::clock::now() - opened;
     }
     ending.status = cloud::MakeStatusFromRpcError(stream->Finish());
     return ending;
+}
+
+void StreamingPull::read_to_end(Stream& stream, grpc::ClientContext& context,
+                                const std::stop_token& stop) {
+    // A stream that is cancelled takes the messages on their way with it, at the cost of an
+    // attempt. So the service is first asked to end it.
+    std::stop_source ended;
+    std::stop_source ending;
+    const std::stop_callback on_stop{stop, [&ending] { ending.request_stop(); }};
+    Result<std::thread> closer = start_background_thread([&] {
+        pause_for(route_.stream_life, ending.get_token());
+        stream.WritesDone();
+        pause_for(closing_time, ended.get_token());
+        if (!ended.stop_requested()) context.TryCancel();
+    });
+    if (!closer) context.TryCancel();
+
+    // Reading never pauses, since what is not read gets no lease.
+    for (wire::StreamingPullResponse response; stream.Read(&response);) take(response);
+    ended.request_stop();
+    ending.request_stop();
+    if (closer) closer->join();
 }
 
 void StreamingPull::take(wire::StreamingPullResponse& response) {

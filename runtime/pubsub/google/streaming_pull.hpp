@@ -21,6 +21,8 @@ public:
     }
 
 private:
+    using Stream =
+        grpc::ClientReaderWriter<wire::StreamingPullRequest, wire::StreamingPullResponse>;
     struct Ending {
         cloud::Status status;
         /// How long the stream was open.
@@ -29,6 +31,7 @@ private:
 
     void run(const std::stop_token& stop);
     Ending read_stream(const std::stop_token& stop);
+    void read_to_end(Stream& stream, grpc::ClientContext& context, const std::stop_token& stop);
     void take(wire::StreamingPullResponse& response);
 
     Route route_;

@@ -44,7 +44,7 @@ Completions::Wait TopicPublisher::publish(Message message) {
     if (!client_ || keyed_messages_ >= keyed_messages_per_client) renew();
     if (!key.empty()) {
         ++keyed_messages_;
-        // After a failure, which its caller has been given, the client refuses the key until told.
+        // After a failure the client would refuse the key for ever.
         client_->ResumePublish(key);
     }
     ++*pending_;
