@@ -14,7 +14,7 @@
 #include <string_view>
 #include <vector>
 
-// The runtime's state entries, as docs/format-runtime.md lays them out.
+// The runtime's state entries, as docs/format.md lays them out.
 namespace streamfile::detail {
 
 /// Drawn at random when a subscription is created, so that a name used again is another addressee.

@@ -167,7 +167,7 @@ TEST(RangeSet, AgreesWithASetOfNumbers) {
     }
 }
 
-// The bytes in these three are the examples in docs/format-runtime.md.
+// The bytes in these three are the examples in docs/format.md.
 
 TEST(StoredState, ASubscriptionHasTheDocumentedBytesAndNoPrefixOfThemDecodes) {
     detail::SubscriptionEntry entry{
