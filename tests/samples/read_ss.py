@@ -1,0 +1,348 @@
+"""Print what a .ss file holds, as one JSON object. Follows docs/format.md.
+
+Usage: read_ss.py FILE. Stops with status 1 at the first damage. Needs xxhash and zstandard.
+"""
+
+import json
+import struct
+import sys
+from base64 import b64encode
+from collections import defaultdict, namedtuple
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import zstandard
+from xxhash import xxh3_64_intdigest as H
+
+MAGIC = b"\x89SSF\r\n\x1a\n"
+PAGE, FIRST_FRAME = 4096, 12288
+DATA, INDEX, TABLE = range(3)
+U32, U64, LEAST_TIME = 2**32 - 1, 2**64 - 1, -(2**63)
+
+Block = namedtuple("Block", "key first count size latest offset")
+Frame = namedtuple("Frame", "kind checksum chain contents synced totals blocks table entries "
+                            "body end")
+
+
+class Unreadable(Exception):
+    pass
+
+
+def check(condition: object, problem: str) -> None:
+    if not condition:
+        raise Unreadable(problem)
+
+
+def signed(value: int) -> int:
+    return (value - LEAST_TIME & U64) + LEAST_TIME
+
+
+@dataclass
+class Cursor:
+    data: bytes
+    at: int = 0
+
+    def more(self) -> bool:
+        return self.at < len(self.data)
+
+    def take(self, size: int) -> bytes:
+        check(self.at + size <= len(self.data), "a field runs past the bytes that are there")
+        self.at += size
+        return self.data[self.at - size:self.at]
+
+    def uint(self, size: int) -> int:
+        return int.from_bytes(self.take(size), "little")
+
+    def varint(self) -> int:
+        value = 0
+        for shift in range(0, 70, 7):
+            byte = self.uint(1)
+            value |= (byte & 127) << shift
+            if byte < 128:
+                return value
+        raise Unreadable("a varint is longer than 10 bytes")
+
+    def varints(self, count: int) -> list[int]:
+        return [self.varint() for _ in range(count)]
+
+    def string(self) -> bytes:
+        return self.take(self.varint())
+
+    def step(self) -> int:
+        value = self.varint()
+        return (value >> 1) ^ -(value & 1)
+
+    def links(self) -> list[list[int]]:
+        """The offset, size and last sequence of each tree."""
+        return [self.varints(4)[:3] for _ in range(self.varint())]
+
+    def sequence_set(self) -> list[range]:
+        ranges = [range(self.varint())]
+        for _ in range(self.varint()):
+            start = ranges[-1].stop + self.varint()
+            ranges.append(range(start, start + self.varint()))
+        return ranges
+
+
+@dataclass
+class Key:
+    next: int = 1
+    floor: int = 1
+    roots: list[list[int]] = field(default_factory=list)
+    recent: list[Block] = field(default_factory=list)  # Blocks after the checkpoint.
+
+
+class File:
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+        self.keys: dict[bytes, Key] = defaultdict(Key)
+        self.entries: dict[bytes, bytes] = {}
+        slots = [data[at:at + 112] for at in (PAGE, 2 * PAGE)
+                 if data.startswith(MAGIC, at) and self.sealed(at, 112, at)]
+        check(slots, "no sound slot: not a .ss file, or a damaged one")
+        slot = max(slots, key=lambda slot: Cursor(slot, 56).uint(8))
+        self.version, required, self.id, self.salt = struct.unpack_from("<8xII8x16sQ", slot)
+        check(self.version == 1 and not required, "unknown version or required feature")
+        check(self.sealed(0, 56, 0) and data[:56] == slot[:56], "bad file header")
+        synced, *totals, chain, standing, checkpoint = struct.unpack_from("<3QIIQ", slot, 64)
+        check(standing != 2, "a compaction has replaced this file")
+        self.end, self.chain, self.totals = FIRST_FRAME, 0, [0, 0]
+        self.load(checkpoint)
+        while True:
+            check(self.end != synced or (self.chain, self.totals) == (chain, totals), "wrong slot")
+            try:
+                frame = self.frame(self.end)
+                self.check_next(frame)
+            except Unreadable as problem:
+                check(self.end >= max([synced, *self.later_marks()]), f"at {self.end}: {problem}")
+                break
+            self.apply(frame)
+
+    def sealed(self, at: int, size: int, seed: int) -> bool:
+        """Whether these bytes end with their own checksum."""
+        part = self.data[at:at + size]
+        return part[-8:] == struct.pack("<Q", H(part[:-8], seed))
+
+    def marker(self, at: int) -> bytes:
+        return struct.pack("<I", ((at ^ self.salt) * 0x9E3779B97F4A7C15 & U64) >> 32 | 1)
+
+    def frame(self, at: int) -> Frame:
+        outer = Cursor(self.data, at)
+        check(outer.take(4) == self.marker(at), f"bad marker of the frame at {at}")
+        checksum, head = outer.uint(8), Cursor(outer.string())
+        check(checksum == H(self.data[at + 12:outer.at], self.salt ^ at), f"bad frame at {at}")
+        flags, chain, contents = head.uint(1), head.uint(4), head.uint(4)
+        head.take(4 if flags & 8 else 0)
+        unsynced, *totals = head.varints(3)
+        kind, end, blocks, entries = flags & 3, outer.at, [], []
+        for _ in range(head.varint() if kind == DATA else 0):
+            blocks.append(Block(head.string(), *head.varints(3), signed(head.uint(8)), end))
+            end += blocks[-1].size
+        end += head.uint(4) if kind == INDEX else 0
+        table = head.string() if kind == TABLE else b""
+        while head.more():
+            name, size = head.string(), head.varint()
+            entries.append((name, head.take(size - 1) if size else None))
+        return Frame(kind, checksum, chain, contents, at - unsynced, totals, blocks, table, entries,
+                     slice(outer.at, end), end + (-end % PAGE if flags & 4 else 0))
+
+    def check_next(self, frame: Frame) -> None:
+        check((frame.chain, frame.totals) == (self.chain, self.totals), "wrong chain or totals")
+        check(frame.end <= len(self.data), "short frame")
+        contents = H(self.data[frame.body], 0) if frame.kind == INDEX else 0
+        for block in frame.blocks:
+            contents ^= self.block(block)[0] if block.size else 0
+        check(contents & U32 == frame.contents, "the frame's body is not its own")
+
+    def later_marks(self) -> Iterator[int]:
+        for at in range(self.end, len(self.data)):
+            if self.data.startswith(self.marker(at), at):
+                try:
+                    yield self.frame(at).synced
+                except Unreadable:
+                    continue
+
+    def load(self, at: int) -> None:
+        tables = []
+        while at:
+            frame = self.frame(at)
+            parent = Cursor(frame.table).varint()
+            check(parent < at, f"bad parent of the table at {at}")
+            tables.append(frame)
+            at = parent
+        for frame in reversed(tables):
+            table = Cursor(frame.table)
+            doubt = table.varints(5)[3:]
+            check(frame is not tables[0] or not any(doubt), "damage has left the file in doubt")
+            while table.more():
+                name, row = table.string(), table.varints(7)
+                self.keys[name] = Key(next=row[0], floor=row[1], roots=table.links())
+            self.set_entries(frame)
+            self.end, self.chain, self.totals = frame.end, frame.checksum & U32, frame.totals
+
+    def set_entries(self, frame: Frame) -> None:
+        for name, value in frame.entries:
+            if value is None:
+                self.entries.pop(name, None)
+            elif name.startswith(b"f"):
+                key = self.keys[name[1:]]
+                key.floor = max(key.floor, Cursor(value).varint())
+                key.next = max(key.next, key.floor)
+            else:
+                self.entries[name] = value
+
+    def apply(self, frame: Frame) -> None:
+        if frame.kind == DATA:
+            self.set_entries(frame)
+            for block in frame.blocks:
+                self.keys[block.key].recent.append(block)
+                self.keys[block.key].next = block.first + block.count
+            self.totals = [self.totals[0] + sum(block.count for block in frame.blocks),
+                           self.totals[1] + len(frame.entries)]
+        self.end, self.chain = frame.end, frame.checksum & U32
+
+    def indexed(self, name: bytes, links: list[list[int]], before: int) -> Iterator[Block]:
+        for at, size, last in links:
+            if last < self.keys[name].floor:
+                continue
+            check(at + size <= before and self.sealed(at, size, H(name, at)), f"bad run at {at}")
+            run = Cursor(self.data[at:at + size - 8])
+            yield from self.indexed(name, run.links(), at)
+            first, frame, latest = run.varint(), 0, 0
+            for _ in range(run.varint()):
+                distance, within, length, count = run.varints(4)
+                frame, latest = frame + distance, signed(latest + run.step())
+                yield Block(name, first, count, length, latest, frame + within)
+                first += count
+
+    def block(self, block: Block) -> tuple[int, int, Cursor, Cursor]:
+        """The checksum, first timestamp, heads and payloads."""
+        raw = Cursor(Cursor(self.data, block.offset).take(block.size))
+        checksum, flags = raw.uint(8), raw.uint(1)
+        lead = raw.varint() if flags & 1 else 0
+        heads, sizes = (b"", raw.varints(2)) if flags & 2 else (raw.string(), [])
+        prefix, body = raw.data[8:raw.at], raw.data[raw.at:]
+        seed = H(struct.pack("<QQq", block.first, block.count, block.latest), H(block.key, 0))
+        check(checksum == H(body, H(prefix, seed)), f"bad block at {block.offset}")
+        if sizes:
+            check(sum(sizes) <= 2**26 + 2**18, f"oversized block at {block.offset}")
+            stream = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
+            plain = Cursor(stream.read(sum(sizes)))
+            heads, body = plain.take(sizes[0]), plain.take(sizes[1])
+        return checksum, block.latest - lead, Cursor(heads), Cursor(body)
+
+    def records(self, name: bytes) -> Iterator[dict]:
+        key = self.keys[name]
+        expected = key.floor
+        for block in [*self.indexed(name, key.roots, len(self.data)), *key.recent]:
+            if block.first + block.count <= key.floor:
+                continue
+            check(max(block.first, key.floor) == expected and
+                  (block.size or block.latest == LEAST_TIME), f"{name.decode()} lost {expected}")
+            expected = block.first + block.count
+            if not block.size:
+                continue
+            _, time, heads, payloads = self.block(block)
+            for sequence in range(block.first, expected):
+                size, flags = divmod(heads.varint(), 16)
+                time = signed(time + (heads.step() if flags & 1 else 0))
+                fields = [heads.string() if flags & flag else None for flag in (2, 4, 8)]
+                payload = payloads.take(size)
+                if sequence >= key.floor:
+                    yield {"key": name.decode(), "sequence": sequence,
+                           **describe_record(time, payload, *fields)}
+        check(expected == key.next, f"{name.decode()} lost {expected}")
+
+    def named(self, prefix: bytes) -> list[tuple[bytes, Cursor]]:
+        return [(name[len(prefix):], Cursor(value))
+                for name, value in sorted(self.entries.items()) if name.startswith(prefix)]
+
+
+def is_text(*parts: bytes) -> bool:
+    return all(part.decode(errors="ignore").encode() == part for part in parts)
+
+
+def base64(data: bytes) -> str:
+    return b64encode(data).decode()
+
+
+def text_field(name: str, value: bytes) -> dict:
+    return {name: value.decode()} if is_text(value) else {name + "_base64": base64(value)}
+
+
+def describe_record(time: int, payload: bytes, headers: bytes | None, partition_key: bytes | None,
+                    extension: bytes | None) -> dict:
+    second = datetime(1970, 1, 1) + timedelta(seconds=time // 10**9)
+    out: dict = {"timestamp": f"{second.isoformat()}.{time % 10**9:09}Z"}
+    if extension and (fields := Cursor(extension)).varint() in (1, 2):
+        fields.take(8)
+        out["retry_for"] = fields.string().decode()
+    if partition_key is not None:
+        out |= text_field("partition_key", partition_key)
+    packed, pairs = Cursor(headers or b""), []
+    while packed.more():
+        pairs.append((packed.string(), packed.string()))
+    if all(is_text(*pair) for pair in pairs):
+        out["headers"] = {name.decode(): value.decode() for name, value in pairs}
+    elif all(is_text(name) for name, _ in pairs):
+        out["headers_base64"] = {name.decode(): base64(value) for name, value in pairs}
+    else:
+        out["headers_base64"] = [[base64(name), base64(value)] for name, value in pairs]
+    return out | text_field("payload", payload)
+
+
+def count_outside(ranges: list[range], sequences: list[int] | range) -> int:
+    return sum(not any(sequence in part for part in ranges) for sequence in sequences)
+
+
+def describe_subscription(file: File, name: bytes, value: Cursor) -> dict:
+    check(value.varint() == 1, "unknown version of a subscription")
+    identity, key = value.uint(8), value.string()
+    value.varints(3)
+    state, waiting = file.keys.get(key, Key()), 0
+    for _, page in file.named(b"sretry/%016x/" % identity):
+        while page.more():
+            page.varints(3)
+            waiting += 1
+    return {"name": name.decode(), "key": key.decode(), "waiting_retries": waiting,
+            "lag": count_outside(value.sequence_set(), range(state.floor, state.next))}
+
+
+def describe_policy(key: bytes, value: Cursor) -> dict:
+    size, age, flags = value.varints(3)
+    return {"key": key.decode() or None, "max_bytes": size or None, "max_age_ms": age or None,
+            "consumed": bool(flags & 1), "discard_unread": bool(flags & 2)}
+
+
+def describe_dead_letters(file: File, key: bytes, records: list[dict]) -> dict:
+    value = Cursor(file.entries.get(b"sredrive/" + key, b"\1\1\0"))
+    check(value.varint() == 1, "unknown version of a redrive")
+    return {"key": key.decode(), "records": len(records),
+            "not_redriven": count_outside(value.sequence_set(), [r["sequence"] for r in records])}
+
+
+def describe(file: File) -> dict:
+    records = {name: list(file.records(name)) for name in sorted(file.keys)}
+    return {
+        "format": file.version,
+        "id": file.id.hex(),
+        "torn_tail_bytes": len(file.data) - file.end,
+        "keys": [{"key": name.decode(), "first": key.floor, "last": key.next - 1,
+                  "records": len(records[name])} for name, key in sorted(file.keys.items())],
+        "subscriptions": [describe_subscription(file, *entry) for entry in file.named(b"ssub/")],
+        "retention": [describe_policy(*entry) for entry in file.named(b"r")],
+        "dead_letters": [describe_dead_letters(file, key, records.get(key, []))
+                         for key, _ in file.named(b"k")],
+        "records": [record for of_key in records.values() for record in of_key],
+    }
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    try:
+        print(json.dumps(describe(File(Path(sys.argv[1]).read_bytes())), indent=2))
+    except (Unreadable, OSError, zstandard.ZstdError) as error:
+        sys.exit(f"{sys.argv[1]}: {error}")
