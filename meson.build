@@ -1,7 +1,8 @@
 project(
   'streamfile',
   'cpp',
-  version: '0.1.0',
+  version: '1.0.0',
+  license: 'Apache-2.0',
   meson_version: '>=1.0',
   default_options: [
     'cpp_std=c++20',
@@ -25,6 +26,10 @@ add_project_arguments(
   ),
   language: 'cpp',
 )
+if cpp.get_id() == 'clang'
+  # Clang 19 finds a deprecated call inside libstdc++ 12's own stable_sort. GCC checks for real ones.
+  add_project_arguments('-Wno-deprecated-declarations', language: 'cpp')
+endif
 
 # These libraries are headers only.
 foreach header, package : {
@@ -64,18 +69,32 @@ subdir('runtime')
 streamfile_lib = static_library(
   'streamfile',
   library_sources,
+  gnu_symbol_visibility: 'inlineshidden',
   include_directories: [private_includes, public_includes],
   dependencies: library_deps,
+  # A subproject would otherwise get its parent's setting.
+  override_options: meson.is_subproject() ? ['unity=on', 'unity_size=28'] : [],
+  install: not meson.is_subproject(),
 )
 streamfile_dep = declare_dependency(
   link_with: streamfile_lib,
   include_directories: public_includes,
   dependencies: threads_dep,
+  version: meson.project_version(),
 )
+meson.override_dependency('streamfile', streamfile_dep)
 subdir('runtime/pubsub')
-json_dep = dependency('nlohmann_json')
 
-subdir('tools')
-subdir('bench')
-subdir('examples')
-subdir('tests')
+if meson.is_subproject()
+  subdir_done()
+endif
+subdir('packaging')
+
+if get_option('tools') or get_option('tests')
+  json_dep = dependency('nlohmann_json')
+  subdir('tools')
+  subdir('bench')
+  subdir('examples')
+  subdir('packaging/man')
+  subdir('tests')
+endif

@@ -40,12 +40,13 @@ if get_option('peers')
 endif
 
 # What streamfile is held against runs at its best, without the assertions in its headers.
-executable(
+ssbench_exe = executable(
   'ssbench',
   ssbench_sources,
   cpp_args: '-DNDEBUG',
   override_options: ungrouped,
   dependencies: ssbench_deps,
+  install: true,
 )
 
 if get_option('micro')

@@ -18,7 +18,7 @@ struct Settings {
     std::uint64_t keys = 16;
     std::uint64_t threads = 1;
     /// Of these, `durability`, `compression` and `io_path` count.
-    Options store = {.durability = Durability::written};
+    StoreOptions store = {.durability = Durability::written};
     /// Lines for the works on compression, if any.
     std::filesystem::path text = {};
     /// All, if empty.

@@ -69,7 +69,7 @@ Result<std::size_t> measure(const NewRecord& record, std::string_view extension)
 
 }  // namespace
 
-Result<void> check(const NewRecord& record) {
+Result<void> check_record(const NewRecord& record) {
     SF_TRY(measure(record, {}));
     return {};
 }

@@ -29,7 +29,7 @@ struct CommitView {
     [[nodiscard]] bool is_plain_append() const { return entries.empty(); }
 };
 
-/// A view of a record that `check` has passed.
+/// A view of a record that `check_record` has passed.
 PendingRecord pending(const NewRecord& record);
 
 /// Records and changes to entries that land together. It copies all it is given. What is past a

@@ -7,7 +7,7 @@
 
 namespace streamfile::detail {
 
-Result<Store> Handle::open(const std::filesystem::path& path, const Options& options,
+Result<Store> Handle::open(const std::filesystem::path& path, const StoreOptions& options,
                            const Environment& environment) {
     return Access::store(
         std::make_shared<Handle>(SF_TRY(LiveLog::open(path, options, environment))));
@@ -39,7 +39,7 @@ const FileHeader& Handle::header() const {
     return live_->header();
 }
 
-const Options& Handle::options() const {
+const StoreOptions& Handle::options() const {
     return live_->options();
 }
 

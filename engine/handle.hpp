@@ -22,7 +22,7 @@ struct KeyRange {
 /// What the copies of a `Store` share, and all of the engine that the runtime sees. Thread-safe.
 class Handle {
 public:
-    static Result<Store> open(const std::filesystem::path& path, const Options& options,
+    static Result<Store> open(const std::filesystem::path& path, const StoreOptions& options,
                               const Environment& environment);
 
     explicit Handle(std::shared_ptr<LiveLog> live);
@@ -32,7 +32,7 @@ public:
 
     [[nodiscard]] const std::filesystem::path& path() const;
     [[nodiscard]] const FileHeader& header() const;
-    [[nodiscard]] const Options& options() const;
+    [[nodiscard]] const StoreOptions& options() const;
 
     /// As `Store::commit` and `Store::submit`.
     Result<Committed> commit(const Commit& commit, Durability durability);

@@ -62,7 +62,7 @@ Result<RetentionPolicies> retention(const Store& store) {
             (rule.scope.empty() ? policies.file : policies.keys[rule.scope]) = rule.policy;
         }
         for (const auto& entry : catalog.entries(entry_name(Space::kept))) {
-            policies.kept.push_back(entry.first.substr(1));
+            policies.dead_letter_keys.push_back(entry.first.substr(1));
         }
         return policies;
     });

@@ -33,7 +33,7 @@ bool Ticket::ready() const {
 
 Store::Store(std::shared_ptr<detail::Handle> handle) : handle_(std::move(handle)) {}
 
-Result<Store> Store::open(const std::filesystem::path& path, const Options& options) {
+Result<Store> Store::open(const std::filesystem::path& path, const StoreOptions& options) {
     return detail::Handle::open(path, options, {});
 }
 
@@ -43,7 +43,7 @@ Result<Appended> Store::append(std::string_view key, std::string_view payload,
 }
 
 Result<Appended> Store::append(const NewRecord& record, std::optional<Durability> durability) {
-    SF_TRY(check(record));
+    SF_TRY(check_record(record));
     const detail::PendingRecord pending = detail::pending(record);
     Appended appended;
     SF_TRY(handle_->commit({.records = {&pending, 1}},

@@ -18,6 +18,9 @@ struct RuntimeAccess {
     static const std::shared_ptr<Outlet>& outlet(const Broker& broker) { return broker.outlet_; }
     static const auto& subscriptions(const Broker& broker) { return broker.subscriptions_; }
     static auto connect(Broker& broker, const World& world) { return broker.connect(world); }
+    static std::unique_ptr<Subscription> subscription(std::unique_ptr<Plan> plan) {
+        return std::unique_ptr<Subscription>{new Subscription{std::move(plan)}};
+    }
     static Plan& plan(const Subscription& subscription) { return *subscription.plan_; }
     static const std::shared_ptr<Runner>& runner(const App& app) { return app.runner_; }
 };

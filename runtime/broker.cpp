@@ -11,7 +11,7 @@ std::unique_ptr<Subscription> make_subscription(std::string_view key, detail::Ha
     auto plan = std::make_unique<detail::Plan>();
     plan->settings.key = key;
     plan->handlers = std::move(handlers);
-    return std::make_unique<Subscription>(std::move(plan));
+    return detail::RuntimeAccess::subscription(std::move(plan));
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 public_includes += include_directories('include')
 library_sources += files(
-  '../engine/io/memory_disk.cpp',
   'app.cpp',
   'broker.cpp',
   'completions.cpp',

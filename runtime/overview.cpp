@@ -55,7 +55,8 @@ Result<std::vector<PolicyUse>> policies_in_use(const Overview& all, const Retent
     const auto use_of = [&](std::string_view key) -> PolicyUse* {
         const auto own = std::ranges::lower_bound(uses, key, {}, &PolicyUse::key);
         if (own != uses.end() && own->key == key) return &*own;
-        return has_shared && !std::ranges::binary_search(stored.kept, key) ? uses.data() : nullptr;
+        return has_shared && !std::ranges::binary_search(stored.dead_letter_keys, key) ? uses.data()
+                                                                                       : nullptr;
     };
 
     for (const KeyInfo& key : all.file.keys) {

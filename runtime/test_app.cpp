@@ -29,7 +29,7 @@ Result<std::vector<TestMessage>> published_in(const detail::TestRun& run, const 
 
 }  // namespace
 
-Result<TestApp> TestApp::start(App& app, const TestOptions& options) {
+Result<TestApp> TestApp::start(App& app, const TestAppOptions& options) {
     detail::World world{
         .environment = {detail::memory_disk(), std::make_shared<detail::PausedClock>(), false},
         .sandbox = "memory",
@@ -39,7 +39,7 @@ Result<TestApp> TestApp::start(App& app, const TestOptions& options) {
     return TestApp{std::move(run)};
 }
 
-Result<TestApp> TestApp::start_live(App& app, const TestOptions& options) {
+Result<TestApp> TestApp::start_live(App& app, const TestAppOptions& options) {
     std::error_code error;
     std::string directory = std::filesystem::temp_directory_path(error) / "streamfile-test-XXXXXX";
     if (error) return detail::system_failure(error.value(), "find", "the temporary directory");

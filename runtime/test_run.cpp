@@ -15,7 +15,7 @@ TestMessage to_message(const Record& record) {
             std::string{record.partition_key}};
 }
 
-TestRun::TestRun(const App& app, World world, const TestOptions& options)
+TestRun::TestRun(const App& app, World world, const TestAppOptions& options)
     : runner_(RuntimeAccess::runner(app)), world_(std::move(world)), options_(options) {}
 
 TestRun::~TestRun() {
@@ -59,7 +59,7 @@ Result<Instant> TestRun::settle(std::size_t max_deliveries) {
         if (delivered() > max_deliveries) {
             return fail(ErrorCode::limit_exceeded,
                         "more than {} deliveries followed from one call: look for an endless "
-                        "cascade, or raise TestOptions::max_deliveries",
+                        "cascade, or raise TestAppOptions::max_deliveries",
                         options_.max_deliveries);
         }
         if (step.work == 0 && step.next > now) return step.next;

@@ -10,7 +10,7 @@ namespace streamfile::detail {
 class TestRun {
 public:
     /// A sandbox on a disk that is `shared` is removed at the end.
-    TestRun(const App& app, World world, const TestOptions& options);
+    TestRun(const App& app, World world, const TestAppOptions& options);
     TestRun(const TestRun&) = delete;
     TestRun& operator=(const TestRun&) = delete;
     ~TestRun();
@@ -35,7 +35,7 @@ private:
 
     std::shared_ptr<Runner> runner_;
     World world_;
-    TestOptions options_;
+    TestAppOptions options_;
     bool started_ = false;
     std::shared_ptr<History> history_ = std::make_shared<History>();
 };

@@ -14,6 +14,8 @@ subdir('format')
 subdir('engine')
 subdir('runtime')
 subdir('tools')
+subdir('samples')
+subdir('manual')
 subdir('torture')
 subdir('fuzz')
 
@@ -28,9 +30,8 @@ tests_exe = executable(
   test_sources,
   cpp_args: [
     test_args,
+    '-DSTREAMFILE_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
     '-DSTREAMFILE_HAS_PEERS=@0@'.format(get_option('peers')),
-    # Other projects' files are kept beside the checkout. Without them, their tests are skipped.
-    '-DSTREAMFILE_SAMPLES_DIR="@0@/../shared/seastreamer"'.format(meson.project_source_root()),
   ],
   override_options: [quick_optimization, 'unity=on', 'unity_size=12'],
   include_directories: private_includes,

@@ -36,5 +36,5 @@ tools_dep = declare_dependency(
 
 subdir('ctl')
 subdir('dump')
-executable('ssctl', ssctl_sources, dependencies: tools_dep)
-executable('ssdump', ssdump_sources, dependencies: [tools_dep, json_dep])
+ssctl_exe = executable('ssctl', ssctl_sources, dependencies: tools_dep, install: true)
+ssdump_exe = executable('ssdump', ssdump_sources, dependencies: [tools_dep, json_dep], install: true)

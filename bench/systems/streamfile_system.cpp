@@ -11,14 +11,14 @@ namespace {
 
 class StreamfileSystem final : public System {
 public:
-    explicit StreamfileSystem(const Options& options) : options_(options) {}
+    explicit StreamfileSystem(const StoreOptions& options) : options_(options) {}
 
     [[nodiscard]] Traits traits() const override { return {streamfile_method(options_)}; }
 
     Result<void> append(Feed& feed, const std::filesystem::path& file) override {
         const Workload& workload = feed.workload();
         const Offer& offer = feed.offer();
-        Options options = options_;
+        StoreOptions options = options_;
         options.durability = offer.durability;
         Store store = SF_TRY(Store::open(file, options));
         std::vector<Batch> batches(offer.threads);
@@ -77,18 +77,18 @@ private:
             .read_all();
     }
 
-    Options options_;
+    StoreOptions options_;
 };
 
 }  // namespace
 
-Method streamfile_method(const Options& options) {
+Method streamfile_method(const StoreOptions& options) {
     return {"streamfile",
             fmt::format("{}{}", options.io_path == IoPath::io_uring ? "io_uring" : "plain calls",
                         options.compression == Compression::zstd ? ", zstd" : "")};
 }
 
-std::unique_ptr<System> streamfile_system(const Options& options) {
+std::unique_ptr<System> streamfile_system(const StoreOptions& options) {
     return std::make_unique<StreamfileSystem>(options);
 }
 

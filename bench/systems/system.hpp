@@ -41,8 +41,8 @@ public:
 using Systems = std::vector<std::unique_ptr<System>>;
 
 /// streamfile, through its public interface. `options.io_path` must be one that the kernel grants.
-std::unique_ptr<System> streamfile_system(const Options& options);
-Method streamfile_method(const Options& options);
+std::unique_ptr<System> streamfile_system(const StoreOptions& options);
+Method streamfile_method(const StoreOptions& options);
 
 /// The bare payloads, through the page cache.
 std::unique_ptr<System> plain_system();

@@ -89,7 +89,7 @@ private:
     Arena& arena_;
     std::string_view text_;
     std::uint64_t passes_;
-    Options options_;
+    StoreOptions options_;
     std::vector<std::string_view> lines_;
 };
 

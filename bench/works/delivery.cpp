@@ -12,7 +12,7 @@ namespace streamfile::bench {
 
 Result<Seconds> deliver_all(const Arena& arena, const Workload& workload, std::uint64_t records,
                             const std::function<void(Broker&, std::string_view key)>& subscribe) {
-    const Options& options = arena.settings().store;
+    const StoreOptions& options = arena.settings().store;
     const Clock::time_point start = Clock::now();
     App app{"ssbench"};
     auto& file = app.broker(FileBroker{arena.file(), {.store = options, .until = Until::idle}});

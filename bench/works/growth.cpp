@@ -160,7 +160,7 @@ private:
     }
 
     Arena& arena_;
-    Options options_;
+    StoreOptions options_;
     std::size_t record_bytes_;
     std::size_t keys_;
     std::uint64_t records_;

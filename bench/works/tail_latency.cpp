@@ -24,7 +24,7 @@ public:
           count_(std::max<Clock::rep>(arena.settings().duration / tail_interval, 1)) {}
 
     Result<Sample> through_streamfile() {
-        Options options = arena_.settings().store;
+        StoreOptions options = arena_.settings().store;
         options.durability = Durability::written;
         const ChildProcess child = SF_TRY(start([&](const Ready& ready) -> Result<void> {
             App app{"ssbench"};

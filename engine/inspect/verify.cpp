@@ -85,7 +85,7 @@ public:
           catalog_(log.own_catalog()),
           walk_(log.file(), log.header().salt, first_frame_offset) {}
 
-    Result<Verification> run(const Progress& progress) {
+    Result<Verified> run(const Progress& progress) {
         found_.torn_tail_bytes = SF_TRY(log_.catch_up_thoroughly());
         found_.damage = SF_TRY(known_damage(log_));
         end_ = catalog_.end().offset;
@@ -207,13 +207,13 @@ private:
     std::map<std::string, Digest> digests_;
     BlockDecoder decoder_;
     bool has_hole_ = false;
-    Verification found_;
+    Verified found_;
 };
 
 }  // namespace
 }  // namespace detail
 
-Result<Verification> verify(const Store& store, const Progress& progress) {
+Result<Verified> verify(const Store& store, const Progress& progress) {
     const auto log = SF_TRY(SF_TRY(detail::Access::handle(store).live())->snapshot());
     return detail::Verifier{*log}.run(progress);
 }

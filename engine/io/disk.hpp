@@ -139,7 +139,7 @@ public:
 
     /// Never creates. Of the options, `read_only` and `io_path` count.
     virtual Result<std::shared_ptr<File>> open(const std::filesystem::path& path,
-                                               const Options& options) = 0;
+                                               const StoreOptions& options) = 0;
     /// Makes a file appear with all of its synced bytes, or fails with `already_exists`.
     virtual Result<void> create(const std::filesystem::path& path, std::string_view bytes) = 0;
     /// Creates an empty file that is to become a copy of `original`, or fails with

@@ -173,7 +173,7 @@ public:
     explicit MemoryDisk(std::uint64_t seed) : random_(seed) {}
 
     Result<std::shared_ptr<File>> open(const std::filesystem::path& path,
-                                       const Options& /*options*/) override {
+                                       const StoreOptions& /*options*/) override {
         const std::scoped_lock lock{changes_->mutex};
         const auto found = files_.find(path);
         if (found == files_.end()) return missing(path);

@@ -70,7 +70,7 @@ Result<void> inherit(const fs::path& original, const struct stat& status, const 
 
 class SystemDisk final : public Disk {
 public:
-    Result<std::shared_ptr<File>> open(const fs::path& path, const Options& options) override {
+    Result<std::shared_ptr<File>> open(const fs::path& path, const StoreOptions& options) override {
         const int access = options.read_only ? O_RDONLY : O_RDWR;
         while (true) {
             Descriptor buffered = SF_TRY(open_without_waiting(path, access));

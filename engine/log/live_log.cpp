@@ -7,7 +7,7 @@
 namespace streamfile::detail {
 
 Result<std::shared_ptr<LiveLog>> LiveLog::open(const std::filesystem::path& path,
-                                               const Options& options,
+                                               const StoreOptions& options,
                                                const Environment& environment) {
     auto log = SF_TRY(Log::open(path, options, environment));
     // A file that has no name any more can still be opened through /proc.
@@ -17,7 +17,8 @@ Result<std::shared_ptr<LiveLog>> LiveLog::open(const std::filesystem::path& path
     return live;
 }
 
-LiveLog::LiveLog(std::shared_ptr<Log> log, std::filesystem::path location, const Options& options)
+LiveLog::LiveLog(std::shared_ptr<Log> log, std::filesystem::path location,
+                 const StoreOptions& options)
     : path_(log->path()),
       location_(std::move(location)),
       header_(log->header()),
@@ -68,7 +69,7 @@ Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
     return successor;
 }
 
-Result<std::shared_ptr<Log>> LiveLog::open_at_location(Options options) const {
+Result<std::shared_ptr<Log>> LiveLog::open_at_location(StoreOptions options) const {
     options.must_exist = true;
     auto log = SF_TRY(Log::open(location_, options, environment_));
     if (log->header().id != header_.id) return lost_track();

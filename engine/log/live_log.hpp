@@ -10,17 +10,17 @@ namespace streamfile::detail {
 class LiveLog {
 public:
     static Result<std::shared_ptr<LiveLog>> open(const std::filesystem::path& path,
-                                                 const Options& options,
+                                                 const StoreOptions& options,
                                                  const Environment& environment);
 
-    LiveLog(std::shared_ptr<Log> log, std::filesystem::path location, const Options& options);
+    LiveLog(std::shared_ptr<Log> log, std::filesystem::path location, const StoreOptions& options);
 
     /// As it was given, and as it was resolved then.
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
     [[nodiscard]] const std::filesystem::path& location() const { return location_; }
     /// The first file's. All but its salt stays true.
     [[nodiscard]] const FileHeader& header() const { return header_; }
-    [[nodiscard]] const Options& options() const { return options_; }
+    [[nodiscard]] const StoreOptions& options() const { return options_; }
     [[nodiscard]] const Environment& environment() const { return environment_; }
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
     [[nodiscard]] Disk& disk() const { return *environment_.disk; }
@@ -41,13 +41,13 @@ public:
     [[nodiscard]] Result<std::shared_ptr<Log>> open_again() const;
 
 private:
-    [[nodiscard]] Result<std::shared_ptr<Log>> open_at_location(Options options) const;
+    [[nodiscard]] Result<std::shared_ptr<Log>> open_at_location(StoreOptions options) const;
     [[nodiscard]] tl::unexpected<Error> lost_track() const;
 
     std::filesystem::path path_;
     std::filesystem::path location_;
     FileHeader header_;
-    Options options_;
+    StoreOptions options_;
     Environment environment_;
     ProcessStamp process_;
 

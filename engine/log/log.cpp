@@ -7,7 +7,7 @@ namespace streamfile::detail {
 namespace {
 
 Result<std::shared_ptr<File>> open_or_create(const std::filesystem::path& path,
-                                             const Options& options, Disk& disk) {
+                                             const StoreOptions& options, Disk& disk) {
     auto file = disk.open(path, options);
     if (file || file.error().code != ErrorCode::not_found || options.read_only ||
         options.must_exist) {
@@ -23,7 +23,7 @@ Result<std::shared_ptr<File>> open_or_create(const std::filesystem::path& path,
 }
 
 Result<FileHeader> read_header(File& file, const std::filesystem::path& path,
-                               const Options& options) {
+                               const StoreOptions& options) {
     std::string bytes(to_bytes(first_frame_offset), '\0');
     bytes.resize(SF_TRY(file.read(Offset{0}, bytes, ReadFrom::anywhere)));
     const Result<FileHeader> header = decode_preamble(bytes);
@@ -52,7 +52,8 @@ Result<FileHeader> Log::new_header(Disk& disk) {
     return header;
 }
 
-Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path, const Options& options,
+Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path,
+                                       const StoreOptions& options,
                                        const Environment& environment) {
     auto file = SF_TRY(open_or_create(path, options, *environment.disk));
     const FileHeader header = SF_TRY(read_header(*file, path, options));
@@ -67,7 +68,7 @@ Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path, const 
 }
 
 Result<FileHeader> Log::header_at(const std::filesystem::path& path, Disk& disk) {
-    const Options options{.read_only = true};
+    const StoreOptions options{.read_only = true};
     return read_header(*SF_TRY(disk.open(path, options)), path, options);
 }
 

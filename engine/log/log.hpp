@@ -9,7 +9,7 @@ namespace streamfile::detail {
 class Log {
 public:
     static Result<std::shared_ptr<Log>> open(const std::filesystem::path& path,
-                                             const Options& options,
+                                             const StoreOptions& options,
                                              const Environment& environment);
 
     /// For a file that is to be created.

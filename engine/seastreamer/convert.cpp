@@ -27,7 +27,7 @@ public:
     Result<void> add(const Record& record, std::uint64_t shard) {
         const NewRecord added{record.key, record.payload, record.headers, record.partition_key,
                               record.timestamp};
-        if (const Result<void> checked = check(added); !checked) {
+        if (const Result<void> checked = check_record(added); !checked) {
             return fail(checked.error().code, "sequence {} of key {} cannot be stored: {}",
                         record.sequence, quoted(record.key), checked.error().message);
         }

@@ -109,7 +109,7 @@ private:
     void schedule_record();
 
     std::shared_ptr<LiveLog> live_;
-    Options options_;
+    StoreOptions options_;
     Clock& clock_;
     std::atomic<bool> has_policies_{false};
 

@@ -19,7 +19,7 @@ int main(int argc, char** argv) {
     const std::string key = argv[2];
     const std::string topic = argv[4];
     // Or every record would be refused.
-    if (!sf::check({.key = topic}) || topic.size() < 3 || std::isalpha(topic[0]) == 0 ||
+    if (!sf::check_record({.key = topic}) || topic.size() < 3 || std::isalpha(topic[0]) == 0 ||
         topic.starts_with("goog")) {
         std::cerr
             << "outbox: a topic has 3 or more of A-Z a-z 0-9 . _ -, and starts with a letter, "

@@ -89,7 +89,7 @@ Result<std::shared_ptr<detail::Connection>> FileBroker::connect(const detail::Wo
         return std::make_shared<detail::FileConnection>(*store_, false, options_, world);
     }
     std::filesystem::path path = path_;
-    Options options = options_.store;
+    StoreOptions options = options_.store;
     if (world.sandbox) {
         // Brokers that name one file get one stand-in, and the test has to be able to fill it.
         path = *world.sandbox /

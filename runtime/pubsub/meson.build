@@ -20,9 +20,11 @@ google_part = static_library(
   'google/topic_publisher.cpp',
   # Without this, Abseil's headers call functions that a release build of it lacks.
   cpp_args: '-DNDEBUG',
+  gnu_symbol_visibility: 'inlineshidden',
   include_directories: [private_includes, public_includes],
   dependencies: [google_dep, fmt_dep],
 )
+# Static only, since it uses the core's hidden symbols.
 pubsub_lib = static_library(
   'streamfile-pubsub',
   'memory_service.cpp',
@@ -31,11 +33,15 @@ pubsub_lib = static_library(
   'pubsub_broker.cpp',
   'response.cpp',
   'subscriber.cpp',
+  gnu_symbol_visibility: 'inlineshidden',
   include_directories: [private_includes, public_includes],
   link_whole: google_part,
   dependencies: [streamfile_dep, fmt_dep],
+  install: not meson.is_subproject(),
 )
 pubsub_dep = declare_dependency(
   link_with: pubsub_lib,
   dependencies: [streamfile_dep, google_dep.partial_dependency(link_args: true, links: true)],
+  version: meson.project_version(),
 )
+meson.override_dependency('streamfile-pubsub', pubsub_dep)

@@ -40,7 +40,7 @@ Result<void> Intake::route(const Line& line) {
     record.timestamp = parsed->time ? *parsed->time : clock_->wall();
     record.payload = parsed->payload;
     opener_.open(record);
-    SF_TRY(streamfile::check({"any", record.payload, record.headers, record.partition_key}));
+    SF_TRY(check_record({"any", record.payload, record.headers, record.partition_key}));
     stage_->accept(record, parsed->sequence);
     return {};
 }

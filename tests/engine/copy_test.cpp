@@ -100,7 +100,7 @@ TEST_P(Engine, OnlyRepairGoesPastDamageAndItListsWhatIsLost) {
         for (const char* payload : {"a", "b", "c"}) must(store.append("k", payload));
         must(store.append("other", "d"));
     }
-    flip(frames(FrameInfo::Kind::data).at(1).blocks.front().offset_bytes + 2);
+    flip(frames(detail::FrameInfo::Kind::data).at(1).blocks.front().offset_bytes + 2);
     const std::string original = read_file(path);
     const auto copy = directory / "copy";
     EXPECT_EQ(code_of(backup(open({.read_only = true}), copy)), ErrorCode::damaged);
@@ -127,7 +127,7 @@ TEST_P(Engine, RepairGivesOutNoSequenceAgainOfAKeyThatOnlyStoredStateRemembers) 
         commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
         must(detail::Access::handle(store).commit(commit, Durability::durable));
     });
-    flip(frames(FrameInfo::Kind::data).front().offset_bytes + 5);
+    flip(frames(detail::FrameInfo::Kind::data).front().offset_bytes + 5);
     const Repaired repaired = must(repair(open({.read_only = true}), directory / "copy"));
     EXPECT_THAT(repaired.perhaps_lost, ElementsAre(FieldsAre("dead", 1, 2), FieldsAre("k", 1, 2)));
     EXPECT_EQ(must(open_sound(directory / "copy").append("k", "b")).sequence, 3U);

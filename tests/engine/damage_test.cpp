@@ -9,7 +9,7 @@ using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-using Kind = FrameInfo::Kind;
+using Kind = detail::FrameInfo::Kind;
 
 void append_each(Store& store, std::string_view keys) {
     for (const char key : keys) must(store.append(std::string(1, key), "x"));
@@ -128,8 +128,8 @@ TEST_P(Engine, OnlyAFlipInABlockLosesRecordsFromAClosedFileAndVerifyFindsEach) {
         must(store.append("c", std::string(200, 'c')));
     }
     const Lines sound = read_all();
-    std::vector<BlockInfo> blocks;
-    for (const FrameInfo& frame : frames(Kind::data)) blocks.push_back(frame.blocks.at(0));
+    std::vector<detail::BlockInfo> blocks;
+    for (const detail::FrameInfo& frame : frames(Kind::data)) blocks.push_back(frame.blocks.at(0));
     for (std::uint64_t at = 0; at < std::filesystem::file_size(path); ++at) {
         // The rest of the first three pages is unused.
         if (at < to_bytes(detail::first_frame_offset) &&
@@ -138,7 +138,7 @@ TEST_P(Engine, OnlyAFlipInABlockLosesRecordsFromAClosedFileAndVerifyFindsEach) {
         }
         Lines expected = sound;
         for (std::size_t index = 0; index < blocks.size(); ++index) {
-            const BlockInfo& block = blocks[index];
+            const detail::BlockInfo& block = blocks[index];
             if (at - block.offset_bytes >= block.size_bytes) continue;
             const std::string sequence = std::to_string(block.first);
             expected[index] = "lost " + block.key + " " + sequence + "-" + sequence;

@@ -93,12 +93,12 @@ void eventually(const std::function<bool()>& condition) {
     }
 }
 
-Result<Store> Engine::try_open(Options options) {
+Result<Store> Engine::try_open(StoreOptions options) {
     options.io_path = GetParam();
     return detail::Handle::open(path, options, {.disk = disk});
 }
 
-Store Engine::open_without_threads(Options options) {
+Store Engine::open_without_threads(StoreOptions options) {
     options.io_path = GetParam();
     return must(detail::Handle::open(path, options, {.disk = disk, .threads = false}));
 }
@@ -111,9 +111,9 @@ void Engine::write_and_die(const std::function<void(Store&)>& work) {
     write_file(path, bytes);
 }
 
-std::vector<FrameInfo> Engine::frames(FrameInfo::Kind kind) {
-    std::vector<FrameInfo> found;
-    must(for_each_frame(open({.read_only = true}), [&](const FrameInfo& frame) {
+std::vector<detail::FrameInfo> Engine::frames(detail::FrameInfo::Kind kind) {
+    std::vector<detail::FrameInfo> found;
+    must(detail::for_each_frame(open({.read_only = true}), [&](const detail::FrameInfo& frame) {
         if (frame.kind == kind) found.push_back(frame);
         return true;
     }));

@@ -4,6 +4,7 @@
 #include <streamfile/store.hpp>
 
 #include "engine/handle.hpp"
+#include "engine/inspect/frames.hpp"
 #include "tests/engine/tapped_disk.hpp"
 #include "tests/support/temp_dir.hpp"
 
@@ -55,15 +56,15 @@ void eventually(const std::function<bool()>& condition);
 /// A path for a file, on each of the two I/O paths.
 class Engine : public ::testing::TestWithParam<IoPath> {
 protected:
-    Result<Store> try_open(Options options = {});
-    Store open(const Options& options = {}) { return must(try_open(options)); }
+    Result<Store> try_open(StoreOptions options = {});
+    Store open(const StoreOptions& options = {}) { return must(try_open(options)); }
     /// With no thread, nothing is synced or recorded behind the test's back.
-    Store open_without_threads(Options options = {});
+    Store open_without_threads(StoreOptions options = {});
     Lines read_all() { return drain(open({.read_only = true}).read_all()); }
 
     /// Runs `work`, and leaves the file as a kill at its end would.
     void write_and_die(const std::function<void(Store&)>& work);
-    std::vector<FrameInfo> frames(FrameInfo::Kind kind);
+    std::vector<detail::FrameInfo> frames(detail::FrameInfo::Kind kind);
     void flip(std::uint64_t offset_bytes);
     std::uint64_t disk_bytes() { return must(info(open({.read_only = true}))).disk_bytes; }
     Lines damage() { return must(verify(open({.read_only = true}))).damage; }

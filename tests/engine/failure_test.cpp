@@ -71,7 +71,7 @@ TEST_P(Engine, AWriterBuildsOnNothingThatOnlyThePageCacheHolds) {
         must(store.append("k", "a"));
         must(store.append({"k", "dropped by a failed sync"}, Durability::written));
     });
-    disk->device_end_bytes = frames(FrameInfo::Kind::data).at(1).offset_bytes;
+    disk->device_end_bytes = frames(detail::FrameInfo::Kind::data).at(1).offset_bytes;
     Reader durable = must(open().read("k", Position::sequence(2), {Durability::durable}));
     EXPECT_EQ(code_of(durable.next()), ErrorCode::io);
     must(open().append("k", "b"));
@@ -81,7 +81,7 @@ TEST_P(Engine, AWriterBuildsOnNothingThatOnlyThePageCacheHolds) {
 TEST_P(Engine, AWriterWhoseUnsyncedCommitWasCutIsNotToldThatItIsDurable) {
     Store first = open_without_threads({.durability = Durability::written});
     must(first.append("k", "a"));
-    disk->device_end_bytes = frames(FrameInfo::Kind::data).at(0).offset_bytes;
+    disk->device_end_bytes = frames(detail::FrameInfo::Kind::data).at(0).offset_bytes;
     must(open().append("k", "longer"));
     EXPECT_THAT(drain(first.read("k")), ElementsAre("k 1 longer"));
     EXPECT_EQ(code_of(first.flush()), ErrorCode::outcome_unknown);
@@ -97,7 +97,7 @@ TEST_P(Engine, AReaderOfLostRecordsIsToldSoAfterACompaction) {
     Reader waiting = must(tail.read("other", Position::sequence(9)));
     EXPECT_EQ(drain(reader).size(), 2U);
 
-    disk->device_end_bytes = frames(FrameInfo::Kind::data).at(1).offset_bytes;
+    disk->device_end_bytes = frames(detail::FrameInfo::Kind::data).at(1).offset_bytes;
     Store store = open();
     must(store.append("other", "x"));
     disk->device_end_bytes = UINT64_MAX;

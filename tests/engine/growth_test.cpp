@@ -17,7 +17,7 @@ TEST_P(Engine, OpeningSeekingAndARareKeyReadLittleOfALargeFile) {
             must(store.submit(batch));
         }
     }
-    EXPECT_GE(frames(FrameInfo::Kind::table).size(), 4U);
+    EXPECT_GE(frames(detail::FrameInfo::Kind::table).size(), 4U);
     disk->read_bytes = 0;
     const Store store = open();
     EXPECT_LT(disk->read_bytes.exchange(0), 64U << 10);
@@ -37,11 +37,11 @@ TEST_P(Engine, ManyKeysSurviveCheckpointsInSeveralParts) {
         must(store.commit(batch));
         must(store.append("key-00007", "y"));
     }
-    EXPECT_GT(frames(FrameInfo::Kind::table).size(), 3U);
+    EXPECT_GT(frames(detail::FrameInfo::Kind::table).size(), 3U);
     const Store store = open();
     EXPECT_EQ(must(info(store)).keys.size(), count);
     EXPECT_EQ(drain(store.read("key-00007")), (Lines{"key-00007 1 x", "key-00007 2 y"}));
-    const Verification found = must(verify(store));
+    const Verified found = must(verify(store));
     EXPECT_EQ(found.records, count + 1);
     EXPECT_THAT(found.damage, IsEmpty());
 }

@@ -42,7 +42,7 @@ TEST_P(Engine, FreedStretchesBecomeHolesThatAreNoDamage) {
     EXPECT_EQ(code_of(scan.next()), ErrorCode::freed);
     EXPECT_EQ(check_noise(std::move(scan), size_bytes, 3001), 4000U);
     EXPECT_EQ(check_noise(open().read_all(), size_bytes, 3001), 4000U);
-    EXPECT_THAT(frames(FrameInfo::Kind::damage), IsEmpty());
+    EXPECT_THAT(frames(detail::FrameInfo::Kind::damage), IsEmpty());
     EXPECT_THAT(damage(), IsEmpty());
 
     for (const std::uint64_t slot : {4096, 8192}) flip(slot + 70);
@@ -55,11 +55,11 @@ TEST_P(Engine, DamageAmongHolesIsStillReported) {
         append_noise(store, "k", 1000, size_bytes, 100);
         append_noise(store, "kept", 100, size_bytes, 100);
     }
-    const auto all = frames(FrameInfo::Kind::data);
+    const auto all = frames(detail::FrameInfo::Kind::data);
     pin(store, "k", "reader", 3001);
     must(set_retention(store, {.consumed = true}));
     must(store.close());
-    ASSERT_THAT(frames(FrameInfo::Kind::freed), ::testing::SizeIs(3));
+    ASSERT_THAT(frames(detail::FrameInfo::Kind::freed), ::testing::SizeIs(3));
     // The header of one frame that is kept, and a block of another.
     flip(all.at(10).offset_bytes + 5);
     flip(all.at(21).blocks.front().offset_bytes + 100);

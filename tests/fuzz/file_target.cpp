@@ -5,6 +5,7 @@
 #include <streamfile/overview.hpp>
 
 #include "engine/handle.hpp"
+#include "engine/inspect/frames.hpp"
 #include "engine/io/paused_clock.hpp"
 #include "format/checksum.hpp"
 #include "runtime/access.hpp"
@@ -103,7 +104,8 @@ void put_to(Use use, Store& store, const Environment& environment, std::size_t f
     if (use == Use::inspect) {
         (void)overview(store, now);
         (void)verify(store);
-        (void)for_each_frame(store, [](const FrameInfo& /*frame*/) { return true; });
+        (void)detail::for_each_frame(store,
+                                     [](const detail::FrameInfo& /*frame*/) { return true; });
     } else if (use == Use::scan || use == Use::seek) {
         for (const Position from :
              {Position::beginning(), Position::last(2), Position::time(now + 1ms)}) {

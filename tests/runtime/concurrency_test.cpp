@@ -93,7 +93,7 @@ TEST_F(Deferring, AndThenThrowingIsLoggedAndCounted) {
 
 TEST_F(Deferring, ASeekSkipsNoEarlierMessageThatWaitsForItsPartition) {
     file.subscribe("in", tokens.handler()).replay().workers(2, Ordering::per_partition);
-    TestOptions options;
+    TestAppOptions options;
     for (const std::string_view payload : {"a1", "a2", "b1", "a3"}) {
         options.records.push_back({"in", payload, {}, payload.substr(0, 1)});
     }

@@ -48,7 +48,7 @@ public:
 
     explicit ForwardingDisk(std::shared_ptr<Disk> real) : real_(std::move(real)) {}
 
-    Result<FilePointer> open(const Path& path, const Options& options) override {
+    Result<FilePointer> open(const Path& path, const StoreOptions& options) override {
         return wrap(SF_TRY(real_->open(path, options)));
     }
     Result<void> create(const Path& path, std::string_view bytes) override {

@@ -106,8 +106,10 @@ protected:
 class SeaStreamerSample : public SeaStreamer, public ::testing::WithParamInterface<const char*> {
 protected:
     void SetUp() override {
-        const std::string sample = fs::path{STREAMFILE_SAMPLES_DIR} / GetParam();
-        if (!fs::exists(sample + ".ss")) GTEST_SKIP() << "there is no " << sample << ".ss";
+        // They are another project's files, and so are not kept in this one.
+        const char* const folder = std::getenv("SEASTREAMER_SAMPLES");
+        if (folder == nullptr) GTEST_SKIP() << "SEASTREAMER_SAMPLES names no folder of samples";
+        const std::string sample = fs::path{folder} / GetParam();
         write_file(file, read_file(sample + ".ss"));
         expected = read_file(sample + ".ndjson");
     }

@@ -111,9 +111,10 @@ void Actor::act() {
 
 bool Actor::open() {
     has_met_fault_ = false;
-    const Options options{.compression = scene_.dice.pick({Compression::none, Compression::zstd}),
-                          .lock_timeout = 1ms,
-                          .buffer_bytes = scene_.dice.pick<std::size_t>({20'000, 1'000'000})};
+    const StoreOptions options{
+        .compression = scene_.dice.pick({Compression::none, Compression::zstd}),
+        .lock_timeout = 1ms,
+        .buffer_bytes = scene_.dice.pick<std::size_t>({20'000, 1'000'000})};
     Result<Store> opened = detail::Handle::open(simulated_file, options, scene_.environment);
     if (attempt("open", opened)) store_ = *std::move(opened);
     return store_.has_value();

@@ -1,3 +1,4 @@
+#include "engine/inspect/frames.hpp"
 #include "engine/io/memory_disk.hpp"
 #include "engine/io/paused_clock.hpp"
 #include "format/file_header.hpp"
@@ -40,7 +41,7 @@ protected:
         Reader reader = must(store.read_all());
         while (const auto record = must(reader.next()))
             records[name_of(*record)] = text_of(*record);
-        must(for_each_frame(store, [&](const FrameInfo& frame) {
+        must(detail::for_each_frame(store, [&](const detail::FrameInfo& frame) {
             frames.push_back(frame);
             return true;
         }));
@@ -61,10 +62,10 @@ protected:
     /// The records of the frames that touch these bytes.
     [[nodiscard]] std::set<Name> within(std::uint64_t begin, std::uint64_t end) const {
         std::set<Name> names;
-        for (const FrameInfo& frame : frames) {
+        for (const detail::FrameInfo& frame : frames) {
             if (frame.offset_bytes >= end || frame.offset_bytes + frame.size_bytes <= begin)
                 continue;
-            for (const BlockInfo& block : frame.blocks) {
+            for (const detail::BlockInfo& block : frame.blocks) {
                 for (Sequence index = 0; index < block.count; ++index) {
                     names.emplace(block.key, block.first + index);
                 }
@@ -112,7 +113,7 @@ protected:
     std::shared_ptr<detail::Clock> clock = std::make_shared<detail::PausedClock>();
     std::string sound;
     std::map<Name, std::string> records;
-    std::vector<FrameInfo> frames;
+    std::vector<detail::FrameInfo> frames;
 };
 
 TEST_F(BadBytes, AFlipOfAnyByteCostsAtMostItsFrameAndIsReported) {

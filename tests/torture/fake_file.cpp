@@ -32,7 +32,7 @@ private:
 };
 
 FakeFile::FakeFile(std::shared_ptr<FakeProcess> process, std::shared_ptr<FakeMachine::Node> node,
-                   std::filesystem::path path, const Options& options)
+                   std::filesystem::path path, const StoreOptions& options)
     : ForwardingFile(*node->locks->open("", {})),
       process_(std::move(process)),
       node_(std::move(node)),

@@ -9,7 +9,7 @@ namespace streamfile::testing {
 class FakeFile final : public ForwardingFile {
 public:
     FakeFile(std::shared_ptr<FakeProcess> process, std::shared_ptr<FakeMachine::Node> node,
-             std::filesystem::path path, const Options& options);
+             std::filesystem::path path, const StoreOptions& options);
 
     /// What the kernel does with a dead process's descriptor.
     void abandon();

@@ -69,7 +69,7 @@ Result<std::shared_ptr<FakeMachine::Node>> FakeProcess::find(std::string_view ac
     return found->second;
 }
 
-Result<std::shared_ptr<File>> FakeProcess::open(const Path& path, const Options& options) {
+Result<std::shared_ptr<File>> FakeProcess::open(const Path& path, const StoreOptions& options) {
     auto node = SF_TRY(find("open", path));
     auto file = std::make_shared<FakeFile>(shared_from_this(), std::move(node), path, options);
     files_.push_back(file);

@@ -69,7 +69,8 @@ public:
     void kill();
     [[nodiscard]] bool is_alive() const { return is_alive_; }
 
-    Result<std::shared_ptr<detail::File>> open(const Path& path, const Options& options) override;
+    Result<std::shared_ptr<detail::File>> open(const Path& path,
+                                               const StoreOptions& options) override;
     Result<void> create(const Path& path, std::string_view bytes) override;
     Result<std::shared_ptr<detail::File>> create_copy(const Path& path, const Path& original,
                                                       detail::CopyRole role) override;

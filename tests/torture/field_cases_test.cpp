@@ -66,7 +66,7 @@ TEST_P(Engine, AWriterThatIsStoppedWithTheLockGivesOthersATimeoutAndGoesOnAfterw
 TEST(OneKey, AmongAMillionTakesNoMoreReadingThanAlone) {
     const TempDir directory;
     const auto disk = std::make_shared<TappedDisk>();
-    const auto open = [&](const Options& options = {}) {
+    const auto open = [&](const StoreOptions& options = {}) {
         return must(detail::Handle::open(directory / "keys.ss", options, {.disk = disk}));
     };
     const auto bytes_to_read_it = [&] {

@@ -100,7 +100,7 @@ public:
 
 private:
     [[nodiscard]] fs::path ballast() const { return setting_.directory / "ballast"; }
-    [[nodiscard]] Options options() const {
+    [[nodiscard]] StoreOptions options() const {
         return {.io_path = setting_.io_path, .lock_timeout = 50ms};
     }
     [[nodiscard]] Store open() const { return must(Store::open(path_, options())); }

@@ -104,7 +104,7 @@ void Simulation::pass_time() {
         clock.sleep_until(std::max(next, clock.now() + 1ms));
     }
     odds_.switch_over = switch_over;
-    if (duration < Options{}.sync_interval) return;
+    if (duration < StoreOptions{}.sync_interval) return;
     for (const auto& actor : actors_) actor->expect_synced();
 }
 

@@ -29,7 +29,7 @@ struct AppendSettings {
     std::string key;
     Headers headers;
     LineFormat format = LineFormat::text;
-    Options options;
+    StoreOptions options;
     bool ack = false;
 };
 
@@ -39,7 +39,7 @@ Result<void> add_header(Headers& headers, std::string_view argument) {
         return fail(ErrorCode::invalid_argument, "{} is not NAME=VALUE", detail::quoted(argument));
     }
     headers.add(argument.substr(0, equals), argument.substr(equals + 1));
-    return check({.key = "any", .headers = headers});
+    return check_record({.key = "any", .headers = headers});
 }
 
 void declare(CommandLine& line, AppendSettings& settings) {
@@ -84,7 +84,7 @@ Result<void> commit_if_paused(const LineSplitter& input, CommitPipeline& pipelin
 Result<void> add_line(const Line& line, RecordParser& parser, CommitPipeline& pipeline) {
     if (!line.terminated && has_stop_signal()) return tl::unexpected(detail::cut_by_stop());
     if (const auto record = SF_TRY(parser.parse(line))) {
-        SF_TRY(check(*record));
+        SF_TRY(check_record(*record));
         pipeline.add(*record, line.number);
     }
     return {};

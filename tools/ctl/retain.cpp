@@ -80,7 +80,8 @@ std::string as_options(const Retention& policy) {
 std::string describe_key(const RetentionPolicies& policies, const std::string& key) {
     const auto own = policies.keys.find(key);
     if (own != policies.keys.end()) return as_options(own->second);
-    if (std::ranges::binary_search(policies.kept, key)) return "keeps everything (dead letters)";
+    if (std::ranges::binary_search(policies.dead_letter_keys, key))
+        return "keeps everything (dead letters)";
     return "follows the file";
 }
 
@@ -91,7 +92,7 @@ void show(const RetentionPolicies& policies, const std::optional<std::string>& o
         keys.try_emplace(*only);
     } else {
         keys = policies.keys;
-        for (const std::string& key : policies.kept) keys.try_emplace(key);
+        for (const std::string& key : policies.dead_letter_keys) keys.try_emplace(key);
     }
     output.write(fmt::format("file: {}\n", as_options(policies.file)));
     for (const auto& entry : keys) {

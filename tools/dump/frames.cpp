@@ -1,3 +1,4 @@
+#include "engine/inspect/frames.hpp"
 #include "format/try.hpp"
 #include "tools/cli/findings.hpp"
 #include "tools/dump/commands.hpp"
@@ -12,25 +13,25 @@ std::string row(Number offset, Number size, std::string_view kind, std::string_v
     return fmt::format("{:>13} {:>10}  {:<7}  {}\n", offset, size, kind, contents);
 }
 
-std::string_view name_of(FrameInfo::Kind kind) {
+std::string_view name_of(detail::FrameInfo::Kind kind) {
     switch (kind) {
-        case FrameInfo::Kind::data:
+        case detail::FrameInfo::Kind::data:
             return "data";
-        case FrameInfo::Kind::index:
+        case detail::FrameInfo::Kind::index:
             return "index";
-        case FrameInfo::Kind::table:
+        case detail::FrameInfo::Kind::table:
             return "table";
-        case FrameInfo::Kind::freed:
+        case detail::FrameInfo::Kind::freed:
             return "freed";
-        case FrameInfo::Kind::damage:
+        case detail::FrameInfo::Kind::damage:
             break;
     }
     return "damage";
 }
 
-std::string contents_of(const FrameInfo& frame) {
-    if (frame.kind == FrameInfo::Kind::damage) return "no valid frame";
-    if (frame.kind == FrameInfo::Kind::freed) return "returned by retention";
+std::string contents_of(const detail::FrameInfo& frame) {
+    if (frame.kind == detail::FrameInfo::Kind::damage) return "no valid frame";
+    if (frame.kind == detail::FrameInfo::Kind::freed) return "returned by retention";
     std::string text = fmt::format("synced to {}", frame.synced_bytes);
     if (frame.entries > 0) {
         text += fmt::format(", {} {}", frame.entries, frame.entries == 1 ? "entry" : "entries");
@@ -38,15 +39,15 @@ std::string contents_of(const FrameInfo& frame) {
     return text;
 }
 
-std::string_view name_of(const BlockInfo& block) {
+std::string_view name_of(const detail::BlockInfo& block) {
     if (block.freed) return "  freed";
     return block.size_bytes == 0 ? "  lost" : "  block";
 }
 
-void print_frame(const FrameInfo& frame, Output& output) {
+void print_frame(const detail::FrameInfo& frame, Output& output) {
     output.write(
         row(frame.offset_bytes, frame.size_bytes, name_of(frame.kind), contents_of(frame)));
-    for (const BlockInfo& block : frame.blocks) {
+    for (const detail::BlockInfo& block : frame.blocks) {
         output.write(
             row(block.offset_bytes, block.size_bytes, name_of(block),
                 fmt::format("{} {}-{}", block.key, block.first, block.first + block.count - 1)));
@@ -63,8 +64,8 @@ Result<ExitStatus> run_frames(CommandLine& line, Output& output) {
     const Store store = SF_TRY(open_read_only(file));
     bool met_damage = false;
     output.write(row<std::string_view>("OFFSET", "BYTES", "KIND", "CONTENTS"));
-    SF_TRY(for_each_frame(store, [&](const FrameInfo& frame) {
-        met_damage |= frame.kind == FrameInfo::Kind::damage;
+    SF_TRY(detail::for_each_frame(store, [&](const detail::FrameInfo& frame) {
+        met_damage |= frame.kind == detail::FrameInfo::Kind::damage;
         print_frame(frame, output);
         return output.good();
     }));

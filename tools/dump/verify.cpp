@@ -10,7 +10,7 @@
 namespace streamfile::tools {
 namespace {
 
-ExitStatus conclude(const Verification& found, std::string_view structures, Output& output) {
+ExitStatus conclude(const Verified& found, std::string_view structures, Output& output) {
     const ExitStatus status = report_findings(found.damage, found.torn_tail_bytes, output);
     const std::string verdict =
         found.damage.empty() ? "ok" : "damaged, " + counted(found.damage.size(), "fault");
@@ -20,7 +20,7 @@ ExitStatus conclude(const Verification& found, std::string_view structures, Outp
 }
 
 Result<ExitStatus> verify_seastreamer(detail::sea::FileReader& reader, Output& output) {
-    Verification found;
+    Verified found;
     const auto count = [&](const Record& /*record*/) {
         ++found.records;
         return Result<void>{};
@@ -41,7 +41,7 @@ Result<ExitStatus> run_verify(CommandLine& line, Output& output) {
         return verify_seastreamer(*reader, output);
     }
     const Store store = SF_TRY(open_read_only(file));
-    const Verification found = SF_TRY(verify(store, ProgressLine{}.of_bytes("checked")));
+    const Verified found = SF_TRY(verify(store, ProgressLine{}.of_bytes("checked")));
     return conclude(found, counted(found.blocks, "block") + ", " + counted(found.frames, "frame"),
                     output);
 }

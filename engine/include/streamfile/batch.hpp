@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/record.hpp>
 
 #include <cstddef>
@@ -15,15 +16,16 @@ struct Access;
 }  // namespace detail
 
 /// Records, on any keys, that are committed together or not at all. One thread at a time.
-class Batch {
+/// One that was moved from is empty.
+class STREAMFILE_API Batch {
 public:
     Batch();
     Batch(Batch&&) noexcept;
     Batch& operator=(Batch&&) noexcept;
     ~Batch();
 
-    /// Copies a record into the batch. One that `check` refuses, or that takes the batch past
-    /// `limits::commit_bytes`, is not copied, and makes the commit fail with that error.
+    /// Copies a record into the batch. One that `check_record` refuses, or that takes the batch
+    /// past `limits::commit_bytes`, is not copied, and makes the commit fail with that error.
     void add(const NewRecord& record);
     void add(std::string_view key, std::string_view payload, const Headers& headers = {});
 
@@ -41,7 +43,7 @@ private:
     std::unique_ptr<detail::Commit> commit_;
 };
 
-/// Says whether a record has a valid key and is within the limits.
-Result<void> check(const NewRecord& record);
+/// Fails with `invalid_argument` for a bad key, or with `limit_exceeded`, as appending it would.
+[[nodiscard]] STREAMFILE_API Result<void> check_record(const NewRecord& record);
 
 }  // namespace streamfile

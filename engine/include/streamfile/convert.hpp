@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/inspect.hpp>
 
 #include <cstdint>
@@ -31,7 +32,9 @@ struct Converted {
 /// Writes the records of `original` to `copy` in the other format, with their keys, order within a
 /// key, times, headers and payloads, and the mark of the end of the stream. `copy` must not exist,
 /// and appears whole or not at all. Memory follows the keys and the largest record.
-Result<Converted> convert(const std::filesystem::path& original, const std::filesystem::path& copy,
-                          FileKind to, const Progress& progress = {});
+/// Thread-safe. Fails with `already_exists`, or `invalid_argument` if `original` is of that kind.
+[[nodiscard]] STREAMFILE_API Result<Converted> convert(const std::filesystem::path& original,
+                                                       const std::filesystem::path& copy,
+                                                       FileKind to, const Progress& progress = {});
 
 }  // namespace streamfile

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/record.hpp>
 #include <streamfile/store.hpp>
 
@@ -9,7 +10,7 @@
 #include <string>
 #include <vector>
 
-// Looking at a file. Nothing here writes, and all of it works while others do.
+// Looking at a file. All of it is thread-safe. Nothing here writes, and all works while others do.
 namespace streamfile {
 
 struct KeyInfo {
@@ -49,12 +50,13 @@ struct FileInfo {
 };
 
 /// Describes the file from its index, at a cost that does not grow with the data.
-Result<FileInfo> info(const Store& store);
+[[nodiscard]] STREAMFILE_API Result<FileInfo> info(const Store& store);
 
-/// Told now and then how far long work has come.
+/// Told now and then how far long work has come, on the thread that asked for the work.
 using Progress = std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
 
-struct Verification {
+/// What `verify` has checked, and found.
+struct Verified {
     std::uint64_t frames = 0;
     std::uint64_t blocks = 0;
     std::uint64_t records = 0;
@@ -64,35 +66,7 @@ struct Verification {
 };
 
 /// Checks every checksum, and the index against the data. Damage is a finding, not an error.
-Result<Verification> verify(const Store& store, const Progress& progress = {});
-
-struct BlockInfo {
-    std::string key;
-    Sequence first = 0;
-    std::uint64_t count = 0;
-    std::uint64_t offset_bytes = 0;
-    /// 0 for a block that stands for sequences lost to damage.
-    std::uint64_t size_bytes = 0;
-    /// Retention has freed all its records, so its bytes may be gone.
-    bool freed = false;
-};
-
-/// One stretch of the file, as docs/format.md describes it.
-struct FrameInfo {
-    /// In a `freed` stretch retention has returned space. Only `verify` finds damage in one.
-    enum class Kind : std::uint8_t { data, index, table, damage, freed };
-
-    Kind kind = Kind::data;
-    std::uint64_t offset_bytes = 0;
-    std::uint64_t size_bytes = 0;
-    /// How far the file was synced when the frame was written.
-    std::uint64_t synced_bytes = 0;
-    /// State and retention entries.
-    std::uint64_t entries = 0;
-    std::vector<BlockInfo> blocks;
-};
-
-/// Walks the frames in file order, until `visit` returns false. Checks their headers only.
-Result<void> for_each_frame(const Store& store, const std::function<bool(const FrameInfo&)>& visit);
+[[nodiscard]] STREAMFILE_API Result<Verified> verify(const Store& store,
+                                                     const Progress& progress = {});
 
 }  // namespace streamfile

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/inspect.hpp>
 #include <streamfile/reader.hpp>
 #include <streamfile/store.hpp>
@@ -15,7 +16,8 @@
 #include <vector>
 
 // Keeping a file in shape. All of it is thread-safe, works while other processes read and write,
-// and leaves a good file if it is killed. Sequences never change.
+// and leaves a good file if it is killed. Sequences never change. What changes the file fails as
+// `Store::commit` does, and what writes a copy fails with `already_exists` if its path is taken.
 namespace streamfile {
 
 /// What may be freed. A record goes as soon as any one rule lets it, oldest first, but never while
@@ -40,32 +42,34 @@ struct RetentionPolicies {
     Retention file;
     std::map<std::string, Retention> keys;
     /// The keys that have received dead letters, sorted.
-    std::vector<std::string> kept;
+    std::vector<std::string> dead_letter_keys;
 };
 
-Result<RetentionPolicies> retention(const Store& store);
+/// The policies that the file holds. Works on a read-only store.
+[[nodiscard]] STREAMFILE_API Result<RetentionPolicies> retention(const Store& store);
 
 /// Stores the file's policy, and applies it. From then on every handle that writes applies it in
 /// the background.
-Result<void> set_retention(Store& store, const Retention& policy);
+[[nodiscard]] STREAMFILE_API Result<void> set_retention(Store& store, const Retention& policy);
 /// The same for one key, which need not exist yet. With no policy, the key is the file's again.
-Result<void> set_retention(Store& store, std::string_view key,
-                           const std::optional<Retention>& policy);
+[[nodiscard]] STREAMFILE_API Result<void> set_retention(Store& store, std::string_view key,
+                                                        const std::optional<Retention>& policy);
 
 /// Frees now all that the policies allow, and returns the space. Works on a full disk.
-Result<void> apply_retention(Store& store);
+[[nodiscard]] STREAMFILE_API Result<void> apply_retention(Store& store);
 
 /// Applies retention, and replaces the file with one that holds only what is kept. Open handles
 /// follow. Needs room for that copy, and write permission on the directory. Refuses a file with
 /// damage that `repair` should see, or with more than one hard link. `progress` must not write
 /// through `store`.
-Result<void> compact(Store& store, const Progress& progress = {});
+[[nodiscard]] STREAMFILE_API Result<void> compact(Store& store, const Progress& progress = {});
 
 /// Writes a compact copy of the file as it is at one moment, subscriptions and waiting retries
 /// included. `copy` must not exist, and appears whole or not at all. Fails if it meets damage.
 /// Works on a read-only store. The space that retention frees meanwhile returns afterwards.
-Result<void> backup(const Store& store, const std::filesystem::path& copy,
-                    const Progress& progress = {});
+[[nodiscard]] STREAMFILE_API Result<void> backup(const Store& store,
+                                                 const std::filesystem::path& copy,
+                                                 const Progress& progress = {});
 
 struct Repaired {
     std::uint64_t saved_records = 0;
@@ -82,7 +86,8 @@ struct Repaired {
 
 /// As `backup`, but goes past damage, and never changes the original. The copy passes `verify`,
 /// and its readers report the lost sequences as `freed`, which stops no subscription.
-Result<Repaired> repair(const Store& store, const std::filesystem::path& copy,
-                        const Progress& progress = {});
+[[nodiscard]] STREAMFILE_API Result<Repaired> repair(const Store& store,
+                                                     const std::filesystem::path& copy,
+                                                     const Progress& progress = {});
 
 }  // namespace streamfile

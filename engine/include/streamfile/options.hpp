@@ -14,13 +14,14 @@ enum class Durability : std::uint8_t {
     durable,
 };
 
+/// Of what a handle writes. Every reader reads both.
 enum class Compression : std::uint8_t { none, zstd };
 
 /// How bulk appends and cold reads reach the disk.
 enum class IoPath : std::uint8_t { io_uring, plain };
 
 /// Settings of one handle. None is stored, so processes that share a file may differ in all.
-struct Options {
+struct StoreOptions {
     /// Never write, lock or create anything. Read permission is enough.
     bool read_only = false;
     /// Fail with `not_found` rather than create the file.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/options.hpp>
 #include <streamfile/position.hpp>
 #include <streamfile/record.hpp>
@@ -17,6 +18,7 @@ class LogReader;
 struct Access;
 }  // namespace detail
 
+/// Settings of one `Reader`.
 struct ReadOptions {
     /// With `durable`, a record is handed out only once a power cut cannot take it back.
     Durability visibility = Durability::written;
@@ -24,7 +26,7 @@ struct ReadOptions {
     std::chrono::microseconds spin{0};
 };
 
-/// Records that a reader could not give.
+/// Records that a reader could not give. Both ends are included.
 struct Loss {
     /// Empty when the damage hides which keys it hit.
     std::string key;
@@ -35,8 +37,9 @@ struct Loss {
 /// Reads records in order of sequence within each key. Across keys the order is that of the
 /// commits, except that commits which were written together come key by key.
 ///
-/// One thread at a time. It takes no lock on the file, and may outlive its `Store`.
-class Reader {
+/// One thread at a time. It takes no lock on the file, and may outlive its `Store`. One that
+/// was moved from may only be assigned to or destroyed.
+class STREAMFILE_API Reader {
 public:
     Reader(Reader&&) noexcept;
     Reader& operator=(Reader&&) noexcept;
@@ -47,13 +50,14 @@ public:
     ///
     /// After `damaged` or `freed`, `loss` names the records, and the next call goes on behind
     /// them. After any other error the next call tries the same place again.
-    Result<std::optional<Record>> next();
+    [[nodiscard]] Result<std::optional<Record>> next();
 
     /// The same, but at the end it sleeps until any process appends, or for `timeout` at most.
     /// Also gives nothing, at once, when `at_end_of_stream` holds.
-    Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
+    [[nodiscard]] Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
 
-    Result<void> seek(Position position);
+    /// Goes on from `position`, in each of its keys.
+    [[nodiscard]] Result<void> seek(Position position);
 
     /// What the last `damaged` or `freed` error was about.
     [[nodiscard]] const Loss& loss() const;

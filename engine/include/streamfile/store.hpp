@@ -2,6 +2,7 @@
 
 #include <streamfile/batch.hpp>
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/options.hpp>
 #include <streamfile/position.hpp>
 #include <streamfile/reader.hpp>
@@ -35,7 +36,7 @@ struct Committed {
 
 /// A commit on its way to the disk. The commit goes on if the ticket is dropped, but then only a
 /// later `Store::flush` or `Store::close` tells of its failure. May outlive its `Store`.
-class Ticket {
+class STREAMFILE_API Ticket {
 public:
     /// Blocks until the commit is acknowledged or has failed. Any thread, any number of times.
     [[nodiscard]] Result<Committed> wait() const;
@@ -55,38 +56,46 @@ private:
 ///
 /// Copies share one handle, which closes with the last of them. A forked child may destroy its
 /// copies and open the file anew; all else fails there with `closed`.
-class Store {
+class STREAMFILE_API Store {
 public:
     /// Opens the file, or creates it whole. A file that is not a stream file is never changed.
     /// Damage does not stop a file from opening: readers report it when they come to it.
-    static Result<Store> open(const std::filesystem::path& path, const Options& options = {});
+    /// What is at the path instead is told by `not_found`, `not_a_file`, `empty_file`,
+    /// `foreign_file` or `newer_format`.
+    [[nodiscard]] static Result<Store> open(const std::filesystem::path& path,
+                                            const StoreOptions& options = {});
 
-    /// Commits one record.
-    Result<Appended> append(std::string_view key, std::string_view payload,
-                            const Headers& headers = {});
-    Result<Appended> append(const NewRecord& record, std::optional<Durability> durability = {});
+    /// Commits one record, as `commit` does.
+    [[nodiscard]] Result<Appended> append(std::string_view key, std::string_view payload,
+                                          const Headers& headers = {});
+    [[nodiscard]] Result<Appended> append(const NewRecord& record,
+                                          std::optional<Durability> durability = {});
 
     /// Commits all of the batch or none of it. Commits that arrive together from several threads
     /// share one write and one sync. After a failed sync every commit fails, until the file is
-    /// opened again.
-    Result<Committed> commit(const Batch& batch, std::optional<Durability> durability = {});
+    /// opened again. Blocks until the commit has reached `durability`, by default that of the
+    /// options. Fails with `invalid_argument`, `limit_exceeded`, `read_only`, `closed`, `timeout`,
+    /// `no_space` or `io` if nothing was written, and with `outcome_unknown` if it may have been.
+    [[nodiscard]] Result<Committed> commit(const Batch& batch,
+                                           std::optional<Durability> durability = {});
 
     /// Starts a commit and returns, unless the buffers are full. The batch may be reused at once.
     /// Commits land in the order they were submitted. A failed write also fails those that were
     /// queued behind it, and the next `submit` too unless a ticket or `flush` has told of it.
     /// So one producer's commits never land behind a hole; producers that each need that use a
     /// `Store` each.
-    Result<Ticket> submit(const Batch& batch, std::optional<Durability> durability = {});
+    [[nodiscard]] Result<Ticket> submit(const Batch& batch,
+                                        std::optional<Durability> durability = {});
 
     /// Makes all that this handle has committed or submitted durable. Fails if a submitted commit
     /// has failed since the last flush.
-    Result<void> flush();
+    [[nodiscard]] Result<void> flush();
 
     /// Tells followers of every key that no more is coming. The next append takes the mark back;
     /// what subscriptions write as they settle messages does not.
-    Result<void> mark_end_of_stream();
+    [[nodiscard]] Result<void> mark_end_of_stream();
 
-    /// Reads one key, which need not exist yet.
+    /// Reads one key, which need not exist yet. Fails with `invalid_argument` for a bad key.
     [[nodiscard]] Result<Reader> read(std::string_view key, Position from = Position::beginning(),
                                       const ReadOptions& options = {}) const;
     /// Reads these keys, and no bytes of any other.
@@ -99,7 +108,7 @@ public:
 
     /// Flushes, and ends writing for every copy of this handle. Reading goes on. The destructor
     /// does the same, but cannot report a failure.
-    Result<void> close();
+    [[nodiscard]] Result<void> close();
 
     /// The path that is in use, which is `plain` where the kernel refuses io_uring.
     [[nodiscard]] IoPath io_path() const;

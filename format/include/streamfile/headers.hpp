@@ -1,5 +1,7 @@
 #pragma once
 
+#include <streamfile/export.hpp>
+
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
@@ -22,8 +24,9 @@ struct Header {
 };
 
 /// The headers of a record, in their order and spelling. Owns nothing, like `std::string_view`.
-class HeadersView {
+class STREAMFILE_API HeadersView {
 public:
+    /// Gives each `Header` by value. It and its views last as long as the bytes.
     class Iterator {
     public:
         using iterator_category = std::input_iterator_tag;
@@ -49,6 +52,7 @@ public:
     [[nodiscard]] Iterator begin() const { return Iterator{encoded_}; }
     [[nodiscard]] Iterator end() const { return Iterator{encoded_.substr(encoded_.size())}; }
     [[nodiscard]] bool empty() const { return encoded_.empty(); }
+    /// The number of headers. It counts them.
     [[nodiscard]] std::size_t size() const;
     /// The value of the first header with this name, whatever its ASCII case.
     [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const;
@@ -60,11 +64,13 @@ private:
     std::string_view encoded_;
 };
 
-/// Headers that own their bytes. Changing them ends the life of views taken from them.
-class Headers {
+/// Headers that own their bytes. Changing them ends the life of views taken from them. One
+/// thread at a time may change them. The limits are checked when a record is added, not here.
+class STREAMFILE_API Headers {
 public:
     Headers() = default;
     Headers(std::initializer_list<Header> headers);
+    /// Copies.
     Headers(HeadersView view);
 
     /// Appends a header, even if the name is already there.

@@ -9,7 +9,7 @@
 
 namespace streamfile {
 
-/// A record's number within its key. The first is 1.
+/// A record's number within its key. The first is 1. On Pub/Sub it is the message's id.
 using Sequence = std::uint64_t;
 
 /// Wall-clock time. Within a key it may go backwards.
@@ -27,7 +27,7 @@ struct Record {
     std::string_view extension;
 };
 
-/// A record to append. Its bytes are copied by the call that takes it.
+/// A record to append. It owns nothing, and its bytes are copied by the call that takes it.
 struct NewRecord {
     std::string_view key = {};
     std::string_view payload = {};

@@ -2,6 +2,7 @@
 
 #include <streamfile/broker.hpp>
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/file_broker.hpp>
 #include <streamfile/monitoring.hpp>
 #include <streamfile/stdio_broker.hpp>
@@ -31,8 +32,8 @@ struct AppOptions {
 
 /// A service: brokers, their subscriptions, and what runs them. Set it up on one thread, then start
 /// it, once, in one of three ways: `run_main`, `start` or `start_polled`. From `request_stop` down,
-/// the calls are thread-safe.
-class App {
+/// the calls are thread-safe. One that was moved from may only be destroyed.
+class STREAMFILE_API App {
 public:
     explicit App(std::string name, AppOptions options = {});
     App(App&&) noexcept;
@@ -71,15 +72,16 @@ public:
     /// end with the process.
     int run_main();
 
-    /// Checks the settings, opens the brokers and starts the app's threads.
-    Result<void> start();
+    /// Checks the settings, opens the brokers and starts the app's threads. After a failure, which
+    /// names the subscription or the file, nothing runs and the app cannot be started again.
+    [[nodiscard]] Result<void> start();
 
     /// The same without threads for handlers, for a host with an event loop of its own. Gives a
     /// descriptor that is readable whenever `poll` has something to do. The app owns it.
-    Result<int> start_polled();
+    [[nodiscard]] Result<int> start_polled();
     /// Runs what is due on this thread, with up to `limit` deliveries for each subscription, and
     /// says how many things it did. It waits for the disk, but never for messages or time.
-    Result<std::size_t> poll(std::size_t limit = 64);
+    [[nodiscard]] Result<std::size_t> poll(std::size_t limit = 64);
 
     /// Signals the stop token and ends deliveries. Returns at once; handlers may call it.
     void request_stop();

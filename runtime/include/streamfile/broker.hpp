@@ -2,6 +2,7 @@
 
 #include <streamfile/codec.hpp>
 #include <streamfile/context.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/publisher.hpp>
 #include <streamfile/subscription.hpp>
 
@@ -20,12 +21,21 @@ namespace detail {
 class Connection;
 struct World;
 
-template <class Function, class Message, class Contexts>
-auto call_handler(Function& function, Message&& message, Contexts& contexts) {
-    if constexpr (std::is_invocable_v<Function&, Message, Contexts&>) {
+template <class Answer, class Function, class Message, class Contexts>
+Answer call_handler(Function& function, Message&& message, Contexts& contexts) {
+    if constexpr (std::is_invocable_r_v<Answer, Function&, Message, Contexts&>) {
         return function(std::forward<Message>(message), contexts);
-    } else {
+    } else if constexpr (std::is_invocable_r_v<Answer, Function&, Message>) {
         return function(std::forward<Message>(message));
+    } else {
+        static_assert(std::is_same_v<Answer, Outcomes>,
+                      "a handler must be Outcome(const T&) or Outcome(const T&, Context&), where T "
+                      "is Record or the T of subscribe<T>");
+        static_assert(
+            std::is_same_v<Answer, Outcome>,
+            "a batch handler must take std::span<const T> and perhaps std::span<Context>, where T "
+            "is Record or the T of subscribe_batch<T>, and return an Outcome or a vector of them");
+        return {};
     }
 }
 
@@ -39,7 +49,7 @@ Result<T> decode(const Codec& codec, const Context& context) {
 }
 
 /// A batch, less the messages that did not decode.
-class DecodedBatch {
+class STREAMFILE_API DecodedBatch {
 public:
     void accept(const Context& context);
     void refuse(std::string reason);
@@ -54,11 +64,12 @@ private:
 
 }  // namespace detail
 
-/// Where an app's messages come from and go to. Subscribe before the app starts.
+/// Where an app's messages come from and go to. Subscribe before the app starts, on
+/// one thread; mistakes are reported by the start. It is not for deriving from.
 ///
 /// A handler takes the message and, if it wants, a `Context&`, and returns an `Outcome`. It may be
 /// move-only. It is called on a thread of the app's, and on several at once with `workers`.
-class Broker {
+class STREAMFILE_API Broker {
 public:
     Broker(Broker&&) noexcept;
     Broker& operator=(Broker&&) = delete;
@@ -68,7 +79,7 @@ public:
     template <class Function>
     Subscription& subscribe(std::string_view key, Function handler) {
         return add(key, [function = share(std::move(handler))](Context& context) -> Outcome {
-            return detail::call_handler(*function, context.record(), context);
+            return detail::call_handler<Outcome>(*function, context.record(), context);
         });
     }
 
@@ -81,7 +92,7 @@ public:
                        Result<T> value = detail::decode<T>(decoder, context);
                        if (!value)
                            return {Outcome::Kind::undecodable, std::move(value.error().message)};
-                       return detail::call_handler(*function, *std::move(value), context);
+                       return detail::call_handler<Outcome>(*function, *std::move(value), context);
                    });
     }
 
@@ -94,7 +105,7 @@ public:
                 std::vector<Record> records;
                 records.reserve(contexts.size());
                 for (const Context& context : contexts) records.push_back(context.record());
-                return detail::call_handler(*function, std::span{records}, contexts);
+                return detail::call_handler<Outcomes>(*function, std::span{records}, contexts);
             });
     }
 
@@ -115,11 +126,12 @@ public:
             }
             return batch.finish([&]() -> Outcomes {
                 std::span<Context> contexts = batch.contexts();
-                return detail::call_handler(*function, std::span{values}, contexts);
+                return detail::call_handler<Outcomes>(*function, std::span{values}, contexts);
             });
         });
     }
 
+    /// Thread-safe, at any time.
     [[nodiscard]] Publisher publisher() const;
 
 protected:

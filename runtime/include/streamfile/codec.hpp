@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 
 #include <concepts>
 #include <cstdint>
@@ -40,14 +41,26 @@ concept Text = std::same_as<T, std::string> || std::same_as<T, std::string_view>
 enum class Notation : std::uint8_t { json, cbor, message_pack };
 
 /// Refuses what is nested deeper than `limits::json_depth`, before a parser recurses into it.
-Result<void> check_nesting(Notation notation, std::string_view payload);
+[[nodiscard]] STREAMFILE_API Result<void> check_nesting(Notation notation,
+                                                        std::string_view payload);
 
 }  // namespace detail
 
 /// The codec for `T` where none is given: `Raw` for strings, and `Json` for other types once
 /// <streamfile/json.hpp> is included. Specialise it to give a type of your own another.
 template <class T>
-struct DefaultCodec;
+struct DefaultCodec {
+    static Result<T> decode(std::string_view /*payload*/) { return missing(); }
+    static Result<std::string> encode(const T& /*value*/) { return missing(); }
+
+private:
+    static tl::unexpected<Error> missing() {
+        static_assert(!std::is_same_v<T, T>,
+                      "this type has no codec: include <streamfile/json.hpp>, pass a codec, or "
+                      "specialise DefaultCodec");
+        return tl::unexpected(Error{});
+    }
+};
 
 template <detail::Text T>
 struct DefaultCodec<T> : Raw<std::conditional_t<std::is_class_v<T>, T, std::string_view>> {};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/codec.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/outcome.hpp>
 #include <streamfile/position.hpp>
 #include <streamfile/publisher.hpp>
@@ -20,7 +21,7 @@ struct Deferral;
 }  // namespace detail
 
 /// Names a message through all its retry copies and dead letters. Use it as an idempotency key.
-struct MessageId {
+struct STREAMFILE_API MessageId {
     /// The id of the file, as in `FileInfo::id`. A pipe carries no ids: there it is drawn for each
     /// run, and every line, a copy too, is a message of its own. On Pub/Sub it is `projects/ID`,
     /// and a dead letter is a message of its own.
@@ -38,7 +39,7 @@ class Token;
 
 /// One delivery of one message. It, and every view it gives, lasts until the handler returns.
 /// One thread at a time.
-class Context {
+class STREAMFILE_API Context {
 public:
     [[nodiscard]] const Record& record() const { return *record_; }
     [[nodiscard]] HeadersView headers() const { return record_->headers; }
@@ -105,7 +106,7 @@ private:
 
 /// A message to be settled later, from any thread, by one thread at a time. It owns its bytes and
 /// may outlive the app. Destroying it unsettled is a `retry`, or costs no attempt during shutdown.
-class Token {
+class STREAMFILE_API Token {
 public:
     Token();
     Token(Token&&) noexcept;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/broker.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/options.hpp>
 #include <streamfile/store.hpp>
 
@@ -24,7 +25,7 @@ enum class Until : std::uint8_t {
 
 struct FileBrokerOptions {
     /// How to open the file. Its `durability` is that of the broker's publishers.
-    Options store = {};
+    StoreOptions store = {};
     Until until = Until::end_of_stream;
     /// Marks the end of the stream when the app stops without an error.
     bool mark_end_of_stream = false;
@@ -33,7 +34,7 @@ struct FileBrokerOptions {
 };
 
 /// A stream file as a broker. Subscriptions keep their locks in `FILE.lock`, which holds no data.
-class FileBroker final : public Broker {
+class STREAMFILE_API FileBroker final : public Broker {
 public:
     /// The file is opened, or created, when the app starts, and closed when it stops.
     explicit FileBroker(std::filesystem::path path, const FileBrokerOptions& options = {});

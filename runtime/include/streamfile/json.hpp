@@ -53,6 +53,7 @@ struct NlohmannCodec {
 
 }  // namespace detail
 
+/// Thread-safe. They fail with `invalid_argument`, or `limit_exceeded` past `limits::json_depth`.
 template <class T>
 using Json = detail::NlohmannCodec<T, detail::Notation::json>;
 template <class T>

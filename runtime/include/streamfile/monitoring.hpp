@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 
 #include <chrono>
 #include <cstdint>
@@ -38,8 +39,9 @@ enum class SubscriptionState : std::uint8_t {
     failed,
 };
 
-[[nodiscard]] std::string_view to_string(LogLevel level);
-[[nodiscard]] std::string_view to_string(SubscriptionState state);
+/// The name of the constant. The view lasts for ever.
+[[nodiscard]] STREAMFILE_API std::string_view to_string(LogLevel level);
+[[nodiscard]] STREAMFILE_API std::string_view to_string(SubscriptionState state);
 
 /// Counts start at 0 when the app does.
 struct SubscriptionStats {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/position.hpp>
 #include <streamfile/store.hpp>
 
@@ -26,7 +27,7 @@ struct DeadLetterInfo {
 };
 
 /// The keys that have received dead letters, sorted. Reads no record. Works on a read-only store.
-Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store);
+[[nodiscard]] STREAMFILE_API Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store);
 
 /// Both ends are included.
 struct SequenceRange {
@@ -77,7 +78,8 @@ struct Redriven {
 ///
 /// The copies and the note that they were sent are one commit, or one for each 240 MiB. So
 /// no letter is sent twice, whether calls are repeated, killed, or made at the same time.
-Result<Redriven> redrive(Store& store, std::string_view key, const RedriveOptions& options = {});
+[[nodiscard]] STREAMFILE_API Result<Redriven> redrive(Store& store, std::string_view key,
+                                                      const RedriveOptions& options = {});
 
 struct Moved {
     std::string key;
@@ -92,7 +94,8 @@ struct Moved {
 /// backwards, if they lie before the position. One commit.
 ///
 /// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
-Result<Moved> seek(Store& store, std::string_view subscription, Position position);
+[[nodiscard]] STREAMFILE_API Result<Moved> seek(Store& store, std::string_view subscription,
+                                                Position position);
 
 struct Unsubscribed {
     std::string key;
@@ -103,6 +106,7 @@ struct Unsubscribed {
 
 /// Removes a subscription with its waiting retries and its hold on retention, in one commit. An app
 /// that uses the name again starts a new one. Fails as `seek` does.
-Result<Unsubscribed> unsubscribe(Store& store, std::string_view subscription);
+[[nodiscard]] STREAMFILE_API Result<Unsubscribed> unsubscribe(Store& store,
+                                                              std::string_view subscription);
 
 }  // namespace streamfile

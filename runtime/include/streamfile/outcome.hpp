@@ -9,7 +9,8 @@
 
 namespace streamfile {
 
-/// How a delivery ended. Handlers make one with the functions below.
+/// How a delivery ended. A plain value. Handlers make one with the functions below; the
+/// constructors are for a test that expects one of the runtime's own.
 class Outcome {
 public:
     enum class Kind : std::uint8_t {
@@ -32,7 +33,9 @@ public:
     Outcome(Kind kind, std::string reason) : kind_(kind), reason_(std::move(reason)) {}
 
     [[nodiscard]] Kind kind() const { return kind_; }
+    /// Of `retry_after`.
     [[nodiscard]] std::chrono::nanoseconds delay() const { return delay_; }
+    /// Of `dead_letter`, `undecodable` and `exception`.
     [[nodiscard]] const std::string& reason() const { return reason_; }
 
     bool operator==(const Outcome&) const = default;
@@ -62,7 +65,7 @@ using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
     return Outcome{Outcome::Kind::retry};
 }
 
-/// As `retry`, but after `delay` and never earlier. The wait survives a crash.
+/// As `retry`, but after `delay` and never earlier. On a file the wait survives a crash.
 template <class Rep, class Period>
 [[nodiscard]] Outcome retry_after(std::chrono::duration<Rep, Period> delay) {
     using Wide = std::chrono::duration<double>;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <streamfile/export.hpp>
 #include <streamfile/inspect.hpp>
 #include <streamfile/maintenance.hpp>
 #include <streamfile/operations.hpp>
@@ -11,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-// All that `ssdump info` shows. A read-only store is enough.
+// All that `ssdump info` shows. A read-only store is enough. Thread-safe.
 namespace streamfile {
 
 /// A policy of retention, and how the keys under it stand.
@@ -30,7 +31,7 @@ struct PolicyUse {
 
 /// What is in a file, what takes the space, who is behind and what is dead. Each list is sorted by
 /// its first field. While others write, the lists may be a few commits apart.
-struct Overview {
+struct STREAMFILE_API Overview {
     /// Its `damage` also tells of state that is malformed, whose list is then empty.
     FileInfo file;
     std::vector<SubscriptionInfo> subscriptions;
@@ -45,6 +46,7 @@ struct Overview {
 };
 
 /// Costs what the keys and subscriptions number, whatever the data. Ages count back from `now`.
-Result<Overview> overview(const Store& store, Timestamp now = std::chrono::system_clock::now());
+[[nodiscard]] STREAMFILE_API Result<Overview> overview(
+    const Store& store, Timestamp now = std::chrono::system_clock::now());
 
 }  // namespace streamfile

@@ -2,6 +2,7 @@
 
 #include <streamfile/codec.hpp>
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/record.hpp>
 #include <streamfile/store.hpp>
 
@@ -26,16 +27,18 @@ struct PublishOptions {
 
 /// Publishes to one broker from outside a handler. Thread-safe and cheap to copy. It may be made
 /// before its app starts and may outlive it, and fails with `closed` while the app is not running.
-class Publisher {
+class STREAMFILE_API Publisher {
 public:
     using Completion = std::function<void(Result<Appended>)>;
 
-    /// Blocks until the broker has acknowledged the record.
-    Result<Appended> publish(const NewRecord& record) const;
+    /// Blocks until the broker has acknowledged the record. Fails as `Store::commit` does.
+    [[nodiscard]] Result<Appended> publish(const NewRecord& record) const;
 
+    /// The same for a value, which may also fail to encode.
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
-    Result<Appended> publish(std::string_view key, const T& value,
-                             const PublishOptions& options = {}, const Codec& codec = {}) const {
+    [[nodiscard]] Result<Appended> publish(std::string_view key, const T& value,
+                                           const PublishOptions& options = {},
+                                           const Codec& codec = {}) const {
         const auto payload = codec.encode(value);
         if (!payload) return tl::unexpected(payload.error());
         return publish({key, *payload, options.headers, options.partition_key});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/broker.hpp>
+#include <streamfile/export.hpp>
 
 #include <chrono>
 #include <cstddef>
@@ -39,7 +40,7 @@ struct PubSubBrokerOptions {
 /// Application Default Credentials. docs/pubsub.md says how each outcome is carried out.
 ///
 /// It is in a library of its own, `streamfile-pubsub`.
-class PubSubBroker final : public Broker {
+class STREAMFILE_API PubSubBroker final : public Broker {
 public:
     /// Nothing is checked or contacted until the app starts.
     explicit PubSubBroker(std::string project, PubSubBrokerOptions options = {})

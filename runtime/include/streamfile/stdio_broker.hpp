@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/broker.hpp>
+#include <streamfile/export.hpp>
 
 #include <chrono>
 #include <cstddef>
@@ -28,7 +29,7 @@ struct StdioBrokerOptions {
 ///
 /// A process runs one of these at a time, and must not otherwise use standard input or output
 /// meanwhile. A pipe stores nothing: what a stage holds is lost if it is killed.
-class StdioBroker final : public Broker {
+class STREAMFILE_API StdioBroker final : public Broker {
 public:
     explicit StdioBroker(const StdioBrokerOptions& options = {}) : options_(options) {}
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/context.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/options.hpp>
 #include <streamfile/outcome.hpp>
 #include <streamfile/position.hpp>
@@ -60,10 +61,10 @@ enum class Ordering : std::uint8_t {
 enum class WaitingRetries : std::uint8_t { report, wait };
 
 /// The settings of one subscription. Give them before the app starts, which is when they are
-/// checked.
-class Subscription {
+/// checked, and on one thread. Its broker owns it. What differs off a file is in docs/pipelines.md
+/// and docs/pubsub.md.
+class STREAMFILE_API Subscription {
 public:
-    explicit Subscription(std::unique_ptr<detail::Plan> plan);
     Subscription(const Subscription&) = delete;
     Subscription& operator=(const Subscription&) = delete;
     ~Subscription();
@@ -112,6 +113,7 @@ public:
 
 private:
     friend detail::RuntimeAccess;
+    explicit Subscription(std::unique_ptr<detail::Plan> plan);
     std::unique_ptr<detail::Plan> plan_;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/export.hpp>
 #include <streamfile/record.hpp>
 #include <streamfile/store.hpp>
 
@@ -11,7 +12,7 @@
 #include <vector>
 
 // The subscriptions that a file holds, and what they keep in it, seen from outside the apps that
-// run them. Nothing here writes or takes a lock, so a read-only store is enough.
+// run them. Nothing here writes or takes a lock, so a read-only store is enough. Thread-safe.
 namespace streamfile {
 
 struct SubscriptionInfo {
@@ -30,10 +31,11 @@ struct SubscriptionInfo {
 };
 
 /// Sorted by name.
-Result<std::vector<SubscriptionInfo>> subscriptions(const Store& store);
+[[nodiscard]] STREAMFILE_API Result<std::vector<SubscriptionInfo>> subscriptions(
+    const Store& store);
 
 /// If the record is a retry copy, the name of the subscription that asked for it. The view lasts
 /// as long as the record's own.
-std::optional<std::string_view> retry_for(const Record& record);
+[[nodiscard]] STREAMFILE_API std::optional<std::string_view> retry_for(const Record& record);
 
 }  // namespace streamfile

@@ -2,6 +2,7 @@
 
 #include <streamfile/app.hpp>
 #include <streamfile/codec.hpp>
+#include <streamfile/export.hpp>
 
 #include <chrono>
 #include <cstddef>
@@ -42,7 +43,7 @@ struct TestDelivery {
     std::chrono::nanoseconds elapsed{0};
 };
 
-struct TestOptions {
+struct TestAppOptions {
     /// A call that leads to more deliveries than this fails with `limit_exceeded`.
     std::size_t max_deliveries = 50'000;
     /// What the first broker holds before the app starts, as for a replay.
@@ -51,27 +52,28 @@ struct TestOptions {
 
 /// Runs an unchanged `App` inside a test, with the real engine and runtime. The app's own files are
 /// not touched. Handlers run on the thread that calls, one at a time. Calls fail if the app or one
-/// of its subscriptions has. Destroying this stops the app.
+/// of its subscriptions has. Destroying this stops the app. One thread at a time.
 ///
 /// Where a call takes no broker, it means the app's first.
-class TestApp {
+class STREAMFILE_API TestApp {
 public:
     /// Over memory, with a clock that moves only in `advance`, and jitter from a fixed seed.
-    static Result<TestApp> start(App& app, const TestOptions& options = {});
+    [[nodiscard]] static Result<TestApp> start(App& app, const TestAppOptions& options = {});
     /// On real files in a new temporary directory, which goes with the test, and the real clock.
-    static Result<TestApp> start_live(App& app, const TestOptions& options = {});
+    [[nodiscard]] static Result<TestApp> start_live(App& app, const TestAppOptions& options = {});
 
     TestApp(TestApp&&) noexcept;
     TestApp& operator=(TestApp&&) noexcept;
     ~TestApp();
 
     /// Publishes, and then settles.
-    Result<void> publish(const NewRecord& record);
-    Result<void> publish(const Broker& broker, const NewRecord& record);
+    [[nodiscard]] Result<void> publish(const NewRecord& record);
+    [[nodiscard]] Result<void> publish(const Broker& broker, const NewRecord& record);
 
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
-    Result<void> publish(std::string_view key, const T& value, const PublishOptions& options = {},
-                         const Codec& codec = {}) {
+    [[nodiscard]] Result<void> publish(std::string_view key, const T& value,
+                                       const PublishOptions& options = {},
+                                       const Codec& codec = {}) {
         const auto payload = codec.encode(value);
         if (!payload) return tl::unexpected(payload.error());
         return publish({key, *payload, options.headers, options.partition_key});
@@ -79,13 +81,14 @@ public:
 
     /// Runs handlers until all that is left waits for time or for a token. Call it after using a
     /// `Publisher` or settling a token.
-    Result<void> settle();
+    [[nodiscard]] Result<void> settle();
     /// Settles, again and again, until `done` holds: for tokens that other threads settle. Fails
     /// with `timeout` after that much real time.
-    Result<void> settle_until(const std::function<bool()>& done,
-                              std::chrono::milliseconds timeout = std::chrono::seconds{10});
+    [[nodiscard]] Result<void> settle_until(
+        const std::function<bool()>& done,
+        std::chrono::milliseconds timeout = std::chrono::seconds{10});
     /// Lets time pass, and settles at each moment on the way at which something falls due.
-    Result<void> advance(std::chrono::nanoseconds duration);
+    [[nodiscard]] Result<void> advance(std::chrono::nanoseconds duration);
 
     /// The settled deliveries of this key's messages, to any subscription, in order.
     [[nodiscard]] std::vector<TestDelivery> deliveries(std::string_view key) const;

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <streamfile/store.hpp>
+
+#include <functional>
+
+// The physical layout of a file, for `ssdump frames`.
+namespace streamfile::detail {
+
+struct BlockInfo {
+    std::string key;
+    Sequence first = 0;
+    std::uint64_t count = 0;
+    std::uint64_t offset_bytes = 0;
+    /// 0 for a block that stands for sequences lost to damage.
+    std::uint64_t size_bytes = 0;
+    /// Retention has freed all its records, so its bytes may be gone.
+    bool freed = false;
+};
+
+/// One stretch of the file, as docs/format.md describes it.
+struct FrameInfo {
+    /// In a `freed` stretch retention has returned space. Only `verify` finds damage in one.
+    enum class Kind : std::uint8_t { data, index, table, damage, freed };
+
+    Kind kind = Kind::data;
+    std::uint64_t offset_bytes = 0;
+    std::uint64_t size_bytes = 0;
+    /// How far the file was synced when the frame was written.
+    std::uint64_t synced_bytes = 0;
+    /// State and retention entries.
+    std::uint64_t entries = 0;
+    std::vector<BlockInfo> blocks;
+};
+
+/// Walks the frames in file order, until `visit` returns false. Checks their headers only.
+Result<void> for_each_frame(const Store& store, const std::function<bool(const FrameInfo&)>& visit);
+
+}  // namespace streamfile::detail

@@ -1,0 +1,8 @@
+#pragma once
+
+#if __cplusplus < 202002L
+#error "streamfile needs C++20: compile with -std=c++20 or later"
+#endif
+
+/// Marks what the shared library exports. All else in it is hidden.
+#define STREAMFILE_API [[gnu::visibility("default")]]

@@ -1,0 +1,21 @@
+// Each MISTAKE must give one compile error, with the words that stand beside it. 0 gives none.
+
+#include <streamfile/app.hpp>
+
+namespace sf = streamfile;
+
+struct Order {};
+
+void subscribe(sf::Broker& broker) {
+#if MISTAKE == 1  // a handler must be
+    broker.subscribe("in", [](const sf::Record&) {});
+#elif MISTAKE == 2  // a handler must be
+    broker.subscribe<std::string>("in", [](const Order&, sf::Context&) { return sf::ack(); });
+#elif MISTAKE == 3  // a batch handler must take
+    broker.subscribe_batch("in", [](const sf::Record&) { return sf::ack(); });
+#elif MISTAKE == 4  // this type has no codec
+    broker.subscribe<Order>("in", [](const Order&) { return sf::ack(); });
+#else
+    broker.subscribe("in", [](const sf::Record&) { return sf::ack(); });
+#endif
+}

@@ -1,0 +1,1 @@
+test_sources += files('samples_test.cpp')
