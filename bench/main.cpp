@@ -49,11 +49,27 @@ Result<ExitStatus> run(Settings settings, double growth, tools::Output& output,
     return ExitStatus::fine;
 }
 
-Result<ExitStatus> run_works(CommandLine& line, tools::Output& output, Systems peers) {
+Systems built_peers() {
+    Systems peers;
+#ifdef STREAMFILE_PEERS
+    peers.push_back(rocksdb_system());
+    peers.push_back(sqlite_system());
+    peers.push_back(lmdb_system(false));
+    peers.push_back(lmdb_system(true));
+#endif
+    return peers;
+}
+
+Result<ExitStatus> run_works(CommandLine& line, tools::Output& output, bool compares) {
     Settings settings;
     declare_common(line, settings);
     declare_works(line, settings);
     if (const auto status = line.parse()) return *status;
+    Systems peers = compares ? built_peers() : Systems{};
+    if (compares && peers.empty()) {
+        return line.refuse(
+            "this ssbench was built without RocksDB, SQLite and LMDB; build it with -Dpeers=true");
+    }
     const auto is_named = [&](const Work& work) {
         return std::ranges::count(settings.works, work.name) > 0;
     };
@@ -87,22 +103,11 @@ Result<ExitStatus> run_works(CommandLine& line, tools::Output& output, Systems p
 }
 
 Result<ExitStatus> run_disk(CommandLine& line, tools::Output& output) {
-    return run_works(line, output, {});
+    return run_works(line, output, false);
 }
 
 Result<ExitStatus> run_compare(CommandLine& line, tools::Output& output) {
-#ifdef STREAMFILE_PEERS
-    Systems peers;
-    peers.push_back(rocksdb_system());
-    peers.push_back(sqlite_system());
-    peers.push_back(lmdb_system(false));
-    peers.push_back(lmdb_system(true));
-    return run_works(line, output, std::move(peers));
-#else
-    static_cast<void>(output);
-    return line.refuse(
-        "this ssbench was built without RocksDB, SQLite and LMDB; build it with -Dpeers=true");
-#endif
+    return run_works(line, output, true);
 }
 
 Result<ExitStatus> run_growth(CommandLine& line, tools::Output& output) {
