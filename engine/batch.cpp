@@ -22,6 +22,10 @@ void Batch::clear() {
     if (commit_) commit_->clear();
 }
 
+bool Batch::empty() const {
+    return !commit_ || (commit_->empty() && commit_->view());
+}
+
 std::size_t Batch::size() const {
     return commit_ ? commit_->record_count() : 0;
 }

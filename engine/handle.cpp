@@ -25,6 +25,11 @@ Handle::~Handle() {
     static_cast<void>(close());
 }
 
+Result<void> Handle::drain() {
+    SF_TRY(writer())->drain();
+    return {};
+}
+
 Result<void> Handle::close() {
     if (options().read_only) return {};
     SF_TRY(janitor())->close();
@@ -33,6 +38,10 @@ Result<void> Handle::close() {
 
 const std::filesystem::path& Handle::path() const {
     return live_->path();
+}
+
+const std::filesystem::path& Handle::location() const {
+    return live_->location();
 }
 
 const FileHeader& Handle::header() const {
@@ -134,9 +143,7 @@ Result<Sequence> Handle::resolve(std::string_view key, Position position) {
     const Result<std::optional<Record>> first = reader.next();
     if (first) return *first ? (*first)->sequence : end;
     // Whoever reads from there is told of the loss.
-    const ErrorCode code = first.error().code;
-    if (code != ErrorCode::damaged && code != ErrorCode::freed)
-        return tl::unexpected(first.error());
+    if (!is_loss(first.error())) return tl::unexpected(first.error());
     return reader.loss().key.empty() ? end : reader.loss().first;
 }
 

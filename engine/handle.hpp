@@ -30,7 +30,9 @@ public:
     Handle& operator=(const Handle&) = delete;
     ~Handle();
 
+    /// As it was given, for messages; and where the file is, whatever the working directory.
     [[nodiscard]] const std::filesystem::path& path() const;
+    [[nodiscard]] const std::filesystem::path& location() const;
     [[nodiscard]] const FileHeader& header() const;
     [[nodiscard]] const StoreOptions& options() const;
 
@@ -40,6 +42,8 @@ public:
     /// Fills in a sequence for each record.
     Result<void> commit(const CommitView& commit, Durability durability,
                         std::span<Sequence> sequences);
+    /// Waits until what was submitted is written. A failure stays for its producer to hear of.
+    Result<void> drain();
     /// As `Store::close`.
     Result<void> close();
     /// Whether a sync has failed, after which no commit can succeed.

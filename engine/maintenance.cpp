@@ -74,11 +74,15 @@ Result<void> set_retention(Store& store, const Retention& policy) {
         ->set_policy({}, policy == Retention{} ? std::nullopt : std::optional{policy});
 }
 
-Result<void> set_retention(Store& store, std::string_view key,
-                           const std::optional<Retention>& policy) {
+Result<void> set_retention(Store& store, std::string_view key, const Retention& policy) {
     SF_TRY(check_name("key", key));
-    if (policy) SF_TRY(check(*policy));
+    SF_TRY(check(policy));
     return SF_TRY(Access::handle(store).janitor())->set_policy(key, policy);
+}
+
+Result<void> clear_retention(Store& store, std::string_view key) {
+    SF_TRY(check_name("key", key));
+    return SF_TRY(Access::handle(store).janitor())->set_policy(key, std::nullopt);
 }
 
 Result<void> apply_retention(Store& store) {

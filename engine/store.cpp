@@ -23,6 +23,7 @@ Result<Reader> open_reader(const detail::Handle& handle,
 }  // namespace
 
 Result<Committed> Ticket::wait() const {
+    if (!writer_) return detail::fail(ErrorCode::invalid_argument, "the ticket was moved from");
     if (frame_) SF_TRY(writer_->wait(*frame_, durability_));
     return committed_;
 }

@@ -34,8 +34,8 @@ Subscription& Broker::add_batch(std::string_view key, BatchHandler handler) {
 
 namespace detail {
 
-void DecodedBatch::accept(const Context& context) {
-    accepted_.push_back(context);
+void DecodedBatch::accept(Context context) {
+    accepted_.push_back(std::move(context));
     outcomes_.emplace_back();
 }
 

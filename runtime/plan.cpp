@@ -8,7 +8,6 @@
 namespace streamfile::detail {
 namespace {
 
-constexpr std::size_t max_workers = 1024;
 /// A batch of dead letters, with the headers that they get, must fit one commit.
 constexpr std::size_t max_batch_size = 16'384;
 
@@ -52,7 +51,7 @@ Result<void> check_retries(const Settings& settings) {
 
 Result<void> check_concurrency(const Plan& plan) {
     const Settings& settings = plan.settings;
-    SF_TRY(require(settings.workers >= 1 && settings.workers <= max_workers,
+    SF_TRY(require(settings.workers >= 1 && settings.workers <= limits::workers,
                    "workers must be from 1 to 1024"));
     SF_TRY(require(settings.in_flight_messages != 0U && settings.in_flight_bytes > 0,
                    "max_in_flight must allow a message and a byte"));

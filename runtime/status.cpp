@@ -27,10 +27,6 @@ void Status::run() {
     if (enter(State::running) == State::paused) log(LogLevel::info, "running again");
 }
 
-void Status::stand_by() {
-    enter(State::standby);
-}
-
 void Status::pause(const Error& error) {
     if (enter(State::paused, named(error)) < State::paused) {
         log(LogLevel::warning, fmt::format("paused, and trying again: {}", error.message));

@@ -36,7 +36,6 @@ public:
     [[nodiscard]] bool is_over() const { return state() >= SubscriptionState::ended; }
 
     void run();
-    void stand_by();
     void pause(const Error& error);
     void end();
     /// Also stops the app, if the error means that the broker takes no more commits.

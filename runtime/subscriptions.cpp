@@ -6,6 +6,7 @@
 #include "format/try.hpp"
 #include "runtime/state/entries.hpp"
 #include "runtime/state/lineage.hpp"
+#include "runtime/state/stored_subscription.hpp"
 #include "runtime/state/subscription_lock.hpp"
 
 #include <algorithm>
@@ -33,23 +34,16 @@ Result<std::vector<SubscriptionInfo>> subscriptions(const Store& store) {
         stored.emplace_back(name.substr(prefix.size()), value);
     });
 
-    const detail::LockProbe locks{handle.path()};
+    const detail::LockProbe locks{handle.location()};
     std::vector<SubscriptionInfo> found;
     for (const auto& [name, value] : stored) {
-        const auto entry = detail::decode_subscription(value);
-        bool sound = entry && detail::is_name(name, limits::subscription_name_bytes);
         std::uint64_t waiting = 0;
-        const auto count = [&](std::string_view /*name*/, std::string_view page) {
-            const auto retries = detail::decode_retry_page(page);
-            sound = sound && retries;
-            if (retries) waiting += retries->size();
-        };
-        if (entry) handle.for_each_entry(detail::retry_page_prefix(entry->id), count);
-        if (!entry || !sound) return detail::malformed_subscription(handle.path(), name);
-        const detail::KeyRange range = handle.range(entry->key);
-        SubscriptionInfo described{name, entry->key,
-                                   entry->settled.count_missing(range.floor, range.next), waiting,
-                                   range.next - 1 - entry->settled.count_missing(1, range.next)};
+        const auto count = [&](std::string_view /*name*/, auto page) { waiting += page.size(); };
+        const auto entry = SF_TRY(detail::load_subscription(handle, name, value, count));
+        const detail::KeyRange range = handle.range(entry.key);
+        SubscriptionInfo described{name, entry.key,
+                                   entry.settled.count_missing(range.floor, range.next), waiting,
+                                   range.next - 1 - entry.settled.count_missing(1, range.next)};
         described.oldest_needed = oldest_needed(handle, described, range);
         described.running = locks.is_held(name);
         found.push_back(std::move(described));

@@ -11,8 +11,9 @@ constexpr std::size_t test_step_limit = 256;
 }  // namespace
 
 TestMessage to_message(const Record& record) {
-    return {std::string{record.key}, record.sequence, record.headers, std::string{record.payload},
-            std::string{record.partition_key}};
+    return {std::string{record.key}, std::string{record.payload},
+            record.headers,          std::string{record.partition_key},
+            record.timestamp,        record.sequence};
 }
 
 TestRun::TestRun(const App& app, World world, const TestAppOptions& options)
@@ -36,7 +37,9 @@ Result<void> TestRun::start() {
                                        delivery.outcome, clock->now() - start});
     };
     Commit stored;
-    for (const NewRecord& record : std::exchange(options_.records, {})) stored.add(record);
+    for (const TestMessage& one : std::exchange(options_.records, {})) {
+        stored.add({one.key, one.payload, one.headers, one.partition_key, one.timestamp});
+    }
     world.prepare = [&stored](Connection& connection) -> Result<void> {
         if (!stored.empty() || !stored.view()) SF_TRY(connection.receive(stored));
         stored.clear();

@@ -164,10 +164,14 @@ Result<void> Janitor::set_policy(std::string_view scope, const std::optional<Ret
                                 policy ? std::optional{encode_policy(*policy)} : std::nullopt));
         return packer.flush();
     }));
-    return free_all(*turn.log);
+    return free_all(*turn.log).map_error([](const Error& error) {
+        return Error{ErrorCode::outcome_unknown,
+                     "the policy may be stored, but was not fully applied: " + error.message};
+    });
 }
 
 Result<void> Janitor::compact(const Progress& progress) {
+    if (is_closing_) return fail(ErrorCode::closed, "{} is closed", live_.path().native());
     writer_.drain();
     const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
     SF_TRY(raise_floors(*turn.log));

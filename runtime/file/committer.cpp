@@ -24,7 +24,8 @@ Result<std::shared_ptr<Source>> Committer::add(const Settings& settings,
                     file_->handle().path().string());
     }
     std::optional<SubscriptionLock> lock;
-    if (takes_locks_) lock = SF_TRY(SubscriptionLock::open(file_->handle().path(), status->name()));
+    if (takes_locks_)
+        lock = SF_TRY(SubscriptionLock::open(file_->handle().location(), status->name()));
     auto durable =
         std::make_shared<DurableSource>(file_, settings, std::move(status), std::move(lock));
     SF_TRY(durable->start(lock_watch_));

@@ -24,10 +24,6 @@ bool may_pass(const Error& error) {
            error.code == ErrorCode::io;
 }
 
-std::uint32_t plus(std::uint32_t attempts, std::uint32_t more) {
-    return attempts + std::min(more, std::numeric_limits<std::uint32_t>::max() - attempts);
-}
-
 }  // namespace
 
 DurableSource::DurableSource(std::shared_ptr<SharedFile> file, Settings settings,

@@ -6,10 +6,6 @@
 
 namespace streamfile::detail {
 
-inline bool is_loss(const Error& error) {
-    return error.code == ErrorCode::damaged || error.code == ErrorCode::freed;
-}
-
 inline std::uint64_t count_of(const Loss& loss) {
     return loss.key.empty() ? 0 : loss.last + 1 - loss.first;
 }

@@ -85,7 +85,7 @@ bool ReplaySource::next_record(Delivery& delivery) {
         if (lineage && lineage->kind == Lineage::Kind::addressed_copy) continue;
         delivery.record = **record;
         delivery.attempt =
-            lineage && lineage->kind == Lineage::Kind::open_copy ? lineage->attempts + 1 : 1;
+            lineage && lineage->kind == Lineage::Kind::open_copy ? plus(lineage->attempts, 1) : 1;
         delivery.tag = 0;
         return true;
     }

@@ -130,7 +130,7 @@ public:
         if (committed) return true;
         if (committed.error().code == ErrorCode::conflict) {
             // What the other one wrote may not have reached the file yet.
-            SF_TRY(job_.store.flush());
+            SF_TRY(handle_.drain());
             if (handle_.entry(name) != stored) return false;
         }
         return tl::unexpected(committed.error());

@@ -3,6 +3,7 @@
 #include "format/name.hpp"
 #include "format/retention_entry.hpp"
 #include "format/try.hpp"
+#include "runtime/state/stored_subscription.hpp"
 #include "runtime/state/subscription_lock.hpp"
 
 #include <fmt/format.h>
@@ -34,22 +35,17 @@ Result<std::string> stored_value(Handle& handle, std::string_view name) {
 /// Reads the subscription, and has `commit` erase it, provided that it is then still the same.
 Result<StoppedSubscription> take_out(Handle& handle, std::string_view name, Commit& commit) {
     const std::string value = SF_TRY(stored_value(handle, name));
-    const std::optional<SubscriptionEntry> entry = decode_subscription(value);
     std::vector<WaitingRetry> retries;
-    bool is_sound = true;
-    const auto take_page = [&](std::string_view page_name, std::string_view page) {
-        const auto decoded = decode_retry_page(page);
-        is_sound = is_sound && decoded;
-        if (decoded) retries.insert(retries.end(), decoded->begin(), decoded->end());
+    const auto take_page = [&](std::string_view page_name, std::span<const WaitingRetry> page) {
+        retries.insert(retries.end(), page.begin(), page.end());
         commit.erase(page_name);
     };
-    if (entry) handle.for_each_entry(retry_page_prefix(entry->id), take_page);
-    if (!entry || !is_sound) return malformed_subscription(handle.path(), name);
+    const SubscriptionEntry entry = SF_TRY(load_subscription(handle, name, value, take_page));
     std::ranges::sort(retries, {}, &WaitingRetry::sequence);
     commit.require(subscription_entry_name(name), value);
     commit.erase(subscription_entry_name(name));
-    commit.erase(pin_name(entry->key, name));
-    return StoppedSubscription{*entry, std::move(retries)};
+    commit.erase(pin_name(entry.key, name));
+    return StoppedSubscription{entry, std::move(retries)};
 }
 
 void put_back(StoppedSubscription& subscription, std::string_view name, Commit& commit) {
@@ -76,7 +72,7 @@ Result<void> change_stopped_subscription(
     SF_TRY(handle.writer());
     // First, so that a wrong name leaves no lock file behind.
     SF_TRY(stored_value(handle, name));
-    SubscriptionLock lock = SF_TRY(SubscriptionLock::open(handle.path(), name));
+    SubscriptionLock lock = SF_TRY(SubscriptionLock::open(handle.location(), name));
 
     const auto attempt = [&]() -> Result<void> {
         Commit commit;

@@ -4,11 +4,18 @@
 
 #include "runtime/state/entries.hpp"
 
+#include <algorithm>
+#include <limits>
 #include <optional>
 #include <string>
 #include <string_view>
 
 namespace streamfile::detail {
+
+/// A count of attempts stops at its greatest value.
+inline std::uint32_t plus(std::uint32_t attempts, std::uint32_t more) {
+    return attempts + std::min(more, std::numeric_limits<std::uint32_t>::max() - attempts);
+}
 
 /// A record's place in its file.
 struct Origin {

@@ -22,6 +22,19 @@ TEST_P(Engine, SequencesArePerKeyAndSurviveReopening) {
     EXPECT_THAT(read_all(), ElementsAre("a 1 x", "a 2 x", "b 1 x", "b 2 y"));
 }
 
+TEST_P(Engine, NeitherARefusedRecordNorAMovedTicketPassesForSuccess) {
+    Batch batch;
+    batch.add("not a key", "x");
+    EXPECT_FALSE(batch.empty());
+    batch.clear();
+    EXPECT_TRUE(batch.empty());
+
+    std::vector<Ticket> tickets{must(open().submit(batch))};
+    const Ticket taken = std::move(tickets.front());
+    EXPECT_TRUE(taken.wait());
+    EXPECT_EQ(code_of(tickets.front().wait()), ErrorCode::invalid_argument);
+}
+
 TEST_P(Engine, ARecordKeepsAllItsFields) {
     const Headers headers{{"Trace", "a1"}};
     const Timestamp time{-5ns};
@@ -171,6 +184,16 @@ TEST_P(Engine, ARequirementFencesOffWhoeverComesSecond) {
     must(second.flush());
     EXPECT_THAT(read_all(), ElementsAre("k 1 a", "k 2 c"));
     EXPECT_EQ(detail::Access::handle(open()).entry("sowner"), "c");
+}
+
+TEST_P(Engine, TheLongestTimeoutWaitsForARecord) {
+    Store store = open();
+    Reader reader = must(store.read("k"));
+    const std::jthread writer{[&] {
+        std::this_thread::sleep_for(20ms);
+        must(store.append("k", "late"));
+    }};
+    EXPECT_TRUE(must(reader.next(std::chrono::seconds::max())));
 }
 
 }  // namespace

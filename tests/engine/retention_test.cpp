@@ -56,7 +56,7 @@ TEST_P(Engine, PoliciesAreStoredReplacedAndCleared) {
     EXPECT_THAT(stored.keys, ElementsAre(std::pair{"k", by_age}));
 
     must(set_retention(store, {}));
-    must(set_retention(store, "k", std::nullopt));
+    must(clear_retention(store, "k"));
     stored = must(retention(store));
     EXPECT_EQ(stored.file, Retention{});
     EXPECT_THAT(stored.keys, IsEmpty());
@@ -153,7 +153,7 @@ TEST_P(Engine, AKeptKeyGoesOnlyByAPolicyOfItsOwn) {
     commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
     must(detail::Access::handle(store).commit(commit, Durability::durable));
     for (const char* key : {"dead", "exempt", "plain"}) append_at(store, key, Timestamp{});
-    must(set_retention(store, "exempt", Retention{}));
+    must(set_retention(store, "exempt", {}));
     must(set_retention(store, {.max_age = 1h}));
     EXPECT_THAT(read_all(), ElementsAre("dead 1 x", "exempt 1 x"));
     must(set_retention(store, "dead", Retention{.max_age = 1h}));

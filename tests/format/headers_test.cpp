@@ -30,5 +30,10 @@ TEST(Headers, MayBeGivenTheirOwnBytes) {
     EXPECT_EQ(headers, (Headers{{"b", value}, {"a", value}}));
 }
 
+TEST(Headers, ASparePairOfBracesChangesNothing) {
+    const auto count = [](const Headers& headers) { return headers.size(); };
+    EXPECT_EQ(count({{{"a", "1"}, {"b", "2"}}}), 2);
+}
+
 }  // namespace
 }  // namespace streamfile

@@ -95,7 +95,8 @@ TEST_F(Deferring, ASeekSkipsNoEarlierMessageThatWaitsForItsPartition) {
     file.subscribe("in", tokens.handler()).replay().workers(2, Ordering::per_partition);
     TestAppOptions options;
     for (const std::string_view payload : {"a1", "a2", "b1", "a3"}) {
-        options.records.push_back({"in", payload, {}, payload.substr(0, 1)});
+        options.records.push_back(
+            {"in", std::string{payload}, {}, std::string{payload.substr(0, 1)}});
     }
     test = must(TestApp::start(app, options));
     Token seeker = tokens.take("b1");

@@ -398,5 +398,20 @@ TEST_F(Replays, SkipCopiesAndCanSeek) {
     EXPECT_THAT(seen.lines(), ElementsAre("a", "c"));
 }
 
+using RelativePath = FileTest;
+
+TEST_F(RelativePath, AStoreFindsItsLocksAfterTheWorkingDirectoryHasChanged) {
+    const std::filesystem::path before = std::filesystem::current_path();
+    std::filesystem::current_path(directory.path());
+    Result<Store> store = Store::open(path.filename());
+    std::filesystem::current_path(before);
+
+    App app = make_app();
+    app.broker(FileBroker{must(store)}).subscribe("in", note());
+    must(app.start());
+    EXPECT_EQ(stored_subscription().running, true);
+    EXPECT_EQ(must(subscriptions(*store)).at(0).running, true);
+}
+
 }  // namespace
 }  // namespace streamfile::testing::runtime

@@ -1,8 +1,11 @@
 #pragma once
 
+#include "tools/cli/diagnostics.hpp"
 #include "tools/cli/program.hpp"
 
-#include <streamfile/store.hpp>
+#include <streamfile/inspect.hpp>
+
+#include <algorithm>
 
 // The commands of ssctl.
 namespace streamfile::tools {
@@ -10,6 +13,12 @@ namespace streamfile::tools {
 /// Only `append` creates a file.
 inline Result<Store> open_existing(const std::filesystem::path& file, bool read_only = false) {
     return Store::open(file, {.read_only = read_only, .must_exist = true});
+}
+
+/// A key that is not there is no error, but may be a typing mistake.
+inline void mention_if_absent(const FileInfo& file, const std::string& key) {
+    if (std::ranges::binary_search(file.keys, key, {}, &KeyInfo::key)) return;
+    note("the file has no key " + key + " yet: 'ssdump info' lists its keys");
 }
 
 Result<ExitStatus> run_append(CommandLine& line, Output& output);

@@ -22,7 +22,6 @@ void CommitPipeline::add(const NewRecord& record, std::uint64_t line_number) {
         gathered_.first_line = line_number;
         gathering_since_ = Clock::now();
     }
-    gathered_.last_line = line_number;
     if (acks_ != nullptr) gathered_.keys.append(record.key).push_back(' ');
     batch_.add(record);
     if (batch_.size_bytes() >= commit_bytes) submit();

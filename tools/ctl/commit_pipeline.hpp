@@ -44,7 +44,6 @@ private:
     /// The part of the input that one commit holds.
     struct Portion {
         std::uint64_t first_line = 0;
-        std::uint64_t last_line = 0;
         /// Each record's key and a space, if acks are wanted.
         std::string keys;
     };

@@ -20,8 +20,6 @@ namespace {
 
 using detail::fail;
 
-constexpr std::uint32_t max_workers = 1024;
-
 struct ConsumeSettings {
     std::filesystem::path file;
     std::vector<std::string> command;
@@ -62,7 +60,7 @@ void declare(CommandLine& line, ConsumeSettings& settings) {
     line.value({"--retry-after", "D", "The wait before a retry, such as 250ms (default: 1s)"},
                settings.retry_delay, parse_duration);
     line.value({"--workers", "N", "How many commands run at once (default: 1)"}, settings.workers,
-               count_up_to(max_workers));
+               count_up_to(limits::workers));
     line.flag("--until-idle", "Stop once caught up, with no retry waiting", settings.until_idle);
 }
 
@@ -161,14 +159,6 @@ private:
     std::atomic<bool> failed_{false};
 };
 
-Result<void> mention_if_absent(const Store& store, const std::string& key) {
-    const FileInfo described = SF_TRY(info(store));
-    if (!std::ranges::binary_search(described.keys, key, {}, &KeyInfo::key)) {
-        note(fmt::format("the file has no key {} yet: 'ssdump info' lists its keys", key));
-    }
-    return {};
-}
-
 }  // namespace
 
 Result<ExitStatus> run_consume(CommandLine& line, Output& /*output*/) {
@@ -188,7 +178,7 @@ Result<ExitStatus> run_consume(CommandLine& line, Output& /*output*/) {
     Interruption interruption{children};
     SF_TRY(interruption.watch());
     Store store = SF_TRY(open_existing(settings.file));
-    SF_TRY(mention_if_absent(store, settings.key));
+    mention_if_absent(SF_TRY(info(store)), settings.key);
     const ExitStatus status = SF_TRY(Consumer{settings, store, children, interruption}.run());
     SF_TRY(store.close());
     return status;

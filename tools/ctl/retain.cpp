@@ -103,8 +103,8 @@ void show(const RetentionPolicies& policies, const std::optional<std::string>& o
 Result<void> change(Store& store, const RetainSettings& settings) {
     if (!settings.changes_policy()) return apply_retention(store);
     if (!settings.key) return set_retention(store, settings.policy);
-    return set_retention(store, *settings.key,
-                         settings.clear ? std::nullopt : std::optional{settings.policy});
+    if (settings.clear) return clear_retention(store, *settings.key);
+    return set_retention(store, *settings.key, settings.policy);
 }
 
 /// A new policy takes the place of all of the old one, which is easy to overlook.
@@ -138,11 +138,7 @@ Result<ExitStatus> run_retain(CommandLine& line, Output& output) {
     }
 
     const FileInfo before = SF_TRY(info(store));
-    if (settings.key && !settings.clear &&
-        !std::ranges::binary_search(before.keys, *settings.key, {}, &KeyInfo::key)) {
-        note(
-            fmt::format("the file has no key {} yet: 'ssdump info' lists its keys", *settings.key));
-    }
+    if (settings.key && !settings.clear) mention_if_absent(before, *settings.key);
     SF_TRY(change(store, settings));
     SF_TRY(store.close());
     show(SF_TRY(retention(store)), settings.key, output);

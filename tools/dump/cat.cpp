@@ -127,7 +127,7 @@ private:
             auto record = patience == nanoseconds::zero() ? reader_.next() : reader_.next(patience);
             if (record) return record;
             const ErrorCode code = record.error().code;
-            if (code != ErrorCode::damaged && code != ErrorCode::freed) return record;
+            if (!is_loss(record.error())) return record;
             if constexpr (std::same_as<Source, Reader>) {
                 if (code == ErrorCode::freed && reader_.loss().last < settings_.from) continue;
             }

@@ -32,7 +32,8 @@ public:
     /// Empties the batch, and keeps its memory for the next one.
     void clear();
 
-    [[nodiscard]] bool empty() const { return size() == 0; }
+    /// False also if all that was added was refused, so that the commit is made, and says why.
+    [[nodiscard]] bool empty() const;
     /// The number of records.
     [[nodiscard]] std::size_t size() const;
     /// What counts towards `limits::commit_bytes`.

@@ -49,11 +49,13 @@ struct RetentionPolicies {
 [[nodiscard]] STREAMFILE_API Result<RetentionPolicies> retention(const Store& store);
 
 /// Stores the file's policy, and applies it. From then on every handle that writes applies it in
-/// the background.
+/// the background. After `outcome_unknown` the policy may stand, though it was not fully applied.
 [[nodiscard]] STREAMFILE_API Result<void> set_retention(Store& store, const Retention& policy);
-/// The same for one key, which need not exist yet. With no policy, the key is the file's again.
+/// The same for one key, which need not exist yet. The file's policy then no longer applies to it.
 [[nodiscard]] STREAMFILE_API Result<void> set_retention(Store& store, std::string_view key,
-                                                        const std::optional<Retention>& policy);
+                                                        const Retention& policy);
+/// Removes a key's own policy, and applies the file's to it.
+[[nodiscard]] STREAMFILE_API Result<void> clear_retention(Store& store, std::string_view key);
 
 /// Frees now all that the policies allow, and returns the space. Works on a full disk.
 [[nodiscard]] STREAMFILE_API Result<void> apply_retention(Store& store);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <streamfile/duration.hpp>
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/options.hpp>
@@ -34,6 +35,11 @@ struct Loss {
     Sequence last = 0;
 };
 
+/// Whether an error of `Reader::next` is about records that are gone, behind which reading goes on.
+[[nodiscard]] inline bool is_loss(const Error& error) {
+    return error.code == ErrorCode::damaged || error.code == ErrorCode::freed;
+}
+
 /// Reads records in order of sequence within each key. Across keys the order is that of the
 /// commits, except that commits which were written together come key by key.
 ///
@@ -55,6 +61,10 @@ public:
     /// The same, but at the end it sleeps until any process appends, or for `timeout` at most.
     /// Also gives nothing, at once, when `at_end_of_stream` holds.
     [[nodiscard]] Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
+    template <class Rep, class Period>
+    [[nodiscard]] Result<std::optional<Record>> next(std::chrono::duration<Rep, Period> timeout) {
+        return next(detail::saturated(timeout));
+    }
 
     /// Goes on from `position`, in each of its keys.
     [[nodiscard]] Result<void> seek(Position position);

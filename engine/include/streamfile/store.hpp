@@ -55,7 +55,8 @@ private:
 /// An open stream file. Thread-safe, and any number of processes may have the same file open.
 ///
 /// Copies share one handle, which closes with the last of them. A forked child may destroy its
-/// copies and open the file anew; all else fails there with `closed`.
+/// copies and open the file anew; all else fails there with `closed`. One that was moved from may
+/// only be assigned to or destroyed.
 class STREAMFILE_API Store {
 public:
     /// Opens the file, or creates it whole. A file that is not a stream file is never changed.
@@ -74,16 +75,16 @@ public:
     /// Commits all of the batch or none of it. Commits that arrive together from several threads
     /// share one write and one sync. After a failed sync every commit fails, until the file is
     /// opened again. Blocks until the commit has reached `durability`, by default that of the
-    /// options. Fails with `invalid_argument`, `limit_exceeded`, `read_only`, `closed`, `timeout`,
-    /// `no_space` or `io` if nothing was written, and with `outcome_unknown` if it may have been.
+    /// options. After `outcome_unknown` it may have been made. Any other code, such as `no_space`
+    /// or `timeout`, means that nothing was written.
     [[nodiscard]] Result<Committed> commit(const Batch& batch,
                                            std::optional<Durability> durability = {});
 
     /// Starts a commit and returns, unless the buffers are full. The batch may be reused at once.
     /// Commits land in the order they were submitted. A failed write also fails those that were
     /// queued behind it, and the next `submit` too unless a ticket or `flush` has told of it.
-    /// So one producer's commits never land behind a hole; producers that each need that use a
-    /// `Store` each.
+    /// So one producer's submitted commits never land behind a hole; producers that each need that
+    /// use a `Store` each. `commit` and `append` are not held back: `flush` first.
     [[nodiscard]] Result<Ticket> submit(const Batch& batch,
                                         std::optional<Durability> durability = {});
 
@@ -107,10 +108,11 @@ public:
                                           const ReadOptions& options = {}) const;
 
     /// Flushes, and ends writing for every copy of this handle. Reading goes on. The destructor
-    /// does the same, but cannot report a failure.
+    /// does the same, but cannot report a failure. Both may take a while: they apply retention that
+    /// is due, and wait for the write lock.
     [[nodiscard]] Result<void> close();
 
-    /// The path that is in use, which is `plain` where the kernel refuses io_uring.
+    /// The I/O path in use, which is `plain` where the kernel refuses io_uring.
     [[nodiscard]] IoPath io_path() const;
 
 private:

@@ -2,6 +2,7 @@
 
 #include <streamfile/export.hpp>
 
+#include <concepts>
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
@@ -17,6 +18,14 @@ struct HeadersAccess;
 
 /// One header. Name and value are both bytes.
 struct Header {
+    Header() = default;
+    // A template, or braces around two headers would make one, of pointers that do not belong
+    // together.
+    template <std::convertible_to<std::string_view> Name,
+              std::convertible_to<std::string_view> Value>
+    constexpr Header(const Name& header_name, const Value& header_value)
+        : name(header_name), value(header_value) {}
+
     std::string_view name;
     std::string_view value;
 

@@ -13,9 +13,12 @@ inline constexpr std::size_t payload_bytes = std::size_t{64} << 20;
 inline constexpr std::size_t header_count = 256;
 /// All names and values of one record together.
 inline constexpr std::size_t header_bytes = std::size_t{64} << 10;
-/// Payloads and headers together. A record counts as no less than its key plus 32 bytes.
+/// Payloads, headers and partition keys together. A record counts as no less than its key plus 32
+/// bytes.
 inline constexpr std::size_t commit_bytes = std::size_t{256} << 20;
 inline constexpr std::size_t keys_in_file = 4'000'000;
 inline constexpr std::size_t json_depth = 512;
+/// Of one subscription. More fail the start, with `invalid_argument`.
+inline constexpr std::size_t workers = 1024;
 
 }  // namespace streamfile::limits

@@ -27,7 +27,8 @@ struct Record {
     std::string_view extension;
 };
 
-/// A record to append. It owns nothing, and its bytes are copied by the call that takes it.
+/// A record to append. It owns nothing, and its bytes are copied by the call that takes it. So one
+/// that is kept in a variable must not be made of temporaries, such as `Headers{...}`.
 struct NewRecord {
     std::string_view key = {};
     std::string_view payload = {};

@@ -41,7 +41,8 @@ public:
     /// Stops the app, and waits for handlers that outlasted the timeout of `stop`.
     ~App();
 
-    /// Takes over a broker. The reference is good for as long as the app, even if that is moved.
+    /// Takes over a broker. Use only the reference that this gives, which is good for as long as
+    /// the app, even if that is moved.
     template <std::derived_from<Broker> Kind>
     Kind& broker(Kind broker) {
         auto owned = std::make_unique<Kind>(std::move(broker));
@@ -60,8 +61,8 @@ public:
     App& on_start(Function hook) {
         return add_start_hook(checked(std::move(hook)));
     }
-    /// Runs, last added first, after the handlers have returned, while publishers and tokens still
-    /// work. Does not run if the start failed.
+    /// Runs, last added first, after the handlers have returned or `shutdown_timeout` has passed,
+    /// while publishers and tokens still work. Does not run if the start failed.
     template <std::invocable Function>
     App& on_stop(Function hook) {
         return add_stop_hook(checked(std::move(hook)));
@@ -83,7 +84,8 @@ public:
     /// says how many things it did. It waits for the disk, but never for messages or time.
     [[nodiscard]] Result<std::size_t> poll(std::size_t limit = 64);
 
-    /// Signals the stop token and ends deliveries. Returns at once; handlers may call it.
+    /// Signals the stop token and ends deliveries. Returns at once; handlers may call it, but a
+    /// signal handler may not.
     void request_stop();
     /// Whether all that is left is to call `stop`: it was requested, an error has stopped the app,
     /// or every subscription has ended or failed.

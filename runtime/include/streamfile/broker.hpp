@@ -51,7 +51,7 @@ Result<T> decode(const Codec& codec, const Context& context) {
 /// A batch, less the messages that did not decode.
 class STREAMFILE_API DecodedBatch {
 public:
-    void accept(const Context& context);
+    void accept(Context context);
     void refuse(std::string reason);
     [[nodiscard]] std::span<Context> contexts() { return accepted_; }
     /// The outcomes of the whole batch, given a call of the handler on what was accepted.
@@ -116,10 +116,10 @@ public:
                                decoder = std::move(codec)](std::span<Context> all) {
             detail::DecodedBatch batch;
             std::vector<T> values;
-            for (const Context& context : all) {
+            for (Context& context : all) {
                 if (Result<T> value = detail::decode<T>(decoder, context)) {
                     values.push_back(*std::move(value));
-                    batch.accept(context);
+                    batch.accept(std::move(context));
                 } else {
                     batch.refuse(std::move(value.error().message));
                 }

@@ -44,12 +44,9 @@ enum class Notation : std::uint8_t { json, cbor, message_pack };
 [[nodiscard]] STREAMFILE_API Result<void> check_nesting(Notation notation,
                                                         std::string_view payload);
 
-}  // namespace detail
-
-/// The codec for `T` where none is given: `Raw` for strings, and `Json` for other types once
-/// <streamfile/json.hpp> is included. Specialise it to give a type of your own another.
+/// <streamfile/json.hpp> specialises this, which leaves `DefaultCodec` to users.
 template <class T>
-struct DefaultCodec {
+struct FallbackCodec {
     static Result<T> decode(std::string_view /*payload*/) { return missing(); }
     static Result<std::string> encode(const T& /*value*/) { return missing(); }
 
@@ -61,6 +58,13 @@ private:
         return tl::unexpected(Error{});
     }
 };
+
+}  // namespace detail
+
+/// The codec for `T` where none is given: `Raw` for strings, and `Json` for other types once
+/// <streamfile/json.hpp> is included. Specialise it to give a type of your own another.
+template <class T>
+struct DefaultCodec : detail::FallbackCodec<T> {};
 
 template <detail::Text T>
 struct DefaultCodec<T> : Raw<std::conditional_t<std::is_class_v<T>, T, std::string_view>> {};

@@ -41,6 +41,11 @@ class Token;
 /// One thread at a time.
 class STREAMFILE_API Context {
 public:
+    /// It is not copied, since a copy that outlived the call would stand for a later message. Use
+    /// `defer`.
+    Context(Context&&) noexcept = default;
+    Context& operator=(Context&&) noexcept = default;
+
     [[nodiscard]] const Record& record() const { return *record_; }
     [[nodiscard]] HeadersView headers() const { return record_->headers; }
     /// Where the record lies. Seeking there delivers it again, unless it is a retry copy.
@@ -56,7 +61,7 @@ public:
     /// Adds a record to the commit that settles this message, so that it is written exactly once
     /// if the outcome is `ack` or `drop`, and otherwise never. The result need not be checked:
     /// after an error, `ack` and `drop` count as if the handler had thrown. Pub/Sub has no commits:
-    /// there it is as `publish_to`.
+    /// there it is as `publish_to`. A replay publishes anew in every run.
     Result<void> publish(const NewRecord& record) { return stage(nullptr, record); }
 
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
@@ -119,8 +124,9 @@ public:
     /// The message, and the way to publish and seek. The token must not be empty.
     [[nodiscard]] Context& context();
 
-    /// Settles the message and empties the token. Fails with `closed` if the app has stopped, and
-    /// then the next run delivers the message again. Also fails if Pub/Sub refuses the answer.
+    /// Settles the message and empties the token. The commit follows soon, and a crash before it
+    /// delivers the message again. Fails with `closed` if the app has stopped, and then the next
+    /// run delivers the message again. Also fails if Pub/Sub refuses the answer.
     Result<void> settle(Outcome outcome);
 
 private:

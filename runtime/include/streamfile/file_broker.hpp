@@ -27,7 +27,8 @@ struct FileBrokerOptions {
     /// How to open the file. Its `durability` is that of the broker's publishers.
     StoreOptions store = {};
     Until until = Until::end_of_stream;
-    /// Marks the end of the stream when the app stops without an error.
+    /// Marks the end of the stream when the app stops without an error. The mark then does not end
+    /// this app's own subscriptions.
     bool mark_end_of_stream = false;
     /// Memory for the payloads of waiting retries. The others are read again when they fall due.
     std::size_t retry_payload_bytes = std::size_t{128} << 20;
@@ -38,7 +39,8 @@ class STREAMFILE_API FileBroker final : public Broker {
 public:
     /// The file is opened, or created, when the app starts, and closed when it stops.
     explicit FileBroker(std::filesystem::path path, const FileBrokerOptions& options = {});
-    /// Uses a store that is open, and leaves it open. `options.store` is ignored.
+    /// Uses a store that is open, and leaves it open. `options.store` is ignored. The app's stop
+    /// flushes it, and so is the one to report a submitted commit that has failed.
     explicit FileBroker(Store store, const FileBrokerOptions& options = {});
 
 private:

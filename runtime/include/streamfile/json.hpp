@@ -63,6 +63,6 @@ using MessagePack = detail::NlohmannCodec<T, detail::Notation::message_pack>;
 
 template <class T>
     requires(!detail::Text<T>)
-struct DefaultCodec<T> : Json<T> {};
+struct detail::FallbackCodec<T> : Json<T> {};
 
 }  // namespace streamfile

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <streamfile/duration.hpp>
+
 #include <chrono>
 #include <cstdint>
 #include <string>
@@ -59,8 +61,9 @@ using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
     return Outcome{Outcome::Kind::drop};
 }
 
-/// Deliver it again after the subscription's back-off, or dead-letter it if this was the last
-/// attempt. What the handler published is discarded, and later messages are not held up.
+/// Deliver it again after the subscription's back-off, or at once if it has none. After the last
+/// attempt it is given up, as by `dead_letter`. What the handler published is discarded, and later
+/// messages are not held up.
 [[nodiscard]] inline Outcome retry() {
     return Outcome{Outcome::Kind::retry};
 }
@@ -68,15 +71,11 @@ using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
 /// As `retry`, but after `delay` and never earlier. On a file the wait survives a crash.
 template <class Rep, class Period>
 [[nodiscard]] Outcome retry_after(std::chrono::duration<Rep, Period> delay) {
-    using Wide = std::chrono::duration<double>;
-    constexpr std::chrono::nanoseconds longest = std::chrono::years{100};
-    if (Wide{delay} >= longest) return {Outcome::Kind::retry_after, longest};
-    if (!(Wide{delay} > Wide::zero())) return Outcome{Outcome::Kind::retry_after};
-    return {Outcome::Kind::retry_after, std::chrono::ceil<std::chrono::nanoseconds>(delay)};
+    return {Outcome::Kind::retry_after, detail::saturated(delay)};
 }
 
-/// Give up at once. What the handler published is discarded. The dead letter carries the first
-/// 2,048 bytes of `reason`.
+/// Give up at once: to the dead-letter key or, with none, nowhere but the log. What the handler
+/// published is discarded. The dead letter carries the first 2,048 bytes of `reason`.
 [[nodiscard]] inline Outcome dead_letter(std::string reason) {
     return {Outcome::Kind::dead_letter, std::move(reason)};
 }

@@ -27,6 +27,7 @@ struct PublishOptions {
 
 /// Publishes to one broker from outside a handler. Thread-safe and cheap to copy. It may be made
 /// before its app starts and may outlive it, and fails with `closed` while the app is not running.
+/// One that was moved from may only be assigned to or destroyed.
 class STREAMFILE_API Publisher {
 public:
     using Completion = std::function<void(Result<Appended>)>;
@@ -46,8 +47,8 @@ public:
 
     /// Returns at once, unless the buffers are full. Records land in the order of the calls; on
     /// Pub/Sub, only those of one partition key.
-    /// `done` is called exactly once, and before the app has stopped: where handlers run, or on
-    /// this thread if the record is refused or too many completions are waiting.
+    /// `done` is called exactly once, and before the app has stopped: on any thread, this one too,
+    /// and perhaps while a handler runs.
     void submit(const NewRecord& record, Completion done) const;
 
     template <class T, Encoder<T> Codec = DefaultCodec<T>>

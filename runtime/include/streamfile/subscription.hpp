@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/context.hpp>
+#include <streamfile/duration.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/options.hpp>
 #include <streamfile/outcome.hpp>
@@ -83,7 +84,8 @@ public:
     Subscription& max_attempts(std::uint32_t count);
     /// Where messages go that are given up. Needs `max_attempts`.
     Subscription& dead_letter(std::string_view key);
-    /// The wait after `retry`, an exception or a dropped token.
+    /// The wait after `retry`, an exception or a dropped token. Unless given, an exception has the
+    /// default `Backoff`, and the others no wait.
     Subscription& backoff(const Backoff& backoff);
     /// Sends retry copies to another key, for all who read it. The count of attempts goes along.
     /// Required on a `StdioBroker`.
@@ -98,6 +100,10 @@ public:
     /// For `subscribe_batch`: a batch is handed over when it has `size` messages, or when there is
     /// no more to read and its first has waited for `wait`. 100 and no wait unless given.
     Subscription& batch(std::size_t size, std::chrono::nanoseconds wait = {});
+    template <class Rep, class Period>
+    Subscription& batch(std::size_t size, std::chrono::duration<Rep, Period> wait) {
+        return batch(size, detail::saturated(wait));
+    }
     /// Reading pauses while this many messages or bytes are read and not settled. Unless given,
     /// 64 MiB, and 1,024 messages or two batches for each worker, whichever is more.
     Subscription& max_in_flight(std::size_t messages, std::size_t bytes = std::size_t{64} << 20);

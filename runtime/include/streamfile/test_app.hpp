@@ -2,6 +2,7 @@
 
 #include <streamfile/app.hpp>
 #include <streamfile/codec.hpp>
+#include <streamfile/duration.hpp>
 #include <streamfile/export.hpp>
 
 #include <chrono>
@@ -9,6 +10,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,10 +24,13 @@ class TestRun;
 /// A record that owns its bytes.
 struct TestMessage {
     std::string key;
-    Sequence sequence = 0;
-    Headers headers;
     std::string payload;
-    std::string partition_key;
+    Headers headers = {};
+    std::string partition_key = {};
+    /// Always set on a message that the test is given.
+    std::optional<Timestamp> timestamp = {};
+    /// Ignored in `TestAppOptions::records`.
+    Sequence sequence = 0;
 
     template <class T, Decoder<T> Codec = DefaultCodec<T>>
     [[nodiscard]] Result<T> as(const Codec& codec = {}) const {
@@ -47,7 +52,7 @@ struct TestAppOptions {
     /// A call that leads to more deliveries than this fails with `limit_exceeded`.
     std::size_t max_deliveries = 50'000;
     /// What the first broker holds before the app starts, as for a replay.
-    std::vector<NewRecord> records = {};
+    std::vector<TestMessage> records = {};
 };
 
 /// Runs an unchanged `App` inside a test, with the real engine and runtime. The app's own files are
@@ -89,6 +94,10 @@ public:
         std::chrono::milliseconds timeout = std::chrono::seconds{10});
     /// Lets time pass, and settles at each moment on the way at which something falls due.
     [[nodiscard]] Result<void> advance(std::chrono::nanoseconds duration);
+    template <class Rep, class Period>
+    [[nodiscard]] Result<void> advance(std::chrono::duration<Rep, Period> duration) {
+        return advance(detail::saturated(duration));
+    }
 
     /// The settled deliveries of this key's messages, to any subscription, in order.
     [[nodiscard]] std::vector<TestDelivery> deliveries(std::string_view key) const;
