@@ -12,32 +12,55 @@ test_deps = [
 ]
 subdir('format')
 subdir('engine')
+subdir('torture')
+# For the sanitizers in CI: the code with threads or with untrusted bytes.
+slice_sources = test_sources + files(
+  'runtime/concurrency_test.cpp',
+  'runtime/embedding_test.cpp',
+  'runtime/runtime_test.cpp',
+  'runtime/stage_test.cpp',
+  'tools/pipeline_test.cpp',
+  'tools/tool_test.cpp',
+)
 subdir('runtime')
 subdir('tools')
 subdir('samples')
 subdir('manual')
-subdir('torture')
 subdir('fuzz')
 
 test_args = [
   cpp.get_supported_arguments('-Wno-shadow=local', '-Wno-shadow=compatible-local'),
   '-DSTREAMFILE_BUILD_DIR="@0@"'.format(meson.project_build_root()),
+  '-DSTREAMFILE_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
+  '-DSTREAMFILE_HAS_PEERS=@0@'.format(get_option('peers')),
 ]
 
 # One binary, compiled in a few large pieces with little optimisation, is quick to build.
-tests_exe = executable(
-  'streamfile-tests',
-  test_sources,
-  cpp_args: [
-    test_args,
-    '-DSTREAMFILE_SOURCE_DIR="@0@"'.format(meson.project_source_root()),
-    '-DSTREAMFILE_HAS_PEERS=@0@'.format(get_option('peers')),
-  ],
-  override_options: [quick_optimization, 'unity=on', 'unity_size=12'],
-  include_directories: private_includes,
-  dependencies: test_deps,
-)
+test_settings = {
+  'override_options': [quick_optimization, 'unity=on', 'unity_size=12'],
+  'include_directories': private_includes,
+  'dependencies': test_deps,
+}
+tests_exe = executable('streamfile-tests', test_sources, cpp_args: test_args, kwargs: test_settings)
 test('streamfile', tests_exe, timeout: 1200)
+
+if get_option('b_sanitize') != 'none'
+  slice_exe = executable(
+    'slice-tests',
+    slice_sources,
+    # In the tests' own code these double the time to build, and say little of the library.
+    cpp_args: [
+      test_args,
+      cpp.get_supported_arguments(
+        '-fno-sanitize=undefined',
+        '-fno-sanitize-coverage=inline-8bit-counters,pc-table',
+      ),
+    ],
+    build_by_default: false,
+    kwargs: test_settings,
+  )
+  alias_target('slice', slice_exe, ssctl_exe, ssdump_exe, pipeline_exe, service_exes)
+endif
 
 if get_option('pubsub')
   subdir('pubsub')

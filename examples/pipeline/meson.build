@@ -1,1 +1,1 @@
-executable('pipeline', 'main.cpp', dependencies: [streamfile_dep, json_dep])
+pipeline_exe = executable('pipeline', 'main.cpp', dependencies: [streamfile_dep, json_dep])

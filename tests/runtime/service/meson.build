@@ -1,5 +1,6 @@
+service_exes = []
 foreach name : ['service', 'stage']
-  executable(
+  service_exes += executable(
     name,
     name + '.cpp',
     override_options: [quick_optimization],
