@@ -28,6 +28,8 @@ pkgconfig.generate(
   shared_lib,
   description: 'Append-only message streams in one file, with a subscriber runtime',
   libraries: threads_dep,
+  # Not as requirements, which would make users of the shared library install their headers.
+  libraries_private: ['-lfmt', '-luring', '-lxxhash', '-lzstd'],
 )
 if get_option('pubsub')
   pkgconfig.generate(
