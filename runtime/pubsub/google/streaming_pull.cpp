@@ -109,7 +109,10 @@ void StreamingPull::read_to_end(Stream& stream, grpc::ClientContext& context,
         pause_for(closing_time, ended.get_token());
         if (!ended.stop_requested()) context.TryCancel();
     });
-    if (!closer) context.TryCancel();
+    if (!closer) {
+        listener_.warn(closer.error().message);
+        context.TryCancel();
+    }
 
     // Reading never pauses, since what is not read gets no lease.
     for (wire::StreamingPullResponse response; stream.Read(&response);) take(response);
