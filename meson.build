@@ -27,8 +27,13 @@ add_project_arguments(
   language: 'cpp',
 )
 if cpp.get_id() == 'clang'
+  add_project_arguments('-Wthread-safety', language: 'cpp')
   # Clang 19 finds a deprecated call inside libstdc++ 12's own stable_sort. GCC checks for real ones.
   add_project_arguments('-Wno-deprecated-declarations', language: 'cpp')
+endif
+
+if get_option('assertions')
+  add_project_arguments('-DSTREAMFILE_ASSERTIONS', language: 'cpp')
 endif
 
 # These libraries are headers only.

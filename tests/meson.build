@@ -2,7 +2,8 @@ if not get_option('tests')
   subdir_done()
 endif
 
-test_sources = files('support/process.cpp', 'support/temp_dir.cpp')
+subdir('support')
+test_sources = support_sources
 test_deps = [
   streamfile_dep,
   library_deps,
@@ -15,15 +16,14 @@ subdir('engine')
 subdir('torture')
 # For the sanitizers in CI: the code with threads or with untrusted bytes.
 slice_sources = test_sources + files(
-  'runtime/concurrency_test.cpp',
-  'runtime/embedding_test.cpp',
-  'runtime/runtime_test.cpp',
-  'runtime/stage_test.cpp',
-  'tools/pipeline_test.cpp',
-  'tools/tool_test.cpp',
+  'runtime/app/embedding_test.cpp',
+  'runtime/dispatch/concurrency_test.cpp',
+  'runtime/stdio_broker/pipeline_test.cpp',
+  'runtime/stdio_broker/stage_test.cpp',
 )
 subdir('runtime')
 subdir('tools')
+subdir('bench')
 subdir('samples')
 subdir('manual')
 subdir('fuzz')
@@ -67,5 +67,5 @@ if get_option('b_sanitize') != 'none'
 endif
 
 if get_option('pubsub')
-  subdir('pubsub')
+  subdir('runtime/pubsub')
 endif

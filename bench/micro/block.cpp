@@ -1,5 +1,5 @@
-#include "format/block.hpp"
-#include "bench/workload.hpp"
+#include "format/file/block.hpp"
+#include "bench/harness/workload.hpp"
 
 #include <benchmark/benchmark.h>
 

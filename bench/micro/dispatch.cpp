@@ -19,7 +19,7 @@ public:
     bool settle(Deliveries /*deliveries*/) override { return true; }
     [[nodiscard]] std::vector<Input> inputs() override { return {}; }
     [[nodiscard]] MessageId id_of(const Delivery& /*delivery*/) const override { return {}; }
-    [[nodiscard]] Arrears arrears() const override { return {}; }
+    [[nodiscard]] Lag arrears() const override { return {}; }
 
 private:
     std::string payload_ = std::string(256, 'p');

@@ -1,4 +1,4 @@
-#include "format/index_run.hpp"
+#include "format/file/index_run.hpp"
 
 #include <benchmark/benchmark.h>
 #include <random>

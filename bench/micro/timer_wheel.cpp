@@ -1,4 +1,4 @@
-#include "runtime/timer_wheel.hpp"
+#include "runtime/timers/timer_wheel.hpp"
 
 #include <benchmark/benchmark.h>
 #include <random>

@@ -1,7 +1,7 @@
-#include "bench/interruption.hpp"
-#include "bench/raw_file.hpp"
+#include "bench/harness/interruption.hpp"
+#include "bench/harness/raw_file.hpp"
 #include "bench/systems/system.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <fcntl.h>
 #include <lmdb.h>

@@ -1,6 +1,6 @@
-#include "bench/interruption.hpp"
+#include "bench/harness/interruption.hpp"
 #include "bench/systems/system.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <endian.h>
 #include <rocksdb/db.h>

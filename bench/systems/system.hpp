@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/feed.hpp"
+#include "bench/harness/feed.hpp"
 
 #include <filesystem>
 #include <memory>

@@ -1,8 +1,8 @@
-#include "bench/interruption.hpp"
-#include "bench/raw_file.hpp"
+#include "bench/harness/interruption.hpp"
+#include "bench/harness/raw_file.hpp"
 #include "bench/systems/system.hpp"
 #include "engine/io/transfer_memory.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 #include "bench/works/delivery.hpp"
 
-#include "bench/interruption.hpp"
+#include "bench/harness/interruption.hpp"
 #include "bench/systems/system.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <streamfile/subscriptions.hpp>
 

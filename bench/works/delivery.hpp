@@ -1,7 +1,7 @@
 #pragma once
 
-#include "bench/arena.hpp"
-#include "bench/workload.hpp"
+#include "bench/harness/arena.hpp"
+#include "bench/harness/workload.hpp"
 
 #include <streamfile/app.hpp>
 

@@ -1,7 +1,7 @@
-#include "bench/child_process.hpp"
-#include "bench/raw_file.hpp"
+#include "bench/harness/child_process.hpp"
+#include "bench/harness/raw_file.hpp"
 #include "bench/works/works.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "tools/text/quantity.hpp"
 
 #include <streamfile/store.hpp>

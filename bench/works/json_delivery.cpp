@@ -1,6 +1,6 @@
 #include "bench/works/delivery.hpp"
 #include "bench/works/works.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <streamfile/simdjson.hpp>
 

@@ -1,6 +1,6 @@
 #include "bench/works/works.hpp"
-#include "format/try.hpp"
-#include "runtime/timer_wheel.hpp"
+#include "format/errors/try.hpp"
+#include "runtime/timers/timer_wheel.hpp"
 
 #include <queue>
 #include <random>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/arena.hpp"
+#include "bench/harness/arena.hpp"
 #include "bench/systems/system.hpp"
 
 #include <array>

@@ -1,8 +1,8 @@
 #include "engine/inspect/frames.hpp"
 
-#include "engine/handle.hpp"
 #include "engine/log/live_log.hpp"
-#include "format/try.hpp"
+#include "engine/store/handle.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -27,7 +27,7 @@ Result<void> for_each_frame(const Store& store,
                             const std::function<bool(const FrameInfo&)>& visit) {
     using Step = FrameWalk::Step;
     const auto log = SF_TRY(SF_TRY(Access::handle(store).live())->snapshot());
-    const Offset horizon = log->own_catalog().horizon();
+    const Offset hole_limit = log->own_catalog().hole_limit();
     FrameWalk walk{log->file(), log->header().salt, first_frame_offset};
     for (const Offset end = log->end();;) {
         const Step step = SF_TRY(walk.next(end));
@@ -39,7 +39,7 @@ Result<void> for_each_frame(const Store& store,
         }
         if (step == Step::hole) {
             info.kind =
-                walk.extent().end <= horizon ? FrameInfo::Kind::freed : FrameInfo::Kind::damage;
+                walk.extent().end <= hole_limit ? FrameInfo::Kind::freed : FrameInfo::Kind::damage;
         }
         info.offset_bytes = to_bytes(walk.extent().begin);
         info.size_bytes = walk.extent().size();

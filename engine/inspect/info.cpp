@@ -1,10 +1,10 @@
 #include <streamfile/inspect.hpp>
 
-#include "engine/handle.hpp"
 #include "engine/inspect/findings.hpp"
 #include "engine/log/live_log.hpp"
-#include "format/name.hpp"
-#include "format/try.hpp"
+#include "engine/store/handle.hpp"
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
 
 namespace streamfile {
 namespace detail {

@@ -1,14 +1,14 @@
 #include <streamfile/inspect.hpp>
 
-#include "engine/handle.hpp"
+#include "engine/diagnostics/progress.hpp"
 #include "engine/inspect/findings.hpp"
 #include "engine/log/live_log.hpp"
-#include "engine/progress.hpp"
 #include "engine/read/key_cursor.hpp"
-#include "format/checksum.hpp"
-#include "format/name.hpp"
-#include "format/retention_entry.hpp"
-#include "format/try.hpp"
+#include "engine/store/handle.hpp"
+#include "format/bytes/checksum.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
 
 namespace streamfile {
 namespace detail {
@@ -118,8 +118,8 @@ private:
             tally_.pass_hole();
             expected_.reset();
         }
-        // If a hole before the horizon has taken what is kept, the index shows it.
-        if (step == FrameWalk::Step::hole && walk_.extent().end > catalog_.horizon()) {
+        // If a hole before the hole limit has taken what is kept, the index shows it.
+        if (step == FrameWalk::Step::hole && walk_.extent().end > catalog_.hole_limit()) {
             std::string sentence = describe_hole(walk_.extent());
             if (std::ranges::count(found_.damage, sentence) == 0) report(std::move(sentence));
             has_hole_ = true;

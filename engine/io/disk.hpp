@@ -5,7 +5,7 @@
 #include <streamfile/options.hpp>
 
 #include "engine/io/clock.hpp"
-#include "format/offset.hpp"
+#include "format/bytes/offset.hpp"
 
 #include <filesystem>
 #include <memory>

@@ -1,6 +1,6 @@
 #include "engine/io/held_claim.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 

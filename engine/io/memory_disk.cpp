@@ -1,6 +1,6 @@
 #include "engine/io/memory_disk.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <condition_variable>
 #include <map>

@@ -1,6 +1,6 @@
 #include "engine/io/permissions.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <fcntl.h>
 #include <linux/limits.h>

@@ -1,7 +1,7 @@
 #include "engine/io/disk.hpp"
 #include "engine/io/permissions.hpp"
 #include "engine/io/system_file.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <fcntl.h>
 #include <linux/fs.h>

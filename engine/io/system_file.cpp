@@ -3,8 +3,8 @@
 #include "engine/io/fork_exclusion.hpp"
 #include "engine/io/ring.hpp"
 #include "engine/io/system_watch.hpp"
-#include "format/bytes.hpp"
-#include "format/try.hpp"
+#include "format/bytes/bytes.hpp"
+#include "format/errors/try.hpp"
 
 #include <fcntl.h>
 #include <sys/resource.h>

@@ -1,7 +1,7 @@
 #include "engine/io/system_watch.hpp"
 
 #include "engine/io/descriptor.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <poll.h>
 #include <sys/epoll.h>

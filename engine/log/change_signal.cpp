@@ -1,6 +1,6 @@
 #include "engine/log/change_signal.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 

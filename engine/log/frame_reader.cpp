@@ -1,7 +1,7 @@
 #include "engine/log/frame_reader.hpp"
 
-#include "format/checksum.hpp"
-#include "format/try.hpp"
+#include "format/bytes/checksum.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {

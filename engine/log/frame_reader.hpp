@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/io/disk.hpp"
-#include "format/frame.hpp"
+#include "format/file/frame.hpp"
 
 namespace streamfile::detail {
 

@@ -2,7 +2,7 @@
 
 #include "engine/io/held_claim.hpp"
 #include "engine/io/process_bound.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -38,7 +38,7 @@ Result<std::shared_ptr<LiveLog>> LiveLog::open(const std::filesystem::path& path
         if (location && *location != checked) log->changes()->watch_path(*location);
     }
     auto live = make_process_bound<LiveLog>(log, location.value_or(path), options, monitor);
-    if (log->standing() != Standing::settled) SF_TRY(live->refresh());
+    if (log->replacement() != Replacement::none) SF_TRY(live->refresh());
     return live;
 }
 
@@ -73,17 +73,17 @@ Result<std::shared_ptr<Log>> LiveLog::refresh() {
 }
 
 Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
-    const Standing standing = log.standing();
-    if (standing == Standing::settled) return nullptr;
+    const Replacement replacement = log.replacement();
+    if (replacement == Replacement::none) return nullptr;
     const std::scoped_lock lock{mutex_};
     if (current_.get() != &log) return current_;
     if (SF_TRY(Log::header_at(location_, disk())) == log.header()) {
-        if (standing == Standing::replaced) return lost_track();
+        if (replacement == Replacement::done) return lost_track();
         return nullptr;
     }
     auto successor = SF_TRY(open_at_location(options_));
     // One that was replaced as it opened has read nothing, and other threads must not see that.
-    while (successor->standing() == Standing::replaced) {
+    while (successor->replacement() == Replacement::done) {
         const FileHeader replaced = successor->header();
         successor = SF_TRY(open_at_location(options_));
         if (successor->header() == replaced) return lost_track();
@@ -119,7 +119,7 @@ Result<std::shared_ptr<Log>> LiveLog::snapshot() const {
         }
         claim->keep();
         SF_TRY(log->catch_up());
-        if (log->standing() != Standing::replaced) return log;
+        if (log->replacement() != Replacement::done) return log;
         if (std::exchange(replaced_salt, log->header().salt) == log->header().salt)
             return lost_track();
     }

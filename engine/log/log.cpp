@@ -1,7 +1,7 @@
 #include "engine/log/log.hpp"
 
 #include "engine/io/process_bound.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -114,7 +114,7 @@ Offset Log::rewound_to() const {
 
 void Log::note_progress() {
     rebuilds_ = replay_.rebuilds();
-    standing_ = replay_.slot().standing;
+    replacement_ = replay_.slot().replacement;
     freed_sequences_ = replay_.catalog().sums().freed_sequences;
     if (rewinds_ != replay_.rewinds()) {
         if (published_ > durable()) {
@@ -250,7 +250,7 @@ Result<void> Log::take_over(bool after_failure) {
     const Result<void> advanced = replay_.advance();
     note_progress();
     SF_TRY(advanced);
-    if (standing_ == Standing::replaced) return {};
+    if (replacement_ == Replacement::done) return {};
     if (after_failure || !was_taken_over_ || SF_TRY(replay_.ends_at_debris())) {
         const std::uint64_t torn_bytes = SF_TRY(replay_.advance_thoroughly());
         note_progress();
@@ -277,25 +277,25 @@ void Log::publish(const Frame& frame) {
 }
 
 Result<void> Log::record_sync(bool in_both) {
-    return write_slots(in_both ? 1 : 0, standing_);
+    return write_slots(in_both ? 1 : 0, replacement_);
 }
 
-Result<void> Log::record_standing(Standing standing) {
-    return write_slots(2, standing);
+Result<void> Log::record_replacement(Replacement replacement) {
+    return write_slots(2, replacement);
 }
 
-Result<void> Log::write_slots(int extra_count, Standing standing) {
+Result<void> Log::write_slots(int extra_count, Replacement replacement) {
     std::unique_lock lock{mutex_};
     const bool is_news = last_sync_.synced.offset > replay_.slot().synced.offset;
     Slot slot = is_news ? last_sync_ : replay_.slot();
-    slot.standing = standing;
+    slot.replacement = replacement;
     for (int left = std::min((is_news ? 1 : 0) + extra_count, 2); left > 0; --left) {
         slot.generation = replay_.slot().generation + 1;
         lock.unlock();
         SF_TRY(file_->write(slot.offset(), encode_slot(header_, slot)));
         lock.lock();
         replay_.set_slot(slot);
-        standing_ = standing;
+        replacement_ = replacement;
     }
     return {};
 }

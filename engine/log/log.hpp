@@ -47,7 +47,7 @@ public:
     [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
     [[nodiscard]] Offset rewound_to() const;
     /// As in the newest slot and in the catalog's sums, without a lock.
-    [[nodiscard]] Standing standing() const { return standing_; }
+    [[nodiscard]] Replacement replacement() const { return replacement_; }
     [[nodiscard]] std::uint64_t freed_sequences() const { return freed_sequences_; }
 
     /// Takes in what other handles have written.
@@ -85,15 +85,15 @@ public:
     void publish(const Frame& frame);
     /// Writes a slot if the newest does not tell of the last sync. With `in_both`, the other too.
     Result<void> record_sync(bool in_both);
-    /// The same in both slots, with a new standing.
-    Result<void> record_standing(Standing standing);
+    /// The same in both slots, with a new replacement.
+    Result<void> record_replacement(Replacement replacement);
 
 private:
     /// Call with the lock held, after the replay has moved.
     void note_progress();
     [[nodiscard]] Offset published() const;
     void fail_syncs(const std::string& cause, ErrorCode code = ErrorCode::io);
-    Result<void> write_slots(int extra_count, Standing standing);
+    Result<void> write_slots(int extra_count, Replacement replacement);
     Result<void> sync_now(std::unique_lock<std::mutex>& lock);
     Result<void> cut(std::unique_lock<std::mutex>& lock, Offset end);
     Result<void> check_device(std::unique_lock<std::mutex>& lock);
@@ -110,7 +110,7 @@ private:
     Replay replay_;
     std::atomic<std::uint64_t> rebuilds_{0};
     std::atomic<std::uint64_t> rewinds_{0};
-    std::atomic<Standing> standing_{Standing::settled};
+    std::atomic<Replacement> replacement_{Replacement::none};
     std::atomic<std::uint64_t> freed_sequences_{0};
     bool is_taken_over_ = false;
     bool was_taken_over_ = false;

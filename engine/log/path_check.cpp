@@ -1,6 +1,6 @@
 #include "engine/log/path_check.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 
@@ -24,7 +24,7 @@ Result<void> PathCheck::run(File& file, const FileHeader& header, const Slot& kn
         decode_slots(preamble.substr(std::min(page_bytes, preamble.size())));
     if (state == PathState::deleted || state == PathState::replaced) {
         // Compaction marks the slots of a file before it gives the name to another.
-        if (newest && newest->standing != Standing::settled) return {};
+        if (newest && newest->replacement != Replacement::none) return {};
         return file_is_gone(given_, state);
     }
     // An older copy of the same file shows in its slots, unless one is damaged or being written.

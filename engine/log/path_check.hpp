@@ -1,8 +1,8 @@
 #pragma once
 
+#include "engine/diagnostics/monitor.hpp"
 #include "engine/io/disk.hpp"
-#include "engine/log/monitor.hpp"
-#include "format/file_header.hpp"
+#include "format/file/file_header.hpp"
 
 namespace streamfile::detail {
 

@@ -1,6 +1,6 @@
 #include "engine/log/replay.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -71,7 +71,7 @@ Result<void> Replay::advance() {
     }
     SF_TRY(replay_frames());
     if (const auto gone = std::exchange(vanished_, std::nullopt);
-        gone && gone->frame >= catalog_.horizon() && !is_replaced()) {
+        gone && gone->frame >= catalog_.hole_limit() && !is_replaced()) {
         ++rewinds_;
         rewound_to_ = gone->known_synced;
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/log/catalog.hpp"
+#include "engine/catalog/catalog.hpp"
 #include "engine/log/frame_reader.hpp"
 #include "engine/log/verdict.hpp"
 
@@ -50,7 +50,7 @@ private:
     };
 
     /// Then the catalog stays as it is.
-    [[nodiscard]] bool is_replaced() const { return slot().standing == Standing::replaced; }
+    [[nodiscard]] bool is_replaced() const { return slot().replacement == Replacement::done; }
     Result<std::array<std::optional<Slot>, 2>> peek_slots();
     Result<void> read_slots();
     Result<bool> last_frame_stands();

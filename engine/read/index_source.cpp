@@ -1,6 +1,6 @@
 #include "engine/read/block_source.hpp"
 #include "engine/read/key_cursor.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <queue>
 

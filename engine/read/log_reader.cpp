@@ -1,9 +1,9 @@
 #include "engine/read/log_reader.hpp"
 
 #include "engine/read/key_cursor.hpp"
-#include "format/name.hpp"
-#include "format/retention_entry.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
 
 namespace streamfile::detail {
 
@@ -66,7 +66,7 @@ void LogReader::drop_listed() {
 }
 
 bool LogReader::is_listing_stale() const {
-    return rebuilds_ != log_->rebuilds() || log_->standing() == Standing::replaced;
+    return rebuilds_ != log_->rebuilds() || log_->replacement() == Replacement::done;
 }
 
 Result<bool> LogReader::refresh() {

@@ -4,7 +4,7 @@
 
 #include "engine/log/live_log.hpp"
 #include "engine/read/read_ahead.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/key_table.hpp"
-#include "format/block.hpp"
+#include "engine/catalog/key_table.hpp"
+#include "format/file/block.hpp"
 
 #include <string>
 

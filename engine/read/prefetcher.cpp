@@ -1,6 +1,6 @@
 #include "engine/read/prefetcher.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 

@@ -1,6 +1,6 @@
 #include "engine/read/read_ahead.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {

@@ -1,7 +1,7 @@
 #include "engine/read/block_source.hpp"
 #include "engine/read/key_cursor.hpp"
 #include "engine/read/prefetcher.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 #include <unordered_map>
 
@@ -16,13 +16,13 @@ public:
           new_key_(new_key),
           bytes_(log),
           walk_(bytes_, log.header().salt, start),
-          horizon_(current_horizon()) {}
+          hole_limit_(current_hole_limit()) {}
 
     Result<std::optional<WantedBlock>> next() override {
         while (taken_ == listed_.size()) {
             listed_.clear();
             taken_ = 0;
-            if (holes_ && walk_.extent().end >= std::min(horizon_, limit_)) {
+            if (holes_ && walk_.extent().end >= std::min(hole_limit_, limit_)) {
                 SF_TRY(list_holes());
                 continue;
             }
@@ -35,7 +35,7 @@ public:
                 holes_->end = walk_.extent().end;
             } else {
                 holes_ = walk_.extent();
-                horizon_ = current_horizon();
+                hole_limit_ = current_hole_limit();
             }
         }
         return listed_[taken_++];
@@ -44,18 +44,18 @@ public:
     ByteSource& bytes() override { return bytes_; }
 
 private:
-    [[nodiscard]] Offset current_horizon() const {
-        return log_.inspect([](const Catalog& catalog) { return catalog.horizon(); });
+    [[nodiscard]] Offset current_hole_limit() const {
+        return log_.inspect([](const Catalog& catalog) { return catalog.hole_limit(); });
     }
 
-    /// True if the frame lies before the horizon, and one of its keys has skipped sequences.
+    /// True if the frame lies before the hole limit, and one of its keys has skipped sequences.
     bool list(const Frame& frame) {
         bool has_skipped = false;
         for (const auto& [name, ref] : frame.blocks) {
             KeyPlace& key = find_or_add(places_, name, new_key_);
             if (ref.last() < key.place.next) continue;
             listed_.push_back({&key, ref});
-            if (frame.start.offset >= horizon_) continue;
+            if (frame.start.offset >= hole_limit_) continue;
             const Sequence expected = std::exchange(listed_next_[&key], ref.last() + 1);
             has_skipped |= ref.first > std::max(expected, key.place.next);
         }
@@ -88,10 +88,11 @@ private:
     Prefetcher bytes_;
     FrameWalk walk_;
     Offset limit_{};
-    /// From the first hole to the last that the index was not yet asked about. Before the horizon
-    /// holes are many and hold nothing as a rule, so it is asked on passing that, or at a skip.
+    /// From the first hole to the last that the index was not yet asked about. Before the hole
+    /// limit holes are many and hold nothing as a rule, so it is asked on passing that, or at a
+    /// skip.
     std::optional<Extent> holes_;
-    Offset horizon_;
+    Offset hole_limit_;
     std::unordered_map<const KeyPlace*, Sequence> listed_next_;
     std::vector<WantedBlock> listed_;
     std::size_t taken_ = 0;

@@ -1,12 +1,12 @@
 #include <streamfile/convert.hpp>
 
-#include "engine/handle.hpp"
+#include "engine/copy/copier.hpp"
 #include "engine/seastreamer/file_reader.hpp"
 #include "engine/seastreamer/file_writer.hpp"
-#include "engine/upkeep/copier.hpp"
-#include "format/name.hpp"
-#include "format/retention_entry.hpp"
-#include "format/try.hpp"
+#include "engine/store/handle.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
 
 #include <unordered_map>
 

@@ -1,10 +1,10 @@
 #include "engine/seastreamer/file_reader.hpp"
 
+#include "engine/diagnostics/progress.hpp"
 #include "engine/log/path_check.hpp"
-#include "engine/progress.hpp"
-#include "format/end_mark.hpp"
-#include "format/name.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/seastreamer/end_mark.hpp"
+#include "format/text/name.hpp"
 
 #include <map>
 

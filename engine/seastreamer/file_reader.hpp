@@ -3,7 +3,7 @@
 #include <streamfile/inspect.hpp>
 
 #include "engine/seastreamer/spliced_bytes.hpp"
-#include "format/envelope.hpp"
+#include "format/seastreamer/envelope.hpp"
 
 namespace streamfile::detail::sea {
 

@@ -1,7 +1,7 @@
 #include "engine/seastreamer/file_writer.hpp"
 
-#include "format/envelope.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/seastreamer/envelope.hpp"
 
 namespace streamfile::detail::sea {
 namespace {

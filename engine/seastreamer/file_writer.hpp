@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/io/disk.hpp"
-#include "format/seastreamer.hpp"
+#include "format/seastreamer/seastreamer.hpp"
 
 #include <map>
 

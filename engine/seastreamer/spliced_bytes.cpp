@@ -1,7 +1,7 @@
 #include "engine/seastreamer/spliced_bytes.hpp"
 
-#include "format/end_mark.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/seastreamer/end_mark.hpp"
 
 namespace streamfile::detail::sea {
 namespace {

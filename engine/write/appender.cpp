@@ -1,7 +1,7 @@
 #include "engine/write/appender.hpp"
 
-#include "engine/log/policies.hpp"
-#include "format/try.hpp"
+#include "engine/catalog/policies.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {

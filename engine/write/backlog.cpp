@@ -1,10 +1,10 @@
 #include "engine/write/backlog.hpp"
 
-#include "engine/log/policies.hpp"
+#include "engine/catalog/policies.hpp"
 #include "engine/write/commit_limits.hpp"
-#include "format/name.hpp"
-#include "format/retention_entry.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
 
 #include <unordered_set>
 

@@ -1,8 +1,8 @@
 #include "engine/write/byte_limits.hpp"
 
-#include "engine/log/policies.hpp"
-#include "format/name.hpp"
-#include "format/try.hpp"
+#include "engine/catalog/policies.hpp"
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
 
 namespace streamfile::detail {
 namespace {

@@ -1,10 +1,10 @@
 #include "engine/write/commit_limits.hpp"
 
-#include "engine/log/policies.hpp"
+#include "engine/catalog/policies.hpp"
 #include "engine/write/draft.hpp"
-#include "format/headers_access.hpp"
-#include "format/name.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/headers/headers_access.hpp"
+#include "format/text/name.hpp"
 
 namespace streamfile::detail {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <streamfile/error.hpp>
 
-#include "engine/key_table.hpp"
+#include "engine/catalog/key_table.hpp"
 #include "engine/write/reserve.hpp"
-#include "format/block.hpp"
+#include "format/file/block.hpp"
 
 #include <map>
 #include <memory>

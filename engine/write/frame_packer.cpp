@@ -1,7 +1,7 @@
 #include "engine/write/frame_packer.hpp"
 
 #include "engine/write/checkpoint.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include "engine/write/reserve.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include "engine/write/write_lock.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -62,10 +62,10 @@ Result<std::shared_ptr<Log>> WriteLock::acquire(std::chrono::milliseconds timeou
         if (!SF_TRY(live_.successor_of(*log_))) break;
         release();
     }
-    if (log_->standing() != Standing::settled) {
+    if (log_->replacement() != Replacement::none) {
         // Or a power cut could give the name back to a file that lacks what is committed next.
         SF_TRY(live_.disk().sync_directory_of(live_.location()));
-        SF_TRY(log_->record_standing(Standing::settled));
+        SF_TRY(log_->record_replacement(Replacement::none));
     }
     return log_;
 }

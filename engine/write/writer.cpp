@@ -1,9 +1,9 @@
 #include "engine/write/writer.hpp"
 
-#include "engine/log/policies.hpp"
+#include "engine/catalog/policies.hpp"
 #include "engine/write/checkpoint.hpp"
 #include "engine/write/commit_limits.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -133,8 +133,8 @@ Result<void> Writer::commit(const CommitView& commit, Durability durability,
     if (!frame) return {};
     if (durability == Durability::durable) {
         // However long the sync takes, the lock is let go in time.
-        if (convoy_.is_under_way()) wake_threads();
-        convoy_.ride(lock, [&] {
+        if (group_commit_.is_under_way()) wake_threads();
+        group_commit_.ride(lock, [&] {
             drain(lock);
             // Each rider hears of a failure when it asks for its own frame.
             static_cast<void>(sync_written(lock));

@@ -5,7 +5,7 @@
 #include "engine/write/appender.hpp"
 #include "engine/write/backlog.hpp"
 #include "engine/write/byte_limits.hpp"
-#include "engine/write/convoy.hpp"
+#include "engine/write/group_commit.hpp"
 #include "engine/write/write_lock.hpp"
 
 #include <functional>
@@ -126,7 +126,7 @@ private:
     std::shared_ptr<Log> log_;
     Backlog backlog_;
     ByteLimits limits_;
-    Convoy convoy_{clock_};
+    GroupCommit group_commit_{clock_};
     /// No commit is taken while any thread is in `exclusively`.
     int exclusive_count_ = 0;
     Hold hold_ = Hold::none;

@@ -1,6 +1,6 @@
 #include "engine/write/checkpoint.hpp"
 #include "engine/write/writer.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 

@@ -1,6 +1,6 @@
-#include "engine/io/background_thread.hpp"
+#include "engine/threads/background_thread.hpp"
 #include "engine/write/writer.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {

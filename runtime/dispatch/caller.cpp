@@ -1,7 +1,7 @@
 #include "runtime/dispatch/caller.hpp"
 
-#include "format/name.hpp"
-#include "runtime/access.hpp"
+#include "format/text/name.hpp"
+#include "runtime/broker/access.hpp"
 
 #include <fmt/format.h>
 

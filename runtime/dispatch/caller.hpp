@@ -1,8 +1,8 @@
 #pragma once
 
-#include "runtime/delivery.hpp"
-#include "runtime/plan.hpp"
-#include "runtime/status.hpp"
+#include "runtime/delivery/delivery.hpp"
+#include "runtime/subscription/plan.hpp"
+#include "runtime/subscription/status.hpp"
 
 namespace streamfile::detail {
 

@@ -1,7 +1,7 @@
 #include "runtime/dispatch/dispatcher.hpp"
 
-#include "runtime/access.hpp"
-#include "runtime/owned_record.hpp"
+#include "runtime/broker/access.hpp"
+#include "runtime/delivery/owned_record.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -63,7 +63,8 @@ Step Dispatcher::step(Instant now, std::size_t limit) {
 
 Step Dispatcher::run(Instant now, std::size_t limit) {
     const bool alone = source_->recovering();
-    if (!gate_->try_enter(alone ? Gate::Mode::alone : Gate::Mode::shared, bell())) return {};
+    if (!gate_->try_enter(alone ? IsolationLock::Mode::alone : IsolationLock::Mode::shared, bell()))
+        return {};
     const OnExit leave{[&] {
         if (!alone || !keep_gate()) gate_->leave();
     }};
@@ -269,7 +270,7 @@ void Dispatcher::leave_step() {
 
 SubscriptionStats Dispatcher::stats() const {
     SubscriptionStats stats = status_->stats();
-    const Arrears arrears = source_->arrears();
+    const Lag arrears = source_->arrears();
     stats.key = settings_.key;
     stats.lag = arrears.lag;
     stats.waiting_retries = arrears.waiting_retries;

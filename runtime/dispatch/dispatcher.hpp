@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/connection.hpp"
+#include "runtime/broker/connection.hpp"
 #include "runtime/dispatch/caller.hpp"
 #include "runtime/dispatch/in_flight.hpp"
 #include "runtime/dispatch/settler.hpp"
@@ -74,7 +74,7 @@ private:
     std::shared_ptr<Source> source_;
     std::shared_ptr<Status> status_;
     std::shared_ptr<Outlet> outlet_;
-    std::shared_ptr<Gate> gate_;
+    std::shared_ptr<IsolationLock> gate_;
     std::shared_ptr<Clock> clock_;
     /// Whether the handler is given the source's own bytes, with no queue between.
     bool direct_;

@@ -1,6 +1,6 @@
 #include "runtime/dispatch/in_flight.hpp"
 
-#include "runtime/owned_record.hpp"
+#include "runtime/delivery/owned_record.hpp"
 
 namespace streamfile::detail {
 namespace {

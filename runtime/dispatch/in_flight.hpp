@@ -1,7 +1,7 @@
 #pragma once
 
-#include "runtime/delivery.hpp"
-#include "runtime/plan.hpp"
+#include "runtime/delivery/delivery.hpp"
+#include "runtime/subscription/plan.hpp"
 
 #include <atomic>
 #include <deque>

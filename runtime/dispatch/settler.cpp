@@ -1,9 +1,9 @@
 #include "runtime/dispatch/settler.hpp"
 
-#include "format/checksum.hpp"
-#include "format/name.hpp"
-#include "format/try.hpp"
-#include "runtime/owned_record.hpp"
+#include "format/bytes/checksum.hpp"
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
+#include "runtime/delivery/owned_record.hpp"
 
 namespace streamfile::detail {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/connection.hpp"
+#include "runtime/broker/connection.hpp"
 
 namespace streamfile::detail {
 

@@ -1,14 +1,14 @@
 #include "runtime/operations/redrive.hpp"
 
-#include "engine/handle.hpp"
-#include "format/name.hpp"
-#include "format/retention_entry.hpp"
-#include "format/try.hpp"
-#include "runtime/file/loss.hpp"
-#include "runtime/file/rereader.hpp"
-#include "runtime/owned_record.hpp"
-#include "runtime/retry_headers.hpp"
-#include "runtime/state/lineage.hpp"
+#include "engine/store/handle.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
+#include "runtime/delivery/owned_record.hpp"
+#include "runtime/delivery/retry_headers.hpp"
+#include "runtime/file_broker/loss.hpp"
+#include "runtime/file_broker/rereader.hpp"
+#include "runtime/persistence/lineage.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

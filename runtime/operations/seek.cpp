@@ -1,11 +1,11 @@
 #include <streamfile/operations.hpp>
 
-#include "format/name.hpp"
-#include "format/try.hpp"
-#include "runtime/file/loss.hpp"
-#include "runtime/file/rereader.hpp"
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
+#include "runtime/file_broker/loss.hpp"
+#include "runtime/file_broker/rereader.hpp"
 #include "runtime/operations/stopped_subscription.hpp"
-#include "runtime/state/lineage.hpp"
+#include "runtime/persistence/lineage.hpp"
 
 namespace streamfile {
 namespace {
@@ -70,7 +70,7 @@ Result<Moved> move(const Store& store, StoppedSubscription& subscription, Positi
 
     entry.spent.add(std::exchange(entry.settled, RangeSet{target}));
     entry.spent.remove_from(handle.range(entry.key).next);
-    entry.horizon = 0;
+    entry.delivery_limit = 0;
     entry.charges.clear();
     return Moved{entry.key, from, target, cancelled};
 }

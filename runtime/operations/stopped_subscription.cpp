@@ -1,10 +1,10 @@
 #include "runtime/operations/stopped_subscription.hpp"
 
-#include "format/name.hpp"
-#include "format/retention_entry.hpp"
-#include "format/try.hpp"
-#include "runtime/state/stored_subscription.hpp"
-#include "runtime/state/subscription_lock.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
+#include "runtime/persistence/stored_subscription.hpp"
+#include "runtime/persistence/subscription_lock.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/handle.hpp"
-#include "runtime/state/start_time.hpp"
+#include "engine/store/handle.hpp"
+#include "runtime/persistence/start_time.hpp"
 
 #include <functional>
 

@@ -1,6 +1,6 @@
 #include <streamfile/operations.hpp>
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "runtime/operations/stopped_subscription.hpp"
 
 namespace streamfile {

@@ -13,9 +13,9 @@ google_dep = dependency(
 # The client may come with its own copies of other libraries, so only this part sees its headers.
 google_part = static_library(
   'streamfile-google',
+  'google/ack_sender.cpp',
   'google/authority.cpp',
   'google/calls.cpp',
-  'google/courier.cpp',
   'google/google_service.cpp',
   'google/streaming_pull.cpp',
   'google/topic_publisher.cpp',
@@ -28,13 +28,13 @@ google_part = static_library(
 # Static only, since it uses the core's hidden symbols.
 pubsub_lib = static_library(
   'streamfile-pubsub',
-  'held_messages.cpp',
-  'memory_service.cpp',
-  'message.cpp',
-  'provision.cpp',
-  'pubsub_broker.cpp',
-  'response.cpp',
-  'subscriber.cpp',
+  'broker/held_messages.cpp',
+  'broker/provision.cpp',
+  'broker/pubsub_broker.cpp',
+  'broker/response.cpp',
+  'broker/subscriber.cpp',
+  'service/memory_service.cpp',
+  'service/message.cpp',
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: [private_includes, public_includes],
   link_whole: google_part,

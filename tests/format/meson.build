@@ -1,6 +1,6 @@
 test_sources += files(
-  'encoding_test.cpp',
-  'headers_test.cpp',
-  'pipe_line_test.cpp',
-  'time_text_test.cpp',
+  'file/encoding_test.cpp',
+  'headers/headers_test.cpp',
+  'pipe/pipe_line_test.cpp',
+  'text/time_text_test.cpp',
 )

@@ -4,12 +4,12 @@
 #include <streamfile/maintenance.hpp>
 #include <streamfile/overview.hpp>
 
-#include "engine/handle.hpp"
 #include "engine/inspect/frames.hpp"
 #include "engine/io/paused_clock.hpp"
-#include "format/checksum.hpp"
-#include "runtime/access.hpp"
-#include "runtime/runner.hpp"
+#include "engine/store/handle.hpp"
+#include "format/bytes/checksum.hpp"
+#include "runtime/app/runner.hpp"
+#include "runtime/broker/access.hpp"
 #include "tests/fuzz/target.hpp"
 #include "tests/torture/fake_machine.hpp"
 
@@ -86,7 +86,7 @@ void run_app(const Store& store, const Environment& environment, int steps) {
         .max_attempts(2)
         .dead_letter("dead");
     Runner& runner = *RuntimeAccess::runner(app);
-    if (!runner.start({environment, std::make_shared<Gate>(), {}, false},
+    if (!runner.start({environment, std::make_shared<IsolationLock>(), {}, false},
                       Runner::Drive::by_caller)) {
         return;
     }

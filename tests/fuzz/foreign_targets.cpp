@@ -3,8 +3,8 @@
 #include "engine/io/memory_disk.hpp"
 #include "engine/seastreamer/file_reader.hpp"
 #include "engine/seastreamer/file_writer.hpp"
-#include "format/base64.hpp"
-#include "format/pipe_line.hpp"
+#include "format/bytes/base64.hpp"
+#include "format/pipe/pipe_line.hpp"
 #include "tests/fuzz/target.hpp"
 
 namespace streamfile::testing {

@@ -1,8 +1,8 @@
 #include <streamfile/maintenance.hpp>
 #include <streamfile/operations.hpp>
 
-#include "tests/runtime/runtime_test.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/runtime_test.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

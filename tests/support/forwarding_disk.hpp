@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/io/disk.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 
 // A file and a disk that pass every call on, for tests to override the calls that they care about.
 namespace streamfile::testing {

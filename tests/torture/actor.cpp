@@ -2,10 +2,10 @@
 
 #include <streamfile/maintenance.hpp>
 
-#include "engine/handle.hpp"
-#include "runtime/access.hpp"
-#include "runtime/runner.hpp"
-#include "runtime/state/lineage.hpp"
+#include "engine/store/handle.hpp"
+#include "runtime/app/runner.hpp"
+#include "runtime/broker/access.hpp"
+#include "runtime/persistence/lineage.hpp"
 
 #include <fmt/format.h>
 
@@ -250,7 +250,8 @@ bool Actor::start_app() {
         context.publish(Model::reviewed, record.payload);
         return ack();
     });
-    const detail::World world{scene_.environment, std::make_shared<detail::Gate>(), {}, false};
+    const detail::World world{
+        scene_.environment, std::make_shared<detail::IsolationLock>(), {}, false};
     if (attempt("start the app", runner_of(app).start(world, detail::Runner::Drive::by_caller))) {
         return true;
     }

@@ -1,8 +1,8 @@
 #include "engine/inspect/frames.hpp"
 #include "engine/io/memory_disk.hpp"
 #include "engine/io/paused_clock.hpp"
-#include "format/file_header.hpp"
-#include "tests/engine/engine_test.hpp"
+#include "format/file/file_header.hpp"
+#include "tests/support/engine_test.hpp"
 
 #include <fmt/format.h>
 #include <set>

@@ -1,7 +1,7 @@
 #include "tests/torture/fake_file.hpp"
 
 #include "engine/io/descriptor.hpp"
-#include "format/checksum.hpp"
+#include "format/bytes/checksum.hpp"
 
 #include <algorithm>
 

@@ -2,8 +2,8 @@
 
 #include <streamfile/inspect.hpp>
 
-#include "engine/handle.hpp"
-#include "format/try.hpp"
+#include "engine/store/handle.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::testing {
 namespace {

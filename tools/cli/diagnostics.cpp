@@ -1,6 +1,6 @@
 #include "tools/cli/diagnostics.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "tools/text/escape.hpp"
 #include "tools/text/quantity.hpp"
 

@@ -1,7 +1,7 @@
 #include "tools/cli/program.hpp"
 
-#include "format/name.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
 #include "tools/cli/diagnostics.hpp"
 
 #include <algorithm>

@@ -1,7 +1,7 @@
 #include "tools/ctl/child_processes.hpp"
 
 #include "engine/io/descriptor.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "tools/ctl/commit_pipeline.hpp"
 
-#include "engine/handle.hpp"
-#include "format/try.hpp"
+#include "engine/store/handle.hpp"
+#include "format/errors/try.hpp"
 
 #include <utility>
 

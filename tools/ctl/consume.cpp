@@ -1,5 +1,5 @@
-#include "format/name.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/child_processes.hpp"
 #include "tools/ctl/commands.hpp"

@@ -1,4 +1,4 @@
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"

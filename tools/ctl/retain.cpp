@@ -1,7 +1,7 @@
-#include "engine/handle.hpp"
-#include "engine/upkeep/janitor.hpp"
-#include "format/name.hpp"
-#include "format/try.hpp"
+#include "engine/retention/retention_worker.hpp"
+#include "engine/store/handle.hpp"
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"
@@ -209,7 +209,7 @@ Result<ExitStatus> run_retain(CommandLine& line, Output& output) {
     SF_TRY(store.close());
     show(SF_TRY(retention(store)), settings.key, output);
     mention_replaced(policies, settings, output);
-    const detail::Amount freed = SF_TRY(detail::Access::handle(store).janitor())->freed();
+    const detail::Amount freed = SF_TRY(detail::Access::handle(store).retention_worker())->freed();
     output.write(fmt::format("freed: {}\n", describe_freed(freed, before)));
     output.write(fmt::format("on disk: {}, was {}\n", format_size(SF_TRY(info(store)).disk_bytes),
                              format_size(before.disk_bytes)));

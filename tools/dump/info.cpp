@@ -1,5 +1,5 @@
 #include "engine/seastreamer/file_reader.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/cli/findings.hpp"
 #include "tools/dump/commands.hpp"

@@ -1,6 +1,6 @@
 #include "tools/dump/overview_json.hpp"
 
-#include "format/time_text.hpp"
+#include "format/text/time_text.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

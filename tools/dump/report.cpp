@@ -1,7 +1,7 @@
 #include "tools/dump/report.hpp"
 
-#include "format/offset.hpp"
-#include "format/text.hpp"
+#include "format/bytes/offset.hpp"
+#include "format/text/text.hpp"
 #include "tools/text/escape.hpp"
 #include "tools/text/quantity.hpp"
 #include "tools/text/time.hpp"

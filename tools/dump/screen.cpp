@@ -1,6 +1,6 @@
 #include "tools/dump/screen.hpp"
 
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "tools/cli/findings.hpp"
 #include "tools/dump/commands.hpp"
 #include "tools/dump/report.hpp"

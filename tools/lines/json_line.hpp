@@ -1,7 +1,7 @@
 #pragma once
 
-#include "format/name.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
 
 #include <streamfile/limits.hpp>
 

@@ -1,6 +1,6 @@
 #include "tools/lines/kcat_parser.hpp"
 
-#include "format/time_text.hpp"
+#include "format/text/time_text.hpp"
 #include "tools/lines/json_line.hpp"
 
 #include <array>

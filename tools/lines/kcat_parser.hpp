@@ -1,6 +1,6 @@
 #pragma once
 
-#include "format/text.hpp"
+#include "format/text/text.hpp"
 #include "tools/lines/json_record.hpp"
 
 #include <streamfile/error.hpp>

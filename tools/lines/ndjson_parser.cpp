@@ -1,7 +1,7 @@
 #include "tools/lines/ndjson_parser.hpp"
 
-#include "format/base64.hpp"
-#include "format/time_text.hpp"
+#include "format/bytes/base64.hpp"
+#include "format/text/time_text.hpp"
 #include "tools/lines/json_line.hpp"
 
 #include <vector>

@@ -1,9 +1,9 @@
 #include "tools/lines/record_formatter.hpp"
 
-#include "format/base64.hpp"
-#include "format/pipe_line.hpp"
-#include "format/text.hpp"
-#include "format/time_text.hpp"
+#include "format/bytes/base64.hpp"
+#include "format/pipe/pipe_line.hpp"
+#include "format/text/text.hpp"
+#include "format/text/time_text.hpp"
 #include "tools/text/escape.hpp"
 
 #include <streamfile/subscriptions.hpp>

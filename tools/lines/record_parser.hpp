@@ -1,6 +1,6 @@
 #pragma once
 
-#include "format/pipe_line.hpp"
+#include "format/pipe/pipe_line.hpp"
 #include "tools/lines/kcat_parser.hpp"
 #include "tools/lines/line_format.hpp"
 #include "tools/lines/ndjson_parser.hpp"

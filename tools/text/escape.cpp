@@ -1,7 +1,7 @@
 #include "tools/text/escape.hpp"
 
-#include "format/text.hpp"
-#include "format/utf8.hpp"
+#include "format/text/text.hpp"
+#include "format/text/utf8.hpp"
 
 // Not core.h: Clang 19 cannot link to the `format_to` inside a libfmt that GCC has built.
 #include <fmt/format.h>

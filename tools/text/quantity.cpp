@@ -1,7 +1,7 @@
 #include "tools/text/quantity.hpp"
 
-#include "format/name.hpp"
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "tools/text/time.hpp"
 
-#include "format/time_text.hpp"
+#include "format/text/time_text.hpp"
 #include "tools/text/quantity.hpp"
 
 namespace streamfile::tools {

@@ -99,7 +99,7 @@ public:
     Result<void> stop();
 
     /// The first reason why the app is not working: it is not running, a subscription is paused
-    /// or has failed, or the `Store::health` of one of its files fails. Standing by is healthy.
+    /// or has failed, or the `Store::health` of one of its files fails. Replacement by is healthy.
     [[nodiscard]] Result<void> health() const;
     /// In the order of subscribing, broker by broker. Empty before the start.
     [[nodiscard]] std::vector<SubscriptionStats> stats() const;

@@ -1,7 +1,7 @@
 #include "runtime/pubsub/google/calls.hpp"
 
-#include "format/checksum.hpp"
-#include "format/name.hpp"
+#include "format/bytes/checksum.hpp"
+#include "format/text/name.hpp"
 
 #include <fmt/format.h>
 #include <google/cloud/internal/url_encode.h>

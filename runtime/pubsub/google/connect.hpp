@@ -3,7 +3,7 @@
 #include <streamfile/pubsub_broker.hpp>
 
 #include "runtime/pubsub/google/periods.hpp"
-#include "runtime/pubsub/service.hpp"
+#include "runtime/pubsub/service/service.hpp"
 
 namespace streamfile::detail::pubsub {
 

@@ -1,4 +1,4 @@
-#include "format/try.hpp"
+#include "format/errors/try.hpp"
 #include "runtime/pubsub/google/authority.hpp"
 #include "runtime/pubsub/google/connect.hpp"
 #include "runtime/pubsub/google/streaming_pull.hpp"

@@ -1,7 +1,7 @@
 #include "runtime/pubsub/google/streaming_pull.hpp"
 
-#include "engine/io/background_thread.hpp"
-#include "format/try.hpp"
+#include "engine/threads/background_thread.hpp"
+#include "format/errors/try.hpp"
 
 #include <google/cloud/grpc_error_delegate.h>
 #include <unistd.h>
@@ -29,7 +29,7 @@ std::int64_t clamped(std::size_t count) {
 
 StreamingPull::StreamingPull(const Route& route, const PubSubBrokerOptions& options,
                              Listener& listener)
-    : route_(route), listener_(listener), courier_(route, options, listener) {
+    : route_(route), listener_(listener), ack_sender_(route, options, listener) {
     request_.set_subscription(route.path);
     // By this the service knows the next stream for the same consumer's.
     request_.set_client_id(fmt::format(
@@ -41,7 +41,7 @@ StreamingPull::StreamingPull(const Route& route, const PubSubBrokerOptions& opti
 }
 
 Result<void> StreamingPull::start() {
-    SF_TRY(courier_.start());
+    SF_TRY(ack_sender_.start());
     thread_ = SF_TRY(start_background_thread([this] { run(stop_.get_token()); }));
     return {};
 }
@@ -53,13 +53,13 @@ void StreamingPull::stop() {
 
 void StreamingPull::close() {
     stop();
-    courier_.close();
+    ack_sender_.close();
 }
 
 void StreamingPull::run(const std::stop_token& stop) {
     std::chrono::milliseconds pause = first_pause;
     // The service's own flow control starts from nothing on each new stream.
-    while (courier_.wait_for_room(stop)) {
+    while (ack_sender_.wait_for_room(stop)) {
         const Ending ending = read_stream(stop);
         if (stop.stop_requested()) return;
         const Error error = error_of(ending.status, "pull from " + route_.path);
@@ -139,7 +139,7 @@ void StreamingPull::take(wire::StreamingPullResponse& response) {
     has_run_ = true;
     if (response.has_subscription_properties()) {
         const auto& properties = response.subscription_properties();
-        courier_.set_exactly_once(properties.exactly_once_delivery_enabled());
+        ack_sender_.set_exactly_once(properties.exactly_once_delivery_enabled());
         acks_in_order_ =
             properties.exactly_once_delivery_enabled() && properties.message_ordering_enabled();
     }
@@ -158,7 +158,7 @@ void StreamingPull::take(wire::StreamingPullResponse& response) {
             .acked_in_order = acks_in_order_,
         });
     }
-    courier_.lease(messages);
+    ack_sender_.lease(messages);
     listener_.arrived(messages);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/pubsub/google/courier.hpp"
+#include "runtime/pubsub/google/ack_sender.hpp"
 
 namespace streamfile::detail::pubsub {
 
@@ -17,10 +17,10 @@ public:
     void stop() override;
     void close() override;
     bool keep_if_leased(const std::string& ack_id) override {
-        return courier_.keep_if_leased(ack_id);
+        return ack_sender_.keep_if_leased(ack_id);
     }
     std::vector<Result<void>> answer(std::span<const Reply> replies) override {
-        return courier_.answer(replies);
+        return ack_sender_.answer(replies);
     }
 
 private:
@@ -42,7 +42,7 @@ private:
     Route route_;
     wire::StreamingPullRequest request_;
     Listener& listener_;
-    Courier courier_;
+    AckSender ack_sender_;
     /// Whether the service has ever accepted a stream, and so the credentials.
     bool has_run_ = false;
     /// As in `Received`, by the last response that had the subscription's properties.

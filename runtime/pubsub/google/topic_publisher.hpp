@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/pubsub/google/calls.hpp"
-#include "runtime/pubsub/service.hpp"
+#include "runtime/pubsub/service/service.hpp"
 
 #include <google/cloud/pubsub/publisher.h>
 

@@ -1,0 +1,220 @@
+#include "engine/catalog/catalog.hpp"
+
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// A read costs about this much beyond its bytes, which keeps chains of small tables short.
+constexpr std::uint64_t table_weight_bytes = 512;
+/// Without the key.
+constexpr std::uint64_t typical_row_bytes = 144;
+
+}  // namespace
+
+BlockRef gap_before(const BlockRef& next, Sequence first) {
+    // The least time would mark it as written off.
+    const Timestamp latest = std::max(next.latest, Timestamp::min() + Timestamp::duration{1});
+    return {next.frame, next.offset, first, next.first - first, latest, 0};
+}
+
+std::optional<std::string_view> Catalog::entry(std::string_view name) const {
+    const auto found = entries_.find(name);
+    if (found == entries_.end()) return std::nullopt;
+    return found->second;
+}
+
+std::ranges::subrange<Catalog::Entries::const_iterator> Catalog::entries(
+    std::string_view prefix) const {
+    const auto first = entries_.lower_bound(prefix);
+    return {first, std::find_if(first, entries_.end(), [&](const auto& entry) {
+                return !entry.first.starts_with(prefix);
+            })};
+}
+
+std::uint64_t Catalog::table_bytes() const {
+    return keys_.size() * typical_row_bytes + sums_.key_bytes + sums_.entry_bytes;
+}
+
+Offset Catalog::hole_limit() const {
+    const auto numbers = decode_numbers<1>(entry(hole_limit_name).value_or(""));
+    return Offset{numbers ? numbers->front() : 0};
+}
+
+bool Catalog::is_apart(std::string_view key) const {
+    return !entries_.empty() && (entries_.contains(entry_name(Space::policy, key)) ||
+                                 entries_.contains(entry_name(Space::kept, key)));
+}
+
+template <class Update>
+void Catalog::recount(KeyState& key, const Update& update) {
+    const auto count = [&](std::uint64_t sign) {
+        sums_.stored_bytes += sign * key.row.held.stored_bytes;
+        if (!key.is_apart) sums_.shared_bytes += sign * key.row.held.stored_bytes;
+        sums_.freed_sequences += sign * (key.row.floor - 1);
+    };
+    count(UINT64_MAX);
+    update();
+    count(1);
+}
+
+std::uint64_t Catalog::doubted_sequences(const KeyState* key) const {
+    return key == nullptr || key->row.last_frame < doubt_.offset ? doubt_.sequences : 0;
+}
+
+KeyState& Catalog::find_or_add(std::string_view key) {
+    if (KeyState* found = keys_.find(key)) return *found;
+    KeyState added;
+    added.row.key = key;
+    added.is_apart = is_apart(key);
+    sums_.key_bytes += key.size();
+    return keys_.add(std::move(added));
+}
+
+KeyState& Catalog::change(std::string_view key) {
+    KeyState& state = find_or_add(key);
+    if (!std::exchange(state.changed, true)) changed_keys_.push_back(&state);
+    return state;
+}
+
+void Catalog::add_block(KeyState& key, const BlockRef& ref) {
+    if (!key.unindexed) key.unindexed = std::make_unique<std::vector<BlockRef>>();
+    key.unindexed->push_back(ref);
+    key.row.next = ref.last() + 1;
+    key.row.last_frame = ref.frame;
+    recount(key, [&] { key.row.held.add(key.row.key, ref); });
+    ++recent_blocks_;
+}
+
+void Catalog::raise_floor(const Entry& entry) {
+    const std::string_view name = entry.name.substr(1);
+    const auto raised = decode_floor_change(entry.value.value_or(""));
+    if (!raised || !is_name(name)) return;
+    KeyState& key = change(name);
+    KeyRow& row = key.row;
+    if (raised->floor < row.floor) return;
+    recount(key, [&] {
+        row.floor = raised->floor;
+        row.next = std::max(row.next, row.floor);
+        row.held = row.floor == row.next ? Holdings{} : raised->left;
+        row.held.lost = std::min(row.held.lost, row.next - row.floor);
+        row.held.written_off = std::min(row.held.written_off, row.next - row.floor - row.held.lost);
+    });
+    if (row.floor < row.next) return;
+    row.run_count = 0;
+    row.roots = {};
+    key.unindexed.reset();
+}
+
+void Catalog::store_entry(const Entry& entry) {
+    const auto found = entries_.find(entry.name);
+    if (found != entries_.end()) sums_.entry_bytes -= found->first.size() + found->second.size();
+    if (entry.value) sums_.entry_bytes += entry.name.size() + entry.value->size();
+    if (found == entries_.end()) {
+        if (entry.value) entries_.emplace(entry.name, *entry.value);
+    } else if (entry.value) {
+        found->second = *entry.value;
+    } else {
+        entries_.erase(found);
+    }
+    if (!is_in(Space::policy, entry.name) && !is_in(Space::kept, entry.name)) return;
+    if (KeyState* key = keys_.find(entry.name.substr(1))) {
+        recount(*key, [&] { key->is_apart = is_apart(key->row.key); });
+    }
+}
+
+void Catalog::apply(const Frame& frame) {
+    end_ = frame.end;
+    if (frame.kind == FrameKind::table) {
+        if (auto table = decode_table(frame.table, frame.start.offset)) apply_table(frame, *table);
+        return;
+    }
+    for (const Entry& entry : frame.entries) {
+        if (is_in(Space::floor, entry.name)) {
+            raise_floor(entry);
+            continue;
+        }
+        store_entry(entry);
+        if (!changed_entries_.contains(entry.name)) changed_entries_.emplace(entry.name);
+    }
+    for (const auto& [name, ref] : frame.blocks) {
+        KeyState& key = change(name);
+        // In a copy, a key's first block may start below its floor. Apart from that no writer
+        // repeats a sequence, and `verify` reports a file in which one has.
+        const bool is_first = key.row.floor == key.row.next && !ref.is_gap();
+        if ((is_first ? ref.last() : ref.first) < key.row.next) continue;
+        if (ref.first > key.row.next) {
+            const BlockRef gap = gap_before(ref, key.row.next);
+            doubt_.sequences = excess(doubt_.sequences, gap.count);
+            add_block(key, gap);
+        }
+        add_block(key, ref);
+    }
+}
+
+bool Catalog::load(const Frame& frame) {
+    auto table = decode_table(frame.table, frame.start.offset);
+    if (!table) return false;
+    end_ = frame.end;
+    doubt_ = table->head.doubt;
+    for (const Entry& entry : frame.entries) store_entry(entry);
+    apply_table(frame, *table);
+    return true;
+}
+
+void Catalog::apply_table(const Frame& frame, Table& table) {
+    if (const Doubt& theirs = table.head.doubt; theirs != doubt_) {
+        has_met_damage_ = true;
+        doubt_ = {std::max(doubt_.offset, theirs.offset),
+                  std::max(doubt_.sequences, theirs.sequences),
+                  std::max(doubt_.entries, theirs.entries)};
+    }
+    for (KeyRow& row : table.rows) {
+        // A row repeats what the frames have said, unless damage has taken some of those.
+        KeyState& key = has_met_damage_ ? change(row.key) : find_or_add(row.key);
+        // Others may hold views of the key's name, so the row keeps the string it has.
+        recount(key, [&] {
+            key.row.floor = row.floor;
+            key.row.held = row.held;
+        });
+        key.row.next = row.next;
+        key.row.last_frame = row.last_frame;
+        key.row.run_count = row.run_count;
+        key.row.roots = std::move(row.roots);
+        key.unindexed.reset();
+    }
+
+    const Offset parent = table.head.parent;
+    TableChain chain{.is_whole = parent == Offset{0}};
+    if (!chain.is_whole && parent == last_table_.frame) chain = last_table_;
+    if (parent != Offset{0} && parent == checkpoint_.frame) chain = checkpoint_;
+    chain.frame = frame.start.offset;
+    chain.end = frame.end.offset;
+    chain.total_bytes += chain.end - chain.frame + table_weight_bytes;
+    last_table_ = chain;
+    if (!table.head.complete) return;
+
+    if (chain.full_bytes == 0) chain.full_bytes = chain.total_bytes;
+    // Until the checkpoint is loaded in its place, this catalog may hold changes that it lacks.
+    if (has_met_damage_) chain.is_whole = false;
+    checkpoint_ = chain;
+    for (KeyState* key : changed_keys_) key->changed = false;
+    changed_keys_ = std::vector<KeyState*>{};
+    changed_entries_.clear();
+    recent_blocks_ = 0;
+}
+
+void Catalog::skip_hole(const LogEnd& resume) {
+    has_met_damage_ = true;
+    holes_.push_back({end_.offset, resume.offset});
+    if (const auto lost = excess(resume.totals.sequences, end_.totals.sequences); lost > 0) {
+        doubt_.offset = end_.offset;
+        doubt_.sequences = std::min(doubt_.sequences + lost, max_number);
+    }
+    doubt_.entries =
+        std::min(doubt_.entries + excess(resume.totals.entries, end_.totals.entries), max_number);
+    end_ = resume;
+}
+
+}  // namespace streamfile::detail

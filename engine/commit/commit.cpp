@@ -1,0 +1,195 @@
+#include "engine/commit/commit.hpp"
+
+#include <streamfile/batch.hpp>
+
+#include "format/errors/try.hpp"
+#include "format/headers/header_names.hpp"
+#include "format/headers/headers_access.hpp"
+#include "format/text/name.hpp"
+
+#include <bitset>
+
+namespace streamfile {
+namespace {
+
+constexpr std::size_t overhead_bytes = 32;
+constexpr std::size_t max_extension_bytes = 4096;
+constexpr std::size_t min_chunk_bytes = 1024;
+constexpr std::size_t max_chunk_bytes = std::size_t{256} << 10;
+constexpr std::size_t kept_bytes = std::size_t{8} << 20;
+
+[[gnu::noinline]] Error past_limit(std::string_view what, std::size_t size, std::size_t limit) {
+    return {ErrorCode::limit_exceeded,
+            fmt::format("{} is {}, and the limit is {}", what, size, limit)};
+}
+
+Result<void> within(std::string_view what, std::size_t size, std::size_t limit) {
+    if (size <= limit) [[likely]]
+        return {};
+    return tl::unexpected(past_limit(what, size, limit));
+}
+
+/// Gives what the headers count towards the size of a commit.
+Result<std::size_t> measure(HeadersView headers) {
+    namespace own = detail::runtime_headers;
+    std::bitset<own::all.size()> exempted;
+    std::size_t exempted_bytes = 0;
+    std::size_t count = 0;
+    std::size_t bytes = 0;
+    for (const Header header : headers) {
+        const std::size_t size = header.name.size() + header.value.size();
+        const std::size_t index = std::ranges::find(own::all, header.name) - own::all.begin();
+        if (index < own::all.size() && !exempted[index] &&
+            header.value.size() <= own::max_value_bytes) {
+            exempted.set(index);
+            exempted_bytes += size;
+        } else {
+            ++count;
+            bytes += size;
+        }
+    }
+    SF_TRY(within("the number of headers", count, limits::header_count));
+    SF_TRY(within("the size of the headers in bytes", bytes, limits::header_bytes));
+    return exempted_bytes + std::max(bytes, count);
+}
+
+/// Gives what the record counts towards the size of a commit.
+Result<std::size_t> measure(const NewRecord& record, std::string_view extension,
+                            detail::NameCheck check_key) {
+    if (!detail::is_name(record.key)) SF_TRY(check_key("key", record.key, limits::key_bytes));
+    const std::size_t header_bytes = record.headers.empty() ? 0 : SF_TRY(measure(record.headers));
+    SF_TRY(
+        within("the size of the payload in bytes", record.payload.size(), limits::payload_bytes));
+    SF_TRY(within("the size of the partition key in bytes", record.partition_key.size(),
+                  limits::partition_key_bytes));
+    SF_TRY(within("the size of the extension in bytes", extension.size(), max_extension_bytes));
+    return std::max(
+        record.payload.size() + header_bytes + record.partition_key.size() + extension.size(),
+        record.key.size() + overhead_bytes);
+}
+
+}  // namespace
+
+Result<void> check_record(const NewRecord& record) {
+    SF_TRY(measure(record, {}, detail::check_name));
+    return {};
+}
+
+namespace detail {
+
+PendingRecord pending(const NewRecord& record) {
+    return {{record.key, 0, record.timestamp.value_or(Timestamp{}), record.headers, record.payload,
+             record.partition_key, std::string_view{}},
+            record.timestamp.has_value()};
+}
+
+[[gnu::flatten]] void Commit::add(const NewRecord& record, std::string_view extension) {
+    const Result<std::size_t> size_bytes = measure(record, extension, check_key_);
+    if (!size_bytes) {
+        if (!error_) error_ = size_bytes.error();
+        return;
+    }
+    if (!admit(*size_bytes)) return;
+    PendingRecord added = pending(record);
+    added.record.extension = extension;
+    copy(added);
+}
+
+inline void Commit::copy(const PendingRecord& added) {
+    const std::string_view headers = HeadersAccess::encoded(added.record.headers);
+    char* out = room(added.record.key.size() + headers.size() + added.record.payload.size() +
+                     added.record.partition_key.size() + added.record.extension.size());
+    Record& record = records_.emplace_back(added).record;
+    const auto kept = [&](std::string_view bytes) -> std::string_view {
+        return {std::exchange(out, copy_bytes(bytes, out)), bytes.size()};
+    };
+    record.key = kept(record.key);
+    record.headers = HeadersAccess::view(kept(headers));
+    record.payload = kept(record.payload);
+    record.partition_key = kept(record.partition_key);
+    record.extension = kept(record.extension);
+}
+
+void Commit::set(std::string_view name, std::string_view value) {
+    add_entry(entries_, {name, value});
+}
+
+void Commit::erase(std::string_view name) {
+    add_entry(entries_, {name, std::nullopt});
+}
+
+void Commit::require(std::string_view name, std::optional<std::string_view> value) {
+    add_entry(requirements_, {name, value});
+}
+
+void Commit::add_entry(std::vector<Entry>& list, const Entry& entry) {
+    if (admit(entry.name.size() + entry.value.value_or("").size() + overhead_bytes)) {
+        list.push_back(copy(entry));
+    }
+}
+
+Entry Commit::copy(const Entry& entry) {
+    return {keep(entry.name), entry.value ? std::optional{keep(*entry.value)} : std::nullopt};
+}
+
+void Commit::append(const Commit& other) {
+    if (!error_) error_ = other.error_;
+    if (!admit(other.size_bytes_)) return;
+    for (const PendingRecord& record : other.records_) copy(record);
+    for (const Entry& entry : other.entries_) entries_.push_back(copy(entry));
+    for (const Entry& entry : other.requirements_) requirements_.push_back(copy(entry));
+}
+
+bool Commit::admit(std::size_t size_bytes) {
+    if (size_bytes_ + size_bytes <= limits::commit_bytes) {
+        size_bytes_ += size_bytes;
+        return true;
+    }
+    if (!error_) {
+        error_ = past_limit("the size of the commit in bytes", size_bytes_ + size_bytes,
+                            limits::commit_bytes);
+    }
+    return false;
+}
+
+inline char* Commit::room(std::size_t size) {
+    while (chunk_ < chunks_.size() && chunks_[chunk_].capacity() - chunks_[chunk_].size() < size) {
+        ++chunk_;
+    }
+    if (chunk_ == chunks_.size()) [[unlikely]]
+        add_chunk(size);
+    return chunks_[chunk_].extend(size);
+}
+
+void Commit::add_chunk(std::size_t size) {
+    chunks_.emplace_back().reserve(
+        std::max(size, std::clamp(size_bytes_, min_chunk_bytes, max_chunk_bytes)));
+}
+
+std::string_view Commit::keep(std::string_view bytes) {
+    char* const kept = room(bytes.size());
+    copy_bytes(bytes, kept);
+    return {kept, bytes.size()};
+}
+
+void Commit::clear() {
+    std::size_t capacity_bytes = 0;
+    for (Buffer& chunk : chunks_) {
+        capacity_bytes += chunk.capacity();
+        chunk.clear();
+    }
+    if (capacity_bytes > kept_bytes) chunks_.clear();
+    records_.clear();
+    entries_.clear();
+    requirements_.clear();
+    chunk_ = size_bytes_ = 0;
+    error_.reset();
+}
+
+Result<CommitView> Commit::view() const {
+    if (error_) return tl::unexpected(*error_);
+    return CommitView{records_, entries_, requirements_};
+}
+
+}  // namespace detail
+}  // namespace streamfile

@@ -1,0 +1,91 @@
+#include "engine/copy/compaction.hpp"
+
+#include "engine/catalog/policies.hpp"
+#include "engine/io/held_claim.hpp"
+#include "format/errors/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::uint64_t gib = mib << 10;
+constexpr std::uint64_t tib = gib << 10;
+
+/// Writers wait for the last round, so rounds go on without the lock until one is this small.
+constexpr std::uint64_t small_round_bytes = 4 * mib;
+constexpr int max_rounds = 8;
+
+Result<void> check_room(LiveLog& live, const Log& log) {
+    const std::uint64_t live_bytes = SF_TRY(measure_waste(log)).live_bytes;
+    const std::uint64_t free_bytes = SF_TRY(log.file().free_bytes());
+    // A copy that filled the disk would make commits fail.
+    const std::uint64_t needed_bytes = live_bytes + live_bytes / 16 + mib;
+    if (free_bytes >= needed_bytes) return {};
+    return fail(ErrorCode::no_space, "compacting {} needs {} bytes of free space, and there are {}",
+                live.path().native(), needed_bytes, free_bytes);
+}
+
+/// Under the write lock. A kill between any two steps leaves the name on a file that has it all.
+Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
+    SF_TRY(log.sync());
+    SF_TRY(source.catch_up());
+    if (source.own_catalog().end() != log.own_catalog().end() || source.rewinds() != 0 ||
+        SF_TRY(Log::header_at(live.location(), live.disk())) != log.header()) {
+        return fail(ErrorCode::conflict, "{} has changed hands while it was compacted",
+                    live.path().native());
+    }
+    // No progress is told, or every writer would wait for whoever listens.
+    SF_TRY(copier.copy_blocks(Copier::telling({})));
+    SF_TRY(copier.finish());
+    SF_TRY(log.record_replacement(Replacement::pending));
+    SF_TRY(copier.publish());
+    return log.record_replacement(Replacement::done);
+}
+
+}  // namespace
+
+Result<Waste> measure_waste(const Log& log) {
+    const FileSize size = SF_TRY(log.file().size());
+    return log.inspect([&](const Catalog& catalog) {
+        const std::uint64_t end_bytes = to_bytes(catalog.end().offset);
+        const std::uint64_t ahead_bytes =
+            excess(to_bytes(size.end), end_bytes) + Reserve::size_bytes(catalog);
+        const std::uint64_t live_bytes = catalog.sums().stored_bytes + catalog.table_bytes();
+        // Who sets a limit on size cares more for space than for the cost of rewriting.
+        const bool is_limited = std::ranges::any_of(
+            all_rules(catalog), [](const Rule& rule) { return rule.policy.max_bytes.has_value(); });
+        return Waste{
+            .live_bytes = live_bytes,
+            .dead_bytes =
+                excess(std::min(excess(size.disk_bytes, ahead_bytes), end_bytes), live_bytes),
+            .allowed_bytes =
+                std::max(16 * mib, is_limited ? excess(live_bytes / 4, 48 * mib) : live_bytes),
+            .is_too_long = end_bytes > std::max(2 * live_bytes,
+                                                64 * std::clamp(live_bytes, gib / 64, tib / 64)),
+        };
+    });
+}
+
+Result<void> compact(LiveLog& live, Log& log, Writer& writer,
+                     const Copier::OnProgress& on_progress) {
+    SF_TRY(live.disk().remove(draft_path(live.location())));
+    SF_TRY(check_room(live, log));
+    const std::shared_ptr<Log> source = SF_TRY(live.open_again());
+    Copier copier{live, source, {live.location(), CopyRole::successor}};
+    SF_TRY(copier.create());
+    for (int round = 1;
+         SF_TRY(copier.copy_blocks(on_progress)) > small_round_bytes && round < max_rounds;
+         ++round) {
+        SF_TRY(source->catch_up());
+    }
+    SF_TRY(writer.exclusively(
+        [&](Appender& appender) { return replace(live, appender.log(), *source, copier); }));
+    // Taking the lock settles the new file, and moves this handle on to it.
+    SF_TRY(writer.exclusively([](Appender&) { return Result<void>{}; }));
+    // Otherwise any handle that sits idle would keep all of the old file on the disk.
+    const auto claim = SF_TRY(
+        HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
+    return claim && log.replacement() == Replacement::done ? log.file().truncate(first_frame_offset)
+                                                           : Result<void>{};
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,44 @@
+#include "engine/diagnostics/logging.hpp"
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <cstdio>
+#include <string>
+
+namespace streamfile {
+
+std::string_view to_string(LogLevel level) {
+    if (level == LogLevel::info) return "info";
+    return level == LogLevel::warning ? "warning" : "error";
+}
+
+namespace detail {
+namespace {
+
+void write_to_standard_error(const LogEvent& event) {
+    const std::string_view owner = event.app.empty() ? "streamfile" : event.app;
+    const std::string line =
+        fmt::format("{}: {}: {}\n", event.subscription.empty() ? owner : event.subscription,
+                    to_string(event.level), event.message);
+    // There is nowhere to report that the log cannot be written.
+    (void)std::fwrite(line.data(), 1, line.size(), stderr);
+}
+
+}  // namespace
+
+void write_log_line(const LogSink& sink, LogEvent event) {
+    // Paths, and the errors of hooks, come here unquoted.
+    std::string line{event.message};
+    std::ranges::replace_if(
+        line, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, '?');
+    event.message = line;
+    if (!sink) return write_to_standard_error(event);
+    try {
+        sink(event);
+    } catch (...) {
+        write_to_standard_error(event);
+    }
+}
+
+}  // namespace detail
+}  // namespace streamfile

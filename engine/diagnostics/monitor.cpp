@@ -1,0 +1,94 @@
+#include "engine/diagnostics/monitor.hpp"
+
+#include "engine/diagnostics/logging.hpp"
+
+#include <fmt/format.h>
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::array<std::string_view, 4> activity_names{"syncing", "recording a sync", "retention",
+                                                         "compaction"};
+
+}  // namespace
+
+Monitor::Monitor(std::filesystem::path path, LogSink sink)
+    : path_(std::move(path)), sink_(std::move(sink)) {}
+
+void Monitor::add_listener(std::weak_ptr<const LogSink> listener) {
+    const std::scoped_lock lock{mutex_};
+    std::erase_if(listeners_, [](const auto& other) { return other.expired(); });
+    listeners_.push_back(std::move(listener));
+}
+
+void Monitor::close() {
+    deliver();
+    const std::scoped_lock lock{sink_mutex_};
+    sink_ = nullptr;
+}
+
+void Monitor::report(LogLevel level, std::string message) {
+    const std::scoped_lock lock{mutex_};
+    queued_.push_back({level, std::move(message)});
+    has_queued_ = true;
+}
+
+void Monitor::note(Activity activity, const Result<void>& result) {
+    const auto index = static_cast<std::size_t>(activity);
+    const auto describe = [&](std::string_view state) {
+        return fmt::format("{} of {} {}", activity_names.at(index), path_.native(), state);
+    };
+    std::optional<Error> failure;
+    if (!result) failure = {result.error().code, describe("has failed: " + result.error().message)};
+
+    std::unique_lock lock{mutex_};
+    const std::optional<Error> before = std::exchange(failures_.at(index), failure);
+    lock.unlock();
+    if (failure && (!before || before->code != failure->code)) {
+        report(LogLevel::error, std::move(failure->message));
+    } else if (before && !failure) {
+        report(LogLevel::info, describe("no longer fails"));
+    }
+}
+
+Result<void> Monitor::health() const {
+    const std::scoped_lock lock{mutex_};
+    for (const std::optional<Error>& failure : failures_) {
+        if (failure) return tl::unexpected(*failure);
+    }
+    return {};
+}
+
+void Monitor::deliver() {
+    while (const std::optional<Message> message = take()) {
+        const LogEvent event{message->level, {}, {}, message->text};
+        if (const std::scoped_lock lock{sink_mutex_}; sink_) {
+            write_log_line(sink_, event);
+            continue;
+        }
+        const std::vector<std::shared_ptr<const LogSink>> living = listeners();
+        for (const auto& listener : living) write_log_line(*listener, event);
+        if (living.empty()) write_log_line({}, event);
+    }
+}
+
+std::optional<Monitor::Message> Monitor::take() {
+    if (!has_queued()) return std::nullopt;
+    const std::scoped_lock lock{mutex_};
+    if (queued_.empty()) return std::nullopt;
+    Message oldest = std::move(queued_.front());
+    queued_.pop_front();
+    has_queued_ = !queued_.empty();
+    return oldest;
+}
+
+std::vector<std::shared_ptr<const LogSink>> Monitor::listeners() const {
+    const std::scoped_lock lock{mutex_};
+    std::vector<std::shared_ptr<const LogSink>> living;
+    for (const auto& listener : listeners_) {
+        if (auto locked = listener.lock()) living.push_back(std::move(locked));
+    }
+    return living;
+}
+
+}  // namespace streamfile::detail

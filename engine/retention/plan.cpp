@@ -1,0 +1,207 @@
+#include "engine/retention/plan.hpp"
+
+#include "engine/read/key_cursor.hpp"
+#include "engine/write/frame_packer.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+
+#include <queue>
+
+namespace streamfile::detail {
+namespace {
+
+/// One key while its cut grows.
+struct Candidate {
+    Cut cut;
+    Sequence next = 1;
+    std::uint64_t stored_bytes = 0;
+    std::optional<Sequence> pin;
+    std::unique_ptr<KeyCursor> cursor;
+
+    [[nodiscard]] std::uint64_t left_bytes() const {
+        return excess(stored_bytes, cut.freed.stored_bytes);
+    }
+    /// The highest floor that size or age may bring about.
+    [[nodiscard]] Sequence bound() const {
+        return cut.rule.policy.discard_unread ? next : std::min(next, pin.value_or(next));
+    }
+};
+
+class Planner {
+public:
+    Planner(Log& log, Occasion occasion)
+        : log_(log), occasion_(occasion), now_(log.clock().wall()) {}
+
+    Result<CutPlan> run() {
+        plan_.rewinds = log_.rewinds();
+        for (const Rule& rule : log_.inspect(all_rules)) SF_TRY(apply(rule));
+        return std::move(plan_);
+    }
+
+private:
+    Result<void> apply(const Rule& rule) {
+        const Retention& policy = rule.policy;
+        std::uint64_t held_bytes = 0;
+        Offset newest_frame{};
+        std::vector<Candidate> keys;
+        log_.inspect([&](const Catalog& catalog) {
+            held_bytes = bytes_under(catalog, rule);
+            end_ = catalog.end().offset;
+            if (!policy.consumed && !policy.max_age &&
+                held_bytes < policy.max_bytes.value_or(max_number))
+                return;
+            for (const KeyState* key : keys_under(catalog, rule)) {
+                const KeyRow& row = key->row;
+                if (row.floor == row.next) continue;
+                newest_frame = std::max(newest_frame, row.last_frame);
+                const std::optional<Pin> pin = lowest_pin(catalog, row.key);
+                keys.push_back({{row.key, rule, row.floor, row.floor, 0, {}, {}},
+                                row.next,
+                                row.held.stored_bytes,
+                                pin ? std::optional{pin->sequence} : std::nullopt,
+                                {}});
+            }
+        });
+        for (Candidate& key : keys) {
+            if (policy.consumed && key.pin) SF_TRY(free_settled(key, std::min(*key.pin, key.next)));
+            if (policy.max_age) SF_TRY(free_old(key, *policy.max_age));
+            held_bytes = excess(held_bytes, key.cut.freed.stored_bytes);
+            key.cursor.reset();
+        }
+        if (policy.max_bytes && held_bytes >= *policy.max_bytes) {
+            SF_TRY(free_oldest(keys, held_bytes, *policy.max_bytes, newest_frame));
+        }
+        for (Candidate& key : keys) {
+            if (key.cut.to > key.cut.from) plan_.cuts.push_back(std::move(key.cut));
+        }
+        return {};
+    }
+
+    /// The oldest block that is not wholly freed, or null if the cut has reached `bound`.
+    Result<const BlockRef*> oldest(Candidate& key, Sequence bound) {
+        if (key.cut.to >= bound) return nullptr;
+        if (!key.cursor)
+            key.cursor = std::make_unique<KeyCursor>(log_, key.cut.key, Place{key.cut.to});
+        return key.cursor->peek();
+    }
+
+    /// Frees the oldest block, or its records before `bound`.
+    Result<void> free(Candidate& key, BlockRef block, Sequence bound) {
+        Cut& cut = key.cut;
+        if (cut.to == cut.from) cut.frames = {block.frame, block.frame};
+        const Sequence first = std::max(block.first, cut.to);
+        cut.to = std::min(block.last() + 1, bound);
+        const bool is_whole = cut.to > block.last();
+        block.count = excess(cut.to, first);
+        if (is_whole || block.is_gap()) cut.freed.add(cut.key, block);
+        if (!is_whole) return {};
+        key.cursor->pop();
+        const BlockRef* kept = SF_TRY(oldest(key, key.next));
+        cut.frames.end = std::max(cut.frames.end, kept == nullptr ? end_ : kept->frame);
+        return {};
+    }
+
+    Result<void> free_settled(Candidate& key, Sequence bound) {
+        while (const BlockRef* block = SF_TRY(oldest(key, bound))) SF_TRY(free(key, *block, bound));
+        if (key.cut.to > key.cut.from) key.cut.settled_to = key.cut.to;
+        return {};
+    }
+
+    Result<void> free_old(Candidate& key, std::chrono::milliseconds age) {
+        while (const BlockRef* block = SF_TRY(oldest(key, key.bound()))) {
+            if (block->latest >= now_ - age) {
+                const Timestamp due =
+                    std::max(std::min(block->latest, now_) + age, now_ + age / age_shares);
+                plan_.next_expiry = std::min(plan_.next_expiry.value_or(due), due);
+                break;
+            }
+            SF_TRY(free(key, *block, key.bound()));
+        }
+        return {};
+    }
+
+    /// In the order of the file, past any key that is held back. The newest frame was acknowledged
+    /// a moment ago, so as much of it stays as the limit can hold. What subscriptions hold counts
+    /// against it only once another commit needs the room.
+    Result<void> free_oldest(std::vector<Candidate>& keys, std::uint64_t held_bytes,
+                             std::uint64_t limit_bytes, Offset newest_frame) {
+        using Front = std::pair<Offset, Candidate*>;
+        std::priority_queue<Front, std::vector<Front>, std::greater<>> fronts;
+        // What the keys among the fronts hold.
+        std::uint64_t freeable_bytes = 0;
+        const auto enter = [&](Candidate& key) -> Result<void> {
+            const BlockRef* block = SF_TRY(oldest(key, key.bound()));
+            if (block == nullptr || block->last() >= key.bound()) return {};
+            fronts.emplace(block->offset, &key);
+            freeable_bytes += key.left_bytes();
+            return {};
+        };
+        for (Candidate& key : keys) SF_TRY(enter(key));
+        while (held_bytes >= limit_bytes - limit_bytes / limit_shares && !fronts.empty()) {
+            Candidate& key = *fronts.top().second;
+            const BlockRef block = *SF_TRY(oldest(key, key.bound()));
+            const std::uint64_t counted_bytes =
+                occasion_ == Occasion::commit_waits ? held_bytes : freeable_bytes;
+            if (block.frame >= newest_frame && counted_bytes < limit_bytes) break;
+            fronts.pop();
+            const std::uint64_t before_bytes = key.left_bytes();
+            SF_TRY(free(key, block, key.bound()));
+            freeable_bytes -= before_bytes;
+            held_bytes = excess(held_bytes, before_bytes - key.left_bytes());
+            SF_TRY(enter(key));
+        }
+        return {};
+    }
+
+    Log& log_;
+    Occasion occasion_;
+    Timestamp now_;
+    Offset end_{};
+    CutPlan plan_;
+};
+
+/// Since the plan was made a subscription may have come or gone back, or a dead letter have come.
+bool is_still_allowed(const Cut& cut, const Catalog& catalog) {
+    const KeyState* key = catalog.find(cut.key);
+    if (key == nullptr || key->row.floor != cut.from || rule_for(catalog, cut.key) != cut.rule)
+        return false;
+    const std::optional<Pin> pin = lowest_pin(catalog, cut.key);
+    return !pin || pin->sequence >= (cut.rule.policy.discard_unread ? cut.settled_to : cut.to);
+}
+
+}  // namespace
+
+void Amount::add(const CutPlan& plan) {
+    for (const Cut& cut : plan.cuts) {
+        records += excess(cut.to - cut.from, cut.freed.lost + cut.freed.written_off);
+        stored_bytes += cut.freed.stored_bytes;
+    }
+}
+
+Result<CutPlan> make_plan(Log& log, Occasion occasion) {
+    return Planner{log, occasion}.run();
+}
+
+Result<Amount> preview_retention(const LiveLog& live, const std::optional<PolicyChange>& change) {
+    const std::shared_ptr<Log> log = SF_TRY(live.snapshot());
+    if (change) log->suppose({change->entry_name(), change->entry_value()});
+    Amount freed;
+    freed.add(SF_TRY(make_plan(*log)));
+    return freed;
+}
+
+Result<void> carry_out(CutPlan& plan, Appender& appender) {
+    const Catalog& catalog = appender.log().own_catalog();
+    std::erase_if(plan.cuts, [&](const Cut& cut) {
+        return appender.log().rewinds() != plan.rewinds || !is_still_allowed(cut, catalog);
+    });
+    FramePacker packer{appender};
+    for (const Cut& cut : plan.cuts) {
+        FloorChange change{cut.to, catalog.find(cut.key)->row.held};
+        change.left.subtract(cut.freed);
+        SF_TRY(packer.add_entry(entry_name(Space::floor, cut.key), encode_floor_change(change)));
+    }
+    return packer.flush();
+}
+
+}  // namespace streamfile::detail

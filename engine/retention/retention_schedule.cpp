@@ -1,0 +1,106 @@
+#include "engine/retention/retention_worker.hpp"
+#include "engine/threads/background_thread.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// So that an idle handle also learns in good time of a policy that is shortened.
+constexpr std::chrono::minutes longest_look_interval{1};
+
+}  // namespace
+
+void RetentionWorker::schedule_look(const Log& log) {
+    const std::optional<std::chrono::milliseconds> age = log.inspect(shortest_age);
+    if (!age) return;
+    const std::chrono::nanoseconds interval =
+        std::min<std::chrono::nanoseconds>(*age / age_shares, longest_look_interval);
+    schedule(after(live_.clock().now(), std::max(interval, pause_.load())));
+}
+
+void RetentionWorker::schedule_after_plan(const Log& log) {
+    Clock& clock = live_.clock();
+    if (next_expiry_) {
+        schedule(after(clock.now(), std::max(*next_expiry_ - clock.wall(), pause_.load())));
+    }
+    schedule_look(log);
+}
+
+void RetentionWorker::schedule_pass() {
+    is_nudged_ = true;
+    schedule(after(live_.clock().now(), pause_));
+}
+
+void RetentionWorker::schedule(Instant due) {
+    const std::scoped_lock lock{schedule_mutex_};
+    if (due < due_) {
+        due_ = due;
+        rescheduled_.notify_one();
+    }
+    if (thread_.joinable() || is_closing_ || !live_.environment().threads) return;
+    Result<std::thread> thread = start_background_thread([this] { run(); });
+    if (thread) {
+        thread_ = *std::move(thread);
+    } else {
+        // The next commit tries again.
+        is_nudged_ = false;
+        live_.monitor().note(Activity::retention, tl::unexpected(thread.error()));
+    }
+}
+
+void RetentionWorker::run() {
+    std::unique_lock lock{schedule_mutex_};
+    while (!is_closing_) {
+        if (due_ == Instant::max()) {
+            rescheduled_.wait(lock);
+        } else {
+            rescheduled_.wait_until(lock, due_);
+        }
+        lock.unlock();
+        tend();
+        lock.lock();
+    }
+}
+
+Instant RetentionWorker::tend() {
+    std::unique_lock lock{schedule_mutex_};
+    if (is_closing_) return Instant::max();
+    if (due_ > live_.clock().now()) return due_;
+    due_ = Instant::max();
+    is_nudged_ = false;
+    lock.unlock();
+    try_pass();
+    live_.monitor().deliver();
+    lock.lock();
+    return due_;
+}
+
+void RetentionWorker::try_pass() {
+    Result<void> passed;
+    try {
+        writer_.drain();
+        const Result<Turn> turn = take_turn({});
+        // Another handle is at work, which is no failure.
+        if (!turn && turn.error().code == ErrorCode::timeout) return schedule_pass();
+        passed = turn ? pass(*turn->log) : tl::unexpected(turn.error());
+    } catch (const std::bad_alloc&) {
+        passed = tl::unexpected(Error{ErrorCode::io, "out of memory"});
+    }
+    live_.monitor().note(Activity::retention, passed);
+    if (!passed && passed.error().code != ErrorCode::not_found &&
+        live_.current()->check_no_failed_sync()) {
+        schedule_pass();
+    }
+}
+
+void RetentionWorker::close() {
+    std::unique_lock lock{schedule_mutex_};
+    if (is_closing_.exchange(true)) return;
+    rescheduled_.notify_one();
+    std::thread thread = std::move(thread_);
+    lock.unlock();
+    if (thread.joinable()) thread.join();
+    // Or a file that only short-lived programs write would never be looked after.
+    if (has_committed_ && writer_.has_policies()) try_pass();
+}
+
+}  // namespace streamfile::detail

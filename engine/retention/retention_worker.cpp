@@ -1,0 +1,213 @@
+#include "engine/retention/retention_worker.hpp"
+
+#include "engine/copy/compaction.hpp"
+#include "engine/retention/sweep.hpp"
+#include "engine/write/frame_packer.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A commit that waits for room also waits for a sweep from this much on. Less is left to a pass.
+constexpr std::uint64_t urgent_sweep_bytes = 16 * mib;
+/// With less than this free, the disk counts as full.
+constexpr std::uint64_t tight_disk_bytes = 64 * mib;
+/// Who asks for retention by name gets a rewrite for this little.
+constexpr std::uint64_t least_waste_bytes = mib / 4;
+/// Planning takes no more than a share of the time.
+constexpr int pause_factor = 20;
+
+/// A sweep writes two checkpoints, and must be worth them.
+std::uint64_t worthwhile_bytes(const Log& log) {
+    return std::max(mib,
+                    8 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }));
+}
+
+/// Removes the copy that a killed compaction has left. Retention goes on even if that fails, as it
+/// does in a read-only directory.
+void remove_leftover(const LiveLog& live) {
+    static_cast<void>(live.disk().remove(draft_path(live.location())));
+}
+
+}  // namespace
+
+Result<RetentionWorker::Turn> RetentionWorker::take_turn(std::chrono::milliseconds timeout) {
+    std::unique_lock lock{work_mutex_};
+    for (auto log = SF_TRY(live_.refresh());;) {
+        auto claim = SF_TRY(HeldClaim::take(log->file(), Claim::upkeep, ClaimMode::exclusive,
+                                            live_.clock(), timeout));
+        if (!claim) {
+            return fail(ErrorCode::timeout,
+                        "another process has been freeing space in {} for {} ms; try again",
+                        live_.path().native(), timeout.count());
+        }
+        auto now = SF_TRY(live_.refresh());
+        if (now == log) {
+            // The draft of a compaction lies beside the path, and may now be another file's.
+            SF_TRY(log->check_path());
+            if (std::exchange(salt_, log->header().salt) != log->header().salt) {
+                passed_end_ = {};
+                unswept_.clear();
+                unswept_bytes_ = 0;
+                has_swept_all_ = false;
+            }
+            return Turn{std::move(lock), std::move(log), *std::move(claim)};
+        }
+        claim.reset();
+        log = std::move(now);
+    }
+}
+
+Result<void> RetentionWorker::raise_floors(Log& log, Occasion occasion) {
+    Clock& clock = live_.clock();
+    const Instant start = clock.now();
+    CutPlan plan = SF_TRY(make_plan(log, occasion));
+    pause_ = std::max<std::chrono::nanoseconds>(1s, pause_factor * (clock.now() - start));
+    next_expiry_ = plan.next_expiry;
+    schedule_after_plan(log);
+    if (plan.cuts.empty()) return {};
+    SF_TRY(writer_.exclusively([&](Appender& appender) { return carry_out(plan, appender); }));
+    freed_.add(plan);
+    for (const Cut& cut : plan.cuts) {
+        unswept_.push_back(cut.frames);
+        unswept_bytes_ += cut.freed.stored_bytes;
+    }
+    join(unswept_);
+    return {};
+}
+
+Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
+    if (unswept_.empty() || unswept_bytes_ < least_bytes) return {};
+    const std::optional<std::uint64_t> swept = SF_TRY(sweep(log, writer_, unswept_));
+    if (!swept) {
+        nudge();
+        return {};
+    }
+    swept_bytes_ += *swept;
+    unswept_.clear();
+    unswept_bytes_ = 0;
+    return {};
+}
+
+Result<void> RetentionWorker::sweep_all(Log& log) {
+    // This finds what a process had freed when it ended, and what nobody had a reason to look at.
+    unswept_ = {{first_frame_offset, log.end()}};
+    has_swept_all_ = true;
+    return sweep_freed(log, 0);
+}
+
+Result<void> RetentionWorker::pass(Log& log) {
+    const Offset end = log.end();
+    if (!log.inspect(has_policies)) {
+        live_.monitor().note(Activity::compaction, {});
+        return {};
+    }
+    // A look at a file in which nothing has happened needs no new plan.
+    if (std::exchange(passed_end_, Offset{}) == end &&
+        live_.clock().wall() < next_expiry_.value_or(Timestamp::max())) {
+        schedule_after_plan(log);
+    } else {
+        SF_TRY(raise_floors(log));
+    }
+    SF_TRY(sweep_freed(log, worthwhile_bytes(log)));
+    SF_TRY(compact_if_due(log));
+    passed_end_ = end;
+    return {};
+}
+
+Result<void> RetentionWorker::compact_if_due(Log& log) {
+    const Waste waste = SF_TRY(measure_waste(log));
+    const Instant start = live_.clock().now();
+    const auto go_on = [&](std::uint64_t, std::uint64_t) -> Result<void> {
+        if (!is_closing_ || waste.is_overdue()) return {};
+        return fail(ErrorCode::closed, "{} is closed", live_.path().native());
+    };
+    if (waste.is_due() && start < compact_not_before_) return {};
+    const Result<void> compacted =
+        waste.is_due() ? detail::compact(live_, log, writer_, go_on) : Result<void>{};
+    if (!compacted && compacted.error().code == ErrorCode::closed) return {};
+    live_.monitor().note(Activity::compaction, compacted);
+    if (compacted || is_closing_) return {};
+    // Holes are then the only way.
+    const Result<void> swept = sweep_all(log);
+    compact_not_before_ =
+        after(live_.clock().now(), 10s + pause_factor * (live_.clock().now() - start));
+    return swept;
+}
+
+Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
+    if (!writer_.has_policies()) return std::nullopt;
+    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
+    Log& log = *turn.log;
+    remove_leftover(live_);
+    SF_TRY(raise_floors(log, Occasion::commit_waits));
+    const std::uint64_t before_bytes = swept_bytes_;
+    if (SF_TRY(log.file().free_bytes()) < tight_disk_bytes) {
+        SF_TRY(has_swept_all_ ? sweep_freed(log, 0) : sweep_all(log));
+    } else {
+        SF_TRY(sweep_freed(log, std::max(urgent_sweep_bytes, worthwhile_bytes(log))));
+    }
+    // Just now the file keeps least, and appends can go on for longest.
+    if (swept_bytes_ != before_bytes && SF_TRY(measure_waste(log)).is_due())
+        schedule(live_.clock().now());
+    nudge();
+    return log.freed_sequences() + swept_bytes_;
+}
+
+Result<void> RetentionWorker::free_all(Log& log) {
+    remove_leftover(live_);
+    SF_TRY(raise_floors(log));
+    SF_TRY(sweep_all(log));
+    SF_TRY(log.sync_through(log.end()));
+    const Waste waste = SF_TRY(measure_waste(log));
+    if (!waste.is_due() && waste.dead_bytes <= std::max(least_waste_bytes, waste.live_bytes / 4))
+        return {};
+    // What the policies ask for is done. A rewrite that cannot be had takes nothing from that.
+    const Result<void> compacted = detail::compact(live_, log, writer_, Copier::telling({}));
+    if (compacted || waste.is_due()) {
+        live_.monitor().note(Activity::compaction, compacted);
+    } else {
+        live_.monitor().report(LogLevel::warning,
+                               "not all freed space was returned: " + compacted.error().message);
+    }
+    return {};
+}
+
+Result<void> RetentionWorker::apply() {
+    writer_.drain();
+    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
+    return free_all(*turn.log);
+}
+
+Result<void> RetentionWorker::set_policy(const PolicyChange& change) {
+    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
+    SF_TRY(writer_.exclusively([&](Appender& appender) -> Result<void> {
+        FramePacker packer{appender};
+        SF_TRY(packer.add_entry(change.entry_name(), change.entry_value()));
+        return packer.flush();
+    }));
+    return free_all(*turn.log).map_error([](const Error& error) {
+        return Error{ErrorCode::outcome_unknown,
+                     "the policy may be stored, but was not fully applied: " + error.message};
+    });
+}
+
+Result<void> RetentionWorker::compact(const Progress& progress) {
+    if (is_closing_) return fail(ErrorCode::closed, "{} is closed", live_.path().native());
+    writer_.drain();
+    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
+    SF_TRY(raise_floors(*turn.log));
+    SF_TRY(detail::compact(live_, *turn.log, writer_, Copier::telling(progress)));
+    live_.monitor().note(Activity::compaction, {});
+    return {};
+}
+
+Amount RetentionWorker::freed() {
+    const std::scoped_lock lock{work_mutex_};
+    return freed_;
+}
+
+}  // namespace streamfile::detail

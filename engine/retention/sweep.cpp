@@ -1,0 +1,130 @@
+#include "engine/retention/sweep.hpp"
+
+#include "engine/io/held_claim.hpp"
+#include "engine/write/checkpoint.hpp"
+#include "engine/write/frame_packer.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// Gathers dead bytes, in the order of the file, into stretches of whole pages.
+class DeadPages {
+public:
+    explicit DeadPages(File& file) : file_(file) {}
+
+    void add(Extent dead) {
+        if (dead.begin != open_.end) {
+            close();
+            open_.begin = dead.begin;
+        }
+        open_.end = dead.end;
+    }
+
+    std::vector<Extent> take() && {
+        close();
+        return std::move(pages_);
+    }
+
+private:
+    void close() {
+        Extent pages{page_ceiling(open_.begin), page_floor(open_.end)};
+        if (pages.begin < pages.end)
+            pages.begin = std::max(pages.begin, page_floor(file_.skip_zeros(pages.begin)));
+        if (pages.begin < pages.end) pages_.push_back(pages);
+    }
+
+    File& file_;
+    Extent open_;
+    std::vector<Extent> pages_;
+};
+
+/// Index frames stay, since later runs link to them. So does the header of a frame with a block
+/// that is kept, and all of a hole, which may be damage with sound blocks in it.
+void add_dead_parts(const Frame& frame, const Catalog& catalog, DeadPages& dead) {
+    if (frame.kind == FrameKind::index) return;
+    const auto is_freed = [&](const FrameBlock& block) {
+        const KeyState* key = catalog.find(block.key);
+        return key != nullptr && block.ref.last() < key->row.floor;
+    };
+    if (std::ranges::all_of(frame.blocks, is_freed)) {
+        dead.add({frame.start.offset, frame.end.offset});
+        return;
+    }
+    for (const FrameBlock& block : frame.blocks) {
+        if (is_freed(block)) dead.add(block.ref.extent());
+    }
+}
+
+Result<std::vector<Extent>> find_dead_pages(Log& log, std::span<const Extent> regions,
+                                            Offset hole_limit) {
+    DeadPages dead{log.file()};
+    for (const Extent region : regions) {
+        FrameWalk walk{log.file(), log.header().salt, region.begin};
+        while (true) {
+            const FrameWalk::Step step = SF_TRY(walk.next(std::min(region.end, hole_limit)));
+            if (step == FrameWalk::Step::end) break;
+            if (step == FrameWalk::Step::hole) continue;
+            log.inspect(
+                [&](const Catalog& catalog) { add_dead_parts(walk.frame(), catalog, dead); });
+        }
+    }
+    return std::move(dead).take();
+}
+
+/// After this, no one who opens the file needs a table or an entry from before the hole limit.
+Result<void> move_hole_limit(Appender& appender, Offset hole_limit) {
+    FramePacker packer{appender};
+    SF_TRY(packer.add_entry(std::string{hole_limit_name}, encode_numbers({to_bytes(hole_limit)})));
+    SF_TRY(packer.flush());
+    // Two, since nothing else will be left to stand in for one that is damaged.
+    SF_TRY(write_checkpoint(appender, Coverage::full));
+    SF_TRY(write_checkpoint(appender, Coverage::full));
+    SF_TRY(appender.log().sync());
+    return appender.log().record_sync(true);
+}
+
+}  // namespace
+
+Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
+                                           std::span<const Extent> regions) {
+    const auto claim = SF_TRY(
+        HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
+    if (!claim) return std::nullopt;
+    // What is synced stays as it is while it is looked through.
+    const std::uint64_t rewinds = log.rewinds();
+    const Offset hole_limit = log.end();
+    SF_TRY(log.sync_through(hole_limit));
+    const std::vector<Extent> pages = SF_TRY(find_dead_pages(log, regions, hole_limit));
+    std::uint64_t dead_bytes = 0;
+    for (const Extent stretch : pages) dead_bytes += stretch.size();
+    if (dead_bytes <= 2 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }))
+        return 0;
+
+    SF_TRY(writer.exclusively([&](Appender& appender) -> Result<void> {
+        if (&appender.log() == &log && log.rewinds() == rewinds)
+            return move_hole_limit(appender, hole_limit);
+        return fail(ErrorCode::conflict, "{} has changed while space was freed in it",
+                    log.path().native());
+    }));
+    // The slots.
+    SF_TRY(log.sync());
+    for (const Extent stretch : pages) SF_TRY(log.file().punch(stretch));
+    return dead_bytes;
+}
+
+void join(std::vector<Extent>& extents) {
+    std::ranges::sort(extents, {}, &Extent::begin);
+    std::vector<Extent> joined;
+    for (const Extent extent : extents) {
+        if (!joined.empty() && extent.begin <= joined.back().end) {
+            joined.back().end = std::max(joined.back().end, extent.end);
+        } else if (extent.begin < extent.end) {
+            joined.push_back(extent);
+        }
+    }
+    extents = std::move(joined);
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,225 @@
+#include "engine/store/handle.hpp"
+
+#include "engine/io/process_bound.hpp"
+#include "engine/read/log_reader.hpp"
+#include "engine/retention/retention_worker.hpp"
+#include "format/errors/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// Each attempt at a limit takes the write lock and makes a plan, so they slow down in a long wait.
+constexpr std::chrono::nanoseconds shortest_space_pause = std::chrono::milliseconds{1};
+constexpr std::chrono::nanoseconds longest_space_pause = std::chrono::milliseconds{100};
+
+}  // namespace
+
+Result<Store> Handle::open(const std::filesystem::path& path, const StoreOptions& options,
+                           const Environment& environment) {
+    return Access::store(
+        std::make_shared<Handle>(SF_TRY(LiveLog::open(path, options, environment))));
+}
+
+Handle::Handle(std::shared_ptr<LiveLog> live)
+    : live_(std::move(live)), reservations_(make_process_bound<KeyReservations>()) {
+    if (options().read_only) return;
+    writer_ = make_process_bound<Writer>(live_);
+    retention_ = make_process_bound<RetentionWorker>(*live_, *writer_);
+    retention_->nudge();
+}
+
+Handle::~Handle() {
+    if (!live_->check_process()) return;
+    // Tickets may keep the writer alive for longer.
+    if (const Result<void> closed = was_closed_ ? Result<void>{} : close(); !closed) {
+        monitor().report(LogLevel::error, fmt::format("closing {} has failed: {}", path().native(),
+                                                      closed.error().message));
+    }
+    monitor().close();
+}
+
+Result<void> Handle::drain() {
+    SF_TRY(writer())->drain();
+    return {};
+}
+
+Result<void> Handle::close() {
+    if (options().read_only) return {};
+    SF_TRY(retention_worker())->close();
+    Result<void> closed = writer_->close();
+    was_closed_ = true;
+    monitor().deliver();
+    return closed;
+}
+
+Monitor& Handle::monitor() const {
+    return live_->monitor();
+}
+
+Result<void> Handle::check_file() {
+    const std::shared_ptr<Log> log = SF_TRY(SF_TRY(live())->refresh());
+    SF_TRY(log->check_path());
+    if (retention_) retention_->schedule_look(*log);
+    monitor().deliver();
+    return {};
+}
+
+Result<void> Handle::health() {
+    SF_TRY(check_file());
+    SF_TRY(live_->current()->check_no_failed_sync());
+    return monitor().health();
+}
+
+Result<void> Handle::check_limits(const CommitView& commit) {
+    const std::shared_ptr<Log> log = SF_TRY(live())->current();
+    SF_TRY(check_stored_size(*log, commit, options().compression));
+    return reservations_->reserve(*log, commit);
+}
+
+const std::filesystem::path& Handle::path() const {
+    return live_->path();
+}
+
+const std::filesystem::path& Handle::location() const {
+    return live_->location();
+}
+
+const FileHeader& Handle::header() const {
+    return live_->header();
+}
+
+const StoreOptions& Handle::options() const {
+    return live_->options();
+}
+
+Result<std::shared_ptr<LiveLog>> Handle::live() const {
+    SF_TRY(live_->check_process());
+    return live_;
+}
+
+Result<Writer*> Handle::writer() const {
+    SF_TRY(live_->check_process());
+    if (!writer_) return fail(ErrorCode::read_only, "{} is open read-only", path().native());
+    return writer_.get();
+}
+
+Result<RetentionWorker*> Handle::retention_worker() const {
+    SF_TRY(writer());
+    return retention_.get();
+}
+
+template <class Attempt>
+auto Handle::write(const CommitView& commit, const Attempt& attempt)
+    -> decltype(attempt(std::declval<Writer&>())) {
+    Writer& own = *SF_TRY(writer());
+    std::optional<Instant> refused_at;
+    for (std::optional<std::uint64_t> freed;;) {
+        auto result = attempt(own);
+        if (result) retention_->note_commit();
+        if (result || result.error().code != ErrorCode::no_space) return result;
+        if (!refused_at) refused_at = live_->clock().now();
+        const std::optional<std::uint64_t> freed_now = SF_TRY(retention_->make_room());
+        if (std::exchange(freed, freed_now) != freed_now) continue;
+        // A subscription pauses instead, since its thread has others to commit for.
+        if (!commit.is_plain_append() || !wait_for_space(*refused_at)) return result;
+    }
+}
+
+bool Handle::wait_for_space(Instant since) {
+    Clock& clock = live_->clock();
+    const Instant now = clock.now();
+    const Instant deadline = after(since, saturated(options().wait_for_space));
+    if (now >= deadline) return false;
+    const std::chrono::nanoseconds pause =
+        std::clamp((now - since) / 4, shortest_space_pause, longest_space_pause);
+    clock.sleep_until(std::min(deadline, now + pause));
+    return true;
+}
+
+Result<void> Handle::commit(const CommitView& commit, Durability durability,
+                            std::span<Sequence> sequences) {
+    return write(commit, [&](Writer& own) { return own.commit(commit, durability, sequences); });
+}
+
+Result<Committed> Handle::commit(const Commit& commit, Durability durability) {
+    const CommitView view = SF_TRY(commit.view());
+    Committed committed{std::vector<Sequence>(view.records.size())};
+    SF_TRY(this->commit(view, durability, committed.sequences));
+    return committed;
+}
+
+Result<Ticket> Handle::submit(const Commit& commit, Durability durability) {
+    const CommitView view = SF_TRY(commit.view());
+    return write(view, [&](Writer& own) { return own.submit(view, durability); });
+}
+
+bool Handle::has_failed_sync() const {
+    return live_->check_process() && !live_->current()->check_no_failed_sync();
+}
+
+Result<void> Handle::refresh() {
+    SF_TRY(SF_TRY(live())->refresh());
+    return {};
+}
+
+KeyRange Handle::range(std::string_view key) const {
+    return live_->current()->inspect([&](const Catalog& catalog) {
+        const KeyState* state = catalog.find(key);
+        return state == nullptr ? KeyRange{} : KeyRange{state->row.floor, state->row.next};
+    });
+}
+
+std::optional<std::string> Handle::entry(std::string_view name) const {
+    return live_->current()->inspect(
+        [&](const Catalog& catalog) { return std::optional<std::string>{catalog.entry(name)}; });
+}
+
+void Handle::for_each_entry(
+    std::string_view prefix,
+    const std::function<void(std::string_view name, std::string_view value)>& visit) const {
+    live_->current()->inspect([&](const Catalog& catalog) {
+        for (const auto& [name, value] : catalog.entries(prefix)) visit(name, value);
+    });
+}
+
+std::uint64_t Handle::lost_entries() const {
+    return live_->current()->inspect(
+        [](const Catalog& catalog) { return catalog.doubt().entries; });
+}
+
+Result<Place> Handle::resolve(std::string_view key, Position position) {
+    SF_TRY(refresh());
+    if (position.kind() != Position::Kind::time) {
+        return live_->current()->inspect(
+            [&](const Catalog& catalog) { return place_of(position, catalog.find(key)); });
+    }
+    const Place end{range(key).next, position.timestamp()};
+    LogReader reader{live_, std::vector{std::string{key}}, {}};
+    SF_TRY(reader.seek(position));
+    const Result<std::optional<Record>> first = reader.next();
+    if (first) return *first ? Place{(*first)->sequence} : end;
+    // Whoever reads from there is told of the loss.
+    if (!is_loss(first.error())) return tl::unexpected(first.error());
+    return reader.loss().key.empty() ? end : Place{reader.loss().first};
+}
+
+Result<std::shared_ptr<Watch>> Handle::watch() {
+    return SF_TRY(live())->current()->changes()->watch();
+}
+
+Instant Handle::tend() {
+    if (!writer()) return Instant::max();
+    const Instant next_pass = retention_->tend();
+    return std::min(next_pass, writer_->tend());
+}
+
+const Commit& Access::commit(const Batch& batch) {
+    static const Commit empty;
+    return batch.commit_ ? *batch.commit_ : empty;
+}
+
+Reader Access::reader(std::unique_ptr<LogReader> reader) {
+    return Reader{std::move(reader)};
+}
+
+}  // namespace streamfile::detail

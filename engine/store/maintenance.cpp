@@ -1,0 +1,122 @@
+#include <streamfile/maintenance.hpp>
+
+#include "engine/copy/copier.hpp"
+#include "engine/retention/retention_worker.hpp"
+#include "engine/store/handle.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
+
+namespace streamfile {
+namespace {
+
+using namespace detail;
+
+Result<void> check(const Retention& policy) {
+    if (policy.max_bytes && (*policy.max_bytes == 0 || *policy.max_bytes > max_number)) {
+        return fail(ErrorCode::invalid_argument, "a limit on size must be from 1 byte to 1 EiB");
+    }
+    if (policy.max_age && (policy.max_age->count() <= 0 || *policy.max_age > longest_age)) {
+        return fail(ErrorCode::invalid_argument, "a limit on age must be from 1 ms to 100 years");
+    }
+    if (policy.discard_unread && !policy.max_bytes && !policy.max_age) {
+        return fail(ErrorCode::invalid_argument,
+                    "discarding unread records needs a limit on size or age");
+    }
+    return {};
+}
+
+/// Does the work, and then delivers the messages that it has left.
+Result<void> with_janitor(Store& store, const std::function<Result<void>(RetentionWorker&)>& work) {
+    Handle& handle = Access::handle(store);
+    Result<void> done = work(*SF_TRY(handle.retention_worker()));
+    handle.monitor().deliver();
+    return done;
+}
+
+Result<void> write_copy(const Store& store, const std::filesystem::path& path, Repaired* repaired,
+                        const Progress& progress) {
+    const auto live = SF_TRY(Access::handle(store).live());
+    SF_TRY(check_copy_path(live->disk(), path, live->location()));
+    Copier copier{*live, SF_TRY(live->snapshot()), {path, CopyRole::separate, repaired}};
+    SF_TRY(copier.create());
+    SF_TRY(copier.copy_blocks(Copier::telling(progress)));
+    SF_TRY(copier.finish());
+    return copier.publish();
+}
+
+/// Sorts the losses, and joins those that touch.
+void tidy(std::vector<Loss>& losses) {
+    std::ranges::stable_sort(losses, {}, &Loss::key);
+    std::vector<Loss> joined;
+    for (Loss& loss : losses) {
+        if (!joined.empty() && joined.back().key == loss.key &&
+            joined.back().last + 1 == loss.first) {
+            joined.back().last = loss.last;
+        } else {
+            joined.push_back(std::move(loss));
+        }
+    }
+    losses = std::move(joined);
+}
+
+}  // namespace
+
+Result<RetentionPolicies> retention(const Store& store) {
+    const auto log = SF_TRY(SF_TRY(Access::handle(store).live())->refresh());
+    return log->inspect([](const Catalog& catalog) {
+        RetentionPolicies policies;
+        for (const Rule& rule : all_rules(catalog)) {
+            (rule.scope.empty() ? policies.file : policies.keys[rule.scope]) = rule.policy;
+        }
+        for (const auto& entry : catalog.entries(entry_name(Space::kept))) {
+            policies.dead_letter_keys.push_back(entry.first.substr(1));
+        }
+        return policies;
+    });
+}
+
+Result<void> set_retention(Store& store, const Retention& policy) {
+    SF_TRY(check(policy));
+    return with_janitor(store,
+                        [&](RetentionWorker& janitor) { return janitor.set_policy({{}, policy}); });
+}
+
+Result<void> set_retention(Store& store, std::string_view key, const Retention& policy) {
+    SF_TRY(check_name("key", key));
+    SF_TRY(check(policy));
+    const PolicyChange change{std::string{key}, policy};
+    return with_janitor(store,
+                        [&](RetentionWorker& janitor) { return janitor.set_policy(change); });
+}
+
+Result<void> clear_retention(Store& store, std::string_view key) {
+    SF_TRY(check_name("key", key));
+    const PolicyChange change{std::string{key}, std::nullopt};
+    return with_janitor(store,
+                        [&](RetentionWorker& janitor) { return janitor.set_policy(change); });
+}
+
+Result<void> apply_retention(Store& store) {
+    return with_janitor(store, &RetentionWorker::apply);
+}
+
+Result<void> compact(Store& store, const Progress& progress) {
+    return with_janitor(store, [&](RetentionWorker& janitor) { return janitor.compact(progress); });
+}
+
+Result<void> backup(const Store& store, const std::filesystem::path& copy,
+                    const Progress& progress) {
+    return write_copy(store, copy, nullptr, progress);
+}
+
+Result<Repaired> repair(const Store& store, const std::filesystem::path& copy,
+                        const Progress& progress) {
+    Repaired repaired;
+    SF_TRY(write_copy(store, copy, &repaired, progress));
+    tidy(repaired.lost);
+    tidy(repaired.perhaps_lost);
+    return repaired;
+}
+
+}  // namespace streamfile

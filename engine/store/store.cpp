@@ -1,0 +1,105 @@
+#include <streamfile/store.hpp>
+
+#include "engine/read/log_reader.hpp"
+#include "engine/store/handle.hpp"
+#include "engine/write/writer.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
+
+namespace streamfile {
+namespace {
+
+using detail::Access;
+
+Result<Reader> open_reader(const detail::Handle& handle,
+                           const std::optional<std::vector<std::string>>& keys, Position from,
+                           const ReadOptions& options) {
+    auto reader = std::make_unique<detail::LogReader>(SF_TRY(handle.live()), keys, options);
+    SF_TRY(reader->seek(from));
+    return Access::reader(std::move(reader));
+}
+
+}  // namespace
+
+Result<Committed> Ticket::wait() const {
+    if (!writer_) return detail::fail(ErrorCode::invalid_argument, "the ticket was moved from");
+    if (frame_) SF_TRY(writer_->wait(*frame_, durability_));
+    return committed_;
+}
+
+bool Ticket::ready() const {
+    return !frame_ || writer_->is_ready(*frame_, durability_);
+}
+
+Store::Store(std::shared_ptr<detail::Handle> handle) : handle_(std::move(handle)) {}
+
+Result<Store> Store::open(const std::filesystem::path& path, const StoreOptions& options) {
+    return detail::Handle::open(path, options, {});
+}
+
+Result<Appended> Store::append(std::string_view key, std::string_view payload,
+                               const Headers& headers) {
+    return append(NewRecord{.key = key, .payload = payload, .headers = headers});
+}
+
+Result<Appended> Store::append(const NewRecord& record, std::optional<Durability> durability) {
+    SF_TRY(check_record(record));
+    const detail::PendingRecord pending = detail::pending(record);
+    Appended appended;
+    SF_TRY(handle_->commit({.records = {&pending, 1}},
+                           durability.value_or(handle_->options().durability),
+                           {&appended.sequence, 1}));
+    return appended;
+}
+
+Result<Committed> Store::commit(const Batch& batch, std::optional<Durability> durability) {
+    return handle_->commit(Access::commit(batch),
+                           durability.value_or(handle_->options().durability));
+}
+
+Result<Ticket> Store::submit(const Batch& batch, std::optional<Durability> durability) {
+    return handle_->submit(Access::commit(batch),
+                           durability.value_or(handle_->options().durability));
+}
+
+Result<void> Store::flush() {
+    if (handle_->options().read_only) return {};
+    return SF_TRY(handle_->writer())->flush();
+}
+
+Result<void> Store::mark_end_of_stream() {
+    detail::Commit mark;
+    mark.set(detail::end_of_stream_name, {});
+    SF_TRY(handle_->commit(mark, handle_->options().durability));
+    return {};
+}
+
+Result<Reader> Store::read(std::string_view key, Position from, const ReadOptions& options) const {
+    return read_keys({std::string{key}}, from, options);
+}
+
+Result<Reader> Store::read_keys(const std::vector<std::string>& keys, Position from,
+                                const ReadOptions& options) const {
+    for (const std::string& key : keys) SF_TRY(detail::check_name("key", key));
+    return open_reader(*handle_, keys, from, options);
+}
+
+Result<Reader> Store::read_all(Position from, const ReadOptions& options) const {
+    return open_reader(*handle_, std::nullopt, from, options);
+}
+
+Result<void> Store::close() {
+    return handle_->close();
+}
+
+Result<void> Store::health() const {
+    return handle_->health();
+}
+
+IoPath Store::io_path() const {
+    const auto live = handle_->live();
+    return live && (*live)->current()->file().queue() ? IoPath::io_uring : IoPath::plain;
+}
+
+}  // namespace streamfile

@@ -1,0 +1,28 @@
+#include "format/bytes/base64.hpp"
+
+#include <boost/beast/core/detail/base64.hpp>
+
+namespace streamfile::detail {
+
+namespace base64 = boost::beast::detail::base64;
+
+void append_base64(std::string& out, std::string_view bytes) {
+    const std::size_t start = out.size();
+    out.resize(start + base64::encoded_size(bytes.size()));
+    base64::encode(out.data() + start, bytes.data(), bytes.size());
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+    if (text.size() % 4 != 0) return std::nullopt;
+    std::string bytes(base64::decoded_size(text.size()), '\0');
+    bytes.resize(base64::decode(bytes.data(), text.data(), text.size()).first);
+    // The decoder just stops at what it does not know, so what follows its last whole group must
+    // be the spelling of the remaining bytes.
+    const std::size_t groups = bytes.size() / 3;
+    std::string rest;
+    append_base64(rest, std::string_view{bytes}.substr(3 * groups));
+    if (text.substr(4 * groups) != rest) return std::nullopt;
+    return bytes;
+}
+
+}  // namespace streamfile::detail

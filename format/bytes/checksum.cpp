@@ -1,0 +1,19 @@
+#include "format/bytes/checksum.hpp"
+
+#include <xxhash.h>
+
+// On x86, xxHash may have an XXH3 that picks the widest vector unit of the running processor.
+// Debian's shared library has it and its static one does not, so only the final link can tell.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" [[gnu::weak]] decltype(XXH3_64bits_withSeed) XXH3_64bits_withSeed_dispatch;
+
+namespace streamfile::detail {
+
+std::uint64_t checksum(std::string_view bytes, std::uint64_t seed) {
+    if (XXH3_64bits_withSeed_dispatch != nullptr) {
+        return XXH3_64bits_withSeed_dispatch(bytes.data(), bytes.size(), seed);
+    }
+    return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,189 @@
+#include "format/file/block.hpp"
+
+#include "format/bytes/checksum.hpp"
+
+#include <zstd.h>
+#include <array>
+#include <new>
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::uint8_t has_lead = 1;
+constexpr std::uint8_t is_compressed = 2;
+constexpr std::size_t max_prefetch_bytes = 1024;
+constexpr int zstd_level = 1;
+/// Below this, zstd's own framing eats all that it could save.
+constexpr std::size_t min_compressed_bytes = 64;
+
+/// Ties a block to its description, so that no other block passes in its place.
+std::uint64_t block_checksum(std::string_view key, const BlockRef& ref, std::string_view prefix,
+                             std::string_view body) {
+    const std::array numbers{ref.first, ref.count, time_bits(ref.latest)};
+    const std::string_view described{reinterpret_cast<const char*>(numbers.data()), sizeof numbers};
+    return checksum(body, checksum(prefix, checksum(described, checksum(key))));
+}
+
+struct StoredBlock {
+    std::uint64_t checksum = 0;
+    std::uint64_t lead = 0;
+    bool is_compressed = false;
+    // Of a plain block.
+    std::string_view heads;
+    // Of a compressed one.
+    std::uint64_t heads_bytes = 0;
+    std::uint64_t payloads_bytes = 0;
+    /// The payloads, or all that is compressed.
+    std::string_view body;
+};
+
+std::optional<StoredBlock> split_block(std::string_view key, const BlockRef& ref,
+                                       std::string_view stored) {
+    Parser parser{stored};
+    StoredBlock block;
+    block.checksum = parser.fixed<std::uint64_t>();
+    std::string_view prefix = parser.rest();
+    const auto flags = parser.fixed<std::uint8_t>();
+    parser.require(flags <= (has_lead | is_compressed) && stored.size() == ref.size_bytes);
+    if ((flags & has_lead) != 0) block.lead = parser.varint();
+    block.is_compressed = (flags & is_compressed) != 0;
+    if (block.is_compressed) {
+        block.heads_bytes = parser.number(max_block_bytes);
+        block.payloads_bytes = parser.number(max_block_bytes - block.heads_bytes);
+    } else {
+        block.heads = parser.string();
+    }
+    if (!parser.ok()) return std::nullopt;
+    block.body = parser.rest();
+    prefix.remove_suffix(block.body.size());
+    if (block.checksum != block_checksum(key, ref, prefix, block.body)) return std::nullopt;
+    return block;
+}
+
+}  // namespace
+
+bool Compressor::compress(std::string_view heads, Buffer& payloads) {
+    if (heads.size() + payloads.size() < min_compressed_bytes) return false;
+    if (!context_) context_.reset(ZSTD_createCCtx(), ZSTD_freeCCtx);
+    if (!context_) throw std::bad_alloc{};
+    // With less room than the input takes, zstd fails exactly when it would not pay.
+    const std::size_t room = heads.size() + payloads.size() - max_varint_bytes;
+    scratch_.clear();
+    char* const out = scratch_.extend(room);
+    std::size_t size = 0;
+    // A frame each, since the two have nothing in common but would share their statistics.
+    const auto fits = [&](std::string_view part) {
+        const std::size_t added = ZSTD_compressCCtx(context_.get(), out + size, room - size,
+                                                    part.data(), part.size(), zstd_level);
+        size += added;
+        return ZSTD_isError(added) == 0;
+    };
+    const bool smaller = fits(heads) && fits(payloads.view());
+    if (smaller) {
+        payloads.clear();
+        payloads.bytes({out, size});
+    }
+    if (scratch_.capacity() > 2 * block_target_bytes) scratch_ = {};
+    return smaller;
+}
+
+void BlockBuilder::reset(std::string_view key, Sequence first) {
+    key_ = key;
+    ref_ = {};
+    ref_.first = first;
+    ref_.latest = Timestamp::min();
+    checksum_ = 0;
+    prefix_.clear();
+    heads_.clear();
+    body_.clear();
+}
+
+void BlockBuilder::reset_as_gap(std::string_view key, Sequence first, std::uint64_t count,
+                                Timestamp latest) {
+    reset(key, first);
+    ref_.count = count;
+    ref_.latest = latest;
+}
+
+std::size_t BlockBuilder::add(const Record& record) {
+    if (ref_.count++ == 0) first_time_ = previous_time_ = record.timestamp;
+    ref_.latest = std::max(ref_.latest, record.timestamp);
+    const std::uint64_t step = time_bits(record.timestamp) - time_bits(previous_time_);
+    previous_time_ = record.timestamp;
+
+    const std::size_t before = heads_.size();
+    heads_.varint(record.payload.size() << record_flags::bits |
+                  (step != 0 ? record_flags::time : 0) |
+                  (record.headers.empty() ? 0 : record_flags::headers) |
+                  (record.partition_key.empty() ? 0 : record_flags::partition_key) |
+                  (record.extension.empty() ? 0 : record_flags::extension));
+    if (step != 0) heads_.varint(zigzag(step));
+    if (!record.headers.empty()) heads_.string(HeadersAccess::encoded(record.headers));
+    if (!record.partition_key.empty()) heads_.string(record.partition_key);
+    if (!record.extension.empty()) heads_.string(record.extension);
+    body_.bytes(record.payload);
+    // Another core read this memory last. Fetching it now spares the next record the wait.
+    body_.prefetch(std::min(record.payload.size(), max_prefetch_bytes));
+    return heads_.size() - before + record.payload.size();
+}
+
+void BlockBuilder::seal(Compressor* compressor) {
+    if (heads_.size() == 0) return;
+    const std::size_t payloads_bytes = body_.size();
+    const bool compressed = compressor != nullptr && compressor->compress(heads_.view(), body_);
+    const std::uint64_t lead = time_bits(ref_.latest) - time_bits(first_time_);
+    prefix_.fixed(
+        static_cast<std::uint8_t>((lead != 0 ? has_lead : 0) | (compressed ? is_compressed : 0)));
+    if (lead != 0) prefix_.varint(lead);
+    if (compressed) {
+        prefix_.varint(heads_.size());
+        prefix_.varint(payloads_bytes);
+    } else {
+        prefix_.string(heads_.view());
+    }
+    checksum_ = block_checksum(key_, ref_, prefix_.view(), body_.view());
+    ref_.size_bytes = static_cast<std::uint32_t>(sizeof checksum_ + prefix_.size() + body_.size());
+}
+
+char* BlockBuilder::copy_to(char* out) const {
+    if (ref_.is_gap()) return out;
+    std::memcpy(out, &checksum_, sizeof checksum_);
+    out = copy_bytes(prefix_.view(), out + sizeof checksum_);
+    return copy_bytes(body_.view(), out);
+}
+
+std::optional<std::uint64_t> check_block(std::string_view key, const BlockRef& ref,
+                                         std::string_view stored) {
+    const auto block = split_block(key, ref, stored);
+    return block ? std::optional{block->checksum} : std::nullopt;
+}
+
+bool BlockDecoder::open(std::string_view key, const BlockRef& ref, std::string_view stored) {
+    remaining_ = 0;
+    const auto block = split_block(key, ref, stored);
+    if (!block) return false;
+    if (block->is_compressed) {
+        if (!decompress(block->body, block->heads_bytes + block->payloads_bytes)) return false;
+        heads_ = Parser{plain_.view().substr(0, block->heads_bytes)};
+        payloads_ = Parser{plain_.view().substr(block->heads_bytes)};
+    } else {
+        heads_ = Parser{block->heads};
+        payloads_ = Parser{block->body};
+    }
+    key_ = key;
+    sequence_ = ref.first;
+    remaining_ = ref.count;
+    time_bits_ = time_bits(ref.latest) - block->lead;
+    return true;
+}
+
+bool BlockDecoder::decompress(std::string_view compressed, std::uint64_t size_bytes) {
+    if (!context_) context_.reset(ZSTD_createDCtx(), ZSTD_freeDCtx);
+    if (!context_) throw std::bad_alloc{};
+    if (plain_.capacity() > 2 * block_target_bytes) plain_ = {};
+    plain_.clear();
+    return ZSTD_decompressDCtx(context_.get(), plain_.extend(size_bytes), size_bytes,
+                               compressed.data(), compressed.size()) == size_bytes;
+}
+
+}  // namespace streamfile::detail

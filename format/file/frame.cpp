@@ -1,0 +1,182 @@
+#include "format/file/frame.hpp"
+
+#include "format/bytes/checksum.hpp"
+#include "format/text/name.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::size_t unchecked_bytes = frame_marker_bytes + sizeof(std::uint64_t);
+constexpr std::size_t max_fields_bytes = 2 * limits::commit_bytes;
+constexpr std::uint8_t kind_mask = 3;
+constexpr std::uint8_t is_padded = 4;
+constexpr std::uint8_t has_epoch = 8;
+
+/// Odd, so never zeros; and bound to the file and the place, so a payload cannot hold one by
+/// design.
+std::uint32_t marker_at(Offset offset, std::uint64_t salt) {
+    return static_cast<std::uint32_t>(((to_bytes(offset) ^ salt) * 0x9E3779B97F4A7C15) >> 32) | 1;
+}
+
+std::uint64_t header_checksum(std::string_view header, Offset offset, std::uint64_t salt) {
+    return checksum(header.substr(unchecked_bytes), salt ^ to_bytes(offset));
+}
+
+void lay_out(Frame& frame, std::size_t header_bytes) {
+    frame.end.totals = frame.start.totals;
+    frame.body.begin = frame.start.offset + header_bytes;
+    frame.body.end = frame.body.begin + frame.index_bytes;
+    for (FrameBlock& block : frame.blocks) {
+        block.ref.frame = frame.start.offset;
+        block.ref.offset = frame.body.end;
+        frame.body.end = frame.body.end + block.ref.size_bytes;
+        frame.end.totals.sequences += block.ref.count;
+    }
+    if (frame.kind == FrameKind::data) frame.end.totals.entries += frame.entries.size();
+    frame.end.offset = frame.padded ? page_ceiling(frame.body.end) : frame.body.end;
+    frame.end.chain = static_cast<std::uint32_t>(frame.checksum);
+}
+
+void encode_fields(const Frame& frame, Buffer& out) {
+    out.fixed(static_cast<std::uint8_t>(static_cast<std::uint8_t>(frame.kind) |
+                                        (frame.padded ? is_padded : 0) |
+                                        (frame.epoch != 0 ? has_epoch : 0)));
+    out.fixed(frame.start.chain);
+    out.fixed(frame.contents);
+    if (frame.epoch != 0) out.fixed(frame.epoch);
+    out.varint(frame.start.offset - frame.synced);
+    out.varint(frame.start.totals.sequences);
+    out.varint(frame.start.totals.entries);
+    switch (frame.kind) {
+        case FrameKind::data:
+            out.varint(frame.blocks.size());
+            for (const auto& [key, ref] : frame.blocks) {
+                out.string(key);
+                out.varint(ref.first);
+                out.varint(ref.count);
+                out.varint(ref.size_bytes);
+                out.fixed(time_bits(ref.latest));
+            }
+            break;
+        case FrameKind::index:
+            out.fixed(frame.index_bytes);
+            break;
+        case FrameKind::table:
+            out.string(frame.table);
+            break;
+    }
+    for (const Entry& entry : frame.entries) {
+        out.string(entry.name);
+        out.varint(entry.value ? entry.value->size() + 1 : 0);
+        out.bytes(entry.value.value_or(""));
+    }
+}
+
+void decode_blocks(Parser& parser, Frame& frame) {
+    std::uint64_t sequences = frame.start.totals.sequences;
+    for (std::uint64_t left = parser.varint(); left > 0 && parser.ok(); --left) {
+        auto& [key, ref] = frame.blocks.emplace_back();
+        key = parser.string();
+        ref.first = parser.number();
+        ref.count = parser.number(max_number - std::max(ref.first, sequences));
+        ref.size_bytes = static_cast<std::uint32_t>(parser.number(max_block_bytes));
+        ref.latest = time_from_bits(parser.fixed<std::uint64_t>());
+        parser.require(is_name(key) && ref.first > 0 && ref.count > 0);
+        sequences += ref.count;
+    }
+}
+
+}  // namespace
+
+void Frame::reset(FrameKind new_kind, const LogEnd& new_start, Offset new_synced) {
+    kind = new_kind;
+    start = new_start;
+    synced = new_synced;
+    epoch = contents = index_bytes = 0;
+    padded = false;
+    blocks.clear();
+    entries.clear();
+    table = {};
+}
+
+void encode_frame_header(Frame& frame, std::uint64_t salt, Buffer& out) {
+    // The fields go in first, behind room for the longest prefix, since that holds their size.
+    out.clear();
+    out.extend(frame_prefix_bytes);
+    encode_fields(frame, out);
+    const std::size_t fields_bytes = out.size() - frame_prefix_bytes;
+    std::memmove(out.data() + unchecked_bytes + varint_size(fields_bytes),
+                 out.data() + frame_prefix_bytes, fields_bytes);
+    out.clear();
+    out.fixed(marker_at(frame.start.offset, salt));
+    out.fixed(std::uint64_t{0});
+    out.varint(fields_bytes);
+    out.extend(fields_bytes);
+    frame.checksum = header_checksum(out.view(), frame.start.offset, salt);
+    std::memcpy(out.data() + frame_marker_bytes, &frame.checksum, sizeof frame.checksum);
+    lay_out(frame, out.size());
+}
+
+std::optional<std::size_t> frame_header_size(std::string_view prefix, Offset offset,
+                                             std::uint64_t salt) {
+    Parser parser{prefix};
+    parser.require(parser.fixed<std::uint32_t>() == marker_at(offset, salt));
+    parser.fixed<std::uint64_t>();
+    const std::uint64_t fields_bytes = parser.number(max_fields_bytes);
+    if (!parser.ok()) return std::nullopt;
+    return prefix.size() - parser.rest().size() + fields_bytes;
+}
+
+bool starts_frame(std::string_view prefix, std::uint64_t frame_checksum) {
+    Parser parser{prefix};
+    parser.bytes(frame_marker_bytes);
+    return parser.fixed<std::uint64_t>() == frame_checksum && parser.ok();
+}
+
+bool decode_frame_header(std::string_view bytes, Offset offset, std::uint64_t salt, Frame& frame) {
+    Parser parser{bytes};
+    parser.require(parser.fixed<std::uint32_t>() == marker_at(offset, salt));
+    frame.checksum = parser.fixed<std::uint64_t>();
+    const std::uint64_t fields_bytes = parser.varint();
+    if (!parser.ok() || fields_bytes != parser.rest().size() ||
+        frame.checksum != header_checksum(bytes, offset, salt)) {
+        return false;
+    }
+    const auto flags = parser.fixed<std::uint8_t>();
+    parser.require(flags < 2 * has_epoch && (flags & kind_mask) != kind_mask);
+    frame.reset(static_cast<FrameKind>(flags & kind_mask), {}, {});
+    frame.padded = (flags & is_padded) != 0;
+    frame.start.offset = offset;
+    frame.start.chain = parser.fixed<std::uint32_t>();
+    frame.contents = parser.fixed<std::uint32_t>();
+    if ((flags & has_epoch) != 0) frame.epoch = parser.fixed<std::uint32_t>();
+    frame.synced = Offset{to_bytes(offset) - parser.number(to_bytes(offset))};
+    frame.start.totals = {parser.number(), parser.number()};
+    if (frame.kind == FrameKind::data) decode_blocks(parser, frame);
+    if (frame.kind == FrameKind::index) {
+        frame.index_bytes = parser.fixed<std::uint32_t>();
+        parser.require(frame.index_bytes <= max_block_bytes);
+    }
+    if (frame.kind == FrameKind::table) frame.table = parser.string();
+    while (!parser.empty()) {
+        Entry& entry = frame.entries.emplace_back();
+        entry.name = parser.string();
+        if (const std::uint64_t size = parser.varint(); size > 0)
+            entry.value = parser.bytes(size - 1);
+        parser.require(!entry.name.empty());
+    }
+    lay_out(frame, bytes.size());
+    return parser.ok();
+}
+
+std::optional<std::size_t> find_frame_marker(std::string_view bytes, Offset offset,
+                                             std::uint64_t salt) {
+    for (std::size_t at = 0; at + frame_marker_bytes <= bytes.size(); ++at) {
+        std::uint32_t word = 0;
+        std::memcpy(&word, bytes.data() + at, sizeof word);
+        if (word == marker_at(offset + at, salt)) return at;
+    }
+    return std::nullopt;
+}
+
+}  // namespace streamfile::detail

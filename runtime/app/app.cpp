@@ -1,0 +1,103 @@
+#include <streamfile/app.hpp>
+
+#include "format/errors/try.hpp"
+#include "runtime/app/runner.hpp"
+#include "runtime/tasks/stop_signals.hpp"
+
+namespace streamfile {
+
+using Drive = detail::Runner::Drive;
+
+App::App(std::string name, AppOptions options)
+    : runner_(std::make_shared<detail::Runner>(std::move(name), std::move(options))) {}
+
+App::App(App&&) noexcept = default;
+
+App::~App() {
+    if (!runner_) return;
+    if (runner_->is_in_forked_child()) {
+        // The threads, and whatever locks they held, are the parent's: touch none of it.
+        static auto* const abandoned = new std::vector<std::shared_ptr<detail::Runner>>;
+        abandoned->push_back(std::move(runner_));
+        return;
+    }
+    // A `TestApp` may still hold the runner. Whatever goes wrong here has been logged.
+    (void)runner_->stop();
+}
+
+void App::add(std::unique_ptr<Broker> broker) {
+    runner_->set_up("broker()").brokers.push_back(std::move(broker));
+}
+
+App& App::use(Middleware middleware) {
+    runner_->set_up("use()").layers.single.push_back(std::move(middleware));
+    return *this;
+}
+
+App& App::use_batch(BatchMiddleware middleware) {
+    runner_->set_up("use_batch()").layers.batch.push_back(std::move(middleware));
+    return *this;
+}
+
+App& App::add_start_hook(Hook hook) {
+    runner_->set_up("on_start()").start_hooks.push_back(std::move(hook));
+    return *this;
+}
+
+App& App::add_stop_hook(Hook hook) {
+    runner_->blueprint().stop_hooks.push_back(std::move(hook));
+    return *this;
+}
+
+int App::run_main() {
+    detail::StopSignals signals;
+    const auto start_with_signals = [&]() -> Result<void> {
+        return runner_->start({}, Drive::threads, SF_TRY(signals.install(runner_->control())));
+    };
+    if (const auto started = start_with_signals(); !started) {
+        runner_->control()->log(LogLevel::error, {}, "cannot start: " + started.error().message);
+        return 1;
+    }
+    const Result<void> ended = wait();
+    runner_->leave_stuck_handlers();
+    return ended ? 0 : 1;
+}
+
+Result<void> App::start() {
+    return runner_->start({}, Drive::threads);
+}
+
+Result<int> App::start_polled() {
+    SF_TRY(runner_->start({}, Drive::polled));
+    return runner_->descriptor();
+}
+
+Result<std::size_t> App::poll(std::size_t limit) {
+    return runner_->poll(limit);
+}
+
+void App::request_stop() {
+    runner_->control()->request_stop();
+}
+
+bool App::finished() const {
+    return runner_->finished();
+}
+
+Result<void> App::wait() {
+    return runner_->wait();
+}
+
+Result<void> App::stop() {
+    return runner_->stop();
+}
+
+Result<void> App::health() const {
+    return runner_->health();
+}
+
+std::vector<SubscriptionStats> App::stats() const {
+    return runner_->stats();
+}
+
+}  // namespace streamfile

@@ -1,0 +1,282 @@
+#include "runtime/app/runner.hpp"
+
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
+#include "runtime/broker/access.hpp"
+
+#include <map>
+#include <set>
+
+namespace streamfile::detail {
+namespace {
+
+/// Marks the calling thread as one that runs the user's code for the app.
+class Inside {
+public:
+    explicit Inside(std::atomic<std::thread::id>& caller) : caller_(caller) {
+        caller_ = std::this_thread::get_id();
+    }
+    Inside(const Inside&) = delete;
+    Inside& operator=(const Inside&) = delete;
+    ~Inside() { caller_ = std::thread::id{}; }
+
+private:
+    std::atomic<std::thread::id>& caller_;
+};
+
+tl::unexpected<Error> called_from_inside(std::string_view call) {
+    return fail(ErrorCode::invalid_argument,
+                "App::{} cannot be called from a handler or a hook: use request_stop", call);
+}
+
+}  // namespace
+
+Runner::Runner(std::string name, AppOptions options)
+    : shutdown_timeout_(std::clamp<std::chrono::milliseconds>(options.shutdown_timeout, {},
+                                                              std::chrono::years{100})),
+      control_(std::make_shared<Control>(std::move(name), std::move(options.log))) {}
+
+Runner::~Runner() {
+    // Whatever goes wrong here has been logged.
+    (void)stop();
+    for (TaskThreads& threads : threads_) threads.join();
+    control_->close_log();
+}
+
+Result<void> Runner::start(World world, Drive drive, std::shared_ptr<Task> extra) {
+    if (is_inside()) return called_from_inside("start");
+    const std::scoped_lock lock{lifecycle_};
+    if (phase_ != Phase::unstarted) {
+        return fail(ErrorCode::invalid_argument, "app {} can be started only once",
+                    detail::quoted(control_->app()));
+    }
+    const Inside inside{caller_};
+    phase_ = Phase::starting;
+    drive_ = drive;
+    world.control = control_;
+    world.shutdown_timeout = shutdown_timeout_;
+
+    Result<void> started = open(world);
+    if (extra) tasks_.push_back(std::move(extra));
+    for (const Blueprint::Hook& hook : blueprint_.start_hooks) {
+        if (started) started = guarded("a start hook", hook);
+    }
+    if (started) started = this->drive();
+    if (!started) {
+        control_->note(started.error());
+        control_->request_stop();
+        close();
+    }
+    return started;
+}
+
+Blueprint& Runner::set_up(std::string_view call) {
+    if (phase_ != Phase::unstarted) control_->log_late_setup({}, call);
+    return blueprint_;
+}
+
+Result<std::vector<std::string>> Runner::check_plans() const {
+    SF_TRY(check_name("app name", control_->app()));
+    std::vector<std::string> names;
+    std::set<std::string> taken;
+    std::map<std::string, int> replays;
+    for (const auto& broker : blueprint_.brokers) {
+        for (const auto& subscription : RuntimeAccess::subscriptions(*broker)) {
+            const Plan& plan = RuntimeAccess::plan(*subscription);
+            const Settings& settings = plan.settings;
+            std::string name = settings.name.value_or(control_->app() + "." + settings.key);
+            if (settings.replay && !settings.name) {
+                name = "replay:" + settings.key;
+                if (++replays[settings.key] > 1) name += fmt::format(":{}", replays[settings.key]);
+            }
+            const NameCheck name_check = RuntimeAccess::outlet(*broker)->name_check;
+            if (const auto checked = check(plan, name_check); !checked) {
+                return fail(checked.error().code, "subscription {}: {}", detail::quoted(name),
+                            checked.error().message);
+            }
+            if (!taken.insert(name).second) {
+                return fail(ErrorCode::invalid_argument,
+                            "subscription {}: the app has two of this name; give one another with "
+                            "name()",
+                            detail::quoted(name));
+            }
+            names.push_back(std::move(name));
+        }
+    }
+    return names;
+}
+
+Result<void> Runner::open(const World& world) {
+    const std::vector<std::string> names = SF_TRY(check_plans());
+    auto name = names.begin();
+    for (const auto& broker : blueprint_.brokers) {
+        connections_.push_back(SF_TRY(RuntimeAccess::connect(*broker, world)));
+        if (world.prepare) SF_TRY(world.prepare(*connections_.back()));
+        for (const auto& subscription : RuntimeAccess::subscriptions(*broker)) {
+            SF_TRY(subscribe(world, *broker, RuntimeAccess::plan(*subscription), *name++));
+        }
+    }
+    for (const auto& connection : connections_) SF_TRY(connection->ready());
+    tasks_.assign(dispatchers_.begin(), dispatchers_.end());
+    // Publishers work only from here on, so no subscription misses what they send.
+    auto broker = blueprint_.brokers.begin();
+    for (const auto& connection : connections_) {
+        RuntimeAccess::outlet(**broker++)->set(connection);
+        for (auto& task : connection->tasks()) tasks_.push_back(std::move(task));
+    }
+    return {};
+}
+
+Result<void> Runner::subscribe(const World& world, const Broker& broker, Plan& plan,
+                               std::string name) {
+    const std::uint64_t seed = SF_TRY(world.environment.disk->random());
+    auto status = std::make_shared<Status>(std::move(name), control_);
+    plan.started = status;
+    auto source = connections_.back()->subscribe(plan.settings, status);
+    if (!source) return tl::unexpected(status->named(source.error()));
+    Handlers handlers = wrap(wrap(std::move(plan.handlers), plan.layers), blueprint_.layers);
+    dispatchers_.push_back(std::make_shared<Dispatcher>(
+        Dispatcher::Parts{plan.settings, std::move(handlers), *std::move(source), std::move(status),
+                          RuntimeAccess::outlet(broker), seed},
+        world));
+    return {};
+}
+
+Result<void> Runner::drive() {
+    if (drive_ != Drive::by_caller) {
+        for (const auto& task : tasks_) SF_TRY(task->bell().open());
+    }
+    if (drive_ == Drive::polled) SF_TRY(poller_.open(tasks_));
+    ring_on_stop_.emplace(control_->stop_token(), [this] {
+        for (const auto& task : tasks_) task->bell().ring();
+    });
+    phase_ = Phase::running;
+    if (drive_ == Drive::threads) {
+        for (const auto& task : tasks_) SF_TRY(threads_.emplace_back().start(task, control_));
+    }
+    return {};
+}
+
+Result<std::size_t> Runner::poll(std::size_t limit) {
+    if (is_inside()) return called_from_inside("poll");
+    const std::scoped_lock lock{lifecycle_};
+    if (phase_ != Phase::running || drive_ != Drive::polled) {
+        return fail(ErrorCode::closed, "App::poll is for between start_polled and stop");
+    }
+    const Inside inside{caller_};
+    return poller_.poll(std::max<std::size_t>(limit, 1));
+}
+
+Step Runner::step(Instant now, std::size_t limit) {
+    Step all;
+    if (is_inside()) return all;
+    const std::scoped_lock lock{lifecycle_};
+    if (phase_ != Phase::running) return all;
+    const Inside inside{caller_};
+    for (const auto& task : tasks_) all += task->step(now, limit);
+    return all;
+}
+
+bool Runner::finished() const {
+    if (control_->stopping()) return true;
+    return phase_ == Phase::running && !dispatchers_.empty() &&
+           std::ranges::all_of(dispatchers_, &Dispatcher::is_halted);
+}
+
+Result<void> Runner::wait() {
+    if (is_inside()) return called_from_inside("wait");
+    if (phase_ == Phase::unstarted || drive_ != Drive::threads) {
+        return fail(ErrorCode::invalid_argument, "App::wait is for after start");
+    }
+    control_->wait_until(Instant::max(), [this] { return finished(); });
+    return stop();
+}
+
+Result<void> Runner::stop() {
+    control_->request_stop();
+    if (is_inside()) return called_from_inside("stop");
+    const std::scoped_lock lock{lifecycle_};
+    if (phase_ == Phase::running) {
+        const Inside inside{caller_};
+        drain();
+        close();
+    }
+    return control_->result();
+}
+
+void Runner::drain() {
+    const Instant deadline =
+        drive_ == Drive::threads ? after(Instant::clock::now(), shutdown_timeout_) : Instant{};
+    const auto wait_for_none = [&](auto count) {
+        control_->wait_until(deadline, [&] { return std::ranges::none_of(dispatchers_, count); });
+    };
+
+    wait_for_none(&Dispatcher::running);
+    for (const auto& dispatcher : dispatchers_) dispatcher->abandon_queue();
+    for (auto hook = blueprint_.stop_hooks.rbegin(); hook != blueprint_.stop_hooks.rend(); ++hook) {
+        if (auto ran = guarded("a stop hook", *hook); !ran) control_->fail(ran.error());
+    }
+    wait_for_none(&Dispatcher::in_flight);
+
+    for (const auto& dispatcher : dispatchers_) {
+        if (const std::size_t handlers = dispatcher->running(); handlers > 0) {
+            control_->fail(dispatcher->status().named(
+                {ErrorCode::timeout,
+                 fmt::format("{} handler(s) outlasted the shutdown timeout of {} ms; their "
+                             "messages will be delivered again",
+                             handlers, shutdown_timeout_.count())}));
+        } else if (const std::size_t tokens = dispatcher->in_flight(); tokens > 0) {
+            dispatcher->status().log(
+                LogLevel::warning,
+                fmt::format("{} token(s) were not settled; their messages will be delivered again",
+                            tokens));
+        }
+    }
+}
+
+void Runner::close() {
+    for (TaskThreads& threads : threads_) threads.quit();
+    for (std::size_t index = 0; index < threads_.size(); ++index) {
+        const bool is_stuck = index < dispatchers_.size() && dispatchers_[index]->running() > 0;
+        if (!is_stuck) threads_[index].join();
+    }
+    for (const auto& broker : blueprint_.brokers) RuntimeAccess::outlet(*broker)->set(nullptr);
+    for (const auto& connection : connections_) {
+        if (auto closed = connection->close(); !closed) control_->fail(closed.error());
+    }
+    for (const auto& dispatcher : dispatchers_) {
+        dispatcher->status().end();
+        dispatcher->close();
+    }
+    phase_ = Phase::stopped;
+}
+
+void Runner::leave_stuck_handlers() {
+    const std::scoped_lock lock{lifecycle_};
+    for (TaskThreads& threads : threads_) threads.detach();
+}
+
+bool Runner::is_inside() const {
+    return TaskThreads::is_inside(*control_) || caller_ == std::this_thread::get_id();
+}
+
+Result<void> Runner::health() const {
+    SF_TRY(control_->result());
+    if (phase_ != Phase::running || control_->stopping()) {
+        return fail(ErrorCode::closed, "app {} is not running", detail::quoted(control_->app()));
+    }
+    for (const auto& dispatcher : dispatchers_) {
+        if (auto error = dispatcher->status().stats().error) return tl::unexpected(*error);
+    }
+    for (const auto& connection : connections_) SF_TRY(connection->health());
+    return {};
+}
+
+std::vector<SubscriptionStats> Runner::stats() const {
+    std::vector<SubscriptionStats> all;
+    if (phase_ < Phase::running) return all;
+    for (const auto& dispatcher : dispatchers_) all.push_back(dispatcher->stats());
+    return all;
+}
+
+}  // namespace streamfile::detail

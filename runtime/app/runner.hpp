@@ -1,0 +1,94 @@
+#pragma once
+
+#include <streamfile/app.hpp>
+
+#include "runtime/broker/connection.hpp"
+#include "runtime/dispatch/dispatcher.hpp"
+#include "runtime/tasks/poller.hpp"
+#include "runtime/tasks/task_threads.hpp"
+
+#include <deque>
+
+namespace streamfile::detail {
+
+/// What the user has put into an app.
+struct Blueprint {
+    using Hook = std::function<Result<void>()>;
+
+    std::vector<std::unique_ptr<Broker>> brokers;
+    Layers layers;
+    std::vector<Hook> start_hooks;
+    std::vector<Hook> stop_hooks;
+};
+
+/// The life of an app: it makes the tasks, has them driven, and winds them down.
+class Runner {
+public:
+    enum class Drive : std::uint8_t { threads, polled, by_caller };
+
+    Runner(std::string name, AppOptions options);
+    Runner(const Runner&) = delete;
+    Runner& operator=(const Runner&) = delete;
+    ~Runner();
+
+    [[nodiscard]] Blueprint& blueprint() { return blueprint_; }
+    /// The same for a `call` that counts only before the start, and is logged if it comes later.
+    Blueprint& set_up(std::string_view call);
+    [[nodiscard]] const std::shared_ptr<Control>& control() const { return control_; }
+    [[nodiscard]] bool is_in_forked_child() const { return !process_.is_current(); }
+
+    /// A start that fails leaves the app stopped. `extra` is driven with the app's own tasks.
+    Result<void> start(World world, Drive drive, std::shared_ptr<Task> extra = {});
+    [[nodiscard]] const std::vector<std::shared_ptr<Connection>>& connections() const {
+        return connections_;
+    }
+    [[nodiscard]] int descriptor() const { return poller_.descriptor(); }
+    Result<std::size_t> poll(std::size_t limit);
+    /// Steps every task once, for `Drive::by_caller`.
+    Step step(Instant now, std::size_t limit);
+
+    [[nodiscard]] bool finished() const;
+    Result<void> wait();
+    Result<void> stop();
+    /// After `stop`: do not wait for the handlers that outlasted it.
+    void leave_stuck_handlers();
+
+    [[nodiscard]] Result<void> health() const;
+    [[nodiscard]] std::vector<SubscriptionStats> stats() const;
+
+private:
+    enum class Phase : std::uint8_t { unstarted, starting, running, stopped };
+
+    Result<std::vector<std::string>> check_plans() const;
+    Result<void> open(const World& world);
+    Result<void> subscribe(const World& world, const Broker& broker, Plan& plan, std::string name);
+    Result<void> drive();
+    void drain();
+    void close();
+    [[nodiscard]] bool is_inside() const;
+
+    std::chrono::milliseconds shutdown_timeout_;
+    std::shared_ptr<Control> control_;
+    ProcessStamp process_;
+    Blueprint blueprint_;
+
+    /// Held through `start` and `stop`.
+    std::mutex lifecycle_;
+    /// The thread that is in a hook, or steps the tasks itself.
+    std::atomic<std::thread::id> caller_{};
+    std::atomic<Phase> phase_{Phase::unstarted};
+    Drive drive_ = Drive::threads;
+
+    // These do not change once the phase is past `starting`.
+    std::vector<std::shared_ptr<Connection>> connections_;
+    std::vector<std::shared_ptr<Dispatcher>> dispatchers_;
+    /// The dispatchers come first.
+    std::vector<std::shared_ptr<Task>> tasks_;
+
+    std::optional<std::stop_callback<std::function<void()>>> ring_on_stop_;
+    Poller poller_;
+    /// One for each task.
+    std::deque<TaskThreads> threads_;
+};
+
+}  // namespace streamfile::detail

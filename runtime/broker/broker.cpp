@@ -1,0 +1,68 @@
+#include <streamfile/broker.hpp>
+
+#include "format/text/name.hpp"
+#include "runtime/broker/access.hpp"
+#include "runtime/broker/connection.hpp"
+#include "runtime/dispatch/caller.hpp"
+
+#include <fmt/format.h>
+
+namespace streamfile {
+namespace {
+
+std::unique_ptr<Subscription> make_subscription(std::string_view key, detail::Handlers handlers) {
+    auto plan = std::make_unique<detail::Plan>();
+    plan->settings.key = key;
+    plan->handlers = std::move(handlers);
+    return detail::RuntimeAccess::subscription(std::move(plan));
+}
+
+}  // namespace
+
+Broker::Broker() : outlet_(std::make_shared<detail::Outlet>()) {}
+Broker::Broker(Broker&&) noexcept = default;
+Broker::~Broker() = default;
+
+Publisher Broker::publisher() const {
+    return detail::RuntimeAccess::publisher(outlet_);
+}
+
+Subscription& Broker::add(std::string_view key, Handler handler) {
+    return keep(make_subscription(key, {std::move(handler), {}}));
+}
+
+Subscription& Broker::add_batch(std::string_view key, BatchHandler handler) {
+    return keep(make_subscription(key, {{}, std::move(handler)}));
+}
+
+Subscription& Broker::keep(std::unique_ptr<Subscription> subscription) {
+    if (started_app_) {
+        const std::string& key = detail::RuntimeAccess::plan(*subscription).settings.key;
+        started_app_->log_late_setup({}, fmt::format("subscribe({})", detail::quoted(key)));
+    }
+    return *subscriptions_.emplace_back(std::move(subscription));
+}
+
+namespace detail {
+
+void DecodedBatch::accept(Context context) {
+    accepted_.push_back(std::move(context));
+    outcomes_.emplace_back();
+}
+
+void DecodedBatch::refuse(std::string reason) {
+    outcomes_.emplace_back(Outcome::Kind::undecodable, std::move(reason));
+}
+
+Outcomes DecodedBatch::finish(const std::function<Outcomes()>& call) {
+    if (accepted_.empty()) return std::move(outcomes_);
+    std::vector<Outcome> answers = spread(call(), accepted_.size());
+    auto answer = answers.begin();
+    for (Outcome& outcome : outcomes_) {
+        if (outcome.kind() != Outcome::Kind::undecodable) outcome = std::move(*answer++);
+    }
+    return std::move(outcomes_);
+}
+
+}  // namespace detail
+}  // namespace streamfile

@@ -1,0 +1,56 @@
+#include "runtime/broker/completions.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::size_t max_waiting = 65'536;
+
+}  // namespace
+
+Completions::Completions(std::shared_ptr<Control> control)
+    : Task(std::make_shared<Wakeup>()), control_(std::move(control)) {}
+
+void Completions::add(Result<Wait> wait, Publisher::Completion done) {
+    if (!wait) return tell(done, tl::unexpected(wait.error()));
+    std::unique_lock lock{mutex_};
+    waiting_.push_back({*std::move(wait), std::move(done)});
+    const bool must_help = closed_ || waiting_.size() > max_waiting;
+    lock.unlock();
+    bell().ring();
+    if (must_help) complete_oldest();
+}
+
+Step Completions::step(Instant now, std::size_t limit) {
+    std::size_t work = 0;
+    while (work < limit && complete_oldest()) ++work;
+    return {work, work == limit ? now : Instant::max()};
+}
+
+void Completions::close() {
+    {
+        const std::scoped_lock lock{mutex_};
+        closed_ = true;
+    }
+    while (complete_oldest()) continue;
+}
+
+bool Completions::complete_oldest() {
+    const std::scoped_lock turn{completing_};
+    std::unique_lock lock{mutex_};
+    if (waiting_.empty()) return false;
+    const Waiting oldest = std::move(waiting_.front());
+    waiting_.pop_front();
+    lock.unlock();
+    tell(oldest.done, oldest.wait());
+    return true;
+}
+
+void Completions::tell(const Publisher::Completion& done, const Result<Appended>& result) {
+    const Result<void> told = guarded("a publisher's completion", [&] {
+        done(result);
+        return Result<void>{};
+    });
+    if (!told) control_->log(LogLevel::error, {}, told.error().message);
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,92 @@
+#include "runtime/file_broker/committer.hpp"
+
+#include "format/errors/try.hpp"
+
+namespace streamfile::detail {
+
+Committer::Committer(std::shared_ptr<SharedFile> file, const World& world)
+    : Task(file->committer_bell()),
+      file_(std::move(file)),
+      takes_locks_(world.shared),
+      tends_engine_(!world.environment.threads) {}
+
+Result<std::shared_ptr<Source>> Committer::add(const Settings& settings,
+                                               std::shared_ptr<Status> status) {
+    // One that pauses is to be tried again, and one that is over may let the others end.
+    status->also_ring(file_->committer_bell());
+    if (settings.replay) {
+        auto replay = std::make_shared<ReplaySource>(file_, settings, std::move(status));
+        SF_TRY(replay->start());
+        return replays_.emplace_back(std::move(replay));
+    }
+    if (file_->handle().options().read_only) {
+        return fail(ErrorCode::read_only, "{} is open read-only, which only a replay() can use",
+                    file_->handle().path().string());
+    }
+    std::optional<SubscriptionLock> lock;
+    if (takes_locks_)
+        lock = SF_TRY(SubscriptionLock::open(file_->handle().location(), status->name()));
+    auto durable =
+        std::make_shared<DurableSource>(file_, settings, std::move(status), std::move(lock));
+    SF_TRY(durable->start(lock_watch_));
+    return durables_.emplace_back(std::move(durable));
+}
+
+std::vector<Input> Committer::inputs() {
+    if (lock_watch_.descriptor() < 0) return {};
+    return {{lock_watch_.descriptor(), [this] { lock_watch_.drain(file_->clock().now()); }}};
+}
+
+Step Committer::tend(Instant now, std::size_t limit, bool hurry) {
+    const bool tries_locks = lock_watch_.take_turn(now) && !file_->control().stopping();
+    const bool is_ending = file_->is_ending();
+    Step step = file_->monitor().step(now);
+    for (const auto& durable : durables_) {
+        if (tries_locks && durable->is_standing_by()) durable->try_take_over();
+        if (durable->is_standing_by()) step += {0, lock_watch_.next_turn()};
+        step += durable->tend(now, limit, hurry);
+    }
+    if (is_ending && end_if_all_rest()) ++step.work;
+    if (tends_engine_) step += {0, file_->handle().tend()};
+    return step;
+}
+
+bool Committer::end_if_all_rest() {
+    if (!std::ranges::all_of(replays_, [](const auto& one) { return one->status().is_over(); })) {
+        return false;
+    }
+    // Positions first and the file second: then no record can be on its way from one to another.
+    std::vector<std::pair<DurableSource*, Sequence>> resting;
+    for (const auto& durable : durables_) {
+        if (durable->status().is_over()) continue;
+        const std::optional<Sequence> position = durable->resting_at();
+        if (!position) return false;
+        resting.emplace_back(durable.get(), *position);
+    }
+    // Only one that runs follows the file. With none, the app waits to take over.
+    if (std::ranges::all_of(resting, [](const auto& one) { return one.first->is_standing_by(); })) {
+        return false;
+    }
+    if (const Result<void> refreshed = file_->handle().refresh(); !refreshed) {
+        file_->control().fail(refreshed.error());
+        return false;
+    }
+    for (const auto& [durable, position] : resting) {
+        if (position < file_->handle().range(durable->key()).next) return false;
+        if (!durable->is_standing_by() && !durable->has_read_to_the_end()) return false;
+    }
+    if (!file_->is_ending()) return false;
+    for (const auto& one : resting) one.first->status().end();
+    return true;
+}
+
+Result<void> Committer::close() {
+    Result<void> closed;
+    for (const auto& replay : replays_) replay->close();
+    for (const auto& durable : durables_) {
+        if (Result<void> own = durable->close(); closed) closed = std::move(own);
+    }
+    return closed;
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,30 @@
+#include "runtime/file_broker/copies.hpp"
+
+#include "format/file/retention_entry.hpp"
+#include "runtime/delivery/retry_headers.hpp"
+#include "runtime/persistence/lineage.hpp"
+
+namespace streamfile::detail {
+
+void add_copy(Commit& commit, const Sender& sender, std::string_view key, const Record& record,
+              std::uint32_t attempts) {
+    const auto kind = key == record.key ? Lineage::Kind::addressed_copy : Lineage::Kind::open_copy;
+    const Lineage lineage{kind, sender.id, sender.name, attempts, first_origin(record), {}};
+    commit.add({key, record.payload, copy_headers(record.headers, attempts), record.partition_key},
+               encode(lineage));
+}
+
+void add_dead_letter(Commit& commit, const Sender& sender, std::string_view key,
+                     const Delivery& delivery) {
+    const Record& record = delivery.record;
+    const Origin first = first_origin(record);
+    const Origin source = first.key == record.key ? first : Origin{record.key, record.sequence};
+    const Lineage lineage{Lineage::Kind::dead_letter, sender.id, sender.name,
+                          delivery.attempt,           first,     source};
+    commit.add({key, record.payload, dead_letter_headers(delivery, source.sequence, sender.name),
+                record.partition_key},
+               encode(lineage));
+    commit.set(entry_name(Space::kept, key), {});
+}
+
+}  // namespace streamfile::detail

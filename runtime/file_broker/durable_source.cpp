@@ -1,0 +1,306 @@
+#include "runtime/file_broker/durable_source.hpp"
+
+#include <streamfile/subscriptions.hpp>
+
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/time_text.hpp"
+#include "runtime/delivery/retry_headers.hpp"
+#include "runtime/file_broker/loss.hpp"
+#include "runtime/persistence/lineage.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+using namespace std::chrono_literals;
+using State = SubscriptionState;
+
+/// How long a plain ack waits to share a commit with later ones.
+constexpr auto ack_delay = 10ms;
+constexpr auto shortest_pause = 10ms;
+constexpr auto longest_pause = 1000ms;
+
+bool may_pass(const Error& error) {
+    return error.code == ErrorCode::no_space || error.code == ErrorCode::timeout ||
+           error.code == ErrorCode::io;
+}
+
+}  // namespace
+
+DurableSource::DurableSource(std::shared_ptr<SharedFile> file, Settings settings,
+                             std::shared_ptr<Status> status, std::optional<SubscriptionLock> lock)
+    : file_(std::move(file)),
+      settings_(std::move(settings)),
+      status_(std::move(status)),
+      lock_(std::move(lock)) {}
+
+bool DurableSource::next(Delivery& delivery, bool alone) {
+    if (status_->state() != State::running) return false;
+    if (must_reposition_ && !reposition()) return false;
+    if (recovering_ && !alone) return false;
+    if (ledger_->is_crowded() && !commit()) return false;
+
+    const bool found = read(delivery);
+    const bool admitted = found && admit(delivery);
+    if (found && !admitted) held_ = delivery.record;
+    if (alone && !held_ && cursor_ >= suspect_until_) recovering_ = false;
+    has_read_to_the_end_.store(!found, std::memory_order_release);
+    if (!found && file_->is_ending()) file_->committer_bell()->ring();
+    return admitted;
+}
+
+bool DurableSource::read(Delivery& delivery) {
+    if (held_) [[unlikely]] {
+        delivery.record = *std::exchange(held_, std::nullopt);
+        return is_wanted(delivery);
+    }
+    while (true) {
+        if (cursor_ < bookmark_.settled.end()) [[unlikely]] {
+            const Sequence unsettled = bookmark_.settled.next_missing(cursor_);
+            if (unsettled != cursor_ && !move_reader(unsettled)) return false;
+        }
+        const Result<std::optional<Record>> record = reader_->next();
+        if (!record) [[unlikely]] {
+            const Loss& loss = reader_->loss();
+            if (!get_past(record.error(), count_of(loss), settings_, *file_, *status_))
+                return false;
+            if (loss.key.empty()) continue;
+            ledger_->skip(cursor_, loss.last + 1);
+            cursor_ = loss.last + 1;
+            continue;
+        }
+        if (!*record) return false;
+        delivery.record = **record;
+        cursor_ = delivery.record.sequence + 1;
+        ledger_->note_reading(delivery.record.sequence);
+        if (is_wanted(delivery)) return true;
+        ledger_->skip(delivery.record.sequence, cursor_);
+    }
+}
+
+bool DurableSource::is_wanted(Delivery& delivery) {
+    delivery.attempt = 1;
+    delivery.exhausted = false;
+    const bool is_in_time = !is_before_start_time(delivery.record);
+    if (delivery.record.extension.empty()) return is_in_time;
+    const auto lineage = lineage_of(delivery.record);
+    if (!lineage || lineage->kind == Lineage::Kind::dead_letter) return is_in_time;
+    delivery.attempt = plus(lineage->attempts, 1);
+    if (lineage->kind == Lineage::Kind::open_copy) return is_in_time;
+    // Its own retries are owed whatever their time.
+    return lineage->sender == ledger_->id() && !bookmark_.spent.contains(delivery.record.sequence);
+}
+
+bool DurableSource::is_before_start_time(const Record& record) {
+    const std::optional<StartTime>& start = bookmark_.start_time;
+    if (!start || record.sequence < start->first) [[likely]]
+        return false;
+    if (record.timestamp < start->time) return true;
+    bookmark_.start_time.reset();
+    ledger_->reach_start_time();
+    return false;
+}
+
+bool DurableSource::admit(Delivery& delivery) {
+    const Sequence sequence = delivery.record.sequence;
+    if (sequence >= suspect_until_) [[likely]] {
+        if (sequence < ledger_->committed_delivery_limit()) return true;
+        ledger_->ask_for_delivery_limit();
+        return commit() && sequence < ledger_->committed_delivery_limit();
+    }
+    const std::uint32_t charges = ledger_->charges(sequence);
+    delivery.attempt = plus(delivery.attempt, charges);
+    if (charges > 0 &&
+        delivery.attempt > settings_.policy.max_attempts.value_or(delivery.attempt)) {
+        --delivery.attempt;
+        delivery.exhausted = true;
+        return true;
+    }
+    ledger_->charge(sequence);
+    if (!commit()) return false;
+    if (charges > 0) {
+        recounted_ = copy_headers(delivery.record.headers, delivery.attempt - 1);
+        delivery.record.headers = recounted_;
+    }
+    return true;
+}
+
+bool DurableSource::reposition() {
+    if (!commit()) return false;
+    must_reposition_ = false;
+    held_.reset();
+    bookmark_ = ledger_->resume();
+    if (bookmark_.start_time && bookmark_.start_time->time > file_->clock().wall()) {
+        std::string message = "passing over all records until one has the time ";
+        append_timestamp(message, bookmark_.start_time->time);
+        status_->log(LogLevel::info, message);
+    }
+    suspect_until_ = ledger_->suspect_until();
+    recovering_ = bookmark_.settled.floor() < suspect_until_;
+    return move_reader(bookmark_.settled.floor());
+}
+
+bool DurableSource::move_reader(Sequence sequence) {
+    cursor_ = sequence;
+    const Result<void> moved = reader_->seek(Position::sequence(sequence));
+    if (!moved) status_->fail(file_->classify(moved.error()));
+    return moved.has_value();
+}
+
+bool DurableSource::settle(Deliveries deliveries) {
+    if (broken_) return false;
+    std::optional<Ledger::Seek> seek;
+    for (const Delivery* delivery : deliveries) {
+        const Position* position = delivery->seek();
+        if (position == nullptr) continue;
+        const Result<Place> resolved = file_->handle().resolve(settings_.key, *position);
+        if (!resolved) {
+            status_->fail(resolved.error());
+            return false;
+        }
+        seek = {delivery->record.sequence, *resolved};
+    }
+    return ledger_->settle(deliveries, seek);
+}
+
+void DurableSource::flush() {
+    if (status_->state() == State::running) commit();
+}
+
+Lag DurableSource::arrears() const {
+    // An error here is one that reading and committing report.
+    (void)file_->handle().refresh();
+    if (owning_) return ledger_->arrears();
+    const auto all = subscriptions(file_->store()).value_or(std::vector<SubscriptionInfo>{});
+    const auto found = std::ranges::find(all, status_->name(), &SubscriptionInfo::name);
+    return found == all.end() ? Lag{} : Lag{found->lag, found->waiting_retries};
+}
+
+Result<void> DurableSource::start(LockWatch& watch) {
+    Handle& handle = file_->handle();
+    SF_TRY(handle.writer());
+    SF_TRY(handle.refresh());
+    const auto stored = handle.entry(subscription_entry_name(status_->name()));
+    SF_TRY(Ledger::stored(stored, settings_));
+    SF_TRY(file_->follow(status_->bell()));
+    reader_ = SF_TRY(file_->store().read(settings_.key, Position::end(), {settings_.visibility}));
+
+    has_lock_ = !lock_ || SF_TRY(lock_->try_lock());
+    if (!has_lock_) {
+        status_->log(LogLevel::info, "standing by: another app runs this subscription");
+        return watch.open(*lock_);
+    }
+    if (const Result<void> claimed = claim(); !claimed) refuse(claimed.error());
+    return {};
+}
+
+void DurableSource::try_take_over() {
+    const Result<bool> locked = lock_->try_lock();
+    if (!locked) return status_->fail(locked.error());
+    has_lock_ = *locked;
+    if (has_lock_) status_->log(LogLevel::info, "taking over");
+}
+
+Result<void> DurableSource::claim() {
+    auto claimed = Ledger::claim(*file_, settings_, *status_);
+    // The last commit of a killed owner can land after its lock is free.
+    if (!claimed && claimed.error().code == ErrorCode::conflict) {
+        claimed = Ledger::claim(*file_, settings_, *status_);
+    }
+    ledger_ = SF_TRY(std::move(claimed));
+    owning_ = true;
+    status_->run();
+    return {};
+}
+
+Step DurableSource::tend(Instant now, std::size_t limit, bool hurry) {
+    if (!has_lock_ || broken_) return {};
+    Step step;
+    if (!owning_ || status_->state() == State::paused) {
+        if (now < try_again_at_) return {0, try_again_at_};
+        if (owning_) {
+            commit();
+        } else if (const Result<void> claimed = claim(); !claimed) {
+            refuse(claimed.error());
+        }
+        if (status_->state() != State::running) {
+            pause_ = std::clamp(pause_ * 2, shortest_pause, longest_pause);
+            try_again_at_ = now + pause_;
+            return {0, try_again_at_};
+        }
+        pause_ = {};
+        ++step.work;
+    }
+
+    const bool fires = !status_->is_over() && !status_->control().stopping();
+    if (fires) step.work += fire_retries(now, limit);
+
+    const Ledger::Urgency urgency = ledger_->urgency();
+    if (urgency == Ledger::Urgency::none) {
+        commit_at_ = Instant::max();
+    } else if (hurry || urgency == Ledger::Urgency::now || now >= commit_at_) {
+        commit_at_ = Instant::max();
+        if (commit()) ++step.work;
+    } else {
+        commit_at_ = std::min(commit_at_, now + ack_delay);
+    }
+    step.next = fires ? std::min(commit_at_, ledger_->next_deadline()) : commit_at_;
+    return step;
+}
+
+std::size_t DurableSource::fire_retries(Instant now, std::size_t limit) {
+    std::size_t fired = 0;
+    for (; fired < limit && !ledger_->is_crowded(); ++fired) {
+        const std::optional<RetrySchedule::Due> due = ledger_->pop_due(now);
+        if (!due) break;
+        const Result<Record> record =
+            due->record ? due->record->view()
+                        : rereader_.read(file_->store(), settings_.key, due->sequence);
+        if (!record && !get_past(record.error(), 1, settings_, *file_, *status_)) break;
+        ledger_->fire(*due, record ? &*record : nullptr);
+    }
+    return fired;
+}
+
+bool DurableSource::commit() {
+    if (broken_) return false;
+    const Result<void> committed = ledger_->commit();
+    if (committed) {
+        status_->run();
+    } else {
+        refuse(committed.error());
+    }
+    return committed.has_value();
+}
+
+void DurableSource::refuse(const Error& error) {
+    Error classified = file_->classify(error);
+    if (may_pass(classified) && !status_->is_over()) return status_->pause(classified);
+    if (classified.code == ErrorCode::conflict) {
+        classified.message =
+            "another process has taken it over, which can happen when the file's "
+            ".lock is deleted while in use";
+    }
+    if (!broken_.exchange(true)) status_->fail(classified);
+}
+
+std::optional<Sequence> DurableSource::resting_at() const {
+    if (!is_standing_by()) {
+        return status_->state() == State::running ? ledger_->resting_at() : std::nullopt;
+    }
+    // The owner's pin reaches the end of the key only when all is settled and no retry waits.
+    const auto stored = file_->handle().entry(pin_name(settings_.key, status_->name()));
+    return stored ? std::optional{decode_pin(*stored)} : std::nullopt;
+}
+
+Result<void> DurableSource::close() {
+    if (!owning_) return {};
+    ledger_->close();
+    if (broken_) return {};
+    return ledger_->commit().map_error([&](const Error& error) {
+        return status_->named({file_->classify(error).code,
+                               "its last messages will be delivered again: " + error.message});
+    });
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,106 @@
+#include <streamfile/file_broker.hpp>
+
+#include "format/bytes/checksum.hpp"
+#include "format/errors/try.hpp"
+#include "runtime/broker/completions.hpp"
+#include "runtime/file_broker/committer.hpp"
+#include "runtime/persistence/lineage.hpp"
+
+namespace streamfile {
+namespace detail {
+namespace {
+
+Completions::Wait waiting_for(Ticket ticket) {
+    return [ticket = std::move(ticket)]() -> Result<Appended> {
+        return Appended{SF_TRY(ticket.wait()).sequences.front()};
+    };
+}
+
+class FileConnection final : public Connection {
+public:
+    FileConnection(Store store, bool owns_store, const FileBrokerOptions& options,
+                   const World& world)
+        : file_(std::make_shared<SharedFile>(std::move(store), options, world)),
+          owns_store_(owns_store),
+          marks_end_(options.mark_end_of_stream),
+          committer_(std::make_shared<Committer>(file_, world)),
+          completions_(std::make_shared<Completions>(world.control)) {}
+
+    Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
+                                              std::shared_ptr<Status> status) override {
+        return committer_->add(settings, std::move(status));
+    }
+
+    std::vector<std::shared_ptr<Task>> tasks() override { return {committer_, completions_}; }
+
+    Result<Committed> publish(const Commit& records) override {
+        return file_->handle().commit(records, file_->handle().options().durability);
+    }
+
+    void submit(const Commit& record, Publisher::Completion done) override {
+        Handle& handle = file_->handle();
+        completions_->add(handle.submit(record, handle.options().durability).map(waiting_for),
+                          std::move(done));
+    }
+
+    Result<void> health() override { return file_->handle().health(); }
+
+    Result<void> close() override {
+        completions_->close();
+        Result<void> closed = committer_->close();
+        Store& store = file_->store();
+        const bool marks_now = marks_end_ && !file_->handle().options().read_only;
+        if (closed && marks_now && file_->control().result()) closed = store.mark_end_of_stream();
+        const Result<void> flushed = owns_store_ ? store.close() : store.flush();
+        file_->monitor().close();
+        return closed ? flushed : closed;
+    }
+
+    bool hurry() override { return committer_->tend(file_->clock().now(), 0, true).work > 0; }
+
+    Result<void> read(std::string_view key,
+                      const std::function<void(const Record&)>& visit) override {
+        Reader reader = SF_TRY(file_->store().read(key));
+        while (const std::optional<Record> record = SF_TRY(reader.next())) {
+            const auto lineage = lineage_of(*record);
+            if (!lineage || lineage->kind != Lineage::Kind::addressed_copy) visit(*record);
+        }
+        return {};
+    }
+
+private:
+    std::shared_ptr<SharedFile> file_;
+    bool owns_store_;
+    bool marks_end_;
+    std::shared_ptr<Committer> committer_;
+    std::shared_ptr<Completions> completions_;
+};
+
+}  // namespace
+}  // namespace detail
+
+FileBroker::FileBroker(std::filesystem::path path, const FileBrokerOptions& options)
+    : path_(std::move(path)), options_(options) {}
+
+FileBroker::FileBroker(Store store, const FileBrokerOptions& options)
+    : path_(detail::Access::handle(store).path()), store_(std::move(store)), options_(options) {
+    options_.store = detail::Access::handle(*store_).options();
+}
+
+Result<std::shared_ptr<detail::Connection>> FileBroker::connect(const detail::World& world) {
+    if (store_ && !world.sandbox) {
+        return std::make_shared<detail::FileConnection>(*store_, false, options_, world);
+    }
+    std::filesystem::path path = path_;
+    StoreOptions options = options_.store;
+    if (world.sandbox) {
+        // Brokers that name one file get one stand-in, and the test has to be able to fill it.
+        path = *world.sandbox /
+               fmt::format("{:016x}.ss", detail::checksum(path_.lexically_normal().native()));
+        options.read_only = options.must_exist = false;
+    }
+    Store store = SF_TRY(detail::Handle::open(path, options, world.environment));
+    return std::make_shared<detail::FileConnection>(std::move(store), true, options_, world);
+}
+
+}  // namespace streamfile

@@ -1,0 +1,179 @@
+#include "runtime/file_broker/replay_source.hpp"
+
+#include "format/errors/try.hpp"
+#include "runtime/delivery/retry_headers.hpp"
+#include "runtime/file_broker/copies.hpp"
+#include "runtime/file_broker/loss.hpp"
+#include "runtime/persistence/lineage.hpp"
+
+namespace streamfile::detail {
+
+using Action = Settlement::Action;
+
+ReplaySource::ReplaySource(std::shared_ptr<SharedFile> file, Settings settings,
+                           std::shared_ptr<Status> status)
+    : file_(std::move(file)),
+      settings_(std::move(settings)),
+      status_(std::move(status)),
+      retries_(*file_) {}
+
+Result<void> ReplaySource::start() {
+    if (settings_.policy.dead_letter_key) SF_TRY(file_->handle().writer());
+    reader_ = SF_TRY(file_->store().read(settings_.key, Position::end(), {settings_.visibility}));
+    SF_TRY(move_to(settings_.start));
+    end_ = file_->handle().range(settings_.key).next;
+    status_->run();
+    return {};
+}
+
+void ReplaySource::close() {
+    closed_ = true;
+}
+
+Result<void> ReplaySource::move_to(Position position) {
+    const Place place = SF_TRY(file_->handle().resolve(settings_.key, position));
+    cursor_ = place.next;
+    return reader_->seek(place.seeks_time() ? position : Position::sequence(place.next));
+}
+
+bool ReplaySource::next(Delivery& delivery, bool /*alone*/) {
+    if (status_->is_over()) return false;
+    if ((has_retried_ && next_retry(delivery)) || next_record(delivery)) {
+        ++unsettled_;
+        return true;
+    }
+    end_if_done();
+    return false;
+}
+
+bool ReplaySource::next_retry(Delivery& delivery) {
+    while (true) {
+        std::unique_lock lock{mutex_};
+        due_ = retries_.pop_due(file_->clock().now());
+        if (!due_) return false;
+        lock.unlock();
+        const Result<Record> record =
+            due_->record ? due_->record->view()
+                         : rereader_.read(file_->store(), settings_.key, due_->sequence);
+        if (record) {
+            recounted_ = copy_headers(record->headers, due_->attempts);
+            delivery.record = *record;
+            delivery.record.headers = recounted_;
+            delivery.attempt = due_->attempts + 1;
+            delivery.tag = static_cast<std::uint64_t>(due_->slot) + 1;
+            return true;
+        }
+        if (!get_past(record.error(), 1, settings_, *file_, *status_)) return false;
+        lock.lock();
+        retries_.erase(due_->slot);
+    }
+}
+
+bool ReplaySource::next_record(Delivery& delivery) {
+    // Once past the last record the reader is asked again, to hear of a damaged end.
+    while (cursor_ <= end_ && !status_->is_over()) {
+        const Result<std::optional<Record>> record = reader_->next();
+        if (!record) {
+            get_past(record.error(), count_of(reader_->loss()), settings_, *file_, *status_);
+            continue;
+        }
+        if (!*record || (*record)->sequence >= end_) {
+            cursor_ = end_ + 1;
+            break;
+        }
+        cursor_.store((*record)->sequence + 1, std::memory_order_relaxed);
+        const auto lineage = lineage_of(**record);
+        if (lineage && lineage->kind == Lineage::Kind::addressed_copy) continue;
+        delivery.record = **record;
+        delivery.attempt =
+            lineage && lineage->kind == Lineage::Kind::open_copy ? plus(lineage->attempts, 1) : 1;
+        delivery.tag = 0;
+        return true;
+    }
+    return false;
+}
+
+void ReplaySource::end_if_done() {
+    if (unsettled_ > 0 || status_->is_over()) return;
+    std::unique_lock lock{mutex_};
+    const std::size_t waiting = retries_.size();
+    if (seek_ || retries_.next_deadline() <= file_->clock().now()) return;
+    lock.unlock();
+    if (waiting > 0) {
+        if (settings_.replay == WaitingRetries::wait) return;
+        status_->log(LogLevel::warning,
+                     fmt::format("ended with {} message(s) still waiting for a retry", waiting));
+    }
+    status_->end();
+}
+
+void ReplaySource::resume() {
+    std::unique_lock lock{mutex_};
+    const std::optional<Position> position = std::exchange(seek_, std::nullopt);
+    lock.unlock();
+    if (!position) return;
+    if (const Result<void> moved = move_to(*position); !moved) status_->fail(moved.error());
+}
+
+bool ReplaySource::settle(Deliveries deliveries) {
+    if (closed_) return false;
+    if (const Result<void> written = write_effects(deliveries); !written) {
+        status_->fail(file_->classify(written.error()));
+        return false;
+    }
+    for (const Delivery* delivery : deliveries) {
+        const Settlement& settlement = delivery->settlement;
+        if (delivery->tag == 0 && settlement.action != Action::retry && delivery->seek() == nullptr)
+            continue;
+        const std::scoped_lock lock{mutex_};
+        if (delivery->tag != 0) {
+            const RetrySchedule::Slot slot{delivery->tag - 1};
+            settlement.settles() ? retries_.erase(slot) : retries_.put_back(slot);
+        }
+        if (settlement.action == Action::retry) {
+            retries_.add(delivery->record, delivery->attempt, settlement.delay);
+            has_retried_ = true;
+        }
+        if (const Position* position = delivery->seek()) seek_ = *position;
+    }
+    unsettled_ -= deliveries.size();
+    return true;
+}
+
+Result<void> ReplaySource::check_effects(const CommitView& records) {
+    return file_->handle().check_limits(records);
+}
+
+Result<void> ReplaySource::write_effects(Deliveries deliveries) {
+    Commit commit;
+    for (const Delivery* delivery : deliveries) {
+        if (const Commit* published = delivery->published()) commit.append(*published);
+        if (delivery->settlement.action == Action::dead_letter) {
+            add_dead_letter(commit, {{}, status_->name()},
+                            settings_.policy.dead_letter_key.value_or(""), *delivery);
+        }
+    }
+    if (commit.empty()) return {};
+    const Result<Committed> committed = file_->handle().commit(commit, Durability::written);
+    if (committed) return {};
+    if (committed.error().code != ErrorCode::limit_exceeded || deliveries.size() == 1) {
+        return tl::unexpected(committed.error());
+    }
+    // A limit on size that cannot hold a whole batch can hold what each message has published.
+    for (std::size_t index = 0; index < deliveries.size(); ++index) {
+        SF_TRY(write_effects(deliveries.subspan(index, 1)));
+    }
+    return {};
+}
+
+Instant ReplaySource::deadline() const {
+    const std::scoped_lock lock{mutex_};
+    return status_->is_over() ? Instant::max() : retries_.next_deadline();
+}
+
+Lag ReplaySource::arrears() const {
+    const std::scoped_lock lock{mutex_};
+    return {end_ - std::min(end_, cursor_.load()) + unsettled_, retries_.size()};
+}
+
+}  // namespace streamfile::detail

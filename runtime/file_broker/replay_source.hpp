@@ -1,0 +1,60 @@
+#pragma once
+
+#include "runtime/broker/connection.hpp"
+#include "runtime/file_broker/rereader.hpp"
+#include "runtime/file_broker/retry_schedule.hpp"
+
+namespace streamfile::detail {
+
+/// Reads what a key held when the app started, and ends. It stores nothing of its own, so it works
+/// on a read-only file unless its handler publishes or gives up on a message.
+class ReplaySource final : public Source {
+public:
+    ReplaySource(std::shared_ptr<SharedFile> file, Settings settings,
+                 std::shared_ptr<Status> status);
+
+    Result<void> start();
+    void close();
+
+    bool next(Delivery& delivery, bool alone) override;
+    void resume() override;
+    bool settle(Deliveries deliveries) override;
+    Result<void> check_effects(const CommitView& records) override;
+    [[nodiscard]] Instant deadline() const override;
+    [[nodiscard]] std::vector<Input> inputs() override { return {}; }
+    [[nodiscard]] MessageId id_of(const Delivery& delivery) const override {
+        return file_->id_of(delivery.record);
+    }
+    [[nodiscard]] Lag arrears() const override;
+
+    [[nodiscard]] Status& status() const { return *status_; }
+
+private:
+    bool next_retry(Delivery& delivery);
+    bool next_record(Delivery& delivery);
+    void end_if_done();
+    Result<void> move_to(Position position);
+    Result<void> write_effects(Deliveries deliveries);
+
+    std::shared_ptr<SharedFile> file_;
+    Settings settings_;
+    std::shared_ptr<Status> status_;
+
+    // Of the thread that reads.
+    std::optional<Reader> reader_;
+    Rereader rereader_;
+    std::optional<RetrySchedule::Due> due_;
+    Headers recounted_;
+    std::atomic<Sequence> cursor_{0};
+    Sequence end_ = 0;
+    std::atomic<std::size_t> unsettled_{0};
+
+    mutable std::mutex mutex_;
+    RetrySchedule retries_;
+    /// Lets the reader leave the mutex and the clock alone.
+    std::atomic<bool> has_retried_{false};
+    std::optional<Position> seek_;
+    std::atomic<bool> closed_{false};
+};
+
+}  // namespace streamfile::detail

@@ -1,0 +1,75 @@
+#include "runtime/file_broker/shared_file.hpp"
+
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "runtime/persistence/lineage.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+Until choose_until(const FileBrokerOptions& options, const World& world) {
+    // A test's file is idle before the test has published anything.
+    if (world.sandbox) return Until::stopped;
+    // An app that leaves the mark is not to be ended by the one from its last run.
+    if (options.mark_end_of_stream && options.until == Until::end_of_stream) return Until::stopped;
+    return options.until;
+}
+
+}  // namespace
+
+SharedFile::SharedFile(Store store, const FileBrokerOptions& options, const World& world)
+    : store_(std::move(store)),
+      until_(choose_until(options, world)),
+      environment_(world.environment),
+      control_(world.control),
+      file_id_(id_text(handle().header())),
+      payload_bytes_left_(options.retry_payload_bytes) {}
+
+Result<void> SharedFile::follow(std::shared_ptr<Wakeup> bell) {
+    if (!watch_) {
+        watch_ = SF_TRY(handle().watch());
+        // The watch knows nothing of changes before now.
+        monitor_.note_change();
+    }
+    followers_.push_back(std::move(bell));
+    return {};
+}
+
+std::vector<Input> SharedFile::changes() {
+    if (!watch_ || watch_->descriptor() < 0) return {};
+    return {{watch_->descriptor(), [this] { drain_changes(); }}};
+}
+
+void SharedFile::drain_changes() {
+    std::unique_lock lock{draining_};
+    const Result<void> drained = watch_->wait(Instant{});
+    lock.unlock();
+    if (!drained) control_->fail(drained.error());
+    for (const auto& bell : followers_) bell->ring();
+    monitor_.note_change();
+}
+
+bool SharedFile::is_ending() const {
+    return until_ == Until::idle ||
+           (until_ == Until::end_of_stream && handle().entry(end_of_stream_name));
+}
+
+MessageId SharedFile::id_of(const Record& record) const {
+    const Origin first = first_origin(record);
+    return {file_id_, std::string{first.key}, first.sequence};
+}
+
+Error SharedFile::classify(Error error) const {
+    if (handle().has_failed_sync()) error.code = ErrorCode::outcome_unknown;
+    return error;
+}
+
+bool SharedFile::reserve_payload(std::size_t bytes) {
+    std::size_t left = payload_bytes_left_;
+    while (left >= bytes) {
+        if (payload_bytes_left_.compare_exchange_weak(left, left - bytes)) return true;
+    }
+    return false;
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,60 @@
+#include <streamfile/subscriptions.hpp>
+
+#include "engine/store/handle.hpp"
+#include "format/errors/try.hpp"
+#include "format/file/retention_entry.hpp"
+#include "format/text/name.hpp"
+#include "runtime/persistence/entries.hpp"
+#include "runtime/persistence/lineage.hpp"
+#include "runtime/persistence/stored_subscription.hpp"
+#include "runtime/persistence/subscription_lock.hpp"
+
+#include <algorithm>
+
+namespace streamfile {
+namespace {
+
+std::optional<Sequence> oldest_needed(const detail::Handle& handle, const SubscriptionInfo& owner,
+                                      detail::KeyRange range) {
+    const auto stored = handle.entry(detail::pin_name(owner.key, owner.name));
+    if (!stored) return std::nullopt;
+    const Sequence oldest = std::max(detail::decode_pin(*stored), range.floor);
+    return oldest < range.next ? std::optional{oldest} : std::nullopt;
+}
+
+}  // namespace
+
+Result<std::vector<SubscriptionInfo>> subscriptions(const Store& store) {
+    detail::Handle& handle = detail::Access::handle(store);
+    SF_TRY(handle.refresh());
+
+    const std::string prefix = detail::subscription_entry_name();
+    std::vector<std::pair<std::string, std::string>> stored;
+    handle.for_each_entry(prefix, [&](std::string_view name, std::string_view value) {
+        stored.emplace_back(name.substr(prefix.size()), value);
+    });
+
+    const detail::LockProbe locks{handle.location()};
+    std::vector<SubscriptionInfo> found;
+    for (const auto& [name, value] : stored) {
+        std::uint64_t waiting = 0;
+        const auto count = [&](std::string_view /*name*/, auto page) { waiting += page.size(); };
+        const auto entry = SF_TRY(detail::load_subscription(handle, name, value, count));
+        const detail::KeyRange range = handle.range(entry.key);
+        SubscriptionInfo described{name, entry.key,
+                                   entry.settled.count_missing(range.floor, range.next), waiting,
+                                   range.next - 1 - entry.settled.count_missing(1, range.next)};
+        described.oldest_needed = oldest_needed(handle, described, range);
+        described.running = locks.is_held(name);
+        found.push_back(std::move(described));
+    }
+    return found;
+}
+
+std::optional<std::string_view> retry_for(const Record& record) {
+    const auto lineage = detail::lineage_of(record);
+    if (!lineage || lineage->kind == detail::Lineage::Kind::dead_letter) return std::nullopt;
+    return lineage->sender_name;
+}
+
+}  // namespace streamfile

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <streamfile/record.hpp>
+
+#include "format/bytes/bytes.hpp"
+
+#include <vector>
+
+namespace streamfile::detail {
+
+/// A set of sequences: all below a floor, and ranges above it.
+class RangeSet {
+public:
+    RangeSet() = default;
+    explicit RangeSet(Sequence floor) : floor_(floor) {}
+
+    void add(Sequence sequence) {
+        if (sequence == floor_ && ranges_.empty()) [[likely]] {
+            ++floor_;
+        } else {
+            add(sequence, sequence + 1);
+        }
+    }
+    /// Adds `first` and what follows, up to and not including `end`.
+    void add(Sequence first, Sequence end);
+    void add(const RangeSet& other);
+    /// Removes `first`, which is at least 1, and all that follows.
+    void remove_from(Sequence first);
+
+    /// The least sequence that is not in the set.
+    [[nodiscard]] Sequence floor() const { return floor_; }
+    /// One past the greatest that is.
+    [[nodiscard]] Sequence end() const { return ranges_.empty() ? floor_ : ranges_.back().end; }
+    /// The least sequence, from this one on, that is not in the set.
+    [[nodiscard]] Sequence next_missing(Sequence sequence) const;
+    [[nodiscard]] bool contains(Sequence sequence) const {
+        return sequence < end() && next_missing(sequence) != sequence;
+    }
+    /// How many of `first` up to `end` are not in the set.
+    [[nodiscard]] std::uint64_t count_missing(Sequence first, Sequence end) const;
+
+    void encode(Buffer& out) const;
+    static RangeSet decode(Parser& parser);
+
+    bool operator==(const RangeSet&) const = default;
+
+private:
+    struct Range {
+        Sequence first = 0;
+        Sequence end = 0;
+        bool operator==(const Range&) const = default;
+    };
+
+    Sequence floor_ = 1;
+    /// In order. None touches another, or the floor.
+    std::vector<Range> ranges_;
+};
+
+}  // namespace streamfile::detail

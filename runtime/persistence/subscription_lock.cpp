@@ -1,0 +1,105 @@
+#include "runtime/persistence/subscription_lock.hpp"
+
+#include "engine/io/permissions.hpp"
+#include "format/bytes/checksum.hpp"
+
+#include <fcntl.h>
+#include <sys/inotify.h>
+#include <unistd.h>
+#include <array>
+
+namespace streamfile::detail {
+namespace {
+
+/// The kernel tells of a close before it frees the closer's locks. So the attempt is repeated, with
+/// pauses that grow to this, in case the closer is held up between the two.
+constexpr std::chrono::seconds longest_lock_pause{20};
+constexpr int lock_pause_factor = 4;
+
+constexpr const char* side_file_suffix = ".lock";
+
+off_t byte_of(std::string_view name) {
+    return static_cast<off_t>(checksum(name) >> 2);
+}
+
+struct flock write_lock_on(off_t byte) {
+    struct flock range{};
+    range.l_type = F_WRLCK;
+    range.l_whence = SEEK_SET;
+    range.l_start = byte;
+    range.l_len = 1;
+    return range;
+}
+
+}  // namespace
+
+Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& data_file,
+                                                std::string_view name) {
+    std::error_code error;
+    SubscriptionLock lock;
+    lock.path_ = std::filesystem::canonical(data_file, error);
+    if (error) return system_failure(error.value(), "resolve", data_file);
+    lock.path_ += side_file_suffix;
+    lock.byte_ = byte_of(name);
+
+    // Whoever may write the data must be able to lock, whatever the first comer's umask and user.
+    Result<Descriptor> created = create_like(lock.path_, data_file, Likeness::as_open);
+    if (!created && created.error().code != ErrorCode::already_exists) {
+        return tl::unexpected(created.error());
+    }
+    lock.descriptor_ = created ? *std::move(created) : Descriptor::open(lock.path_, O_RDWR);
+    if (!lock.descriptor_) return system_failure(errno, "open", lock.path_);
+    return lock;
+}
+
+Result<bool> SubscriptionLock::try_lock() {
+    struct flock range = write_lock_on(byte_);
+    if (uninterrupted([&] { return ::fcntl(descriptor_.get(), F_OFD_SETLK, &range); }) == 0) {
+        return true;
+    }
+    if (errno == EAGAIN || errno == EACCES) return false;
+    return system_failure(errno, "lock", path_);
+}
+
+LockProbe::LockProbe(const std::filesystem::path& data_file) {
+    std::error_code error;
+    std::filesystem::path path = std::filesystem::canonical(data_file, error);
+    if (error) return;
+    descriptor_ = Descriptor::open(path += side_file_suffix, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    has_no_side_file_ = !descriptor_ && errno == ENOENT;
+}
+
+std::optional<bool> LockProbe::is_held(std::string_view name) const {
+    if (has_no_side_file_) return false;
+    struct flock range = write_lock_on(byte_of(name));
+    if (!descriptor_ || ::fcntl(descriptor_.get(), F_OFD_GETLK, &range) != 0) return std::nullopt;
+    return range.l_type != F_UNLCK;
+}
+
+Result<void> LockWatch::open(const SubscriptionLock& lock) {
+    if (events_) return {};
+    events_ = Descriptor{inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+    if (!events_ || inotify_add_watch(events_.get(), lock.path().c_str(), IN_CLOSE_WRITE) < 0) {
+        return system_failure(errno, "watch", lock.path());
+    }
+    // A close from just before the watch began may not have freed its lock yet.
+    drain(Instant{});
+    return {};
+}
+
+void LockWatch::drain(Instant now) {
+    // The events say nothing that matters, and reading ends when there are no more.
+    std::array<char, 1024> events{};
+    while (::read(events_.get(), events.data(), events.size()) > 0) continue;
+    next_turn_ = now;
+    pause_ = std::chrono::milliseconds{1};
+}
+
+bool LockWatch::take_turn(Instant now) {
+    if (now < next_turn_) return false;
+    next_turn_ = pause_ > longest_lock_pause ? Instant::max() : now + pause_;
+    pause_ *= lock_pause_factor;
+    return true;
+}
+
+}  // namespace streamfile::detail

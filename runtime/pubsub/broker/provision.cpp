@@ -1,0 +1,78 @@
+#include "runtime/pubsub/broker/provision.hpp"
+
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
+
+namespace streamfile::detail::pubsub {
+
+Result<void> check_settings(const std::string& name, const Settings& settings) {
+    if (settings.replay || settings.start != Position::beginning()) {
+        return fail(ErrorCode::invalid_argument,
+                    "a Pub/Sub subscription gets what is published after it is created: remove "
+                    "replay and start_at");
+    }
+    if (settings.out_retry_key) {
+        return fail(ErrorCode::invalid_argument,
+                    "Pub/Sub delivers a message again itself, with no copy: remove out_retry");
+    }
+    SF_TRY(check_resource_name("name", name));
+    SF_TRY(check_resource_name("topic", settings.key));
+
+    const RetryPolicy& policy = settings.policy;
+    if (!policy.max_attempts) return {};
+    if (!policy.dead_letter_key) {
+        return fail(ErrorCode::invalid_argument,
+                    "Pub/Sub counts attempts only under a dead-letter policy: add dead_letter to "
+                    "max_attempts");
+    }
+    if (*policy.max_attempts < 5 || *policy.max_attempts > 100) {
+        return fail(ErrorCode::invalid_argument, "max_attempts is {}, and Pub/Sub allows 5 to 100",
+                    *policy.max_attempts);
+    }
+    return check_resource_name("dead-letter topic", *policy.dead_letter_key);
+}
+
+Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, const Status& status,
+                                                             const Settings& settings,
+                                                             bool create) {
+    const std::string& name = status.name();
+    const std::optional<DeadLetterPolicy> wanted = policy_of(settings);
+    const bool ordered = settings.ordering == Ordering::per_partition;
+    if (create) {
+        SF_TRY(service.create_topic(settings.key));
+        if (wanted) SF_TRY(service.create_topic(wanted->topic));
+        SF_TRY(service.create_subscription(name, settings.key, ordered));
+    }
+
+    const Result<SubscriptionConfig> found = service.find_subscription(name);
+    if (!found) {
+        const Error& error = found.error();
+        // The role of a mere subscriber lets it pull, but not read the subscription's settings.
+        if (error.code == ErrorCode::permission_denied && !wanted) {
+            status.log(LogLevel::warning,
+                       "its topic, ordering and cap are unknown: " + error.message);
+            return std::nullopt;
+        }
+        if (error.code != ErrorCode::not_found) return tl::unexpected(error);
+        return fail(error.code, "{}: create it, or set PubSubBrokerOptions::create_with_topic",
+                    error.message);
+    }
+    // Its topic may be another project's.
+    if (found->topic != settings.key && !found->topic.ends_with("/topics/" + settings.key)) {
+        return fail(ErrorCode::conflict, "it reads topic {}, not {}: give it another name",
+                    quoted(found->topic), quoted(settings.key));
+    }
+    if (ordered && !found->ordered) {
+        return fail(ErrorCode::conflict,
+                    "it was created without message ordering, which cannot be added: give it "
+                    "another name, or remove Ordering::per_partition");
+    }
+    return found->dead_letter;
+}
+
+std::optional<DeadLetterPolicy> policy_of(const Settings& settings) {
+    if (!settings.policy.dead_letter_key) return std::nullopt;
+    return DeadLetterPolicy{*settings.policy.dead_letter_key, *settings.policy.max_attempts};
+}
+
+}  // namespace streamfile::detail::pubsub

@@ -1,0 +1,242 @@
+#include "runtime/pubsub/broker/subscriber.hpp"
+
+#include "format/errors/try.hpp"
+
+namespace streamfile::detail::pubsub {
+
+Subscriber::Subscriber(std::shared_ptr<Service> service, std::string_view project,
+                       Settings settings, std::chrono::nanoseconds max_lease,
+                       std::shared_ptr<Status> status, const World& world)
+    : Task(std::make_shared<Wakeup>()),
+      service_(std::move(service)),
+      origin_(fmt::format("projects/{}", project)),
+      settings_(std::move(settings)),
+      terms_{std::nullopt, max_lease},
+      status_(std::move(status)),
+      clock_(world.environment.clock),
+      held_(clock_->now()),
+      pull_(service_->pull(status_->name(), *this)) {
+    status_->also_ring(shared_bell());
+    status_->run();
+}
+
+void Subscriber::arrived(std::span<const Received> messages) {
+    std::unique_lock lock{mutex_};
+    const bool was_empty = open_.empty();
+    const Instant expires = after(clock_->now(), terms_.max_lease);
+    for (const Received& received : messages) {
+        const std::uint64_t tag = ++last_arrived_;
+        std::string partition = received.acked_in_order ? received.message.ordering_key : "";
+        if (held_.is_paused(partition)) {
+            held_.add_behind(tag, received.ack_id, partition);
+            continue;
+        }
+        auto record = std::make_shared<const OwnedRecord>(record_of(settings_.key, received));
+        open_.emplace_hint(open_.end(), tag,
+                           Open{std::move(record), received.ack_id, received.counted, expires,
+                                std::move(partition)});
+    }
+    lock.unlock();
+    status_->bell()->ring();
+    if (was_empty) bell().ring();
+}
+
+bool Subscriber::next(Delivery& delivery, bool /*alone*/) {
+    const std::scoped_lock lock{mutex_};
+    OpenMessages::iterator first;
+    do {
+        first = open_.upper_bound(last_taken_);
+        if (first == open_.end()) return false;
+        last_taken_ = first->first;
+    } while (!keep_if_leased(first));
+    current_ = first->second.record;
+    delivery.record = current_->view();
+    delivery.attempt = std::max(first->second.counted, 1U);
+    delivery.tag = last_taken_;
+    return true;
+}
+
+bool Subscriber::may_deliver(const Delivery& delivery) {
+    const std::scoped_lock lock{mutex_};
+    const auto open = open_.find(delivery.tag);
+    return open != open_.end() && keep_if_leased(open);
+}
+
+bool Subscriber::keep_if_leased(OpenMessages::iterator open) {
+    const bool has_expired = open->second.expires <= clock_->now();
+    if (!has_expired && pull_->keep_if_leased(open->second.ack_id)) return true;
+    if (!open->second.partition.empty()) {
+        withdraw(std::next(open), {open->second.partition}, due_nacks_);
+    }
+    // One that has expired stays for the next step to nack.
+    if (!has_expired) {
+        open_.erase(open);
+        ++lost_leases_;
+    }
+    bell().ring();
+    return false;
+}
+
+bool Subscriber::settle(Deliveries deliveries) {
+    const auto refuse = [](Delivery& delivery, Error reason) {
+        delivery.refusal = std::move(reason);
+        if (delivery.settlement.settles()) delivery.settlement = {Settlement::Action::release};
+    };
+    std::vector<Reply> replies;
+    std::vector<Delivery*> answered;
+    std::vector<Reply> nacks_behind;
+    std::vector<std::pair<Response::Concern, const Delivery*>> concerns;
+
+    std::unique_lock lock{mutex_};
+    if (closed_) return false;
+    for (Delivery* delivery : deliveries) {
+        delivery->refusal.reset();
+        auto node = open_.extract(delivery->tag);
+        if (!node) {
+            if (std::optional<Error> reason = refusal_of_late(*delivery)) {
+                refuse(*delivery, *std::move(reason));
+            }
+            continue;
+        }
+        Open& open = node.mapped();
+        const Response response = respond(delivery->settlement, open.counted, terms_);
+        delivery->settlement.action = response.action;
+        if (response.concern != Response::Concern::none) {
+            concerns.emplace_back(response.concern, delivery);
+        }
+        if (response.hold.count() > 0) {
+            held_.hold(delivery->tag, std::move(open.ack_id), open.partition,
+                       after(clock_->now(), response.hold));
+            bell().ring();
+        } else {
+            replies.push_back({std::move(open.ack_id), response.answer, true});
+            answered.push_back(delivery);
+        }
+        if (!open.partition.empty() && response.comes_again()) {
+            withdraw(open_.upper_bound(delivery->tag), {open.partition}, nacks_behind);
+        }
+    }
+    lock.unlock();
+
+    for (const auto& [concern, delivery] : concerns) warn_of(concern, *delivery);
+    std::ranges::move(nacks_behind, std::back_inserter(replies));
+    const std::vector<Result<void>> results = pull_->answer(replies);
+    for (std::size_t index = 0; index < answered.size(); ++index) {
+        if (!results[index]) refuse(*answered[index], results[index].error());
+    }
+    return true;
+}
+
+std::optional<Error> Subscriber::refusal_of_late(const Delivery& delivery) {
+    const bool was_withdrawn = withdrawn_.erase(delivery.tag) > 0;
+    const Settlement::Action action = delivery.settlement.action;
+    if (action == Settlement::Action::release) return std::nullopt;
+    if (!was_withdrawn) return Error{ErrorCode::timeout, "it came after max_lease had run out"};
+    if (action == Settlement::Action::retry) return std::nullopt;
+    return Error{ErrorCode::conflict,
+                 "an earlier message of its partition is to come again, and Pub/Sub takes acks "
+                 "only in order"};
+}
+
+void Subscriber::warn_of(Response::Concern concern, const Delivery& delivery) {
+    using Seconds = std::chrono::duration<double>;
+    const std::string record =
+        fmt::format("record {} of {}", delivery.record.sequence, delivery.record.key);
+    if (concern == Response::Concern::cannot_wait) {
+        warn(fmt::format("{} comes back at once: its delay of {} s is over max_lease, {} s", record,
+                         Seconds{delivery.settlement.delay}.count(),
+                         Seconds{terms_.max_lease}.count()));
+    } else {
+        warn(
+            fmt::format("{} is not being dead-lettered: if this goes on, give Pub/Sub's service "
+                        "account the roles that docs/pubsub.md names",
+                        record));
+    }
+}
+
+Step Subscriber::step(Instant now, std::size_t /*limit*/) {
+    const bool is_halted = status_->control().stopping() || status_->is_over();
+    if (is_halted) {
+        pull_->stop();
+    } else if (!std::exchange(started_, true)) {
+        if (const Result<void> started = pull_->start(); !started) failed(started.error());
+    }
+
+    std::vector<Reply> nacks;
+    std::unique_lock lock{mutex_};
+    auto living = open_.begin();
+    while (living != open_.end() && living->second.expires <= now) ++living;
+    const std::ptrdiff_t expired = std::distance(open_.begin(), living);
+    give_back(open_.begin(), living, nacks);
+    std::ranges::move(std::exchange(due_nacks_, {}), std::back_inserter(nacks));
+    if (is_halted) give_back(open_.upper_bound(last_taken_), open_.end(), nacks);
+    held_.take_due(now, nacks);
+    Instant next = held_.next_deadline();
+    if (!open_.empty()) next = std::min(next, open_.begin()->second.expires);
+    const std::size_t lost_leases = std::exchange(lost_leases_, 0);
+    lock.unlock();
+
+    if (lost_leases > 0) {
+        warn(fmt::format(
+            "{} message(s) lost their lease before a handler took them, and will come again",
+            lost_leases));
+    }
+    if (expired > 0) {
+        warn(fmt::format("{} message(s) had no answer within max_lease, and will come again",
+                         expired));
+    }
+    pull_->answer(nacks);
+    return {nacks.size(), next};
+}
+
+void Subscriber::close() {
+    pull_->stop();
+    std::vector<Reply> nacks;
+    {
+        const std::scoped_lock lock{mutex_};
+        closed_ = true;
+        nacks = std::exchange(due_nacks_, {});
+        give_back(open_.begin(), open_.end(), nacks);
+    }
+    pull_->answer(nacks);
+    pull_->close();
+}
+
+void Subscriber::give_back(OpenMessages::iterator begin, OpenMessages::iterator end,
+                           std::vector<Reply>& nacks) {
+    std::set<std::string> partitions;
+    for (auto open = begin; open != end; open = open_.erase(open)) {
+        nacks.push_back({std::move(open->second.ack_id), Answer::nack});
+        if (!open->second.partition.empty()) partitions.insert(open->second.partition);
+    }
+    if (!partitions.empty()) withdraw(end, partitions, nacks);
+}
+
+void Subscriber::withdraw(OpenMessages::iterator begin, const std::set<std::string>& partitions,
+                          std::vector<Reply>& nacks) {
+    while (begin != open_.end()) {
+        auto& [tag, open] = *begin;
+        if (!partitions.contains(open.partition)) {
+            ++begin;
+            continue;
+        }
+        if (tag <= last_taken_) withdrawn_.insert(tag);
+        if (held_.is_paused(open.partition)) {
+            held_.add_behind(tag, std::move(open.ack_id), open.partition);
+        } else {
+            nacks.push_back({std::move(open.ack_id), Answer::nack});
+        }
+        begin = open_.erase(begin);
+    }
+}
+
+MessageId Subscriber::id_of(const Delivery& delivery) const {
+    return {origin_, settings_.key, delivery.record.sequence};
+}
+
+Lag Subscriber::arrears() const {
+    const std::scoped_lock lock{mutex_};
+    return {open_.size() + held_.behind_count(), held_.held_count()};
+}
+
+}  // namespace streamfile::detail::pubsub

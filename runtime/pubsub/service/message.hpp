@@ -1,0 +1,42 @@
+#pragma once
+
+#include "engine/commit/commit.hpp"
+#include "runtime/delivery/owned_record.hpp"
+
+#include <map>
+#include <string>
+
+// Records as Pub/Sub carries them.
+namespace streamfile::detail::pubsub {
+
+inline constexpr std::string_view attempt_header = "pubsub-delivery-attempt";
+
+struct Message {
+    std::string data;
+    std::map<std::string, std::string> attributes;
+    std::string ordering_key;
+
+    [[nodiscard]] std::size_t size_bytes() const;
+};
+
+/// One delivery of a message.
+struct Received {
+    Message message;
+    Sequence id = 0;
+    Timestamp published;
+    std::string ack_id = {};
+    /// The service's count of deliveries, or 0 where it keeps none.
+    std::uint32_t counted = 0;
+    /// Whether the service takes its ack only after those of all earlier messages with its ordering
+    /// key, as it does with ordering and exactly-once delivery together.
+    bool acked_in_order = false;
+};
+
+/// For the name of a topic or a subscription.
+Result<void> check_resource_name(std::string_view what, std::string_view name);
+
+/// An error if Pub/Sub cannot carry all of the record.
+Result<Message> message_of(const PendingRecord& pending);
+OwnedRecord record_of(std::string_view topic, const Received& received);
+
+}  // namespace streamfile::detail::pubsub

@@ -1,0 +1,134 @@
+#include "runtime/stdio_broker/pipe_input.hpp"
+
+#include "engine/threads/background_thread.hpp"
+#include "format/errors/try.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace streamfile::detail {
+namespace {
+
+/// A signal that has killed the writer may take this long to become a stop here.
+constexpr std::chrono::milliseconds signal_lag{50};
+
+/// 0 if it is closed, or its number has since gone to one of the kernel's own kinds of descriptor.
+mode_t type_of(int descriptor) {
+    struct stat status{};
+    return ::fstat(descriptor, &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+void warn_of_unread(Control& control, std::uint64_t line_number) {
+    control.log(LogLevel::warning, {},
+                fmt::format("stopped before the end of input: line {} and those after it are not "
+                            "passed on",
+                            line_number));
+}
+
+}  // namespace
+
+Result<void> check_standard_stream(int descriptor) {
+    if (type_of(descriptor) != 0) return {};
+    return fail(ErrorCode::io, "standard {} is closed",
+                descriptor == STDIN_FILENO ? "input" : "output");
+}
+
+PipeInput::PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,
+                     std::shared_ptr<PipeOutput> output, std::chrono::milliseconds linger,
+                     const World& world)
+    : Task(std::make_shared<Wakeup>()),
+      intake_(std::move(intake)),
+      stage_(std::move(stage)),
+      output_(std::move(output)),
+      linger_(std::clamp<std::chrono::milliseconds>(linger, {}, std::chrono::years{100})),
+      longest_linger_(world.shutdown_timeout / 2),
+      control_(world.control) {
+    // What a file or a terminal holds is not lost by leaving it there.
+    const mode_t input = type_of(STDIN_FILENO);
+    is_pipe_ = input == S_IFIFO || input == S_IFSOCK;
+    if (!is_pipe_) linger_ = {};
+    watches_output_ = type_of(STDOUT_FILENO) == S_IFIFO &&
+                      (::fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY;
+}
+
+Step PipeInput::step(Instant /*now*/, std::size_t /*limit*/) {
+    if (std::exchange(started_, true)) return {};
+    Result<std::thread> thread = start_background_thread([this] {
+        const Result<void> ran = guarded("reading standard input", [this] { return run(); });
+        if (!ran) control_->fail(ran.error());
+    });
+    if (thread) {
+        thread_ = *std::move(thread);
+    } else {
+        control_->fail(thread.error());
+    }
+    return {};
+}
+
+void PipeInput::close() {
+    if (thread_.joinable()) thread_.join();
+}
+
+Result<void> PipeInput::run() {
+    SF_TRY(stage_->room_bell()->open());
+    const std::stop_callback wake{control_->stop_token(), [this] { stage_->room_bell()->ring(); }};
+    Instant deadline = Instant::max();
+    while (!output_->has_failed()) {
+        const Instant now = Instant::clock::now();
+        if (control_->stopping()) deadline = std::min(deadline, after(now, longest_linger_));
+        const bool is_lingering = deadline != Instant::max();
+        // Lines that have been read are nowhere else, so the last round takes them all.
+        const bool is_last = is_lingering && (now >= deadline || linger_ <= linger_.zero());
+        const bool has_room = take_lines(is_last);
+        if (splitter_.ended() && !splitter_.holds_bytes()) break;
+        if (is_last) {
+            if (splitter_.holds_bytes() || (is_pipe_ && SF_TRY(splitter_.readable({})))) {
+                warn_of_unread(*control_, splitter_.lines_taken() + 1);
+            }
+            break;
+        }
+        // Only waiting for the writer counts as lingering, not working off what it has written.
+        const bool counts = is_lingering && has_room && !SF_TRY(splitter_.readable({}));
+        const Instant start = Instant::clock::now();
+        SF_TRY(wait(counts ? std::min(deadline, after(start, linger_)) : deadline, has_room));
+        if (counts) linger_ -= Instant::clock::now() - start;
+    }
+    stage_->end_input();
+    while (!control_->stopping()) SF_TRY(wait(Instant::max(), false));
+    return {};
+}
+
+bool PipeInput::take_lines(bool takes_all) {
+    bool has_room = true;
+    while ((has_room = takes_all || stage_->has_room())) {
+        const std::optional<Line> line = splitter_.take();
+        if (!line) break;
+        if (!line->terminated && is_pipe_ &&
+            control_->wait_until(Instant::clock::now() + signal_lag,
+                                 [this] { return control_->stopping(); })) {
+            intake_->refuse(line->number, cut_by_stop());
+        } else {
+            intake_->take(*line);
+        }
+    }
+    stage_->hand_over();
+    return has_room;
+}
+
+Result<void> PipeInput::wait(Instant deadline, bool reads) {
+    bool is_readable = false;
+    std::vector<Input> inputs;
+    // The writing end of a pipe is never readable, but is in error once it has no reader.
+    if (watches_output_) inputs.push_back({STDOUT_FILENO, [this] { output_->hang_up(); }});
+    if (reads) inputs.push_back({STDIN_FILENO, [&] { is_readable = true; }});
+    SF_TRY(stage_->room_bell()->wait(deadline, inputs));
+    if (!is_readable) return {};
+    const Result<void> read = splitter_.read();
+    if (read || read.error().code != ErrorCode::limit_exceeded) return read;
+    splitter_.skip_line();
+    intake_->refuse(splitter_.lines_taken(), read.error());
+    return {};
+}
+
+}  // namespace streamfile::detail

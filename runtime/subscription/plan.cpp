@@ -1,0 +1,96 @@
+#include "runtime/subscription/plan.hpp"
+
+#include "format/errors/try.hpp"
+#include "format/text/name.hpp"
+
+#include <cmath>
+
+namespace streamfile::detail {
+namespace {
+
+/// A batch of dead letters, with the headers that they get, must fit one commit.
+constexpr std::size_t max_batch_size = 16'384;
+
+Result<void> require(bool condition, std::string_view otherwise) {
+    if (condition) return {};
+    return fail(ErrorCode::invalid_argument, "{}", otherwise);
+}
+
+template <class Function, class Layer>
+Function wrap_in(Function function, const std::vector<Layer>& layers) {
+    for (auto layer = layers.rbegin(); function && layer != layers.rend(); ++layer) {
+        function = [outer = *layer, next = std::move(function)](auto&& contexts) {
+            return outer(contexts, next);
+        };
+    }
+    return function;
+}
+
+Result<void> check_names(const Settings& settings, NameCheck name_check) {
+    const auto check_one = [&](std::string_view what, const std::optional<std::string>& name,
+                               std::size_t max_bytes) -> Result<void> {
+        if (!name || is_name(*name, max_bytes)) return {};
+        return name_check(what, *name, max_bytes);
+    };
+    SF_TRY(check_one("key", settings.key, limits::key_bytes));
+    SF_TRY(check_one("name", settings.name, limits::subscription_name_bytes));
+    SF_TRY(check_one("dead-letter key", settings.policy.dead_letter_key, limits::key_bytes));
+    return check_one("out_retry key", settings.out_retry_key, limits::key_bytes);
+}
+
+Result<void> check_retries(const Settings& settings) {
+    const RetryPolicy& policy = settings.policy;
+    SF_TRY(require(policy.max_attempts != 0U,
+                   "max_attempts counts the first delivery: give 1 or more"));
+    if (policy.dead_letter_key) {
+        SF_TRY(
+            require(policy.max_attempts.has_value(), "dead_letter needs a cap: add max_attempts"));
+        SF_TRY(require(policy.dead_letter_key != settings.key,
+                       "it would read its own dead letters: give dead_letter another key"));
+    }
+    if (const auto& backoff = policy.backoff) {
+        SF_TRY(require(backoff->initial.count() > 0 && backoff->ceiling >= backoff->initial,
+                       "backoff needs an initial wait above 0, and a ceiling no lower"));
+        SF_TRY(require(std::isfinite(backoff->factor) && backoff->factor >= 1,
+                       "backoff needs a factor of 1 or more"));
+        SF_TRY(require(backoff->jitter >= 0 && backoff->jitter <= 1,
+                       "backoff needs a jitter from 0 to 1"));
+    }
+    return {};
+}
+
+Result<void> check_concurrency(const Plan& plan) {
+    const Settings& settings = plan.settings;
+    SF_TRY(require(settings.workers >= 1 && settings.workers <= limits::workers,
+                   "workers must be from 1 to 1024"));
+    SF_TRY(require(settings.in_flight_messages != 0U && settings.in_flight_bytes > 0,
+                   "max_in_flight must allow a message and a byte"));
+    if (!plan.handlers.batch) {
+        return require(!settings.batch_size && plan.layers.batch.empty(),
+                       "batch and use_batch are for a handler given to subscribe_batch");
+    }
+    SF_TRY(require(plan.layers.single.empty(), "a batch handler takes middleware with use_batch"));
+    const std::size_t size = settings.batch_size.value_or(1);
+    SF_TRY(require(size >= 1 && size <= max_batch_size, "a batch's size must be from 1 to 16384"));
+    return require(size <= settings.in_flight_messages.value_or(size),
+                   "a batch could never fill: raise max_in_flight to its size");
+}
+
+}  // namespace
+
+Handlers wrap(Handlers handlers, const Layers& layers) {
+    return {wrap_in(std::move(handlers.single), layers.single),
+            wrap_in(std::move(handlers.batch), layers.batch)};
+}
+
+Result<void> check(const Plan& plan, NameCheck name_check) {
+    const Settings& settings = plan.settings;
+    SF_TRY(check_names(settings, name_check));
+    SF_TRY(require(!settings.replay || !settings.name, "a replay stores nothing: remove its name"));
+    SF_TRY(require(!settings.replay || !settings.out_retry_key,
+                   "a replay writes no copies: remove out_retry"));
+    SF_TRY(check_retries(settings));
+    return check_concurrency(plan);
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,72 @@
+#include "runtime/tasks/stop_signals.hpp"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+namespace streamfile::detail {
+namespace {
+
+/// Never closed: a handler that is running on another thread may still write to it.
+std::atomic<int> signal_event{-1};
+std::atomic<pid_t> signal_process{0};
+
+void on_signal(int number) {
+    const int saved = errno;
+    if (getpid() == signal_process) {
+        // This fails only when the counter is full, and then the descriptor is readable already.
+        (void)eventfd_write(signal_event, 1);
+    } else if (std::signal(number, SIG_DFL) != SIG_ERR) {
+        // A forked child ends as it would have, and does not stop its parent's app.
+        (void)std::raise(number);
+    }
+    errno = saved;
+}
+
+bool take_signal() {
+    eventfd_t count = 0;
+    return eventfd_read(signal_event, &count) == 0;
+}
+
+class SignalTask final : public Task {
+public:
+    explicit SignalTask(std::shared_ptr<Control> control)
+        : Task(std::make_shared<Wakeup>()), control_(std::move(control)) {}
+
+    Step step(Instant /*now*/, std::size_t /*limit*/) override { return {}; }
+    std::vector<Input> inputs() override {
+        return {{signal_event, [this] {
+                     if (take_signal()) control_->request_stop();
+                 }}};
+    }
+
+private:
+    std::shared_ptr<Control> control_;
+};
+
+}  // namespace
+
+StopSignals::~StopSignals() {
+    // This cannot fail with a signal and a handler that the same call has given.
+    while (installed_-- > 0) (void)sigaction(numbers[installed_], &previous_[installed_], nullptr);
+}
+
+Result<std::shared_ptr<Task>> StopSignals::install(std::shared_ptr<Control> control) {
+    if (signal_process != getpid()) {
+        signal_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+        if (signal_event < 0) return system_failure(errno, "create", "an eventfd");
+        signal_process = getpid();
+    }
+    take_signal();
+
+    struct sigaction action{};
+    action.sa_handler = on_signal;
+    action.sa_flags = SA_RESTART;
+    for (; installed_ < numbers.size(); ++installed_) {
+        if (sigaction(numbers[installed_], &action, &previous_[installed_]) != 0) {
+            return system_failure(errno, "install", "a signal handler");
+        }
+    }
+    return std::make_shared<SignalTask>(std::move(control));
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "runtime/tasks/wakeup.hpp"
+
+#include <memory>
+#include <vector>
+
+namespace streamfile::detail {
+
+struct Step {
+    /// How many things were done.
+    std::size_t work = 0;
+    /// When to step again, if no bell or input says so sooner.
+    Instant next = Instant::max();
+
+    Step& operator+=(Step other) {
+        work += other.work;
+        next = std::min(next, other.next);
+        return *this;
+    }
+};
+
+/// A part of a running app. It owns no thread, and never waits for messages or for time, so
+/// threads, a host's event loop and a test can all drive it.
+class Task {
+public:
+    explicit Task(std::shared_ptr<Wakeup> bell) : bell_(std::move(bell)) {}
+    virtual ~Task() = default;
+
+    /// Does up to about `limit` things that are due. Spurious calls do no harm.
+    virtual Step step(Instant now, std::size_t limit) = 0;
+    /// How many threads may be in `step` at once.
+    [[nodiscard]] virtual std::size_t threads() const { return 1; }
+    [[nodiscard]] virtual std::vector<Input> inputs() { return {}; }
+
+    [[nodiscard]] Wakeup& bell() const { return *bell_; }
+    [[nodiscard]] const std::shared_ptr<Wakeup>& shared_bell() const { return bell_; }
+
+private:
+    std::shared_ptr<Wakeup> bell_;
+};
+
+}  // namespace streamfile::detail

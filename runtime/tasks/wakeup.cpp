@@ -1,0 +1,76 @@
+#include "runtime/tasks/wakeup.hpp"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <vector>
+
+namespace streamfile::detail {
+
+void Wakeup::ring() {
+    if (rung_.exchange(true) || !listening_) return;
+    // This fails only when the counter is full, and then the descriptor is readable already.
+    (void)eventfd_write(event_.get(), 1);
+}
+
+Result<void> Wakeup::open() {
+    event_ = Descriptor{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    if (!event_) return system_failure(errno, "create", "an eventfd");
+    return {};
+}
+
+Result<void> Wakeup::wait(Instant deadline, std::span<const Input> inputs) {
+    std::unique_lock lock{mutex_};
+    if (!place_free_.wait_until(lock, deadline, [&] { return !place_taken_; })) return {};
+    place_taken_ = true;
+    lock.unlock();
+
+    Result<void> slept = sleep(deadline, inputs);
+
+    lock.lock();
+    place_taken_ = false;
+    place_free_.notify_one();
+    return slept;
+}
+
+Result<void> Wakeup::sleep(Instant deadline, std::span<const Input> inputs) {
+    thread_local std::vector<pollfd> watched;
+    watched.clear();
+    for (const Input& input : inputs) watched.push_back({input.descriptor, POLLIN, 0});
+    watched.push_back({event_.get(), POLLIN, 0});
+
+    const auto left = std::max(deadline - Instant::clock::now(), Instant::duration::zero());
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
+    const timespec timeout{seconds.count(), (left - seconds).count()};
+
+    listening_ = true;
+    const int ready = rung_ ? 0
+                            : ppoll(watched.data(), watched.size(),
+                                    deadline == Instant::max() ? nullptr : &timeout, nullptr);
+    listening_ = false;
+    if (ready < 0 && errno != EINTR) return system_failure(errno, "wait on", "an eventfd");
+
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+        if (watched[index].revents != 0) inputs[index].drain();
+    }
+    if (watched.back().revents != 0) silence();
+    rung_.exchange(false);
+    return {};
+}
+
+Input Wakeup::listen() {
+    listening_ = true;
+    rung_ = false;
+    ring();
+    return {event_.get(), [this] {
+                silence();
+                rung_.exchange(false);
+            }};
+}
+
+void Wakeup::silence() {
+    // This fails only when there is nothing to read.
+    eventfd_t count = 0;
+    (void)eventfd_read(event_.get(), &count);
+}
+
+}  // namespace streamfile::detail

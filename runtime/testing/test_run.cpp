@@ -1,0 +1,123 @@
+#include "runtime/testing/test_run.hpp"
+
+#include "format/errors/try.hpp"
+#include "runtime/broker/access.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+constexpr std::size_t test_step_limit = 256;
+
+}  // namespace
+
+TestMessage to_message(const Record& record) {
+    return {std::string{record.key}, std::string{record.payload},
+            record.headers,          std::string{record.partition_key},
+            record.timestamp,        record.sequence};
+}
+
+TestRun::TestRun(const App& app, World world, const TestAppOptions& options)
+    : runner_(RuntimeAccess::runner(app)), world_(std::move(world)), options_(options) {}
+
+TestRun::~TestRun() {
+    // Whatever goes wrong here is logged, and a directory that stays behind harms no test.
+    if (started_) (void)runner_->stop();
+    std::error_code ignored;
+    if (world_.shared && world_.sandbox) std::filesystem::remove_all(*world_.sandbox, ignored);
+}
+
+Result<void> TestRun::start() {
+    const std::shared_ptr<Clock> clock = world_.environment.clock;
+    World world = world_;
+    world.gate = std::make_shared<IsolationLock>();
+    world.observer = [history = history_, clock, start = clock->now()](const Status& status,
+                                                                       const Delivery& delivery) {
+        const std::scoped_lock lock{history->mutex};
+        history->deliveries.push_back({status.name(), to_message(delivery.record), delivery.attempt,
+                                       delivery.outcome, clock->now() - start});
+    };
+    Commit stored = commit_for(nullptr);
+    for (const TestMessage& one : std::exchange(options_.records, {})) {
+        stored.add({one.key, one.payload, one.headers, one.partition_key, one.timestamp});
+    }
+    world.prepare = [&stored](Connection& connection) -> Result<void> {
+        if (!stored.empty() || !stored.view()) SF_TRY(connection.receive(stored));
+        stored.clear();
+        return {};
+    };
+    SF_TRY(runner_->start(std::move(world), Runner::Drive::by_caller));
+    started_ = true;
+    return advance({});
+}
+
+Result<Instant> TestRun::settle(std::size_t max_deliveries) {
+    while (true) {
+        const Instant now = world_.environment.clock->now();
+        Step step = runner_->step(now, test_step_limit);
+        SF_TRY(runner_->control()->result());
+        for (const auto& connection : runner_->connections()) {
+            if (connection->hurry()) ++step.work;
+        }
+        if (runner_->control()->stopping()) return Instant::max();
+        if (delivered() > max_deliveries) {
+            return fail(ErrorCode::limit_exceeded,
+                        "more than {} deliveries followed from one call: look for an endless "
+                        "cascade, or raise TestAppOptions::max_deliveries",
+                        options_.max_deliveries);
+        }
+        if (step.work == 0 && step.next > now) return step.next;
+    }
+}
+
+Result<void> TestRun::advance(std::chrono::nanoseconds duration) {
+    Clock& clock = *world_.environment.clock;
+    const std::size_t before = delivered();
+    const std::size_t max_deliveries = before + std::min(options_.max_deliveries, ~before);
+    // On the real clock only waiting counts as time, and a wait may end a tick late. So a test sees
+    // the same retries fall due as on the paused clock, however long its handlers take.
+    const std::chrono::milliseconds lateness{world_.shared && duration.count() > 0 ? 1 : 0};
+    std::chrono::nanoseconds left = std::clamp<std::chrono::nanoseconds>(
+        duration, std::chrono::nanoseconds::zero(), std::chrono::years{100});
+    while (true) {
+        const Instant next = SF_TRY(settle(max_deliveries));
+        const Instant now = clock.now();
+        if (next > after(now, left + lateness)) break;
+        left -= std::max<std::chrono::nanoseconds>(next - now - lateness, {});
+        clock.sleep_until(next);
+    }
+    clock.sleep_until(after(clock.now(), left));
+    return {};
+}
+
+Result<std::shared_ptr<Connection>> TestRun::connection(const Broker* broker) const {
+    const auto& brokers = runner_->blueprint().brokers;
+    for (std::size_t index = 0; index < runner_->connections().size(); ++index) {
+        if (broker == nullptr || brokers[index].get() == broker) {
+            return runner_->connections()[index];
+        }
+    }
+    return fail(ErrorCode::invalid_argument, "the app under test has no such broker");
+}
+
+Commit TestRun::commit_for(const Broker* broker) const {
+    const auto& brokers = runner_->blueprint().brokers;
+    if (brokers.empty()) return {};
+    return Commit{
+        RuntimeAccess::outlet(broker != nullptr ? *broker : *brokers.front())->name_check};
+}
+
+std::vector<TestDelivery> TestRun::deliveries(std::string_view key) const {
+    const std::scoped_lock lock{history_->mutex};
+    std::vector<TestDelivery> found;
+    for (const TestDelivery& delivery : history_->deliveries) {
+        if (delivery.message.key == key) found.push_back(delivery);
+    }
+    return found;
+}
+
+std::size_t TestRun::delivered() const {
+    const std::scoped_lock lock{history_->mutex};
+    return history_->deliveries.size();
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,112 @@
+#include "runtime/timers/timer_wheel.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace streamfile::detail {
+
+using std::chrono::milliseconds;
+
+TimerWheel::Timer TimerWheel::schedule(Instant deadline, std::uint64_t value) {
+    const auto ticks = std::chrono::ceil<milliseconds>(std::max(deadline, origin_) - origin_);
+    const Timer timer{std::max(static_cast<std::uint64_t>(ticks.count()), current_tick_), value};
+    place(timer);
+    ++size_;
+    return timer;
+}
+
+void TimerWheel::cancel(Timer timer) {
+    ++cancelled_[timer];
+    --size_;
+}
+
+std::optional<std::uint64_t> TimerWheel::pop(Instant now) {
+    const auto ticks = std::chrono::floor<milliseconds>(std::max(now, origin_) - origin_);
+    const auto now_tick = static_cast<std::uint64_t>(ticks.count());
+    while (const auto index = first_occupied()) {
+        const std::uint64_t earliest_tick = slots_[index->level][index->slot].earliest_tick;
+        if (earliest_tick > now_tick) break;
+        current_tick_ = earliest_tick;
+        if (index->level > 0) {
+            cascade(*index);
+        } else if (const Timer timer = take_front(index->slot); !forget_cancelled(timer)) {
+            --size_;
+            return timer.value;
+        }
+    }
+    return std::nullopt;
+}
+
+Instant TimerWheel::next_deadline() const {
+    const auto index = first_occupied();
+    if (size_ == 0 || !index) return Instant::max();
+    const milliseconds ticks{slots_[index->level][index->slot].earliest_tick};
+    const auto room = std::chrono::floor<milliseconds>(Instant::max() - origin_);
+    return ticks > room ? Instant::max() : origin_ + ticks;
+}
+
+inline void TimerWheel::place(Timer timer) {
+    const auto level =
+        static_cast<unsigned>(std::bit_width((timer.tick ^ current_tick_) | 1) - 1) / slot_bits;
+    const auto index = static_cast<unsigned>(timer.tick >> (level * slot_bits)) % slots_per_level;
+    Slot& slot = slots_[level][index];
+    if (slot.chunks.empty() || slot.chunks.back().end == slot.chunks.back().timers.size()) {
+        add_chunk({level, index}, timer.tick);
+    }
+    slot.earliest_tick = std::min(slot.earliest_tick, timer.tick);
+    Chunk& chunk = slot.chunks.back();
+    chunk.timers[chunk.end++] = timer;
+}
+
+void TimerWheel::add_chunk(SlotIndex index, std::uint64_t tick) {
+    if (spare_chunks_.empty()) spare_chunks_.emplace_back();
+    Slot& slot = slots_[index.level][index.slot];
+    if (slot.chunks.empty()) slot.earliest_tick = tick;
+    slot.chunks.splice(slot.chunks.end(), spare_chunks_, spare_chunks_.begin());
+    occupied_[index.level] |= std::uint64_t{1} << index.slot;
+}
+
+void TimerWheel::remove_first_chunk(std::list<Chunk>& chunks) {
+    if (spare_chunks_.size() == slots_per_level) return chunks.pop_front();
+    chunks.front().begin = chunks.front().end = 0;
+    spare_chunks_.splice(spare_chunks_.begin(), chunks, chunks.begin());
+}
+
+void TimerWheel::cascade(SlotIndex index) {
+    occupied_[index.level] &= ~(std::uint64_t{1} << index.slot);
+    for (auto& chunks = slots_[index.level][index.slot].chunks; !chunks.empty();
+         remove_first_chunk(chunks)) {
+        const Chunk& chunk = chunks.front();
+        for (std::uint32_t at = chunk.begin; at < chunk.end; ++at) {
+            if (!forget_cancelled(chunk.timers[at])) place(chunk.timers[at]);
+        }
+    }
+}
+
+TimerWheel::Timer TimerWheel::take_front(unsigned slot) {
+    auto& chunks = slots_[0][slot].chunks;
+    Chunk& chunk = chunks.front();
+    const Timer timer = chunk.timers[chunk.begin++];
+    if (chunk.begin == chunk.end) remove_first_chunk(chunks);
+    if (chunks.empty()) occupied_[0] &= ~(std::uint64_t{1} << slot);
+    return timer;
+}
+
+bool TimerWheel::forget_cancelled(Timer timer) {
+    if (cancelled_.empty()) return false;
+    const auto found = cancelled_.find(timer);
+    if (found == cancelled_.end()) return false;
+    if (--found->second == 0) cancelled_.erase(found);
+    return true;
+}
+
+std::optional<TimerWheel::SlotIndex> TimerWheel::first_occupied() const {
+    for (unsigned level = 0; level < levels; ++level) {
+        if (occupied_[level] != 0) {
+            return SlotIndex{level, static_cast<unsigned>(std::countr_zero(occupied_[level]))};
+        }
+    }
+    return std::nullopt;
+}
+
+}  // namespace streamfile::detail

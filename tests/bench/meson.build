@@ -1,0 +1,1 @@
+test_sources += files('ssbench_test.cpp')

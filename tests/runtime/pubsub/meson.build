@@ -1,0 +1,31 @@
+consumer_exe = executable('consumer', 'consumer.cpp', dependencies: pubsub_dep)
+
+# As in the broker, only one part sees the client's headers.
+fake_service_lib = static_library(
+  'fake-service',
+  'fake_service.cpp',
+  cpp_args: '-DNDEBUG',
+  override_options: ['optimization=0'],
+  include_directories: private_includes,
+  dependencies: google_dep,
+)
+
+# Meson does not run these: they need the emulator that `./dev test-pubsub` starts.
+pubsub_tests_exe = executable(
+  'pubsub-tests',
+  '../../support/runtime_test.cpp',
+  '../../support/process.cpp',
+  '../../support/temp_dir.cpp',
+  'emulator_test.cpp',
+  'outcomes_test.cpp',
+  'processes_test.cpp',
+  'protocol_test.cpp',
+  'pubsub_test.cpp',
+  'relay.cpp',
+  'rules_test.cpp',
+  cpp_args: test_args,
+  include_directories: private_includes,
+  link_with: fake_service_lib,
+  dependencies: [checkout_dep, pubsub_dep, fmt_dep, dependency('gmock_main')],
+)
+alias_target('pubsub-programs', pubsub_tests_exe, consumer_exe, outbox_exe, payments_exe)
