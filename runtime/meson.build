@@ -41,7 +41,7 @@ library_sources += files(
   'stdio_broker/pipe_output.cpp',
   'stdio_broker/stage.cpp',
   'stdio_broker/stdio_broker.cpp',
-  'subscription/plan.cpp',
+  'subscription/spec.cpp',
   'subscription/status.cpp',
   'subscription/subscription.cpp',
   'tasks/control.cpp',

@@ -19,7 +19,7 @@ public:
     bool settle(Deliveries /*deliveries*/) override { return true; }
     [[nodiscard]] std::vector<Input> inputs() override { return {}; }
     [[nodiscard]] MessageId id_of(const Delivery& /*delivery*/) const override { return {}; }
-    [[nodiscard]] Lag arrears() const override { return {}; }
+    [[nodiscard]] Lag lag() const override { return {}; }
 
 private:
     std::string payload_ = std::string(256, 'p');
@@ -27,13 +27,13 @@ private:
 };
 
 void dispatch(benchmark::State& state, Ordering ordering, Handlers handlers) {
-    const World world{.control = std::make_shared<Control>("bench", LogSink{})};
+    const AppEnvironment environment{.control = std::make_shared<Control>("bench", LogSink{})};
     Dispatcher::Parts parts;
     parts.settings.ordering = ordering;
     parts.handlers = std::move(handlers);
     parts.source = std::make_shared<EndlessSource>();
-    parts.status = std::make_shared<Status>("bench", world.control);
-    const auto dispatcher = std::make_shared<Dispatcher>(std::move(parts), world);
+    parts.status = std::make_shared<Status>("bench", environment.control);
+    const auto dispatcher = std::make_shared<Dispatcher>(std::move(parts), environment);
     while (state.KeepRunning()) dispatcher->step({}, 256);
     state.SetItemsProcessed(static_cast<std::int64_t>(dispatcher->stats().acked));
 }

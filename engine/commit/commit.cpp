@@ -188,7 +188,7 @@ void Commit::clear() {
 
 Result<CommitView> Commit::view() const {
     if (error_) return tl::unexpected(*error_);
-    return CommitView{records_, entries_, requirements_};
+    return CommitView{purpose_, records_, entries_, requirements_};
 }
 
 }  // namespace detail

@@ -20,14 +20,24 @@ struct PendingRecord {
     bool has_timestamp = false;
 };
 
-/// All of one commit, already checked, and owned by someone else.
+/// What a commit is for. On a disk that fills, commits are refused in this order.
+enum class Purpose : std::uint8_t {
+    /// A producer's commit. It alone is held to byte limits and to the limit on keys, may wait for
+    /// space, and removes the mark that ends the stream.
+    publish,
+    /// The outcomes of messages, with what their handlers published, or a redrive. No limit keeps
+    /// it out, because settling messages is what lets retention make room.
+    settlement,
+    /// Changes to entries, with no records.
+    metadata,
+};
+
+/// One commit that has passed its checks. The memory belongs to someone else.
 struct CommitView {
+    Purpose purpose;
     std::span<const PendingRecord> records = {};
     std::span<const Entry> entries = {};
     std::span<const Entry> requirements = {};
-
-    /// What subscriptions write comes with entries, and no limit of retention keeps it out.
-    [[nodiscard]] bool is_plain_append() const { return entries.empty(); }
 };
 
 /// A view of a record that `check_record` has passed.
@@ -42,8 +52,10 @@ using NameCheck = Result<void> (*)(std::string_view what, std::string_view name,
 /// limit is left out, and makes `view` fail. One thread at a time.
 class Commit {
 public:
-    Commit() = default;
-    explicit Commit(NameCheck check_key) : check_key_(check_key) {}
+    explicit Commit(Purpose purpose, NameCheck check_key = check_name)
+        : purpose_(purpose), check_key_(check_key) {}
+
+    void set_purpose(Purpose purpose) { purpose_ = purpose; }
 
     /// Only the runtime gives an extension.
     void add(const NewRecord& record, std::string_view extension = {});
@@ -75,7 +87,8 @@ private:
     [[gnu::noinline]] void add_chunk(std::size_t size);
     std::string_view keep(std::string_view bytes);
 
-    NameCheck check_key_ = check_name;
+    Purpose purpose_;
+    NameCheck check_key_;
     std::vector<PendingRecord> records_;
     std::vector<Entry> entries_;
     std::vector<Entry> requirements_;

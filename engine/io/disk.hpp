@@ -198,7 +198,7 @@ struct Tuning {
 struct Environment {
     std::shared_ptr<Disk> disk = system_disk();
     std::shared_ptr<Clock> clock = system_clock();
-    /// Without threads every call does its own work, and the owner calls `Handle::tend`.
+    /// Without threads every call does its own work, and the owner calls `Handle::run_due_work`.
     bool threads = true;
     Tuning tuning = {};
 };

@@ -56,12 +56,12 @@ void RetentionWorker::run() {
             rescheduled_.wait_until(lock, due_);
         }
         lock.unlock();
-        tend();
+        run_due_work();
         lock.lock();
     }
 }
 
-Instant RetentionWorker::tend() {
+Instant RetentionWorker::run_due_work() {
     std::unique_lock lock{schedule_mutex_};
     if (is_closing_) return Instant::max();
     if (due_ > live_.clock().now()) return due_;

@@ -41,8 +41,8 @@ public:
     /// All that this handle has freed.
     [[nodiscard]] Amount freed();
 
-    /// As `Handle::tend`.
-    Instant tend();
+    /// As `Handle::run_due_work`.
+    Instant run_due_work();
     void close();
 
 private:

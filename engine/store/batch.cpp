@@ -10,7 +10,7 @@ Batch& Batch::operator=(Batch&&) noexcept = default;
 Batch::~Batch() = default;
 
 void Batch::add(const NewRecord& record) {
-    if (!commit_) commit_ = std::make_unique<detail::Commit>();
+    if (!commit_) commit_ = std::make_unique<detail::Commit>(detail::Purpose::publish);
     commit_->add(record);
 }
 

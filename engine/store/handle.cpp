@@ -121,7 +121,7 @@ auto Handle::write(const CommitView& commit, const Attempt& attempt)
         const std::optional<std::uint64_t> freed_now = SF_TRY(retention_->make_room());
         if (std::exchange(freed, freed_now) != freed_now) continue;
         // A subscription pauses instead, since its thread has others to commit for.
-        if (!commit.is_plain_append() || !wait_for_space(*refused_at)) return result;
+        if (commit.purpose != Purpose::publish || !wait_for_space(*refused_at)) return result;
     }
 }
 
@@ -207,14 +207,14 @@ Result<std::shared_ptr<Watch>> Handle::watch() {
     return SF_TRY(live())->current()->changes()->watch();
 }
 
-Instant Handle::tend() {
+Instant Handle::run_due_work() {
     if (!writer()) return Instant::max();
-    const Instant next_pass = retention_->tend();
-    return std::min(next_pass, writer_->tend());
+    const Instant next_pass = retention_->run_due_work();
+    return std::min(next_pass, writer_->run_due_work());
 }
 
 const Commit& Access::commit(const Batch& batch) {
-    static const Commit empty;
+    static const Commit empty{Purpose::publish};
     return batch.commit_ ? *batch.commit_ : empty;
 }
 

@@ -83,7 +83,7 @@ public:
 
     /// Without threads: syncs, records and frees as far as is due, and says when to call
     /// again.
-    Instant tend();
+    Instant run_due_work();
 
     /// All fail in a forked child; the first two also where the handle is read-only.
     [[nodiscard]] Result<Writer*> writer() const;

@@ -47,7 +47,7 @@ Result<Appended> Store::append(const NewRecord& record, std::optional<Durability
     SF_TRY(check_record(record));
     const detail::PendingRecord pending = detail::pending(record);
     Appended appended;
-    SF_TRY(handle_->commit({.records = {&pending, 1}},
+    SF_TRY(handle_->commit({.purpose = detail::Purpose::publish, .records = {&pending, 1}},
                            durability.value_or(handle_->options().durability),
                            {&appended.sequence, 1}));
     return appended;
@@ -69,7 +69,7 @@ Result<void> Store::flush() {
 }
 
 Result<void> Store::mark_end_of_stream() {
-    detail::Commit mark;
+    detail::Commit mark{detail::Purpose::metadata};
     mark.set(detail::end_of_stream_name, {});
     SF_TRY(handle_->commit(mark, handle_->options().durability));
     return {};

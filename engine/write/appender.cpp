@@ -99,7 +99,7 @@ Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
     // so both are done in one go.
     if (frame.padded && end > allocated_) {
         const Offset ahead = end + allocation_bytes(log_->own_catalog());
-        if (reserve_.extend(*log_, ahead, Purpose::append)) {
+        if (reserve_.extend(*log_, ahead, Purpose::publish)) {
             log_->file().allocate({std::max(allocated_, page_ceiling(frame.start.offset)), ahead});
             allocated_ = ahead;
         }

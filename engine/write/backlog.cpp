@@ -63,7 +63,7 @@ Result<void> Backlog::check(const CommitView& commit) const {
     }
     // A settlement must not fail as a whole, so each of its messages has had
     // `Handle::check_limits`.
-    return commit.is_plain_append() ? check_key_count(commit) : Result<void>{};
+    return commit.purpose == Purpose::publish ? check_key_count(commit) : Result<void>{};
 }
 
 Draft& Backlog::open_draft() {
@@ -109,11 +109,11 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
         draft.add_entry(entry);
         if (entry.name == end_of_stream_name) is_marked_ended_ = entry.value.has_value();
     }
-    if (!commit.records.empty()) {
-        draft.purpose = std::min(draft.purpose,
-                                 commit.is_plain_append() ? Purpose::append : Purpose::settlement);
+    // A settlement that adds no records may use the same space as any other change to entries.
+    if (commit.purpose != Purpose::settlement || !commit.records.empty()) {
+        draft.purpose = std::min(draft.purpose, commit.purpose);
     }
-    if (commit.is_plain_append() && std::exchange(is_marked_ended_, false)) {
+    if (commit.purpose == Purpose::publish && std::exchange(is_marked_ended_, false)) {
         draft.add_entry({end_of_stream_name, std::nullopt});
     }
     size_bytes_ += draft.size_bytes() - before_bytes;

@@ -20,7 +20,7 @@ void Draft::reset(std::uint64_t serial) {
     block_count_ = size_bytes_ = 0;
     end.reset();
     is_durable = is_submitted = false;
-    purpose = Purpose::state;
+    purpose = Purpose::metadata;
     status = std::make_shared<FrameStatus>();
     status->serial = serial;
 }

@@ -66,7 +66,7 @@ public:
     /// Whether one of the commits came through `submit`, so that nobody may be waiting for it.
     bool is_submitted = false;
     /// That of the commit which may take least of the reserve.
-    Purpose purpose = Purpose::state;
+    Purpose purpose = Purpose::metadata;
 
 private:
     BlockBuilder& add_block();

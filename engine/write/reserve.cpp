@@ -15,14 +15,14 @@ std::uint64_t margin_bytes(const Catalog& catalog, Purpose purpose) {
         64 * kib + indexed_block_bytes * catalog.recent_blocks() + 3 * catalog.table_bytes(),
         16 * mib);
     const std::uint64_t share = 32 * kib + std::min(to_bytes(catalog.end().offset) / 8, mib);
-    return upkeep + share * (static_cast<std::uint64_t>(Purpose::state) -
+    return upkeep + share * (static_cast<std::uint64_t>(Purpose::metadata) -
                              static_cast<std::uint64_t>(purpose));
 }
 
 }  // namespace
 
 std::uint64_t Reserve::size_bytes(const Catalog& catalog) {
-    return margin_bytes(catalog, Purpose::append) + step_bytes;
+    return margin_bytes(catalog, Purpose::publish) + step_bytes;
 }
 
 bool Reserve::covers(const Log& log, Offset end, Purpose purpose) const {
@@ -45,7 +45,7 @@ void Reserve::renew(const Log& log) {
     const Catalog& catalog = log.own_catalog();
     const Offset end = catalog.end().offset;
     forget();
-    for (const Purpose purpose : {Purpose::append, Purpose::settlement, Purpose::state}) {
+    for (const Purpose purpose : {Purpose::publish, Purpose::settlement, Purpose::metadata}) {
         if (log.file().reserve({end, end + margin_bytes(catalog, purpose)})) return;
     }
 }

@@ -1,11 +1,9 @@
 #pragma once
 
+#include "engine/commit/commit.hpp"
 #include "engine/log/log.hpp"
 
 namespace streamfile::detail {
-
-/// What a frame is for. On a disk that fills, the kinds stop in this order.
-enum class Purpose : std::uint8_t { append, settlement, state };
 
 /// Space that is set aside past the end of the file. Each purpose leaves some for those after it,
 /// and all leave enough for retention, whose own frames do not ask. For the holder of the write

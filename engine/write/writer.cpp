@@ -61,7 +61,7 @@ Result<void> Writer::wait_for_room(Lock& lock, bool is_submitted) {
 
 Result<void> Writer::admit(Lock& lock, const CommitView& commit, bool is_submitted) {
     SF_TRY(wait_for_room(lock, is_submitted));
-    if (commit.is_plain_append() && limits_.has_policies()) {
+    if (commit.purpose == Purpose::publish && limits_.has_policies()) {
         SF_TRY(check_byte_limits(lock, commit, is_submitted));
     }
     return backlog_.check(commit);

@@ -44,8 +44,8 @@ public:
 
     Result<void> flush();
     Result<void> close();
-    /// As `Handle::tend`.
-    Instant tend();
+    /// As `Handle::run_due_work`.
+    Instant run_due_work();
 
 private:
     using Lock = std::unique_lock<std::mutex>;

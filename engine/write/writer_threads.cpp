@@ -59,7 +59,7 @@ void Writer::wake_threads() {
     wake(syncer_, syncing_due());
 }
 
-Instant Writer::tend() {
+Instant Writer::run_due_work() {
     Lock lock{mutex_};
     if (is_closing_) return Instant::max();
     lead_if_due(lock);

@@ -45,7 +45,7 @@ App& App::add_start_hook(Hook hook) {
 }
 
 App& App::add_stop_hook(Hook hook) {
-    runner_->blueprint().stop_hooks.push_back(std::move(hook));
+    runner_->setup().stop_hooks.push_back(std::move(hook));
     return *this;
 }
 

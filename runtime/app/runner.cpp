@@ -43,7 +43,7 @@ Runner::~Runner() {
     control_->close_log();
 }
 
-Result<void> Runner::start(World world, Drive drive, std::shared_ptr<Task> extra) {
+Result<void> Runner::start(AppEnvironment environment, Drive drive, std::shared_ptr<Task> extra) {
     if (is_inside()) return called_from_inside("start");
     const std::scoped_lock lock{lifecycle_};
     if (phase_ != Phase::unstarted) {
@@ -53,12 +53,12 @@ Result<void> Runner::start(World world, Drive drive, std::shared_ptr<Task> extra
     const Inside inside{caller_};
     phase_ = Phase::starting;
     drive_ = drive;
-    world.control = control_;
-    world.shutdown_timeout = shutdown_timeout_;
+    environment.control = control_;
+    environment.shutdown_timeout = shutdown_timeout_;
 
-    Result<void> started = open(world);
+    Result<void> started = open(environment);
     if (extra) tasks_.push_back(std::move(extra));
-    for (const Blueprint::Hook& hook : blueprint_.start_hooks) {
+    for (const AppSetup::Hook& hook : setup_.start_hooks) {
         if (started) started = guarded("a start hook", hook);
     }
     if (started) started = this->drive();
@@ -70,27 +70,27 @@ Result<void> Runner::start(World world, Drive drive, std::shared_ptr<Task> extra
     return started;
 }
 
-Blueprint& Runner::set_up(std::string_view call) {
+AppSetup& Runner::set_up(std::string_view call) {
     if (phase_ != Phase::unstarted) control_->log_late_setup({}, call);
-    return blueprint_;
+    return setup_;
 }
 
-Result<std::vector<std::string>> Runner::check_plans() const {
+Result<std::vector<std::string>> Runner::check_specs() const {
     SF_TRY(check_name("app name", control_->app()));
     std::vector<std::string> names;
     std::set<std::string> taken;
     std::map<std::string, int> replays;
-    for (const auto& broker : blueprint_.brokers) {
+    for (const auto& broker : setup_.brokers) {
         for (const auto& subscription : RuntimeAccess::subscriptions(*broker)) {
-            const Plan& plan = RuntimeAccess::plan(*subscription);
-            const Settings& settings = plan.settings;
+            const SubscriptionSpec& spec = RuntimeAccess::spec(*subscription);
+            const Settings& settings = spec.settings;
             std::string name = settings.name.value_or(control_->app() + "." + settings.key);
             if (settings.replay && !settings.name) {
                 name = "replay:" + settings.key;
                 if (++replays[settings.key] > 1) name += fmt::format(":{}", replays[settings.key]);
             }
-            const NameCheck name_check = RuntimeAccess::outlet(*broker)->name_check;
-            if (const auto checked = check(plan, name_check); !checked) {
+            const NameCheck name_check = RuntimeAccess::holder(*broker)->name_check;
+            if (const auto checked = check(spec, name_check); !checked) {
                 return fail(checked.error().code, "subscription {}: {}", detail::quoted(name),
                             checked.error().message);
             }
@@ -106,49 +106,49 @@ Result<std::vector<std::string>> Runner::check_plans() const {
     return names;
 }
 
-Result<void> Runner::open(const World& world) {
-    const std::vector<std::string> names = SF_TRY(check_plans());
+Result<void> Runner::open(const AppEnvironment& environment) {
+    const std::vector<std::string> names = SF_TRY(check_specs());
     auto name = names.begin();
-    for (const auto& broker : blueprint_.brokers) {
-        connections_.push_back(SF_TRY(RuntimeAccess::connect(*broker, world)));
-        if (world.prepare) SF_TRY(world.prepare(*connections_.back()));
+    for (const auto& broker : setup_.brokers) {
+        connections_.push_back(SF_TRY(RuntimeAccess::connect(*broker, environment)));
+        if (environment.prepare) SF_TRY(environment.prepare(*connections_.back()));
         for (const auto& subscription : RuntimeAccess::subscriptions(*broker)) {
-            SF_TRY(subscribe(world, *broker, RuntimeAccess::plan(*subscription), *name++));
+            SF_TRY(subscribe(environment, *broker, RuntimeAccess::spec(*subscription), *name++));
         }
     }
     for (const auto& connection : connections_) SF_TRY(connection->ready());
     tasks_.assign(dispatchers_.begin(), dispatchers_.end());
     // Publishers work only from here on, so no subscription misses what they send.
-    auto broker = blueprint_.brokers.begin();
+    auto broker = setup_.brokers.begin();
     for (const auto& connection : connections_) {
-        RuntimeAccess::outlet(**broker++)->set(connection);
+        RuntimeAccess::holder(**broker++)->set(connection);
         for (auto& task : connection->tasks()) tasks_.push_back(std::move(task));
     }
     return {};
 }
 
-Result<void> Runner::subscribe(const World& world, const Broker& broker, Plan& plan,
-                               std::string name) {
-    const std::uint64_t seed = SF_TRY(world.environment.disk->random());
+Result<void> Runner::subscribe(const AppEnvironment& environment, const Broker& broker,
+                               SubscriptionSpec& spec, std::string name) {
+    const std::uint64_t seed = SF_TRY(environment.engine.disk->random());
     auto status = std::make_shared<Status>(std::move(name), control_);
-    plan.started = status;
-    auto source = connections_.back()->subscribe(plan.settings, status);
+    spec.started = status;
+    auto source = connections_.back()->subscribe(spec.settings, status);
     if (!source) return tl::unexpected(status->named(source.error()));
-    Handlers handlers = wrap(wrap(std::move(plan.handlers), plan.layers), blueprint_.layers);
+    Handlers handlers = wrap(wrap(std::move(spec.handlers), spec.layers), setup_.layers);
     dispatchers_.push_back(std::make_shared<Dispatcher>(
-        Dispatcher::Parts{plan.settings, std::move(handlers), *std::move(source), std::move(status),
-                          RuntimeAccess::outlet(broker), seed},
-        world));
+        Dispatcher::Parts{spec.settings, std::move(handlers), *std::move(source), std::move(status),
+                          RuntimeAccess::holder(broker), seed},
+        environment));
     return {};
 }
 
 Result<void> Runner::drive() {
     if (drive_ != Drive::by_caller) {
-        for (const auto& task : tasks_) SF_TRY(task->bell().open());
+        for (const auto& task : tasks_) SF_TRY(task->wakeup().open());
     }
     if (drive_ == Drive::polled) SF_TRY(poller_.open(tasks_));
-    ring_on_stop_.emplace(control_->stop_token(), [this] {
-        for (const auto& task : tasks_) task->bell().ring();
+    notify_on_stop_.emplace(control_->stop_token(), [this] {
+        for (const auto& task : tasks_) task->wakeup().notify();
     });
     phase_ = Phase::running;
     if (drive_ == Drive::threads) {
@@ -213,7 +213,7 @@ void Runner::drain() {
 
     wait_for_none(&Dispatcher::running);
     for (const auto& dispatcher : dispatchers_) dispatcher->abandon_queue();
-    for (auto hook = blueprint_.stop_hooks.rbegin(); hook != blueprint_.stop_hooks.rend(); ++hook) {
+    for (auto hook = setup_.stop_hooks.rbegin(); hook != setup_.stop_hooks.rend(); ++hook) {
         if (auto ran = guarded("a stop hook", *hook); !ran) control_->fail(ran.error());
     }
     wait_for_none(&Dispatcher::in_flight);
@@ -240,7 +240,7 @@ void Runner::close() {
         const bool is_stuck = index < dispatchers_.size() && dispatchers_[index]->running() > 0;
         if (!is_stuck) threads_[index].join();
     }
-    for (const auto& broker : blueprint_.brokers) RuntimeAccess::outlet(*broker)->set(nullptr);
+    for (const auto& broker : setup_.brokers) RuntimeAccess::holder(*broker)->set(nullptr);
     for (const auto& connection : connections_) {
         if (auto closed = connection->close(); !closed) control_->fail(closed.error());
     }

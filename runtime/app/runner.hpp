@@ -12,7 +12,7 @@
 namespace streamfile::detail {
 
 /// What the user has put into an app.
-struct Blueprint {
+struct AppSetup {
     using Hook = std::function<Result<void>()>;
 
     std::vector<std::unique_ptr<Broker>> brokers;
@@ -31,14 +31,14 @@ public:
     Runner& operator=(const Runner&) = delete;
     ~Runner();
 
-    [[nodiscard]] Blueprint& blueprint() { return blueprint_; }
+    [[nodiscard]] AppSetup& setup() { return setup_; }
     /// The same for a `call` that counts only before the start, and is logged if it comes later.
-    Blueprint& set_up(std::string_view call);
+    AppSetup& set_up(std::string_view call);
     [[nodiscard]] const std::shared_ptr<Control>& control() const { return control_; }
     [[nodiscard]] bool is_in_forked_child() const { return !process_.is_current(); }
 
     /// A start that fails leaves the app stopped. `extra` is driven with the app's own tasks.
-    Result<void> start(World world, Drive drive, std::shared_ptr<Task> extra = {});
+    Result<void> start(AppEnvironment environment, Drive drive, std::shared_ptr<Task> extra = {});
     [[nodiscard]] const std::vector<std::shared_ptr<Connection>>& connections() const {
         return connections_;
     }
@@ -59,9 +59,10 @@ public:
 private:
     enum class Phase : std::uint8_t { unstarted, starting, running, stopped };
 
-    Result<std::vector<std::string>> check_plans() const;
-    Result<void> open(const World& world);
-    Result<void> subscribe(const World& world, const Broker& broker, Plan& plan, std::string name);
+    Result<std::vector<std::string>> check_specs() const;
+    Result<void> open(const AppEnvironment& environment);
+    Result<void> subscribe(const AppEnvironment& environment, const Broker& broker,
+                           SubscriptionSpec& spec, std::string name);
     Result<void> drive();
     void drain();
     void close();
@@ -70,7 +71,7 @@ private:
     std::chrono::milliseconds shutdown_timeout_;
     std::shared_ptr<Control> control_;
     ProcessStamp process_;
-    Blueprint blueprint_;
+    AppSetup setup_;
 
     /// Held through `start` and `stop`.
     std::mutex lifecycle_;
@@ -85,7 +86,7 @@ private:
     /// The dispatchers come first.
     std::vector<std::shared_ptr<Task>> tasks_;
 
-    std::optional<std::stop_callback<std::function<void()>>> ring_on_stop_;
+    std::optional<std::stop_callback<std::function<void()>>> notify_on_stop_;
     Poller poller_;
     /// One for each task.
     std::deque<TaskThreads> threads_;

@@ -11,20 +11,20 @@ namespace streamfile {
 namespace {
 
 std::unique_ptr<Subscription> make_subscription(std::string_view key, detail::Handlers handlers) {
-    auto plan = std::make_unique<detail::Plan>();
-    plan->settings.key = key;
-    plan->handlers = std::move(handlers);
-    return detail::RuntimeAccess::subscription(std::move(plan));
+    auto spec = std::make_unique<detail::SubscriptionSpec>();
+    spec->settings.key = key;
+    spec->handlers = std::move(handlers);
+    return detail::RuntimeAccess::subscription(std::move(spec));
 }
 
 }  // namespace
 
-Broker::Broker() : outlet_(std::make_shared<detail::Outlet>()) {}
+Broker::Broker() : holder_(std::make_shared<detail::ConnectionHolder>()) {}
 Broker::Broker(Broker&&) noexcept = default;
 Broker::~Broker() = default;
 
 Publisher Broker::publisher() const {
-    return detail::RuntimeAccess::publisher(outlet_);
+    return detail::RuntimeAccess::publisher(holder_);
 }
 
 Subscription& Broker::add(std::string_view key, Handler handler) {
@@ -37,7 +37,7 @@ Subscription& Broker::add_batch(std::string_view key, BatchHandler handler) {
 
 Subscription& Broker::keep(std::unique_ptr<Subscription> subscription) {
     if (started_app_) {
-        const std::string& key = detail::RuntimeAccess::plan(*subscription).settings.key;
+        const std::string& key = detail::RuntimeAccess::spec(*subscription).settings.key;
         started_app_->log_late_setup({}, fmt::format("subscribe({})", detail::quoted(key)));
     }
     return *subscriptions_.emplace_back(std::move(subscription));

@@ -16,7 +16,7 @@ void Completions::add(Result<Wait> wait, Publisher::Completion done) {
     waiting_.push_back({*std::move(wait), std::move(done)});
     const bool must_help = closed_ || waiting_.size() > max_waiting;
     lock.unlock();
-    bell().ring();
+    wakeup().notify();
     if (must_help) complete_oldest();
 }
 

@@ -4,7 +4,7 @@
 
 #include "engine/io/disk.hpp"
 #include "runtime/delivery/delivery.hpp"
-#include "runtime/subscription/plan.hpp"
+#include "runtime/subscription/spec.hpp"
 #include "runtime/subscription/status.hpp"
 #include "runtime/tasks/isolation_lock.hpp"
 #include "runtime/tasks/task.hpp"
@@ -17,9 +17,9 @@ namespace streamfile::detail {
 class Connection;
 
 /// All that a running app uses of its surroundings.
-struct World {
-    Environment environment = {};
-    std::shared_ptr<IsolationLock> gate = IsolationLock::of_process();
+struct AppEnvironment {
+    Environment engine = {};
+    std::shared_ptr<IsolationLock> isolation = IsolationLock::of_process();
     /// Set in a test, where brokers use a stand-in. Any file that they need for it goes here.
     std::optional<std::filesystem::path> sandbox = {};
     /// Whether other processes can reach the disk.
@@ -33,7 +33,7 @@ struct World {
 };
 
 struct Lag {
-    std::uint64_t lag = 0;
+    std::uint64_t messages = 0;
     std::uint64_t waiting_retries = 0;
 };
 
@@ -73,7 +73,7 @@ public:
     [[nodiscard]] virtual std::vector<Input> inputs() = 0;
 
     [[nodiscard]] virtual MessageId id_of(const Delivery& delivery) const = 0;
-    [[nodiscard]] virtual Lag arrears() const = 0;
+    [[nodiscard]] virtual Lag lag() const = 0;
     /// Lets others take the subscription: the connection is closed, and no handler is running.
     virtual void release() {}
 };
@@ -112,7 +112,7 @@ public:
 };
 
 /// Where publishers find their broker's connection, while there is one. Thread-safe.
-class Outlet {
+class ConnectionHolder {
 public:
     void set(std::shared_ptr<Connection> connection);
     [[nodiscard]] Result<std::shared_ptr<Connection>> get() const;

@@ -6,29 +6,29 @@
 namespace streamfile {
 
 Result<Appended> Publisher::publish(const NewRecord& record) const {
-    detail::Commit commit{outlet_->name_check};
+    detail::Commit commit{detail::Purpose::publish, holder_->name_check};
     commit.add(record);
-    const auto connection = SF_TRY(outlet_->get());
+    const auto connection = SF_TRY(holder_->get());
     return Appended{SF_TRY(connection->publish(commit)).sequences.front()};
 }
 
 void Publisher::submit(const NewRecord& record, Completion done) const {
     if (!done) done = [](const Result<Appended>& /*result*/) {};
-    const auto connection = outlet_->get();
+    const auto connection = holder_->get();
     if (!connection) return done(tl::unexpected(connection.error()));
-    detail::Commit commit{outlet_->name_check};
+    detail::Commit commit{detail::Purpose::publish, holder_->name_check};
     commit.add(record);
     (*connection)->submit(commit, std::move(done));
 }
 
 namespace detail {
 
-void Outlet::set(std::shared_ptr<Connection> connection) {
+void ConnectionHolder::set(std::shared_ptr<Connection> connection) {
     const std::scoped_lock lock{mutex_};
     connection_.swap(connection);
 }
 
-Result<std::shared_ptr<Connection>> Outlet::get() const {
+Result<std::shared_ptr<Connection>> ConnectionHolder::get() const {
     const std::scoped_lock lock{mutex_};
     if (connection_) return connection_;
     return fail(ErrorCode::closed,

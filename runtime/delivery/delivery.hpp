@@ -19,9 +19,9 @@ struct Partition;
 /// What a handler asked for besides its outcome.
 struct Effects {
     /// Published to the subscription's own broker.
-    Commit records;
+    Commit records{Purpose::publish};
     /// Published to others.
-    std::vector<std::pair<std::shared_ptr<Outlet>, Commit>> elsewhere;
+    std::vector<std::pair<std::shared_ptr<ConnectionHolder>, Commit>> elsewhere;
     std::optional<Position> seek;
     /// Why something could not be published.
     std::optional<Error> error;

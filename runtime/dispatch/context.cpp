@@ -64,11 +64,12 @@ Result<void> Context::stage(const Publisher* broker, const NewRecord& record) {
     detail::Effects& effects = effects_of(*delivery_);
     detail::Commit* records = &effects.records;
     const detail::Dispatcher& dispatcher = *delivery_->dispatcher;
-    const auto& outlet =
-        broker != nullptr ? detail::RuntimeAccess::outlet(*broker) : dispatcher.outlet();
-    if (outlet != dispatcher.outlet() || !dispatcher.source().commits_effects()) {
-        if (effects.elsewhere.empty() || effects.elsewhere.back().first != outlet) {
-            effects.elsewhere.emplace_back(outlet, detail::Commit{outlet->name_check});
+    const auto& holder =
+        broker != nullptr ? detail::RuntimeAccess::holder(*broker) : dispatcher.holder();
+    if (holder != dispatcher.holder() || !dispatcher.source().commits_effects()) {
+        if (effects.elsewhere.empty() || effects.elsewhere.back().first != holder) {
+            effects.elsewhere.emplace_back(
+                holder, detail::Commit{detail::Purpose::publish, holder->name_check});
         }
         records = &effects.elsewhere.back().second;
     }

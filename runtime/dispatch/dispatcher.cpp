@@ -31,29 +31,29 @@ std::vector<Delivery*> pointers(const InFlight::Batch& batch) {
 
 }  // namespace
 
-Dispatcher::Dispatcher(Parts parts, const World& world)
-    : Task(parts.status->bell()),
+Dispatcher::Dispatcher(Parts parts, const AppEnvironment& environment)
+    : Task(parts.status->wakeup()),
       settings_(std::move(parts.settings)),
       source_(std::move(parts.source)),
       status_(std::move(parts.status)),
-      outlet_(std::move(parts.outlet)),
-      gate_(world.gate),
-      clock_(world.environment.clock),
+      holder_(std::move(parts.holder)),
+      isolation_(environment.isolation),
+      clock_(environment.engine.clock),
       direct_(parts.handlers.single && settings_.workers == 1 &&
               settings_.ordering == Ordering::none),
       in_flight_(settings_,
                  parts.handlers.batch ? settings_.batch_size.value_or(default_batch_size) : 1),
       caller_(std::move(parts.handlers), status_, clock_),
-      settler_(settings_.policy, source_, status_, world, parts.seed) {
+      settler_(settings_.policy, source_, status_, environment, parts.seed) {
     view_.dispatcher = this;
     // On a test's paused clock a spin would never end.
-    if (world.sandbox) settings_.spin = {};
+    if (environment.sandbox) settings_.spin = {};
 }
 
 Step Dispatcher::step(Instant now, std::size_t limit) {
     const std::optional<Instant> kept = kept_until(now);
     if (!enter_step()) {
-        gate_->withdraw(bell());
+        isolation_->withdraw(wakeup());
         abandon_queue();
         return {0, kept.value_or(Instant::max())};
     }
@@ -63,22 +63,23 @@ Step Dispatcher::step(Instant now, std::size_t limit) {
 
 Step Dispatcher::run(Instant now, std::size_t limit) {
     const bool alone = source_->recovering();
-    if (!gate_->try_enter(alone ? IsolationLock::Mode::alone : IsolationLock::Mode::shared, bell()))
+    if (!isolation_->try_enter(alone ? IsolationLock::Mode::alone : IsolationLock::Mode::shared,
+                               wakeup()))
         return {};
     const OnExit leave{[&] {
-        if (!alone || !keep_gate()) gate_->leave();
+        if (!alone || !keep_isolation()) isolation_->leave();
     }};
     // One at a time, so that each is settled in the file before the next is charged.
-    Step step = run_inside_gate(now, alone ? 1 : limit, alone);
+    Step step = run_under_isolation_lock(now, alone ? 1 : limit, alone);
     if (alone) source_->flush();
     if (alone != source_->recovering() || is_halted()) step.next = now;
     return step;
 }
 
-Step Dispatcher::run_inside_gate(Instant now, std::size_t limit, bool alone) {
+Step Dispatcher::run_under_isolation_lock(Instant now, std::size_t limit, bool alone) {
     Step step;
     while (direct_ ? deliver_view(alone) : deliver_queued(alone, step.next)) {
-        if (++step.work >= limit || is_halted() || gate_->wanted()) return {step.work, now};
+        if (++step.work >= limit || is_halted() || isolation_->wanted()) return {step.work, now};
     }
     if (seeking_ || in_flight_.is_full()) return step;
     step.next = std::min({step.next, source_->deadline(), spin(now, step.work > 0)});
@@ -102,7 +103,7 @@ bool Dispatcher::deliver_queued(bool alone, Instant& next) {
         abandon(batch);
         return false;
     }
-    if (settings_.workers > 1 && !alone) bell().ring();
+    if (settings_.workers > 1 && !alone) wakeup().notify();
     InFlight::Batch withdrawn;
     for (std::unique_ptr<Delivery>& delivery : batch) {
         if (!source_->may_deliver(*delivery)) withdrawn.push_back(std::move(delivery));
@@ -196,7 +197,7 @@ bool Dispatcher::settle(Deliveries deliveries) {
         released = true;
     }
     if (released) {
-        bell().ring();
+        wakeup().notify();
         if (is_halted()) status_->control().changed();
     }
     return accepted;
@@ -207,11 +208,11 @@ void Dispatcher::abandon(const InFlight::Batch& batch) {
     if (!batch.empty()) settle(pointers(batch));
 }
 
-bool Dispatcher::keep_gate() {
+bool Dispatcher::keep_isolation() {
     const std::scoped_lock lock{mutex_};
     if (closed_ || !waits_for_tokens_ || in_flight() == 0) return false;
     gate_kept_until_ = clock_->now() + token_patience;
-    bell().ring();
+    wakeup().notify();
     return true;
 }
 
@@ -222,7 +223,7 @@ std::optional<Instant> Dispatcher::kept_until(Instant now) {
     gate_kept_until_.reset();
     lock.unlock();
     source_->flush();
-    gate_->leave();
+    isolation_->leave();
     return std::nullopt;
 }
 
@@ -238,7 +239,7 @@ void Dispatcher::close() {
         if (closed_) return;
         closed_ = true;
         ++running_;
-        if (std::exchange(gate_kept_until_, std::nullopt)) gate_->leave();
+        if (std::exchange(gate_kept_until_, std::nullopt)) isolation_->leave();
     }
     leave_step();
 }
@@ -260,7 +261,7 @@ void Dispatcher::leave_step() {
     const bool is_last = --running_ == 0 && closed_;
     lock.unlock();
     if (is_last) {
-        gate_->withdraw(bell());
+        isolation_->withdraw(wakeup());
         // The handler may own tokens, and they own this.
         caller_.clear();
         source_->release();
@@ -270,10 +271,10 @@ void Dispatcher::leave_step() {
 
 SubscriptionStats Dispatcher::stats() const {
     SubscriptionStats stats = status_->stats();
-    const Lag arrears = source_->arrears();
+    const Lag lag = source_->lag();
     stats.key = settings_.key;
-    stats.lag = arrears.lag;
-    stats.waiting_retries = arrears.waiting_retries;
+    stats.lag = lag.messages;
+    stats.waiting_retries = lag.waiting_retries;
     stats.in_flight = in_flight();
     return stats;
 }

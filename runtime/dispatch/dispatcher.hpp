@@ -17,12 +17,12 @@ public:
         std::shared_ptr<Source> source;
         std::shared_ptr<Status> status;
         /// Of the subscription's own broker.
-        std::shared_ptr<Outlet> outlet;
+        std::shared_ptr<ConnectionHolder> holder;
         /// For jitter.
         std::uint64_t seed = 0;
     };
 
-    Dispatcher(Parts parts, const World& world);
+    Dispatcher(Parts parts, const AppEnvironment& environment);
 
     Step step(Instant now, std::size_t limit) override;
     [[nodiscard]] std::size_t threads() const override { return settings_.workers; }
@@ -48,12 +48,12 @@ public:
     [[nodiscard]] const Settings& settings() const { return settings_; }
     [[nodiscard]] const Source& source() const { return *source_; }
     [[nodiscard]] Status& status() const { return *status_; }
-    [[nodiscard]] const std::shared_ptr<Outlet>& outlet() const { return outlet_; }
+    [[nodiscard]] const std::shared_ptr<ConnectionHolder>& holder() const { return holder_; }
     [[nodiscard]] SubscriptionStats stats() const;
 
 private:
     Step run(Instant now, std::size_t limit);
-    Step run_inside_gate(Instant now, std::size_t limit, bool alone);
+    Step run_under_isolation_lock(Instant now, std::size_t limit, bool alone);
     /// These two give false, and perhaps set `next`, if there is nothing to deliver now.
     bool deliver_view(bool alone);
     bool deliver_queued(bool alone, Instant& next);
@@ -63,7 +63,7 @@ private:
     void abandon(const InFlight::Batch& batch);
 
     /// Stays alone in the gate while a token holds the message, for a limited time.
-    bool keep_gate();
+    bool keep_isolation();
     /// When a kept gate will be left. Nothing if it is not kept, or is left by this call.
     std::optional<Instant> kept_until(Instant now);
     Instant spin(Instant now, bool worked);
@@ -73,8 +73,8 @@ private:
     Settings settings_;
     std::shared_ptr<Source> source_;
     std::shared_ptr<Status> status_;
-    std::shared_ptr<Outlet> outlet_;
-    std::shared_ptr<IsolationLock> gate_;
+    std::shared_ptr<ConnectionHolder> holder_;
+    std::shared_ptr<IsolationLock> isolation_;
     std::shared_ptr<Clock> clock_;
     /// Whether the handler is given the source's own bytes, with no queue between.
     bool direct_;

@@ -28,8 +28,8 @@ Result<void> send(const Effects& effects, std::size_t settlement_bytes, Source& 
                     settlement_bytes, max_settlement_bytes);
     }
     if (!effects.records.empty()) SF_TRY(source.check_effects(own));
-    for (const auto& [outlet, records] : effects.elsewhere) {
-        SF_TRY(SF_TRY(outlet->get())->publish(records));
+    for (const auto& [holder, records] : effects.elsewhere) {
+        SF_TRY(SF_TRY(holder->get())->publish(records));
     }
     return {};
 }
@@ -71,11 +71,11 @@ std::string reason_of(const Delivery& delivery) {
 }
 
 Settler::Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared_ptr<Status> status,
-                 const World& world, std::uint64_t seed)
+                 const AppEnvironment& environment, std::uint64_t seed)
     : policy_(std::move(policy)),
       source_(std::move(source)),
       status_(std::move(status)),
-      observer_(world.observer),
+      observer_(environment.observer),
       draws_(seed) {}
 
 bool Settler::settle(Deliveries deliveries) {

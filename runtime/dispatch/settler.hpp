@@ -9,7 +9,7 @@ namespace streamfile::detail {
 class Settler {
 public:
     Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared_ptr<Status> status,
-            const World& world, std::uint64_t seed);
+            const AppEnvironment& environment, std::uint64_t seed);
 
     /// False if it is too late, and nothing was settled.
     bool settle(Deliveries deliveries);

@@ -4,16 +4,16 @@
 
 namespace streamfile::detail {
 
-Committer::Committer(std::shared_ptr<SharedFile> file, const World& world)
-    : Task(file->committer_bell()),
+Committer::Committer(std::shared_ptr<SharedFile> file, const AppEnvironment& environment)
+    : Task(file->committer_wakeup()),
       file_(std::move(file)),
-      takes_locks_(world.shared),
-      tends_engine_(!world.environment.threads) {}
+      takes_locks_(environment.shared),
+      drives_engine_(!environment.engine.threads) {}
 
 Result<std::shared_ptr<Source>> Committer::add(const Settings& settings,
                                                std::shared_ptr<Status> status) {
     // One that pauses is to be tried again, and one that is over may let the others end.
-    status->also_ring(file_->committer_bell());
+    status->also_notify(file_->committer_wakeup());
     if (settings.replay) {
         auto replay = std::make_shared<ReplaySource>(file_, settings, std::move(status));
         SF_TRY(replay->start());
@@ -37,17 +37,17 @@ std::vector<Input> Committer::inputs() {
     return {{lock_watch_.descriptor(), [this] { lock_watch_.drain(file_->clock().now()); }}};
 }
 
-Step Committer::tend(Instant now, std::size_t limit, bool hurry) {
+Step Committer::run_due_work(Instant now, std::size_t limit, bool hurry) {
     const bool tries_locks = lock_watch_.take_turn(now) && !file_->control().stopping();
     const bool is_ending = file_->is_ending();
     Step step = file_->monitor().step(now);
     for (const auto& durable : durables_) {
         if (tries_locks && durable->is_standing_by()) durable->try_take_over();
         if (durable->is_standing_by()) step += {0, lock_watch_.next_turn()};
-        step += durable->tend(now, limit, hurry);
+        step += durable->run_due_work(now, limit, hurry);
     }
     if (is_ending && end_if_all_rest()) ++step.work;
-    if (tends_engine_) step += {0, file_->handle().tend()};
+    if (drives_engine_) step += {0, file_->handle().run_due_work()};
     return step;
 }
 

@@ -9,14 +9,14 @@ namespace streamfile::detail {
 /// settlements, fires their retries, takes over from a dead owner, and ends them.
 class Committer final : public Task {
 public:
-    Committer(std::shared_ptr<SharedFile> file, const World& world);
+    Committer(std::shared_ptr<SharedFile> file, const AppEnvironment& environment);
 
     Result<std::shared_ptr<Source>> add(const Settings& settings, std::shared_ptr<Status> status);
 
-    Step step(Instant now, std::size_t limit) override { return tend(now, limit, false); }
+    Step step(Instant now, std::size_t limit) override { return run_due_work(now, limit, false); }
     [[nodiscard]] std::vector<Input> inputs() override;
     /// With `hurry`, whatever is settled is committed now.
-    Step tend(Instant now, std::size_t limit, bool hurry);
+    Step run_due_work(Instant now, std::size_t limit, bool hurry);
 
     Result<void> close();
 
@@ -25,7 +25,7 @@ private:
 
     std::shared_ptr<SharedFile> file_;
     bool takes_locks_;
-    bool tends_engine_;
+    bool drives_engine_;
     LockWatch lock_watch_;
     std::vector<std::shared_ptr<DurableSource>> durables_;
     std::vector<std::shared_ptr<ReplaySource>> replays_;

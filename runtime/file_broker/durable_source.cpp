@@ -45,7 +45,7 @@ bool DurableSource::next(Delivery& delivery, bool alone) {
     if (found && !admitted) held_ = delivery.record;
     if (alone && !held_ && cursor_ >= suspect_until_) recovering_ = false;
     has_read_to_the_end_.store(!found, std::memory_order_release);
-    if (!found && file_->is_ending()) file_->committer_bell()->ring();
+    if (!found && file_->is_ending()) file_->committer_wakeup()->notify();
     return admitted;
 }
 
@@ -167,10 +167,10 @@ void DurableSource::flush() {
     if (status_->state() == State::running) commit();
 }
 
-Lag DurableSource::arrears() const {
+Lag DurableSource::lag() const {
     // An error here is one that reading and committing report.
     (void)file_->handle().refresh();
-    if (owning_) return ledger_->arrears();
+    if (owning_) return ledger_->lag();
     const auto all = subscriptions(file_->store()).value_or(std::vector<SubscriptionInfo>{});
     const auto found = std::ranges::find(all, status_->name(), &SubscriptionInfo::name);
     return found == all.end() ? Lag{} : Lag{found->lag, found->waiting_retries};
@@ -182,7 +182,7 @@ Result<void> DurableSource::start(LockWatch& watch) {
     SF_TRY(handle.refresh());
     const auto stored = handle.entry(subscription_entry_name(status_->name()));
     SF_TRY(Ledger::stored(stored, settings_));
-    SF_TRY(file_->follow(status_->bell()));
+    SF_TRY(file_->follow(status_->wakeup()));
     reader_ = SF_TRY(file_->store().read(settings_.key, Position::end(), {settings_.visibility}));
 
     has_lock_ = !lock_ || SF_TRY(lock_->try_lock());
@@ -213,7 +213,7 @@ Result<void> DurableSource::claim() {
     return {};
 }
 
-Step DurableSource::tend(Instant now, std::size_t limit, bool hurry) {
+Step DurableSource::run_due_work(Instant now, std::size_t limit, bool hurry) {
     if (!has_lock_ || broken_) return {};
     Step step;
     if (!owning_ || status_->state() == State::paused) {

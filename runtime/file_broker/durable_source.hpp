@@ -25,7 +25,7 @@ public:
     [[nodiscard]] MessageId id_of(const Delivery& delivery) const override {
         return file_->id_of(delivery.record);
     }
-    [[nodiscard]] Lag arrears() const override;
+    [[nodiscard]] Lag lag() const override;
     void release() override { lock_.reset(); }
 
     // For the committer, one thread at a time.
@@ -35,7 +35,7 @@ public:
     [[nodiscard]] bool is_standing_by() const { return !has_lock_ && !status_->is_over(); }
     void try_take_over();
     /// Fires the retries that are due, and commits. With `hurry`, acks do not wait for company.
-    Step tend(Instant now, std::size_t limit, bool hurry);
+    Step run_due_work(Instant now, std::size_t limit, bool hurry);
     /// Where it, or the owner that it stands by for, will read next, if there is nothing else to
     /// do.
     [[nodiscard]] std::optional<Sequence> resting_at() const;

@@ -19,12 +19,12 @@ Completions::Wait waiting_for(Ticket ticket) {
 class FileConnection final : public Connection {
 public:
     FileConnection(Store store, bool owns_store, const FileBrokerOptions& options,
-                   const World& world)
-        : file_(std::make_shared<SharedFile>(std::move(store), options, world)),
+                   const AppEnvironment& environment)
+        : file_(std::make_shared<SharedFile>(std::move(store), options, environment)),
           owns_store_(owns_store),
           marks_end_(options.mark_end_of_stream),
-          committer_(std::make_shared<Committer>(file_, world)),
-          completions_(std::make_shared<Completions>(world.control)) {}
+          committer_(std::make_shared<Committer>(file_, environment)),
+          completions_(std::make_shared<Completions>(environment.control)) {}
 
     Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
                                               std::shared_ptr<Status> status) override {
@@ -56,7 +56,9 @@ public:
         return closed ? flushed : closed;
     }
 
-    bool hurry() override { return committer_->tend(file_->clock().now(), 0, true).work > 0; }
+    bool hurry() override {
+        return committer_->run_due_work(file_->clock().now(), 0, true).work > 0;
+    }
 
     Result<void> read(std::string_view key,
                       const std::function<void(const Record&)>& visit) override {
@@ -87,20 +89,21 @@ FileBroker::FileBroker(Store store, const FileBrokerOptions& options)
     options_.store = detail::Access::handle(*store_).options();
 }
 
-Result<std::shared_ptr<detail::Connection>> FileBroker::connect(const detail::World& world) {
-    if (store_ && !world.sandbox) {
-        return std::make_shared<detail::FileConnection>(*store_, false, options_, world);
+Result<std::shared_ptr<detail::Connection>> FileBroker::connect(
+    const detail::AppEnvironment& environment) {
+    if (store_ && !environment.sandbox) {
+        return std::make_shared<detail::FileConnection>(*store_, false, options_, environment);
     }
     std::filesystem::path path = path_;
     StoreOptions options = options_.store;
-    if (world.sandbox) {
+    if (environment.sandbox) {
         // Brokers that name one file get one stand-in, and the test has to be able to fill it.
-        path = *world.sandbox /
+        path = *environment.sandbox /
                fmt::format("{:016x}.ss", detail::checksum(path_.lexically_normal().native()));
         options.read_only = options.must_exist = false;
     }
-    Store store = SF_TRY(detail::Handle::open(path, options, world.environment));
-    return std::make_shared<detail::FileConnection>(std::move(store), true, options_, world);
+    Store store = SF_TRY(detail::Handle::open(path, options, environment.engine));
+    return std::make_shared<detail::FileConnection>(std::move(store), true, options_, environment);
 }
 
 }  // namespace streamfile

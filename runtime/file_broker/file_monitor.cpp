@@ -11,20 +11,20 @@ constexpr std::chrono::milliseconds check_interval{100};
 }  // namespace
 
 FileMonitor::FileMonitor(Handle& handle, std::shared_ptr<Control> control,
-                         std::shared_ptr<Wakeup> bell)
-    : handle_(handle), control_(std::move(control)), bell_(std::move(bell)) {
+                         std::shared_ptr<Wakeup> wakeup)
+    : handle_(handle), control_(std::move(control)), wakeup_(std::move(wakeup)) {
     listener_ =
-        std::make_shared<const LogSink>([inbox = inbox_, bell = bell_](const LogEvent& event) {
+        std::make_shared<const LogSink>([inbox = inbox_, wakeup = wakeup_](const LogEvent& event) {
             std::unique_lock lock{inbox->mutex};
             inbox->messages.emplace_back(event.level, event.message);
             lock.unlock();
-            bell->ring();
+            wakeup->notify();
         });
     if (handle_.live()) handle_.monitor().add_listener(listener_);
 }
 
 void FileMonitor::note_change() {
-    if (!is_check_due_.exchange(true)) bell_->ring();
+    if (!is_check_due_.exchange(true)) wakeup_->notify();
 }
 
 Step FileMonitor::step(Instant now) {

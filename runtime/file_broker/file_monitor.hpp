@@ -13,8 +13,8 @@ namespace streamfile::detail {
 /// and stops the app if the file is deleted or replaced.
 class FileMonitor {
 public:
-    /// The handle must outlive this. `bell` is that of the task which calls `step`.
-    FileMonitor(Handle& handle, std::shared_ptr<Control> control, std::shared_ptr<Wakeup> bell);
+    /// The handle must outlive this. `wakeup` is that of the task which calls `step`.
+    FileMonitor(Handle& handle, std::shared_ptr<Control> control, std::shared_ptr<Wakeup> wakeup);
 
     /// Asks for a check of the file. Cheap, and for any thread.
     void note_change();
@@ -33,7 +33,7 @@ private:
 
     Handle& handle_;
     std::shared_ptr<Control> control_;
-    std::shared_ptr<Wakeup> bell_;
+    std::shared_ptr<Wakeup> wakeup_;
     std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
     std::shared_ptr<const LogSink> listener_;
     std::atomic<bool> is_check_due_{false};

@@ -229,7 +229,7 @@ void Ledger::changed(Urgency urgency) {
     if (urgency <= urgency_) [[likely]]
         return;
     urgency_ = urgency;
-    file_.committer_bell()->ring();
+    file_.committer_wakeup()->notify();
 }
 
 Ledger::Urgency Ledger::urgency() const {
@@ -265,7 +265,8 @@ void Ledger::seal() {
     if (pin != std::exchange(sealed_pin_, pin)) {
         open_.set(pin_name(entry_.key, sender_.name), encode_numbers({pin}));
     }
-    sealed_.push_back({std::exchange(open_, std::exchange(spare_, {})), entry_.delivery_limit});
+    sealed_.push_back({std::exchange(open_, std::exchange(spare_, Commit{Purpose::settlement})),
+                       entry_.delivery_limit});
     urgency_ = Urgency::none;
     is_half_changed_ = false;
 }
@@ -298,7 +299,7 @@ void Ledger::close() {
     changed(Urgency::now);
 }
 
-Lag Ledger::arrears() const {
+Lag Ledger::lag() const {
     const KeyRange range = file_.handle().range(settings_.key);
     const std::scoped_lock lock{mutex_};
     return {entry_.settled.count_missing(range.floor, range.next), retries_.size()};

@@ -79,7 +79,7 @@ public:
     /// Takes no more settlements, and has the next commit record a clean stop.
     void close();
 
-    [[nodiscard]] Lag arrears() const;
+    [[nodiscard]] Lag lag() const;
     /// The least unsettled sequence, if no retry or seek waits and all is committed.
     [[nodiscard]] std::optional<Sequence> resting_at() const;
 
@@ -122,10 +122,10 @@ private:
     bool is_half_changed_ = false;
 
     Urgency urgency_ = Urgency::none;
-    Commit open_;
+    Commit open_{Purpose::settlement};
     std::deque<Group> sealed_;
     /// A committed group's memory, for use again.
-    Commit spare_;
+    Commit spare_{Purpose::settlement};
     // As of the last sealed group.
     std::optional<std::string> sealed_value_;
     Sequence sealed_cursor_ = 0;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/file_broker/shared_file.hpp"
-#include "runtime/subscription/plan.hpp"
+#include "runtime/subscription/spec.hpp"
 #include "runtime/subscription/status.hpp"
 
 namespace streamfile::detail {

@@ -145,10 +145,12 @@ Result<void> ReplaySource::check_effects(const CommitView& records) {
 }
 
 Result<void> ReplaySource::write_effects(Deliveries deliveries) {
-    Commit commit;
+    // A replay frees nothing, so what it publishes is held to limits like any producer's records.
+    Commit commit{Purpose::publish};
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) commit.append(*published);
         if (delivery->settlement.action == Action::dead_letter) {
+            commit.set_purpose(Purpose::settlement);
             add_dead_letter(commit, {{}, status_->name()},
                             settings_.policy.dead_letter_key.value_or(""), *delivery);
         }
@@ -171,7 +173,7 @@ Instant ReplaySource::deadline() const {
     return status_->is_over() ? Instant::max() : retries_.next_deadline();
 }
 
-Lag ReplaySource::arrears() const {
+Lag ReplaySource::lag() const {
     const std::scoped_lock lock{mutex_};
     return {end_ - std::min(end_, cursor_.load()) + unsettled_, retries_.size()};
 }

@@ -25,7 +25,7 @@ public:
     [[nodiscard]] MessageId id_of(const Delivery& delivery) const override {
         return file_->id_of(delivery.record);
     }
-    [[nodiscard]] Lag arrears() const override;
+    [[nodiscard]] Lag lag() const override;
 
     [[nodiscard]] Status& status() const { return *status_; }
 

@@ -7,9 +7,9 @@
 namespace streamfile::detail {
 namespace {
 
-Until choose_until(const FileBrokerOptions& options, const World& world) {
+Until choose_until(const FileBrokerOptions& options, const AppEnvironment& environment) {
     // A test's file is idle before the test has published anything.
-    if (world.sandbox) return Until::stopped;
+    if (environment.sandbox) return Until::stopped;
     // An app that leaves the mark is not to be ended by the one from its last run.
     if (options.mark_end_of_stream && options.until == Until::end_of_stream) return Until::stopped;
     return options.until;
@@ -17,21 +17,22 @@ Until choose_until(const FileBrokerOptions& options, const World& world) {
 
 }  // namespace
 
-SharedFile::SharedFile(Store store, const FileBrokerOptions& options, const World& world)
+SharedFile::SharedFile(Store store, const FileBrokerOptions& options,
+                       const AppEnvironment& environment)
     : store_(std::move(store)),
-      until_(choose_until(options, world)),
-      environment_(world.environment),
-      control_(world.control),
+      until_(choose_until(options, environment)),
+      environment_(environment.engine),
+      control_(environment.control),
       file_id_(id_text(handle().header())),
       payload_bytes_left_(options.retry_payload_bytes) {}
 
-Result<void> SharedFile::follow(std::shared_ptr<Wakeup> bell) {
+Result<void> SharedFile::follow(std::shared_ptr<Wakeup> wakeup) {
     if (!watch_) {
         watch_ = SF_TRY(handle().watch());
         // The watch knows nothing of changes before now.
         monitor_.note_change();
     }
-    followers_.push_back(std::move(bell));
+    followers_.push_back(std::move(wakeup));
     return {};
 }
 
@@ -45,7 +46,7 @@ void SharedFile::drain_changes() {
     const Result<void> drained = watch_->wait(Instant{});
     lock.unlock();
     if (!drained) control_->fail(drained.error());
-    for (const auto& bell : followers_) bell->ring();
+    for (const auto& wakeup : followers_) wakeup->notify();
     monitor_.note_change();
 }
 

@@ -15,19 +15,21 @@ namespace streamfile::detail {
 /// What the subscriptions of one file broker have in common. Thread-safe once they are all made.
 class SharedFile {
 public:
-    SharedFile(Store store, const FileBrokerOptions& options, const World& world);
+    SharedFile(Store store, const FileBrokerOptions& options, const AppEnvironment& environment);
 
     [[nodiscard]] Store& store() { return store_; }
     [[nodiscard]] Handle& handle() const { return Access::handle(store_); }
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
     [[nodiscard]] Result<std::uint64_t> random() const { return environment_.disk->random(); }
     [[nodiscard]] Control& control() const { return *control_; }
-    [[nodiscard]] const std::shared_ptr<Wakeup>& committer_bell() const { return committer_bell_; }
+    [[nodiscard]] const std::shared_ptr<Wakeup>& committer_wakeup() const {
+        return committer_wakeup_;
+    }
     /// For the committer.
     [[nodiscard]] FileMonitor& monitor() { return monitor_; }
 
-    /// Has `bell` rung when the file changes.
-    Result<void> follow(std::shared_ptr<Wakeup> bell);
+    /// Has `wakeup` rung when the file changes.
+    Result<void> follow(std::shared_ptr<Wakeup> wakeup);
     /// Every idle subscription sleeps on this itself, so that an append wakes it with no thread in
     /// between. Whichever drains it rings them all.
     [[nodiscard]] std::vector<Input> changes();
@@ -50,9 +52,9 @@ private:
     Environment environment_;
     std::shared_ptr<Control> control_;
     std::string file_id_;
-    std::shared_ptr<Wakeup> committer_bell_ = std::make_shared<Wakeup>();
+    std::shared_ptr<Wakeup> committer_wakeup_ = std::make_shared<Wakeup>();
     std::atomic<std::size_t> payload_bytes_left_;
-    FileMonitor monitor_{handle(), control_, committer_bell_};
+    FileMonitor monitor_{handle(), control_, committer_wakeup_};
 
     std::mutex draining_;
     std::shared_ptr<Watch> watch_;

@@ -196,7 +196,9 @@ private:
         const Headers headers = redriven_headers(record.headers);
         const NewRecord copy{key, record.payload, headers, record.partition_key};
         const PendingRecord checked = pending(copy);
-        if (const Result<void> fits = handle_.check_limits({.records = {&checked, 1}}); !fits) {
+        if (const Result<void> fits =
+                handle_.check_limits({.purpose = Purpose::settlement, .records = {&checked, 1}});
+            !fits) {
             return fail(fits.error().code, "dead letter {} cannot be sent, so leave it out: {}",
                         record.sequence, fits.error().message);
         }
@@ -243,7 +245,7 @@ private:
     RangeSet unwanted_;
     RangeSet done_;
     std::map<SubscriptionId, bool> reachable_;
-    Commit commit_;
+    Commit commit_{Purpose::settlement};
     std::size_t untold_bytes_ = 0;
 };
 

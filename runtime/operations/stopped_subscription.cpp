@@ -78,7 +78,7 @@ Result<void> change_stopped_subscription(
     SubscriptionLock lock = SF_TRY(SubscriptionLock::open(handle.location(), name));
 
     const auto attempt = [&]() -> Result<void> {
-        Commit commit;
+        Commit commit{Purpose::metadata};
         std::optional<StoppedSubscription> subscription = SF_TRY(take_out(handle, name, commit));
         SF_TRY(change(subscription));
         if (subscription) put_back(*subscription, name, commit);

@@ -13,12 +13,12 @@ constexpr std::uint64_t max_logged_refusals = 100;
 }  // namespace
 
 Intake::Intake(std::shared_ptr<Stage> stage, std::shared_ptr<PipeOutput> output,
-               bool passes_through, const World& world)
+               bool passes_through, const AppEnvironment& environment)
     : stage_(std::move(stage)),
       output_(std::move(output)),
       passes_through_(passes_through),
-      clock_(world.environment.clock),
-      control_(world.control) {}
+      clock_(environment.engine.clock),
+      control_(environment.control) {}
 
 void Intake::take(const Line& line) {
     if (const Result<void> routed = route(line); !routed) refuse(line.number, routed.error());

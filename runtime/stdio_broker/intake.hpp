@@ -10,7 +10,7 @@ namespace streamfile::detail {
 class Intake {
 public:
     Intake(std::shared_ptr<Stage> stage, std::shared_ptr<PipeOutput> output, bool passes_through,
-           const World& world);
+           const AppEnvironment& environment);
 
     void take(const Line& line);
     /// Logs and counts a line that goes nowhere.

@@ -36,14 +36,14 @@ Result<void> check_standard_stream(int descriptor) {
 
 PipeInput::PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,
                      std::shared_ptr<PipeOutput> output, std::chrono::milliseconds linger,
-                     const World& world)
+                     const AppEnvironment& environment)
     : Task(std::make_shared<Wakeup>()),
       intake_(std::move(intake)),
       stage_(std::move(stage)),
       output_(std::move(output)),
       linger_(std::clamp<std::chrono::milliseconds>(linger, {}, std::chrono::years{100})),
-      longest_linger_(world.shutdown_timeout / 2),
-      control_(world.control) {
+      longest_linger_(environment.shutdown_timeout / 2),
+      control_(environment.control) {
     // What a file or a terminal holds is not lost by leaving it there.
     const mode_t input = type_of(STDIN_FILENO);
     is_pipe_ = input == S_IFIFO || input == S_IFSOCK;
@@ -71,8 +71,9 @@ void PipeInput::close() {
 }
 
 Result<void> PipeInput::run() {
-    SF_TRY(stage_->room_bell()->open());
-    const std::stop_callback wake{control_->stop_token(), [this] { stage_->room_bell()->ring(); }};
+    SF_TRY(stage_->room_wakeup()->open());
+    const std::stop_callback wake{control_->stop_token(),
+                                  [this] { stage_->room_wakeup()->notify(); }};
     Instant deadline = Instant::max();
     while (!output_->has_failed()) {
         const Instant now = Instant::clock::now();
@@ -122,7 +123,7 @@ Result<void> PipeInput::wait(Instant deadline, bool reads) {
     // The writing end of a pipe is never readable, but is in error once it has no reader.
     if (watches_output_) inputs.push_back({STDOUT_FILENO, [this] { output_->hang_up(); }});
     if (reads) inputs.push_back({STDIN_FILENO, [&] { is_readable = true; }});
-    SF_TRY(stage_->room_bell()->wait(deadline, inputs));
+    SF_TRY(stage_->room_wakeup()->wait(deadline, inputs));
     if (!is_readable) return {};
     const Result<void> read = splitter_.read();
     if (read || read.error().code != ErrorCode::limit_exceeded) return read;

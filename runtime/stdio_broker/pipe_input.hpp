@@ -13,7 +13,7 @@ class PipeInput final : public Task {
 public:
     PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,
               std::shared_ptr<PipeOutput> output, std::chrono::milliseconds linger,
-              const World& world);
+              const AppEnvironment& environment);
 
     Step step(Instant now, std::size_t limit) override;
     /// Waits until reading is over. The app must be stopping.

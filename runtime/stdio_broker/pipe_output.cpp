@@ -30,10 +30,10 @@ Error reader_has_gone() {
 
 }  // namespace
 
-PipeOutput::PipeOutput(const World& world)
-    : control_(world.control),
-      patience_(std::max<std::chrono::milliseconds>(world.shutdown_timeout, 1s)),
-      keeps_(world.sandbox.has_value()) {}
+PipeOutput::PipeOutput(const AppEnvironment& environment)
+    : control_(environment.control),
+      patience_(std::max<std::chrono::milliseconds>(environment.shutdown_timeout, 1s)),
+      keeps_(environment.sandbox.has_value()) {}
 
 Result<void> PipeOutput::start() {
     if (!keeps_)
@@ -41,9 +41,9 @@ Result<void> PipeOutput::start() {
     return {};
 }
 
-void PipeOutput::tell(std::shared_ptr<Wakeup> bell) {
+void PipeOutput::tell(std::shared_ptr<Wakeup> wakeup) {
     const std::scoped_lock lock{mutex_};
-    bells_.push_back(std::move(bell));
+    wakeups_.push_back(std::move(wakeup));
 }
 
 PipeOutput::Mark PipeOutput::write(std::string_view lines, std::string_view ending) {
@@ -161,7 +161,7 @@ void PipeOutput::advance(std::size_t bytes) {
     held_bytes_ -= bytes;
     progress_.notify_all();
     if (held_bytes_ >= full_bytes || !watched_.exchange(false)) return;
-    for (const auto& bell : bells_) bell->ring();
+    for (const auto& wakeup : wakeups_) wakeup->notify();
 }
 
 void PipeOutput::give_up(const Error& error) {
@@ -171,7 +171,7 @@ void PipeOutput::give_up(const Error& error) {
     const std::scoped_lock lock{mutex_};
     error_ = error;
     progress_.notify_all();
-    for (const auto& bell : bells_) bell->ring();
+    for (const auto& wakeup : wakeups_) wakeup->notify();
 }
 
 }  // namespace streamfile::detail

@@ -16,11 +16,11 @@ public:
     /// How many bytes had been given at some moment.
     enum class Mark : std::uint64_t {};
 
-    explicit PipeOutput(const World& world);
+    explicit PipeOutput(const AppEnvironment& environment);
 
     Result<void> start();
     /// The bell is rung when `is_full` or `is_drained` may have changed its discouraging answer.
-    void tell(std::shared_ptr<Wakeup> bell);
+    void tell(std::shared_ptr<Wakeup> wakeup);
 
     /// Takes whole lines, and never waits. After a failure it drops them.
     Mark write(std::string_view lines, std::string_view ending = {});
@@ -64,7 +64,7 @@ private:
     std::uint64_t awaited_bytes_ = 0;
     std::optional<Error> error_;
     bool closed_ = false;
-    std::vector<std::shared_ptr<Wakeup>> bells_;
+    std::vector<std::shared_ptr<Wakeup>> wakeups_;
 
     std::atomic<std::size_t> held_bytes_{0};
     std::atomic<bool> watched_{false};

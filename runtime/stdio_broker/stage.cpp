@@ -51,7 +51,7 @@ public:
     [[nodiscard]] MessageId id_of(const Delivery& delivery) const override {
         return {stage_->run_id_, std::string{delivery.record.key}, delivery.tag};
     }
-    [[nodiscard]] Lag arrears() const override {
+    [[nodiscard]] Lag lag() const override {
         const std::scoped_lock lock{stage_->mutex_};
         return {inbox_.queue.size() + inbox_.taken.size(), inbox_.waiting_copies};
     }
@@ -64,23 +64,23 @@ private:
 };
 
 Stage::Stage(const StdioBrokerOptions& options, std::shared_ptr<PipeOutput> output,
-             const World& world, std::string run_id)
+             const AppEnvironment& environment, std::string run_id)
     : Task(std::make_shared<Wakeup>()),
       options_(options),
       output_(std::move(output)),
-      clock_(world.environment.clock),
-      control_(world.control),
+      clock_(environment.engine.clock),
+      control_(environment.control),
       run_id_(std::move(run_id)),
       wheel_(clock_->now()) {
-    output_->tell(shared_bell());
-    output_->tell(room_bell_);
+    output_->tell(shared_wakeup());
+    output_->tell(room_wakeup_);
 }
 
 Result<std::shared_ptr<Source>> Stage::subscribe(const Settings& settings,
                                                  std::shared_ptr<Status> status) {
     SF_TRY(check_for_pipe(settings, options_));
-    output_->tell(status->bell());
-    status->also_ring(shared_bell());
+    output_->tell(status->wakeup());
+    status->also_notify(shared_wakeup());
     status->run();
     Inbox& inbox = inboxes_.emplace_back(Inbox{settings, std::move(status)});
     by_key_[settings.key].push_back(&inbox);
@@ -114,8 +114,8 @@ void Stage::hand_over() {
 
 void Stage::end_input() {
     input_ended_ = true;
-    for (const Inbox& inbox : inboxes_) inbox.status->bell()->ring();
-    bell().ring();
+    for (const Inbox& inbox : inboxes_) inbox.status->wakeup()->notify();
+    wakeup().notify();
 }
 
 bool Stage::has_room() {
@@ -178,7 +178,7 @@ bool Stage::settle(Inbox& inbox, Deliveries deliveries) {
         inbox.taken.erase(delivery->tag);
     }
     flush();
-    if (is_done()) bell().ring();
+    if (is_done()) wakeup().notify();
     return true;
 }
 
@@ -205,7 +205,7 @@ void Stage::settle(Inbox& inbox, const Delivery& delivery) {
         waiting_bytes_ += cost_bytes(record);
         ++inbox.waiting_copies;
         wheel_.schedule(after(clock_->now(), settlement.delay), delivery.tag);
-        bell().ring();
+        wakeup().notify();
     }
 }
 
@@ -215,7 +215,7 @@ void Stage::enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record) {
     if (inbox.is_halted()) {
         pass_queue_on(inbox);
     } else if (inbox.queue.size() == 1) {
-        inbox.status->bell()->ring();
+        inbox.status->wakeup()->notify();
     }
 }
 
@@ -223,7 +223,8 @@ Stage::Message Stage::dequeue(Inbox& inbox) {
     Message message = std::move(inbox.queue.front());
     inbox.queue.pop_front();
     const std::size_t before = queued_bytes_.fetch_sub(cost_bytes(message.record->view()));
-    if (before > full_queue_bytes / 2 && queued_bytes_ <= full_queue_bytes / 2) room_bell_->ring();
+    if (before > full_queue_bytes / 2 && queued_bytes_ <= full_queue_bytes / 2)
+        room_wakeup_->notify();
     return message;
 }
 
@@ -271,7 +272,7 @@ std::size_t Stage::send_due(Instant now, std::size_t limit) {
         --copy.sender->waiting_copies;
         send_copy(*copy.sender, copy.record.view());
     }
-    if (sent > 0) room_bell_->ring();
+    if (sent > 0) room_wakeup_->notify();
     return sent;
 }
 

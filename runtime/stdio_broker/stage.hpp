@@ -16,8 +16,8 @@ namespace streamfile::detail {
 /// As a task it sends copies when they fall due, and ends the subscriptions. Thread-safe.
 class Stage final : public Task, public std::enable_shared_from_this<Stage> {
 public:
-    Stage(const StdioBrokerOptions& options, std::shared_ptr<PipeOutput> output, const World& world,
-          std::string run_id);
+    Stage(const StdioBrokerOptions& options, std::shared_ptr<PipeOutput> output,
+          const AppEnvironment& environment, std::string run_id);
 
     /// All subscriptions come before any other call.
     Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
@@ -34,9 +34,9 @@ public:
     void hand_over();
     void end_input();
 
-    /// Whether more input should be read. `room_bell` is rung when that may have become true.
+    /// Whether more input should be read. `room_wakeup` is rung when that may have become true.
     [[nodiscard]] bool has_room();
-    [[nodiscard]] const std::shared_ptr<Wakeup>& room_bell() const { return room_bell_; }
+    [[nodiscard]] const std::shared_ptr<Wakeup>& room_wakeup() const { return room_wakeup_; }
 
     struct Sent {
         Committed committed;
@@ -107,7 +107,7 @@ private:
     std::shared_ptr<Clock> clock_;
     std::shared_ptr<Control> control_;
     std::string run_id_;
-    std::shared_ptr<Wakeup> room_bell_ = std::make_shared<Wakeup>();
+    std::shared_ptr<Wakeup> room_wakeup_ = std::make_shared<Wakeup>();
     std::deque<Inbox> inboxes_;
     std::map<std::string, std::vector<Inbox*>, std::less<>> by_key_;
     std::size_t arrived_bytes_ = 0;

@@ -17,14 +17,16 @@ std::atomic<bool> streams_in_use{false};
 
 class StdioConnection final : public Connection {
 public:
-    StdioConnection(const StdioBrokerOptions& options, const World& world, std::string run_id)
-        : is_test_(world.sandbox.has_value()),
-          clock_(world.environment.clock),
-          output_(std::make_shared<PipeOutput>(world)),
-          stage_(std::make_shared<Stage>(options, output_, world, std::move(run_id))),
-          intake_(std::make_shared<Intake>(stage_, output_, options.pass_through, world)),
-          input_(std::make_shared<PipeInput>(intake_, stage_, output_, options.linger, world)),
-          completions_(std::make_shared<Completions>(world.control)) {}
+    StdioConnection(const StdioBrokerOptions& options, const AppEnvironment& environment,
+                    std::string run_id)
+        : is_test_(environment.sandbox.has_value()),
+          clock_(environment.engine.clock),
+          output_(std::make_shared<PipeOutput>(environment)),
+          stage_(std::make_shared<Stage>(options, output_, environment, std::move(run_id))),
+          intake_(std::make_shared<Intake>(stage_, output_, options.pass_through, environment)),
+          input_(
+              std::make_shared<PipeInput>(intake_, stage_, output_, options.linger, environment)),
+          completions_(std::make_shared<Completions>(environment.control)) {}
 
     Result<void> open() {
         if (is_test_) return {};
@@ -138,12 +140,13 @@ private:
 }  // namespace
 }  // namespace detail
 
-Result<std::shared_ptr<detail::Connection>> StdioBroker::connect(const detail::World& world) {
-    detail::Disk& disk = *world.environment.disk;
+Result<std::shared_ptr<detail::Connection>> StdioBroker::connect(
+    const detail::AppEnvironment& environment) {
+    detail::Disk& disk = *environment.engine.disk;
     const std::uint64_t high = SF_TRY(disk.random());
     const std::uint64_t low = SF_TRY(disk.random());
     auto connection = std::make_shared<detail::StdioConnection>(
-        options_, world, fmt::format("{:016x}{:016x}", high, low));
+        options_, environment, fmt::format("{:016x}{:016x}", high, low));
     SF_TRY(connection->open());
     return connection;
 }

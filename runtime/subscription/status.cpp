@@ -79,8 +79,8 @@ State Status::enter(State state, std::optional<Error> error) {
     error_ = std::move(error);
     lock.unlock();
     if (before != state) {
-        bell_->ring();
-        if (second_bell_) second_bell_->ring();
+        wakeup_->notify();
+        if (second_wakeup_) second_wakeup_->notify();
         control_->changed();
     }
     return before;

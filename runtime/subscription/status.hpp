@@ -25,9 +25,9 @@ public:
 
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] Control& control() const { return *control_; }
-    [[nodiscard]] const std::shared_ptr<Wakeup>& bell() const { return bell_; }
+    [[nodiscard]] const std::shared_ptr<Wakeup>& wakeup() const { return wakeup_; }
     /// Has changes of state ring a second bell. Only before the app runs.
-    void also_ring(std::shared_ptr<Wakeup> bell) { second_bell_ = std::move(bell); }
+    void also_notify(std::shared_ptr<Wakeup> wakeup) { second_wakeup_ = std::move(wakeup); }
     [[nodiscard]] Counters& counters() { return counters_; }
     void log(LogLevel level, std::string_view message) const;
 
@@ -52,8 +52,8 @@ private:
 
     std::string name_;
     std::shared_ptr<Control> control_;
-    std::shared_ptr<Wakeup> bell_ = std::make_shared<Wakeup>();
-    std::shared_ptr<Wakeup> second_bell_;
+    std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
+    std::shared_ptr<Wakeup> second_wakeup_;
     Counters counters_;
 
     mutable std::mutex mutex_;

@@ -8,55 +8,55 @@ std::shared_ptr<IsolationLock> IsolationLock::of_process() {
     struct Current {
         std::mutex mutex;
         ProcessStamp process;
-        std::shared_ptr<IsolationLock> gate;
+        std::shared_ptr<IsolationLock> isolation;
     };
     static Current current;
     const std::scoped_lock lock{current.mutex};
     // A forked child must not wait for handlers that were running in its parent.
-    if (!current.gate || !current.process.is_current()) {
+    if (!current.isolation || !current.process.is_current()) {
         current.process = {};
-        current.gate = std::make_shared<IsolationLock>();
+        current.isolation = std::make_shared<IsolationLock>();
     }
-    return current.gate;
+    return current.isolation;
 }
 
-bool IsolationLock::try_enter(Mode mode, Wakeup& bell) {
+bool IsolationLock::try_enter(Mode mode, Wakeup& wakeup) {
     const std::scoped_lock lock{mutex_};
     const bool was_wanted = wanted_;
-    forget(bell);
+    forget(wakeup);
     const bool admitted =
         mode == Mode::alone ? inside_ == 0 : !wanted_ && (inside_ == 0 || mode_ == Mode::shared);
     if (admitted) {
         ++inside_;
         mode_ = mode;
     } else {
-        waiters_.emplace_back(&bell, mode);
+        waiters_.emplace_back(&wakeup, mode);
         if (mode == Mode::alone) wanted_ = true;
     }
-    if (was_wanted && !wanted_ && mode == Mode::shared) ring_waiters();
+    if (was_wanted && !wanted_ && mode == Mode::shared) notify_waiters();
     return admitted;
 }
 
-void IsolationLock::withdraw(Wakeup& bell) {
+void IsolationLock::withdraw(Wakeup& wakeup) {
     const std::scoped_lock lock{mutex_};
     const bool was_wanted = wanted_;
-    forget(bell);
-    if (was_wanted && !wanted_) ring_waiters();
+    forget(wakeup);
+    if (was_wanted && !wanted_) notify_waiters();
 }
 
 void IsolationLock::leave() {
     const std::scoped_lock lock{mutex_};
-    if (--inside_ == 0) ring_waiters();
+    if (--inside_ == 0) notify_waiters();
 }
 
-void IsolationLock::forget(Wakeup& bell) {
+void IsolationLock::forget(Wakeup& wakeup) {
     if (waiters_.empty()) return;
-    std::erase_if(waiters_, [&](const auto& waiter) { return waiter.first == &bell; });
+    std::erase_if(waiters_, [&](const auto& waiter) { return waiter.first == &wakeup; });
     wanted_ = std::ranges::count(waiters_, Mode::alone, &std::pair<Wakeup*, Mode>::second) > 0;
 }
 
-void IsolationLock::ring_waiters() {
-    for (const auto& waiter : waiters_) waiter.first->ring();
+void IsolationLock::notify_waiters() {
+    for (const auto& waiter : waiters_) waiter.first->notify();
 }
 
 }  // namespace streamfile::detail

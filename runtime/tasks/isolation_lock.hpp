@@ -18,16 +18,16 @@ public:
     static std::shared_ptr<IsolationLock> of_process();
 
     /// If this fails, the caller must ask again or withdraw.
-    [[nodiscard]] bool try_enter(Mode mode, Wakeup& bell);
-    void withdraw(Wakeup& bell);
+    [[nodiscard]] bool try_enter(Mode mode, Wakeup& wakeup);
+    void withdraw(Wakeup& wakeup);
     void leave();
 
     /// Whether those inside should leave, because someone waits to be alone.
     [[nodiscard]] bool wanted() const { return wanted_.load(std::memory_order_relaxed); }
 
 private:
-    void forget(Wakeup& bell);
-    void ring_waiters();
+    void forget(Wakeup& wakeup);
+    void notify_waiters();
 
     std::mutex mutex_;
     std::size_t inside_ = 0;

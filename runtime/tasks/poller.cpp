@@ -17,7 +17,7 @@ Result<void> Poller::open(std::vector<std::shared_ptr<Task>> tasks) {
     // Setting the timer, which every poll does, is what drains it.
     SF_TRY(watch({timer_.get(), [] {}}));
     for (const auto& task : tasks_) {
-        SF_TRY(watch(task->bell().listen()));
+        SF_TRY(watch(task->wakeup().listen()));
         for (Input& input : task->inputs()) SF_TRY(watch(std::move(input)));
     }
     return {};

@@ -24,7 +24,7 @@ struct Step {
 /// threads, a host's event loop and a test can all drive it.
 class Task {
 public:
-    explicit Task(std::shared_ptr<Wakeup> bell) : bell_(std::move(bell)) {}
+    explicit Task(std::shared_ptr<Wakeup> wakeup) : wakeup_(std::move(wakeup)) {}
     virtual ~Task() = default;
 
     /// Does up to about `limit` things that are due. Spurious calls do no harm.
@@ -33,11 +33,11 @@ public:
     [[nodiscard]] virtual std::size_t threads() const { return 1; }
     [[nodiscard]] virtual std::vector<Input> inputs() { return {}; }
 
-    [[nodiscard]] Wakeup& bell() const { return *bell_; }
-    [[nodiscard]] const std::shared_ptr<Wakeup>& shared_bell() const { return bell_; }
+    [[nodiscard]] Wakeup& wakeup() const { return *wakeup_; }
+    [[nodiscard]] const std::shared_ptr<Wakeup>& shared_wakeup() const { return wakeup_; }
 
 private:
-    std::shared_ptr<Wakeup> bell_;
+    std::shared_ptr<Wakeup> wakeup_;
 };
 
 }  // namespace streamfile::detail

@@ -11,12 +11,12 @@ constexpr std::size_t step_limit = 256;
 thread_local const Control* driven_app = nullptr;
 
 Result<void> drive(Task& task, const std::stop_token& quit) try {
-    const std::stop_callback wake{quit, [&] { task.bell().ring(); }};
+    const std::stop_callback wake{quit, [&] { task.wakeup().notify(); }};
     const std::vector<Input> inputs = task.inputs();
     while (!quit.stop_requested()) {
         const Instant now = Instant::clock::now();
         const Step step = task.step(now, step_limit);
-        if (step.next > now) SF_TRY(task.bell().wait(step.next, inputs));
+        if (step.next > now) SF_TRY(task.wakeup().wait(step.next, inputs));
     }
     return {};
 } catch (const std::exception& exception) {
@@ -32,7 +32,7 @@ Result<void> TaskThreads::start(const std::shared_ptr<Task>& task,
             driven_app = control.get();
             if (auto driven = drive(*task, quit); !driven) control->fail(driven.error());
             // A ring wakes one thread, so each that ends wakes the next.
-            task->bell().ring();
+            task->wakeup().notify();
         });
     }
     return {};

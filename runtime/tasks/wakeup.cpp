@@ -6,7 +6,7 @@
 
 namespace streamfile::detail {
 
-void Wakeup::ring() {
+void Wakeup::notify() {
     if (rung_.exchange(true) || !listening_) return;
     // This fails only when the counter is full, and then the descriptor is readable already.
     (void)eventfd_write(event_.get(), 1);
@@ -60,7 +60,7 @@ Result<void> Wakeup::sleep(Instant deadline, std::span<const Input> inputs) {
 Input Wakeup::listen() {
     listening_ = true;
     rung_ = false;
-    ring();
+    notify();
     return {event_.get(), [this] {
                 silence();
                 rung_.exchange(false);

@@ -24,7 +24,7 @@ struct Input {
 class Wakeup {
 public:
     /// Any thread.
-    void ring();
+    void notify();
 
     /// Must come before `wait` or `listen`.
     Result<void> open();

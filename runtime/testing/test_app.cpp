@@ -30,11 +30,11 @@ Result<std::vector<TestMessage>> published_in(const detail::TestRun& run, const 
 }  // namespace
 
 Result<TestApp> TestApp::start(App& app, const TestAppOptions& options) {
-    detail::World world{
-        .environment = {detail::memory_disk(), std::make_shared<detail::PausedClock>(), false},
+    detail::AppEnvironment environment{
+        .engine = {detail::memory_disk(), std::make_shared<detail::PausedClock>(), false},
         .sandbox = "memory",
         .shared = false};
-    auto run = std::make_unique<detail::TestRun>(app, std::move(world), options);
+    auto run = std::make_unique<detail::TestRun>(app, std::move(environment), options);
     SF_TRY(run->start());
     return TestApp{std::move(run)};
 }
@@ -46,7 +46,8 @@ Result<TestApp> TestApp::start_live(App& app, const TestAppOptions& options) {
     if (mkdtemp(directory.data()) == nullptr) {
         return detail::system_failure(errno, "create", directory);
     }
-    auto run = std::make_unique<detail::TestRun>(app, detail::World{.sandbox = directory}, options);
+    auto run = std::make_unique<detail::TestRun>(app, detail::AppEnvironment{.sandbox = directory},
+                                                 options);
     SF_TRY(run->start());
     return TestApp{std::move(run)};
 }

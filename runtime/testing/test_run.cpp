@@ -16,22 +16,25 @@ TestMessage to_message(const Record& record) {
             record.timestamp,        record.sequence};
 }
 
-TestRun::TestRun(const App& app, World world, const TestAppOptions& options)
-    : runner_(RuntimeAccess::runner(app)), world_(std::move(world)), options_(options) {}
+TestRun::TestRun(const App& app, AppEnvironment environment, const TestAppOptions& options)
+    : runner_(RuntimeAccess::runner(app)),
+      app_environment_(std::move(environment)),
+      options_(options) {}
 
 TestRun::~TestRun() {
     // Whatever goes wrong here is logged, and a directory that stays behind harms no test.
     if (started_) (void)runner_->stop();
     std::error_code ignored;
-    if (world_.shared && world_.sandbox) std::filesystem::remove_all(*world_.sandbox, ignored);
+    if (app_environment_.shared && app_environment_.sandbox)
+        std::filesystem::remove_all(*app_environment_.sandbox, ignored);
 }
 
 Result<void> TestRun::start() {
-    const std::shared_ptr<Clock> clock = world_.environment.clock;
-    World world = world_;
-    world.gate = std::make_shared<IsolationLock>();
-    world.observer = [history = history_, clock, start = clock->now()](const Status& status,
-                                                                       const Delivery& delivery) {
+    const std::shared_ptr<Clock> clock = app_environment_.engine.clock;
+    AppEnvironment environment = app_environment_;
+    environment.isolation = std::make_shared<IsolationLock>();
+    environment.observer = [history = history_, clock, start = clock->now()](
+                               const Status& status, const Delivery& delivery) {
         const std::scoped_lock lock{history->mutex};
         history->deliveries.push_back({status.name(), to_message(delivery.record), delivery.attempt,
                                        delivery.outcome, clock->now() - start});
@@ -40,19 +43,19 @@ Result<void> TestRun::start() {
     for (const TestMessage& one : std::exchange(options_.records, {})) {
         stored.add({one.key, one.payload, one.headers, one.partition_key, one.timestamp});
     }
-    world.prepare = [&stored](Connection& connection) -> Result<void> {
+    environment.prepare = [&stored](Connection& connection) -> Result<void> {
         if (!stored.empty() || !stored.view()) SF_TRY(connection.receive(stored));
         stored.clear();
         return {};
     };
-    SF_TRY(runner_->start(std::move(world), Runner::Drive::by_caller));
+    SF_TRY(runner_->start(std::move(environment), Runner::Drive::by_caller));
     started_ = true;
     return advance({});
 }
 
 Result<Instant> TestRun::settle(std::size_t max_deliveries) {
     while (true) {
-        const Instant now = world_.environment.clock->now();
+        const Instant now = app_environment_.engine.clock->now();
         Step step = runner_->step(now, test_step_limit);
         SF_TRY(runner_->control()->result());
         for (const auto& connection : runner_->connections()) {
@@ -70,12 +73,13 @@ Result<Instant> TestRun::settle(std::size_t max_deliveries) {
 }
 
 Result<void> TestRun::advance(std::chrono::nanoseconds duration) {
-    Clock& clock = *world_.environment.clock;
+    Clock& clock = *app_environment_.engine.clock;
     const std::size_t before = delivered();
     const std::size_t max_deliveries = before + std::min(options_.max_deliveries, ~before);
     // On the real clock only waiting counts as time, and a wait may end a tick late. So a test sees
     // the same retries fall due as on the paused clock, however long its handlers take.
-    const std::chrono::milliseconds lateness{world_.shared && duration.count() > 0 ? 1 : 0};
+    const std::chrono::milliseconds lateness{app_environment_.shared && duration.count() > 0 ? 1
+                                                                                             : 0};
     std::chrono::nanoseconds left = std::clamp<std::chrono::nanoseconds>(
         duration, std::chrono::nanoseconds::zero(), std::chrono::years{100});
     while (true) {
@@ -90,7 +94,7 @@ Result<void> TestRun::advance(std::chrono::nanoseconds duration) {
 }
 
 Result<std::shared_ptr<Connection>> TestRun::connection(const Broker* broker) const {
-    const auto& brokers = runner_->blueprint().brokers;
+    const auto& brokers = runner_->setup().brokers;
     for (std::size_t index = 0; index < runner_->connections().size(); ++index) {
         if (broker == nullptr || brokers[index].get() == broker) {
             return runner_->connections()[index];
@@ -100,10 +104,11 @@ Result<std::shared_ptr<Connection>> TestRun::connection(const Broker* broker) co
 }
 
 Commit TestRun::commit_for(const Broker* broker) const {
-    const auto& brokers = runner_->blueprint().brokers;
-    if (brokers.empty()) return {};
+    const auto& brokers = runner_->setup().brokers;
+    if (brokers.empty()) return Commit{Purpose::publish};
     return Commit{
-        RuntimeAccess::outlet(broker != nullptr ? *broker : *brokers.front())->name_check};
+        Purpose::publish,
+        RuntimeAccess::holder(broker != nullptr ? *broker : *brokers.front())->name_check};
 }
 
 std::vector<TestDelivery> TestRun::deliveries(std::string_view key) const {

@@ -10,7 +10,7 @@ namespace streamfile::detail {
 class TestRun {
 public:
     /// A sandbox on a disk that is `shared` is removed at the end.
-    TestRun(const App& app, World world, const TestAppOptions& options);
+    TestRun(const App& app, AppEnvironment environment, const TestAppOptions& options);
     TestRun(const TestRun&) = delete;
     TestRun& operator=(const TestRun&) = delete;
     ~TestRun();
@@ -36,7 +36,7 @@ private:
     [[nodiscard]] std::size_t delivered() const;
 
     std::shared_ptr<Runner> runner_;
-    World world_;
+    AppEnvironment app_environment_;
     TestAppOptions options_;
     bool started_ = false;
     std::shared_ptr<History> history_ = std::make_shared<History>();

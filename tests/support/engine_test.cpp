@@ -80,7 +80,7 @@ detail::KeyRange range_of(const Store& store, std::string_view key) {
 }
 
 void pin(Store& store, std::string_view key, std::string_view owner, Sequence sequence) {
-    detail::Commit commit;
+    detail::Commit commit{detail::Purpose::metadata};
     commit.set(detail::pin_name(key, owner), detail::encode_numbers({sequence}));
     must(detail::Access::handle(store).commit(commit, Durability::written));
 }
@@ -123,7 +123,7 @@ Store Engine::open_paused(StoreOptions options) {
 
 void Engine::pass_time(const Store& store, std::chrono::seconds time) {
     const detail::Instant end = clock->now() + time;
-    for (detail::Instant due; (due = detail::Access::handle(store).tend()) <= end;) {
+    for (detail::Instant due; (due = detail::Access::handle(store).run_due_work()) <= end;) {
         clock->sleep_until(due);
     }
     clock->sleep_until(end);

@@ -250,9 +250,10 @@ bool Actor::start_app() {
         context.publish(Model::reviewed, record.payload);
         return ack();
     });
-    const detail::World world{
+    const detail::AppEnvironment environment{
         scene_.environment, std::make_shared<detail::IsolationLock>(), {}, false};
-    if (attempt("start the app", runner_of(app).start(world, detail::Runner::Drive::by_caller))) {
+    if (attempt("start the app",
+                runner_of(app).start(environment, detail::Runner::Drive::by_caller))) {
         return true;
     }
     app_.reset();
@@ -307,10 +308,10 @@ Outcome Actor::answer(const Record& record, Context& context) {
     return outcome;
 }
 
-Instant Actor::tend() {
+Instant Actor::run_due_work() {
     if (!store_) return Instant::max();
     is_busy_ = true;
-    const Instant next = detail::Access::handle(*store_).tend();
+    const Instant next = detail::Access::handle(*store_).run_due_work();
     is_busy_ = false;
     return next;
 }

@@ -33,7 +33,7 @@ public:
     /// One of its I/O calls is about to fail.
     void note_fault() { has_met_fault_ = true; }
     /// Does what is due, and says when there is more.
-    detail::Instant tend();
+    detail::Instant run_due_work();
     /// Says that it has been tended for as long as a sync may take.
     void expect_synced();
     /// Commits once more, and runs the subscriptions until nothing is left for them.

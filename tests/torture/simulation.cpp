@@ -100,7 +100,7 @@ void Simulation::pass_time() {
     const std::uint64_t switch_over = std::exchange(odds_.switch_over, 0);
     for (const Instant end = clock.now() + duration; clock.now() < end;) {
         Instant next = end;
-        for (const auto& actor : actors_) next = std::min(next, actor->tend());
+        for (const auto& actor : actors_) next = std::min(next, actor->run_due_work());
         clock.sleep_until(std::max(next, clock.now() + 1ms));
     }
     odds_.switch_over = switch_over;

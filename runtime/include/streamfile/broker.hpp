@@ -20,7 +20,7 @@ namespace detail {
 
 class Connection;
 class Control;
-struct World;
+struct AppEnvironment;
 
 template <class Answer, class Function, class Message, class Contexts>
 Answer call_handler(Function& function, Message&& message, Contexts& contexts) {
@@ -142,7 +142,8 @@ protected:
 private:
     friend detail::RuntimeAccess;
 
-    virtual Result<std::shared_ptr<detail::Connection>> connect(const detail::World& world) = 0;
+    virtual Result<std::shared_ptr<detail::Connection>> connect(
+        const detail::AppEnvironment& environment) = 0;
 
     /// `std::function` wants what it holds to be copyable.
     template <class Function>
@@ -156,7 +157,7 @@ private:
     std::vector<std::unique_ptr<Subscription>> subscriptions_;
     /// Set when the app starts.
     std::shared_ptr<detail::Control> started_app_;
-    std::shared_ptr<detail::Outlet> outlet_;
+    std::shared_ptr<detail::ConnectionHolder> holder_;
 };
 
 }  // namespace streamfile

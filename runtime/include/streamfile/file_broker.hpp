@@ -44,7 +44,8 @@ public:
     explicit FileBroker(Store store, const FileBrokerOptions& options = {});
 
 private:
-    Result<std::shared_ptr<detail::Connection>> connect(const detail::World& world) override;
+    Result<std::shared_ptr<detail::Connection>> connect(
+        const detail::AppEnvironment& environment) override;
 
     std::filesystem::path path_;
     std::optional<Store> store_;

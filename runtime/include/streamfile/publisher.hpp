@@ -15,7 +15,7 @@
 namespace streamfile {
 
 namespace detail {
-class Outlet;
+class ConnectionHolder;
 struct RuntimeAccess;
 }  // namespace detail
 
@@ -64,8 +64,9 @@ public:
 
 private:
     friend detail::RuntimeAccess;
-    explicit Publisher(std::shared_ptr<detail::Outlet> outlet) : outlet_(std::move(outlet)) {}
-    std::shared_ptr<detail::Outlet> outlet_;
+    explicit Publisher(std::shared_ptr<detail::ConnectionHolder> holder)
+        : holder_(std::move(holder)) {}
+    std::shared_ptr<detail::ConnectionHolder> holder_;
 };
 
 }  // namespace streamfile

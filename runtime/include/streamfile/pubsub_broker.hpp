@@ -46,7 +46,8 @@ public:
     explicit PubSubBroker(std::string project, PubSubBrokerOptions options = {});
 
 private:
-    Result<std::shared_ptr<detail::Connection>> connect(const detail::World& world) override;
+    Result<std::shared_ptr<detail::Connection>> connect(
+        const detail::AppEnvironment& environment) override;
 
     std::string project_;
     PubSubBrokerOptions options_;

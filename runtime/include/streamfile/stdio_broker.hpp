@@ -34,7 +34,8 @@ public:
     explicit StdioBroker(const StdioBrokerOptions& options = {}) : options_(options) {}
 
 private:
-    Result<std::shared_ptr<detail::Connection>> connect(const detail::World& world) override;
+    Result<std::shared_ptr<detail::Connection>> connect(
+        const detail::AppEnvironment& environment) override;
 
     StdioBrokerOptions options_;
 };

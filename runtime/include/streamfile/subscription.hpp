@@ -18,7 +18,7 @@
 namespace streamfile {
 
 namespace detail {
-struct Plan;
+struct SubscriptionSpec;
 }
 
 /// A handler together with its codec, as middleware sees it.
@@ -120,8 +120,8 @@ public:
 
 private:
     friend detail::RuntimeAccess;
-    explicit Subscription(std::unique_ptr<detail::Plan> plan);
-    std::unique_ptr<detail::Plan> plan_;
+    explicit Subscription(std::unique_ptr<detail::SubscriptionSpec> spec);
+    std::unique_ptr<detail::SubscriptionSpec> spec_;
 };
 
 }  // namespace streamfile

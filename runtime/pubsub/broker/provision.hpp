@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/pubsub/service/service.hpp"
-#include "runtime/subscription/plan.hpp"
+#include "runtime/subscription/spec.hpp"
 #include "runtime/subscription/status.hpp"
 
 // Makes Pub/Sub's subscriptions agree with an app's settings.

@@ -40,18 +40,18 @@ Result<void> check_options(const std::string& project, const PubSubBrokerOptions
 
 class PubSubConnection final : public Connection {
 public:
-    PubSubConnection(std::string project, PubSubBrokerOptions options, World world)
+    PubSubConnection(std::string project, PubSubBrokerOptions options, AppEnvironment environment)
         : project_(std::move(project)),
           options_(std::move(options)),
-          world_(std::move(world)),
-          completions_(std::make_shared<Completions>(world_.control)) {}
+          app_environment_(std::move(environment)),
+          completions_(std::make_shared<Completions>(app_environment_.control)) {}
 
     Result<void> open() {
         SF_TRY(check_options(project_, options_));
-        if (world_.sandbox) {
+        if (app_environment_.sandbox) {
             options_.create_with_topic = true;
             service_ = memory_ =
-                std::make_shared<MemoryService>(project_, options_, world_.environment.clock);
+                std::make_shared<MemoryService>(project_, options_, app_environment_.engine.clock);
         } else {
             service_ = SF_TRY(connect_to_google(project_, options_));
         }
@@ -62,7 +62,7 @@ public:
                                               std::shared_ptr<Status> status) override {
         SF_TRY(check_settings(status->name(), settings));
         return subscribers_.emplace_back(std::make_shared<Subscriber>(
-            service_, project_, settings, options_.max_lease, std::move(status), world_));
+            service_, project_, settings, options_.max_lease, std::move(status), app_environment_));
     }
 
     Result<void> ready() override {
@@ -162,7 +162,7 @@ private:
 
     std::string project_;
     PubSubBrokerOptions options_;
-    World world_;
+    AppEnvironment app_environment_;
     std::shared_ptr<Service> service_;
     /// The same, in a test.
     std::shared_ptr<MemoryService> memory_;
@@ -175,14 +175,16 @@ private:
 
 PubSubBroker::PubSubBroker(std::string project, PubSubBrokerOptions options)
     : project_(std::move(project)), options_(std::move(options)) {
-    detail::RuntimeAccess::outlet(*this)->name_check =
+    detail::RuntimeAccess::holder(*this)->name_check =
         [](std::string_view what, std::string_view name, std::size_t /*max_bytes*/) {
             return detail::pubsub::check_resource_name(what, name);
         };
 }
 
-Result<std::shared_ptr<detail::Connection>> PubSubBroker::connect(const detail::World& world) {
-    auto connection = std::make_shared<detail::pubsub::PubSubConnection>(project_, options_, world);
+Result<std::shared_ptr<detail::Connection>> PubSubBroker::connect(
+    const detail::AppEnvironment& environment) {
+    auto connection =
+        std::make_shared<detail::pubsub::PubSubConnection>(project_, options_, environment);
     SF_TRY(connection->open());
     return connection;
 }

@@ -6,17 +6,17 @@ namespace streamfile::detail::pubsub {
 
 Subscriber::Subscriber(std::shared_ptr<Service> service, std::string_view project,
                        Settings settings, std::chrono::nanoseconds max_lease,
-                       std::shared_ptr<Status> status, const World& world)
+                       std::shared_ptr<Status> status, const AppEnvironment& environment)
     : Task(std::make_shared<Wakeup>()),
       service_(std::move(service)),
       origin_(fmt::format("projects/{}", project)),
       settings_(std::move(settings)),
       terms_{std::nullopt, max_lease},
       status_(std::move(status)),
-      clock_(world.environment.clock),
+      clock_(environment.engine.clock),
       held_(clock_->now()),
       pull_(service_->pull(status_->name(), *this)) {
-    status_->also_ring(shared_bell());
+    status_->also_notify(shared_wakeup());
     status_->run();
 }
 
@@ -37,8 +37,8 @@ void Subscriber::arrived(std::span<const Received> messages) {
                                 std::move(partition)});
     }
     lock.unlock();
-    status_->bell()->ring();
-    if (was_empty) bell().ring();
+    status_->wakeup()->notify();
+    if (was_empty) wakeup().notify();
 }
 
 bool Subscriber::next(Delivery& delivery, bool /*alone*/) {
@@ -73,7 +73,7 @@ bool Subscriber::keep_if_leased(OpenMessages::iterator open) {
         open_.erase(open);
         ++lost_leases_;
     }
-    bell().ring();
+    wakeup().notify();
     return false;
 }
 
@@ -107,7 +107,7 @@ bool Subscriber::settle(Deliveries deliveries) {
         if (response.hold.count() > 0) {
             held_.hold(delivery->tag, std::move(open.ack_id), open.partition,
                        after(clock_->now(), response.hold));
-            bell().ring();
+            wakeup().notify();
         } else {
             replies.push_back({std::move(open.ack_id), response.answer, true});
             answered.push_back(delivery);
@@ -234,7 +234,7 @@ MessageId Subscriber::id_of(const Delivery& delivery) const {
     return {origin_, settings_.key, delivery.record.sequence};
 }
 
-Lag Subscriber::arrears() const {
+Lag Subscriber::lag() const {
     const std::scoped_lock lock{mutex_};
     return {open_.size() + held_.behind_count(), held_.held_count()};
 }

@@ -18,7 +18,7 @@ class Subscriber final : public Source, public Task, private Listener {
 public:
     Subscriber(std::shared_ptr<Service> service, std::string_view project, Settings settings,
                std::chrono::nanoseconds max_lease, std::shared_ptr<Status> status,
-               const World& world);
+               const AppEnvironment& environment);
 
     [[nodiscard]] const Settings& settings() const { return settings_; }
     [[nodiscard]] Status& status() const { return *status_; }
@@ -32,7 +32,7 @@ public:
     [[nodiscard]] bool commits_effects() const override { return false; }
     [[nodiscard]] std::vector<Input> inputs() override { return {}; }
     [[nodiscard]] MessageId id_of(const Delivery& delivery) const override;
-    [[nodiscard]] Lag arrears() const override;
+    [[nodiscard]] Lag lag() const override;
 
     Step step(Instant now, std::size_t limit) override;
     /// Nacks what no handler has answered. Held messages are left to their leases.

@@ -55,7 +55,7 @@ TEST_P(Engine, EntriesAgreeWithAMapThroughFullAndPartialCheckpoints) {
         detail::Access::handle(store).for_each_entry(
             "s", [&](auto name, auto value) { stored.emplace(name, value); });
         ASSERT_EQ(stored, model) << round;
-        detail::Commit commit;
+        detail::Commit commit{detail::Purpose::metadata};
         for (int change = round == 0 ? 300 : 5; change > 0; --change) {
             const std::string name = fmt::format("s{}", random() % 200);
             if (random() % 3 == 0) {

@@ -25,7 +25,7 @@ TEST_P(Engine, ABackupOfALiveFileHoldsWholeCommitsAndTheirState) {
     Store store = open({.durability = Durability::written});
     const auto commit_next = [&](Sequence next) {
         const std::string payload = noise(next, 500);
-        detail::Commit commit;
+        detail::Commit commit{detail::Purpose::settlement};
         for (const char* key : {"a", "b"}) commit.add({.key = key, .payload = payload});
         commit.set("scount", std::to_string(next));
         must(detail::Access::handle(store).commit(commit, Durability::written));
@@ -122,7 +122,7 @@ TEST_P(Engine, RepairGivesOutNoSequenceAgainOfAKeyThatOnlyStoredStateRemembers) 
         Batch batch;
         for (const char* key : {"k", "dead"}) batch.add(key, "a");
         must(store.commit(batch));
-        detail::Commit commit;
+        detail::Commit commit{detail::Purpose::metadata};
         commit.set(detail::pin_name("k", "reader"), detail::encode_numbers({2}));
         commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
         must(detail::Access::handle(store).commit(commit, Durability::durable));

@@ -103,7 +103,7 @@ TEST_P(Engine, AtTheLimitAppendsNameTheSubscriptionInTheWayAndSettlementsPass) {
     EXPECT_EQ(code_of(store.submit(noise_batch("k", 1, 1, 1))), ErrorCode::no_space);
     const Sequence last = check_noise(store.read("k"), record_bytes);
 
-    detail::Commit settlement;
+    detail::Commit settlement{detail::Purpose::settlement};
     settlement.add({.key = "out", .payload = "done"});
     settlement.set(detail::pin_name("k", "slow"), detail::encode_numbers({6}));
     must(detail::Access::handle(store).commit(settlement, Durability::durable));
@@ -148,7 +148,7 @@ TEST_P(Engine, ConsumedFreesWhatAllSubscriptionsHaveSettledAndWithNoneNothing) {
 
 TEST_P(Engine, AKeptKeyGoesOnlyByAPolicyOfItsOwn) {
     Store store = open();
-    detail::Commit commit;
+    detail::Commit commit{detail::Purpose::metadata};
     commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
     must(detail::Access::handle(store).commit(commit, Durability::durable));
     for (const char* key : {"dead", "exempt", "plain"}) append_at(store, key, Timestamp{});
@@ -168,7 +168,7 @@ TEST_P(Engine, APlanSparesKeysThatHaveGainedASubscriptionOrADeadLetterSince) {
     ASSERT_EQ(plan.cuts.size(), 3U);
 
     pin(store, "subscribed", "late", 1);
-    detail::Commit commit;
+    detail::Commit commit{detail::Purpose::metadata};
     commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
     must(handle.commit(commit, Durability::written));
     must(must(handle.writer())->exclusively([&](detail::Appender& appender) {
@@ -225,7 +225,7 @@ TEST_P(Engine, AnIdleWriterTakesUpAShorterAgeAndRestsOnceThereIsNone) {
 
     must(set_retention(idle, {.consumed = true}));
     pass_time(idle, 3min);
-    EXPECT_EQ(detail::Access::handle(idle).tend(), detail::Instant::max());
+    EXPECT_EQ(detail::Access::handle(idle).run_due_work(), detail::Instant::max());
 }
 
 TEST_P(Engine, APlainStoreAppliesThePolicyInTheBackgroundAndAtClose) {

@@ -77,7 +77,7 @@ TEST_P(Engine, BesideWhatASubscriptionHoldsTheNewestCommitStaysUntilAnotherNeeds
 TEST_P(Engine, OfASettlementThatIsLargerThanALimitTheNewestRecordsStay) {
     Store store = open();
     must(set_retention(store, {.max_bytes = small_limit_bytes}));
-    detail::Commit settlement;
+    detail::Commit settlement{detail::Purpose::settlement};
     settlement.append(detail::Access::commit(noise_batch("k", 1, 50, 5000)));
     settlement.set(detail::pin_name("in", "s"), detail::encode_numbers({1}));
     must(detail::Access::handle(store).commit(settlement, Durability::durable));

@@ -75,7 +75,7 @@ TEST_P(Engine, TheLargestRecordRoundTrips) {
 
 TEST(Commit, IsRefusedPastItsLimit) {
     const std::string payload(limits::payload_bytes, 'p');
-    detail::Commit commit;
+    detail::Commit commit{detail::Purpose::publish};
     for (int count = 0; count < 4; ++count) commit.add({"k", payload});
     EXPECT_TRUE(commit.view());
     commit.add({"k", ""});
@@ -169,7 +169,7 @@ TEST_P(Engine, SubmittedCommitsLandInOrderHoweverShortTheRequests) {
 TEST_P(Engine, ARequirementFencesOffWhoeverComesSecond) {
     const auto claim = [](const Store& store, std::optional<std::string_view> from,
                           const char* to) {
-        detail::Commit commit;
+        detail::Commit commit{detail::Purpose::settlement};
         commit.require("sowner", from);
         commit.set("sowner", to);
         commit.add({"k", to});

@@ -90,7 +90,7 @@ protected:
 
     /// Stands in for the passing of an hour.
     void bring_retries_due() {
-        detail::Commit commit;
+        detail::Commit commit{detail::Purpose::metadata};
         for (const auto& [name, value] : entries("sretry/")) {
             auto page = detail::decode_retry_page(value).value();
             for (detail::WaitingRetry& retry : page) retry.due -= 1h;

@@ -50,7 +50,7 @@ Handlers wrap(Handlers handlers, const Layers& layers);
 
 class Status;
 
-struct Plan {
+struct SubscriptionSpec {
     Settings settings;
     Handlers handlers;
     Layers layers;
@@ -59,6 +59,6 @@ struct Plan {
 };
 
 /// What is wrong with a plan on any broker. The message does not name the subscription.
-Result<void> check(const Plan& plan, NameCheck name_check);
+Result<void> check(const SubscriptionSpec& spec, NameCheck name_check);
 
 }  // namespace streamfile::detail

@@ -1,4 +1,4 @@
-#include "runtime/subscription/plan.hpp"
+#include "runtime/subscription/spec.hpp"
 
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
@@ -59,17 +59,17 @@ Result<void> check_retries(const Settings& settings) {
     return {};
 }
 
-Result<void> check_concurrency(const Plan& plan) {
-    const Settings& settings = plan.settings;
+Result<void> check_concurrency(const SubscriptionSpec& spec) {
+    const Settings& settings = spec.settings;
     SF_TRY(require(settings.workers >= 1 && settings.workers <= limits::workers,
                    "workers must be from 1 to 1024"));
     SF_TRY(require(settings.in_flight_messages != 0U && settings.in_flight_bytes > 0,
                    "max_in_flight must allow a message and a byte"));
-    if (!plan.handlers.batch) {
-        return require(!settings.batch_size && plan.layers.batch.empty(),
+    if (!spec.handlers.batch) {
+        return require(!settings.batch_size && spec.layers.batch.empty(),
                        "batch and use_batch are for a handler given to subscribe_batch");
     }
-    SF_TRY(require(plan.layers.single.empty(), "a batch handler takes middleware with use_batch"));
+    SF_TRY(require(spec.layers.single.empty(), "a batch handler takes middleware with use_batch"));
     const std::size_t size = settings.batch_size.value_or(1);
     SF_TRY(require(size >= 1 && size <= max_batch_size, "a batch's size must be from 1 to 16384"));
     return require(size <= settings.in_flight_messages.value_or(size),
@@ -83,14 +83,14 @@ Handlers wrap(Handlers handlers, const Layers& layers) {
             wrap_in(std::move(handlers.batch), layers.batch)};
 }
 
-Result<void> check(const Plan& plan, NameCheck name_check) {
-    const Settings& settings = plan.settings;
+Result<void> check(const SubscriptionSpec& spec, NameCheck name_check) {
+    const Settings& settings = spec.settings;
     SF_TRY(check_names(settings, name_check));
     SF_TRY(require(!settings.replay || !settings.name, "a replay stores nothing: remove its name"));
     SF_TRY(require(!settings.replay || !settings.out_retry_key,
                    "a replay writes no copies: remove out_retry"));
     SF_TRY(check_retries(settings));
-    return check_concurrency(plan);
+    return check_concurrency(spec);
 }
 
 }  // namespace streamfile::detail
