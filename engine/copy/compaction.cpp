@@ -29,7 +29,7 @@ Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
     SF_TRY(log.sync());
     SF_TRY(source.catch_up());
     if (source.own_catalog().end() != log.own_catalog().end() || source.rewinds() != 0 ||
-        SF_TRY(Log::header_at(live.location(), live.disk())) != log.header()) {
+        SF_TRY(header_at(live.location(), live.disk())) != log.header()) {
         return fail(ErrorCode::conflict, "{} has changed hands while it was compacted",
                     live.path().native());
     }

@@ -49,7 +49,7 @@ Copier::~Copier() {
 }
 
 bool Copier::has_draft() const {
-    return copy_ && Log::header_at(draft_, live_.disk()) == copy_->header();
+    return copy_ && header_at(draft_, live_.disk()) == copy_->header();
 }
 
 Result<void> Copier::create() {
@@ -62,8 +62,8 @@ Result<void> Copier::create() {
         SF_TRY(disk.remove(draft_));
         return written;
     }
-    copy_ = std::make_shared<Log>(draft_, live_.environment(), std::move(file), header);
-    SF_TRY(copy_->take_over(false));
+    copy_ = std::make_shared<Log>(LogFile{draft_, std::move(file), header}, live_.environment());
+    SF_TRY(copy_->begin_writing(false));
     return appender_.restart(copy_);
 }
 

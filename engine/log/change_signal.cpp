@@ -11,21 +11,24 @@ Result<std::unique_ptr<Watch>> ChangeSignal::make_watch() {
 }
 
 Result<void> ChangeSignal::wait(std::uint64_t seen, Instant deadline) {
-    std::unique_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (!shared_watch_) {
         shared_watch_ = SF_TRY(make_watch());
-        // The watch knows nothing of changes before now.
+        // The watch has missed any change before now, so have the caller look again.
         ++count_;
     }
     if (count_ != seen) return {};
     if (is_watching_) {
-        changed_.wait_until(lock, deadline, [&] { return count_ != seen; });
+        changed_.wait_until(mutex_, [&] { return count_ != seen; }, deadline);
         return {};
     }
     is_watching_ = true;
-    lock.unlock();
-    Result<void> waited = shared_watch_->wait(deadline);
-    lock.lock();
+    Result<void> waited;
+    {
+        Watch& shared = *shared_watch_;
+        const Unlock unlock{mutex_};
+        waited = shared.wait(deadline);
+    }
     is_watching_ = false;
     ++count_;
     changed_.notify_all();
@@ -33,7 +36,7 @@ Result<void> ChangeSignal::wait(std::uint64_t seen, Instant deadline) {
 }
 
 Result<std::shared_ptr<Watch>> ChangeSignal::watch() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     std::shared_ptr<Watch> watch = SF_TRY(make_watch());
     std::erase_if(other_watches_, [](const auto& other) { return other.expired(); });
     other_watches_.push_back(watch);
@@ -42,7 +45,7 @@ Result<std::shared_ptr<Watch>> ChangeSignal::watch() {
 
 Result<void> ChangeSignal::follow(std::shared_ptr<File> successor,
                                   const std::filesystem::path& path) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (shared_watch_) SF_TRY(shared_watch_->follow(path));
     for (const auto& other : other_watches_) {
         if (const auto watch = other.lock()) SF_TRY(watch->follow(path));
@@ -52,7 +55,7 @@ Result<void> ChangeSignal::follow(std::shared_ptr<File> successor,
 }
 
 void ChangeSignal::notify() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     ++count_;
     if (is_watching_) shared_watch_->interrupt();
     for (const auto& other : other_watches_) {

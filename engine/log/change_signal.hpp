@@ -1,16 +1,16 @@
 #pragma once
 
 #include "engine/io/disk.hpp"
+#include "engine/threads/mutex.hpp"
 
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
+#include <memory>
 #include <vector>
 
 namespace streamfile::detail {
 
 /// Lets threads sleep until a file changes, through this handle or any other. They share one watch,
-/// since a user has few. Thread-safe.
+/// because the kernel gives each user only a few inotify instances. Thread-safe.
 class ChangeSignal {
 public:
     explicit ChangeSignal(std::shared_ptr<File> file) : file_(std::move(file)) {}
@@ -19,29 +19,36 @@ public:
     /// before the signal is shared.
     void watch_path(std::filesystem::path path) { paths_.push_back(std::move(path)); }
 
-    /// Take this, then look at the file, then pass it to `wait`.
+    /// To miss no change, read this count, then look at the file, and then pass the count to
+    /// `wait`.
     [[nodiscard]] std::uint64_t count() const { return count_; }
     /// Returns when there may have been a change since `seen`, or at the deadline.
     Result<void> wait(std::uint64_t seen, Instant deadline);
-    /// A watch of the caller's own, which `notify` interrupts.
+    /// Makes a separate watch for the caller, which `notify` also interrupts.
     Result<std::shared_ptr<Watch>> watch();
 
-    /// Tells of a write through this handle. The kernel's event comes before the catalog has it.
+    /// Wakes the sleepers after a write through this handle. The kernel's own event is not enough,
+    /// because it arrives before the frame is in the catalog.
     void notify();
     /// Moves all watches on to the file that has taken this one's place, at `path`.
     Result<void> follow(std::shared_ptr<File> successor, const std::filesystem::path& path);
 
 private:
-    Result<std::unique_ptr<Watch>> make_watch();
+    Result<std::unique_ptr<Watch>> make_watch() SF_REQUIRES(mutex_);
 
+    /// This does not change once the signal is shared.
     std::vector<std::filesystem::path> paths_;
-    std::mutex mutex_;
-    std::shared_ptr<File> file_;
-    std::condition_variable changed_;
+
+    Mutex mutex_;
+    Condition changed_;
+    std::shared_ptr<File> file_ SF_GUARDED_BY(mutex_);
+    /// Made by the first call of `wait`, and never replaced.
+    std::unique_ptr<Watch> shared_watch_ SF_GUARDED_BY(mutex_);
+    /// Whether a thread sleeps on the shared watch. Any others sleep on `changed_`.
+    bool is_watching_ SF_GUARDED_BY(mutex_) = false;
+    std::vector<std::weak_ptr<Watch>> other_watches_ SF_GUARDED_BY(mutex_);
+    /// This changes only under the lock.
     std::atomic<std::uint64_t> count_{0};
-    std::unique_ptr<Watch> shared_watch_;
-    bool is_watching_ = false;
-    std::vector<std::weak_ptr<Watch>> other_watches_;
 };
 
 }  // namespace streamfile::detail

@@ -5,15 +5,15 @@
 
 namespace streamfile::detail {
 
-/// Bytes of a file, read in pieces that grow while access is sequential.
+/// Buffers reads of a file. It reads further ahead for as long as access is sequential.
 class ReadBuffer {
 public:
     explicit ReadBuffer(ByteSource& file) : file_(file) {}
 
-    /// The bytes of `extent`, or fewer at the end of the file. They last until the next call.
-    /// Reads no further ahead than `limit`.
+    /// Returns the bytes of `extent`, or fewer at the end of the file. They last until the next
+    /// call. It reads no further ahead than `limit`.
     Result<std::string_view> read(Extent extent, Offset limit, ReadFrom from);
-    /// The same if it takes no read.
+    /// Returns the bytes of `extent` if they are all in the buffer already.
     [[nodiscard]] std::optional<std::string_view> held(Extent extent, ReadFrom from) const;
     void forget();
 
@@ -36,7 +36,7 @@ public:
     /// Drops what was read ahead.
     void forget();
 
-    /// What a frame at `offset` would start with. The headers that follow are read with it.
+    /// Returns the bytes that a frame at `offset` would start with: its marker, checksum and size.
     Result<std::string_view> read_prefix(Offset offset, ReadFrom from = ReadFrom::anywhere);
     /// Whether a sound header lies at `offset`. If so, it is in `frame()`.
     Result<bool> read_header(Offset offset, ReadFrom from = ReadFrom::anywhere);
@@ -44,9 +44,10 @@ public:
     Result<bool> check_body(ReadFrom from = ReadFrom::anywhere);
     /// Looks for the first sound header that starts within `extent`.
     Result<bool> find_header(Extent extent);
-    /// Where the last byte within `extent` that is not zero ends, or the extent's start.
+    /// Returns the offset just past the last nonzero byte of `extent`, or its start if there is
+    /// none.
     Result<Offset> end_of_nonzero(Extent extent);
-    /// Any bytes, or fewer at the end of the file. Leaves `frame()` as it is.
+    /// Returns the bytes of `extent`, or fewer at the end of the file. `frame()` stays valid.
     Result<std::string_view> bytes(Extent extent, ReadFrom from = ReadFrom::anywhere);
 
     [[nodiscard]] const Frame& frame() const { return frame_; }
@@ -60,7 +61,7 @@ private:
     Frame frame_;
 };
 
-/// Goes through frames that recovery has accepted, by their headers, and past any damage.
+/// Walks over frames that recovery has accepted. It reads only their headers, and skips holes.
 class FrameWalk {
 public:
     enum class Step : std::uint8_t { frame, hole, end };
@@ -68,10 +69,10 @@ public:
     FrameWalk(ByteSource& file, std::uint64_t salt, Offset start)
         : reader_(file, salt), at_(start) {}
 
-    /// Goes over the next frame or hole before `limit`, which is where a catalog ended.
+    /// Steps over the next frame or hole. `limit` must be the end of a catalog, past or present.
     Result<Step> next(Offset limit);
 
-    /// What the last step went over.
+    /// The bytes that the last step went over.
     [[nodiscard]] Extent extent() const { return {before_, at_}; }
     [[nodiscard]] const Frame& frame() const { return reader_.frame(); }
     [[nodiscard]] FrameReader& reader() { return reader_; }

@@ -7,8 +7,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// The path as it was given, but absolute. One that only names a descriptor says nothing of the
-/// file once that is closed, so `location` takes its place.
+/// Returns the given path, made absolute. A path such as /dev/fd/3 stops leading to the file once
+/// that descriptor is closed, so for such a path it returns `location`.
 Result<std::filesystem::path> path_to_check(const std::filesystem::path& given,
                                             const std::filesystem::path& location) {
     std::error_code error;
@@ -59,7 +59,7 @@ Result<void> LiveLog::check_process() const {
 }
 
 std::shared_ptr<Log> LiveLog::current() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return current_;
 }
 
@@ -75,14 +75,15 @@ Result<std::shared_ptr<Log>> LiveLog::refresh() {
 Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
     const Replacement replacement = log.replacement();
     if (replacement == Replacement::none) return nullptr;
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (current_.get() != &log) return current_;
-    if (SF_TRY(Log::header_at(location_, disk())) == log.header()) {
+    if (SF_TRY(header_at(location_, disk())) == log.header()) {
         if (replacement == Replacement::done) return lost_track();
         return nullptr;
     }
     auto successor = SF_TRY(open_at_location(options_));
-    // One that was replaced as it opened has read nothing, and other threads must not see that.
+    // A file that was replaced while it was being opened has an empty catalog, which other threads
+    // must not see.
     while (successor->replacement() == Replacement::done) {
         const FileHeader replaced = successor->header();
         successor = SF_TRY(open_at_location(options_));
@@ -90,7 +91,7 @@ Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
     }
     SF_TRY(successor->succeed(log));
     current_ = successor;
-    // The watches know nothing of changes to the new file before now.
+    // The watches have missed any change to the new file before now, so wake their readers.
     successor->changes()->notify();
     return successor;
 }

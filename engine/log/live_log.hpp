@@ -5,8 +5,8 @@
 
 namespace streamfile::detail {
 
-/// The log that a name leads to, followed from one physical file to the next as compaction replaces
-/// them. Thread-safe.
+/// Follows a path from one physical file, or `Log`, to the next as compaction replaces them.
+/// Thread-safe.
 class LiveLog {
 public:
     static Result<std::shared_ptr<LiveLog>> open(const std::filesystem::path& path,
@@ -16,10 +16,10 @@ public:
     LiveLog(std::shared_ptr<Log> log, std::filesystem::path location, const StoreOptions& options,
             std::shared_ptr<Monitor> monitor);
 
-    /// As it was given, and as it was resolved then.
+    /// The path as the user gave it, for messages, and the same with all links resolved.
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
     [[nodiscard]] const std::filesystem::path& location() const { return location_; }
-    /// The first file's. All but its salt stays true.
+    /// The header of the file that was first opened. Its successors differ only in their salt.
     [[nodiscard]] const FileHeader& header() const { return header_; }
     [[nodiscard]] const StoreOptions& options() const { return options_; }
     [[nodiscard]] const Environment& environment() const { return environment_; }
@@ -29,23 +29,24 @@ public:
     /// Fails in a forked child, which must then touch nothing else.
     [[nodiscard]] Result<void> check_process() const;
 
-    /// The newest log that is known.
+    /// The newest log that this handle has opened.
     [[nodiscard]] std::shared_ptr<Log> current() const;
-    /// Takes in what other handles have written, in whichever file.
+    /// Reads what other handles have written, moving on to a successor if there is one.
     Result<std::shared_ptr<Log>> refresh();
     /// The log that has taken the place of this one, or null if none has.
     Result<std::shared_ptr<Log>> successor_of(Log& log);
 
-    /// A read-only log of the caller's own, which moves only when the caller catches it up. While
-    /// it lives, nobody takes freed bytes out of its file.
+    /// Opens a separate read-only log, which changes only when the caller catches it up. While it
+    /// lives, no handle punches holes in its file or cuts it.
     [[nodiscard]] Result<std::shared_ptr<Log>> snapshot() const;
-    /// A log like that, which does not keep freed bytes.
+    /// Opens a separate read-only log, without keeping other handles from freeing its bytes.
     [[nodiscard]] Result<std::shared_ptr<Log>> open_again() const;
 
 private:
     [[nodiscard]] Result<std::shared_ptr<Log>> open_at_location(StoreOptions options) const;
     [[nodiscard]] tl::unexpected<Error> lost_track() const;
 
+    // These never change.
     std::filesystem::path path_;
     std::filesystem::path location_;
     FileHeader header_;
@@ -54,8 +55,9 @@ private:
     std::shared_ptr<Monitor> monitor_;
     ProcessStamp process_;
 
-    mutable std::mutex mutex_;
-    std::shared_ptr<Log> current_;
+    /// It is held while a successor is opened, so that only one thread opens it.
+    mutable Mutex mutex_;
+    std::shared_ptr<Log> current_ SF_GUARDED_BY(mutex_);
 };
 
 }  // namespace streamfile::detail

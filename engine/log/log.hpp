@@ -1,133 +1,132 @@
 #pragma once
 
 #include "engine/log/change_signal.hpp"
+#include "engine/log/log_file.hpp"
+#include "engine/log/log_view.hpp"
 #include "engine/log/path_check.hpp"
-#include "engine/log/replay.hpp"
+#include "engine/log/recovery.hpp"
+#include "engine/log/sync_state.hpp"
 
 namespace streamfile::detail {
 
-/// One physical file and what is known of it, shared by a handle's writer and readers. Thread-safe.
+/// One physical file, shared by a handle's writer and readers. It keeps its view of the file
+/// (`LogView`) and its knowledge of what is durable (`SyncState`) in step with the file.
+/// Thread-safe.
 class Log {
 public:
     static Result<std::shared_ptr<Log>> open(const std::filesystem::path& path,
                                              const StoreOptions& options,
                                              const Environment& environment);
 
-    /// For a file that is to be created.
-    static Result<FileHeader> new_header(Disk& disk);
-    /// The header of the file that has this name now.
-    static Result<FileHeader> header_at(const std::filesystem::path& path, Disk& disk);
+    /// Reads nothing. The catalog is empty until the log has caught up.
+    Log(LogFile opened, Environment environment);
 
-    Log(std::filesystem::path path, Environment environment, std::shared_ptr<File> file,
-        const FileHeader& header);
-
-    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+    [[nodiscard]] const std::filesystem::path& path() const { return opened_.path; }
+    [[nodiscard]] File& file() const { return *opened_.file; }
+    [[nodiscard]] const FileHeader& header() const { return opened_.header; }
     [[nodiscard]] const Environment& environment() const { return environment_; }
     [[nodiscard]] const Tuning& tuning() const { return environment_.tuning; }
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
-    [[nodiscard]] File& file() const { return *file_; }
-    [[nodiscard]] const FileHeader& header() const { return header_; }
     [[nodiscard]] const std::shared_ptr<ChangeSignal>& changes() const { return changes_; }
-    /// Without one, `check_path` always passes. Call before the log is shared.
+
+    /// Until this is called, `check_path` always passes. Call it before the log is shared.
     void set_path_check(std::shared_ptr<PathCheck> check) { path_check_ = std::move(check); }
-    /// Takes over the watchers of the log that this one replaces, the check of its path, and any
-    /// failed sync. Call before this one is shared.
+    /// Makes this log the successor of one that compaction has replaced: it takes over that log's
+    /// watches, its path check, and any failed sync. Call it before this log is shared.
     Result<void> succeed(Log& predecessor);
 
-    /// Calls `look` with the catalog, under a lock.
+    // What is known of the file. `LogView` describes these. None of them waits for the disk.
+
     template <class Look>
     auto inspect(const Look& look) const {
-        const std::scoped_lock lock{mutex_};
-        return look(replay_.catalog());
+        return view_.inspect(look);
     }
+    /// Only for the holder of the write lock, or for a log that no other thread uses.
+    [[nodiscard]] const Catalog& own_catalog() const { return view_.own_catalog(); }
     [[nodiscard]] Offset end() const;
-    [[nodiscard]] Slot slot() const;
-    /// As in `Replay`.
-    [[nodiscard]] std::uint64_t rebuilds() const { return rebuilds_; }
-    [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
-    [[nodiscard]] Offset rewound_to() const;
-    /// As in the newest slot and in the catalog's sums, without a lock.
-    [[nodiscard]] Replacement replacement() const { return replacement_; }
-    [[nodiscard]] std::uint64_t freed_sequences() const { return freed_sequences_; }
+    [[nodiscard]] Slot slot() const { return view_.slot(); }
+    [[nodiscard]] std::uint64_t rebuilds() const { return view_.rebuilds(); }
+    [[nodiscard]] std::uint64_t rewinds() const { return view_.rewinds(); }
+    [[nodiscard]] Offset rewound_to() const { return view_.rewound_to(); }
+    [[nodiscard]] Replacement replacement() const { return view_.replacement(); }
+    [[nodiscard]] std::uint64_t freed_sequences() const { return view_.freed_sequences(); }
 
-    /// Takes in what other handles have written.
+    // Following other handles.
+
+    /// Reads the frames that other handles have written since the last call.
     Result<void> catch_up();
-    /// The same, with a search of the tail. Gives the size of the torn tail, which a write that is
-    /// still under way is not.
+    /// Catches up, and also searches the tail of the file. Returns the size of the torn tail. A
+    /// write that is still under way does not count as one.
     Result<std::uint64_t> catch_up_thoroughly();
-    /// As `PathCheck::run`. A file that is gone counts as one whose sync has failed.
+    /// Fails with `not_found` if the file was deleted or replaced. From then on the log behaves as
+    /// it does after a failed sync.
     Result<void> check_path();
-    /// Has the catalog show an entry that the file lacks. Only for a read-only log of the caller's
-    /// own, which must not be caught up afterwards.
+    /// Puts an entry into the catalog although the file lacks it. Only for a read-only log that no
+    /// other thread uses, and that does not catch up afterwards.
     void suppose(const Entry& entry);
 
-    [[nodiscard]] Offset durable() const { return durable_; }
-    /// Makes the file durable up to `end`, or as far as it still goes. One sync serves all
-    /// who wait for it. Once one has failed all later ones do, since the kernel may have dropped
-    /// the pages and would not say so again. This handle's own frames count as durable only if the
-    /// file passes `check_path` after the sync.
+    // Syncing.
+
+    [[nodiscard]] Offset durable() const { return syncs_.durable(); }
+    /// Makes the file durable up to `end`, or up to its own end if it was cut shorter. One sync
+    /// serves all the threads that wait for it. This handle's own frames count as durable only if
+    /// the file passes `check_path` after the sync.
     Result<void> sync_through(Offset end);
-    /// Syncs even if all frames are durable.
+    /// Syncs the file even if all its frames are durable.
     Result<void> sync();
-    [[nodiscard]] Result<void> check_no_failed_sync() const;
+    /// Once a sync has failed, this and every later sync return that failure.
+    [[nodiscard]] Result<void> check_no_failed_sync() const { return syncs_.check(); }
 
-    /// Needs no lock where the caller is the only one who moves the log, as the holder of the write
-    /// lock is.
-    [[nodiscard]] const Catalog& own_catalog() const { return replay_.catalog(); }
+    // Writing. Only the holder of the write lock may call these.
 
-    // The rest is for the holder of the write lock.
-
-    /// Catches up and cuts off any torn tail. From here to `hand_back` only `publish` changes the
-    /// catalog. With `after_failure`, cuts even if nothing seems to follow the last frame.
-    Result<void> take_over(bool after_failure);
-    void hand_back();
-    /// Shows readers a frame that is now written, as all before it are.
+    /// Catches up, and cuts off any torn tail. From now until `end_writing`, only `publish` changes
+    /// the catalog. With `after_failure`, the file is cut even if no tail is seen.
+    Result<void> begin_writing(bool after_failure);
+    void end_writing();
+    /// Shows readers a frame that is now written, as all those before it are.
     void publish(const Frame& frame);
-    /// Writes a slot if the newest does not tell of the last sync. With `in_both`, the other too.
+    /// Writes this handle's last sync into a slot, unless the newest slot covers it already. With
+    /// `in_both`, the other slot is brought up to date as well.
     Result<void> record_sync(bool in_both);
-    /// The same in both slots, with a new replacement.
+    /// Writes the state of a compaction into both slots, along with the last sync.
     Result<void> record_replacement(Replacement replacement);
 
 private:
-    /// Call with the lock held, after the replay has moved.
-    void note_progress();
-    [[nodiscard]] Offset published() const;
-    void fail_syncs(const std::string& cause, ErrorCode code = ErrorCode::io);
+    /// Passes on what `recovery_` has found to `view_` and `syncs_`.
+    void note_progress() SF_REQUIRES(recovery_mutex_);
+    Result<void> advance() SF_REQUIRES(recovery_mutex_);
+
+    /// Syncs the file, unless it is durable up to `goal`. Returns the offset of a frame that the
+    /// device lacks even so, if there is one. In that case nothing more counts as durable.
+    Result<std::optional<Offset>> try_sync(std::optional<Offset> goal) SF_EXCLUDES(recovery_mutex_);
+    /// Does `try_sync`, and turns a frame that the device lacks into an error.
+    Result<void> sync_or_fail(std::optional<Offset> goal) SF_EXCLUDES(recovery_mutex_);
+    /// Cuts the file at the first frame that the page cache shows but the device lacks.
+    Result<void> cut_what_device_lacks() SF_REQUIRES(recovery_mutex_);
+    Result<void> cut(Offset end) SF_REQUIRES(recovery_mutex_);
     Result<void> write_slots(int extra_count, Replacement replacement);
-    Result<void> sync_now(std::unique_lock<std::mutex>& lock);
-    Result<void> cut(std::unique_lock<std::mutex>& lock, Offset end);
-    Result<void> check_device(std::unique_lock<std::mutex>& lock);
 
-    std::filesystem::path path_;
+    // These do not change once the log is shared.
+    LogFile opened_;
     Environment environment_;
-    std::shared_ptr<File> file_;
-    FileHeader header_;
-
     std::shared_ptr<ChangeSignal> changes_;
     std::shared_ptr<PathCheck> path_check_;
 
-    mutable std::mutex mutex_;
-    Replay replay_;
-    std::atomic<std::uint64_t> rebuilds_{0};
-    std::atomic<std::uint64_t> rewinds_{0};
-    std::atomic<Replacement> replacement_{Replacement::none};
-    std::atomic<std::uint64_t> freed_sequences_{0};
-    bool is_taken_over_ = false;
-    bool was_taken_over_ = false;
-    /// The end of this handle's own last frame.
-    Offset published_{};
-    /// A sync that failed before this descriptor was open can have lost nothing past here.
-    Offset size_at_open_{};
-    bool is_device_checked_ = false;
-    std::optional<Offset> missing_on_device_;
+    // These have locks of their own, which are never held during I/O.
+    LogView view_;
+    SyncState syncs_;
 
-    std::condition_variable sync_ended_;
-    bool is_syncing_ = false;
-    std::atomic<Offset> durable_{first_frame_offset};
-    /// What a slot would say of this handle's last sync.
-    Slot last_sync_;
-    std::atomic<bool> has_failed_sync_{false};
-    Error sync_failure_;
+    /// Lets one thread at a time move the log on. It is held while frames are read, but released
+    /// during a sync.
+    Mutex recovery_mutex_;
+    Recovery recovery_ SF_GUARDED_BY(recovery_mutex_);
+    bool is_writing_ SF_GUARDED_BY(recovery_mutex_) = false;
+    bool has_begun_writing_before_ SF_GUARDED_BY(recovery_mutex_) = false;
+    /// The end of the last frame that this handle has written, or 0.
+    Offset own_end_ SF_GUARDED_BY(recovery_mutex_){};
+    /// Whether the frames that were unsynced when the file was opened are known to be on the
+    /// device. A sync that failed before then leaves them in the page cache alone.
+    bool is_device_checked_ SF_GUARDED_BY(recovery_mutex_) = false;
 };
 
 }  // namespace streamfile::detail

@@ -27,7 +27,8 @@ Result<void> PathCheck::run(File& file, const FileHeader& header, const Slot& kn
         if (newest && newest->replacement != Replacement::none) return {};
         return file_is_gone(given_, state);
     }
-    // An older copy of the same file shows in its slots, unless one is damaged or being written.
+    // If an older copy of the same file was written over it, its slots have an older generation.
+    // That proves nothing while one slot is unreadable, since it may be the newer one.
     if (decode_preamble(preamble) != header ||
         (newest && older && newest->generation < known.generation)) {
         return file_is_gone(given_, state);

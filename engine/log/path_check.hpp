@@ -6,7 +6,7 @@
 
 namespace streamfile::detail {
 
-/// The error `not_found`, for a file that was deleted or replaced, or else overwritten.
+/// Makes the `not_found` error for a file that was deleted, replaced or overwritten.
 tl::unexpected<Error> file_is_gone(const std::filesystem::path& path, PathState state);
 
 /// Checks that the path which a user opened still leads to the handle's file, since nobody can read
@@ -17,9 +17,9 @@ public:
     PathCheck(std::filesystem::path given, std::filesystem::path absolute,
               std::shared_ptr<Monitor> monitor);
 
-    /// Fails with `not_found` if `file`, which had `header` and the slot `known`, has been deleted,
-    /// replaced or overwritten other than by compaction. One that was only renamed passes, and is
-    /// reported.
+    /// Fails with `not_found` if `file` has been deleted, replaced or overwritten, other than by
+    /// compaction. `header` and `known` are what was last read from it. A file that was only
+    /// renamed passes, with one warning.
     Result<void> run(File& file, const FileHeader& header, const Slot& known);
 
 private:

@@ -4,7 +4,7 @@
 
 namespace streamfile::detail {
 
-/// What lies where the next frame should.
+/// What recovery has found at the offset where the next frame should be.
 enum class Finding : std::uint8_t {
     /// A sound header that continues the chain, and a body that is right or was not looked at.
     whole,
@@ -24,14 +24,15 @@ struct Evidence {
 enum class Verdict : std::uint8_t {
     /// The frame is part of the log. A reader that comes to a bad block in it reports that.
     accept,
+    /// The place must be read again, from the device, before it is called damage.
     reread,
-    /// Keep the bytes, report them, and go on at the next sound frame.
+    /// The bytes are kept and reported, and recovery goes on at the next sound frame.
     damage,
     /// The log ends here. The next writer cuts off what follows.
     torn_tail,
 };
 
-/// All of recovery's judgement.
+/// Decides what to do about the next frame. docs/format.md has the same rules as a table.
 constexpr Verdict judge(Evidence evidence) {
     if (evidence.finding == Finding::whole) return Verdict::accept;
     if (!evidence.was_synced) return Verdict::torn_tail;

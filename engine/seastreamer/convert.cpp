@@ -70,7 +70,7 @@ private:
 
 Result<Converted> to_streamfile(sea::FileReader& reader, File& empty, const fs::path& draft,
                                 Disk& disk, const Progress& progress) {
-    SF_TRY(empty.write(Offset{0}, encode_preamble(SF_TRY(Log::new_header(disk)))));
+    SF_TRY(empty.write(Offset{0}, encode_preamble(SF_TRY(new_header(disk)))));
     SF_TRY(empty.sync());
     Converted converted;
     Importer importer{

@@ -8,10 +8,12 @@ namespace {
 
 constexpr std::size_t kept_bytes = std::size_t{3} << 20;
 constexpr std::size_t zero_fill_bytes = std::size_t{256} << 10;
-/// So that a program that commits once and exits fills nothing.
+/// Zeros are written ahead only after this many frames, so that a program which commits once and
+/// exits does not pay for them.
 constexpr std::uint64_t frames_before_zero_fill = 8;
 
-/// Each step stalls the writes, so steps grow with the file, unless retention is to bound its size.
+/// How much space to allocate ahead. Allocating stalls the writes, so the amount grows with the
+/// file, unless a retention policy is meant to keep the file small.
 std::uint64_t allocation_bytes(const Catalog& catalog) {
     return std::clamp(has_policies(catalog) ? 0 : to_bytes(catalog.end().offset) / 4, 16 * mib,
                       128 * mib);
@@ -26,9 +28,11 @@ Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
         started_ = published_ = 0;
         log_ = log;
     }
+    SF_ASSERT(is_idle());
     const LogEnd& end = log_->own_catalog().end();
-    // A frame that another writer left beyond a gap must not fit on to one of ours, even if the two
-    // have written the same bytes. `next_` is as we left it only if nobody has come between.
+    // A killed writer may have left a whole frame behind a torn one. It must not chain on to a
+    // frame of ours, even if ours has the same bytes as the torn one. So our first frame after
+    // anyone else's carries a random epoch.
     if (next_ != end || started_ == 0) {
         epoch_ = static_cast<std::uint32_t>(SF_TRY(log_->environment().disk->random())) | 1;
         reserve_.forget();
@@ -39,28 +43,29 @@ Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
 }
 
 Frame& Appender::begin(FrameKind kind) {
-    // Going back to the first flight keeps small commits from touching the memory of all.
-    if (is_idle()) published_ = started_ += (flights_.size() - started_ % flights_.size());
-    Frame& frame = flight(started_).frame;
+    SF_ASSERT(has_room());
+    // Starting again at the first of `writes_` keeps small commits from touching the memory of all.
+    if (is_idle()) published_ = started_ += (writes_.size() - started_ % writes_.size());
+    Frame& frame = pending(started_).frame;
     frame.reset(kind, next_, log_->durable());
     frame.epoch = std::exchange(epoch_, 0);
     return frame;
 }
 
 Offset Appender::place_body() {
-    Frame& frame = flight(started_).frame;
+    Frame& frame = pending(started_).frame;
     encode_frame_header(frame, log_->header().salt, header_);
     return frame.body.begin;
 }
 
 std::span<char> Appender::lay_out() {
-    Flight& added = flight(started_);
+    PendingWrite& added = pending(started_);
     const Frame& frame = added.frame;
     place_body();
     const std::size_t size = frame.end.offset - frame.start.offset;
     const std::size_t lead = frame.start.offset - page_floor(frame.start.offset);
-    const std::span image = frame.padded && lead + size <= slots_.slot_bytes()
-                                ? slots_.slot(started_).subspan(lead, size)
+    const std::span image = frame.padded && lead + size <= buffers_.slot_bytes()
+                                ? buffers_.slot(started_).subspan(lead, size)
                                 : std::span{added.memory.place(frame.start.offset, size), size};
     copy_bytes(header_.view(), image.data());
     std::ranges::fill(image.last(frame.end.offset - frame.body.end), '\0');
@@ -88,6 +93,7 @@ Result<void> Appender::start(Draft& draft) {
 }
 
 Result<void> Appender::write(std::string_view body) {
+    SF_ASSERT(is_idle());
     const std::span<char> image = lay_out();
     copy_bytes(body, image.last(body.size()).data());
     return send({image.data(), image.size()});
@@ -95,8 +101,8 @@ Result<void> Appender::write(std::string_view body) {
 
 Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
     const Offset end = frame.end.offset;
-    // Writes that extend a file run one at a time. Setting space aside waits for those in flight,
-    // so both are done in one go.
+    // The kernel runs writes that extend a file one at a time, so the file is extended ahead of
+    // them. Extending the reserve also waits for the writes in flight, so both are done together.
     if (frame.padded && end > allocated_) {
         const Offset ahead = end + allocation_bytes(log_->own_catalog());
         if (reserve_.extend(*log_, ahead, Purpose::publish)) {
@@ -112,10 +118,11 @@ Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
 }
 
 Result<void> Appender::send(std::string_view image) {
-    Flight& sent = flight(started_);
+    PendingWrite& sent = pending(started_);
     const Extent extent{sent.frame.start.offset, sent.frame.end.offset};
     const Offset queued_from = sent.frame.padded ? page_ceiling(extent.begin) : extent.end;
 
+    SF_ASSERT(sent.frame.start == next_ && image.size() == extent.size());
     if (queued_from > extent.begin) {
         // The page cache works in units larger than a page, and writing one of them back could
         // undo a direct write beside it. So the two kinds are never in flight together.
@@ -135,20 +142,21 @@ Result<void> Appender::send(std::string_view image) {
 }
 
 Result<void> Appender::wait() {
+    SF_ASSERT(!is_idle() && queued_ > 0);
     for (const std::uint64_t before = published_; published_ == before;) {
         // A request that fell short is finished by a plain call, once all others have ended.
         std::vector<IoQueue::Completion> short_writes;
         do {
             const IoQueue::Completion completion = queue_->wait();
             --queued_;
-            Flight& ended = flight(completion.tag);
+            PendingWrite& ended = pending(completion.tag);
             ended.is_written = completion.done_bytes == ended.queued.size();
             if (!ended.is_written) short_writes.push_back(completion);
         } while (!short_writes.empty() && queued_ > 0);
         std::ranges::sort(short_writes, {}, &IoQueue::Completion::tag);
         for (const auto [tag, done_bytes] : short_writes) {
             publish_written();
-            Flight& ended = flight(tag);
+            PendingWrite& ended = pending(tag);
             const std::string_view rest = ended.queued.substr(done_bytes);
             SF_TRY(
                 log_->file().write(Offset{to_bytes(ended.frame.end.offset) - rest.size()}, rest));
@@ -166,8 +174,8 @@ Result<void> Appender::drain() {
 }
 
 void Appender::publish_written() {
-    for (; !is_idle() && flight(published_).is_written; ++published_) {
-        Flight& written = flight(published_);
+    for (; !is_idle() && pending(published_).is_written; ++published_) {
+        PendingWrite& written = pending(published_);
         log_->publish(written.frame);
         if (written.memory.capacity() > kept_bytes) written = {};
     }
@@ -176,9 +184,10 @@ void Appender::publish_written() {
 Result<void> Appender::recover() {
     for (; queued_ > 0; --queued_) queue_->wait();
     started_ = published_ = 0;
-    // A cut gives up the reserve for a moment, in which another program could take it.
+    // A refused frame has left nothing to cut. Cutting would give up the reserve for a moment, in
+    // which another program could take the space.
     if (!std::exchange(has_refused_, false)) {
-        SF_TRY(log_->take_over(true));
+        SF_TRY(log_->begin_writing(true));
         reserve_.renew(*log_);
     }
     return restart(log_);
@@ -195,7 +204,7 @@ void Appender::fill_ahead(Offset end) {
 }
 
 Result<void> Appender::trim() {
-    // A file that was truncated stays so, and its readers go on saying so.
+    // If someone has truncated the file, do not grow it back, which would hide that from readers.
     allocated_ = std::min(SF_TRY(log_->file().size()).end, next_.offset);
     SF_TRY(log_->file().truncate(allocated_));
     reserve_.renew(*log_);

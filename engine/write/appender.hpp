@@ -15,14 +15,14 @@ class Appender {
 public:
     explicit Appender(Compression compression) : compression_(compression) {}
 
-    /// Call after `Log::take_over`, and before all else.
+    /// Call this first, each time the write lock is taken.
     Result<void> restart(const std::shared_ptr<Log>& log);
     [[nodiscard]] Log& log() const { return *log_; }
 
     /// Where the last frame that was started ends.
     [[nodiscard]] Offset end() const { return next_.offset; }
     [[nodiscard]] bool is_idle() const { return started_ == published_; }
-    [[nodiscard]] bool has_room() const { return started_ - published_ < flights_.size(); }
+    [[nodiscard]] bool has_room() const { return started_ - published_ < writes_.size(); }
 
     /// Starts writing a draft, which must live until it is published.
     Result<void> start(Draft& draft);
@@ -31,32 +31,35 @@ public:
     /// Waits for the writes in flight, and cuts off what is not whole.
     Result<void> recover();
 
-    /// For a frame that is no draft, while idle: `begin`, fill in the frame, then `write`.
+    /// To write a frame that is not a draft, call `begin` while idle, fill in the frame that it
+    /// returns, and call `write`.
     Frame& begin(FrameKind kind);
-    /// Where the body of the frame that was begun will lie.
+    /// Returns the offset at which the body of the frame that was begun will start.
     Offset place_body();
     Result<void> write(std::string_view body);
 
-    /// Gives back the space that was set aside ahead, but for the reserve.
+    /// Gives back the space that was allocated past the last frame, except the reserve.
     Result<void> trim();
 
 private:
-    struct Flight {
+    /// A frame on its way to the file.
+    struct PendingWrite {
         Frame frame;
-        /// For a frame that is not queued, or too large for its slot.
+        /// Holds the frame's bytes, unless they are in one of `buffers_`.
         Buffer memory;
-        /// What the queue is to write, up to the end of the frame.
+        /// The part of the frame that io_uring writes. Any bytes before it are written by `pwrite`.
         std::string_view queued;
         bool is_written = false;
     };
 
-    Flight& flight(std::uint64_t number) { return flights_[number % flights_.size()]; }
-    /// Encodes the header of the frame that was begun, and gives room for all of the frame.
+    PendingWrite& pending(std::uint64_t number) { return writes_[number % writes_.size()]; }
+    /// Returns memory for the whole of the frame that was begun, with its header filled in.
     std::span<char> lay_out();
     Result<void> set_aside(const Frame& frame, Purpose purpose);
     Result<void> send(std::string_view image);
     Result<void> drain();
     void publish_written();
+    /// Writes zeros past `end`, for later small durable frames to overwrite.
     void fill_ahead(Offset end);
 
     std::shared_ptr<Log> log_;
@@ -64,6 +67,7 @@ private:
     Compressor compressor_;
     Buffer header_;
 
+    /// Where the next frame starts, and the epoch that it is to carry, or 0.
     LogEnd next_;
     std::uint32_t epoch_ = 0;
     /// The size of the file, as far as this writer knows.
@@ -73,13 +77,15 @@ private:
     bool has_refused_ = false;
     std::uint64_t small_durable_frames_ = 0;
 
-    TransferMemory slots_{IoQueue::depth, 3 * mib / 2};
-    std::array<Flight, IoQueue::depth> flights_;
+    TransferMemory buffers_{IoQueue::depth, 3 * mib / 2};
+    std::array<PendingWrite, IoQueue::depth> writes_;
+    /// The writes numbered from `published_` up to `started_` are in flight.
     std::uint64_t started_ = 0;
     std::uint64_t published_ = 0;
+    /// How many of them io_uring has yet to complete.
     std::size_t queued_ = 0;
     bool has_asked_for_queue_ = false;
-    /// After the flights, since it must be drained before their memory goes.
+    /// This is declared last, so that it waits for its writes before their memory is destroyed.
     std::unique_ptr<IoQueue> queue_;
 };
 

@@ -16,7 +16,9 @@ constexpr std::size_t max_spare_drafts = IoQueue::depth;
 }  // namespace
 
 void Backlog::restart(const Log& log) {
+    SF_ASSERT(empty() && started_ == 0 && size_bytes_ == 0);
     log_ = &log;
+    is_spoiled_ = false;
     log_->inspect([&](const Catalog& catalog) {
         key_count_ = catalog.keys().size();
         has_policies_ = has_policies(catalog);
@@ -61,8 +63,8 @@ Result<void> Backlog::check(const CommitView& commit) const {
                         quoted(requirement.name), log_->path().native());
         }
     }
-    // A settlement must not fail as a whole, so each of its messages has had
-    // `Handle::check_limits`.
+    // One message must not fail a whole settlement, so `Handle::check_limits` has counted the keys
+    // of each message separately.
     return commit.purpose == Purpose::publish ? check_key_count(commit) : Result<void>{};
 }
 
@@ -70,7 +72,7 @@ Draft& Backlog::open_draft() {
     if (drafts_.size() > started_ && back().size_bytes() < log_->tuning().frame_bytes)
         return back();
     if (spare_.empty()) spare_.push_back(std::make_unique<Draft>());
-    spare_.back()->reset(++serial_);
+    spare_.back()->reset(++last_number_);
     drafts_.push_back(std::move(spare_.back()));
     spare_.pop_back();
     return back();
@@ -94,6 +96,10 @@ Draft::Key& Backlog::add_key(Draft& draft, std::string_view key, Timestamp now) 
 }
 
 Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
+    SF_ASSERT(!is_spoiled_);
+    SF_ASSERT(sequences.size() == commit.records.size());
+    SF_ASSERT(commit.purpose != Purpose::metadata || commit.records.empty());
+    is_spoiled_ = true;
     Draft& draft = open_draft();
     const std::size_t before_bytes = draft.size_bytes();
     const Timestamp now = log_->clock().wall();
@@ -117,11 +123,17 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
         draft.add_entry({end_of_stream_name, std::nullopt});
     }
     size_bytes_ += draft.size_bytes() - before_bytes;
+    is_spoiled_ = false;
     return draft;
 }
 
-Draft* Backlog::waiting() const {
+Draft* Backlog::first_unstarted() const {
     return started_ < drafts_.size() ? drafts_[started_].get() : nullptr;
+}
+
+void Backlog::start_next() {
+    SF_ASSERT(started_ < drafts_.size() && !is_spoiled_);
+    ++started_;
 }
 
 bool Backlog::has_submitted() const {
@@ -129,6 +141,7 @@ bool Backlog::has_submitted() const {
 }
 
 void Backlog::pop_front() {
+    SF_ASSERT(!empty() && front().status->is_finished());
     size_bytes_ -= std::min(size_bytes_, front().size_bytes());
     if (started_ > 0) --started_;
     front().status.reset();

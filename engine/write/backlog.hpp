@@ -4,6 +4,10 @@
 #include "engine/log/log.hpp"
 #include "engine/write/draft.hpp"
 
+#include <deque>
+#include <memory>
+#include <vector>
+
 namespace streamfile::detail {
 
 /// The commits that are appended and not yet written, as drafts in order. It gives out sequences
@@ -11,19 +15,22 @@ namespace streamfile::detail {
 /// the holder of the write lock.
 class Backlog {
 public:
-    /// Call on taking the write lock, while empty.
+    /// Call this each time the write lock is taken.
     void restart(const Log& log);
 
     /// Refuses a commit whose requirements do not hold, or that brings too many keys.
     [[nodiscard]] Result<void> check(const CommitView& commit) const;
     /// Adds a commit to the last draft, and fills in a sequence for each record. If this throws,
-    /// the last draft holds part of the commit, and must not be written.
+    /// the backlog is spoiled.
     Draft& add(const CommitView& commit, std::span<Sequence> sequences);
+    /// Whether the last draft may hold part of a commit, and so must not be written. It stays so
+    /// until `restart`.
+    [[nodiscard]] bool is_spoiled() const { return is_spoiled_; }
 
-    /// The oldest draft that has not been started, if any.
-    [[nodiscard]] Draft* waiting() const;
-    /// Closes that draft to further commits.
-    void start_waiting() { ++started_; }
+    /// The oldest draft whose write has not started, or null.
+    [[nodiscard]] Draft* first_unstarted() const;
+    /// Records that the write of that draft is starting, which closes it to further commits.
+    void start_next();
     [[nodiscard]] bool has_started() const { return started_ > 0; }
 
     [[nodiscard]] bool empty() const { return drafts_.empty(); }
@@ -42,13 +49,18 @@ private:
 
     const Log* log_ = nullptr;
     std::deque<std::unique_ptr<Draft>> drafts_;
+    /// Drafts that were written, and are kept for their memory.
     std::vector<std::unique_ptr<Draft>> spare_;
+    /// How many drafts, from the front, are being written.
     std::size_t started_ = 0;
     std::size_t size_bytes_ = 0;
-    std::uint64_t serial_ = 0;
+    std::uint64_t last_number_ = 0;
+
+    // These describe the file as it will be once the drafts are written.
     std::size_t key_count_ = 0;
     bool has_policies_ = false;
     bool is_marked_ended_ = false;
+    bool is_spoiled_ = false;
 };
 
 }  // namespace streamfile::detail

@@ -11,7 +11,7 @@ std::uint64_t room_under(const Catalog& catalog, const Rule& rule) {
     return excess(rule.policy.max_bytes.value_or(max_number), bytes_under(catalog, rule));
 }
 
-/// Names the owner who holds back the largest key.
+/// Says which subscription keeps retention from freeing the largest key under the rule.
 std::string describe_obstacle(const Catalog& catalog, const Rule& rule) {
     std::string sentence = "nothing could be freed; try again";
     std::uint64_t most_bytes = 0;

@@ -5,7 +5,7 @@
 
 namespace streamfile::detail {
 
-/// Keeps plain appends out of keys whose policy of retention is at its limit. Not thread-safe, and
+/// Refuses to publish to keys whose retention policy is at its byte limit. Not thread-safe, and
 /// only for the holder of the write lock.
 class ByteLimits {
 public:
@@ -13,8 +13,8 @@ public:
     void restart(const Log& log);
     [[nodiscard]] bool has_policies() const { return has_policies_; }
 
-    /// Whether no limit can be reached by `incoming_bytes` more, even once `unwritten_bytes` are
-    /// written. Cheap as a rule.
+    /// Whether every limit has room for the backlog's `unwritten_bytes` and for `incoming_bytes`
+    /// more. It looks at the catalog only once the room that it last found is used up.
     [[nodiscard]] bool is_surely_open(std::size_t unwritten_bytes, std::uint64_t incoming_bytes);
     /// Fails if one of the commit's keys would be at its limit with `unwritten_bytes` more.
     [[nodiscard]] Result<void> check(const CommitView& commit, std::size_t unwritten_bytes) const;
@@ -23,7 +23,7 @@ public:
 private:
     const Log* log_ = nullptr;
     bool has_policies_ = false;
-    /// So much can be appended before it is worth looking again.
+    /// This many bytes can be appended before any limit could be reached.
     std::uint64_t room_bytes_ = 0;
 };
 

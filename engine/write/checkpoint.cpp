@@ -50,7 +50,7 @@ public:
     }
 
 private:
-    /// Gives the row as it is with the blocks in its index.
+    /// Encodes index runs for the blocks, and returns the key's row with those runs in it.
     KeyRow add_runs(const KeyRow& before, std::span<const BlockRef> blocks) {
         if (runs_.size() == 0) {
             index_ = &appender_.begin(FrameKind::index);
@@ -92,6 +92,7 @@ bool is_checkpoint_due(const Appender& appender) {
 }
 
 Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
+    SF_ASSERT(appender.is_idle());
     Log& log = appender.log();
     const Catalog& catalog = log.own_catalog();
     const TableChain last = catalog.checkpoint();
@@ -99,7 +100,7 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
         SF_TRY(log.sync_through(last.end));
         SF_TRY(log.record_sync(false));
     }
-    // A full one is written when reading the changes costs as much as reading it would.
+    // A full checkpoint is written once the chain of changes costs as much to read as it would.
     const bool is_full =
         coverage == Coverage::full || !last.is_whole || last.total_bytes >= 2 * last.full_bytes;
     CheckpointWriter writer{catalog, appender, is_full ? Offset{0} : last.frame};

@@ -4,17 +4,17 @@
 
 namespace streamfile::detail {
 
-/// Whether the tail has grown as long as an opening process should have to read.
+/// Whether enough was written since the last checkpoint to make opening the file slow.
 bool is_checkpoint_due(const Appender& appender);
 
 enum class Coverage : std::uint8_t {
-    /// What has changed, unless it is time to start a new chain.
+    /// Only what has changed since the last checkpoint, unless a full one is due anyway.
     changes,
     full,
 };
 
-/// Indexes the blocks that are not yet, and writes the key table and the entries. For the holder of
-/// the write lock, with the appender idle.
+/// Adds the newest blocks to the index, and writes the catalog's keys and entries. The caller must
+/// hold the write lock, and the appender must be idle.
 Result<void> write_checkpoint(Appender& appender, Coverage coverage = Coverage::changes);
 
 }  // namespace streamfile::detail

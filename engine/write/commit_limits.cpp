@@ -9,9 +9,11 @@
 namespace streamfile::detail {
 namespace {
 
-/// More than the lengths and the time of a record take, with a block and an index entry of its own.
+/// An upper bound on what a record takes beyond its bytes, even with a block and an index entry of
+/// its own.
 constexpr std::uint64_t most_overhead_bytes = 192;
-/// Far more keys than the subscriptions of one process can have waiting for their commit.
+/// No key is reserved while the file is this far from its limit. It is far more keys than the
+/// subscriptions of one process can have waiting for their commit.
 constexpr std::size_t reservation_margin = 1'000'000;
 
 std::uint64_t most_stored_bytes(const Record& record) {
@@ -93,8 +95,9 @@ tl::unexpected<Error> too_many_keys(const Log& log, std::string_view key) {
 
 Result<void> KeyReservations::reserve(const Log& log, const CommitView& commit) {
     const std::size_t limit = log.tuning().keys_in_file;
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return log.inspect([&](const Catalog& catalog) -> Result<void> {
+        mutex_.assert_held();
         const std::size_t stored = catalog.keys().size();
         if (stored + commit.records.size() + reservation_margin <= limit) return {};
         const auto is_stored = [&](std::string_view key) { return catalog.find(key) != nullptr; };

@@ -1,5 +1,7 @@
 #include "engine/write/draft.hpp"
 
+#include "format/errors/assert.hpp"
+
 namespace streamfile::detail {
 namespace {
 
@@ -9,8 +11,8 @@ constexpr std::size_t kept_builder_bytes = std::size_t{3} << 20;
 
 }  // namespace
 
-void Draft::reset(std::uint64_t serial) {
-    // Blocks that the last use did not need are let go, and so is what one large commit took.
+void Draft::reset(std::uint64_t number) {
+    // Keep only the blocks that the last use needed, and none if a large commit made them big.
     blocks_.resize(block_count_);
     std::size_t capacity_bytes = 0;
     for (const auto& block : blocks_) capacity_bytes += block->capacity_bytes() + overhead_bytes;
@@ -22,7 +24,7 @@ void Draft::reset(std::uint64_t serial) {
     is_durable = is_submitted = false;
     purpose = Purpose::metadata;
     status = std::make_shared<FrameStatus>();
-    status->serial = serial;
+    status->number = number;
 }
 
 BlockBuilder& Draft::add_block() {
@@ -42,6 +44,7 @@ Sequence Draft::add_record(Key& key, const Record& record) {
         key.block = &add_block();
         key.block->reset(key.name, key.next);
     }
+    SF_ASSERT(!end);
     size_bytes_ += key.block->add(record);
     return key.next++;
 }

@@ -11,16 +11,17 @@
 
 namespace streamfile::detail {
 
-/// What has become of the commits in one frame. Guarded by the writer's mutex.
+/// What has become of the commits in one draft. Their tickets share it. The write queue's mutex
+/// guards it until it is finished, and after that it does not change.
 struct FrameStatus {
-    /// Counts a writer's drafts from 1.
-    std::uint64_t serial = 0;
+    /// A writer numbers its drafts from 1.
+    std::uint64_t number = 0;
     /// Where the frame ends, and in which log, once it is written.
     std::optional<Offset> end;
     std::shared_ptr<Log> log;
     std::optional<Error> error;
 
-    [[nodiscard]] bool is_settled() const { return end || error; }
+    [[nodiscard]] bool is_finished() const { return end || error; }
 };
 
 /// Commits that are appended, and will be written as one frame. Drafts are reused.
@@ -37,13 +38,13 @@ public:
         friend std::string_view name_of(const Key& key) { return key.name; }
     };
 
-    void reset(std::uint64_t serial);
+    void reset(std::uint64_t number);
 
     [[nodiscard]] Key* find(std::string_view key) { return keys_.find(key); }
     Key& add_key(std::string_view key, Sequence next, std::size_t block_bytes) {
         return keys_.add({std::string{key}, next, block_bytes});
     }
-    /// Gives up so many sequences, as a block that says they are lost.
+    /// Skips `count` sequences of the key, by adding a gap.
     void add_gap(Key& key, std::uint64_t count, Timestamp now);
     Sequence add_record(Key& key, const Record& record);
     void add_entry(const Entry& entry);
@@ -55,7 +56,7 @@ public:
     void describe(Frame& frame, Compressor* compressor);
     void copy_blocks(char* out) const;
 
-    /// About what the draft takes in memory.
+    /// Roughly how much memory the draft takes.
     [[nodiscard]] std::size_t size_bytes() const { return size_bytes_; }
 
     std::shared_ptr<FrameStatus> status;
@@ -63,16 +64,16 @@ public:
     std::optional<Offset> end;
     /// Whether one of the commits is acknowledged as `durable`.
     bool is_durable = false;
-    /// Whether one of the commits came through `submit`, so that nobody may be waiting for it.
+    /// Whether one of the commits came through `submit`, so that perhaps nobody waits for it.
     bool is_submitted = false;
-    /// That of the commit which may take least of the reserve.
+    /// Of its commits' purposes, the one that a full disk refuses first.
     Purpose purpose = Purpose::metadata;
 
 private:
     BlockBuilder& add_block();
 
     KeyTable<Key> keys_;
-    /// The first `block_count_` are in use.
+    /// The first `block_count_` of these are in use, and the rest are kept for reuse.
     std::vector<std::unique_ptr<BlockBuilder>> blocks_;
     std::size_t block_count_ = 0;
     std::map<std::string, std::optional<std::string>, std::less<>> entries_;

@@ -5,7 +5,7 @@
 namespace streamfile::detail {
 
 /// Writes entries, and blocks that are already sealed, in frames of moderate size, with checkpoints
-/// as they fall due. What is added is not atomic, and is complete only after `flush`.
+/// as they fall due. What is added may land in several frames, the last of them at `flush`.
 class FramePacker {
 public:
     /// The appender must be idle.

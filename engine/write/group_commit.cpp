@@ -1,54 +1,55 @@
 #include "engine/write/group_commit.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace streamfile::detail {
 namespace {
 
-/// Ample for a thread to wake and to commit again, if that is all it does.
+/// Ample time for a thread to wake and commit again, if that is all it does.
 constexpr std::chrono::microseconds return_time{20};
 
 }  // namespace
 
-void GroupCommit::ride(Lock& lock, const std::function<void()>& drive) {
+void GroupCommit::join(Mutex& mutex, const Sync& sync) {
     try {
-        if (!boarding_) boarding_ = std::make_shared<Trip>();
+        if (!next_) next_ = std::make_shared<Group>();
     } catch (const std::bad_alloc&) {
-        return drive();
+        return sync();
     }
-    const std::shared_ptr<Trip> trip = boarding_;
-    ++trip->riders;
-    for (bool keeps_time = false; !trip->is_over;) {
+    const std::shared_ptr<Group> group = next_;
+    ++group->waiters;
+    for (bool is_timed_waiter = false; !group->is_done;) {
         if (is_under_way_) {
-            trip->changed.wait(lock);
-        } else if (trip->riders >= expected_riders_ || clock_.now() >= departure_) {
-            depart(lock, drive);
-        } else if (keeps_time || !std::exchange(trip->has_timekeeper, true)) {
-            keeps_time = true;
-            trip->changed.wait_until(lock, departure_);
+            group->changed.wait(mutex);
+        } else if (group->waiters >= expected_waiters_ || clock_.now() >= deadline_) {
+            SF_ASSERT(group == next_);
+            run_sync(mutex, sync);
+        } else if (is_timed_waiter || !std::exchange(group->has_timed_waiter, true)) {
+            is_timed_waiter = true;
+            group->changed.wait(mutex, deadline_);
         } else {
-            trip->changed.wait(lock);
+            group->changed.wait(mutex);
         }
     }
 }
 
-void GroupCommit::depart(Lock& lock, const std::function<void()>& drive) {
-    const std::shared_ptr<Trip> trip = std::exchange(boarding_, nullptr);
+void GroupCommit::run_sync(Mutex& mutex, const Sync& sync) {
+    const std::shared_ptr<Group> group = std::exchange(next_, nullptr);
     is_under_way_ = true;
     const Instant start = clock_.now();
-    drive();
+    sync();
     const Instant end = clock_.now();
     is_under_way_ = false;
-    trip->is_over = true;
+    group->is_done = true;
 
-    const std::shared_ptr<Trip> next = boarding_;
-    expected_riders_ = trip->riders + (next ? next->riders : 0);
-    departure_ = end + std::min<Instant::duration>(end - start, trip->riders * return_time);
-    // Those who wake would otherwise fall asleep again, on the mutex.
-    lock.unlock();
-    trip->changed.notify_all();
+    const std::shared_ptr<Group> next = next_;
+    expected_waiters_ = group->waiters + (next ? next->waiters : 0);
+    deadline_ = end + std::min<Instant::duration>(end - start, group->waiters * return_time);
+    // If the mutex were held, the threads that wake would at once fall asleep on it.
+    const Unlock unlock{mutex};
+    group->changed.notify_all();
     if (next) next->changed.notify_one();
-    lock.lock();
 }
 
 }  // namespace streamfile::detail

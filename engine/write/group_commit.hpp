@@ -1,47 +1,50 @@
 #pragma once
 
 #include "engine/io/clock.hpp"
+#include "engine/threads/mutex.hpp"
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
+#include <memory>
 
 namespace streamfile::detail {
 
-/// Has threads that all need the same slow thing done, a write and a sync, share one trip.
+/// Lets threads that commit at the same time share one write and one sync.
 ///
-/// Threads that commit in a loop would otherwise settle into two halves that take turns, each
-/// waiting out the other's trip. So the next trip waits a moment for the riders of the last. A
-/// thread on its own never waits. Guarded by the mutex of the lock that it is given.
+/// Threads that commit in a loop would otherwise split into two groups that take turns, each
+/// waiting out the other's sync. To prevent that, the next sync waits a moment for the threads that
+/// the last one released. A thread on its own never waits. The mutex that is passed to `join`
+/// guards this.
 class GroupCommit {
 public:
-    using Lock = std::unique_lock<std::mutex>;
+    using Sync = std::function<void()>;
 
     explicit GroupCommit(const Clock& clock) : clock_(clock) {}
 
     [[nodiscard]] bool is_under_way() const { return is_under_way_; }
 
-    /// Returns once this thread or another has made a call of its `drive` that began after this
-    /// call did. `drive` may let go of the lock for a while.
-    void ride(Lock& lock, const std::function<void()>& drive);
+    /// Returns once some thread, perhaps this one, has finished a call of its `sync` that began
+    /// after this call did. `sync` is called with the mutex held, and may release it for a while.
+    void join(Mutex& mutex, const Sync& sync) SF_REQUIRES(mutex);
 
 private:
-    struct Trip {
-        std::size_t riders = 0;
-        /// Whether a rider watches the time, so that the others sleep until the trip is over.
-        bool has_timekeeper = false;
-        bool is_over = false;
-        std::condition_variable changed;
+    /// The threads that will share one sync.
+    struct Group {
+        std::size_t waiters = 0;
+        /// One waiter sleeps with a deadline, and the others sleep until the sync is done.
+        bool has_timed_waiter = false;
+        bool is_done = false;
+        Condition changed;
     };
 
-    void depart(Lock& lock, const std::function<void()>& drive);
+    void run_sync(Mutex& mutex, const Sync& sync) SF_REQUIRES(mutex);
 
     const Clock& clock_;
-    std::shared_ptr<Trip> boarding_;
+    /// The group that new threads join.
+    std::shared_ptr<Group> next_;
     bool is_under_way_ = false;
-    /// The next trip starts with so many riders, or at this time.
-    std::size_t expected_riders_ = 0;
-    Instant departure_;
+    /// The next sync starts once it has this many waiters, or at the deadline.
+    std::size_t expected_waiters_ = 0;
+    Instant deadline_;
 };
 
 }  // namespace streamfile::detail

@@ -5,21 +5,21 @@
 
 namespace streamfile::detail {
 
-/// Space that is set aside past the end of the file. Each purpose leaves some for those after it,
-/// and all leave enough for retention, whose own frames do not ask. For the holder of the write
-/// lock.
+/// Disk space that is set aside past the end of the file, so that a full disk refuses commits in
+/// the order of their `Purpose`. Even the last leaves enough for retention, which writes its frames
+/// without asking. Only the holder of the write lock uses this.
 class Reserve {
 public:
-    /// The most that is set aside beyond the end of the file, as a rule.
+    /// How much is set aside beyond the end of the file while the disk has room.
     static std::uint64_t size_bytes(const Catalog& catalog);
 
-    /// Call when the file may have been cut.
+    /// Call this when the file may have been cut, which gives back what was set aside.
     void forget() { end_ = {}; }
-    /// Whether a frame may end at `end` with no more set aside.
+    /// Whether enough is set aside already for a frame of this purpose to end at `end`.
     [[nodiscard]] bool covers(const Log& log, Offset end, Purpose purpose) const;
-    /// Makes that so, or fails for lack of room.
+    /// Sets aside enough for such a frame, or fails because the disk is full.
     Result<void> extend(const Log& log, Offset end, Purpose purpose);
-    /// Sets aside what there is room for, after the file was cut.
+    /// Sets aside as much of the reserve as the disk has room for, after the file was cut.
     void renew(const Log& log);
 
 private:

@@ -7,12 +7,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How long the holder goes on whoever waits, and how often it looks for a waiter after that.
+/// The holder may keep the lock for this long even if another handle waits.
 constexpr auto turn = 4ms;
+/// After its turn, the holder looks this often whether another handle waits.
 constexpr auto look_interval = 100us;
-/// How long at most one who has yielded stays away, so that the waiter finds the lock free.
-constexpr auto courtesy = 1ms;
-// The kernel has no timed wait for a lock but one that needs a signal, and those are the host's.
+/// A handle that has yielded stays away for up to this long, so that the waiter finds the lock
+/// free.
+constexpr auto yield_time = 1ms;
+// A waiter polls, with pauses between these bounds. A blocking wait could be ended only by a
+// signal, and signals belong to the program that embeds the library.
 constexpr std::chrono::nanoseconds min_pause = 50us;
 constexpr std::chrono::nanoseconds max_pause = 2ms;
 
@@ -34,7 +37,7 @@ Result<void> WriteLock::wait_for_lock(std::chrono::milliseconds timeout) {
     return {};
 }
 
-Result<void> WriteLock::take_over(std::chrono::milliseconds timeout) {
+Result<void> WriteLock::lock_current_log(std::chrono::milliseconds timeout) {
     File& file = log_->file();
     Clock& clock = log_->clock();
     if (std::exchange(is_yielding_, false)) {
@@ -50,7 +53,7 @@ Result<void> WriteLock::take_over(std::chrono::milliseconds timeout) {
     }
     // This comes first, since the frames of a file that was copied over ours look like a torn tail.
     SF_TRY(log_->check_path());
-    SF_TRY(log_->take_over(false));
+    SF_TRY(log_->begin_writing(false));
     next_look_ = clock.now() + turn;
     return {};
 }
@@ -58,12 +61,13 @@ Result<void> WriteLock::take_over(std::chrono::milliseconds timeout) {
 Result<std::shared_ptr<Log>> WriteLock::acquire(std::chrono::milliseconds timeout) {
     while (true) {
         log_ = live_.current();
-        SF_TRY(take_over(timeout));
+        SF_TRY(lock_current_log(timeout));
         if (!SF_TRY(live_.successor_of(*log_))) break;
         release();
     }
     if (log_->replacement() != Replacement::none) {
-        // Or a power cut could give the name back to a file that lacks what is committed next.
+        // The rename of a compaction may not be durable yet. A power cut could then give the path
+        // back to the old file, which lacks what is committed next.
         SF_TRY(live_.disk().sync_directory_of(live_.location()));
         SF_TRY(log_->record_replacement(Replacement::none));
     }
@@ -71,11 +75,11 @@ Result<std::shared_ptr<Log>> WriteLock::acquire(std::chrono::milliseconds timeou
 }
 
 void WriteLock::release() {
-    log_->hand_back();
+    log_->end_writing();
     // If this fails the lock is still ours, which harms nothing that is written. Others time out
     // and say so, and the next release tries again.
     static_cast<void>(log_->file().unlock());
-    if (is_yielding_) not_before_ = log_->clock().now() + courtesy;
+    if (is_yielding_) not_before_ = log_->clock().now() + yield_time;
 }
 
 bool WriteLock::should_yield(Instant now) {

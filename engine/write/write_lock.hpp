@@ -9,8 +9,8 @@ class WriteLock {
 public:
     explicit WriteLock(LiveLog& live) : live_(live), log_(live.current()) {}
 
-    /// Waits for the lock, for `timeout` at most, and takes over the log of the file that has the
-    /// name now. After an error, call `release`.
+    /// Waits at most `timeout` for the lock of the file that the path leads to now, and returns
+    /// that file's log, ready for writing. After an error, call `release`.
     Result<std::shared_ptr<Log>> acquire(std::chrono::milliseconds timeout);
     /// Call only with no write in flight.
     void release();
@@ -19,12 +19,14 @@ public:
 
 private:
     Result<void> wait_for_lock(std::chrono::milliseconds timeout);
-    Result<void> take_over(std::chrono::milliseconds timeout);
+    Result<void> lock_current_log(std::chrono::milliseconds timeout);
 
     LiveLog& live_;
     std::shared_ptr<Log> log_;
+    /// When `should_yield` next asks the kernel whether another handle waits.
     Instant next_look_;
     bool is_yielding_ = false;
+    /// After yielding, the lock is not taken again before this time while another handle waits.
     Instant not_before_;
 };
 

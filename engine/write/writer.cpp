@@ -1,146 +1,153 @@
 #include "engine/write/writer.hpp"
 
-#include "engine/catalog/policies.hpp"
-#include "engine/write/checkpoint.hpp"
 #include "engine/write/commit_limits.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
 
-using namespace std::chrono_literals;
+/// The write lock is kept between commits that follow each other faster than this. After any other
+/// commit it is released at once, so that an occasional writer never makes another wait.
+constexpr std::chrono::milliseconds linger{2};
 
-/// Between commits that come faster than this the lock is kept. After any other it is let go at
-/// once, so that an occasional writer never makes another wait.
-constexpr auto linger = 2ms;
-
+/// A commit whose sync has failed is in the file for now, but may not be after a power cut.
 Result<void> as_unknown(Result<void> synced) {
     if (!synced) synced.error().code = ErrorCode::outcome_unknown;
     return synced;
 }
 
+/// Gives the result of a finished frame's commits, after a sync if they are to be durable. A
+/// finished frame's status no longer changes, so this needs no lock.
+Result<void> acknowledge(const FrameStatus& frame, Durability durability) {
+    SF_ASSERT(frame.is_finished());
+    if (!frame.end) return tl::unexpected(frame.error.value_or(Error{}));
+    if (durability == Durability::written) return {};
+    return as_unknown(frame.log->sync_through(*frame.end));
+}
+
 }  // namespace
 
 Writer::Writer(std::shared_ptr<LiveLog> live)
-    : live_(std::move(live)),
-      options_(live_->options()),
-      clock_(live_->clock()),
-      write_lock_(*live_),
-      appender_(options_.compression),
-      log_(live_->current()) {
-    has_policies_ = log_->inspect(detail::has_policies);
-}
+    : queue_(std::move(live)), leader_(queue_.live()), group_commit_(queue_.live().clock()) {}
 
 Writer::~Writer() {
+    // The handle has closed the writer before this, and has reported any failure.
     static_cast<void>(close());
 }
 
-Result<void> Writer::wait_for_room(Lock& lock, bool is_submitted) {
-    for (const std::uint64_t refusals = refusals_;;) {
-        if (is_closing_) return fail(ErrorCode::closed, "{} is closed", log_->path().native());
-        SF_TRY(log_->check_no_failed_sync());
-        // Or this commit could land behind a hole in its producer's order.
-        if (is_submitted && std::exchange(untold_failure_, std::nullopt) && unflushed_failure_) {
-            return fail(ErrorCode::io, "an earlier commit failed: {}", unflushed_failure_->message);
+Result<void> Writer::wait_for_room(bool is_submitted) {
+    const StoreOptions& options = queue_.live().options();
+    for (const std::uint64_t failures_before = lock_failures_.count;;) {
+        if (is_closing_) {
+            return fail(ErrorCode::closed, "{} is closed", queue_.log->path().native());
         }
-        if (refusals != refusals_) return tl::unexpected(refusal_);
-        if (hold_ == Hold::held && exclusive_count_ == 0 &&
-            (backlog_.empty() || backlog_.size_bytes() < options_.buffer_bytes)) {
+        SF_TRY(queue_.log->check_no_failed_sync());
+        if (is_submitted) {
+            if (const std::optional<Error> failure = queue_.submit_failures.take_for_submit()) {
+                return fail(ErrorCode::io, "an earlier commit failed: {}", failure->message);
+            }
+        }
+        if (lock_failures_.count != failures_before) return tl::unexpected(lock_failures_.last);
+
+        const WriterState state = queue_.state();
+        if (takes_commits(state) && exclusive_count_ == 0 &&
+            (queue_.backlog.empty() || queue_.backlog.size_bytes() < options.buffer_bytes)) {
             return {};
         }
-        if (has_leader_ || exclusive_count_ > 0 || has_background_backlog()) {
-            progressed_.wait(lock);
-        } else if (hold_ != Hold::none) {
-            lead(lock, backlog_.empty() ? 0 : backlog_.back().status->serial);
-        } else if (const Result<void> acquired = acquire(lock, options_.lock_timeout); !acquired) {
-            refusal_ = acquired.error();
-            ++refusals_;
+        if (has_leader(state) || exclusive_count_ > 0 || queue_.has_background_backlog()) {
+            queue_.progressed.wait(queue_.mutex);
+        } else if (has_write_lock(state)) {
+            leader_.write(queue_,
+                          queue_.backlog.empty() ? 0 : queue_.backlog.back().status->number);
+        } else if (const Result<void> taken = leader_.acquire(queue_, options.lock_timeout);
+                   !taken) {
+            lock_failures_ = {lock_failures_.count + 1, taken.error()};
         }
     }
 }
 
-Result<void> Writer::admit(Lock& lock, const CommitView& commit, bool is_submitted) {
-    SF_TRY(wait_for_room(lock, is_submitted));
-    if (commit.purpose == Purpose::publish && limits_.has_policies()) {
-        SF_TRY(check_byte_limits(lock, commit, is_submitted));
+Result<void> Writer::admit(const CommitView& commit, bool is_submitted) {
+    SF_TRY(wait_for_room(is_submitted));
+    if (commit.purpose == Purpose::publish && queue_.limits.has_policies()) {
+        SF_TRY(check_byte_limits(commit, is_submitted));
     }
-    return backlog_.check(commit);
+    return queue_.backlog.check(commit);
 }
 
-Result<void> Writer::check_byte_limits(Lock& lock, const CommitView& commit, bool is_submitted) {
+Result<void> Writer::check_byte_limits(const CommitView& commit, bool is_submitted) {
     const std::uint64_t incoming_bytes = most_stored_bytes(commit);
-    if (limits_.is_surely_open(backlog_.size_bytes(), incoming_bytes)) return {};
-    SF_TRY(check_stored_size(*log_, commit, options_.compression));
-    if (limits_.check(commit, backlog_.size_bytes() + incoming_bytes)) return {};
-    // Only once they are written is it known what the drafts take, and of which keys. It also gives
-    // the commit that passes a limit a frame of its own, which retention spares.
-    drain(lock);
-    SF_TRY(wait_for_room(lock, is_submitted));
-    return limits_.check(commit, 0);
+    const std::size_t unwritten_bytes = queue_.backlog.size_bytes();
+    if (queue_.limits.is_surely_open(unwritten_bytes, incoming_bytes)) return {};
+    SF_TRY(check_stored_size(*queue_.log, commit, queue_.live().options().compression));
+    if (queue_.limits.check(commit, unwritten_bytes + incoming_bytes)) return {};
+    // Near a limit the exact sizes are needed, which are known only once the drafts are written.
+    // Writing them also gives a commit that crosses the limit its own frame, which retention
+    // spares.
+    finish_backlog();
+    SF_TRY(wait_for_room(is_submitted));
+    return queue_.limits.check(commit, 0);
 }
 
-Result<Writer::Status> Writer::append(Lock& lock, const CommitView& commit, Durability durability,
-                                      std::span<Sequence> sequences, bool is_submitted) {
-    if (!is_closing_) SF_TRY(start_threads());
-    const Result<void> admitted = admit(lock, commit, is_submitted);
+Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability durability,
+                                            std::span<Sequence> sequences, bool is_submitted) {
+    if (!is_closing_) SF_TRY(threads_.start(queue_));
+    Backlog& backlog = queue_.backlog;
+    const Result<void> admitted = admit(commit, is_submitted);
     if (!admitted || (commit.records.empty() && commit.entries.empty())) {
-        // The lock may have been taken for nothing.
-        if (hold_ != Hold::none && !has_leader_ && backlog_.empty()) lead(lock, 0);
+        // The write lock may have been taken for this commit alone, and must not stay held.
+        if (queue_.state() == WriterState::holding && backlog.empty()) leader_.write(queue_, 0);
         SF_TRY(admitted);
-        return Status{};
+        return FramePointer{};
     }
-    const Instant now = clock_.now();
-    keep_lock_until_ = now - last_commit_ < linger ? now + linger : now;
+    SF_ASSERT(takes_commits(queue_.state()) && !is_closing_ && exclusive_count_ == 0);
+    const Instant now = queue_.now();
+    queue_.keep_lock_until = now - last_commit_ < linger ? now + linger : now;
     last_commit_ = now;
     try {
-        const std::size_t before_bytes = backlog_.size_bytes();
-        Draft& draft = backlog_.add(commit, sequences);
-        limits_.note_appended(backlog_.size_bytes() - before_bytes);
+        const std::size_t before_bytes = backlog.size_bytes();
+        Draft& draft = backlog.add(commit, sequences);
+        queue_.limits.note_appended(backlog.size_bytes() - before_bytes);
         draft.is_durable |= durability == Durability::durable;
         draft.is_submitted |= is_submitted;
         return draft.status;
     } catch (const std::bad_alloc&) {
-        hold_ = Hold::leaving;
-        spoiled_ = {ErrorCode::io, "out of memory"};
-        if (!has_leader_) lead(lock, 0);
-        return fail(ErrorCode::io, "out of memory");
+        // The backlog is spoiled. The leader sees that, and fails all its commits.
+        queue_.apply(WriterEvent::must_yield);
+        if (!has_leader(queue_.state())) leader_.write(queue_, 0);
+        return tl::unexpected(WriteQueue::out_of_memory());
     }
 }
 
-void Writer::wait_until_settled(Lock& lock, const FrameStatus& frame) {
-    while (!frame.is_settled()) {
-        if (has_leader_) {
-            progressed_.wait(lock);
+void Writer::wait_until_finished(const FrameStatus& frame) {
+    while (!frame.is_finished()) {
+        if (has_leader(queue_.state())) {
+            queue_.progressed.wait(queue_.mutex);
         } else {
-            lead(lock, frame.serial);
+            leader_.write(queue_, frame.number);
         }
     }
 }
 
-Result<void> Writer::acknowledge(Lock& lock, const FrameStatus& frame, Durability durability) {
-    wait_until_settled(lock, frame);
-    if (!frame.end) return tl::unexpected(frame.error.value_or(Error{}));
-    if (durability == Durability::written) return {};
-    const Offset end = *frame.end;
-    lock.unlock();
-    return as_unknown(frame.log->sync_through(end));
-}
-
 Result<void> Writer::commit(const CommitView& commit, Durability durability,
                             std::span<Sequence> sequences) {
-    Lock lock{mutex_};
-    const Status frame = SF_TRY(append(lock, commit, durability, sequences, false));
-    if (!frame) return {};
-    if (durability == Durability::durable) {
-        // However long the sync takes, the lock is let go in time.
-        if (group_commit_.is_under_way()) wake_threads();
-        group_commit_.ride(lock, [&] {
-            drain(lock);
-            // Each rider hears of a failure when it asks for its own frame.
-            static_cast<void>(sync_written(lock));
-        });
+    FramePointer frame;
+    {
+        const Lock lock{queue_.mutex};
+        frame = SF_TRY(append(commit, durability, sequences, false));
+        if (!frame) return {};
+        if (durability == Durability::durable) {
+            // This thread may now wait for a slow sync. The writing thread must release the write
+            // lock on time even so.
+            if (group_commit_.is_under_way()) queue_.wake_threads();
+            group_commit_.join(queue_.mutex, [&]() SF_REQUIRES(queue_.mutex) {
+                finish_backlog();
+                // The log keeps a failure, and each waiter gets it from `acknowledge`.
+                static_cast<void>(queue_.sync_written());
+            });
+        }
+        wait_until_finished(*frame);
     }
-    return acknowledge(lock, *frame, durability);
+    return acknowledge(*frame, durability);
 }
 
 Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
@@ -148,104 +155,130 @@ Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
     ticket.writer_ = shared_from_this();
     ticket.durability_ = durability;
     ticket.committed_.sequences.resize(commit.records.size());
-    Lock lock{mutex_};
-    ticket.frame_ = SF_TRY(append(lock, commit, durability, ticket.committed_.sequences, true));
-    if (!ticket.frame_) return ticket;
-    if (!live_->environment().threads && !log_->tuning().defers_submits) {
-        // The ticket holds the answer.
-        static_cast<void>(acknowledge(lock, *ticket.frame_, durability));
-    } else {
-        wake_threads();
+    {
+        const Lock lock{queue_.mutex};
+        ticket.frame_ = SF_TRY(append(commit, durability, ticket.committed_.sequences, true));
+        if (!ticket.frame_) return ticket;
+        if (queue_.has_threads() || queue_.log->tuning().defers_submits) {
+            queue_.wake_threads();
+            return ticket;
+        }
+        wait_until_finished(*ticket.frame_);
     }
+    // With no threads the caller has done the work. The ticket reports any failure.
+    static_cast<void>(acknowledge(*ticket.frame_, durability));
     return ticket;
 }
 
 Result<void> Writer::wait(const FrameStatus& frame, Durability durability) {
-    SF_TRY(live_->check_process());
-    Lock lock{mutex_};
-    wait_until_settled(lock, frame);
-    if (frame.error && frame.serial >= untold_failure_) untold_failure_.reset();
-    return acknowledge(lock, frame, durability);
+    SF_TRY(queue_.live().check_process());
+    {
+        const Lock lock{queue_.mutex};
+        wait_until_finished(frame);
+        if (frame.error) queue_.submit_failures.note_reported(frame.number);
+    }
+    return acknowledge(frame, durability);
 }
 
 bool Writer::is_ready(const FrameStatus& frame, Durability durability) {
-    if (!live_->check_process()) return true;
-    const Lock lock{mutex_};
-    if (!frame.end) return frame.is_settled();
+    if (!queue_.live().check_process()) return true;
+    const Lock lock{queue_.mutex};
+    if (!frame.end) return frame.is_finished();
     return durability == Durability::written || frame.log->durable() >= *frame.end ||
            !frame.log->check_no_failed_sync();
 }
 
-void Writer::drain(Lock& lock) {
-    if (backlog_.empty()) return;
-    const Status last = backlog_.back().status;
-    wait_until_settled(lock, *last);
+Result<void> Writer::wait_for_exclusive_use() {
+    LiveLog& live = queue_.live();
+    while (true) {
+        if (is_closing_) return fail(ErrorCode::closed, "{} is closed", live.path().native());
+        SF_TRY(queue_.log->check_no_failed_sync());
+        if (has_leader(queue_.state())) {
+            queue_.progressed.wait(queue_.mutex);
+        } else if (!has_write_lock(queue_.state())) {
+            SF_TRY(leader_.acquire(queue_, live.options().lock_timeout));
+        } else if (!queue_.backlog.empty()) {
+            leader_.write(queue_, Leader::all_drafts);
+        } else {
+            return {};
+        }
+    }
+}
+
+Result<void> Writer::exclusively(const Leader::Work& work) {
+    const Lock lock{queue_.mutex};
+    if (!is_closing_) SF_TRY(threads_.start(queue_));
+    ++exclusive_count_;
+    Result<void> done = wait_for_exclusive_use();
+    if (done) done = leader_.run_exclusively(queue_, work);
+    --exclusive_count_;
+    queue_.progressed.notify_all();
+    queue_.wake_threads();
+    return done;
+}
+
+void Writer::finish_backlog() {
+    if (queue_.backlog.empty()) return;
+    const FramePointer last = queue_.backlog.back().status;
+    wait_until_finished(*last);
 }
 
 void Writer::drain() {
-    Lock lock{mutex_};
-    drain(lock);
+    const Lock lock{queue_.mutex};
+    finish_backlog();
 }
 
-Result<void> Writer::sync_written(Lock& lock) {
-    return unlocked(lock, [log = log_, end = written_] { return log->sync_through(end); });
-}
-
-Result<void> Writer::flush(Lock& lock) {
-    drain(lock);
-    const std::optional<Error> failure = std::exchange(unflushed_failure_, std::nullopt);
-    SF_TRY(as_unknown(sync_written(lock)));
-    schedule_record();
+Result<void> Writer::flush_backlog() {
+    finish_backlog();
+    const std::optional<Error> failure = queue_.submit_failures.take_for_flush();
+    SF_TRY(as_unknown(queue_.sync_written()));
+    queue_.schedule_record();
     if (failure) return tl::unexpected(*failure);
     return {};
 }
 
 Result<void> Writer::flush() {
-    Lock lock{mutex_};
-    return flush(lock);
+    const Lock lock{queue_.mutex};
+    return flush_backlog();
 }
 
-Result<void> Writer::leave_file_tidy(Lock& lock) {
-    if (hold_ == Hold::none) SF_TRY(acquire(lock, options_.lock_timeout));
-    has_leader_ = true;
-    Result<void> tidied = unlocked(lock, [&]() -> Result<void> {
-        // With no room for a checkpoint the rest is still worth doing.
-        const Catalog& catalog = log_->own_catalog();
-        if (catalog.checkpoint().end < catalog.end().offset && !write_checkpoint(appender_)) {
-            SF_TRY(appender_.recover());
-        }
-        SF_TRY(appender_.trim());
-        SF_TRY(log_->sync_through(log_->end()));
-        return log_->record_sync(true);
-    });
-    step_down();
-    return tidied;
+Instant Writer::run_due_work() {
+    const Lock lock{queue_.mutex};
+    return is_closing_ ? Instant::max() : threads_.run_due_work(queue_);
+}
+
+void Writer::leave_file() {
+    const bool has_lock = has_write_lock(queue_.state());
+    if (!queue_.schedule.has_written() || !queue_.log->check_no_failed_sync()) {
+        if (has_lock) leader_.release_unused(queue_);
+        return;
+    }
+    Result<void> left;
+    if (!has_lock) left = leader_.acquire(queue_, queue_.live().options().lock_timeout);
+    if (left) left = leader_.write_closing_checkpoint(queue_);
+    // All commits are durable, so a failure loses nothing: the file opens as it would after a kill.
+    if (!left && left.error().code != ErrorCode::not_found) {
+        queue_.live().monitor().report(
+            LogLevel::warning,
+            "all is stored, but the closing checkpoint is not, so the next open may be slower: " +
+                left.error().message);
+    }
 }
 
 Result<void> Writer::close() {
-    Lock lock{mutex_};
+    const Lock lock{queue_.mutex};
     if (std::exchange(is_closing_, true)) {
-        progressed_.wait(lock, [&] { return closed_.has_value(); });
-        return *closed_;
+        while (queue_.state() != WriterState::closed) queue_.progressed.wait(queue_.mutex);
+        return close_result_;
     }
-    progressed_.notify_all();
-    Result<void> flushed = flush(lock);
-    stop_threads(lock);
-    progressed_.wait(lock, [&] { return !has_leader_ && exclusive_count_ == 0; });
-    if (written_ != Offset{0} && log_->check_no_failed_sync()) {
-        // All is durable, so failing here loses nothing: the file opens as it would after a kill.
-        const Result<void> tidied = leave_file_tidy(lock);
-        if (!tidied && tidied.error().code != ErrorCode::not_found) {
-            live_->monitor().report(LogLevel::warning,
-                                    "all is stored, but the closing checkpoint is not, so the next "
-                                    "open may be slower: " +
-                                        tidied.error().message);
-        }
-    }
-    if (std::exchange(hold_, Hold::none) != Hold::none) write_lock_.release();
-    closed_ = flushed;
-    progressed_.notify_all();
-    return flushed;
+    queue_.progressed.notify_all();
+    close_result_ = flush_backlog();
+    threads_.stop(queue_);
+    while (has_leader(queue_.state()) || exclusive_count_ > 0) queue_.progressed.wait(queue_.mutex);
+    leave_file();
+    queue_.apply(WriterEvent::close);
+    queue_.progressed.notify_all();
+    return close_result_;
 }
 
 }  // namespace streamfile::detail

@@ -7,6 +7,7 @@ test_sources += files(
   'log/damage_test.cpp',
   'log/open_test.cpp',
   'log/path_test.cpp',
+  'log/view_test.cpp',
   'read/reader_test.cpp',
   'retention/retention_test.cpp',
   'retention/space_test.cpp',
@@ -16,4 +17,5 @@ test_sources += files(
   'write/failure_test.cpp',
   'write/group_commit_test.cpp',
   'write/processes_test.cpp',
+  'write/writer_state_test.cpp',
 )

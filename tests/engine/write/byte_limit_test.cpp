@@ -87,6 +87,22 @@ TEST_P(Engine, OfASettlementThatIsLargerThanALimitTheNewestRecordsStay) {
     EXPECT_EQ(check_noise(store.read("k"), 5000, floor), 50U);
 }
 
+TEST_P(Engine, ItsPurposeAndNotItsEntriesDecideWhetherACommitIsHeldToALimit) {
+    Store store = open();
+    fill_to_the_limit(store);
+    detail::Handle& handle = detail::Access::handle(store);
+
+    detail::Commit publish{detail::Purpose::publish};
+    publish.add({"k", "with an entry"});
+    publish.set("scount", "1");
+    EXPECT_EQ(code_of(handle.commit(publish, Durability::written)), ErrorCode::no_space);
+    EXPECT_EQ(handle.entry("scount"), std::nullopt);
+
+    detail::Commit settlement{detail::Purpose::settlement};
+    settlement.add({"k", "without one"});
+    EXPECT_THAT(must(handle.commit(settlement, Durability::written)).sequences, ElementsAre(3));
+}
+
 TEST_P(Engine, AProducerThatMayWaitGoesOnOnceTheSubscriptionHasMadeRoom) {
     Store other = open();
     fill_to_the_limit(other);

@@ -2,38 +2,41 @@
 
 #include <gtest/gtest.h>
 #include <thread>
+#include <vector>
 
 namespace streamfile::detail {
 namespace {
 
-TEST(GroupCommit, CarriesEachRiderOnATripThatBeganAfterItCameAndNeverMakesTwoAtOnce) {
+TEST(GroupCommit, CoversEachWaiterWithASyncThatBeganAfterItCameAndNeverRunsTwoAtOnce) {
     constexpr int threads = 8;
-    constexpr int rides = 200;
+    constexpr int commits = 200;
     const auto clock = system_clock();
-    GroupCommit convoy{*clock};
-    std::mutex mutex;
+    GroupCommit group_commit{*clock};
+    /// Guards `group_commit` and the two counts.
+    Mutex mutex;
     int begun = 0;
     int ended = 0;
-    std::vector<std::jthread> riders;
+    std::vector<std::jthread> producers;
     for (int thread = 0; thread < threads; ++thread) {
-        // They leave one by one, so that trips wait for riders who never come.
-        riders.emplace_back([&, thread] {
-            for (int ride = 0; ride < rides + 10 * thread; ++ride) {
-                GroupCommit::Lock lock{mutex};
+        // The threads end one by one, so that some syncs wait for a thread that never comes.
+        producers.emplace_back([&, thread] {
+            for (int commit = 0; commit < commits + 10 * thread; ++commit) {
+                const Lock lock{mutex};
                 const int begun_before = begun;
-                convoy.ride(lock, [&] {
+                group_commit.join(mutex, [&]() SF_REQUIRES(mutex) {
                     EXPECT_EQ(begun++, ended);
-                    lock.unlock();
-                    std::this_thread::sleep_for(std::chrono::microseconds{100});
-                    lock.lock();
+                    {
+                        const Unlock unlock{mutex};
+                        std::this_thread::sleep_for(std::chrono::microseconds{100});
+                    }
                     ++ended;
                 });
                 EXPECT_GT(ended, begun_before);
             }
         });
     }
-    riders.clear();
-    EXPECT_LT(ended, threads * rides);
+    producers.clear();
+    EXPECT_LT(ended, threads * commits);
 }
 
 }  // namespace

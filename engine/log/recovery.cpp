@@ -1,40 +1,59 @@
-#include "engine/log/replay.hpp"
+#include "engine/log/recovery.hpp"
 
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
 
-/// Further behind than this, loading a checkpoint is cheaper than following the frames.
+/// For a catalog that is further behind than this, loading a checkpoint is cheaper than reading
+/// every frame.
 constexpr std::uint64_t far_behind_bytes = std::uint64_t{128} << 20;
 
 }  // namespace
 
-void Replay::apply(const Frame& frame) {
+template <class Change>
+void Recovery::change_catalog(const Change& change) {
+    if (rebuilt_) {
+        change(*rebuilt_);
+    } else {
+        view_.change(change);
+    }
+}
+
+void Recovery::update_view() {
+    view_.update(slot(), losses_, rebuilt_ ? &*rebuilt_ : nullptr);
+    rebuilt_.reset();
+}
+
+void Recovery::suppose(const Entry& entry) {
+    change_catalog([&](Catalog& changed) { changed.store_entry(entry); });
+}
+
+void Recovery::apply(const Frame& frame) {
     is_intact_ = false;
-    catalog_.apply(frame);
+    change_catalog([&](Catalog& changed) { changed.apply(frame); });
     is_intact_ = true;
     mark_ = std::max(mark_, frame.synced);
-    confirmed_ = std::max(confirmed_, frame.synced);
+    confirmed_mark_ = std::max(confirmed_mark_, frame.synced);
     last_frame_ = frame.start.offset;
     last_checksum_ = frame.checksum;
 }
 
-void Replay::set_slot(const Slot& slot) {
+void Recovery::set_slot(const Slot& slot) {
     slots_ = {slot, slots_[0]};
     mark_ = std::max(mark_, slot.synced.offset);
-    confirmed_ = std::max(confirmed_, slot.synced.offset);
+    confirmed_mark_ = std::max(confirmed_mark_, slot.synced.offset);
 }
 
-Result<std::array<std::optional<Slot>, 2>> Replay::peek_slots() {
+Result<std::array<std::optional<Slot>, 2>> Recovery::peek_slots() {
     std::array<char, page_bytes + slot_bytes> bytes;  // NOLINT(*-member-init): read into.
     const std::size_t size = SF_TRY(file_.read(slot_offsets[0], bytes, ReadFrom::anywhere));
     return decode_slots({bytes.data(), size});
 }
 
-Result<void> Replay::read_slots() {
+Result<void> Recovery::read_slots() {
     const auto slots = SF_TRY(peek_slots());
-    // What was once recorded stays true, whatever has become of the slot.
+    // A slot that was read before stays true even if it is damaged now, so keep the newer one.
     if (slots[0] && slots[0]->generation >= slots_[0].generation) {
         slots_ = {*slots[0], slots[1].value_or(Slot{})};
     }
@@ -42,51 +61,53 @@ Result<void> Replay::read_slots() {
     return {};
 }
 
-Result<bool> Replay::last_frame_stands() {
+Result<bool> Recovery::has_last_frame() {
     return starts_frame(SF_TRY(reader_.read_prefix(last_frame_)), last_checksum_);
 }
 
-Result<void> Replay::advance() {
-    // Writers never cut what was synced. If such a frame is gone, its readers will say so.
-    const Offset known_synced = confirmed_;
-    // Slots come first: then all that lies below the mark was there before it is read.
+Result<void> Recovery::advance() {
+    // Writers never cut off a synced frame, so only an unsynced last frame is looked for again. If
+    // a synced one is gone, that is damage, and the readers that need it report it.
+    const Offset known_synced = confirmed_mark_;
+    // The slots are read before the frames, so every frame below the mark is already complete.
     SF_TRY(read_slots());
     reader_.forget();
-    const bool has_vanished = last_frame_ >= known_synced && !SF_TRY(last_frame_stands());
-    // Whoever takes frames away for a good reason has said so in the slots first.
+    const bool has_vanished = last_frame_ >= known_synced && !SF_TRY(has_last_frame());
+    // Retention and compaction write the slots before they remove frames, so look at those again.
     if (has_vanished) SF_TRY(read_slots());
     if (is_replaced()) return {};
-    if (has_vanished) ++rebuilds_;
+    if (has_vanished) ++losses_.rebuilds;
     if (has_vanished && !vanished_) vanished_ = {last_frame_, known_synced};
     if (has_vanished || !is_intact_) {
-        catalog_ = {};
+        rebuilt_.emplace();
         mark_ = slot().synced.offset;
         last_frame_ = unloadable_ = {};
         is_intact_ = true;
     }
-    confirmed_ = mark_;
-    const Offset end = catalog_.end().offset;
+    confirmed_mark_ = mark_;
+    const Offset end = catalog().end().offset;
     if (end == first_frame_offset || slot().checkpoint > end + far_behind_bytes) {
         SF_TRY(load_newer_checkpoint());
     }
-    SF_TRY(replay_frames());
+    SF_TRY(apply_frames());
     if (const auto gone = std::exchange(vanished_, std::nullopt);
-        gone && gone->frame >= catalog_.hole_limit() && !is_replaced()) {
-        ++rewinds_;
-        rewound_to_ = gone->known_synced;
+        gone && gone->frame >= catalog().hole_limit() && !is_replaced()) {
+        ++losses_.rewinds;
+        losses_.rewound_to = gone->known_synced;
     }
     return {};
 }
 
-Result<void> Replay::follow() {
+Result<void> Recovery::follow() {
     SF_TRY(advance());
-    // Above the mark, frames that were taken away look like the end. By then the slots cover them.
+    // A hole that retention punched after the slots were read looks like the end of the log. But
+    // retention has then moved the synced mark past that place, which a second look shows.
     const std::optional<Slot> newest = SF_TRY(peek_slots())[0];
-    return newest && newest->synced.offset > catalog_.end().offset ? advance() : Result<void>{};
+    return newest && newest->synced.offset > catalog().end().offset ? advance() : Result<void>{};
 }
 
-Result<Verdict> Replay::examine(bool was_reread) {
-    const LogEnd& end = catalog_.end();
+Result<Verdict> Recovery::examine(bool was_reread) {
+    const LogEnd& end = catalog().end();
     const ReadFrom from = was_reread ? ReadFrom::device : ReadFrom::anywhere;
     Evidence evidence{Finding::bad_header, end.offset < mark_, was_reread};
     if (SF_TRY(reader_.read_header(end.offset, from)) && reader_.frame().start == end) {
@@ -96,7 +117,7 @@ Result<Verdict> Replay::examine(bool was_reread) {
     return judge(evidence);
 }
 
-Result<void> Replay::replay_frames() {
+Result<void> Recovery::apply_frames() {
     while (!is_replaced()) {
         Verdict verdict = SF_TRY(examine(false));
         if (verdict == Verdict::reread) verdict = SF_TRY(examine(true));
@@ -105,41 +126,41 @@ Result<void> Replay::replay_frames() {
             SF_TRY(pass_damage());
             continue;
         }
-        const Offset at = catalog_.end().offset;
+        const Offset at = catalog().end().offset;
         apply(reader_.frame());
-        // A checkpoint's writer may have met damage where we did not, or the reverse. All that
-        // follows builds on what that writer knew.
-        if (catalog_.checkpoint().frame == at && catalog_.has_met_damage()) {
+        // The writer of a checkpoint may have met damage that we did not, or the reverse. Later
+        // frames build on that writer's catalog, so take it in place of ours.
+        if (catalog().checkpoint().frame == at && catalog().has_met_damage()) {
             SF_TRY(load_checkpoint(at));
         }
     }
     return {};
 }
 
-Result<void> Replay::pass_damage() {
+Result<void> Recovery::pass_damage() {
     if (SF_TRY(load_newer_checkpoint())) return {};
     // Retention may have freed these bytes, and those checkpoints, since the slots were read.
     const Offset tried = slot().checkpoint;
     SF_TRY(read_slots());
     if (slot().checkpoint != tried || is_replaced()) return {};
-    const Offset at = catalog_.end().offset;
+    const Offset at = catalog().end().offset;
     const bool slot_is_ahead = at < slot().synced.offset;
     const Offset limit = slot_is_ahead ? slot().synced.offset : Offset{max_number};
     if (SF_TRY(reader_.find_header({at + 1, limit}))) {
-        catalog_.skip_hole(reader_.frame().start);
+        change_catalog([&](Catalog& changed) { changed.skip_hole(reader_.frame().start); });
     } else if (slot_is_ahead) {
-        catalog_.skip_hole(slot().synced);
+        change_catalog([&](Catalog& changed) { changed.skip_hole(slot().synced); });
     } else {
         // The frame that raised the mark is gone.
         mark_ = at;
-        confirmed_ = std::min(confirmed_, at);
+        confirmed_mark_ = std::min(confirmed_mark_, at);
     }
     return {};
 }
 
-Result<bool> Replay::load_newer_checkpoint() {
+Result<bool> Recovery::load_newer_checkpoint() {
     for (const Slot& candidate : slots_) {
-        if (candidate.checkpoint >= catalog_.end().offset && candidate.checkpoint > unloadable_ &&
+        if (candidate.checkpoint >= catalog().end().offset && candidate.checkpoint > unloadable_ &&
             SF_TRY(load_checkpoint(candidate.checkpoint))) {
             return true;
         }
@@ -148,7 +169,7 @@ Result<bool> Replay::load_newer_checkpoint() {
     return false;
 }
 
-Result<bool> Replay::load_checkpoint(Offset last) {
+Result<bool> Recovery::load_checkpoint(Offset last) {
     const Frame& frame = reader_.frame();
     std::vector<Offset> chain;
     for (Offset at = last; at != Offset{0};) {
@@ -162,46 +183,47 @@ Result<bool> Replay::load_checkpoint(Offset last) {
         if (!SF_TRY(reader_.read_header(chain.back())) || !loaded.load(frame)) return false;
     }
     if (loaded.checkpoint().frame != last) return false;
-    catalog_ = std::move(loaded);
+    // A swap leaves the old catalog to be destroyed outside the lock.
+    change_catalog([&](Catalog& changed) { std::swap(changed, loaded); });
     last_frame_ = last;
     last_checksum_ = frame.checksum;
     return true;
 }
 
-Result<bool> Replay::ends_at_debris() {
-    const Offset end = catalog_.end().offset;
+Result<bool> Recovery::ends_at_nonzero_bytes() {
+    const Offset end = catalog().end().offset;
     return SF_TRY(reader_.end_of_nonzero({end, end + frame_prefix_bytes})) > end;
 }
 
-Result<std::uint64_t> Replay::advance_thoroughly() {
+Result<std::uint64_t> Recovery::advance_thoroughly() {
     SF_TRY(advance());
     // A live writer may add frames for ever, so the search ends where the file does now.
     const Offset size = SF_TRY(file_.size()).end;
-    while (catalog_.end().offset < size && !is_replaced()) {
-        const Offset end = catalog_.end().offset;
+    while (catalog().end().offset < size && !is_replaced()) {
+        const Offset end = catalog().end().offset;
         const Offset tail_end = SF_TRY(reader_.end_of_nonzero({end, size}));
         for (Offset at = end + 1; mark_ <= end && SF_TRY(reader_.find_header({at, tail_end}));) {
             mark_ = std::max(mark_, reader_.frame().synced);
             at = reader_.frame().end.offset;
         }
         if (mark_ <= end) return tail_end - end;
-        // The frames that were found may have taken the place of the catalog's.
+        // The frames that were found may have replaced some that are in the catalog.
         SF_TRY(advance());
-        if (catalog_.end().offset == end) return tail_end - end;
+        if (catalog().end().offset == end) return tail_end - end;
     }
     return 0;
 }
 
-Result<std::uint64_t> Replay::find_torn_tail() {
+Result<std::uint64_t> Recovery::find_torn_tail() {
     const std::uint64_t tail_bytes = SF_TRY(advance_thoroughly());
     if (tail_bytes == 0 || SF_TRY(file_.is_locked())) return 0;
     // A writer that has let go of the lock since the search has finished its frame.
-    const Offset end = catalog_.end().offset;
+    const Offset end = catalog().end().offset;
     SF_TRY(advance());
-    return catalog_.end().offset == end ? tail_bytes : 0;
+    return catalog().end().offset == end ? tail_bytes : 0;
 }
 
-Result<std::optional<Offset>> Replay::find_frame_missing_on_device(Offset end) {
+Result<std::optional<Offset>> Recovery::find_frame_missing_on_device(Offset end) {
     reader_.forget();
     for (Offset at = mark_; at < end;) {
         if (SF_TRY(reader_.read_header(at, ReadFrom::device)) &&

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "engine/catalog/catalog.hpp"
+#include "engine/threads/mutex.hpp"
+#include "format/file/file_header.hpp"
+
+#include <atomic>
+#include <utility>
+
+namespace streamfile::detail {
+
+/// How often frames that were in the catalog have gone from the file.
+struct Losses {
+    /// Counts the times that the catalog was built again, because frames were cut off or freed.
+    std::uint64_t rebuilds = 0;
+    /// Counts the rebuilds whose frames are known to have been cut off.
+    std::uint64_t rewinds = 0;
+    /// The last rewind took no frame before this offset.
+    Offset rewound_to{};
+};
+
+/// What the threads of a handle see of a log: its catalog and its newest slot. Any thread may read
+/// it, and never waits for the disk to do so. Only the log's `Recovery` changes it.
+class LogView {
+public:
+    /// Calls `look` with the catalog, under the lock, and returns its result.
+    template <class Look>
+    auto inspect(const Look& look) const SF_EXCLUDES(mutex_) {
+        const Lock lock{mutex_};
+        return look(catalog_);
+    }
+    /// Gives the catalog without the lock. That is safe only for the one thread that changes it.
+    [[nodiscard]] const Catalog& own_catalog() const SF_UNCHECKED { return catalog_; }
+
+    [[nodiscard]] Slot slot() const {
+        const Lock lock{mutex_};
+        return slot_;
+    }
+    [[nodiscard]] Offset rewound_to() const {
+        const Lock lock{mutex_};
+        return rewound_to_;
+    }
+
+    // Readers ask for these at every block, so they take no lock.
+    [[nodiscard]] std::uint64_t rebuilds() const { return rebuilds_; }
+    [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
+    [[nodiscard]] Replacement replacement() const { return replacement_; }
+    [[nodiscard]] std::uint64_t freed_sequences() const { return freed_sequences_; }
+
+    /// Calls `change` with the catalog, under the lock. It must do no I/O.
+    template <class Change>
+    void change(const Change& change) SF_EXCLUDES(mutex_) {
+        const Lock lock{mutex_};
+        change(catalog_);
+        freed_sequences_.store(catalog_.sums().freed_sequences, std::memory_order_release);
+    }
+
+    /// Sets the slot and the losses, and swaps in `rebuilt` unless it is null, all in one step.
+    /// So whoever sees a rebuilt catalog also sees that it was rebuilt.
+    void update(const Slot& slot, const Losses& losses, Catalog* rebuilt) {
+        const Lock lock{mutex_};
+        if (rebuilt != nullptr) std::swap(catalog_, *rebuilt);
+        slot_ = slot;
+        rewound_to_ = losses.rewound_to;
+        rebuilds_ = losses.rebuilds;
+        replacement_ = slot.replacement;
+        freed_sequences_ = catalog_.sums().freed_sequences;
+        rewinds_ = losses.rewinds;
+    }
+
+private:
+    mutable Mutex mutex_;
+    Catalog catalog_ SF_GUARDED_BY(mutex_);
+    Slot slot_ SF_GUARDED_BY(mutex_);
+    Offset rewound_to_ SF_GUARDED_BY(mutex_){};
+
+    // These change only under the lock.
+    std::atomic<std::uint64_t> rebuilds_{0};
+    std::atomic<std::uint64_t> rewinds_{0};
+    std::atomic<Replacement> replacement_{Replacement::none};
+    std::atomic<std::uint64_t> freed_sequences_{0};
+};
+
+}  // namespace streamfile::detail

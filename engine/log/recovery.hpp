@@ -1,0 +1,103 @@
+#pragma once
+
+#include "engine/log/frame_reader.hpp"
+#include "engine/log/log_view.hpp"
+#include "engine/log/verdict.hpp"
+
+#include <array>
+#include <optional>
+
+namespace streamfile::detail {
+
+/// Reads a file's frames into the catalog of a `LogView`. Opening a file, recovering from a crash
+/// and following other writers are all this one procedure. It never writes to the file, and after
+/// an error the catalog still describes a prefix of it. One thread at a time.
+///
+/// Other threads see each frame as it is applied. They see a new slot, or a catalog that had to be
+/// built again from the start, only after `update_view`.
+class Recovery {
+public:
+    Recovery(File& file, std::uint64_t salt, LogView& view)
+        : file_(file), reader_(file, salt), view_(view) {}
+
+    /// Applies all whole frames that follow the catalog's end.
+    Result<void> advance();
+    /// Does `advance` for a caller without the write lock, while another handle may be freeing or
+    /// moving frames.
+    Result<void> follow();
+    /// Does `advance`, and then searches the rest of the file for a later frame which proves that
+    /// a bad one was synced, and so is damage. Returns the size of the torn tail.
+    Result<std::uint64_t> advance_thoroughly();
+    /// Does `advance_thoroughly` for a caller without the write lock. Returns 0 if the tail may be
+    /// a write that is still under way.
+    Result<std::uint64_t> find_torn_tail();
+    /// Whether the bytes at which the last `advance` stopped are anything but zeros.
+    Result<bool> ends_at_nonzero_bytes();
+    /// Reads the frames from the synced mark to `end` past the page cache. Returns the offset of
+    /// the first one that the device does not hold whole.
+    Result<std::optional<Offset>> find_frame_missing_on_device(Offset end);
+
+    /// Applies a frame without reading it, as for one that this handle has just written.
+    void apply(const Frame& frame);
+    /// Records a slot that this handle has just written.
+    void set_slot(const Slot& slot);
+    /// Puts an entry into the catalog although the file lacks it.
+    void suppose(const Entry& entry);
+
+    /// Shows other threads the newest slot, the losses, and the catalog if it was built again.
+    void update_view();
+
+    [[nodiscard]] const Catalog& catalog() const {
+        return rebuilt_ ? *rebuilt_ : view_.own_catalog();
+    }
+    [[nodiscard]] const Slot& slot() const { return slots_[0]; }
+    /// How far the frames in the catalog are known to be synced.
+    [[nodiscard]] Offset synced_mark() const { return confirmed_mark_; }
+    [[nodiscard]] const Losses& losses() const { return losses_; }
+
+private:
+    /// A frame that was applied, and is no longer in the file.
+    struct Vanished {
+        Offset frame{};
+        /// The synced mark that was known when the frame was last seen.
+        Offset known_synced{};
+    };
+
+    /// Once compaction has replaced the file its frames may be gone, so none is read any more.
+    [[nodiscard]] bool is_replaced() const { return slot().replacement == Replacement::done; }
+    template <class Change>
+    void change_catalog(const Change& change);
+    Result<std::array<std::optional<Slot>, 2>> peek_slots();
+    Result<void> read_slots();
+    Result<bool> has_last_frame();
+    Result<void> apply_frames();
+    Result<Verdict> examine(bool was_reread);
+    Result<void> pass_damage();
+    Result<bool> load_newer_checkpoint();
+    Result<bool> load_checkpoint(Offset last);
+
+    File& file_;
+    FrameReader reader_;
+    LogView& view_;
+    /// A catalog that is being built again. Until it is ready, other threads see the old one.
+    std::optional<Catalog> rebuilt_;
+    /// The newer slot comes first. A slot that fails its checksum counts as that of a new file.
+    std::array<Slot, 2> slots_;
+    /// How far the file says that it was synced.
+    Offset mark_ = first_frame_offset;
+    /// What `mark_` was when the catalog's last frame was last seen in the file. A later mark may
+    /// be for frames that another writer has put in the place of ours.
+    Offset confirmed_mark_ = first_frame_offset;
+    /// The offset and checksum of the last frame that was applied, or 0.
+    Offset last_frame_{};
+    std::uint64_t last_checksum_ = 0;
+    /// Checkpoints up to this offset were tried, and could not be loaded.
+    Offset unloadable_{};
+    /// False if memory ran out while a frame was being applied.
+    bool is_intact_ = true;
+    /// Set from when a frame is missed until it is known whether it was cut off or freed.
+    std::optional<Vanished> vanished_;
+    Losses losses_;
+};
+
+}  // namespace streamfile::detail

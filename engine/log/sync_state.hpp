@@ -1,0 +1,71 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+
+#include "engine/threads/mutex.hpp"
+#include "format/file/file_header.hpp"
+
+#include <atomic>
+#include <optional>
+#include <string>
+
+namespace streamfile::detail {
+
+/// How far a log is durable, whether a sync of it has failed, and whose turn it is to sync. It does
+/// no I/O itself. Thread-safe.
+class SyncState {
+public:
+    /// The right to sync the file. Threads take turns, because the kernel reports a failure to only
+    /// one of two syncs on the same descriptor.
+    class Turn {
+    public:
+        /// Waits for the turn, or until the log is durable up to `goal`, if one is given.
+        Turn(SyncState& state, std::optional<Offset> goal);
+        Turn(const Turn&) = delete;
+        Turn& operator=(const Turn&) = delete;
+        ~Turn();
+
+        /// False if another thread's sync reached the goal first.
+        [[nodiscard]] bool is_taken() const { return is_taken_; }
+
+    private:
+        SyncState& state_;
+        bool is_taken_ = false;
+    };
+
+    [[nodiscard]] Offset durable() const { return durable_; }
+    /// What a slot would say about this handle's last sync.
+    [[nodiscard]] Slot last_sync() const;
+
+    /// Records that a sync through this handle has covered what `covered` describes.
+    void note_sync(const Slot& covered);
+    /// Records that the file says it is synced up to `mark`. Ignored once a sync has failed.
+    void note_synced_mark(Offset mark);
+    /// Records that the frames from `offset` on may have been cut off.
+    void note_rewind(Offset offset);
+
+    /// Makes `check` fail from now on, since the kernel may have dropped pages and will not say so
+    /// twice. Only the first failure is kept.
+    void fail(const std::string& cause, ErrorCode code = ErrorCode::io);
+    /// Takes over the failure of another log, if it has one.
+    void inherit_failure(const SyncState& predecessor);
+    [[nodiscard]] Result<void> check() const {
+        return has_failed_ ? tl::unexpected(failure()) : Result<void>{};
+    }
+
+private:
+    [[nodiscard]] Error failure() const;
+    void keep_first(Error failure);
+
+    mutable Mutex mutex_;
+    Condition turn_ended_;
+    bool is_turn_taken_ SF_GUARDED_BY(mutex_) = false;
+    Slot last_sync_ SF_GUARDED_BY(mutex_);
+    Error failure_ SF_GUARDED_BY(mutex_);
+
+    // These change only under the lock. Every commit reads them without it.
+    std::atomic<Offset> durable_{first_frame_offset};
+    std::atomic<bool> has_failed_{false};
+};
+
+}  // namespace streamfile::detail

@@ -1,0 +1,189 @@
+#include "engine/write/leader.hpp"
+
+#include "engine/write/checkpoint.hpp"
+#include "format/errors/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// Tells the handle's monitor how the write of a slot went.
+void note_recording(WriteQueue& queue, const Result<void>& recorded) SF_REQUIRES(queue.mutex) {
+    // A full disk is not reported here, since commits report it. The first commit that gets through
+    // has its sync recorded.
+    if (!recorded && recorded.error().code == ErrorCode::no_space) return;
+    queue.live().monitor().note(Activity::recording_syncs, recorded);
+    queue.wake_threads();
+}
+
+}  // namespace
+
+Result<void> Leader::acquire(WriteQueue& queue, std::chrono::milliseconds timeout) {
+    queue.apply(WriterEvent::start_locking);
+    std::shared_ptr<Log> log;
+    Result<void> acquired = queue.unlocked([&]() -> Result<void> {
+        log = SF_TRY(write_lock_.acquire(timeout));
+        return appender_.restart(log);
+    });
+    if (!acquired) {
+        write_lock_.release();
+        queue.apply(WriterEvent::lock_failed);
+        queue.wake_threads();
+        return acquired;
+    }
+    if (queue.log != log) queue.schedule.note_new_file(queue.log->durable());
+    queue.log = log;
+    queue.backlog.restart(*log);
+    queue.limits.restart(*log);
+    queue.has_policies.store(queue.limits.has_policies(), std::memory_order_relaxed);
+    // The threads are not woken yet, or they would release the lock before the caller has used it.
+    queue.apply(WriterEvent::lock_taken);
+    return {};
+}
+
+void Leader::release(WriteQueue& queue) {
+    write_lock_.release();
+    queue.apply(WriterEvent::release);
+    queue.wake_threads();
+}
+
+void Leader::write(WriteQueue& queue, std::uint64_t goal) {
+    queue.apply(WriterEvent::start_writing);
+    const Result<Instant> ended = write_drafts(queue, goal);
+    if (!ended) {
+        fail_backlog(queue, ended.error());
+        return release(queue);
+    }
+    SF_ASSERT(appender_.is_idle());
+    // An idle handle keeps the lock only if it has a thread to release it later.
+    const bool expects_commits =
+        takes_commits(queue.state()) && queue.has_threads() && *ended < queue.keep_lock_until;
+    if (queue.backlog.empty() && !expects_commits) return release(queue);
+    queue.apply(WriterEvent::step_down);
+    queue.wake_threads();
+}
+
+Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
+    Log& log = *queue.log;
+    while (true) {
+        if (queue.backlog.is_spoiled()) return tl::unexpected(WriteQueue::out_of_memory());
+        const Instant now = queue.now();
+        if (write_lock_.should_yield(now)) queue.apply(WriterEvent::must_yield);
+
+        Draft* draft = queue.backlog.first_unstarted();
+        if (draft != nullptr && draft->status->number > goal) draft = nullptr;
+        // Slots and checkpoints are written only while no frame is in flight.
+        const bool is_idle = appender_.is_idle();
+        const bool must_record = queue.schedule.record_due() <= now;
+        const bool must_checkpoint = draft != nullptr && is_checkpoint_due(appender_);
+
+        Result<void> stepped;
+        if (is_idle && must_record) {
+            queue.schedule.note_record_started();
+            stepped = queue.unlocked([&] { return log.record_sync(false); });
+            note_recording(queue, stepped);
+        } else if (is_idle && must_checkpoint) {
+            stepped = queue.unlocked([&] { return write_checkpoint(appender_); });
+            // The next checkpoint would otherwise have to wait for this one to be synced.
+            queue.schedule.note_written_urgently(written_end(), now);
+            queue.wake_threads();
+        } else if (draft != nullptr &&
+                   (is_idle || (!must_record && !must_checkpoint && appender_.has_room() &&
+                                draft->size_bytes() >= log.tuning().bulk_bytes))) {
+            SF_TRY(log.check_no_failed_sync());
+            queue.backlog.start_next();
+            stepped = queue.unlocked([&] { return appender_.start(*draft); });
+        } else if (!is_idle) {
+            stepped = queue.unlocked([&] { return appender_.wait(); });
+        } else {
+            return now;
+        }
+        finish_written_drafts(queue, now);
+        SF_TRY(stepped);
+    }
+}
+
+void Leader::finish_written_drafts(WriteQueue& queue, Instant now) {
+    const Offset end = written_end();
+    Backlog& backlog = queue.backlog;
+    while (backlog.has_started() && backlog.front().end.value_or(end + 1) <= end) {
+        const Draft& draft = backlog.front();
+        SF_ASSERT(!draft.status->is_finished());
+        draft.status->end = draft.end;
+        draft.status->log = queue.log;
+        queue.schedule.note_written(draft, draft.end.value_or(end), now);
+        queue.wake_threads();
+        backlog.pop_front();
+        queue.progressed.notify_all();
+    }
+}
+
+void Leader::fail_backlog(WriteQueue& queue, const Error& error) {
+    queue.apply(WriterEvent::must_yield);
+    const Result<void> cut = queue.unlocked([&] { return appender_.recover(); });
+    const Offset end = written_end();
+    Backlog& backlog = queue.backlog;
+    const std::uint64_t first_number = backlog.empty() ? 0 : backlog.front().status->number;
+    for (; !backlog.empty(); backlog.pop_front()) {
+        const Draft& draft = backlog.front();
+        SF_ASSERT(!draft.status->is_finished());
+        // A write that reported failure may have landed all the same.
+        const bool may_have_landed = draft.end && (!cut || *draft.end <= end);
+        const Error failure{may_have_landed ? ErrorCode::outcome_unknown : error.code,
+                            error.message};
+        draft.status->error = failure;
+        if (draft.is_submitted) queue.submit_failures.add(failure, first_number);
+    }
+}
+
+void Leader::lock_and_record(WriteQueue& queue) {
+    queue.schedule.note_record_started();
+    const Result<void> acquired = acquire(queue, std::chrono::milliseconds{0});
+    if (acquired) {
+        queue.schedule.record_at(queue.now());
+        return write(queue, all_drafts);
+    }
+    // The handle that has the lock may have recorded the sync for us.
+    const Result<void> looked = acquired.error().code == ErrorCode::timeout
+                                    ? queue.unlocked([log = queue.log] { return log->catch_up(); })
+                                    : acquired;
+    if (looked && queue.log->slot().synced.offset < queue.schedule.written()) {
+        return queue.schedule_record();
+    }
+    note_recording(queue, looked);
+}
+
+Result<void> Leader::run_exclusively(WriteQueue& queue, const Work& work) {
+    queue.apply(WriterEvent::start_exclusive);
+    const Offset before = appender_.end();
+    Result<void> done = queue.unlocked([&] { return work(appender_); });
+    // If the cut fails too, the next holder of the lock finds a torn tail and cuts it off.
+    if (!done) static_cast<void>(queue.unlocked([&] { return appender_.recover(); }));
+    if (written_end() != before) queue.schedule.note_written_urgently(written_end(), queue.now());
+    // The work may have changed policies or floors, which are read when the lock is next taken.
+    release(queue);
+    return done;
+}
+
+Result<void> Leader::write_closing_checkpoint(WriteQueue& queue) {
+    queue.apply(WriterEvent::start_exclusive);
+    Log& log = *queue.log;
+    Result<void> written = queue.unlocked([&]() -> Result<void> {
+        // If there is no room for the checkpoint, the rest is still worth doing.
+        const Catalog& catalog = log.own_catalog();
+        if (catalog.checkpoint().end < catalog.end().offset && !write_checkpoint(appender_)) {
+            SF_TRY(appender_.recover());
+        }
+        SF_TRY(appender_.trim());
+        SF_TRY(log.sync_through(log.end()));
+        return log.record_sync(true);
+    });
+    release(queue);
+    return written;
+}
+
+void Leader::release_unused(WriteQueue& queue) {
+    queue.apply(WriterEvent::start_exclusive);
+    release(queue);
+}
+
+}  // namespace streamfile::detail

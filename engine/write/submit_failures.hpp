@@ -1,0 +1,45 @@
+#pragma once
+
+#include <streamfile/error.hpp>
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+namespace streamfile::detail {
+
+/// Remembers that submitted commits have failed, because nobody may be waiting for their tickets.
+/// The next `flush` reports the failure. So does the next `submit`, or its commit would land
+/// although earlier ones of the same producer are missing. Not thread-safe.
+class SubmitFailures {
+public:
+    /// Records that a submitted commit has failed, as have all drafts from `first_draft` on.
+    void add(const Error& error, std::uint64_t first_draft) {
+        if (!first_since_flush_) first_since_flush_ = error;
+        unreported_from_ = first_draft;
+    }
+
+    /// Returns the error for `flush` to report, and forgets it.
+    std::optional<Error> take_for_flush() {
+        unreported_from_.reset();
+        return std::exchange(first_since_flush_, std::nullopt);
+    }
+
+    /// Returns the error that must refuse this `submit`, unless the producer has heard of it.
+    std::optional<Error> take_for_submit() {
+        return std::exchange(unreported_from_, std::nullopt) ? first_since_flush_ : std::nullopt;
+    }
+
+    /// Records that a ticket has told the producer that this draft failed.
+    void note_reported(std::uint64_t draft) {
+        if (draft >= unreported_from_) unreported_from_.reset();
+    }
+
+private:
+    std::optional<Error> first_since_flush_;
+    /// The first draft that the latest failure took. It is cleared once `submit`, `flush` or a
+    /// ticket has reported that failure.
+    std::optional<std::uint64_t> unreported_from_;
+};
+
+}  // namespace streamfile::detail

@@ -1,0 +1,68 @@
+#include "engine/write/write_queue.hpp"
+
+#include "engine/catalog/policies.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+void wake_if_due_sooner(Alarm& alarm, Instant due) {
+    if (due >= alarm.wakes_at) return;
+    alarm.wakes_at = due;
+    alarm.condition.notify_one();
+}
+
+}  // namespace
+
+WriteQueue::WriteQueue(std::shared_ptr<LiveLog> live)
+    : log(live->current()),
+      schedule(live->options().sync_interval),
+      has_policies(log->inspect(detail::has_policies)),
+      live_(std::move(live)),
+      clock_(live_->clock()) {}
+
+void WriteQueue::apply(WriterEvent event) {
+    const std::optional<WriterState> next = next_state(state_, event);
+    SF_ASSERT(next.has_value());
+    const bool had_leader = has_leader(state_);
+    state_ = next.value_or(state_);
+    // Sequences are given out only under the write lock, and stay good only while it is held.
+    SF_ASSERT(backlog.empty() || (has_write_lock(state_) && state_ != WriterState::exclusive));
+    // Only the wait for a draft brings a leader back to release the lock.
+    SF_ASSERT(state_ != WriterState::yielding || !backlog.empty() || backlog.is_spoiled());
+    if (had_leader && !has_leader(state_)) progressed.notify_all();
+}
+
+bool WriteQueue::has_background_backlog() const {
+    return has_threads() && backlog.has_submitted();
+}
+
+Instant WriteQueue::writing_due() const {
+    // A leader does all that falls due, and wakes the threads when it leaves.
+    if (has_leader(state_)) return Instant::max();
+    if (has_background_backlog()) return Instant::min();
+    return std::min(schedule.record_due(),
+                    has_write_lock(state_) ? keep_lock_until : Instant::max());
+}
+
+Instant WriteQueue::syncing_due() const {
+    // The syncing thread also passes on log lines. The writing thread cannot, because a sink that
+    // commits would wait for it.
+    return live_->monitor().has_queued() ? Instant::min() : schedule.sync_due();
+}
+
+void WriteQueue::wake_threads() {
+    wake_if_due_sooner(writing_alarm, writing_due());
+    wake_if_due_sooner(syncing_alarm, syncing_due());
+}
+
+Result<void> WriteQueue::sync_written() {
+    return unlocked([synced = log, end = schedule.written()] { return synced->sync_through(end); });
+}
+
+void WriteQueue::schedule_record() {
+    if (!schedule.has_written()) return;
+    schedule.record_soon(now());
+    wake_threads();
+}
+
+}  // namespace streamfile::detail
