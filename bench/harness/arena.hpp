@@ -9,10 +9,12 @@
 
 namespace streamfile::bench {
 
-/// Where systems take turns at works, and their figures gather.
+/// Runs the benchmarks, with the systems taking turns, and collects their samples.
 class Arena {
 public:
+    /// One system's part of one run. It may record samples for several works.
     using Turn = std::function<Result<void>()>;
+    /// A method, and a function that measures it once.
     struct Entrant {
         Method method;
         std::function<Result<Sample>()> run;
@@ -23,13 +25,15 @@ public:
 
     [[nodiscard]] const Settings& settings() const { return settings_; }
     [[nodiscard]] const ScratchDir& scratch() const { return scratch_; }
-    /// The name for the data of a turn. At its start there is none.
+    /// The path at which a turn stores its data. No file is there when the turn starts.
     [[nodiscard]] std::filesystem::path file() const { return scratch_.path() / "records"; }
+    /// Whether the command line selects this work.
     [[nodiscard]] bool wants(const Work& work) const;
 
-    /// Gives each its turn, once for each run, if any of the works is wanted.
+    /// Calls each of `turns` once in each run, with an empty scratch directory. Does nothing unless
+    /// one of `works` is wanted.
     Result<void> hold(std::initializer_list<Work> works, const std::vector<Turn>& turns);
-    /// The same where a turn is one sample.
+    /// Measures each candidate once in each run, and records the samples under `work`.
     Result<void> hold(const Work& work, const std::vector<Entrant>& entrants);
 
     /// Shows what is about to be measured.
@@ -37,11 +41,11 @@ public:
     /// Keeps the sample if the work is wanted.
     void record(const Work& work, const Method& method, Sample sample,
                 std::string_view setting = {});
-    /// If the work is wanted: announces, calls and records.
+    /// If the work is wanted, announces it, calls `run` and records the sample.
     Result<void> measure(const Work& work, const Method& method,
                          const std::function<Result<Sample>()>& run);
 
-    /// Those of one work lie together.
+    /// Returns all series. Those of one work are adjacent.
     [[nodiscard]] const std::vector<Series>& series() const { return series_; }
 
 private:
@@ -52,7 +56,7 @@ private:
     std::vector<Series> series_;
 };
 
-/// Fails unless `is_same`.
+/// Fails unless `is_same`, with an error which says that `method` did not read back what it wrote.
 Result<void> check_read_back(const Method& method, bool is_same);
 
 }  // namespace streamfile::bench

@@ -17,14 +17,15 @@ namespace streamfile::bench {
 using detail::Descriptor;
 using tools::errno_failure;
 
-// Values are far smaller than PIPE_BUF, so each passes whole.
+// Values are far smaller than PIPE_BUF, so each is written and read in one piece.
 Result<void> ChildProcess::Parent::send(const void* bytes, std::size_t size) const {
     if (::write(descriptor_, bytes, size) < 0) return errno_failure(errno, "write to a pipe");
     return {};
 }
 
 Result<void> ChildProcess::receive(void* bytes, std::size_t size) const {
-    // Unlike `read`, this is not restarted after a signal.
+    // Wait in `poll`, because a signal interrupts that. `read` would be restarted, and miss the
+    // interruption.
     for (pollfd pipe{pipe_.get(), POLLIN, 0}; ::poll(&pipe, 1, -1) < 0;) {
         if (errno != EINTR) return errno_failure(errno, "wait for a pipe");
         SF_TRY(check_not_interrupted());

@@ -27,7 +27,8 @@ public:
         int descriptor_;
     };
 
-    /// The child prints the error of `body`, if any. It ends when this process does.
+    /// Forks a child that runs `body` and prints its error, if any. The child is killed if this
+    /// process dies.
     static Result<ChildProcess> start(const std::function<Result<void>(const Parent&)>& body);
     ChildProcess(ChildProcess&& other) noexcept;
     /// Kills the child with SIGKILL, and waits for it.

@@ -9,7 +9,7 @@
 namespace streamfile::bench {
 namespace {
 
-/// Looking at the clock is not free, so it is done for one commit in so many.
+/// Reading the clock takes time, so the time limit is checked only once in this many commits.
 constexpr std::uint64_t clock_stride = 16;
 
 }  // namespace

@@ -16,21 +16,23 @@ struct Offer {
     std::uint64_t records = 0;
     std::size_t per_commit = 1;
     std::size_t threads = 1;
-    /// Commits of several records that are `written` need only be synced at the end.
+    /// With `written` and several records a commit, a system need only sync at the end.
     Durability durability = Durability::written;
     /// The offer ends early after this long.
     std::optional<Clock::duration> time_limit = {};
-    /// Commits fall due at this fixed interval, on one thread, and their latencies are kept.
+    /// If set, commits are made at this fixed interval and their latencies are kept. `threads` must
+    /// then be 1.
     std::optional<Clock::duration> interval = {};
 
     [[nodiscard]] bool is_bulk() const { return per_commit > 1 && !is_durable(); }
     [[nodiscard]] bool is_durable() const { return durability == Durability::durable; }
 };
 
-/// Deals out the commits of an offer, so that all systems are driven and timed by the same code.
+/// Splits an offer into commits and hands them to a system, so that all systems are driven and
+/// timed by the same code.
 class Feed {
 public:
-    /// `thread` counts from 0.
+    /// Commits the given records. `thread` is the index of the calling thread, from 0.
     using Commit = std::function<Result<void>(Span records, std::size_t thread)>;
 
     Feed(const Workload& workload, const Offer& offer) : workload_(workload), offer_(offer) {}
@@ -38,13 +40,14 @@ public:
     [[nodiscard]] const Workload& workload() const { return workload_; }
     [[nodiscard]] const Offer& offer() const { return offer_; }
 
+    /// Calls `commit` from `Offer::threads` threads, this one included, until the offer ends.
     Result<void> run(const Commit& commit);
 
-    /// With an interval, the time from which the present commit's latency counts: when it fell due
-    /// if the one before has held it up, and otherwise when the thread woke for it.
+    /// The time from which the current commit's latency counts, if the offer has an interval. It is
+    /// when the commit fell due if the previous one delayed it, and otherwise when the thread woke.
     [[nodiscard]] Clock::time_point offered_at() const { return offered_at_; }
 
-    // After `run`.
+    // These three are valid once `run` has returned.
     [[nodiscard]] std::uint64_t records() const { return std::min(next_.load(), offer_.records); }
     [[nodiscard]] Clock::duration elapsed() const { return elapsed_; }
     [[nodiscard]] const std::vector<Clock::duration>& latencies() const { return latencies_; }

@@ -12,7 +12,7 @@ namespace streamfile::bench {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-/// What is measured. All systems give it in the same unit.
+/// One benchmark, such as `append-bulk`. All systems report it in the same unit.
 struct Work {
     std::string_view name;
     std::string_view unit;
@@ -20,7 +20,7 @@ struct Work {
     [[nodiscard]] bool is_rate() const { return unit.ends_with("/s"); }
 };
 
-/// One way of one system to do a work. Of a system's methods, the best stands for it.
+/// One way in which a system does a work. Systems are compared by their best methods.
 struct Method {
     std::string system;
     std::string name;
@@ -28,7 +28,7 @@ struct Method {
     bool operator==(const Method&) const = default;
 };
 
-/// What one run gives. For a latency, `value` is its 50th percentile.
+/// The result of one run. For a latency, `value` is the 50th percentile.
 struct Sample {
     double value = 0;
     std::optional<double> p99 = {};
@@ -36,18 +36,19 @@ struct Sample {
 
 Sample per_second(double amount, Seconds took);
 Sample mib_per_second(std::uint64_t size_bytes, Seconds took);
-/// In microseconds. There must be at least one.
+/// Returns the 50th and 99th percentiles in microseconds. `latencies` must not be empty.
 Sample percentiles(const std::vector<Clock::duration>& latencies);
 
 /// The runs of one work by one method.
 struct Series {
     Work work;
     Method method;
-    /// Tells apart series of one work that do not compete, as those of two sizes.
+    /// Distinguishes series of one work that must not be compared, such as those for two file
+    /// sizes.
     std::string setting = {};
     std::vector<Sample> runs = {};
 
-    /// Of each part on its own.
+    /// Returns the median of the runs' values and, separately, of their 99th percentiles.
     [[nodiscard]] Sample median() const;
 };
 

@@ -18,7 +18,8 @@ public:
 
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
-    /// Removes all files and syncs that, so that the next system does not pay for it.
+    /// Removes all files and syncs the directory, so that the next system does not pay for the
+    /// removal.
     [[nodiscard]] Result<void> clear() const;
 
     /// Takes the files out of the page cache. They must have been synced.

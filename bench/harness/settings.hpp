@@ -17,11 +17,11 @@ struct Settings {
     std::uint64_t record_bytes = 256;
     std::uint64_t keys = 16;
     std::uint64_t threads = 1;
-    /// Of these, `durability`, `compression` and `io_path` count.
+    /// The command line sets only `durability`, `compression` and `io_path`.
     StoreOptions store = {.durability = Durability::written};
-    /// Lines for the works on compression, if any.
+    /// The text file that the compression works use. If it is empty, they are skipped.
     std::filesystem::path text = {};
-    /// All, if empty.
+    /// The names of the works to run. If it is empty, all are run.
     std::vector<std::string> works = {};
     bool json = false;
 };

@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::size_t pool_bytes = 8 * chunk_bytes;
 
-/// The raw device is written straight from here, so it is the kind of memory that the engine uses.
+/// Returns the pool of random bytes. The raw baseline writes straight from it, so for a fair
+/// comparison it is the same kind of memory that the engine writes from.
 const char* pool() {
     static detail::TransferMemory memory{1, pool_bytes};
     static const char* const filled = [] {

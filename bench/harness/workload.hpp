@@ -10,11 +10,12 @@
 namespace streamfile::bench {
 
 inline constexpr std::size_t records_per_commit = 1000;
-/// What the raw device is given in one request, and the largest record.
+/// The size of one request to the raw device. It is also the size limit of a record.
 inline constexpr std::size_t chunk_bytes = std::size_t{1} << 20;
 inline constexpr std::size_t min_record_bytes = sizeof(std::uint64_t);
 
-/// What a scan has seen. It touches both ends of each payload, and does not depend on their order.
+/// A cheap checksum of the payloads that a scan has seen. It reads both ends of each payload, and
+/// does not depend on their order.
 struct Digest {
     std::uint64_t records = 0;
     std::uint64_t sum = 0;
@@ -29,7 +30,7 @@ struct Digest {
         ++records;
     }
 
-    /// For payloads that lie end to end.
+    /// Adds payloads of `record_bytes` each that are stored back to back.
     void add_each(std::string_view payloads, std::size_t record_bytes) {
         for (std::size_t at = 0; at + record_bytes <= payloads.size(); at += record_bytes) {
             add({&payloads[at], record_bytes});
@@ -39,7 +40,7 @@ struct Digest {
     bool operator==(const Digest&) const = default;
 };
 
-/// The records from `first` up to `end`.
+/// The record numbers from `first` up to, and not including, `end`.
 struct Span {
     std::uint64_t first = 0;
     std::uint64_t end = 0;
@@ -60,7 +61,8 @@ public:
     [[nodiscard]] std::string_view payload(std::uint64_t record) const {
         return {pool_ + record % pool_records_ * record_bytes_, record_bytes_};
     }
-    /// End to end. The size of a record must be a power of two, and they must lie in one chunk.
+    /// Returns the payloads of several records, back to back. The record size must be a power of
+    /// two, and the records must lie within one chunk.
     [[nodiscard]] std::string_view payloads(Span records) const {
         return {payload(records.first).data(), (records.end - records.first) * record_bytes_};
     }
@@ -68,7 +70,7 @@ public:
         return {&names_[record % keys_ * name_bytes_], name_bytes_};
     }
 
-    /// What a scan of so many records must give.
+    /// Returns the digest that a scan of the first `records` records must produce.
     [[nodiscard]] Digest digest(std::uint64_t records) const;
 
 private:
@@ -76,7 +78,7 @@ private:
     std::size_t keys_;
     const char* pool_;
     std::uint64_t pool_records_;
-    /// End to end, and all of one size.
+    /// The names of all keys, back to back. Each is `name_bytes_` long.
     std::string names_;
     std::size_t name_bytes_ = 0;
 };

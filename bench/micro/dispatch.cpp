@@ -7,7 +7,7 @@ namespace {
 
 using namespace detail;
 
-/// Has a message whenever it is asked, and stores nothing, so that only dispatch is measured.
+/// A source that always has a message and stores nothing, so that only dispatch is measured.
 class EndlessSource final : public Source {
 public:
     bool next(Delivery& delivery, bool /*alone*/) override {

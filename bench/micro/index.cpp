@@ -11,7 +11,8 @@ using namespace detail;
 constexpr std::string_view indexed_key = "orders";
 constexpr std::uint64_t records_in_block = 64;
 
-/// The index of one key, in memory as it would lie in a file, behind all its blocks.
+/// The index of one key, held in memory. Its offsets are those of a file in which it follows all
+/// its blocks.
 class Forest {
 public:
     void add_run() {

@@ -6,7 +6,7 @@
 namespace streamfile::bench {
 namespace {
 
-/// A wheel on which so many timers wait, each for up to a minute.
+/// A timer wheel with a given number of waiting timers, each due within a minute.
 struct BusyWheel {
     explicit BusyWheel(std::uint64_t waiting) {
         for (std::uint64_t value = 0; value < waiting; ++value) schedule(value);
@@ -16,7 +16,7 @@ struct BusyWheel {
         return wheel.schedule(now + std::chrono::milliseconds{1 + random() % 60'000}, value);
     }
 
-    /// Lets time pass until one fires, and schedules that again.
+    /// Advances time until a timer fires, and schedules that timer again.
     void turn() {
         std::optional<std::uint64_t> fired;
         while (!(fired = wheel.pop(now))) now = wheel.next_deadline();
@@ -34,7 +34,7 @@ void fire_and_schedule(benchmark::State& state) {
 }
 BENCHMARK(fire_and_schedule)->ArgName("waiting")->Arg(1000)->Arg(1'000'000);
 
-/// Time has to pass, since that is when a cancelled timer is dropped.
+/// This advances time too, because the wheel drops cancelled timers only as time passes.
 void fire_schedule_and_cancel(benchmark::State& state) {
     BusyWheel busy(state.range(0));
     for (std::uint64_t value = state.range(0); state.KeepRunning(); ++value) {

@@ -5,9 +5,10 @@
 
 namespace streamfile::bench {
 
-/// What all commands take. The help gives as defaults what `settings` holds.
+/// Declares the options that all commands take. The help shows the values in `settings` as the
+/// defaults.
 void declare_common(tools::CommandLine& line, Settings& settings);
-/// What `disk` and `compare` take besides.
+/// Declares the further options of `disk` and `compare`.
 void declare_works(tools::CommandLine& line, Settings& settings);
 
 }  // namespace streamfile::bench

@@ -16,7 +16,7 @@ namespace {
 using tools::CommandLine;
 using tools::ExitStatus;
 
-/// With less, one block would hold the text twice, and compress too well.
+/// With a shorter text, one block would hold it twice and would compress unrealistically well.
 constexpr std::size_t min_text_bytes = std::size_t{256} << 10;
 constexpr std::size_t max_text_bytes = std::size_t{256} << 20;
 
@@ -29,7 +29,8 @@ Result<std::string> read_text(const std::filesystem::path& path) {
                         path.string());
 }
 
-/// Runs `measure` in a new directory, which may grow to `growth` times the size, and reports.
+/// Runs `measure` in a new scratch directory, and prints the report. The directory needs `growth`
+/// times `settings.size_bytes` of free space.
 Result<ExitStatus> run(Settings settings, double growth, tools::Output& output,
                        const std::function<Result<void>(Arena&)>& measure) {
     SF_TRY(catch_interruptions());

@@ -10,7 +10,8 @@
 namespace streamfile::bench {
 namespace {
 
-/// The best of the series that compete with `one`, among those of some systems.
+/// Returns the best series of `systems` for the same work and setting as `one`, or null if there is
+/// none.
 const Series* best_of(const std::vector<Series>& all, const Series& one,
                       std::initializer_list<std::string_view> systems) {
     const double sign = one.work.is_rate() ? 1 : -1;

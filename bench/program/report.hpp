@@ -8,10 +8,11 @@
 
 namespace streamfile::bench {
 
-/// Every series, in a table.
+/// Returns a table with a row for each series.
 std::string text_report(const Settings& settings, const std::vector<Series>& all);
 
-/// `results` has the best method of each system at each work, and `slower_methods` the others.
+/// Returns one JSON object. Its `results` has the best method of each system at each work, and its
+/// `slower_methods` has the others.
 std::string json_report(const Settings& settings, const std::vector<Series>& all);
 
 }  // namespace streamfile::bench

@@ -49,7 +49,8 @@ public:
         }));
         SF_TRY(checked(mdb_env_sync(environment.get(), 1)));
 
-        // A map that is written through makes the file as long as it is.
+        // With `MDB_WRITEMAP` the file is as long as the map. Cut it to the pages in use, so that
+        // its size can be compared.
         MDB_envinfo info{};
         MDB_stat pages{};
         SF_TRY(checked(mdb_env_info(environment.get(), &info)));

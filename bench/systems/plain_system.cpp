@@ -45,7 +45,8 @@ public:
     }
 
 private:
-    /// Syncs are quickest over blocks that were written before, and whose pages are cached singly.
+    /// Fills the file with zeros, a page at a time. Syncs are quickest over disk blocks that were
+    /// written before, and whose pages are cached one by one.
     static Result<void> fill(const RawFile& file, std::uint64_t size_bytes) {
         const std::string page(detail::page_bytes, '\0');
         for (std::uint64_t at = 0; at < size_bytes; at += page.size()) {

@@ -12,7 +12,7 @@
 namespace streamfile::bench {
 namespace {
 
-/// Sorts by key, and then by sequence.
+/// A RocksDB key that sorts by the record's key, and then by its sequence.
 struct RocksKey {
     static constexpr unsigned sequence_bits = 48;
     static constexpr std::size_t prefix_bytes = 2;
@@ -95,7 +95,8 @@ private:
         return detail::fail(ErrorCode::io, "RocksDB: {}", status.ToString());
     }
 
-    /// As in a database that has run for a while, syncs then go over blocks that exist.
+    /// Leaves write-ahead logs for RocksDB to recycle. Syncs then overwrite existing disk blocks,
+    /// as they do in a database that has run for a while.
     static Result<void> leave_logs_to_recycle(rocksdb::DB& db) {
         const std::string filler(chunk_bytes, 'x');
         for (int log = 0; log < 3; ++log) {

@@ -33,7 +33,7 @@ public:
         return Statement{prepared, sqlite3_finalize};
     }
 
-    /// Runs a statement that gives no rows. The reset tells of any error of the step.
+    /// Runs a statement that returns no rows. `sqlite3_reset` returns any error of the step.
     Result<void> run(const Statement& statement) {
         sqlite3_step(statement.get());
         return checked(sqlite3_reset(statement.get()));
@@ -59,7 +59,7 @@ public:
         const Offer& offer = feed.offer();
         SqliteConnection db;
         SF_TRY(db.open(file));
-        // A commit writes whole pages, so large ones pay only for large commits.
+        // A commit writes whole pages, so large pages help only large commits.
         SF_TRY(db.execute(
             fmt::format("PRAGMA page_size = {}; PRAGMA journal_mode = WAL; PRAGMA synchronous = {};"
                         "PRAGMA cache_size = -65536",
@@ -88,7 +88,8 @@ public:
             }
             return offer.per_commit > 1 ? db.run(commit) : Result<void>{};
         }));
-        // Only a checkpoint that has a page to move syncs the database.
+        // SQLite's checkpoint syncs the database only if it has a page to move, so setting
+        // `user_version` gives it one.
         return db.execute(
             "PRAGMA synchronous = FULL; PRAGMA user_version = 1; PRAGMA wal_checkpoint(TRUNCATE)");
     }

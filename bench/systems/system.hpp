@@ -16,7 +16,8 @@ public:
         /// False for a method that only streams whole chunks past the page cache, on one thread.
         bool uses_cache = true;
 
-        /// The raw device stores bare payloads, whose size must be a power of two.
+        /// Whether this is the baseline, which stores bare payloads. Their size must be a power of
+        /// two.
         [[nodiscard]] bool is_raw() const { return method.system == "raw"; }
     };
 
@@ -26,12 +27,13 @@ public:
 
     /// Creates a store, runs the feed, syncs and closes. Other files may go beside `file`.
     virtual Result<void> append(Feed& feed, const std::filesystem::path& file) = 0;
-    /// Not timed. Does what the system's manual advises between a bulk load and reading.
+    /// Does what the system's manual advises between a bulk load and reading. It is not timed.
     virtual Result<void> settle(const std::filesystem::path& /*file*/) { return {}; }
 
     /// Opens the store, reads all records, and closes it.
     virtual Result<Digest> scan(const Workload& workload, const std::filesystem::path& file) = 0;
-    /// Not timed. After an append from one thread, checks what a digest cannot.
+    /// Checks what a digest cannot, such as keys and order. It is called after an append from one
+    /// thread, and is not timed.
     virtual Result<void> check(const Workload& /*workload*/,
                                const std::filesystem::path& /*file*/) {
         return {};
@@ -40,18 +42,20 @@ public:
 
 using Systems = std::vector<std::unique_ptr<System>>;
 
-/// streamfile, through its public interface. `options.io_path` must be one that the kernel grants.
+/// Returns streamfile, used through its public interface. `options.io_path` must be one that the
+/// kernel allows.
 std::unique_ptr<System> streamfile_system(const StoreOptions& options);
 Method streamfile_method(const StoreOptions& options);
 
-/// The bare payloads, through the page cache.
+/// Returns the baseline that writes and reads bare payloads through the page cache.
 std::unique_ptr<System> plain_system();
 
-/// The bare payloads, through io_uring with O_DIRECT. Fails where the kernel or the file system
-/// refuses either, which it learns by creating `probe`.
+/// Returns the baseline that writes and reads bare payloads through io_uring with O_DIRECT. Fails
+/// if the kernel or the file system refuses either. It creates the file `probe` to find out.
 Result<std::unique_ptr<System>> uring_system(const std::filesystem::path& probe);
 
-/// The peers have a table for each key, where they have tables.
+/// The most keys in a comparison with other systems, because SQLite and LMDB get a table for each
+/// key.
 inline constexpr std::size_t max_peer_keys = 1000;
 std::unique_ptr<System> rocksdb_system();
 std::unique_ptr<System> sqlite_system();

@@ -68,7 +68,8 @@ public:
     }
 
 private:
-    /// Keeps `depth` requests in flight, each with a buffer. After a failure it lets them finish.
+    /// Transfers `chunks` chunks, with up to `depth` requests outstanding, each with its own
+    /// buffer. After a failure it starts no more, and waits for those that are outstanding.
     template <class Prepare, class Finish>
     Result<void> transfer(const RawFile& file, std::string_view action, std::uint64_t chunks,
                           const Prepare& prepare, const Finish& finish) {

@@ -11,7 +11,8 @@
 namespace streamfile::bench {
 namespace {
 
-/// The text is written several times over, in such a way that no pass can refer to another.
+/// Measures compression. The text is written several times over, but no block or zstd frame holds
+/// any part of it twice, so the repetition does not help the compressor.
 class TextCompression {
 public:
     TextCompression(Arena& arena, std::string_view text)

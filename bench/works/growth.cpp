@@ -23,7 +23,8 @@ constexpr Work seek_sequence{"seek-sequence", "KiB"};
 constexpr Work seek_time{"seek-time", "KiB"};
 constexpr Work read_key{"read-key", "% of file"};
 
-/// The greater of what `call` asks of the kernel, and what the kernel fetches from the device.
+/// Returns how many KiB `call` reads: the greater of what it asks of the kernel, and what the
+/// kernel fetches from the device.
 Result<double> kib_read_by(const std::function<Result<void>()>& call) {
     const auto counts = []() -> Result<std::array<std::uint64_t, 2>> {
         std::array<char, 1024> buffer{};
@@ -43,7 +44,7 @@ Result<double> kib_read_by(const std::function<Result<void>()>& call) {
     return static_cast<double>(std::max(after[0] - before[0], after[1] - before[1])) / 1024;
 }
 
-/// One file, of one size and number of keys. Each step has a process of its own.
+/// Measures one file with a given size and number of keys. Each step runs in a process of its own.
 class Growth {
 public:
     Growth(Arena& arena, std::uint64_t size_bytes, std::size_t keys)
@@ -66,7 +67,8 @@ public:
     }
 
 private:
-    /// The process is killed when it has given its figure, with the store still open.
+    /// Runs `body` in a child process, and records its result under `work`, if given. The child
+    /// ends without closing `store_`, as if it had been killed.
     Result<void> step(const std::optional<Work>& work,
                       const std::function<Result<double>()>& body) {
         const Method method = streamfile_method(options_);
@@ -128,7 +130,7 @@ private:
         });
     }
 
-    /// To a third of the way through the first key.
+    /// Measures a seek to a third of the way through the first key.
     Result<double> seek(bool by_time) {
         SF_TRY(open());
         const auto first_from = [&](Position position) -> Result<Timestamp> {
@@ -165,7 +167,7 @@ private:
     std::size_t keys_;
     std::uint64_t records_;
     std::string setting_;
-    // Of the step's process.
+    // These are set only in the child process of a step.
     std::optional<Workload> workload_;
     std::optional<Store> store_;
 };

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t document_bytes = 512;
 constexpr std::size_t document_count = 16384;
 
-/// Takes every value of a document, and allocates nothing.
+/// Holds every value of a document, without allocating.
 struct Order {
     struct Item {
         std::string_view sku;
@@ -50,7 +50,7 @@ void from_simdjson(simdjson::ondemand::object object, Order& order) {
     order.note = object["note"];
 }
 
-/// End to end, with the padding that simdjson needs after the last.
+/// Returns all documents back to back, followed by the padding that simdjson needs.
 std::string make_documents() {
     std::mt19937_64 random;
     std::string all;
@@ -132,7 +132,7 @@ private:
         return store.close();
     }
 
-    /// Every turn must decode the same values.
+    /// Returns the rate. Fails if this turn decoded other values than the previous one did.
     Result<Sample> conclude(std::uint64_t sum, Seconds took) {
         SF_TRY(check_read_back(streamfile_method(arena_.settings().store),
                                std::exchange(sum_, sum).value_or(sum) == sum));

@@ -54,7 +54,7 @@ public:
                      settings_.threads);
     }
 
-    /// One record a call, for the set time.
+    /// Measures appending one record a call, for `Settings::duration`.
     Result<void> lone(const Work& work, Offer offer) {
         if (!traits_.uses_cache) return {};
         offer.time_limit = settings_.duration;
@@ -72,7 +72,7 @@ public:
     }
 
 private:
-    /// Gives the number of records.
+    /// Measures a bulk load, and returns the number of records written.
     Result<std::uint64_t> load(const Work& work, std::size_t per_commit) {
         Feed feed{workload_,
                   {.records = workload_.records_in(settings_.size_bytes),

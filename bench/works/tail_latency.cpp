@@ -14,7 +14,8 @@ namespace {
 
 constexpr Clock::duration tail_interval = std::chrono::microseconds{500};
 
-/// Records go from this process to another, each with the time at which it was offered.
+/// Measures the latency from an append in this process to a follower in another. Each payload
+/// carries the time at which it was offered.
 class Tail {
 public:
     Tail(const Arena& arena, bool spins)
@@ -58,7 +59,7 @@ public:
 private:
     using Ready = std::function<Result<void>()>;
 
-    /// Returns once the reader is ready.
+    /// Starts a child process that runs `read`, and returns once that has called `Ready`.
     Result<ChildProcess> start(const std::function<Result<void>(const Ready&)>& read) {
         ChildProcess child =
             SF_TRY(ChildProcess::start([&](const ChildProcess::Parent& parent) -> Result<void> {
@@ -93,7 +94,7 @@ private:
         }
     }
 
-    /// True for the last.
+    /// Records the latency of a payload that has arrived. Returns true if it is the last one.
     bool arrive(std::string_view payload) {
         const Clock::time_point now = Clock::now();
         Clock::time_point offered;
@@ -123,7 +124,7 @@ private:
     bool spins_;
     Workload workload_;
     std::uint64_t count_;
-    // The reader's.
+    // These are used only in the reader's process.
     std::vector<Clock::duration> latencies_;
     bool is_as_written_ = true;
 };

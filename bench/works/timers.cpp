@@ -14,7 +14,7 @@ constexpr std::uint64_t timer_count = 1'000'000;
 constexpr Clock::duration timer_span = 60s;
 constexpr Clock::time_point timer_origin{};
 
-/// With the interface of the wheel.
+/// The baseline: a binary heap with the interface of `TimerWheel`.
 class TimerHeap {
 public:
     explicit TimerHeap(Clock::time_point /*origin*/) {}

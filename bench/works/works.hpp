@@ -28,7 +28,7 @@ inline constexpr Work space_lone{"space-lone", "bytes/record"};
 inline constexpr Work zstd_speed{"zstd-speed", "MiB/s"};
 inline constexpr Work zstd_size{"zstd-size", "% of text"};
 
-/// In the order of the report.
+/// All works, in the order of the report.
 inline constexpr std::array all{
     append_bulk, append_large, append_written, append_durable, append_durable_16, append_latency,
     scan_warm,   scan_cold,    deliver_raw,    deliver_json,   tail_latency,      tail_latency_spin,
@@ -36,14 +36,15 @@ inline constexpr std::array all{
 
 }  // namespace work
 
-/// The appends, the scans, space, and `deliver_raw`.
+/// Measures the appends, the scans, the use of space, and `deliver_raw`.
 Result<void> measure_storage(Arena& arena, const Systems& systems);
 Result<void> measure_json_delivery(Arena& arena);
-/// Forks, so it must come before any system that leaves threads running.
+/// This forks, so call it before any system that leaves threads running.
 Result<void> measure_tail_latency(Arena& arena);
 Result<void> measure_timers(Arena& arena);
 Result<void> measure_compression(Arena& arena, std::string_view text);
-/// What opening, seeking and memory cost at the settings' size and keys, and at far less of each.
+/// Measures what opening, seeking and memory cost, at the size and keys of the settings and at a
+/// tenth of the size and a thousandth of the keys.
 Result<void> measure_growth(Arena& arena);
 
 }  // namespace streamfile::bench

@@ -18,7 +18,7 @@ int main(int argc, char** argv) {
     }
     const std::string key = argv[2];
     const std::string topic = argv[4];
-    // Or every record would be refused.
+    // Check the topic's name now. With a bad one, Pub/Sub would refuse every record.
     if (!sf::check_record({.key = topic}) || topic.size() < 3 || std::isalpha(topic[0]) == 0 ||
         topic.starts_with("goog")) {
         std::cerr
@@ -38,13 +38,13 @@ int main(int argc, char** argv) {
         const auto sent = cloud.publish({topic, record.payload, headers, record.partition_key});
         if (sent) return sf::ack();
 
-        // A record that Pub/Sub will never take waits in the file for someone to look at it. One
-        // refusal proves little, since the service refuses a whole batch for one bad message.
+        // A record that Pub/Sub will never take becomes a dead letter, for someone to look at. It
+        // gets several attempts first, since the service refuses a whole batch for one bad message.
         const sf::ErrorCode code = sent.error().code;
         const bool is_refused =
             code == sf::ErrorCode::invalid_argument || code == sf::ErrorCode::limit_exceeded;
         if (is_refused && context.attempt() >= 5) return sf::dead_letter(sent.error().message);
-        // Logged, and retried with a back-off.
+        // An exception is logged, and the message is retried with a back-off.
         throw std::runtime_error{sent.error().message};
     };
     file.subscribe(key, forward)

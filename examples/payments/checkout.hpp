@@ -19,10 +19,12 @@ enum class BankAnswer : std::uint8_t { charged, held, unreachable, declined };
 
 /// A payment may come more than once, so a real bank is given its id as an idempotency key.
 using Bank = std::function<BankAnswer(const Payment&, std::uint32_t attempt)>;
-/// It gets the record undecoded, because a dead letter may be dead for being malformed.
+/// Reviews a dead letter. It gets the record undecoded, because the payment may have been given up
+/// for being malformed.
 using Reviewer = std::function<void(const streamfile::Record&)>;
 
-/// Charges each of `payments`, and has those reviewed that five deliveries do not settle.
+/// Subscribes `bank` to the topic `payments`, and `reviewer` to the payments that are given up
+/// after five deliveries.
 void subscribe(streamfile::Broker& broker, Bank bank, Reviewer reviewer);
 
 }  // namespace checkout

@@ -30,7 +30,7 @@ sf::Outcome ship(const Order& order, sf::Context& context) {
     return sf::ack();
 }
 
-/// Undecoded, because a dead letter may be dead for being malformed.
+/// Takes the record undecoded, because the order may have been given up for being malformed.
 sf::Outcome review(const sf::Record& letter, sf::Context& context) {
     const auto header = [&](std::string_view name) {
         return std::string{letter.headers.find(name).value_or("")};
@@ -53,7 +53,8 @@ int main(int argc, char** argv) {
             .max_attempts(3)
             .dead_letter("orders.dead");
     } else if (stage == "retry") {
-        // The count goes on from the first stage's. With loopback, one stage makes all the rest.
+        // The attempts count on from those of the first stage. With loopback, this stage reads its
+        // own retry copies, so it makes all remaining attempts.
         app.broker(sf::StdioBroker{{.loopback = true}})
             .subscribe<Order>("orders.retry", ship)
             .max_attempts(3)

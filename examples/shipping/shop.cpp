@@ -33,7 +33,8 @@ void subscribe(sf::Broker& broker, const Payments& payments, std::ostream& repor
     };
     broker.subscribe<Order>("orders", ship).max_attempts(3).dead_letter("orders.dead");
 
-    // Undecoded, because a dead letter may be dead for being malformed.
+    // This takes the record undecoded, because the order may have been given up for being
+    // malformed.
     const auto review = [&report](const sf::Record& letter) {
         const auto order = sf::Json<Order>::decode(letter.payload);
         std::osyncstream{report} << "review: "

@@ -22,12 +22,13 @@ public:
     [[nodiscard]] bool has_cleared(std::uint64_t order) const;
 
 private:
+    /// Guards `cleared_`.
     mutable std::mutex mutex_;
     std::set<std::uint64_t> cleared_;
 };
 
-/// Ships each of `orders` to `shipments` once its payment has cleared, and has those that stay
-/// unpaid reviewed. Tells `report` what it does.
+/// Ships each order of the key `orders` to `shipments` once its payment has cleared. Orders that
+/// stay unpaid become dead letters, and are reviewed. Writes what it does to `report`.
 void subscribe(streamfile::Broker& broker, const Payments& payments, std::ostream& report);
 
 }  // namespace shop

@@ -16,8 +16,8 @@ std::optional<std::string> from_base64(std::string_view text) {
     if (text.size() % 4 != 0) return std::nullopt;
     std::string bytes(base64::decoded_size(text.size()), '\0');
     bytes.resize(base64::decode(bytes.data(), text.data(), text.size()).first);
-    // The decoder just stops at what it does not know, so what follows its last whole group must
-    // be the spelling of the remaining bytes.
+    // Boost's decoder stops silently at a character that it does not know. To detect that, encode
+    // the bytes after the last whole group again, and compare them with the rest of the text.
     const std::size_t groups = bytes.size() / 3;
     std::string rest;
     append_base64(rest, std::string_view{bytes}.substr(3 * groups));

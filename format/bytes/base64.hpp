@@ -8,7 +8,7 @@
 namespace streamfile::detail {
 
 void append_base64(std::string& out, std::string_view bytes);
-/// Takes only what `append_base64` can give.
+/// Decodes `text`. Returns nothing unless it is exactly what `append_base64` would write.
 std::optional<std::string> from_base64(std::string_view text);
 
 }  // namespace streamfile::detail

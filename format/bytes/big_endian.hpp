@@ -5,7 +5,7 @@
 #include <boost/endian/conversion.hpp>
 #include <string>
 
-// The integers of SeaStreamer's and RustStream's formats.
+// Writes and reads big-endian integers, which SeaStreamer's and RustStream's formats use.
 namespace streamfile::detail {
 
 template <std::unsigned_integral T>

@@ -20,6 +20,7 @@ static_assert(std::endian::native == std::endian::little, "integers are stored a
 
 inline constexpr std::size_t max_varint_bytes = 10;
 
+/// Maps a signed difference to an unsigned number, so that one near zero makes a short varint.
 constexpr std::uint64_t zigzag(std::uint64_t difference) {
     return (difference << 1) ^ (0 - (difference >> 63));
 }
@@ -27,7 +28,8 @@ constexpr std::uint64_t unzigzag(std::uint64_t encoded) {
     return (encoded >> 1) ^ (0 - (encoded & 1));
 }
 
-/// Times are subtracted as unsigned numbers, which wrap, so any two have a difference.
+/// Returns a time as an unsigned number. Unsigned arithmetic wraps, so subtracting any two of these
+/// is well defined.
 constexpr std::uint64_t time_bits(Timestamp time) {
     return static_cast<std::uint64_t>(time.time_since_epoch().count());
 }
@@ -39,12 +41,14 @@ constexpr std::size_t varint_size(std::uint64_t value) {
     return (static_cast<std::size_t>(std::bit_width(value | 1)) + 6) / 7;
 }
 
-/// Gives the end of the copy. libstdc++ 12 makes a slow loop of `std::ranges::copy` from constants.
+/// Copies `bytes` to `out`, and returns the end of the copy. This replaces `std::ranges::copy`,
+/// which libstdc++ 12 turns into a slow loop when the source is constant.
 inline char* copy_bytes(std::string_view bytes, char* out) {
     return out + bytes.copy(out, bytes.size());
 }
 
-/// Growable bytes. Unlike a string, it does not fill what is about to be overwritten.
+/// A growable array of bytes, with methods that append encoded values. Unlike a string, it does not
+/// zero the memory that it adds.
 class Buffer {
 public:
     Buffer() = default;
@@ -67,18 +71,19 @@ public:
         if (capacity > capacity_) [[unlikely]]
             grow(capacity);
     }
-    /// Adds `size` bytes of no particular value, and points at them.
+    /// Appends `size` uninitialised bytes, and returns a pointer to them.
     char* extend(std::size_t size) {
         reserve(size_ + size);
         return data_.get() + std::exchange(size_, size_ + size);
     }
-    /// Asks the processor for the memory that the next `size` bytes will go to.
+    /// Prefetches the memory that the next `size` appended bytes will occupy.
     void prefetch(std::size_t size) const {
         constexpr std::size_t line_bytes = 64;
         const std::size_t end = std::min(size_ + size + line_bytes, capacity_);
         for (std::size_t at = size_; at < end; at += line_bytes) __builtin_prefetch(&data_[at], 1);
     }
-    /// Empties the buffer, and gives `size` bytes that lie in their page as `offset` lies in its.
+    /// Empties the buffer, and returns `size` uninitialised bytes whose address has the same
+    /// alignment within a page as the file offset `offset`. Direct I/O needs that.
     char* place(Offset offset, std::size_t size) {
         clear();
         char* start = extend(size + page_bytes);
@@ -118,8 +123,8 @@ private:
     std::size_t capacity_ = 0;
 };
 
-/// Takes values off untrusted bytes. After the first fault every value is zero or empty and `ok`
-/// stays false, so a decoder may check once, at its end.
+/// Reads encoded values from untrusted bytes. After the first error, every read returns zero or an
+/// empty string and `ok` stays false, so a decoder need only check once, at its end.
 class Parser {
 public:
     Parser() = default;
@@ -127,10 +132,11 @@ public:
 
     [[nodiscard]] bool ok() const { return ok_; }
     [[nodiscard]] bool empty() const { return rest_.empty(); }
-    /// Whether all bytes were taken, without a fault.
+    /// Whether all bytes have been read without an error.
     [[nodiscard]] bool done() const { return ok_ && rest_.empty(); }
     [[nodiscard]] std::string_view rest() const { return rest_; }
 
+    /// Puts the parser into the error state unless `condition` holds.
     void require(bool condition) {
         if (!condition) [[unlikely]] {
             ok_ = false;
@@ -163,7 +169,7 @@ public:
         require(false);
         return 0;
     }
-    /// A varint that is no greater than `limit`.
+    /// Reads a varint. It is an error if the value is greater than `limit`.
     std::uint64_t number(std::uint64_t limit = max_number) {
         const std::uint64_t value = varint();
         require(value <= limit);

@@ -2,8 +2,9 @@
 
 #include <xxhash.h>
 
-// On x86, xxHash may have an XXH3 that picks the widest vector unit of the running processor.
-// Debian's shared library has it and its static one does not, so only the final link can tell.
+// On x86, xxHash may offer a variant of XXH3 that picks the widest vector unit at run time.
+// Debian's shared library has it and its static one does not, so the symbol is weak: it is null if
+// the final link does not find it.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" [[gnu::weak]] decltype(XXH3_64bits_withSeed) XXH3_64bits_withSeed_dispatch;
 

@@ -5,7 +5,7 @@
 
 namespace streamfile::detail {
 
-/// XXH3-64.
+/// Returns the XXH3-64 hash of `bytes`.
 std::uint64_t checksum(std::string_view bytes, std::uint64_t seed = 0);
 
 }  // namespace streamfile::detail

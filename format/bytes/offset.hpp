@@ -4,16 +4,18 @@
 
 namespace streamfile::detail {
 
-/// A place in the file. A type of its own, so that it cannot be taken for a size or a sequence.
+/// A byte offset in the file. It has its own type so that it cannot be confused with a size or a
+/// sequence.
 enum class Offset : std::uint64_t {};
 
-/// No offset, sequence or count in a sound file reaches this, so sums of a few cannot overflow.
+/// The upper bound on every offset, sequence and count in a valid file. Decoders enforce it, so
+/// adding a few such numbers cannot overflow.
 inline constexpr std::uint64_t max_number = std::uint64_t{1} << 60;
 inline constexpr std::uint64_t kib = 1024;
 inline constexpr std::uint64_t mib = kib * kib;
 inline constexpr std::uint64_t page_bytes = 4 * kib;
 
-/// By how much one number exceeds another, or 0 if it does not.
+/// Returns `number - other`, or 0 if that would be negative.
 constexpr std::uint64_t excess(std::uint64_t number, std::uint64_t other) {
     return number > other ? number - other : 0;
 }

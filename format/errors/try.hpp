@@ -8,6 +8,7 @@
 
 namespace streamfile::detail {
 
+/// Makes an error with a formatted message. It can be returned as any `Result`.
 template <class... Args>
 [[gnu::cold]] tl::unexpected<Error> fail(ErrorCode code, fmt::format_string<Args...> text,
                                          Args&&... args) {
@@ -21,7 +22,8 @@ T value_of(Result<T>&& result) {
 
 }  // namespace streamfile::detail
 
-/// The value of a `Result`. If it holds an error, returns that from the enclosing function.
+/// Evaluates to the value of a `Result`. If the `Result` holds an error, the enclosing function
+/// returns that error instead.
 #define SF_TRY(...) SF_TRY_AS(SF_JOIN(sf_result_, __COUNTER__), __VA_ARGS__)
 #define SF_JOIN(a, b) SF_JOIN_EXPANDED(a, b)
 #define SF_JOIN_EXPANDED(a, b) a##b

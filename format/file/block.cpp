@@ -9,14 +9,17 @@
 namespace streamfile::detail {
 namespace {
 
+/// The flags of a stored block. Its "lead" is its greatest timestamp minus that of its first
+/// record.
 constexpr std::uint8_t has_lead = 1;
 constexpr std::uint8_t is_compressed = 2;
 constexpr std::size_t max_prefetch_bytes = 1024;
 constexpr int zstd_level = 1;
-/// Below this, zstd's own framing eats all that it could save.
+/// Smaller blocks are not compressed, because zstd's own framing would outweigh the saving.
 constexpr std::size_t min_compressed_bytes = 64;
 
-/// Ties a block to its description, so that no other block passes in its place.
+/// The checksum covers the key, the sequences and the time too, so a valid block that is found in
+/// another block's place fails the check.
 std::uint64_t block_checksum(std::string_view key, const BlockRef& ref, std::string_view prefix,
                              std::string_view body) {
     const std::array numbers{ref.first, ref.count, time_bits(ref.latest)};
@@ -28,15 +31,16 @@ struct StoredBlock {
     std::uint64_t checksum = 0;
     std::uint64_t lead = 0;
     bool is_compressed = false;
-    // Of a plain block.
+    // Set only if the block is not compressed.
     std::string_view heads;
-    // Of a compressed one.
+    // Set only if the block is compressed: the sizes before compression.
     std::uint64_t heads_bytes = 0;
     std::uint64_t payloads_bytes = 0;
-    /// The payloads, or all that is compressed.
+    /// The payloads or, in a compressed block, the compressed heads and payloads.
     std::string_view body;
 };
 
+/// Splits a stored block into its parts. Returns nothing if it is malformed or fails its checksum.
 std::optional<StoredBlock> split_block(std::string_view key, const BlockRef& ref,
                                        std::string_view stored) {
     Parser parser{stored};
@@ -66,12 +70,14 @@ bool Compressor::compress(std::string_view heads, Buffer& payloads) {
     if (heads.size() + payloads.size() < min_compressed_bytes) return false;
     if (!context_) context_.reset(ZSTD_createCCtx(), ZSTD_freeCCtx);
     if (!context_) throw std::bad_alloc{};
-    // With less room than the input takes, zstd fails exactly when it would not pay.
+    // The output buffer is smaller than the input, so zstd fails exactly when compressing would not
+    // save space.
     const std::size_t room = heads.size() + payloads.size() - max_varint_bytes;
     scratch_.clear();
     char* const out = scratch_.extend(room);
     std::size_t size = 0;
-    // A frame each, since the two have nothing in common but would share their statistics.
+    // Heads and payloads get a zstd frame each. They look nothing alike, and in one zstd frame they
+    // would share entropy tables and compress worse.
     const auto fits = [&](std::string_view part) {
         const std::size_t added = ZSTD_compressCCtx(context_.get(), out + size, room - size,
                                                     part.data(), part.size(), zstd_level);
@@ -122,7 +128,8 @@ std::size_t BlockBuilder::add(const Record& record) {
     if (!record.partition_key.empty()) heads_.string(record.partition_key);
     if (!record.extension.empty()) heads_.string(record.extension);
     body_.bytes(record.payload);
-    // Another core read this memory last. Fetching it now spares the next record the wait.
+    // Another core read this memory last, so it is not in this core's cache. Prefetching it now
+    // saves the next record a cache miss.
     body_.prefetch(std::min(record.payload.size(), max_prefetch_bytes));
     return heads_.size() - before + record.payload.size();
 }

@@ -13,29 +13,33 @@
 struct ZSTD_CCtx_s;
 struct ZSTD_DCtx_s;
 
-// Blocks: consecutive records of one key, under one checksum. A record's head is all but its
-// payload. The heads come first, so that the payloads compress as they would without them.
+// A block holds consecutive records of one key, under one checksum. A record's "head" is everything
+// but its payload. All heads are stored before all payloads, because payloads compress better with
+// no heads between them.
 namespace streamfile::detail {
 
-/// A block holds this much, or one record.
+/// The most bytes that a block holds, unless it is a single record that is larger.
 inline constexpr std::size_t block_target_bytes = std::size_t{256} << 10;
-/// The largest record, with room for all that may accompany its payload.
+/// The size limit of any block: the largest payload, plus room for the rest of its record.
 inline constexpr std::size_t max_block_bytes = limits::payload_bytes + block_target_bytes;
 
-/// What a frame's header, or the index, says of a block. Enough to read and check it.
+/// Describes a block, as a frame's header or the index does. It is enough to read the block and
+/// check it.
 struct BlockRef {
+    /// The offset of the frame that holds the block.
     Offset frame{};
     Offset offset{};
     Sequence first = 0;
     std::uint64_t count = 0;
     /// The greatest timestamp in the block.
     Timestamp latest;
-    /// 0 for a gap: sequences that were lost to damage.
+    /// The stored size. It is 0 for a gap, which stands for sequences that were lost to damage.
     std::uint32_t size_bytes = 0;
 
     [[nodiscard]] Sequence last() const { return first + count - 1; }
     [[nodiscard]] bool is_gap() const { return size_bytes == 0; }
-    /// A gap that a repair has accepted. It is no longer damage.
+    /// Whether this is a gap whose loss a repair has accepted, so that it no longer counts as
+    /// damage.
     [[nodiscard]] bool is_written_off() const { return is_gap() && latest == Timestamp::min(); }
     [[nodiscard]] Extent extent() const { return {offset, offset + size_bytes}; }
     bool operator==(const BlockRef&) const = default;
@@ -51,11 +55,11 @@ inline constexpr std::uint64_t strings = headers | partition_key | extension;
 inline constexpr unsigned bits = 4;
 }  // namespace record_flags
 
-/// A zstd context, made on first use.
+/// Compresses blocks. It creates its zstd context on first use, and then reuses it.
 class Compressor {
 public:
-    /// Replaces `payloads` with the compressed form of both if that is smaller, and says whether
-    /// it was.
+    /// Compresses `heads` and `payloads`. If the result is smaller, replaces `payloads` with it and
+    /// returns true. Otherwise leaves `payloads` unchanged.
     bool compress(std::string_view heads, Buffer& payloads);
 
 private:
@@ -63,11 +67,13 @@ private:
     Buffer scratch_;
 };
 
+/// Encodes one block at a time: call `reset`, `add` for each record, `seal`, and then `copy_to`.
 class BlockBuilder {
 public:
-    /// Starts an empty block.
+    /// Starts an empty block whose first record has the sequence `first`. The builder keeps a view
+    /// of `key`, and does not copy it.
     void reset(std::string_view key, Sequence first);
-    /// Starts a block that stands for lost sequences, and takes no record.
+    /// Starts a gap, which stands for `count` lost sequences. No record may be added to it.
     void reset_as_gap(std::string_view key, Sequence first, std::uint64_t count, Timestamp latest);
 
     [[nodiscard]] bool has_room_for(const Record& record,
@@ -77,16 +83,17 @@ public:
                    3 * max_varint_bytes <=
                target_bytes;
     }
-    /// Adds the next record, whose own key and sequence are not looked at. Gives its size.
+    /// Adds the next record, ignoring its `key` and `sequence`. Returns its encoded size.
     std::size_t add(const Record& record);
 
-    /// Compresses, if given a compressor, and takes the checksum. No record may be added after.
+    /// Finishes the block: compresses it unless `compressor` is null, and computes its checksum. No
+    /// record may be added afterwards.
     void seal(Compressor* compressor);
-    /// Copies the sealed block to `out`, and points past it.
+    /// Copies the sealed block to `out`, and returns the end of the copy.
     char* copy_to(char* out) const;
 
     [[nodiscard]] std::string_view key() const { return key_; }
-    /// Without its place in the file, and without its size until sealed.
+    /// Describes the block. `frame` and `offset` are never set, and `size_bytes` is set by `seal`.
     [[nodiscard]] const BlockRef& ref() const { return ref_; }
     [[nodiscard]] std::uint64_t sealed_checksum() const { return checksum_; }
     [[nodiscard]] std::size_t capacity_bytes() const {
@@ -99,28 +106,32 @@ private:
     Timestamp first_time_;
     Timestamp previous_time_;
     std::uint64_t checksum_ = 0;
+    /// What is stored between the checksum and the body. `seal` fills it.
     Buffer prefix_;
     Buffer heads_;
-    /// The payloads, and once sealed all that follows the prefix.
+    /// The payloads. If `seal` compresses the block, this becomes the compressed heads and
+    /// payloads.
     Buffer body_;
 };
 
-/// The block's checksum, if `stored` is the very block that `key` and `ref` describe.
+/// Returns the block's checksum if `stored` is intact and is the block that `key` and `ref`
+/// describe. Otherwise returns nothing.
 std::optional<std::uint64_t> check_block(std::string_view key, const BlockRef& ref,
                                          std::string_view stored);
 
-/// Hands out the records of one block after another, as views.
+/// Decodes the records of a block. They are views, which last until the next `open`.
 class BlockDecoder {
 public:
-    /// Checks the block and gets ready to decode it. False if it is damaged. `key` and `stored`
+    /// Checks a block and prepares to decode it. Returns false if it is damaged. `key` and `stored`
     /// must outlive the records.
     [[nodiscard]] bool open(std::string_view key, const BlockRef& ref, std::string_view stored);
     void close() { remaining_ = 0; }
 
     [[nodiscard]] std::uint64_t remaining() const { return remaining_; }
 
-    /// A short cut for most records: those with a payload and a time alone, and not the last of
-    /// their block. For any other it takes nothing, and gives false.
+    /// The fast path of `next`, for a record that has only a payload and a timestamp and is not the
+    /// last of its block. For any other record it consumes nothing and returns false. It does not
+    /// set `headers`, `partition_key` or `extension`.
     [[nodiscard]] bool next_if_plain(Record& record) {
         if (remaining_ < 2) return false;
         Parser heads = heads_;
@@ -139,7 +150,7 @@ public:
         return true;
     }
 
-    /// Decodes one of the remaining records. False if it is malformed.
+    /// Decodes the next record, and returns false if it is malformed. `remaining()` must not be 0.
     [[nodiscard]] bool next(Record& record) {
         const std::uint64_t head = heads_.varint();
         if ((head & record_flags::time) != 0) time_bits_ += unzigzag(heads_.varint());

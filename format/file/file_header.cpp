@@ -11,11 +11,13 @@ namespace {
 constexpr std::string_view magic{"\x89SSF\r\n\x1a\n", 8};
 constexpr std::size_t header_bytes = 56;
 
+/// Appends the checksum of `out`, seeded with the offset at which it will be stored.
 void seal(Buffer& out, Offset place) {
     out.fixed(checksum(out.view(), to_bytes(place)));
 }
 
-/// The first `size` bytes without their trailing checksum, or nothing if that does not match.
+/// Checks the checksum that ends the first `size` bytes. Returns a parser for the bytes before the
+/// checksum, or nothing if it does not match.
 std::optional<Parser> unseal(std::string_view bytes, std::size_t size, Offset place) {
     Parser parser{bytes};
     const std::string_view covered = parser.bytes(size - sizeof(std::uint64_t));

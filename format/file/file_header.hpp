@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-// The three pages that a file starts with: its header and two slots.
+// The preamble: the three pages that a file starts with, which hold its header and its two slots.
 namespace streamfile::detail {
 
 inline constexpr std::uint32_t format_version = 1;
@@ -23,15 +23,16 @@ struct FileHeader {
     std::uint32_t required_features = 0;
     /// Features that a reader may ignore, and a writer must know. None is defined.
     std::uint32_t optional_features = 0;
-    /// Stays the same when the file is rewritten.
+    /// The file's random id. Compaction keeps it.
     std::array<std::uint64_t, 2> id{};
-    /// Differs in every physical file, and seeds the checksums of its frames.
+    /// A random number that differs in every physical file. It seeds the checksums of the frames.
     std::uint64_t salt = 0;
 
     bool operator==(const FileHeader&) const = default;
 };
 
-/// How much was ever committed up to some point. Across a hole, the difference is what was lost.
+/// How many sequences and entry changes were committed before some point in the log. Comparing the
+/// totals on both sides of a hole tells how much the hole has taken.
 struct Totals {
     std::uint64_t sequences = 0;
     std::uint64_t entries = 0;
@@ -39,31 +40,36 @@ struct Totals {
     bool operator==(const Totals&) const = default;
 };
 
-/// A boundary between frames, with all that the frame after it must repeat.
+/// A boundary between two frames. The header of the frame that starts here must repeat `chain` and
+/// `totals`, which shows that it continues this log.
 struct LogEnd {
     Offset offset = first_frame_offset;
-    /// The low half of the checksum of the frame before.
+    /// The low 32 bits of the previous frame's checksum.
     std::uint32_t chain = 0;
     Totals totals;
 
     bool operator==(const LogEnd&) const = default;
 };
 
-/// How far compaction has got in passing the file's path from one physical file to another.
+/// How far compaction has got in replacing one physical file by another at the same path.
 enum class Replacement : std::uint8_t {
-    /// The path leads to this file, and durably so.
+    /// No replacement is under way: the path durably names this file.
     none,
-    /// The path may have passed to another file, or to this one but not yet durably.
+    /// The path may already name another file, or it names this one and the rename is not yet
+    /// durable.
     pending,
-    /// The path has passed to another file, and the frames of this one may be gone.
+    /// The path names another file, and the frames of this one may be gone.
     done,
 };
 
+/// Says how far the file was synced, and where opening starts. Writers use the two slots in turn,
+/// so a torn write leaves the other one intact.
 struct Slot {
-    /// The newer slot has the greater generation. Its lowest bit says which slot it lies in.
+    /// The newer slot has the greater generation. An even one is stored in slot 0, and an odd one
+    /// in slot 1.
     std::uint64_t generation = 0;
     LogEnd synced;
-    /// The last frame of the newest synced checkpoint, or 0.
+    /// The offset of the last frame of the newest synced checkpoint, or 0 if there is none.
     Offset checkpoint{};
     Replacement replacement = Replacement::none;
 
@@ -76,17 +82,19 @@ std::string id_text(const FileHeader& header);
 
 std::string encode_slot(const FileHeader& header, const Slot& slot);
 
-/// All three pages of a new file.
+/// Returns the three pages that a new file starts with.
 std::string encode_preamble(const FileHeader& header);
 
-/// The sound slots among `bytes`, which start at the first slot. Newest first.
+/// Decodes both slots from `bytes`, which start at the first slot. The newer valid slot comes
+/// first, and an invalid one is left empty.
 std::array<std::optional<Slot>, 2> decode_slots(std::string_view bytes);
 
-/// Finds a sound copy of the header in the first bytes of a file, or says what the file is.
-/// The message is a predicate, to follow the file's name.
+/// Returns the header from any valid copy of it in `bytes`, the start of a file. Otherwise the
+/// error says what is wrong, in words such as "is empty" that the caller puts after the file's
+/// name.
 Result<FileHeader> decode_preamble(std::string_view bytes);
 
-/// Whether the header's own copy, at the start of `bytes`, is sound.
+/// Whether the header at offset 0 is valid. The copies in the slots are not looked at.
 bool has_sound_header(std::string_view bytes);
 
 }  // namespace streamfile::detail

@@ -6,14 +6,15 @@
 namespace streamfile::detail {
 namespace {
 
+/// The marker and the checksum, which start a header and which the checksum does not cover.
 constexpr std::size_t unchecked_bytes = frame_marker_bytes + sizeof(std::uint64_t);
 constexpr std::size_t max_fields_bytes = 2 * limits::commit_bytes;
 constexpr std::uint8_t kind_mask = 3;
 constexpr std::uint8_t is_padded = 4;
 constexpr std::uint8_t has_epoch = 8;
 
-/// Odd, so never zeros; and bound to the file and the place, so a payload cannot hold one by
-/// design.
+/// Returns the four bytes that a frame at `offset` starts with. The marker is odd, so zeros never
+/// match it. It depends on the salt and the offset, so a producer cannot plant one in a payload.
 std::uint32_t marker_at(Offset offset, std::uint64_t salt) {
     return static_cast<std::uint32_t>(((to_bytes(offset) ^ salt) * 0x9E3779B97F4A7C15) >> 32) | 1;
 }
@@ -22,6 +23,7 @@ std::uint64_t header_checksum(std::string_view header, Offset offset, std::uint6
     return checksum(header.substr(unchecked_bytes), salt ^ to_bytes(offset));
 }
 
+/// Computes where the frame's body and blocks lie, and where the frame ends.
 void lay_out(Frame& frame, std::size_t header_bytes) {
     frame.end.totals = frame.start.totals;
     frame.body.begin = frame.start.offset + header_bytes;
@@ -100,7 +102,8 @@ void Frame::reset(FrameKind new_kind, const LogEnd& new_start, Offset new_synced
 }
 
 void encode_frame_header(Frame& frame, std::uint64_t salt, Buffer& out) {
-    // The fields go in first, behind room for the longest prefix, since that holds their size.
+    // The prefix holds the size of the fields as a varint, so its own size is not known yet. Encode
+    // the fields after room for the longest prefix, and then move them into place.
     out.clear();
     out.extend(frame_prefix_bytes);
     encode_fields(frame, out);

@@ -12,7 +12,7 @@
 // Frames: the unit that is written, and that recovery keeps or cuts as a whole.
 namespace streamfile::detail {
 
-/// Enough of a frame's start for `frame_header_size`.
+/// How many bytes from the start of a frame `frame_header_size` needs.
 inline constexpr std::size_t frame_prefix_bytes = 17;
 
 enum class FrameKind : std::uint8_t {
@@ -21,7 +21,8 @@ enum class FrameKind : std::uint8_t {
     table,  ///< Key rows and entries of a checkpoint.
 };
 
-/// A named value that a commit sets or, with no value, erases. The name's first byte is its space.
+/// A change to an entry: it sets the value or, if `value` is nullopt, erases the entry. The first
+/// byte of the name says what kind of entry it is; see `Space`.
 struct Entry {
     std::string_view name;
     std::optional<std::string_view> value;
@@ -39,28 +40,32 @@ struct FrameBlock {
 /// A frame's header. Its views point into the bytes it was decoded from, or is to be encoded from.
 struct Frame {
     FrameKind kind = FrameKind::data;
+    /// The end of the log before this frame.
     LogEnd start;
     /// How far the file was synced when the frame was written.
     Offset synced = first_frame_offset;
-    /// A random number on a writer's first frame after any other's, and otherwise 0.
+    /// A random number in the first frame that a writer writes after another writer's, and
+    /// otherwise 0. It changes the chain, so a stale frame from a killed writer cannot continue
+    /// this one.
     std::uint32_t epoch = 0;
     /// Whether zeros follow the body, up to a page boundary.
     bool padded = false;
-    /// Ties the body to the header; see `fold_contents`.
+    /// The combined checksums of the body's parts, which tie the body to this header. See
+    /// `fold_contents`.
     std::uint32_t contents = 0;
     std::vector<FrameBlock> blocks;
     std::vector<Entry> entries;
-    /// Of an index frame, the size of its body.
+    /// In an index frame, the size of the body.
     std::uint32_t index_bytes = 0;
-    /// Of a table frame, what format/file/table.hpp encodes.
+    /// In a table frame, the table as format/file/table.hpp encodes it.
     std::string_view table;
 
-    // Worked out by encoding or decoding, as are the places of the blocks.
+    // Encoding or decoding the header computes these fields, and the offsets in `blocks`.
     std::uint64_t checksum = 0;
     Extent body;
     LogEnd end;
 
-    /// Starts over, and keeps the vectors' memory.
+    /// Makes this an empty frame. The vectors keep their capacity.
     void reset(FrameKind new_kind, const LogEnd& new_start, Offset new_synced);
 };
 
@@ -69,21 +74,24 @@ constexpr std::uint32_t fold_contents(std::uint32_t contents, std::uint64_t part
     return contents ^ static_cast<std::uint32_t>(part_checksum);
 }
 
-/// Replaces `out` with the header, and completes `frame`.
+/// Replaces the contents of `out` with the encoded header, and fills in the computed fields of
+/// `frame`.
 void encode_frame_header(Frame& frame, std::uint64_t salt, Buffer& out);
 
-/// The size of the header, if `prefix` starts as a frame at `offset` must.
+/// Returns the size of the whole header that `prefix` starts, or nothing if `prefix` cannot be the
+/// start of a frame at `offset`.
 std::optional<std::size_t> frame_header_size(std::string_view prefix, Offset offset,
                                              std::uint64_t salt);
 
 /// Whether `prefix` is the start of the frame with this checksum.
 bool starts_frame(std::string_view prefix, std::uint64_t frame_checksum);
 
-/// Checks and decodes a whole header. False if it is not sound.
+/// Checks and decodes a whole header. Returns false if it is invalid.
 [[nodiscard]] bool decode_frame_header(std::string_view bytes, Offset offset, std::uint64_t salt,
                                        Frame& frame);
 
-/// The first index in `bytes`, which lie at `offset`, where a frame could start.
+/// Searches `bytes`, which were read at `offset`, for a frame marker. Returns the index of the
+/// first one. A frame may start there, but its header still has to be checked.
 std::optional<std::size_t> find_frame_marker(std::string_view bytes, Offset offset,
                                              std::uint64_t salt);
 inline constexpr std::size_t frame_marker_bytes = 4;

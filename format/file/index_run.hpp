@@ -7,14 +7,15 @@
 #include <span>
 #include <vector>
 
-// A key's index on disk: a forest of runs, each listing some blocks and linking to older runs.
+// A key's index on disk is a forest. Each node is a "run", which lists some consecutive blocks and
+// links to older runs, its children.
 namespace streamfile::detail {
 
-/// Keeps a run, and so each step of a seek, to a few kilobytes.
+/// This limit keeps a run to a few kilobytes, which is what each step of a seek reads.
 inline constexpr std::size_t max_run_blocks = 512;
 inline constexpr std::size_t max_links = 64;
 
-/// Leads to a run, and sums up the tree of which that run is the root.
+/// Says where a run is stored, and summarises the tree whose root it is.
 struct IndexLink {
     Offset offset{};
     /// The tree's last sequence.
@@ -30,38 +31,42 @@ struct IndexLink {
 struct IndexRun {
     /// Trees of earlier sequences, oldest first.
     std::vector<IndexLink> children;
-    /// Consecutive blocks that follow those.
+    /// Consecutive blocks, whose sequences follow those of the children.
     std::vector<BlockRef> blocks;
 };
 
 void encode_links(std::span<const IndexLink> links, Buffer& out);
-/// Accepts only links that end at or before `bound`, so that links cannot form a loop.
+/// Decodes a list of links. A link to a run that ends after `bound` is a parse error, so links can
+/// only point backwards and cannot form a loop.
 std::vector<IndexLink> decode_links(Parser& parser, Offset bound);
 
-/// Links as they are stored, which takes half the memory. A file has some for each of its keys.
+/// A list of links, kept in its encoded form. That takes half the memory, which matters because the
+/// catalog holds one list for each key.
 class PackedLinks {
 public:
     PackedLinks() = default;
-    /// They must be such as `decode_links` accepts.
+    /// `links` must be a list that `decode_links` would accept.
     explicit PackedLinks(std::span<const IndexLink> links);
 
     [[nodiscard]] std::vector<IndexLink> unpack() const;
-    /// As `encode_links` gives them.
+    /// Returns the bytes that `encode_links` would write for these links.
     [[nodiscard]] std::string_view encoded() const;
     bool operator==(const PackedLinks& other) const { return encoded() == other.encoded(); }
 
 private:
-    /// Led by their size, as two bytes.
+    /// The size of the encoded links in two bytes, and then the encoded links.
     std::unique_ptr<char[]> bytes_;
 };
 
-/// Adds a run of 1 to `max_run_blocks` blocks to a key's forest, and appends it to `out`, whose
-/// start will lie at `base`. As in counting in binary, the nth run takes one root as a child for
-/// each trailing zero of n, which keeps the roots, and the depth, logarithmic.
+/// Appends a run of 1 to `max_run_blocks` blocks to `out`, and updates the key's `run_count` and
+/// `roots`. `base` is the file offset at which `out` will be written.
+///
+/// Like a carry in binary counting, the nth run takes one root as a child for each trailing zero
+/// bit of n. That keeps both the number of roots and the depth logarithmic.
 void append_run(std::string_view key, std::span<const BlockRef> blocks, std::uint64_t& run_count,
                 std::vector<IndexLink>& roots, Offset base, Buffer& out);
 
-/// Nothing, unless `bytes` are the very run that `link` describes.
+/// Decodes a run. Returns nothing unless `bytes` are intact and are the run that `link` describes.
 std::optional<IndexRun> decode_run(std::string_view key, const IndexLink& link,
                                    std::string_view bytes);
 

@@ -11,31 +11,36 @@
 #include <string>
 #include <string_view>
 
-// The engine's own entries. Each value is a list of varints.
+// The names and values of the entries that the engine itself uses. Each value is a list of varints.
 namespace streamfile::detail {
 
-/// The first byte of an entry's name.
+/// The first byte of an entry's name, which says what kind of entry it is.
 enum class Space : char {
-    /// Whatever the runtime keeps. The engine does not understand it.
+    /// State that the runtime stores. The engine does not interpret it.
     state = 's',
-    /// No name follows, and the value is empty. Present while the stream is marked as ended.
+    /// Present while the stream is marked as ended. The name is this byte alone, and the value is
+    /// empty.
     end_of_stream = 'e',
-    /// A key, `/` and an owner follow. Holds the oldest sequence that the owner still needs.
+    /// A pin. The name continues with a key, `/` and an owner. The value is the oldest sequence
+    /// that the owner still needs.
     pin = 'p',
-    /// A key follows, or nothing for the whole file. Holds a policy of retention.
+    /// A retention policy. The name continues with a key, or with nothing for the file's policy.
     policy = 'r',
-    /// A key follows, and the value is empty. The file's policy does not apply to that key.
+    /// Exempts a key from the file's policy. The name continues with the key, and the value is
+    /// empty.
     kept = 'k',
-    /// A key follows. It is not stored, but raises the key's floor: see `FloorChange`.
+    /// Raises a key's floor. The name continues with the key, and the value is a `FloorChange`. The
+    /// catalog applies this entry and does not keep it.
     floor = 'f',
-    /// No name follows. Holds the offset before which freed bytes may have been punched out.
+    /// The hole limit: the offset before which retention may have punched holes. The name is this
+    /// byte alone.
     hole_limit = 'h',
 };
 
 inline constexpr std::string_view end_of_stream_name = "e";
 inline constexpr std::string_view hole_limit_name = "h";
 
-/// A key's new floor, and what is left from there on.
+/// A key's new floor, and the totals of the key's blocks from that floor on.
 struct FloorChange {
     Sequence floor = 1;
     Holdings left;
@@ -50,12 +55,12 @@ constexpr bool is_in(Space space, std::string_view entry_name) {
 
 std::string entry_name(Space space, std::string_view name = {});
 std::string pin_name(std::string_view key, std::string_view owner);
-/// A pin that cannot be read holds all of its key.
+/// Returns the pinned sequence. For a malformed value it returns 0, which keeps the whole key.
 Sequence decode_pin(std::string_view value);
 
 std::string encode_numbers(std::initializer_list<std::uint64_t> numbers);
 
-/// Fills `numbers` from the start of `value`. False if there are too few.
+/// Fills `numbers` with the varints at the start of `value`. Returns false if there are too few.
 [[nodiscard]] bool decode_numbers(std::string_view value, std::span<std::uint64_t> numbers);
 
 template <std::size_t Count>

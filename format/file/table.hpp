@@ -8,43 +8,49 @@
 #include <string>
 #include <vector>
 
-// The key table, as the table frames of a checkpoint hold it.
+// Encodes and decodes the table of keys that the table frames of a checkpoint hold.
 namespace streamfile::detail {
 
-/// What damage has taken, and no later frame has accounted for.
+/// The sequences and entry changes that damage has taken, and that no later frame has traced to a
+/// key.
 struct Doubt {
-    /// Where the newest hole that took sequences starts.
+    /// The start of the newest hole that took sequences.
     Offset offset{};
-    /// Any key with no block after `offset` may have lost up to so many sequences.
+    /// Any key with no block after `offset` may have lost up to this many sequences.
     std::uint64_t sequences = 0;
-    /// So many changes to entries were lost.
+    /// The number of changes to entries that were lost.
     std::uint64_t entries = 0;
 
     bool operator==(const Doubt&) const = default;
 };
 
-/// What some blocks of a key add up to.
+/// Totals over some blocks of one key.
 struct Holdings {
-    /// Their size, with a share of the frames and the index.
+    /// The size of the blocks, plus an estimate of what each takes in frame headers and the index.
     std::uint64_t stored_bytes = 0;
-    /// Sequences in gaps: those that are damage, and those that a repair has written off.
+    /// The number of sequences in gaps that still count as damage.
     std::uint64_t lost = 0;
+    /// The number of sequences in gaps that a repair has written off.
     std::uint64_t written_off = 0;
 
     void add(std::string_view key, const BlockRef& block);
-    /// Stops at zero, since damage can leave the sums inexact.
+    /// Subtracts each total, but not below zero, since damage can leave the totals inexact.
     void subtract(const Holdings& other);
     bool operator==(const Holdings&) const = default;
 };
 
+/// What a checkpoint stores about one key.
 struct KeyRow {
     std::string key;
     /// The oldest sequence that retention has kept.
     Sequence floor = 1;
+    /// The sequence that the key's next record will get.
     Sequence next = 1;
-    /// From the floor on. A block that the floor lies within counts in full.
+    /// The totals of the blocks from the floor on. A block that contains the floor counts in full.
     Holdings held;
+    /// The offset of the last frame that holds a block of this key.
     Offset last_frame{};
+    /// The number of runs in the key's index, and the roots of that index.
     std::uint64_t run_count = 0;
     PackedLinks roots;
 
@@ -52,7 +58,7 @@ struct KeyRow {
 };
 
 struct TableHead {
-    /// The table frame that this one adds to, or 0 if it starts from nothing.
+    /// The offset of the earlier table frame that this one updates, or 0 if there is none.
     Offset parent{};
     /// Whether this is the last frame of its checkpoint.
     bool complete = false;
@@ -66,11 +72,12 @@ struct Table {
     std::vector<KeyRow> rows;
 };
 
-/// A table is its head, and then rows up to its end.
+/// To encode a table, call `encode_table_head` and then `encode_key_row` for each row.
 void encode_table_head(const TableHead& head, Buffer& out);
 void encode_key_row(const KeyRow& row, Buffer& out);
 
-/// `frame` is where the table's frame lies. All that a table points at must lie before it.
+/// These return nothing if the table is malformed. `frame` is the offset of the table's frame, and
+/// a table that points past it is malformed.
 std::optional<TableHead> decode_table_head(std::string_view bytes, Offset frame);
 std::optional<Table> decode_table(std::string_view bytes, Offset frame);
 

@@ -13,7 +13,8 @@ inline constexpr std::string_view key = "x-dead-letter-key";
 inline constexpr std::string_view sequence = "x-dead-letter-sequence";
 inline constexpr std::string_view subscription = "x-dead-letter-subscription";
 inline constexpr std::string_view reason = "x-dead-letter-reason";
-/// On a pipe: the count is of this dead letter's own deliveries, not of those that it died of.
+/// Used only on a pipe. It marks a dead letter whose `count` is that of its own deliveries, and not
+/// that of the message that was given up.
 inline constexpr std::string_view retried = "x-dead-letter-retried";
 
 inline constexpr std::array all{count, key, sequence, subscription, reason, retried};

@@ -56,7 +56,7 @@ void Headers::add(std::string_view name, std::string_view value) {
 }
 
 void Headers::set(std::string_view name, std::string_view value) {
-    // The arguments may be views into these very headers.
+    // Work on a copy, because `name` and `value` may be views into these headers.
     Headers changed = *this;
     changed.erase(name);
     changed.add(name, value);

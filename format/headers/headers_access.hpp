@@ -6,18 +6,20 @@
 
 namespace streamfile::detail {
 
-/// Headers are held in memory as they are stored: name and value, each led by its length.
+/// Gives the library access to the encoded form of headers. It is the same in memory as in a file:
+/// each name and each value is preceded by its length.
 struct HeadersAccess {
     static std::string_view encoded(HeadersView headers) { return headers.encoded_; }
 
-    /// For bytes that came from `encoded`.
+    /// Wraps bytes that `encoded` returned, without checking them.
     static HeadersView view(std::string_view encoded) {
         HeadersView headers;
         headers.encoded_ = encoded;
         return headers;
     }
 
-    /// For bytes from a file.
+    /// Reads and checks headers from untrusted bytes. If they are malformed, `parser` fails and the
+    /// view is empty.
     static HeadersView parse(Parser& parser) {
         const std::string_view encoded = parser.string();
         Parser fields{encoded};

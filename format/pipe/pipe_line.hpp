@@ -11,32 +11,36 @@ namespace streamfile::detail {
 
 inline constexpr std::size_t max_pipe_line_bytes = max_envelope_bytes + 1024;
 
-/// Its views point into the line.
+/// A parsed line. Its views point into the line's bytes.
 struct PipeLine {
-    /// All of it, without what editors put around text.
+    /// The whole line, without a leading byte order mark or a trailing CR.
     std::string_view text;
     std::optional<Timestamp> time;
-    /// Empty if the line names none.
+    /// Empty if the line has no key.
     std::string_view key;
     std::optional<Sequence> sequence;
-    /// Still in its envelope, if it has one.
+    /// The payload. If it is an envelope, that has not been opened.
     std::string_view payload;
+    /// True if the line starts with `[` but no valid fields follow, so that all of it is payload.
     bool has_stray_bracket = false;
 };
 
-/// What to say, once, of a line with `has_stray_bracket`.
+/// Returns the warning to log for the first line that has `has_stray_bracket` set.
 std::string stray_bracket_warning(const PipeLine& line);
 
 class PipeLineParser {
 public:
-    /// Nothing for a blank line. Fails only on what is not text, and on a time out of range.
+    /// Parses a line, and returns nothing if it is blank. Fails only if the line is not text, or if
+    /// its time is out of range.
     Result<std::optional<PipeLine>> parse(const Line& line);
 
 private:
+    /// Reads the text between the brackets into `line`. Returns false if it is not valid fields.
     Result<bool> read_fields(std::string_view fields, PipeLine& line);
     Result<std::optional<Timestamp>> read_time(std::string_view field);
 
-    /// Neighbouring lines often share a time, which costs more to parse than all the rest.
+    /// The last time that was parsed, and its text. Neighbouring lines often share a time, and
+    /// parsing it costs more than parsing the rest of the line.
     std::string time_text_;
     std::optional<Timestamp> time_;
 };

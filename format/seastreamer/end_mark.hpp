@@ -4,17 +4,19 @@
 #include <cstdint>
 #include <string_view>
 
-// How a SeaStreamer file may end. See docs/format-seastreamer.md.
+// A SeaStreamer writer ends a file with an end mark. One that reopens the file appends over that
+// mark and does not truncate, so part of the mark may remain. These functions recognise such
+// remains. See docs/format-seastreamer.md.
 namespace streamfile::detail::sea {
 
-/// The payload's size, the payload and the foot, with which every end mark ends.
+/// Returns the bytes that every end mark ends with: the payload's size, the payload and the foot.
 std::string_view ending_of_end_mark();
 
-/// No longer tail passes `is_rest_of_end_mark`.
+/// Returns the size of the longest tail that `is_rest_of_end_mark` can accept.
 std::size_t max_rest_of_end_mark_bytes(std::uint32_t interval_bytes);
 
-/// Whether `tail`, which is all of a file from the end of a message at `offset_bytes`, is what that
-/// message left of an end mark that it overwrote, and of any beacon in that mark.
+/// Whether `tail` is the remains of an overwritten end mark, and of any beacon inside that mark.
+/// `tail` runs from the end of the last message, at `offset_bytes`, to the end of the file.
 bool is_rest_of_end_mark(std::string_view tail, std::uint64_t offset_bytes,
                          std::uint32_t interval_bytes);
 

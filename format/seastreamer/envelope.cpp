@@ -12,19 +12,21 @@ namespace {
 
 constexpr std::string_view text_prefix = "rs1:";
 constexpr std::string_view binary_prefix = "rs2:";
-/// As the last header of an envelope, this is no header but the partition key.
+/// If an envelope's last header has this name, its value is the record's partition key.
 constexpr std::string_view partition_header = "x-streamfile-partition-key";
 
 bool looks_wrapped(std::string_view payload) {
     return payload.starts_with(text_prefix) || payload.starts_with(binary_prefix);
 }
 
+/// Whether `bytes` would be read back unchanged if they were written as a line of text.
 bool survives_a_line(std::string_view bytes) {
     return bytes.find('\n') == bytes.npos && bytes.find('\r') == bytes.npos && is_utf8(bytes) &&
            trimmed(bytes).size() == bytes.size();
 }
 
-/// As `trimmed`. Bytes that are not UTF-8 have no white space but that of ASCII.
+/// Trims white space from both ends of any bytes. If they are not UTF-8, only ASCII white space is
+/// trimmed.
 std::string_view trimmed_bytes(std::string_view bytes) {
     if (is_utf8(bytes)) return trimmed(bytes);
     constexpr std::string_view blanks = " \t\v\f\r";
@@ -46,6 +48,8 @@ std::string_view sized(Parser& parser) {
     return parser.bytes(big_endian<std::uint32_t>(parser));
 }
 
+/// Returns the headers to put into the envelope, with the partition key as the last. An empty
+/// partition key is added too if the record's own last header would be mistaken for one.
 Headers carried_headers(const Record& record) {
     std::string_view last_name;
     for (const Header header : record.headers) last_name = header.name;
@@ -110,7 +114,8 @@ void EnvelopeOpener::open(Record& record) {
 void EnvelopeOpener::read_text_block(std::string_view block) {
     while (!block.empty()) {
         const std::string_view line = block.substr(0, block.find('\n'));
-        // Early releases of RustStream write a value with an LF in it as it is, over several lines.
+        // Skip a line with no colon. Early releases of RustStream write such lines for a value that
+        // contains an LF.
         if (const std::size_t colon = line.find(':'); colon != line.npos) {
             add({trimmed_bytes(line.substr(0, colon)), trimmed_bytes(line.substr(colon + 1))});
         }

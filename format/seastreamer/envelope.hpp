@@ -10,19 +10,22 @@
 // RustStream's envelope, which puts headers into a payload. See docs/format-seastreamer.md.
 namespace streamfile::detail {
 
-/// No longer payload, wrapped or not, holds a record that is within the limits.
+/// The size limit of an enveloped payload. A longer one cannot hold a record that is within the
+/// limits.
 inline constexpr std::size_t max_envelope_bytes =
     (limits::payload_bytes + 2 * limits::header_bytes) / 3 * 4;
 
+/// Where a payload is written: to a SeaStreamer file, or to a line on a pipe.
 enum class Carrier : std::uint8_t { file, pipe };
 
-/// Appends the record's payload, in an envelope if the carrier would otherwise lose anything.
+/// Appends the record's payload. It is wrapped in an envelope if the carrier would otherwise lose
+/// or change any part of the record.
 void append_enveloped(std::string& out, const Record& record, Carrier carrier);
 
 class EnvelopeOpener {
 public:
-    /// If the payload is a well-formed envelope, replaces it, the headers and the partition key
-    /// with what that holds. The new views last until the next call.
+    /// If the record's payload is a well-formed envelope, sets the record's payload, headers and
+    /// partition key from the envelope's contents. The new views last until the next call.
     void open(Record& record);
 
 private:
@@ -32,6 +35,7 @@ private:
 
     std::string bytes_;
     Buffer headers_;
+    /// The last header that was added, and its offset in `headers_`. It may be the partition key.
     Header last_;
     std::size_t last_offset_ = 0;
 };

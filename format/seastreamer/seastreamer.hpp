@@ -30,15 +30,15 @@ using Crc = std::uint16_t;
 inline constexpr Crc first_crc = 0xFFFF;
 
 Crc crc_of(std::string_view bytes);
-/// A stream's running CRC after one more message.
+/// Returns a key's running CRC, updated with the CRC of one more message.
 Crc run_on(Crc running, Crc message);
 
-/// Nothing for a time that a `Timestamp` cannot hold.
+/// Converts milliseconds since 1970. Returns nothing if a `Timestamp` cannot hold the time.
 std::optional<Timestamp> time_of(std::uint64_t time_ms);
-/// Rounds down, and gives 0 for a time before 1970.
+/// Converts to milliseconds since 1970, rounded down. Returns 0 for a time before 1970.
 std::uint64_t milliseconds_of(Timestamp time);
 
-/// What a message and a marker start with.
+/// The fields that a message and a marker both start with.
 struct Label {
     std::string key;
     std::uint64_t shard = 0;
@@ -46,33 +46,36 @@ struct Label {
     std::uint64_t time_ms = 0;
 };
 
+/// A beacon's summary of one key: the label of its latest message, and its running CRC.
 struct Marker {
     Label latest;
     Crc running = first_crc;
 };
 
+/// A resynchronisation point. One lies at every multiple of the file's interval, even in the middle
+/// of a message.
 struct Beacon {
-    /// Of the message that it interrupts.
+    /// How many bytes of the interrupted message follow the beacon.
     std::uint32_t left_bytes = 0;
     std::vector<Marker> markers;
 };
 
-/// A name that does not fit is cut short.
+/// Returns the file's header. A name that does not fit is truncated.
 std::string encode_header(std::string_view name, Timestamp created, std::uint32_t interval_bytes);
-/// The interval between beacons, unless the header is malformed.
+/// Returns the interval between beacons, or nothing if the header is malformed.
 std::optional<std::uint32_t> decode_header(std::string_view bytes);
 
-/// All that comes before a message's payload.
+/// The fields before a message's payload.
 struct MessageHead {
     Label label;
     std::uint32_t payload_bytes = 0;
 };
-/// The size of a head, from its first byte.
+/// Returns the size of a `MessageHead` from its first byte, which is the length of the key.
 constexpr std::size_t head_bytes(char first) {
     return 1 + static_cast<unsigned char>(first) + 28;
 }
 
-/// All that comes after the payload.
+/// The fields after a message's payload.
 struct Foot {
     Crc crc = 0;
     bool is_delimited = false;
@@ -83,7 +86,7 @@ void append_message(std::string& out, const Label& label, std::string_view paylo
 MessageHead decode_head(std::string_view bytes);
 Foot decode_foot(std::string_view bytes);
 
-/// A beacon's delimiters, size and count.
+/// The size of a beacon with no markers.
 inline constexpr std::size_t bare_beacon_bytes = 7;
 inline constexpr std::size_t max_marker_bytes = 282;
 inline constexpr std::size_t max_beacon_bytes = bare_beacon_bytes + 255 * max_marker_bytes;
@@ -98,7 +101,7 @@ struct DecodedBeacon {
     Beacon beacon = {};
     std::size_t size_bytes = 0;
 };
-/// Reads the beacon with which `bytes` start.
+/// Decodes the beacon at the start of `bytes`.
 DecodedBeacon decode_beacon(std::string_view bytes);
 
 }  // namespace streamfile::detail::sea

@@ -3,7 +3,8 @@
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 
-// The library's %S can use an uninitialised number. No layout here has it.
+// GCC warns that the date library's parser for %S can use an uninitialised number. No layout in
+// this file has %S.
 #pragma GCC diagnostic push
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
@@ -64,11 +65,12 @@ public:
         stream_.str(std::string{rest_});
     }
 
-    /// As `recognize_timestamp`.
+    /// Reads the whole text. The result is that of `recognize_timestamp`.
     Result<std::optional<Timestamp>> read() {
         const std::size_t digits = next_digits().size();
         if (digits == 1 || digits == 2) SF_TRY(check_day_is_not_first());
-        // All dates that start with a number have a separator or a month after it.
+        // Tell a count of seconds from a date: a date that starts with a number has a separator or
+        // a month after that number.
         const bool is_number = digits > 0 && (digits == rest_.size() || digits > 8 ||
                                               rest_[digits] == '.' || rest_[digits] == ',');
         const bool counts_seconds = is_number || rest_.starts_with('@');
@@ -106,7 +108,8 @@ private:
         return rest_.size() < size;
     }
 
-    /// Has the date library read a value in this layout. If it cannot, nothing is taken.
+    /// Reads a value with the date library's format string `layout`. On failure it consumes
+    /// nothing.
     template <class Value>
     bool take(const char* layout, Value& value) {
         std::streambuf& buffer = *stream_.rdbuf();
@@ -117,8 +120,8 @@ private:
         return true;
     }
 
-    /// Takes one or two digits. Every line of an import has several such numbers, and `take` is
-    /// too slow for them.
+    /// Reads a number of one or two digits. Every line of an import has several of those, and
+    /// `take` is too slow for them.
     template <class Duration>
     bool take_count(Duration& value) {
         const std::string_view digits = next_digits().substr(0, 2);
@@ -144,7 +147,7 @@ private:
             "could start with the day or the month: write the year first, as in 2026-01-02");
     }
 
-    /// Digits past the ninth are dropped.
+    /// Reads a fraction of a second, if one follows. Digits past the ninth are dropped.
     nanoseconds read_fraction() {
         nanoseconds fraction{0};
         if (!skip(".") && !(rest_.size() > 1 && is_digit(rest_[1]) && skip(","))) return fraction;
@@ -163,12 +166,14 @@ private:
         if (next_digits().empty()) return std::nullopt;
         WideTime seconds = 0;
         for (const char digit : next_digits()) {
-            // Far past the range, one number is as good as another.
+            // Cap the number so that it cannot overflow. The cap is out of range too, so it gives
+            // the same error.
             seconds = std::min(seconds * 10 + (digit - '0'), wide_second_ns * wide_second_ns);
             rest_.remove_prefix(1);
         }
         const WideTime time = sign * (seconds * wide_second_ns + read_fraction().count());
-        // Git adds the author's offset, which says that these are seconds and does not move them.
+        // Git prints seconds and then the author's UTC offset. The offset shows that the number is
+        // seconds, and does not change the time.
         const bool has_offset = skip(" ") && read_offset().has_value();
         if (!rest_.empty()) return std::nullopt;
         if (is_marked || has_offset) return time;
@@ -220,7 +225,8 @@ private:
         return true;
     }
 
-    /// A year of two digits is taken too, but not noted.
+    /// Reads a year. One of two digits is consumed but leaves `year_` unset, so that the error can
+    /// ask for four digits.
     bool read_year(std::string_view separators) {
         const std::string_view start = rest_;
         const std::string_view digits = skip_all_of(separators) ? next_digits() : "";
@@ -230,7 +236,8 @@ private:
         return false;
     }
 
-    /// The time since the day began. Takes nothing unless a sound clock follows.
+    /// Reads a time of day, and returns the time since midnight. Consumes nothing unless a valid
+    /// one follows.
     std::optional<nanoseconds> read_clock() {
         const std::string_view start = rest_;
         std::chrono::hours hours{0};
@@ -240,7 +247,7 @@ private:
         bool is_sound = skip_one_of("Tt:") || skip_all_of(", ");
         const std::string_view colon = next_digits().size() == 6 ? "" : ":";
         is_sound = is_sound && take_count(hours);
-        // As in T03+01:00, which `date -Ihours` prints.
+        // `date -Ihours` prints an hour with no minutes, such as T03+01:00.
         const bool is_hour_alone =
             start.starts_with('T') && rest_.substr(0, 1).find_first_of("+-Z") == 0;
         is_sound = is_sound && (is_hour_alone || (skip(colon) && take_count(minutes)));
@@ -260,7 +267,7 @@ private:
         return std::nullopt;
     }
 
-    /// Whether it is PM, if AM or PM follows.
+    /// Reads AM or PM, and returns true for PM. Returns nothing if neither follows.
     std::optional<bool> read_half_of_day() {
         const std::string_view start = rest_;
         // Java and JavaScript put a narrow no-break space here.
@@ -272,7 +279,8 @@ private:
         return std::nullopt;
     }
 
-    /// Reads a name, an offset or both, as in GMT+0100. After a date alone, -05 could be an hour.
+    /// Reads a zone: a name, an offset, or both, such as GMT+0100. An offset is accepted only after
+    /// a time of day, because after a bare date -05 could be an hour.
     void read_zone(bool has_clock) {
         const std::string_view start = rest_;
         skip_all_of(" ");
@@ -294,7 +302,8 @@ private:
         rest_ = start;
     }
 
-    /// Takes nothing unless a sound offset follows. The library's %z overflows on some others.
+    /// Reads a UTC offset, and consumes nothing unless a valid one follows. The date library's %z
+    /// is not used, because it overflows on some invalid offsets.
     std::optional<std::chrono::minutes> read_offset() {
         const std::string_view start = rest_;
         const int sign = rest_.starts_with('-') ? -1 : 1;
@@ -309,8 +318,8 @@ private:
         return std::nullopt;
     }
 
-    /// Takes what programs add once the offset is known: the zone's name, bare as Go prints it or
-    /// in brackets, and Go's monotonic clock.
+    /// Skips what programs print after the offset: the zone's name, either in brackets or bare as
+    /// Go prints it, and Go's reading of the monotonic clock.
     void skip_remarks(bool may_have_bare_name) {
         if (rest_.empty()) return;
         const std::string_view start = rest_;
@@ -327,14 +336,14 @@ private:
     }
 
     std::string_view text_;
-    /// What has not been taken. It is the end of what `stream_` holds.
+    /// The text that has not been consumed yet. It is always a suffix of what `stream_` holds.
     std::string_view rest_;
     std::istringstream stream_;
 
     std::optional<date::year> year_;
     date::month_day day_{};
     std::optional<std::chrono::minutes> offset_;
-    /// The name of a zone other than UTC that has come without its offset.
+    /// The name of a zone other than UTC that came without an offset. Such a time is refused.
     std::string_view zone_name_;
 };
 

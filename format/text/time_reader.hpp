@@ -10,8 +10,9 @@ namespace streamfile::detail {
 
 /// Reads a time as common programs print it: see docs/tools.md. No zone means UTC.
 ///
-/// Gives nothing for text that is no time at all. Fails with `invalid_argument` for text that could
-/// mean several times, saying why and what to write, and with `limit_exceeded` out of range.
+/// Returns nothing if the text is not a time at all. Fails with `invalid_argument` if it could mean
+/// several times, with a message that says why and what to write instead. Fails with
+/// `limit_exceeded` if the time is out of range.
 Result<std::optional<Timestamp>> recognize_timestamp(std::string_view text);
 
 }  // namespace streamfile::detail

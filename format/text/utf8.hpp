@@ -1,6 +1,6 @@
 #pragma once
 
-// utfcpp. Its installer puts it in a folder of its own, which some packagers leave out.
+// Includes utfcpp. Its installer puts the header in a folder of its own, but some packagers do not.
 #if __has_include(<utf8cpp/utf8.h>)
 #include <utf8cpp/utf8.h>
 #else

@@ -25,7 +25,7 @@ namespace streamfile::tools {
 class CommandLine {
 public:
     struct Help {
-        /// As it is typed: `ssdump cat`.
+        /// The command as the user types it, such as `ssdump cat`.
         std::string command;
         std::string summary;
         std::string footer;
@@ -45,7 +45,8 @@ public:
     CommandLine(const Help& help, std::vector<std::string> arguments, Output& output);
     ~CommandLine();
 
-    /// Calls `take` with each value; its error is wrong usage. A name with no dash is positional.
+    /// Declares an option, and has `parse` call `take` with each of its values. An error from
+    /// `take` is reported as wrong usage. A name with no dash declares a positional argument.
     void option(const Option& option, Occurs occurs, Take take);
 
     void flag(const std::string& names, const std::string& help, bool& target);
@@ -53,11 +54,12 @@ public:
     void path(const std::string& name, const std::string& help, std::filesystem::path& target,
               Occurs occurs = Occurs::once);
 
-    /// Takes all that follows the first `--`, untouched: the words of another program. Declare it
-    /// after the other positional arguments.
+    /// Stores all arguments after the first `--` in `target`, unparsed. They are another program's
+    /// command line. Call this after declaring the other positional arguments.
     void rest(const std::string& name, const std::string& help, std::vector<std::string>& target);
 
-    /// `convert` turns text into a `Result` whose value can be assigned to `target`.
+    /// Declares an option with a value. `convert` turns its text into a `Result`, whose value is
+    /// assigned to `target`.
     template <class T, class Convert>
     void value(const Option& described, T& target, Convert convert,
                Occurs occurs = Occurs::at_most_once) {
@@ -75,10 +77,11 @@ public:
                [&target, choices](std::size_t index) { target = choices[index].second; });
     }
 
-    /// Gives a status if the command is to end here, because help or an error has been printed.
+    /// Parses the arguments. If it has printed the help or an error, it returns the status that the
+    /// command must end with. Otherwise it returns nothing.
     [[nodiscard]] std::optional<ExitStatus> parse();
 
-    /// Reports wrong usage.
+    /// Prints `reason` and a hint about `--help`, and returns `ExitStatus::wrong_usage`.
     [[nodiscard]] ExitStatus refuse(std::string_view reason) const;
 
 private:
@@ -90,9 +93,9 @@ private:
     Output& output_;
 };
 
-/// Converts an argument that names a key.
+/// Checks and returns an argument that names a key.
 Result<std::string> parse_key(std::string_view text);
-/// The same for a subscription.
+/// Checks and returns an argument that names a subscription.
 Result<std::string> parse_name(std::string_view text);
 
 }  // namespace streamfile::tools

@@ -13,19 +13,21 @@ namespace streamfile::tools {
 /// Writes one line, after the program's name. Control characters are escaped.
 void note(std::string_view message);
 
-/// For `StoreOptions::log`: makes a `note` of the event.
+/// Writes a log line with `note`. Pass it as `StoreOptions::log`.
 void note_event(const LogEvent& event);
 
 /// Whether standard input and standard error are both terminals.
 bool can_ask();
-/// Whether the answer to the question is yes. The end of input counts as no.
+/// Asks a question on the terminal, and returns whether the answer is yes. The end of input counts
+/// as no.
 bool ask(std::string_view question);
 
-/// "cannot `action`: cause", for a value of `errno`.
+/// Makes the error "cannot `action`: cause", where the cause is the text for the `errno` value
+/// `number`.
 tl::unexpected<Error> errno_failure(int number, std::string_view action);
 
-/// A line that is rewritten in place and finally erased. It shows only on a terminal, and only once
-/// the work has proved to be long.
+/// A line of progress that is rewritten in place, and erased by the destructor. It appears only on
+/// a terminal, and is first `due` after half a second.
 class ProgressLine {
 public:
     explicit ProgressLine(bool wanted = true);
@@ -36,7 +38,8 @@ public:
     /// Whether it is time to call `show` again.
     [[nodiscard]] bool due() const { return enabled_ && Clock::now() >= due_; }
     void show(std::string_view text);
-    /// For a library call: shows "`verb` 1.0 MiB of 2.0 MiB" whenever that is due.
+    /// Returns a progress callback for a library call, which shows "`verb` 1.0 MiB of 2.0 MiB". The
+    /// callback must not outlive this object.
     [[nodiscard]] Progress of_bytes(std::string_view verb);
 
 private:

@@ -9,8 +9,8 @@
 
 namespace streamfile::tools {
 
-/// Tells of damage and of a torn tail on standard error, after all that `output` holds. Gives the
-/// status that they call for.
+/// Flushes `output`, and then reports damage and a torn tail on standard error. Returns
+/// `ExitStatus::damage` if there is damage, and otherwise `ExitStatus::fine`.
 ExitStatus report_findings(const std::vector<std::string>& damage, std::uint64_t torn_tail_bytes,
                            Output& output);
 

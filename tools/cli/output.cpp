@@ -19,7 +19,8 @@ bool output_has_type(mode_t type) {
     return ::fstat(STDOUT_FILENO, &status) == 0 && (status.st_mode & S_IFMT) == type;
 }
 
-/// Sleeps until standard output has one of `events` or is in error. False sets `errno`.
+/// Sleeps until standard output has one of the poll `events`, or an error. If `poll` itself fails,
+/// returns false with `errno` set.
 bool await_output(short events) {
     pollfd output{STDOUT_FILENO, events, 0};
     while (::poll(&output, 1, -1) < 0) {
@@ -49,7 +50,7 @@ void Output::flush() {
 
 Result<void> Output::finish() {
     flush();
-    // Some file systems tell of a failed write only at close.
+    // Some file systems report a failed write only when the file is closed.
     if (good() && output_is_file() && ::close(STDOUT_FILENO) < 0) error_number_ = errno;
     if (good() || error_number_ == EPIPE) return {};
     return errno_failure(error_number_, "write to standard output");

@@ -11,13 +11,14 @@ namespace streamfile::tools {
 /// has to stop when `good` is false, and `run_program` reports the cause.
 class Output {
 public:
-    /// `text` is never split between two writes, so lines that are given whole stay whole.
+    /// Buffers `text`. One call's text is always flushed together, so whole lines stay whole.
     void write(std::string_view text);
     void flush();
 
     [[nodiscard]] bool good() const { return error_number_ == 0; }
 
-    /// Flushes, and tells of any failure. A pipe that its reader closed is none.
+    /// Flushes, and returns the first write error. A pipe that its reader has closed is not an
+    /// error.
     Result<void> finish();
 
 private:
@@ -25,11 +26,13 @@ private:
     int error_number_ = 0;
 };
 
-/// Whether standard output is a regular file, and so cannot mix with progress on a terminal.
+/// Whether standard output is a regular file. If so, a progress line on the terminal cannot get
+/// mixed up with the output.
 bool output_is_file();
 
-/// Makes the process end quietly as soon as standard output is a pipe with no reader, even while
-/// it sleeps and has nothing to write. Only for a program that has nothing to clean up.
+/// If standard output is a pipe, starts a thread that ends the process with status 0 as soon as the
+/// pipe loses its reader, even if nothing is being written. No destructors run, so use it only in a
+/// program that has nothing to clean up.
 void exit_when_output_closes();
 
 }  // namespace streamfile::tools

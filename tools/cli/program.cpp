@@ -61,7 +61,8 @@ Result<ExitStatus> dispatch(const Program& program, std::vector<std::string> arg
 }
 
 Result<ExitStatus> run(const Program& program, std::vector<std::string> arguments, Output& output) {
-    // A closed pipe and a limit on file size then come as errors, which a command can answer.
+    // With these signals ignored, a closed pipe or a limit on file size makes a write fail, which
+    // the command can handle, instead of killing the process.
     for (const int number : {SIGPIPE, SIGXFSZ}) {
         if (std::signal(number, SIG_IGN) == SIG_ERR) return errno_failure(errno, "ignore a signal");
     }

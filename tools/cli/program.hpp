@@ -16,7 +16,8 @@ struct Command {
     std::string_view summary;
     /// A whole command line, for the help.
     std::string_view example;
-    /// An error is printed, and ends the program with `ExitStatus::failed`.
+    /// Runs the command. If it returns an error, the program prints that and ends with
+    /// `ExitStatus::failed`.
     Result<ExitStatus> (*run)(CommandLine& line, Output& output);
 };
 
@@ -24,11 +25,12 @@ struct Program {
     std::string_view name;
     std::string_view summary;
     std::vector<Command> commands;
-    /// What runs when the first argument names no command. If empty, that is wrong usage.
+    /// The command that runs when the first argument names none. If this is empty, naming no
+    /// command is wrong usage.
     std::string_view default_command = {};
 };
 
-/// The whole of a tool's `main`.
+/// Runs the command that the arguments name, and returns the status for `main` to return.
 int run_program(const Program& program, int argc, const char* const* argv);
 
 }  // namespace streamfile::tools

@@ -66,12 +66,12 @@ void declare(CommandLine& line, AppendSettings& settings) {
     line.flag("--ack", "Print KEY SEQUENCE for each acknowledged record", settings.ack);
 }
 
-/// A file that is fed to itself would grow until the disk is full.
+/// Fails if standard input is `file` itself, since appending a file to itself would fill the disk.
 Result<void> check_input_is_not(const std::filesystem::path& file) {
     struct stat input{};
     struct stat target{};
     if (::fstat(STDIN_FILENO, &input) < 0) return errno_failure(errno, "read standard input");
-    // Whatever keeps `stat` from the file is for `Store::open` to report.
+    // If `stat` fails, leave it to `Store::open` to report why.
     if (::stat(file.c_str(), &target) == 0 && S_ISREG(input.st_mode) &&
         input.st_dev == target.st_dev && input.st_ino == target.st_ino) {
         return fail(ErrorCode::invalid_argument, "standard input is {} itself", file.string());
@@ -79,7 +79,8 @@ Result<void> check_input_is_not(const std::filesystem::path& file) {
     return {};
 }
 
-/// If input has paused, commits what has gathered, and sees commits through while the pause lasts.
+/// If the input has paused, submits the gathered records. Then waits for the outstanding commits,
+/// one by one, until input arrives again.
 Result<void> commit_if_paused(const LineSplitter& input, CommitPipeline& pipeline) {
     if (SF_TRY(input.readable(pipeline.patience()))) return {};
     pipeline.submit();
@@ -100,12 +101,14 @@ tl::unexpected<Error> at_line(std::uint64_t number, const Error& error) {
     return fail(error.code, "line {}: {}", number, error.message);
 }
 
-/// Returns at the end of input, at a bad line, or when the pipeline or the output has failed.
+/// Adds the lines of standard input to the pipeline. Stops at the end of input, at a bad line, or
+/// when the pipeline or the output has failed.
 Result<void> feed(const AppendSettings& settings, CommitPipeline& pipeline, const Output& output) {
     RecordParser parser{settings.format, settings.key, settings.headers};
     LineSplitter input{parser.max_line_bytes()};
     if (::fcntl(STDIN_FILENO, F_GETPIPE_SZ) >= 0) {
-        // A larger pipe lets the producer run on during a commit. The user's quota may refuse it.
+        // A larger pipe lets the producer keep writing during a commit. A failure, as when the
+        // user's quota of pipe memory is used up, does no harm.
         std::ignore = ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, 1 << 20);
         if (settings.format == InputFormat::pipe) SF_TRY(delay_stop_signals());
     }
@@ -156,7 +159,7 @@ Result<ExitStatus> run_append(CommandLine& line, Output& output) {
         return fail(ErrorCode::io, "stopped after appending {}",
                     counted(pipeline.acknowledged_records(), "record"));
     }
-    // With nobody to read the acks, the rest of the input was left unread.
+    // If the acks could not be printed, `feed` stopped early and left input unread.
     return output.good() ? ExitStatus::fine : ExitStatus::failed;
 }
 

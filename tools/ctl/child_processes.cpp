@@ -27,7 +27,7 @@ using detail::uninterrupted;
 /// Where `posix_spawnp` looks when there is no `PATH`.
 constexpr std::string_view default_path = "/bin:/usr/bin";
 
-/// 0 if the file may be executed, or else a value of `errno`.
+/// Returns 0 if the file may be executed, and otherwise the `errno` value that says why not.
 int obstacle_to_executing(const std::filesystem::path& file) {
     struct stat status{};
     if (::stat(file.c_str(), &status) < 0) return errno;
@@ -56,8 +56,9 @@ Result<void> check_program(const std::string& program) {
                 program);
 }
 
-/// Otherwise the next descriptor that is opened, here or in a child, would receive the diagnostics.
-/// Writing to a plugged one fails, as it did while it was closed.
+/// Opens /dev/null in place of each closed standard descriptor. Otherwise the next file that this
+/// process or a child opens would get that number, and diagnostics would be written into it. It is
+/// opened read-only, so writes still fail as they did while the descriptor was closed.
 Result<void> plug_closed_standard_descriptors() {
     for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
         if (::fcntl(number, F_GETFD) < 0 && ::open("/dev/null", O_RDONLY) < 0) {
@@ -67,7 +68,8 @@ Result<void> plug_closed_standard_descriptors() {
     return {};
 }
 
-/// What this process opens itself is close-on-exec from the start. This sees to what it inherited.
+/// Marks the descriptors that this process inherited as close-on-exec. Those that it opens itself
+/// are created that way.
 Result<void> mark_descriptors_close_on_exec() {
     std::error_code error;
     for (std::filesystem::directory_iterator entry{"/proc/self/fd", error}, end;
@@ -161,7 +163,7 @@ Result<void> send(int number, pid_t child) {
 ChildProcesses::ChildProcesses(std::vector<std::string> command) : command_(std::move(command)) {}
 
 Result<void> ChildProcesses::prepare() const {
-    // If a parent has left it ignored, the kernel throws exit statuses away.
+    // If SIGCHLD was inherited as ignored, the kernel would discard the children's exit statuses.
     if (std::signal(SIGCHLD, SIG_DFL) == SIG_ERR) return errno_failure(errno, "reset SIGCHLD");
     SF_TRY(plug_closed_standard_descriptors());
     SF_TRY(mark_descriptors_close_on_exec());
@@ -170,8 +172,8 @@ Result<void> ChildProcesses::prepare() const {
 
 Result<ChildProcesses::Ending> ChildProcesses::run(std::string_view input,
                                                    std::vector<std::string> variables) {
-    // Starting one at a time keeps many workers from using up the descriptors, and a signal from
-    // passing over a child that is half started.
+    // Children are started one at a time, under the lock. That keeps many workers from using up the
+    // descriptors, and keeps `signal` from missing a child that is being started.
     std::unique_lock lock{mutex_};
     const pid_t child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input));
     running_.insert(child);
@@ -201,7 +203,7 @@ Result<void> ChildProcesses::signal(int number, Reach reach) {
     last_signal_ = number;
     Result<void> all;
     for (const pid_t child : running_) {
-        // If the group cannot be told, a second signal is better than none.
+        // If `getpgid` fails, the child is signalled: a second signal is better than none.
         if (reach == Reach::other_groups && ::getpgid(child) == ::getpgrp()) continue;
         if (Result<void> sent = send(number, child); all) all = std::move(sent);
     }

@@ -19,23 +19,26 @@ namespace streamfile::tools {
 /// other descriptor, no blocked signal and no ignored one.
 class ChildProcesses {
 public:
-    /// Exactly one of the two is set.
+    /// How a child ended. Exactly one of the two fields is set.
     struct Ending {
         std::optional<int> exit_status;
         std::optional<int> signal;
     };
 
+    /// Which children `signal` sends to.
     enum class Reach : std::uint8_t {
         all,
-        /// For a signal that this process's whole group has had: the children that have left it.
+        /// Only the children that have left this process's group. Use it for a signal that the
+        /// whole group has already received.
         other_groups,
     };
 
     /// `command` is a program and its arguments. A program with no slash is looked up on `PATH`.
     explicit ChildProcesses(std::vector<std::string> command);
 
-    /// Fails if there is no such program that may be executed. Call it first, before this
-    /// process opens any descriptor, and open all later ones close-on-exec.
+    /// Prepares this process for starting children. Fails if the program is missing or not
+    /// executable. Call it before this process opens any descriptor, and open all later ones
+    /// close-on-exec.
     Result<void> prepare() const;
 
     /// Runs the command to its end, with `variables`, each `NAME=VALUE`, put into its environment.
@@ -47,12 +50,15 @@ public:
     Result<void> signal(int number, Reach reach = Reach::all);
 
 private:
+    /// Waits for `child` to end, and reaps it.
     Result<Ending> wait(pid_t child);
 
     const std::vector<std::string> command_;
     std::mutex mutex_;
-    /// None has been reaped, so none of these ids can have gone to another process.
+    /// The children that have not been reaped, so their ids cannot have been reused by other
+    /// processes.
     std::set<pid_t> running_;
+    /// The last signal that `signal` sent. Children that start later get it too.
     std::optional<int> last_signal_;
 };
 

@@ -10,12 +10,12 @@
 // The commands of ssctl.
 namespace streamfile::tools {
 
-/// Only `append` creates a file.
+/// Opens a file that must already exist. Every command but `append` opens its store this way.
 inline Result<Store> open_existing(const std::filesystem::path& file, bool read_only = false) {
     return Store::open(file, {.read_only = read_only, .must_exist = true, .log = note_event});
 }
 
-/// A key that is not there is no error, but may be a typing mistake.
+/// Prints a note if the file has no such key. That is not an error, but may be a typing mistake.
 inline void mention_if_absent(const FileInfo& file, const std::string& key) {
     if (std::ranges::binary_search(file.keys, key, {}, &KeyInfo::key)) return;
     note("the file has no key " + key + " yet: 'ssdump info' lists its keys");

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Enough to keep writing during a slow sync.
+/// This many commits are enough to keep writing during a slow sync.
 constexpr std::size_t max_commits_in_flight = 64;
 
 }  // namespace
@@ -29,8 +29,9 @@ void CommitPipeline::add(const NewRecord& record, std::uint64_t line_number) {
 }
 
 std::chrono::milliseconds CommitPipeline::patience() const {
-    // A busy producer leaves its pipe empty for moments, which should not each cost a sync. Yet a
-    // steady trickle must not hold records back.
+    // A busy producer leaves its pipe empty for brief moments, and waiting 1 ms keeps each of them
+    // from costing a sync. The wait stops once the batch is 10 ms old, so that a steady trickle of
+    // input cannot hold records back.
     return !batch_.empty() && Clock::now() - gathering_since_ < 10ms ? 1ms : 0ms;
 }
 
@@ -60,7 +61,8 @@ void CommitPipeline::split() {
     commit_bytes_ = std::min(commit_bytes_, whole.size_bytes() / 2);
     const std::span records = detail::Access::commit(whole).view()->records;
     for (std::size_t index = 0; index < records.size() && !failure_; ++index) {
-        // Whatever the sizes, each half is smaller than the whole.
+        // Always cut in the middle, so that each part has fewer records than the whole and repeated
+        // splitting ends.
         if (index == records.size() / 2) submit();
         const auto& [record, has_timestamp] = records[index];
         add({record.key, record.payload, record.headers, record.partition_key,

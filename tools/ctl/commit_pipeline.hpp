@@ -13,29 +13,32 @@
 
 namespace streamfile::tools {
 
-/// Gathers records from lines of input into commits, keeps several commits in flight, and accounts
-/// for each in order. After a failure it commits no more.
+/// Gathers records from lines of input into commits. It keeps several commits outstanding, and
+/// collects their results in order. After a failure it submits no more. Not thread-safe.
 class CommitPipeline {
 public:
-    /// With `acks`, prints `KEY SEQUENCE` there for each record once it is acknowledged.
+    /// Unless `acks` is null, prints `KEY SEQUENCE` there for each record once it is acknowledged.
     CommitPipeline(Store store, Output* acks);
 
-    /// Takes a record that has passed `check`. Starts a commit when enough have gathered.
+    /// Adds a record that has passed `check_record`. Submits a commit when enough have gathered.
     void add(const NewRecord& record, std::uint64_t line_number);
 
-    /// How long to wait for more input before calling it a pause.
+    /// How long the caller should wait for more input before it submits what has gathered.
     [[nodiscard]] std::chrono::milliseconds patience() const;
 
-    /// Starts a commit of what has gathered.
+    /// Submits the gathered records as a commit. It waits first if too many commits are
+    /// outstanding.
     void submit();
 
-    /// Waits for the oldest commit in flight. False if there is none.
+    /// Waits for the oldest outstanding commit, and records its result. Returns false if there is
+    /// none.
     bool settle_oldest();
 
-    /// Commits what has gathered, and waits for everything.
+    /// Submits the gathered records, and waits for all outstanding commits.
     void drain();
 
-    /// The first commit that failed. The message names its lines.
+    /// The error of the first commit that failed. Its message names that commit's first line of
+    /// input.
     [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
     [[nodiscard]] std::uint64_t acknowledged_records() const { return acknowledged_records_; }
 
@@ -45,7 +48,7 @@ private:
     /// The part of the input that one commit holds.
     struct Portion {
         std::uint64_t first_line = 0;
-        /// Each record's key and a space, if acks are wanted.
+        /// The key of each record, each followed by a space. It is filled only if acks are printed.
         std::string keys;
     };
 
@@ -54,7 +57,8 @@ private:
         Result<Ticket> ticket;
     };
 
-    /// Commits what has gathered in parts, since the file cannot hold it in one.
+    /// Submits the gathered records as several smaller commits, after the store has refused them as
+    /// too large.
     void split();
     void print_acks(std::string_view keys, const Committed& committed);
 
@@ -62,9 +66,9 @@ private:
     Output* acks_;
     Batch batch_;
     Portion gathered_;
-    /// The line of each record in the batch.
+    /// The line number of each record in `batch_`.
     std::vector<std::uint64_t> lines_;
-    /// A commit is started at this size, which falls when a limit of the file is smaller.
+    /// The batch is submitted when it reaches this size. `split` lowers it.
     std::size_t commit_bytes_ = std::size_t{1} << 20;
     Clock::time_point gathering_since_;
     std::deque<InFlight> in_flight_;

@@ -70,11 +70,12 @@ std::string describe(const ChildProcesses::Ending& ending) {
 }
 
 void log(const LogEvent& event) {
-    // An error ends the app, and is told once, as its result.
+    // An error ends the app and is printed as its result, so do not print it here too.
     if (event.level != LogLevel::error) note(event.message);
 }
 
-/// The subscription, with the command as its handler.
+/// Runs a subscription whose handler runs the user's command. Several workers may be in `handle` at
+/// once: they only read the fields, except for the atomic `failed_`.
 class Consumer {
 public:
     Consumer(const ConsumeSettings& settings, Store store, ChildProcesses& children,
@@ -85,8 +86,9 @@ public:
           interruption_(interruption) {}
 
     Result<ExitStatus> run() {
-        // The runtime either stops at damage and says so, or skips it and counts it together with
-        // what retention has freed. The exit status has to tell the two apart.
+        // The exit status must say whether there was damage, but a subscription that skips damage
+        // counts it together with freed records. So run first without skipping, and again with
+        // skipping if that run stops at damage.
         Result<void> ended = run_app(OnDamage::stop);
         const bool met_damage = !ended && ended.error().code == ErrorCode::damaged;
         if (met_damage) {
@@ -103,7 +105,8 @@ private:
     enum class OnDamage : std::uint8_t { stop, skip };
 
     Result<void> run_app(OnDamage on_damage) {
-        // How long commands may take over a stop is for `Interruption` to say.
+        // The app never times out its shutdown, because `Interruption` kills commands that take too
+        // long.
         App app{"ssctl", {.shutdown_timeout = std::chrono::years{100}, .log = log}};
         const Until until = settings_.until_idle ? Until::idle : Until::end_of_stream;
         Subscription& subscription =
@@ -126,12 +129,14 @@ private:
         if (answer && *answer) return **answer;
         if (!answer && !failed_.exchange(true)) note(answer.error().message);
         app.request_stop();
-        // A token that is dropped during shutdown leaves its message unsettled and uncharged.
+        // Dropping a token during shutdown leaves the message unsettled, and does not count as an
+        // attempt.
         const Token dropped = context.defer();
         return deferred();
     }
 
-    /// Nothing if an interruption kept the command from giving an answer.
+    /// Runs the command for a message, and returns the outcome. Returns nothing if the process is
+    /// stopping and the command gave no outcome.
     Result<std::optional<Outcome>> ask_command(const Context& context) {
         if (failed_ || SF_TRY(interruption_.has_come())) return std::nullopt;
         const Record& record = context.record();
@@ -152,7 +157,8 @@ private:
     Store store_;
     ChildProcesses& children_;
     const Interruption& interruption_;
-    /// The command could not be run, which is no fault of a message's.
+    /// Set if the command could not be run. That is not the message's fault, so it costs no
+    /// attempt.
     std::atomic<bool> failed_{false};
 };
 

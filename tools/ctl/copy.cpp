@@ -5,7 +5,7 @@
 
 #include <streamfile/maintenance.hpp>
 
-// The commands that copy what a file keeps: over itself, or to a new file.
+// The commands that copy the records that a file keeps: `compact`, `backup` and `repair`.
 namespace streamfile::tools {
 namespace {
 
@@ -67,7 +67,7 @@ Result<ExitStatus> run_repair(CommandLine& line, Output& output) {
 
     const Store store = SF_TRY(open_existing(paths.file, true));
     const Repaired repaired = SF_TRY(repair(store, paths.copy, ProgressLine{}.of_bytes("copied")));
-    // A fault may cost no record, as when it lies in a slot or in the index.
+    // Damage is listed even if no record was lost, as when it lies in a slot or in the index.
     const std::vector<std::string> faults = SF_TRY(info(store)).damage;
     for (const std::string& fault : faults) note(fault);
 

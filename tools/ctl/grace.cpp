@@ -19,7 +19,8 @@ constexpr std::chrono::seconds longest_silence{3};
 constexpr std::chrono::seconds longest_grace{30};
 
 constexpr std::array numbers{SIGINT, SIGTERM};
-/// Each sends its signal again, which then finds no handler.
+/// One timer for each signal. When it fires it sends that signal again, and since `SA_RESETHAND`
+/// has removed the handler by then, the process ends.
 std::array<timer_t, numbers.size()> timers;
 std::atomic<int> stop_signal{0};
 std::atomic<GraceClock::time_point> grace_end;

@@ -2,15 +2,17 @@
 
 #include <streamfile/error.hpp>
 
-// Ctrl-C reaches a whole pipeline at once, and its stages then write what they still hold. So the
-// program at its end must outlive them. All of this is for the main thread.
+// Ctrl-C reaches all stages of a pipeline at once, and they then write what they still hold. These
+// functions let the last program of the pipeline outlive them, so that it can store that output.
+// Call them only on the main thread.
 namespace streamfile::tools {
 
-/// From now on the first SIGINT or SIGTERM ends the process only once it has waited for input for
-/// 3 s on end, or after 30 s. A second ends it at once.
+/// After this call, the first SIGINT or SIGTERM does not end the process at once. It ends when it
+/// has waited 3 s in a row for input, or 30 s after the signal, or at a second signal.
 Result<void> delay_stop_signals();
-/// Says when the program starts and stops waiting for input.
+/// Call this when the program starts and stops waiting for input.
 void set_waiting_for_input(bool is_waiting);
+/// Whether SIGINT or SIGTERM has arrived since `delay_stop_signals`.
 bool has_stop_signal();
 
 }  // namespace streamfile::tools

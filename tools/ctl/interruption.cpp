@@ -44,7 +44,7 @@ Result<Descriptor> block_stop_signals() {
     return pending;
 }
 
-/// False if the deadline came first.
+/// Waits until one of the descriptors is ready. Returns false if the deadline comes first.
 Result<bool> await(std::span<pollfd> descriptors, std::optional<Clock::time_point> deadline) {
     const int ready = uninterrupted([&] {
         if (!deadline) return ::poll(descriptors.data(), descriptors.size(), -1);
@@ -79,8 +79,9 @@ Result<void> Interruption::watch() {
 }
 
 Result<bool> Interruption::has_come() const {
-    // The kernel signals a whole group before any of it can be reaped, and `serve` sets the token
-    // before it takes a signal. So, looking in this order, one of the two must show it.
+    // The kernel signals a whole process group before any of its members can be reaped, so the
+    // signal has reached this process too. `serve` requests the stop before it reads the signal. So
+    // checking the descriptor first and `stop_` second cannot miss it.
     std::array<pollfd, 2> causes{{{signals_.get(), POLLIN, 0}, {output_, 0, 0}}};
     return SF_TRY(await(causes, Clock::now())) || stop_.stop_requested();
 }
@@ -111,7 +112,8 @@ Result<void> Interruption::pass_signal_on() {
     if (uninterrupted([&] { return ::read(signals_.get(), &taken, sizeof taken); }) < 0) {
         return errno_failure(errno, watching);
     }
-    // A second SIGINT tells many programs to give up their cleaning.
+    // The terminal sends Ctrl-C to the children too. Do not repeat it, because many programs
+    // abandon their cleanup at a second SIGINT.
     const bool is_from_terminal = taken.ssi_signo == SIGINT && taken.ssi_code == SI_KERNEL;
     using Reach = ChildProcesses::Reach;
     return children_.signal(static_cast<int>(taken.ssi_signo),

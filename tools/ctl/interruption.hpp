@@ -19,19 +19,22 @@ public:
     explicit Interruption(ChildProcesses& children) : children_(children) {}
     ~Interruption();
 
-    /// Blocks those signals for good. Call it before the process has a second thread.
+    /// Blocks the signals permanently, and starts the thread that watches for them. Call it before
+    /// the process has a second thread.
     Result<void> watch();
 
-    /// Signalled soon after an interruption, or when watching has failed, which it reports.
+    /// Returns a stop token that is signalled soon after an interruption. It is also signalled if
+    /// watching fails, after the error has been printed.
     [[nodiscard]] std::stop_token token() const { return stop_.get_token(); }
 
-    /// Unlike the token this never lags: once a child has died of Ctrl-C or of the closed pipe, it
-    /// is true. Thread-safe.
+    /// Whether an interruption has happened. The stop token may be signalled a little late, but
+    /// this is already true once a child has died of Ctrl-C or of the closed pipe. Thread-safe.
     [[nodiscard]] Result<bool> has_come() const;
 
     [[nodiscard]] bool has_failed() const { return failed_; }
 
 private:
+    /// The loop of the watching thread.
     Result<void> serve();
     Result<void> pass_signal_on();
     void report(const Result<void>& result);
@@ -40,9 +43,9 @@ private:
     std::stop_source stop_;
     std::atomic<bool> failed_{false};
     detail::Descriptor signals_;
-    /// Negative unless standard output is a pipe.
+    /// Standard output if it is a pipe, and otherwise -1, which `poll` ignores.
     int output_ = -1;
-    /// The two ends of a pipe. Closing the second ends the thread.
+    /// The two ends of a pipe. The destructor closes the write end, which makes the thread return.
     detail::Descriptor quit_;
     detail::Descriptor keep_going_;
     std::jthread thread_;

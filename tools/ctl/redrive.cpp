@@ -9,7 +9,7 @@
 namespace streamfile::tools {
 namespace {
 
-/// `7`, `7-9` or `7-`.
+/// Parses a range such as `7`, `7-9` or `7-`. Returns nothing if it is invalid.
 std::optional<SequenceRange> parse_range(std::string_view text) {
     const std::size_t dash = text.find('-');
     SequenceRange range{parse_count(text.substr(0, dash)).value_or(0)};

@@ -69,7 +69,7 @@ void declare(CommandLine& line, RetainSettings& settings) {
               settings.yes);
 }
 
-/// In the largest unit that loses nothing, so that it can be typed in again.
+/// Formats a size in the largest unit that keeps it exact, so that it can be typed in again.
 std::string exact_size(std::uint64_t size_bytes) {
     for (const auto& [unit, shift] :
          {std::pair{"TiB", 40}, {"GiB", 30}, {"MiB", 20}, {"KiB", 10}}) {
@@ -118,7 +118,8 @@ Result<void> change(Store& store, const RetainSettings& settings) {
     return set_retention(store, *settings.key, settings.policy);
 }
 
-/// A new policy takes the place of all of the old one, which is easy to overlook.
+/// Prints the policy that was replaced. Users easily overlook that a new policy replaces all rules
+/// of the old one.
 void mention_replaced(const RetentionPolicies& before, const RetainSettings& settings,
                       Output& output) {
     Retention old = settings.key ? Retention{} : before.file;
@@ -138,7 +139,7 @@ RetentionPolicies changed(RetentionPolicies policies, const RetainSettings& sett
     return policies;
 }
 
-/// What all keys hold together, or only the one that is given.
+/// Returns the records and bytes of all keys together, or of the key `only` if that is given.
 detail::Amount sum_of(const FileInfo& file, const std::optional<std::string>& only = {}) {
     detail::Amount sum;
     for (const KeyInfo& key : file.keys) {
@@ -160,7 +161,8 @@ Result<detail::Amount> preview(const Store& store, const RetainSettings& setting
                                      settings.change());
 }
 
-/// Asks first where a new policy would free most of the file, or most of its key.
+/// Returns whether to make the change. On a terminal, it asks the user first if the new policy
+/// would free most of the file, or most of the policy's key.
 Result<bool> may_go_ahead(const Store& store, const RetainSettings& settings,
                           const FileInfo& before) {
     if (settings.yes || !settings.changes_policy() || !can_ask()) return true;

@@ -23,7 +23,8 @@ Result<Position> parse_position(std::string_view text) {
                         time.error().message);
 }
 
-/// A sequence that is far past the end of its key may have been meant as a time.
+/// Adds a hint to the error if the refused sequence is so large that the user probably meant
+/// seconds since 1970.
 Error with_hint_at_time(Error error, Position position) {
     constexpr std::uint64_t least_likely_seconds = 1'000'000'000;
     if (error.code == ErrorCode::invalid_argument && position.number() >= least_likely_seconds) {

@@ -33,17 +33,20 @@ struct CatSettings {
     bool no_retries = false;
     bool has_index = true;
     LineFormat format = LineFormat::text;
-    /// The most sequences that one of the keys has lost, which `-n` must reach back past.
+    /// The most sequences that any selected key has lost to damage. `-n` starts that much earlier,
+    /// so that it still finds enough records.
     std::uint64_t missing = 0;
 
-    /// Times are tested record by record, since the clock may have stepped back.
+    /// Whether to print the record. Every record's time is tested, because the clock may have
+    /// stepped back within a key.
     [[nodiscard]] bool selects(const Record& record) const {
         return (has_index || keys.empty() || keys.contains(record.key)) &&
                record.sequence >= from && (!since || record.timestamp >= *since) &&
                (!until || record.timestamp < *until) && !(no_retries && retry_for(record));
     }
 
-    /// Whether the records that `-n` asks for are the last of their keys.
+    /// Whether the index can find where `-n` starts. It can unless a filter on time or retries may
+    /// reject some of the last records.
     [[nodiscard]] bool index_finds_last() const {
         return has_index && last && !since && !until && !no_retries;
     }
@@ -120,7 +123,7 @@ private:
         return std::clamp(settings_.until.value_or(limit), start, limit) - start;
     }
 
-    /// The next record, or nothing at the end. Tells of lost records, and goes on behind them.
+    /// Returns the next record, or nothing at the end. Lost records are reported and skipped.
     Result<std::optional<Record>> read(nanoseconds patience = {}) {
         if (++read_ % 4096 == 0 && progress_.due()) progress_.show(counted(read_, "record"));
         while (true) {
@@ -193,7 +196,7 @@ Result<Reader> open_reader(const Store& store, const CatSettings& settings) {
     return store.read_keys({settings.keys.begin(), settings.keys.end()}, settings.start());
 }
 
-/// Tells of what may explain why records that were expected did not come.
+/// Reports what may explain missing records: keys that do not exist, damage, and a torn tail.
 Result<ExitStatus> report_on_file(const Store& store, const CatSettings& settings, Output& output) {
     const FileInfo described = SF_TRY(info(store));
     for (const std::string& key : settings.keys) {
@@ -201,7 +204,7 @@ Result<ExitStatus> report_on_file(const Store& store, const CatSettings& setting
             note(fmt::format("the file has no key {}: 'ssdump info' lists its keys", key));
         }
     }
-    // For a follower, an unfinished commit is one that is still being written.
+    // A follower reports no torn tail, because the commit there may still be being written.
     return report_findings(described.damage, settings.follow ? 0 : described.torn_tail_bytes,
                            output);
 }

@@ -8,7 +8,7 @@
 // The commands of ssdump, each in the file of its name.
 namespace streamfile::tools {
 
-/// The one way in which ssdump opens a file.
+/// Every command of ssdump opens its store with this, so that none can write.
 inline Result<Store> open_read_only(const std::filesystem::path& file) {
     return Store::open(file, {.read_only = true, .log = note_event});
 }

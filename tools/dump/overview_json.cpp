@@ -60,7 +60,8 @@ Json row(const DeadLetterInfo& key) {
     return {{"key", key.key}, {"records", key.records}, {"not_redriven", key.not_redriven}};
 }
 
-/// A sentence about damage may hold a path, which may be any bytes.
+/// Serialises a value, replacing invalid UTF-8. A description of damage may contain a path, and a
+/// path can be any bytes.
 std::string text_of(const Json& value) {
     return value.dump(-1, ' ', true, Json::error_handler_t::replace);
 }

@@ -39,11 +39,12 @@ struct Section {
     std::size_t size = 0;
     std::vector<Table::Column> columns;
     std::function<Cells(std::size_t)> cells;
-    /// Where not all rows fit, the heaviest are shown.
+    /// Ranks a row. If not all rows fit, those with the greatest weight are shown.
     std::function<Weight(std::size_t)> weight;
     std::size_t shown = 0;
 
-    /// With the empty line above it, its titles, and the line that stands for the rest.
+    /// Returns the number of lines needed to show `rows` rows. That includes the empty line above,
+    /// the titles, and the line that says how many rows are left out.
     [[nodiscard]] std::size_t height(std::size_t rows) const {
         return rows == 0 ? 0 : 2 + rows + (rows < size ? 1 : 0);
     }
@@ -52,7 +53,8 @@ struct Section {
 /// Records a second, for each row of a table. Empty while there is no earlier sample.
 using Rates = std::vector<double>;
 
-/// Both lists are sorted by `id`. A row that is new starts from `count_if_new`.
+/// Returns, for each row, how much its `count` grew per second since `earlier`. Both lists must be
+/// sorted by `id`. For a row that is not in `earlier`, `count_if_new` gives the earlier count.
 template <class Row, class CountIfNew>
 Rates rates_of(const std::vector<Row>& rows, const std::vector<Row>& earlier, double seconds,
                std::string Row::* id, std::uint64_t Row::* count, CountIfNew count_if_new) {
@@ -201,7 +203,8 @@ void append_summary(Lines& lines, const Overview& all) {
     }
 }
 
-/// Deals lines out in turn, so that no long table crowds out another.
+/// Decides how many rows of each table are shown. The tables get one row at a time in turn, so that
+/// a long one cannot crowd out the others.
 void share_height(std::vector<Section>& sections, std::size_t height, std::size_t most_rows) {
     for (bool has_grown = true; std::exchange(has_grown, false);) {
         for (Section& section : sections) {
@@ -224,7 +227,7 @@ void append_section(Lines& lines, const Section& section, std::size_t width) {
         return std::pair{section.weight(other), one} < std::pair{section.weight(one), other};
     });
     rows.resize(section.shown);
-    // In order of name, so that rows keep their places from one sample to the next.
+    // Show the rows in order of name, so that they keep their places from one sample to the next.
     std::ranges::sort(rows);
 
     Table table{section.columns};
@@ -246,7 +249,7 @@ Lines lay_out(std::string_view heading, const Overview& all, Section keys, Secti
     for (const Section& section : sections) append_section(lines, section, room.width);
 
     lines.resize(std::min(lines.size(), room.height));
-    // No character takes more columns than bytes.
+    // Cutting at `width` bytes is enough, because no character takes more columns than bytes.
     for (std::string& line : lines) {
         line.resize(detail::utf8_prefix_bytes(std::string_view{line}.substr(0, room.width)));
     }
@@ -274,7 +277,7 @@ Lines live_report(std::string_view heading, const Sample& sample, const Sample* 
         const double seconds = std::chrono::duration<double>{sample.taken - earlier->taken}.count();
         appended = rates_of(all.file.keys, earlier->overview.file.keys, seconds, &KeyInfo::key,
                             &KeyInfo::last, [](const KeyInfo&) { return std::uint64_t{0}; });
-        // A new subscription may have started anywhere.
+        // A new subscription may have started at any position, so its first rate is shown as 0.
         settled = rates_of(all.subscriptions, earlier->overview.subscriptions, seconds,
                            &SubscriptionInfo::name, &SubscriptionInfo::settled,
                            [](const SubscriptionInfo& one) { return one.settled; });

@@ -9,10 +9,10 @@
 #include <string_view>
 #include <vector>
 
-// Turns an overview into the lines that `info` and `watch` show. Knows no clock and no terminal.
+// Turns an overview into the lines that `info` and `watch` show. It uses no clock and no terminal.
 namespace streamfile::tools {
 
-/// The room that a report may take.
+/// The space that a report may take, in columns, lines, and rows of each table.
 struct Room {
     std::size_t width = unlimited;
     std::size_t height = unlimited;
@@ -25,12 +25,13 @@ struct Sample {
     std::chrono::steady_clock::time_point taken;
 };
 
-/// Lines with no LF and no control character. A table that is too long keeps the rows that matter
-/// most, and says how many it leaves out.
+/// Returns the lines of the report, with no LF or other control character. A table that is too long
+/// keeps the rows that matter most, and says how many it leaves out.
 std::vector<std::string> report(std::string_view file_name, const Overview& overview,
                                 const Room& room);
 
-/// The same under a line of the caller's, with the rates since `earlier`, which may be null.
+/// Returns a report whose first line is `heading`, with columns for the rates since `earlier`. If
+/// `earlier` is null, those columns show no figures.
 std::vector<std::string> live_report(std::string_view heading, const Sample& sample,
                                      const Sample* earlier, const Room& room);
 

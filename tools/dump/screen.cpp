@@ -15,7 +15,8 @@ namespace {
 
 using detail::uninterrupted;
 
-/// The alternate screen, with no cursor, and back.
+/// The escape sequences that switch to the alternate screen and hide the cursor, and that undo
+/// both.
 constexpr std::string_view enter_display = "\x1b[?1049h\x1b[?25l";
 constexpr std::string_view leave_display = "\x1b[?25h\x1b[?1049l";
 
@@ -29,7 +30,8 @@ Result<sigset_t> watched_signals() {
     return set;
 }
 
-/// Whether what was typed, or the end of all typing, asks to quit.
+/// Reads the keys that were typed. Returns true if one is `q`, or if the terminal's input has
+/// ended.
 Result<bool> take_keys() {
     std::array<char, 64> keys{};
     const ssize_t size = ::read(STDIN_FILENO, keys.data(), keys.size());
@@ -46,7 +48,8 @@ Screen::~Screen() {
 }
 
 Result<void> Screen::borrow() {
-    // This is where a background job stops, and `kill` must still be able to end it.
+    // `tcdrain` stops a background job until it is in the foreground. Call it before blocking
+    // signals, so that `kill` can still end the job meanwhile.
     if (uninterrupted([] { return ::tcdrain(STDOUT_FILENO); }) != 0) {
         return errno_failure(errno, "use the terminal");
     }
@@ -77,7 +80,7 @@ Result<void> Screen::give_back() {
     if (std::exchange(is_shown_, false)) output_.write(leave_display);
     output_.flush();
     Result<void> restored;
-    // EIO: the terminal has gone.
+    // EIO means that the terminal is gone, so there is nothing to restore.
     if (const auto modes = std::exchange(modes_, std::nullopt);
         modes && ::tcsetattr(STDIN_FILENO, TCSANOW, &*modes) != 0 && errno != EIO) {
         restored = errno_failure(errno, "restore the terminal's modes");
@@ -94,13 +97,14 @@ Result<Room> Screen::room() {
     if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) {
         return errno_failure(errno, "tell the terminal's size");
     }
-    // A serial line, or a terminal that nobody has sized, says 0.
+    // A serial line, or a terminal whose size was never set, reports 0.
     return Room{size.ws_col > 0 ? size.ws_col : 80U, size.ws_row > 0 ? size.ws_row : 24U,
                 unlimited};
 }
 
 void Screen::show(const std::vector<std::string>& lines) {
-    // Erasing comes first: behind a line of full width it would take the last character.
+    // Erase each line before writing it. Erasing after a line of full width would remove its last
+    // character.
     std::string text;
     for (std::size_t row = 0; row < lines.size(); ++row) {
         text += fmt::format("\x1b[{};1H\x1b[{}{}", row + 1, row + 1 < lines.size() ? 'K' : 'J',

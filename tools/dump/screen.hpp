@@ -13,15 +13,15 @@
 
 namespace streamfile::tools {
 
-/// The terminal on standard output, borrowed for a display that fills it. Keys come from standard
-/// input, if that is a terminal too. Only for a process with one thread.
+/// A full-screen display on the terminal that is standard output. Keys are read from standard
+/// input, if that is a terminal too. Use it only in a process with one thread.
 class Screen {
 public:
     enum class Event : std::uint8_t {
         deadline,
-        /// The size has changed, or the process was stopped and goes on.
+        /// The terminal's size has changed, or the process has resumed after being stopped.
         redraw,
-        /// `q`, a signal that would end the process, or a terminal that has gone.
+        /// The user typed `q`, a signal asked the process to end, or the terminal is gone.
         quit,
     };
 
@@ -30,7 +30,8 @@ public:
     Screen& operator=(const Screen&) = delete;
     ~Screen();
 
-    /// In the background, this stops the process until it is in the foreground.
+    /// Takes over the terminal. In a background job, this stops the process until it is in the
+    /// foreground.
     Result<void> borrow();
     /// Restores what was shown, the cursor, the terminal's modes and the handling of signals.
     Result<void> give_back();
@@ -38,7 +39,8 @@ public:
     [[nodiscard]] static Result<Room> room();
     /// Replaces what is shown. The lines must fit.
     void show(const std::vector<std::string>& lines);
-    /// On Ctrl-Z it gives the terminal back for as long as the process is stopped.
+    /// Waits for the next event. On Ctrl-Z it gives the terminal back for as long as the process is
+    /// stopped.
     Result<Event> wait(std::chrono::steady_clock::time_point deadline);
 
 private:
@@ -46,7 +48,7 @@ private:
 
     Output& output_;
     detail::Descriptor signals_;
-    /// What is to be restored.
+    /// The state that `give_back` restores.
     std::optional<sigset_t> signal_mask_;
     std::optional<termios> modes_;
     bool is_shown_ = false;

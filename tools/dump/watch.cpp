@@ -35,7 +35,8 @@ public:
         time_ = std::chrono::system_clock::now();
         latest_.taken = steady_clock::now();
         latest_.overview = SF_TRY(overview(store_, time_));
-        // From now, so that a file that is slow to sample cannot keep a core busy.
+        // The interval counts from the end of this sample, so that a file that is slow to sample
+        // cannot keep a core busy.
         due_ = steady_clock::now() + settings_.interval;
         ++count_;
         return {};
@@ -89,7 +90,8 @@ Result<void> fill_screen(Sampler& sampler, Output& output) {
         room = SF_TRY(Screen::room());
     }
     SF_TRY(screen.give_back());
-    // The last picture stays, above a line for the prompt.
+    // Print the last report on the normal screen, so that it stays visible. Leave a line for the
+    // prompt.
     room.height = std::max<std::size_t>(room.height - 1, 1);
     print(sampler, room, output);
     return {};
@@ -113,7 +115,7 @@ Result<ExitStatus> run_watch(CommandLine& line, Output& output) {
     SF_TRY(sampler.take());
     SF_TRY(::isatty(STDOUT_FILENO) == 1 ? fill_screen(sampler, output)
                                         : print_snapshots(sampler, output));
-    // In a file that is watched, an unfinished commit is one that is still being written.
+    // No torn tail is reported, because in a live file the commit there may still be being written.
     return report_findings(sampler.file().damage, 0, output);
 }
 

@@ -10,9 +10,10 @@
 #include <optional>
 #include <string>
 
-// Reads a line that holds one JSON object. simdjson's On-Demand interface gives the very text of a
-// value, so a payload keeps every digit of its numbers. It checks only what it is asked for, so
-// every value is walked. Bad syntax throws, as far as `JsonLine`. All is inline, for speed.
+// Reads a line that holds one JSON object. It uses simdjson's On-Demand interface, which gives the
+// original text of a value, so a payload keeps every digit of its numbers. That interface validates
+// only the values that are read, so every value has to be read or passed to `walk`. A syntax error
+// throws, and `JsonLine::read` catches it. Everything is inline, for speed.
 namespace streamfile::tools {
 
 namespace json = simdjson::ondemand;
@@ -24,6 +25,7 @@ inline bool is_null(json::value value) {
     return true;
 }
 
+/// Reads a value and everything in it, only in order to validate it.
 inline Result<void> walk(json::value value, std::size_t depth) {
     const json_type type = value.type();
     if ((type == json_type::array || type == json_type::object) && depth == limits::json_depth) {
@@ -59,7 +61,7 @@ inline Result<void> walk(json::value value, std::size_t depth) {
     return {};
 }
 
-/// A string's contents, or the JSON text of any other value.
+/// Returns a string's contents, or the JSON text of any other value.
 inline Result<std::string_view> text_of(json::value value) {
     if (value.type().value() == json_type::string) return value.get_string().value();
     const char* const start = value.raw_json_token().data();
@@ -81,7 +83,7 @@ Result<void> set_once(std::optional<T>& target, Result<Value> value, std::string
     return {};
 }
 
-/// Puts an underscore in the place of each byte that is not ASCII.
+/// Replaces each byte that is not ASCII with an underscore.
 inline void mask_to_ascii(std::string& bytes) {
     for (char& byte : bytes) byte = static_cast<unsigned char>(byte) < 0x80 ? byte : '_';
 }
@@ -91,10 +93,11 @@ enum class JsonStrings : std::uint8_t { utf8, any_bytes };
 
 class JsonLine {
 public:
-    /// `format` is what messages call such lines.
+    /// `format` is the name of the input format, for error messages.
     JsonLine(std::string_view format, JsonStrings strings) : format_(format), strings_(strings) {}
 
-    /// Calls `read_field(name, value)` for each field, which has to walk the value.
+    /// Calls `read_field(name, value)` for each field. That function must read the whole value, or
+    /// pass it to `walk`.
     template <class ReadField>
     Result<void> read(std::string_view line, const ReadField& read_field) {
         constexpr ErrorCode invalid = ErrorCode::invalid_argument;
@@ -125,7 +128,8 @@ private:
     json::document index(std::string_view line) {
         padded_.reserve(line.size() + simdjson::SIMDJSON_PADDING);
         padded_.assign(line).append(simdjson::SIMDJSON_PADDING, ' ');
-        // simdjson insists on UTF-8 only while it finds the structure, and copies strings later.
+        // simdjson validates UTF-8 only while it indexes the structure, and copies strings out
+        // later. So to accept any bytes, index a masked copy and then put the real bytes back.
         if (strings_ == JsonStrings::any_bytes) mask_to_ascii(padded_);
         json::document document = parser_.iterate(padded_.data(), line.size(), padded_.size());
         if (strings_ == JsonStrings::any_bytes) line.copy(padded_.data(), line.size());

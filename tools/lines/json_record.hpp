@@ -7,7 +7,7 @@
 
 namespace streamfile::tools {
 
-/// What one line of ndjson, or of kcat's JSON, says.
+/// The fields of one line of ndjson, or of kcat's JSON.
 struct JsonRecord {
     std::optional<std::string> key;
     std::optional<Timestamp> timestamp;
@@ -16,7 +16,7 @@ struct JsonRecord {
     std::optional<std::string> payload;
     /// The payload is empty because Kafka's was null.
     bool is_tombstone = false;
-    /// The first field that is no part of the format.
+    /// The name of the first field that the format does not define.
     std::optional<std::string> unknown_field;
 };
 

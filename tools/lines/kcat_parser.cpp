@@ -24,7 +24,8 @@ bool is_among(const std::array<std::string_view, size>& names, std::string_view 
     return std::ranges::find(names, name) != names.end();
 }
 
-/// `ts` counts milliseconds, unless a filter such as jq has made text of it.
+/// Reads the field `ts`. It is milliseconds since 1970, unless a filter such as jq has turned it
+/// into a string.
 Result<Timestamp> kafka_time_of(json::value value) {
     using std::chrono::milliseconds;
     const bool is_string = value.type().value() == json_type::string;
@@ -47,7 +48,7 @@ Result<void> add_kafka_header(std::string_view name, json::value value, Headers&
     return {};
 }
 
-/// Names and values take turns, which is what kcat prints.
+/// Reads headers from an array of alternating names and values, which is what kcat prints.
 Result<void> read_header_list(json::array list, Headers& headers) {
     std::optional<std::string_view> name;
     for (json::value element : list) {
@@ -62,7 +63,8 @@ Result<void> read_header_list(json::array list, Headers& headers) {
     return fail(ErrorCode::invalid_argument, "the header {} has no value", detail::quoted(*name));
 }
 
-/// kcat's help shows an object, and some builds print one with a list of values for each name.
+/// Reads headers from an object. kcat's help shows this form, and some builds print it with an
+/// array of values for each name.
 Result<void> read_header_object(json::object object, Headers& headers) {
     for (json::field header : object) {
         const std::string_view name = header.unescaped_key();
@@ -134,7 +136,7 @@ Result<JsonRecord> KcatParser::parse(std::string_view line) {
         return fail(ErrorCode::invalid_argument,
                     "there is no \"payload\", which kcat -C -J prints for every message");
     }
-    // With a librdkafka that knows no times, kcat prints 0.
+    // If kcat's librdkafka does not support timestamps, kcat prints 0 with the type "unknown".
     if (record.timestamp == no_kafka_time ||
         (record.timestamp == Timestamp{} && message.has_unknown_time_type)) {
         record.timestamp.reset();

@@ -19,10 +19,11 @@ public:
     KcatParser();
     ~KcatParser();
 
-    /// Names the cause if a line does not parse because it was saved as UTF-16, or with CR alone.
+    /// Fails if the input was saved as UTF-16, or with lines that end in CR alone. Call it for a
+    /// line that did not parse, to get a more helpful error.
     static Result<void> check_saving(const detail::Line& line);
 
-    /// A record that is returned has a payload.
+    /// Parses a line. On success, the record's `payload` is set.
     Result<JsonRecord> parse(std::string_view line);
 
     /// Whether the line has the fields that kcat always prints, and none that only ndjson has.

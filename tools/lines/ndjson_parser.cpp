@@ -23,7 +23,7 @@ Result<Timestamp> time_of(json::value value) {
     return string_of(value, "timestamp").and_then(detail::parse_timestamp);
 }
 
-/// The bytes that a value in `field` stands for.
+/// Returns the bytes of a value, decoded from base64 if the name `field` ends in `_base64`.
 Result<std::string> bytes_of(json::value value, std::string_view field) {
     if (!field.ends_with(base64_suffix)) return std::string{SF_TRY(text_of(value))};
     auto bytes = detail::from_base64(SF_TRY(string_of(value, field)));

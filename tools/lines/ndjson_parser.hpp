@@ -11,13 +11,13 @@ namespace streamfile::tools {
 
 class JsonLine;
 
-/// Reads the lines that `append_record` writes as ndjson, and those that people write like them.
+/// Reads ndjson: the lines that `append_record` writes, and the looser forms in docs/tools.md.
 class NdjsonParser {
 public:
     NdjsonParser();
     ~NdjsonParser();
 
-    /// A record that is returned has a payload.
+    /// Parses a line. On success, the record's `payload` is set.
     Result<JsonRecord> parse(std::string_view line);
 
 private:

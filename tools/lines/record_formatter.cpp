@@ -67,7 +67,8 @@ void append_json_bytes(std::string& out, std::string_view name, std::string_view
     }
 }
 
-/// All headers go in one field, whichever it is, so that their order is kept.
+/// Appends the field `headers` if all headers are UTF-8, and otherwise `headers_base64`. They are
+/// never split between the two, so that their order is kept.
 void append_json_headers(std::string& out, HeadersView headers) {
     const auto all_utf8 = [&](std::string_view Header::* part) {
         return std::all_of(headers.begin(), headers.end(),

@@ -14,7 +14,8 @@ using detail::fail;
 
 namespace {
 
-/// The JSON of a line, which is empty if the line is blank. Joining files leaves marks inside.
+/// Returns a line's JSON, or an empty view if the line is blank. A byte order mark is skipped on
+/// any line, because concatenated files have them in the middle.
 std::string_view json_of(const detail::Line& line) {
     std::string_view json = line.bytes;
     if (json.starts_with(detail::byte_order_mark))

@@ -16,23 +16,25 @@ namespace streamfile::tools {
 /// Turns lines of input into records.
 class RecordParser {
 public:
-    /// `key` and `headers` are for every record whose line does not name them. `key` may be empty.
+    /// `key` and `headers` are the defaults for records whose lines do not give them. `key` may be
+    /// empty.
     RecordParser(InputFormat format, std::string key, Headers headers);
 
-    /// No longer line can hold a record that is within the limits.
+    /// Returns the size limit of a line. A longer one cannot hold a record that is within the
+    /// limits.
     [[nodiscard]] std::size_t max_line_bytes() const;
 
-    /// Nothing for a line that is not data. The record lasts until the next call, and no longer
-    /// than the line.
+    /// Parses a line, and returns nothing if it is a blank one that the format skips. The record's
+    /// views last until the next call, and no longer than the line's bytes.
     Result<std::optional<NewRecord>> parse(const detail::Line& line);
 
 private:
-    /// These read a line into `parsed_`, and give false for a blank one.
+    /// These two read a line into `parsed_`, and return false if it is blank.
     Result<bool> read_kcat(const detail::Line& line);
     Result<bool> read_ndjson(const detail::Line& line);
     Result<NewRecord> parsed_record(std::uint64_t line_number);
     Result<NewRecord> open_pipe_line(const detail::PipeLine& line, std::uint64_t line_number);
-    /// Adds the headers that are for every record.
+    /// Returns a record's `own` headers, plus those of `headers_` whose names it does not have.
     HeadersView with_common(HeadersView own);
 
     InputFormat format_;

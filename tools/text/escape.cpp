@@ -3,7 +3,8 @@
 #include "format/text/text.hpp"
 #include "format/text/utf8.hpp"
 
-// Not core.h: Clang 19 cannot link to the `format_to` inside a libfmt that GCC has built.
+// This must be format.h and not core.h: Clang 19 cannot link to the `format_to` inside a libfmt
+// that GCC has built.
 #include <fmt/format.h>
 #include <algorithm>
 #include <cstdint>
@@ -19,7 +20,8 @@ bool acts_on_display(std::uint32_t code) {
     return control || separator_or_direction;
 }
 
-/// Copies valid UTF-8, and leaves to `escape` what is reserved or would act on a display.
+/// Appends `text`, which must be valid UTF-8. For each character that is in `reserved` or would act
+/// on a display, it calls `escape` instead.
 template <class Escape>
 void append_escaped(std::string& out, std::string_view text, std::string_view reserved,
                     const Escape& escape) {
@@ -36,7 +38,7 @@ void append_escaped(std::string& out, std::string_view text, std::string_view re
     out += std::string_view{copied, text.end()};
 }
 
-/// The escapes that C and JSON share. Empty for any other character.
+/// Returns the escape that C and JSON share for a character, or an empty view if there is none.
 std::string_view short_escape(std::uint32_t code) {
     switch (code) {
         case '\n':

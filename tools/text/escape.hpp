@@ -3,8 +3,9 @@
 #include <string>
 #include <string_view>
 
-// Keeps stored bytes from acting on a terminal or on the syntax around them. Control characters,
-// line separators and the marks that reverse the direction of text never pass as they are.
+// Escapes stored bytes, so that they cannot act on a terminal or break the syntax around them.
+// Control characters, line separators and the marks that reverse the direction of text are always
+// escaped.
 namespace streamfile::tools {
 
 /// Appends any bytes as one line of UTF-8. The ASCII characters in `reserved` are escaped too.

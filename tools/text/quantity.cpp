@@ -34,7 +34,8 @@ Result<std::uint64_t> parse_scaled(std::string_view text, std::initializer_list<
     return number * unit->factor;
 }
 
-/// Rounds to so many parts of a whole, but never to none or to all.
+/// Returns `fraction * parts`, rounded. A fraction strictly between 0 and 1 is never rounded to 0
+/// or to `parts`.
 std::uint64_t in_parts(double fraction, double parts) {
     const double rounded = std::round(fraction * parts);
     if (fraction <= 0) return 0;

@@ -4,7 +4,7 @@
 
 namespace streamfile::tools {
 
-/// Such as `SIGTERM`, or `signal 40` for one that has no name.
+/// Returns a signal's name, such as `SIGTERM`, or text such as `signal 40` if it has none.
 std::string signal_name(int number);
 
 }  // namespace streamfile::tools

@@ -9,11 +9,12 @@ namespace streamfile::tools {
 namespace {
 
 constexpr std::string_view gap = "  ";
-/// Names are cut to this before any column is left out, and to the second only after all are.
+/// To make a table fit, names are first cut to `readable_name`. Then columns are left out, and only
+/// after that are names cut to `shortest_name`.
 constexpr std::size_t readable_name = 24;
 constexpr std::size_t shortest_name = 8;
 
-/// Keeps both ends, since names tend to differ at the last.
+/// Shortens a cell by replacing its middle with `..`, since names often differ only at the end.
 std::string shortened(const std::string& cell, std::size_t width) {
     if (cell.size() <= width) return cell;
     const std::size_t head = (width - 2) / 2;
@@ -43,7 +44,8 @@ std::vector<std::size_t> Table::widths_within(std::size_t width) const {
         for (const std::size_t own : widths) total += own == 0 ? 0 : own + gap.size();
         return total <= gap.size() || total - gap.size() <= width;
     };
-    // Cuts names to the greatest length that fits, or else to `least`.
+    // Cuts names to the greatest length that fits, but not below `least`. Returns whether the table
+    // fits.
     const auto cut_names = [&](std::size_t least) {
         for (std::size_t most = std::ranges::max(widths_); most >= least; --most) {
             for (std::size_t column = 0; column < widths.size(); ++column) {

@@ -15,28 +15,30 @@ public:
     enum class Align : std::uint8_t {
         left,
         right,
-        /// Left, and where room is short `..` stands for the middle.
+        /// Left-aligned. If the table is too wide, the middle of a long cell is replaced with `..`.
         name,
     };
 
     struct Column {
         std::string title;
         Align align = Align::right;
-        /// Where room is short, columns are left out from the highest rank down. Rank 0 stays.
+        /// If the table is too wide, columns are left out from the highest rank down. A column of
+        /// rank 0 is never left out.
         int rank = 0;
     };
 
     explicit Table(std::vector<Column> columns);
 
-    /// Takes one cell for each column.
+    /// Adds a row, which must have one cell for each column.
     void add(std::vector<std::string> row);
 
-    /// The titles, and then the rows. They are wider than asked only if what must stay is.
+    /// Returns the line of titles, and then the rows. They exceed `width` only if the columns of
+    /// rank 0 do not fit even with their names cut.
     [[nodiscard]] std::vector<std::string> lines(std::size_t width = unlimited) const;
     [[nodiscard]] std::string text() const;
 
 private:
-    /// 0 for a column that is left out.
+    /// Returns the width of each column, which is 0 for one that is left out.
     [[nodiscard]] std::vector<std::size_t> widths_within(std::size_t width) const;
 
     std::vector<Column> columns_;

@@ -4,7 +4,8 @@
 
 namespace streamfile::detail {
 
-/// Any duration as 0 to 100 years, rounded up. A plain conversion of `seconds::max()` overflows.
+/// Converts any duration to nanoseconds, rounded up and clamped to between 0 and 100 years. A plain
+/// conversion would overflow for a value such as `seconds::max()`.
 template <class Rep, class Period>
 constexpr std::chrono::nanoseconds saturated(std::chrono::duration<Rep, Period> duration) {
     using Wide = std::chrono::duration<double>;

@@ -33,7 +33,8 @@ enum class ErrorCode : std::uint8_t {
 
 struct Error {
     ErrorCode code = ErrorCode::io;
-    /// What failed, where, and what to do next. For people; match on `code`.
+    /// Says what failed, where, and what to do next. It is meant for people; programs should test
+    /// `code`.
     std::string message;
 };
 

@@ -19,8 +19,9 @@ struct HeadersAccess;
 /// One header. Name and value are both bytes.
 struct Header {
     Header() = default;
-    // A template, or braces around two headers would make one, of pointers that do not belong
-    // together.
+    // This is a template so that `{{"a", "1"}, {"b", "2"}}` cannot be taken for a single header.
+    // With plain `string_view` parameters, each inner pair would convert to a view between two
+    // unrelated pointers.
     template <std::convertible_to<std::string_view> Name,
               std::convertible_to<std::string_view> Value>
     constexpr Header(const Name& header_name, const Value& header_value)
@@ -35,7 +36,8 @@ struct Header {
 /// The headers of a record, in their order and spelling. Owns nothing, like `std::string_view`.
 class STREAMFILE_API HeadersView {
 public:
-    /// Gives each `Header` by value. It and its views last as long as the bytes.
+    /// Yields each `Header` by value. The iterator and the headers are valid as long as the
+    /// underlying bytes are.
     class Iterator {
     public:
         using iterator_category = std::input_iterator_tag;
@@ -61,7 +63,7 @@ public:
     [[nodiscard]] Iterator begin() const { return Iterator{encoded_}; }
     [[nodiscard]] Iterator end() const { return Iterator{encoded_.substr(encoded_.size())}; }
     [[nodiscard]] bool empty() const { return encoded_.empty(); }
-    /// The number of headers. It counts them.
+    /// Returns the number of headers, in linear time.
     [[nodiscard]] std::size_t size() const;
     /// The value of the first header with this name, whatever its ASCII case.
     [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const;
@@ -73,13 +75,14 @@ private:
     std::string_view encoded_;
 };
 
-/// Headers that own their bytes. Changing them ends the life of views taken from them. One
-/// thread at a time may change them. The limits are checked when a record is added, not here.
+/// Headers that own their bytes. Changing them invalidates the views taken from them. Only one
+/// thread at a time may change them. The limits are checked when a record is appended or added to a
+/// batch, not here.
 class STREAMFILE_API Headers {
 public:
     Headers() = default;
     Headers(std::initializer_list<Header> headers);
-    /// Copies.
+    /// Copies the headers that `view` refers to.
     Headers(HeadersView view);
 
     /// Appends a header, even if the name is already there.

@@ -11,14 +11,15 @@ inline constexpr std::size_t subscription_name_bytes = 499;
 inline constexpr std::size_t partition_key_bytes = 1024;
 inline constexpr std::size_t payload_bytes = std::size_t{64} << 20;
 inline constexpr std::size_t header_count = 256;
-/// All names and values of one record together.
+/// The total size of one record's header names and values.
 inline constexpr std::size_t header_bytes = std::size_t{64} << 10;
-/// Payloads, headers and partition keys together. A record counts as no less than its key plus 32
-/// bytes.
+/// The total size of one commit's payloads, headers and partition keys. Each record counts as at
+/// least the size of its key plus 32 bytes.
 inline constexpr std::size_t commit_bytes = std::size_t{256} << 20;
 inline constexpr std::size_t keys_in_file = 4'000'000;
 inline constexpr std::size_t json_depth = 512;
-/// Of one subscription. More fail the start, with `invalid_argument`.
+/// The most workers of one subscription. Asking for more fails the app's start with
+/// `invalid_argument`.
 inline constexpr std::size_t workers = 1024;
 
 }  // namespace streamfile::limits

@@ -23,19 +23,20 @@ struct Record {
     HeadersView headers;
     std::string_view payload;
     std::string_view partition_key;
-    /// The runtime's own notes on a retry copy or a dead letter. Opaque to programs.
+    /// What the runtime stores with a retry copy or a dead letter. Programs should treat it as
+    /// opaque.
     std::string_view extension;
 };
 
-/// A record to append. It owns nothing, and its bytes are copied by the call that takes it. So one
-/// that is kept in a variable must not be made of temporaries, such as `Headers{...}`.
+/// A record to append. It owns nothing: the call that takes it copies its bytes. If you keep one in
+/// a variable, do not build it from temporaries such as `Headers{...}`.
 struct NewRecord {
     std::string_view key = {};
     std::string_view payload = {};
     HeadersView headers = {};
-    /// Records that share one are handled in order by workers that keep partition order.
+    /// Under `Ordering::per_partition`, records with the same partition key are handled in order.
     std::string_view partition_key = {};
-    /// The time of the commit, unless given.
+    /// If this is not set, the record gets the time of its commit.
     std::optional<Timestamp> timestamp = {};
 };
 
