@@ -11,7 +11,7 @@ bool Arena::wants(const Work& work) const {
     return settings_.works.empty() || std::ranges::count(settings_.works, work.name) > 0;
 }
 
-Result<void> Arena::hold(std::initializer_list<Work> works, const std::vector<Turn>& turns) {
+Result<void> Arena::run_turns(std::initializer_list<Work> works, const std::vector<Turn>& turns) {
     if (std::ranges::none_of(works, [&](const Work& work) { return wants(work); })) return {};
     for (run_ = 0; run_ < settings_.runs; ++run_) {
         // Each run starts with another system, in case going first helps or harms.
@@ -24,12 +24,12 @@ Result<void> Arena::hold(std::initializer_list<Work> works, const std::vector<Tu
     return {};
 }
 
-Result<void> Arena::hold(const Work& work, const std::vector<Entrant>& entrants) {
+Result<void> Arena::run_turns(const Work& work, const std::vector<Candidate>& candidates) {
     std::vector<Turn> turns;
-    for (const Entrant& entrant : entrants) {
-        turns.emplace_back([&] { return measure(work, entrant.method, entrant.run); });
+    for (const Candidate& candidate : candidates) {
+        turns.emplace_back([&] { return measure(work, candidate.method, candidate.run); });
     }
-    return hold({work}, turns);
+    return run_turns({work}, turns);
 }
 
 void Arena::announce(const Work& work, const Method& method) {

@@ -15,7 +15,7 @@ public:
     /// One system's part of one run. It may record samples for several works.
     using Turn = std::function<Result<void>()>;
     /// A method, and a function that measures it once.
-    struct Entrant {
+    struct Candidate {
         Method method;
         std::function<Result<Sample>()> run;
     };
@@ -32,9 +32,9 @@ public:
 
     /// Calls each of `turns` once in each run, with an empty scratch directory. Does nothing unless
     /// one of `works` is wanted.
-    Result<void> hold(std::initializer_list<Work> works, const std::vector<Turn>& turns);
+    Result<void> run_turns(std::initializer_list<Work> works, const std::vector<Turn>& turns);
     /// Measures each candidate once in each run, and records the samples under `work`.
-    Result<void> hold(const Work& work, const std::vector<Entrant>& entrants);
+    Result<void> run_turns(const Work& work, const std::vector<Candidate>& candidates);
 
     /// Shows what is about to be measured.
     void announce(const Work& work, const Method& method);

@@ -1,6 +1,7 @@
 #include "bench/harness/feed.hpp"
 
 #include "bench/harness/interruption.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 #include <future>
@@ -36,6 +37,8 @@ Result<void> Feed::run_thread(const Commit& commit, std::size_t thread) {
 }
 
 Result<void> Feed::run(const Commit& commit) try {
+    // `offered_at_` and `latencies_` have no lock, so only one thread may use them.
+    SF_ASSERT(!offer_.interval || offer_.threads == 1);
     start_ = Clock::now();
     std::vector<std::future<Result<void>>> others;
     for (std::size_t thread = 1; thread < offer_.threads; ++thread) {

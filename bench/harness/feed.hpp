@@ -55,10 +55,15 @@ public:
 private:
     Result<void> run_thread(const Commit& commit, std::size_t thread);
 
+    // These do not change while the threads run.
     const Workload& workload_;
     Offer offer_;
-    std::atomic<std::uint64_t> next_{0};
     Clock::time_point start_;
+
+    /// The first record that no thread has taken yet.
+    std::atomic<std::uint64_t> next_{0};
+
+    // Only the thread that calls `run` uses these.
     Clock::time_point offered_at_;
     Clock::duration elapsed_{};
     std::vector<Clock::duration> latencies_;

@@ -1,11 +1,14 @@
 #include "bench/harness/figures.hpp"
 
+#include "format/errors/assert.hpp"
+
 #include <algorithm>
 
 namespace streamfile::bench {
 namespace {
 
 double median_of(std::vector<double> values) {
+    SF_ASSERT(!values.empty());
     std::ranges::sort(values);
     return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
@@ -21,6 +24,7 @@ Sample mib_per_second(std::uint64_t size_bytes, Seconds took) {
 }
 
 Sample percentiles(const std::vector<Clock::duration>& latencies) {
+    SF_ASSERT(!latencies.empty());
     std::vector<std::chrono::duration<double, std::micro>> sorted{latencies.begin(),
                                                                   latencies.end()};
     std::ranges::sort(sorted);

@@ -66,7 +66,7 @@ public:
         return checked(db->Close());
     }
 
-    Result<void> settle(const std::filesystem::path& file) override {
+    Result<void> prepare_for_scans(const std::filesystem::path& file) override {
         const auto db = SF_TRY(open(common_options(), file));
         SF_TRY(checked(db->CompactRange({}, nullptr, nullptr)));
         return checked(db->Close());

@@ -1,9 +1,9 @@
 #include "bench/harness/interruption.hpp"
 #include "bench/systems/system.hpp"
+#include "engine/threads/mutex.hpp"
 #include "format/errors/try.hpp"
 
 #include <sqlite3.h>
-#include <mutex>
 
 namespace streamfile::bench {
 namespace {
@@ -74,10 +74,11 @@ public:
         const auto begin = SF_TRY(db.prepare("BEGIN"));
         const auto commit = SF_TRY(db.prepare("COMMIT"));
 
-        // There is one writer at a time in any case, and a mutex is quicker than a busy handler.
-        std::mutex mutex;
+        /// Serialises the threads' use of `db` and its statements. SQLite allows one writer at a
+        /// time anyway, and a mutex is quicker than its busy handler.
+        detail::Mutex db_mutex;
         SF_TRY(feed.run([&](Span records, std::size_t) -> Result<void> {
-            const std::scoped_lock lock{mutex};
+            const detail::Lock lock{db_mutex};
             if (offer.per_commit > 1) SF_TRY(db.run(begin));
             for (std::uint64_t record = records.first; record < records.end; ++record) {
                 const auto& insert = inserts[record % workload.keys()];

@@ -28,7 +28,7 @@ public:
     /// Creates a store, runs the feed, syncs and closes. Other files may go beside `file`.
     virtual Result<void> append(Feed& feed, const std::filesystem::path& file) = 0;
     /// Does what the system's manual advises between a bulk load and reading. It is not timed.
-    virtual Result<void> settle(const std::filesystem::path& /*file*/) { return {}; }
+    virtual Result<void> prepare_for_scans(const std::filesystem::path& /*file*/) { return {}; }
 
     /// Opens the store, reads all records, and closes it.
     virtual Result<Digest> scan(const Workload& workload, const std::filesystem::path& file) = 0;

@@ -2,12 +2,12 @@
 #include "bench/harness/raw_file.hpp"
 #include "bench/systems/system.hpp"
 #include "engine/io/transfer_memory.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 
 #include <fcntl.h>
 #include <liburing.h>
-#include <cassert>
 
 namespace streamfile::bench {
 namespace {
@@ -75,23 +75,23 @@ private:
                           const Prepare& prepare, const Finish& finish) {
         Result<void> outcome;
         std::uint64_t next = 0;
-        unsigned in_flight = 0;
+        unsigned outstanding = 0;
         const auto start = [&](char* buffer) {
             if (outcome) outcome = check_not_interrupted();
             if (!outcome || next == chunks) return;
             io_uring_sqe* const request = ::io_uring_get_sqe(&ring_);
-            assert(request != nullptr);
+            SF_ASSERT(request != nullptr);
             prepare(request, next++, buffer);
             ::io_uring_sqe_set_data(request, buffer);
             if (const int submitted = ::io_uring_submit(&ring_); submitted == 1) {
-                ++in_flight;
+                ++outstanding;
             } else {
                 outcome = file.failure(submitted < 0 ? -submitted : EAGAIN, action);
             }
         };
 
         for (unsigned slot = 0; slot < depth; ++slot) start(buffers_.slot(slot).data());
-        while (in_flight > 0) {
+        while (outstanding > 0) {
             io_uring_cqe* completion = nullptr;
             const int waited = ::io_uring_wait_cqe(&ring_, &completion);
             if (waited == -EINTR) continue;
@@ -99,7 +99,7 @@ private:
             char* const buffer = static_cast<char*>(::io_uring_cqe_get_data(completion));
             if (outcome) outcome = file.check_whole(completion->res, chunk_bytes, action);
             ::io_uring_cqe_seen(&ring_, completion);
-            --in_flight;
+            --outstanding;
             if (outcome) finish(buffer);
             start(buffer);
         }

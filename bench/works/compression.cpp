@@ -98,7 +98,7 @@ private:
 
 Result<void> measure_compression(Arena& arena, std::string_view text) {
     TextCompression compression{arena, text};
-    return arena.hold(
+    return arena.run_turns(
         {work::zstd_speed, work::zstd_size},
         {[&] { return compression.as_records(); }, [&] { return compression.as_one_text(); }});
 }

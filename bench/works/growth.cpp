@@ -183,7 +183,7 @@ Result<void> measure_growth(Arena& arena) {
             turns.emplace_back([=, &arena] { return Growth{arena, size_bytes, keys}.run(); });
         }
     }
-    return arena.hold({memory}, turns);
+    return arena.run_turns({memory}, turns);
 }
 
 }  // namespace streamfile::bench

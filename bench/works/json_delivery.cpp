@@ -150,9 +150,10 @@ private:
 
 Result<void> measure_json_delivery(Arena& arena) {
     JsonDelivery json{arena};
-    return arena.hold(work::deliver_json,
-                      {{streamfile_method(arena.settings().store), [&] { return json.deliver(); }},
-                       {{"raw", "decode loop"}, [&] { return json.decode_from_memory(); }}});
+    return arena.run_turns(
+        work::deliver_json,
+        {{streamfile_method(arena.settings().store), [&] { return json.deliver(); }},
+         {{"raw", "decode loop"}, [&] { return json.decode_from_memory(); }}});
 }
 
 }  // namespace streamfile::bench

@@ -33,7 +33,7 @@ public:
             return mib_per_second(records * workload_.record_bytes(), SF_TRY(scan(records)));
         };
         if (arena_.wants(work::scan_cold) || arena_.wants(work::scan_warm)) {
-            SF_TRY(system_.settle(arena_.file()));
+            SF_TRY(system_.prepare_for_scans(arena_.file()));
         }
         SF_TRY(arena_.measure(work::scan_cold, traits_.method,
                               [&] { return arena_.scratch().make_cold().and_then(timed_scan); }));
@@ -55,7 +55,7 @@ public:
     }
 
     /// Measures appending one record a call, for `Settings::duration`.
-    Result<void> lone(const Work& work, Offer offer) {
+    Result<void> single_appends(const Work& work, Offer offer) {
         if (!traits_.uses_cache) return {};
         offer.time_limit = settings_.duration;
         const std::uint64_t most_bytes = settings_.size_bytes / (offer.is_durable() ? 16 : 2);
@@ -132,8 +132,8 @@ private:
 
 Result<void> measure_storage(Arena& arena, const Systems& systems) {
     const Settings& settings = arena.settings();
-    const auto hold = [&](std::initializer_list<Work> works, std::size_t record_bytes,
-                          const std::function<Result<void>(StorageTurn&)>& take) {
+    const auto run_turns = [&](std::initializer_list<Work> works, std::size_t record_bytes,
+                               const std::function<Result<void>(StorageTurn&)>& take) {
         std::vector<Arena::Turn> turns;
         for (const auto& system : systems) {
             turns.emplace_back([&] {
@@ -141,22 +141,25 @@ Result<void> measure_storage(Arena& arena, const Systems& systems) {
                 return take(turn);
             });
         }
-        return arena.hold(works, turns);
+        return arena.run_turns(works, turns);
     };
-    const auto hold_lone = [&](std::initializer_list<Work> works, const Offer& offer) {
-        return hold(works, settings.record_bytes,
-                    [&](StorageTurn& turn) { return turn.lone(*works.begin(), offer); });
+    const auto run_single_appends = [&](std::initializer_list<Work> works, const Offer& offer) {
+        return run_turns(works, settings.record_bytes, [&](StorageTurn& turn) {
+            return turn.single_appends(*works.begin(), offer);
+        });
     };
     constexpr auto durable = Durability::durable;
 
-    SF_TRY(hold(
+    SF_TRY(run_turns(
         {work::append_bulk, work::scan_cold, work::scan_warm, work::deliver_raw, work::space_bulk},
         settings.record_bytes, &StorageTurn::bulk));
-    SF_TRY(hold({work::append_large}, large_record_bytes, &StorageTurn::large));
-    SF_TRY(hold_lone({work::append_written, work::space_lone}, {.threads = settings.threads}));
-    SF_TRY(hold_lone({work::append_durable}, {.durability = durable}));
-    SF_TRY(hold_lone({work::append_durable_16}, {.threads = 16, .durability = durable}));
-    return hold_lone({work::append_latency}, {.durability = durable, .interval = latency_interval});
+    SF_TRY(run_turns({work::append_large}, large_record_bytes, &StorageTurn::large));
+    SF_TRY(run_single_appends({work::append_written, work::space_lone},
+                              {.threads = settings.threads}));
+    SF_TRY(run_single_appends({work::append_durable}, {.durability = durable}));
+    SF_TRY(run_single_appends({work::append_durable_16}, {.threads = 16, .durability = durable}));
+    return run_single_appends({work::append_latency},
+                              {.durability = durable, .interval = latency_interval});
 }
 
 }  // namespace streamfile::bench

@@ -134,7 +134,7 @@ private:
 Result<void> measure_tail_latency(Arena& arena) {
     for (const bool spins : {false, true}) {
         Tail tail{arena, spins};
-        SF_TRY(arena.hold(
+        SF_TRY(arena.run_turns(
             spins ? work::tail_latency_spin : work::tail_latency,
             {{streamfile_method(arena.settings().store), [&] { return tail.through_streamfile(); }},
              {{"raw", spins ? "pwrite, pread" : "pwrite, inotify"}, [&] { return tail.bare(); }}}));

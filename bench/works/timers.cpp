@@ -35,7 +35,7 @@ private:
 };
 
 template <class Timers>
-Arena::Entrant timers_entrant(const Method& method) {
+Arena::Candidate timers_candidate(const Method& method) {
     return {method, [method]() -> Result<Sample> {
                 std::mt19937_64 random;
                 std::vector<Clock::time_point> deadlines(timer_count);
@@ -68,9 +68,9 @@ Arena::Entrant timers_entrant(const Method& method) {
 }  // namespace
 
 Result<void> measure_timers(Arena& arena) {
-    return arena.hold(work::timers,
-                      {timers_entrant<detail::TimerWheel>({"streamfile", "timer wheel"}),
-                       timers_entrant<TimerHeap>({"raw", "std::priority_queue"})});
+    return arena.run_turns(work::timers,
+                           {timers_candidate<detail::TimerWheel>({"streamfile", "timer wheel"}),
+                            timers_candidate<TimerHeap>({"raw", "std::priority_queue"})});
 }
 
 }  // namespace streamfile::bench

@@ -1,6 +1,7 @@
 #include "format/file/block.hpp"
 
 #include "format/bytes/checksum.hpp"
+#include "format/errors/assert.hpp"
 
 #include <zstd.h>
 #include <array>
@@ -112,6 +113,9 @@ void BlockBuilder::reset_as_gap(std::string_view key, Sequence first, std::uint6
 }
 
 std::size_t BlockBuilder::add(const Record& record) {
+    SF_ASSERT(!is_sealed());
+    // Only a gap has sequences and no heads.
+    SF_ASSERT(ref_.count == 0 || heads_.size() > 0);
     if (ref_.count++ == 0) first_time_ = previous_time_ = record.timestamp;
     ref_.latest = std::max(ref_.latest, record.timestamp);
     const std::uint64_t step = time_bits(record.timestamp) - time_bits(previous_time_);
@@ -135,6 +139,7 @@ std::size_t BlockBuilder::add(const Record& record) {
 }
 
 void BlockBuilder::seal(Compressor* compressor) {
+    SF_ASSERT(!is_sealed());
     if (heads_.size() == 0) return;
     const std::size_t payloads_bytes = body_.size();
     const bool compressed = compressor != nullptr && compressor->compress(heads_.view(), body_);
@@ -153,6 +158,7 @@ void BlockBuilder::seal(Compressor* compressor) {
 }
 
 char* BlockBuilder::copy_to(char* out) const {
+    SF_ASSERT(is_sealed() || heads_.size() == 0);
     if (ref_.is_gap()) return out;
     std::memcpy(out, &checksum_, sizeof checksum_);
     out = copy_bytes(prefix_.view(), out + sizeof checksum_);

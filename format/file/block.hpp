@@ -4,6 +4,7 @@
 #include <streamfile/record.hpp>
 
 #include "format/bytes/bytes.hpp"
+#include "format/errors/assert.hpp"
 #include "format/headers/headers_access.hpp"
 
 #include <memory>
@@ -101,6 +102,9 @@ public:
     }
 
 private:
+    /// Always false for a gap, which has nothing to seal.
+    [[nodiscard]] bool is_sealed() const { return prefix_.size() > 0; }
+
     std::string_view key_;
     BlockRef ref_;
     Timestamp first_time_;
@@ -152,6 +156,7 @@ public:
 
     /// Decodes the next record, and returns false if it is malformed. `remaining()` must not be 0.
     [[nodiscard]] bool next(Record& record) {
+        SF_ASSERT(remaining_ > 0);
         const std::uint64_t head = heads_.varint();
         if ((head & record_flags::time) != 0) time_bits_ += unzigzag(heads_.varint());
         record.key = key_;

@@ -2,6 +2,7 @@
 
 #include "format/bytes/bytes.hpp"
 #include "format/bytes/checksum.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/seastreamer/seastreamer.hpp"
 
@@ -37,6 +38,7 @@ Buffer encode_header(const FileHeader& header) {
     out.fixed(header.id[1]);
     out.fixed(header.salt);
     seal(out, Offset{0});
+    SF_ASSERT(out.size() == header_bytes);
     return out;
 }
 
@@ -102,6 +104,7 @@ std::string encode_slot(const FileHeader& header, const Slot& slot) {
     out.fixed(static_cast<std::uint32_t>(slot.replacement));
     out.fixed(to_bytes(slot.checkpoint));
     seal(out, slot.offset());
+    SF_ASSERT(out.size() == slot_bytes);
     return std::string{out.view()};
 }
 

@@ -1,6 +1,7 @@
 #include "format/file/frame.hpp"
 
 #include "format/bytes/checksum.hpp"
+#include "format/errors/assert.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile::detail {
@@ -40,6 +41,9 @@ void lay_out(Frame& frame, std::size_t header_bytes) {
 }
 
 void encode_fields(const Frame& frame, Buffer& out) {
+    SF_ASSERT(frame.kind == FrameKind::data || frame.blocks.empty());
+    SF_ASSERT(frame.kind == FrameKind::index || frame.index_bytes == 0);
+    SF_ASSERT(frame.kind == FrameKind::table || frame.table.empty());
     out.fixed(static_cast<std::uint8_t>(static_cast<std::uint8_t>(frame.kind) |
                                         (frame.padded ? is_padded : 0) |
                                         (frame.epoch != 0 ? has_epoch : 0)));
@@ -108,6 +112,7 @@ void encode_frame_header(Frame& frame, std::uint64_t salt, Buffer& out) {
     out.extend(frame_prefix_bytes);
     encode_fields(frame, out);
     const std::size_t fields_bytes = out.size() - frame_prefix_bytes;
+    SF_ASSERT(unchecked_bytes + varint_size(fields_bytes) <= frame_prefix_bytes);
     std::memmove(out.data() + unchecked_bytes + varint_size(fields_bytes),
                  out.data() + frame_prefix_bytes, fields_bytes);
     out.clear();

@@ -1,6 +1,7 @@
 #include "format/file/index_run.hpp"
 
 #include "format/bytes/checksum.hpp"
+#include "format/errors/assert.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -40,6 +41,7 @@ std::vector<IndexLink> decode_links(Parser& parser, Offset bound) {
 PackedLinks::PackedLinks(std::span<const IndexLink> links) {
     Buffer encoded;
     encode_links(links, encoded);
+    SF_ASSERT(encoded.size() <= UINT16_MAX);
     const auto size = static_cast<std::uint16_t>(encoded.size());
     bytes_ = std::make_unique_for_overwrite<char[]>(sizeof size + size);
     std::memcpy(bytes_.get(), &size, sizeof size);
@@ -60,6 +62,7 @@ std::vector<IndexLink> PackedLinks::unpack() const {
 
 void append_run(std::string_view key, std::span<const BlockRef> blocks, std::uint64_t& run_count,
                 std::vector<IndexLink>& roots, Offset base, Buffer& out) {
+    SF_ASSERT(!blocks.empty() && blocks.size() <= max_run_blocks);
     const auto adopted = static_cast<std::size_t>(std::countr_zero(++run_count));
     const auto children = std::span{roots}.last(std::min(adopted, roots.size()));
     const std::size_t start = out.size();

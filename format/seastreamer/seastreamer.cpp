@@ -1,6 +1,7 @@
 #include "format/seastreamer/seastreamer.hpp"
 
 #include "format/bytes/big_endian.hpp"
+#include "format/errors/assert.hpp"
 #include "format/text/name.hpp"
 #include "format/text/text.hpp"
 
@@ -22,6 +23,7 @@ Crc continued(Crc crc, std::string_view bytes) {
 }
 
 void append_short_string(std::string& out, std::string_view text) {
+    SF_ASSERT(text.size() <= UINT8_MAX);
     out += static_cast<char>(text.size());
     out += text;
 }
@@ -109,6 +111,7 @@ std::size_t markers_per_beacon(std::uint32_t interval_bytes) {
 }
 
 void append_beacon(std::string& out, const Beacon& beacon) {
+    SF_ASSERT(beacon.markers.size() <= UINT8_MAX);
     out += delimiter;
     append_big_endian(out, beacon.left_bytes);
     out += static_cast<char>(beacon.markers.size());

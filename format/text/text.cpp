@@ -1,5 +1,6 @@
 #include "format/text/text.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/utf8.hpp"
 
@@ -21,6 +22,7 @@ std::size_t utf8_prefix_bytes(std::string_view bytes) {
 }
 
 std::string_view trimmed(std::string_view text) {
+    SF_ASSERT(is_utf8(text));
     auto begin = text.begin();
     auto end = text.end();
     for (auto next = begin; begin != end && is_white_space(utf8::unchecked::next(next));) {

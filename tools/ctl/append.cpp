@@ -82,9 +82,9 @@ Result<void> check_input_is_not(const std::filesystem::path& file) {
 /// If the input has paused, submits the gathered records. Then waits for the outstanding commits,
 /// one by one, until input arrives again.
 Result<void> commit_if_paused(const LineSplitter& input, CommitPipeline& pipeline) {
-    if (SF_TRY(input.readable(pipeline.patience()))) return {};
+    if (SF_TRY(input.readable(pipeline.input_timeout()))) return {};
     pipeline.submit();
-    while (pipeline.settle_oldest() && !SF_TRY(input.readable(0ms))) continue;
+    while (pipeline.wait_for_oldest() && !SF_TRY(input.readable(0ms))) continue;
     return {};
 }
 

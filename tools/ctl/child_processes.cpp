@@ -1,6 +1,7 @@
 #include "tools/ctl/child_processes.hpp"
 
 #include "engine/io/descriptor.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 
@@ -22,13 +23,14 @@ namespace {
 
 using detail::Descriptor;
 using detail::fail;
+using detail::Lock;
 using detail::uninterrupted;
 
 /// Where `posix_spawnp` looks when there is no `PATH`.
 constexpr std::string_view default_path = "/bin:/usr/bin";
 
 /// Returns 0 if the file may be executed, and otherwise the `errno` value that says why not.
-int obstacle_to_executing(const std::filesystem::path& file) {
+int execute_errno(const std::filesystem::path& file) {
     struct stat status{};
     if (::stat(file.c_str(), &status) < 0) return errno;
     if (!S_ISREG(status.st_mode)) return S_ISDIR(status.st_mode) ? EISDIR : EACCES;
@@ -37,8 +39,8 @@ int obstacle_to_executing(const std::filesystem::path& file) {
 
 Result<void> check_program(const std::string& program) {
     if (program.find('/') != program.npos) {
-        if (const int obstacle = obstacle_to_executing(program); obstacle != 0) {
-            return errno_failure(obstacle, fmt::format("run '{}'", program));
+        if (const int number = execute_errno(program); number != 0) {
+            return errno_failure(number, fmt::format("run '{}'", program));
         }
         return {};
     }
@@ -47,7 +49,7 @@ Result<void> check_program(const std::string& program) {
     for (std::size_t start = 0; start <= path.size();) {
         const std::size_t end = std::min(path.find(':', start), path.size());
         const std::filesystem::path folder = path.substr(start, end - start);
-        if (obstacle_to_executing(folder / program) == 0) return {};
+        if (execute_errno(folder / program) == 0) return {};
         start = end + 1;
     }
     return fail(ErrorCode::not_found,
@@ -160,7 +162,9 @@ Result<void> send(int number, pid_t child) {
 
 }  // namespace
 
-ChildProcesses::ChildProcesses(std::vector<std::string> command) : command_(std::move(command)) {}
+ChildProcesses::ChildProcesses(std::vector<std::string> command) : command_(std::move(command)) {
+    SF_ASSERT(!command_.empty());
+}
 
 Result<void> ChildProcesses::prepare() const {
     // If SIGCHLD was inherited as ignored, the kernel would discard the children's exit statuses.
@@ -172,13 +176,16 @@ Result<void> ChildProcesses::prepare() const {
 
 Result<ChildProcesses::Ending> ChildProcesses::run(std::string_view input,
                                                    std::vector<std::string> variables) {
-    // Children are started one at a time, under the lock. That keeps many workers from using up the
-    // descriptors, and keeps `signal` from missing a child that is being started.
-    std::unique_lock lock{mutex_};
-    const pid_t child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input));
-    running_.insert(child);
-    const Result<void> sent = last_signal_ ? send(*last_signal_, child) : Result<void>{};
-    lock.unlock();
+    pid_t child = 0;
+    Result<void> sent;
+    {
+        // Children are started one at a time, under the lock. That keeps many workers from using up
+        // the descriptors, and keeps `signal` from missing a child that is being started.
+        const Lock lock{mutex_};
+        child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input));
+        running_.insert(child);
+        if (last_signal_) sent = send(*last_signal_, child);
+    }
 
     const Ending ending = SF_TRY(wait(child));
     return sent.map([&] { return ending; });
@@ -190,8 +197,11 @@ Result<ChildProcesses::Ending> ChildProcesses::wait(pid_t child) {
         if (uninterrupted([&] { return ::waitid(P_PID, child, &ended, flags); }) == 0) return {};
         return errno_failure(errno, "wait for the command");
     };
+    // Wait without reaping, and reap under the lock. Otherwise `signal` could hit another process
+    // that has been given the same id.
     const Result<void> exited = wait_with(WEXITED | WNOWAIT);
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
+    SF_ASSERT(running_.contains(child));
     running_.erase(child);
     SF_TRY(exited.and_then([&] { return wait_with(WEXITED); }));
     if (ended.si_code == CLD_EXITED) return Ending{ended.si_status, std::nullopt};
@@ -199,7 +209,7 @@ Result<ChildProcesses::Ending> ChildProcesses::wait(pid_t child) {
 }
 
 Result<void> ChildProcesses::signal(int number, Reach reach) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     last_signal_ = number;
     Result<void> all;
     for (const pid_t child : running_) {

@@ -1,10 +1,11 @@
 #pragma once
 
+#include "engine/threads/mutex.hpp"
+
 #include <streamfile/error.hpp>
 
 #include <sys/types.h>
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -54,12 +55,13 @@ private:
     Result<Ending> wait(pid_t child);
 
     const std::vector<std::string> command_;
-    std::mutex mutex_;
+    /// Also held while a child is started or reaped, so that `signal` sees neither half done.
+    detail::Mutex mutex_;
     /// The children that have not been reaped, so their ids cannot have been reused by other
     /// processes.
-    std::set<pid_t> running_;
+    std::set<pid_t> running_ SF_GUARDED_BY(mutex_);
     /// The last signal that `signal` sent. Children that start later get it too.
-    std::optional<int> last_signal_;
+    std::optional<int> last_signal_ SF_GUARDED_BY(mutex_);
 };
 
 }  // namespace streamfile::tools

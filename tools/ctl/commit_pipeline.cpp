@@ -1,6 +1,7 @@
 #include "tools/ctl/commit_pipeline.hpp"
 
 #include "engine/store/handle.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 #include <utility>
@@ -11,7 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 /// This many commits are enough to keep writing during a slow sync.
-constexpr std::size_t max_commits_in_flight = 64;
+constexpr std::size_t max_outstanding_commits = 64;
 
 }  // namespace
 
@@ -28,7 +29,7 @@ void CommitPipeline::add(const NewRecord& record, std::uint64_t line_number) {
     if (batch_.size_bytes() >= commit_bytes_) submit();
 }
 
-std::chrono::milliseconds CommitPipeline::patience() const {
+std::chrono::milliseconds CommitPipeline::input_timeout() const {
     // A busy producer leaves its pipe empty for brief moments, and waiting 1 ms keeps each of them
     // from costing a sync. The wait stops once the batch is 10 ms old, so that a steady trickle of
     // input cannot hold records back.
@@ -36,9 +37,9 @@ std::chrono::milliseconds CommitPipeline::patience() const {
 }
 
 void CommitPipeline::submit() {
-    while (!in_flight_.empty() &&
-           (in_flight_.size() >= max_commits_in_flight || in_flight_.front().ticket->ready())) {
-        settle_oldest();
+    while (!outstanding_.empty() && (outstanding_.size() >= max_outstanding_commits ||
+                                     outstanding_.front().ticket->ready())) {
+        wait_for_oldest();
     }
     if (batch_.empty() || failure_) return;
     Result<Ticket> ticket = store_.submit(batch_);
@@ -46,11 +47,11 @@ void CommitPipeline::submit() {
         detail::Access::commit(batch_).view()) {
         return split();
     }
-    in_flight_.push_back({std::exchange(gathered_, {}), std::move(ticket)});
+    outstanding_.push_back({std::exchange(gathered_, {}), std::move(ticket)});
     batch_.clear();
     lines_.clear();
-    if (!in_flight_.back().ticket) {
-        while (settle_oldest()) continue;
+    if (!outstanding_.back().ticket) {
+        while (wait_for_oldest()) continue;
     }
 }
 
@@ -60,6 +61,7 @@ void CommitPipeline::split() {
     gathered_ = {};
     commit_bytes_ = std::min(commit_bytes_, whole.size_bytes() / 2);
     const std::span records = detail::Access::commit(whole).view()->records;
+    SF_ASSERT(records.size() == lines.size());
     for (std::size_t index = 0; index < records.size() && !failure_; ++index) {
         // Always cut in the middle, so that each part has fewer records than the whole and repeated
         // splitting ends.
@@ -72,9 +74,9 @@ void CommitPipeline::split() {
     submit();
 }
 
-bool CommitPipeline::settle_oldest() {
-    if (in_flight_.empty()) return false;
-    const auto& [portion, ticket] = in_flight_.front();
+bool CommitPipeline::wait_for_oldest() {
+    if (outstanding_.empty()) return false;
+    const auto& [portion, ticket] = outstanding_.front();
     const auto committed = ticket.and_then(&Ticket::wait);
     if (committed) {
         acknowledged_records_ += committed->sequences.size();
@@ -86,13 +88,13 @@ bool CommitPipeline::settle_oldest() {
                                             unknown ? "may or may not be stored" : "is not stored",
                                             error.message)};
     }
-    in_flight_.pop_front();
+    outstanding_.pop_front();
     return true;
 }
 
 void CommitPipeline::drain() {
     submit();
-    while (settle_oldest()) continue;
+    while (wait_for_oldest()) continue;
 }
 
 void CommitPipeline::print_acks(std::string_view keys, const Committed& committed) {
@@ -102,6 +104,7 @@ void CommitPipeline::print_acks(std::string_view keys, const Committed& committe
         keys.remove_prefix(line.size());
         acks_->write(line.append(std::to_string(sequence)).append("\n"));
     }
+    SF_ASSERT(keys.empty());
     acks_->flush();
 }
 

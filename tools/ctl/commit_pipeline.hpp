@@ -24,7 +24,7 @@ public:
     void add(const NewRecord& record, std::uint64_t line_number);
 
     /// How long the caller should wait for more input before it submits what has gathered.
-    [[nodiscard]] std::chrono::milliseconds patience() const;
+    [[nodiscard]] std::chrono::milliseconds input_timeout() const;
 
     /// Submits the gathered records as a commit. It waits first if too many commits are
     /// outstanding.
@@ -32,7 +32,7 @@ public:
 
     /// Waits for the oldest outstanding commit, and records its result. Returns false if there is
     /// none.
-    bool settle_oldest();
+    bool wait_for_oldest();
 
     /// Submits the gathered records, and waits for all outstanding commits.
     void drain();
@@ -52,7 +52,7 @@ private:
         std::string keys;
     };
 
-    struct InFlight {
+    struct OutstandingCommit {
         Portion portion;
         Result<Ticket> ticket;
     };
@@ -71,7 +71,7 @@ private:
     /// The batch is submitted when it reaches this size. `split` lowers it.
     std::size_t commit_bytes_ = std::size_t{1} << 20;
     Clock::time_point gathering_since_;
-    std::deque<InFlight> in_flight_;
+    std::deque<OutstandingCommit> outstanding_;
     std::optional<Error> failure_;
     std::uint64_t acknowledged_records_ = 0;
 };

@@ -138,7 +138,7 @@ private:
     /// Runs the command for a message, and returns the outcome. Returns nothing if the process is
     /// stopping and the command gave no outcome.
     Result<std::optional<Outcome>> ask_command(const Context& context) {
-        if (failed_ || SF_TRY(interruption_.has_come())) return std::nullopt;
+        if (failed_ || SF_TRY(interruption_.has_happened())) return std::nullopt;
         const Record& record = context.record();
         const ChildProcesses::Ending ending = SF_TRY(children_.run(
             record.payload,
@@ -147,7 +147,7 @@ private:
              fmt::format("SS_ATTEMPT={}", context.attempt())}));
         if (ending.exit_status == EX_OK) return ack();
         if (ending.exit_status == EX_DATAERR) return drop();
-        if (SF_TRY(interruption_.has_come())) return std::nullopt;
+        if (SF_TRY(interruption_.has_happened())) return std::nullopt;
         note(fmt::format("record {} of {}, attempt {}: the command {}", record.sequence, record.key,
                          context.attempt(), describe(ending)));
         return retry_after(settings_.retry_delay);

@@ -23,7 +23,7 @@ using detail::Descriptor;
 using detail::uninterrupted;
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::seconds patience{10};
+constexpr std::chrono::seconds kill_delay{10};
 constexpr std::string_view watching = "watch for signals";
 
 Result<Descriptor> block_stop_signals() {
@@ -59,7 +59,7 @@ Result<bool> await(std::span<pollfd> descriptors, std::optional<Clock::time_poin
 }  // namespace
 
 Interruption::~Interruption() {
-    keep_going_ = {};
+    quit_write_end_ = {};
 }
 
 Result<void> Interruption::watch() {
@@ -68,8 +68,8 @@ Result<void> Interruption::watch() {
     signals_ = SF_TRY(block_stop_signals());
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) < 0) return errno_failure(errno, watching);
-    quit_ = Descriptor{ends[0]};
-    keep_going_ = Descriptor{ends[1]};
+    quit_read_end_ = Descriptor{ends[0]};
+    quit_write_end_ = Descriptor{ends[1]};
     try {
         thread_ = std::jthread{[this] { report(serve()); }};
     } catch (const std::system_error& error) {
@@ -78,7 +78,7 @@ Result<void> Interruption::watch() {
     return {};
 }
 
-Result<bool> Interruption::has_come() const {
+Result<bool> Interruption::has_happened() const {
     // The kernel signals a whole process group before any of its members can be reaped, so the
     // signal has reached this process too. `serve` requests the stop before it reads the signal. So
     // checking the descriptor first and `stop_` second cannot miss it.
@@ -88,13 +88,13 @@ Result<bool> Interruption::has_come() const {
 
 Result<void> Interruption::serve() {
     std::array<pollfd, 3> descriptors{
-        {{quit_.get(), POLLIN, 0}, {signals_.get(), POLLIN, 0}, {output_, 0, 0}}};
+        {{quit_read_end_.get(), POLLIN, 0}, {signals_.get(), POLLIN, 0}, {output_, 0, 0}}};
     auto& [quit, signals, output] = descriptors;
     std::optional<Clock::time_point> deadline;
     while (true) {
         if (!SF_TRY(await(descriptors, deadline))) {
             note(fmt::format("killing commands that still run {}s after the signal",
-                             patience.count()));
+                             kill_delay.count()));
             return children_.signal(SIGKILL);
         }
         if (quit.revents != 0) return {};
@@ -102,7 +102,7 @@ Result<void> Interruption::serve() {
         if (output.revents != 0) output.fd = -1;
         if (signals.revents != 0) {
             report(pass_signal_on());
-            if (!deadline) deadline = Clock::now() + patience;
+            if (!deadline) deadline = Clock::now() + kill_delay;
         }
     }
 }

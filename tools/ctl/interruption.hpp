@@ -29,7 +29,7 @@ public:
 
     /// Whether an interruption has happened. The stop token may be signalled a little late, but
     /// this is already true once a child has died of Ctrl-C or of the closed pipe. Thread-safe.
-    [[nodiscard]] Result<bool> has_come() const;
+    [[nodiscard]] Result<bool> has_happened() const;
 
     [[nodiscard]] bool has_failed() const { return failed_; }
 
@@ -39,15 +39,20 @@ private:
     Result<void> pass_signal_on();
     void report(const Result<void>& result);
 
+    // These are thread-safe themselves.
     ChildProcesses& children_;
     std::stop_source stop_;
     std::atomic<bool> failed_{false};
+
+    // `watch` sets these before it starts the thread, and they are only read afterwards.
     detail::Descriptor signals_;
     /// Standard output if it is a pipe, and otherwise -1, which `poll` ignores.
     int output_ = -1;
-    /// The two ends of a pipe. The destructor closes the write end, which makes the thread return.
-    detail::Descriptor quit_;
-    detail::Descriptor keep_going_;
+    detail::Descriptor quit_read_end_;
+
+    // Only the thread that owns this object uses these.
+    /// The destructor closes this end of the pipe, which makes the watching thread return.
+    detail::Descriptor quit_write_end_;
     std::jthread thread_;
 };
 

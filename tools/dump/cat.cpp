@@ -104,10 +104,10 @@ public:
         while (settings_.follow && !reader_.at_end_of_stream()) {
             output_.flush();
             if (!wants_more()) break;
-            const auto patience = time_to_follow();
-            if (const auto record = SF_TRY(read(patience))) print(*record);
+            const auto timeout = time_to_follow();
+            if (const auto record = SF_TRY(read(timeout))) print(*record);
             SF_TRY(print_to_end());
-            if (patience == nanoseconds::zero()) break;
+            if (timeout == nanoseconds::zero()) break;
         }
         return {};
     }
@@ -124,10 +124,10 @@ private:
     }
 
     /// Returns the next record, or nothing at the end. Lost records are reported and skipped.
-    Result<std::optional<Record>> read(nanoseconds patience = {}) {
+    Result<std::optional<Record>> read(nanoseconds timeout = {}) {
         if (++read_ % 4096 == 0 && progress_.due()) progress_.show(counted(read_, "record"));
         while (true) {
-            auto record = patience == nanoseconds::zero() ? reader_.next() : reader_.next(patience);
+            auto record = timeout == nanoseconds::zero() ? reader_.next() : reader_.next(timeout);
             if (record) return record;
             const ErrorCode code = record.error().code;
             if (!is_loss(record.error())) return record;

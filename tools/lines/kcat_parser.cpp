@@ -119,7 +119,7 @@ KcatParser::KcatParser() : line_(std::make_unique<JsonLine>("kcat -J", JsonStrin
 
 KcatParser::~KcatParser() = default;
 
-Result<void> KcatParser::check_saving(const detail::Line& line) {
+Result<void> KcatParser::check_encoding(const detail::Line& line) {
     std::string masked{line.bytes};
     mask_to_ascii(masked);
     SF_TRY(detail::text_of({masked, line.number, line.terminated}, ""));

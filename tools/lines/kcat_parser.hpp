@@ -21,7 +21,7 @@ public:
 
     /// Fails if the input was saved as UTF-16, or with lines that end in CR alone. Call it for a
     /// line that did not parse, to get a more helpful error.
-    static Result<void> check_saving(const detail::Line& line);
+    static Result<void> check_encoding(const detail::Line& line);
 
     /// Parses a line. On success, the record's `payload` is set.
     Result<JsonRecord> parse(std::string_view line);

@@ -58,7 +58,7 @@ Result<bool> RecordParser::read_kcat(const detail::Line& line) {
     const std::string_view json = json_of(line);
     if (json.empty()) return false;
     Result<JsonRecord> parsed = kcat_parser_.parse(json);
-    if (!parsed) SF_TRY(KcatParser::check_saving(line));
+    if (!parsed) SF_TRY(KcatParser::check_encoding(line));
     parsed_ = SF_TRY(std::move(parsed));
     return true;
 }

@@ -1,5 +1,6 @@
 #include "tools/text/escape.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/text/text.hpp"
 #include "format/text/utf8.hpp"
 
@@ -88,6 +89,7 @@ void append_printable(std::string& out, std::string_view bytes, std::string_view
 }
 
 void append_json_string(std::string& out, std::string_view text) {
+    SF_ASSERT(detail::is_utf8(text));
     out += '"';
     append_escaped(out, text, "\"\\",
                    [&](std::uint32_t code) { append_character_escape(out, code); });

@@ -1,7 +1,8 @@
 #include "tools/text/table.hpp"
 
+#include "format/errors/assert.hpp"
+
 #include <algorithm>
-#include <cassert>
 #include <string_view>
 #include <utility>
 
@@ -30,7 +31,7 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), widths
 }
 
 void Table::add(std::vector<std::string> row) {
-    assert(row.size() == columns_.size());
+    SF_ASSERT(row.size() == columns_.size());
     for (std::size_t column = 0; column < row.size(); ++column) {
         widths_[column] = std::max(widths_[column], row[column].size());
     }
