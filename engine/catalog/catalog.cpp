@@ -1,5 +1,6 @@
 #include "engine/catalog/catalog.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/file/retention_entry.hpp"
 #include "format/text/name.hpp"
 
@@ -14,6 +15,7 @@ constexpr std::uint64_t typical_row_bytes = 144;
 }  // namespace
 
 BlockRef gap_before(const BlockRef& next, Sequence first) {
+    SF_ASSERT(first < next.first);
     // The least time would mark it as written off.
     const Timestamp latest = std::max(next.latest, Timestamp::min() + Timestamp::duration{1});
     return {next.frame, next.offset, first, next.first - first, latest, 0};
@@ -42,7 +44,7 @@ Offset Catalog::hole_limit() const {
     return Offset{numbers ? numbers->front() : 0};
 }
 
-bool Catalog::is_apart(std::string_view key) const {
+bool Catalog::is_exempt(std::string_view key) const {
     return !entries_.empty() && (entries_.contains(entry_name(Space::policy, key)) ||
                                  entries_.contains(entry_name(Space::kept, key)));
 }
@@ -51,7 +53,7 @@ template <class Update>
 void Catalog::recount(KeyState& key, const Update& update) {
     const auto count = [&](std::uint64_t sign) {
         sums_.stored_bytes += sign * key.row.held.stored_bytes;
-        if (!key.is_apart) sums_.shared_bytes += sign * key.row.held.stored_bytes;
+        if (!key.is_exempt) sums_.shared_bytes += sign * key.row.held.stored_bytes;
         sums_.freed_sequences += sign * (key.row.floor - 1);
     };
     count(UINT64_MAX);
@@ -67,7 +69,7 @@ KeyState& Catalog::find_or_add(std::string_view key) {
     if (KeyState* found = keys_.find(key)) return *found;
     KeyState added;
     added.row.key = key;
-    added.is_apart = is_apart(key);
+    added.is_exempt = is_exempt(key);
     sums_.key_bytes += key.size();
     return keys_.add(std::move(added));
 }
@@ -79,6 +81,7 @@ KeyState& Catalog::change(std::string_view key) {
 }
 
 void Catalog::add_block(KeyState& key, const BlockRef& ref) {
+    SF_ASSERT(key.changed);
     if (!key.unindexed) key.unindexed = std::make_unique<std::vector<BlockRef>>();
     key.unindexed->push_back(ref);
     key.row.next = ref.last() + 1;
@@ -109,6 +112,8 @@ void Catalog::raise_floor(const Entry& entry) {
 
 void Catalog::store_entry(const Entry& entry) {
     const auto found = entries_.find(entry.name);
+    SF_ASSERT(found == entries_.end() ||
+              sums_.entry_bytes >= found->first.size() + found->second.size());
     if (found != entries_.end()) sums_.entry_bytes -= found->first.size() + found->second.size();
     if (entry.value) sums_.entry_bytes += entry.name.size() + entry.value->size();
     if (found == entries_.end()) {
@@ -120,11 +125,12 @@ void Catalog::store_entry(const Entry& entry) {
     }
     if (!is_in(Space::policy, entry.name) && !is_in(Space::kept, entry.name)) return;
     if (KeyState* key = keys_.find(entry.name.substr(1))) {
-        recount(*key, [&] { key->is_apart = is_apart(key->row.key); });
+        recount(*key, [&] { key->is_exempt = is_exempt(key->row.key); });
     }
 }
 
 void Catalog::apply(const Frame& frame) {
+    SF_ASSERT(frame.start.offset == end_.offset);
     end_ = frame.end;
     if (frame.kind == FrameKind::table) {
         if (auto table = decode_table(frame.table, frame.start.offset)) apply_table(frame, *table);

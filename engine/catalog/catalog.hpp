@@ -19,7 +19,7 @@ struct KeyState {
     /// Whether the next checkpoint must hold the row.
     bool changed = false;
     /// Whether the key has a policy of its own, or is kept, so that the file's does not apply.
-    bool is_apart = false;
+    bool is_exempt = false;
 
     [[nodiscard]] std::span<const BlockRef> recent() const {
         return unindexed ? std::span{*unindexed} : std::span<const BlockRef>{};
@@ -101,7 +101,7 @@ public:
 private:
     KeyState& find_or_add(std::string_view key);
     KeyState& change(std::string_view key);
-    [[nodiscard]] bool is_apart(std::string_view key) const;
+    [[nodiscard]] bool is_exempt(std::string_view key) const;
     /// Calls `update`, and keeps the sums in step with what it does to the key.
     template <class Update>
     void recount(KeyState& key, const Update& update);

@@ -1,6 +1,9 @@
 #pragma once
 
+#include "format/errors/assert.hpp"
+
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <deque>
 #include <string_view>
@@ -30,6 +33,7 @@ public:
     Item& add(Item item) {
         if (2 * items_.size() >= slots_.size()) grow();
         const std::size_t slot = slot_of(name_of(item));
+        SF_ASSERT(slots_[slot] == 0);
         items_.push_back(std::move(item));
         slots_[slot] = static_cast<std::uint32_t>(items_.size());
         return items_.back();
@@ -55,6 +59,7 @@ private:
 
     /// The key's slot, or the free one that it would take.
     [[nodiscard]] std::size_t slot_of(std::string_view key) const {
+        SF_ASSERT(std::has_single_bit(slots_.size()) && items_.size() < slots_.size());
         for (std::size_t slot = hash_key(key);; ++slot) {
             slot &= slots_.size() - 1;
             if (slots_[slot] == 0 || name_of(items_[slots_[slot] - 1]) == key) return slot;

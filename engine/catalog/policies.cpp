@@ -93,7 +93,7 @@ std::vector<const KeyState*> keys_under(const Catalog& catalog, const Rule& rule
     std::vector<const KeyState*> keys;
     if (rule.scope.empty()) {
         for (const KeyState& key : catalog.keys()) {
-            if (!key.is_apart) keys.push_back(&key);
+            if (!key.is_exempt) keys.push_back(&key);
         }
     } else if (const KeyState* key = catalog.find(rule.scope)) {
         keys.push_back(key);

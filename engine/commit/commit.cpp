@@ -2,6 +2,7 @@
 
 #include <streamfile/batch.hpp>
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/headers/header_names.hpp"
 #include "format/headers/headers_access.hpp"
@@ -133,6 +134,7 @@ Entry Commit::copy(const Entry& entry) {
 }
 
 void Commit::append(const Commit& other) {
+    SF_ASSERT(&other != this);
     if (!error_) error_ = other.error_;
     if (!admit(other.size_bytes_)) return;
     for (const PendingRecord& record : other.records_) copy(record);
@@ -141,6 +143,7 @@ void Commit::append(const Commit& other) {
 }
 
 bool Commit::admit(std::size_t size_bytes) {
+    SF_ASSERT(size_bytes_ <= limits::commit_bytes);
     if (size_bytes_ + size_bytes <= limits::commit_bytes) {
         size_bytes_ += size_bytes;
         return true;
@@ -158,6 +161,7 @@ inline char* Commit::room(std::size_t size) {
     }
     if (chunk_ == chunks_.size()) [[unlikely]]
         add_chunk(size);
+    SF_ASSERT(chunks_[chunk_].capacity() - chunks_[chunk_].size() >= size);
     return chunks_[chunk_].extend(size);
 }
 
@@ -188,6 +192,7 @@ void Commit::clear() {
 
 Result<CommitView> Commit::view() const {
     if (error_) return tl::unexpected(*error_);
+    SF_ASSERT(purpose_ != Purpose::metadata || records_.empty());
     return CommitView{purpose_, records_, entries_, requirements_};
 }
 

@@ -34,10 +34,10 @@ Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
                     live.path().native());
     }
     // No progress is told, or every writer would wait for whoever listens.
-    SF_TRY(copier.copy_blocks(Copier::telling({})));
+    SF_TRY(copier.copy_blocks(Copier::reporting_to({})));
     SF_TRY(copier.finish());
     SF_TRY(log.record_replacement(Replacement::pending));
-    SF_TRY(copier.publish());
+    SF_TRY(copier.install());
     return log.record_replacement(Replacement::done);
 }
 
@@ -67,7 +67,7 @@ Result<Waste> measure_waste(const Log& log) {
 
 Result<void> compact(LiveLog& live, Log& log, Writer& writer,
                      const Copier::OnProgress& on_progress) {
-    SF_TRY(live.disk().remove(draft_path(live.location())));
+    SF_TRY(live.disk().remove(temporary_path(live.location())));
     SF_TRY(check_room(live, log));
     const std::shared_ptr<Log> source = SF_TRY(live.open_again());
     Copier copier{live, source, {live.location(), CopyRole::successor}};

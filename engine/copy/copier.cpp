@@ -2,13 +2,14 @@
 
 #include "engine/diagnostics/progress.hpp"
 #include "engine/write/checkpoint.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/retention_entry.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile::detail {
 
-std::filesystem::path draft_path(const std::filesystem::path& path) {
+std::filesystem::path temporary_path(const std::filesystem::path& path) {
     return path.native() + ".streamfile-tmp";
 }
 
@@ -22,15 +23,15 @@ Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
         return fail(ErrorCode::already_exists, "{} already exists; choose a new name for the copy",
                     path.native());
     }
-    if (disk.locate(draft_path(path)) == original) {
+    if (disk.locate(temporary_path(path)) == original) {
         return fail(ErrorCode::invalid_argument,
                     "{} would first be written as {}, which is the original; choose another name",
-                    path.native(), draft_path(path).native());
+                    path.native(), temporary_path(path).native());
     }
     return {};
 }
 
-Copier::OnProgress Copier::telling(Progress progress) {
+Copier::OnProgress Copier::reporting_to(Progress progress) {
     return [progress = std::move(progress)](std::uint64_t done_bytes, std::uint64_t total_bytes) {
         if (progress) progress(done_bytes, total_bytes);
         return Result<void>{};
@@ -41,28 +42,30 @@ Copier::Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job)
     : live_(live),
       source_(std::move(source)),
       job_(std::move(job)),
-      draft_(draft_path(job_.path)) {}
+      temporary_(temporary_path(job_.path)) {}
 
 Copier::~Copier() {
     // What cannot be removed now is removed by the next copy to that path.
-    if (has_draft()) static_cast<void>(live_.disk().remove(draft_));
+    if (has_temporary_file()) static_cast<void>(live_.disk().remove(temporary_));
 }
 
-bool Copier::has_draft() const {
-    return copy_ && header_at(draft_, live_.disk()) == copy_->header();
+bool Copier::has_temporary_file() const {
+    return copy_ && header_at(temporary_, live_.disk()) == copy_->header();
 }
 
 Result<void> Copier::create() {
+    SF_ASSERT(copy_ == nullptr);
     Disk& disk = live_.disk();
     FileHeader header = source_->header();
     header.salt = SF_TRY(disk.random());
-    SF_TRY(disk.remove(draft_));
-    auto file = SF_TRY(disk.create_copy(draft_, live_.location(), job_.role));
+    SF_TRY(disk.remove(temporary_));
+    auto file = SF_TRY(disk.create_copy(temporary_, live_.location(), job_.role));
     if (Result<void> written = file->write(Offset{0}, encode_preamble(header)); !written) {
-        SF_TRY(disk.remove(draft_));
+        SF_TRY(disk.remove(temporary_));
         return written;
     }
-    copy_ = std::make_shared<Log>(LogFile{draft_, std::move(file), header}, live_.environment());
+    copy_ =
+        std::make_shared<Log>(LogFile{temporary_, std::move(file), header}, live_.environment());
     SF_TRY(copy_->begin_writing(false));
     return appender_.restart(copy_);
 }
@@ -81,6 +84,7 @@ Result<void> Copier::add_new_keys() {
 }
 
 Result<std::uint64_t> Copier::copy_blocks(const OnProgress& on_progress) {
+    SF_ASSERT(copy_ != nullptr);
     const Doubt& doubt = source_->own_catalog().doubt();
     if (job_.repaired == nullptr && (doubt.sequences > 0 || doubt.entries > 0)) {
         return fail(ErrorCode::damaged, "{} is damaged or truncated; repair it",
@@ -92,8 +96,8 @@ Result<std::uint64_t> Copier::copy_blocks(const OnProgress& on_progress) {
     ReadAhead blocks{make_index_source(*source_, places_)};
     for (; const auto block = SF_TRY(blocks.peek()); blocks.pop()) {
         SF_TRY(copy(*block));
-        if (copied_bytes_ - told_bytes_ < progress_step_bytes) continue;
-        told_bytes_ = copied_bytes_;
+        if (copied_bytes_ - reported_bytes_ < progress_step_bytes) continue;
+        reported_bytes_ = copied_bytes_;
         SF_TRY(on_progress(std::min(copied_bytes_, total_bytes), total_bytes));
     }
     SF_TRY(packer_.flush());
@@ -141,6 +145,7 @@ Result<void> Copier::lose(KeyPlace& key, Sequence last) {
 }
 
 Result<void> Copier::write_off_doubt() {
+    SF_ASSERT(job_.repaired != nullptr);
     const Catalog& catalog = source_->own_catalog();
     job_.repaired->unplaced_records = catalog.doubt().sequences;
     job_.repaired->lost_state_changes = catalog.doubt().entries;
@@ -162,6 +167,7 @@ Result<void> Copier::write_off_doubt() {
 }
 
 Result<void> Copier::finish() {
+    SF_ASSERT(copy_ != nullptr);
     if (job_.repaired != nullptr) SF_TRY(write_off_doubt());
     for (const auto& [name, value] : source_->own_catalog().entries()) {
         if (name != hole_limit_name) SF_TRY(packer_.add_entry(name, value));
@@ -175,11 +181,11 @@ Result<void> Copier::finish() {
     return copy_->sync();
 }
 
-Result<void> Copier::publish() {
-    if (!has_draft()) {
-        return fail(ErrorCode::conflict, "someone else has taken {} away", draft_.native());
+Result<void> Copier::install() {
+    if (!has_temporary_file()) {
+        return fail(ErrorCode::conflict, "someone else has taken {} away", temporary_.native());
     }
-    SF_TRY(live_.disk().rename(draft_, job_.path, job_.role));
+    SF_TRY(live_.disk().rename(temporary_, job_.path, job_.role));
     return live_.disk().sync_directory_of(job_.path);
 }
 

@@ -9,7 +9,7 @@
 namespace streamfile::detail {
 
 /// Where a copy lies until it is complete.
-std::filesystem::path draft_path(const std::filesystem::path& path);
+std::filesystem::path temporary_path(const std::filesystem::path& path);
 /// Whether a copy may be written to `path`. `original` comes from `Disk::locate`.
 Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
                              const std::filesystem::path& original);
@@ -21,7 +21,7 @@ public:
     /// Called now and then. An error ends the copy.
     using OnProgress =
         std::function<Result<void>(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
-    static OnProgress telling(Progress progress);
+    static OnProgress reporting_to(Progress progress);
 
     struct Job {
         std::filesystem::path path;
@@ -43,10 +43,10 @@ public:
     /// Adds the entries, and makes the copy a durable file that is closed.
     Result<void> finish();
     /// Gives the copy its name, durably.
-    Result<void> publish();
+    Result<void> install();
 
 private:
-    [[nodiscard]] bool has_draft() const;
+    [[nodiscard]] bool has_temporary_file() const;
     Result<void> add_new_keys();
     Result<void> copy(const ReadAhead::Block& block);
     Result<void> write_off(KeyPlace& key, Sequence last);
@@ -56,14 +56,14 @@ private:
     const LiveLog& live_;
     std::shared_ptr<Log> source_;
     Job job_;
-    std::filesystem::path draft_;
+    std::filesystem::path temporary_;
     std::shared_ptr<Log> copy_;
     Appender appender_{Compression::none};
     FramePacker packer_{appender_};
     Places places_;
     Buffer reread_;
     std::uint64_t copied_bytes_ = 0;
-    std::uint64_t told_bytes_ = 0;
+    std::uint64_t reported_bytes_ = 0;
 };
 
 }  // namespace streamfile::detail

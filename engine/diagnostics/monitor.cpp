@@ -3,6 +3,7 @@
 #include "engine/diagnostics/logging.hpp"
 
 #include <fmt/format.h>
+#include <utility>
 
 namespace streamfile::detail {
 namespace {
@@ -16,19 +17,19 @@ Monitor::Monitor(std::filesystem::path path, LogSink sink)
     : path_(std::move(path)), sink_(std::move(sink)) {}
 
 void Monitor::add_listener(std::weak_ptr<const LogSink> listener) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     std::erase_if(listeners_, [](const auto& other) { return other.expired(); });
     listeners_.push_back(std::move(listener));
 }
 
 void Monitor::close() {
     deliver();
-    const std::scoped_lock lock{sink_mutex_};
+    const Lock lock{sink_mutex_};
     sink_ = nullptr;
 }
 
 void Monitor::report(LogLevel level, std::string message) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     queued_.push_back({level, std::move(message)});
     has_queued_ = true;
 }
@@ -41,9 +42,11 @@ void Monitor::note(Activity activity, const Result<void>& result) {
     std::optional<Error> failure;
     if (!result) failure = {result.error().code, describe("has failed: " + result.error().message)};
 
-    std::unique_lock lock{mutex_};
-    const std::optional<Error> before = std::exchange(failures_.at(index), failure);
-    lock.unlock();
+    std::optional<Error> before;
+    {
+        const Lock lock{mutex_};
+        before = std::exchange(failures_.at(index), failure);
+    }
     if (failure && (!before || before->code != failure->code)) {
         report(LogLevel::error, std::move(failure->message));
     } else if (before && !failure) {
@@ -52,7 +55,7 @@ void Monitor::note(Activity activity, const Result<void>& result) {
 }
 
 Result<void> Monitor::health() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     for (const std::optional<Error>& failure : failures_) {
         if (failure) return tl::unexpected(*failure);
     }
@@ -60,9 +63,9 @@ Result<void> Monitor::health() const {
 }
 
 void Monitor::deliver() {
-    while (const std::optional<Message> message = take()) {
-        const LogEvent event{message->level, {}, {}, message->text};
-        if (const std::scoped_lock lock{sink_mutex_}; sink_) {
+    while (const std::optional<Line> line = take()) {
+        const LogEvent event{line->level, {}, {}, line->text};
+        if (const Lock lock{sink_mutex_}; sink_) {
             write_log_line(sink_, event);
             continue;
         }
@@ -72,18 +75,18 @@ void Monitor::deliver() {
     }
 }
 
-std::optional<Monitor::Message> Monitor::take() {
+std::optional<Monitor::Line> Monitor::take() {
     if (!has_queued()) return std::nullopt;
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (queued_.empty()) return std::nullopt;
-    Message oldest = std::move(queued_.front());
+    Line oldest = std::move(queued_.front());
     queued_.pop_front();
     has_queued_ = !queued_.empty();
     return oldest;
 }
 
 std::vector<std::shared_ptr<const LogSink>> Monitor::listeners() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     std::vector<std::shared_ptr<const LogSink>> living;
     for (const auto& listener : listeners_) {
         if (auto locked = listener.lock()) living.push_back(std::move(locked));

@@ -3,12 +3,13 @@
 #include <streamfile/error.hpp>
 #include <streamfile/logging.hpp>
 
+#include "engine/threads/mutex.hpp"
+
 #include <array>
 #include <atomic>
 #include <deque>
 #include <filesystem>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -40,29 +41,34 @@ public:
 
     [[nodiscard]] bool has_queued() const { return has_queued_.load(std::memory_order_relaxed); }
     /// Passes the queued messages on. Call it with no lock or turn held.
-    void deliver();
+    void deliver() SF_EXCLUDES(mutex_);
 
 private:
-    struct Message {
+    struct Line {
         LogLevel level = LogLevel::info;
         std::string text;
     };
 
-    std::optional<Message> take();
+    std::optional<Line> take();
     [[nodiscard]] std::vector<std::shared_ptr<const LogSink>> listeners() const;
 
-    std::filesystem::path path_;
+    const std::filesystem::path path_;
 
-    /// Held through each call of the sink, which may itself bring about a delivery.
-    std::recursive_mutex sink_mutex_;
-    LogSink sink_;
+    /// Held during each call of the sink. It is recursive because the sink may call the store,
+    /// which may deliver further log lines.
+    RecursiveMutex sink_mutex_;
+    LogSink sink_ SF_GUARDED_BY(sink_mutex_);
 
-    /// Guards all below, and is never held while the user's code runs.
-    mutable std::mutex mutex_;
-    std::deque<Message> queued_;
+    /// Never held while the user's code runs.
+    mutable Mutex mutex_;
+    std::deque<Line> queued_ SF_GUARDED_BY(mutex_);
+    std::vector<std::weak_ptr<const LogSink>> listeners_ SF_GUARDED_BY(mutex_);
+    /// For each `Activity`, the error of its last attempt, if that failed.
+    std::array<std::optional<Error>, static_cast<std::size_t>(Activity::compaction) + 1> failures_
+        SF_GUARDED_BY(mutex_);
+
+    /// Whether `queued_` holds anything. It is written under `mutex_`, and read without it.
     std::atomic<bool> has_queued_{false};
-    std::vector<std::weak_ptr<const LogSink>> listeners_;
-    std::array<std::optional<Error>, static_cast<std::size_t>(Activity::compaction) + 1> failures_;
 };
 
 }  // namespace streamfile::detail

@@ -90,11 +90,11 @@ public:
         found_.damage = SF_TRY(known_damage(log_));
         end_ = catalog_.end().offset;
         for (const KeyState& key : catalog_.keys()) digests_.try_emplace(key.row.key);
-        for (Offset told{}; SF_TRY(check_next());) {
+        for (Offset reported{}; SF_TRY(check_next());) {
             const Offset at = walk_.extent().end;
-            if (progress && (at - told >= progress_step_bytes || at >= end_)) {
+            if (progress && (at - reported >= progress_step_bytes || at >= end_)) {
                 progress(to_bytes(at), to_bytes(end_));
-                told = at;
+                reported = at;
             }
         }
         for (const auto& [key, digest] : digests_) SF_TRY(check_index(key, digest));

@@ -1,12 +1,13 @@
 #include "engine/io/descriptor.hpp"
 
+#include "engine/threads/mutex.hpp"
 #include "format/errors/try.hpp"
 
 #include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 #include <atomic>
-#include <mutex>
+#include <new>
 #include <system_error>
 #include <vector>
 
@@ -17,24 +18,37 @@ std::atomic<unsigned> fork_count{0};
 
 /// The descriptors that a forked child closes.
 struct Registry {
-    std::mutex mutex;
-    std::vector<int> numbers;
+    /// Also held while a descriptor is opened or closed, and across `fork`, so that the list in a
+    /// child matches the descriptors that it has inherited.
+    Mutex mutex;
+    std::vector<int> numbers SF_GUARDED_BY(mutex);
 };
 
+Registry& registry();
+
+void before_fork() SF_ACQUIRES(registry().mutex) {
+    registry().mutex.lock();
+}
+
+void after_fork_in_parent() SF_RELEASES(registry().mutex) {
+    registry().mutex.unlock();
+}
+
+/// The child's only thread is a copy of the one that ran `before_fork`, and has the same
+/// `std::thread::id`. So it holds the mutex, and may unlock it.
+void after_fork_in_child() SF_RELEASES(registry().mutex) {
+    for (const int number : registry().numbers) ::close(number);
+    registry().numbers.clear();
+    ++fork_count;
+    registry().mutex.unlock();
+}
+
 Registry& registry() {
-    // Never destroyed, since a static Store may close after this would have been.
+    // The registry is never destroyed, because a static `Store` may close its file during exit.
     static Registry* const instance = [] {
-        const int status =
-            pthread_atfork([] { registry().mutex.lock(); }, [] { registry().mutex.unlock(); },
-                           [] {
-                               for (const int number : registry().numbers) {
-                                   ::close(number);
-                               }
-                               registry().numbers.clear();
-                               ++fork_count;
-                               registry().mutex.unlock();
-                           });
-        if (status != 0) throw std::bad_alloc{};
+        if (pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) != 0) {
+            throw std::bad_alloc{};
+        }
         return new Registry;
     }();
     return *instance;
@@ -81,7 +95,7 @@ bool ProcessStamp::is_current() const {
 Descriptor::~Descriptor() {
     if (number_ < 0 || (closed_in_child_ && !process_.is_current())) return;
     // Nothing is lost when close fails: what must be on the disk was synced.
-    const std::scoped_lock lock{registry().mutex};
+    const Lock lock{registry().mutex};
     std::erase(registry().numbers, number_);
     ::close(number_);
 }
@@ -89,7 +103,7 @@ Descriptor::~Descriptor() {
 Descriptor Descriptor::open(const std::filesystem::path& path, int flags, mode_t mode) {
     Descriptor opened;
     opened.closed_in_child_ = true;
-    const std::scoped_lock lock{registry().mutex};
+    const Lock lock{registry().mutex};
     registry().numbers.reserve(registry().numbers.size() + 1);
     opened.number_ = uninterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC, mode); });
     if (const int low = opened.number_; low >= 0 && low <= STDERR_FILENO) {

@@ -1,10 +1,9 @@
 #include "engine/io/memory_disk.hpp"
 
+#include "engine/threads/mutex.hpp"
 #include "format/errors/try.hpp"
 
-#include <condition_variable>
 #include <map>
-#include <mutex>
 #include <random>
 #include <set>
 
@@ -13,11 +12,11 @@ namespace {
 
 /// One mutex guards a whole disk, and a change to any of its files wakes all watches.
 struct Changes {
-    std::mutex mutex;
-    std::condition_variable changed;
-    std::uint64_t count = 0;
+    Mutex mutex;
+    Condition changed;
+    std::uint64_t count SF_GUARDED_BY(mutex) = 0;
 
-    void note() {
+    void note() SF_REQUIRES(mutex) {
         ++count;
         changed.notify_all();
     }
@@ -33,21 +32,23 @@ struct Contents {
 
 class MemoryWatch final : public Watch {
 public:
-    /// The mutex must be held.
-    explicit MemoryWatch(std::shared_ptr<Changes> changes)
-        : changes_(std::move(changes)), seen_(changes_->count) {}
+    /// The first `wait` returns once the count of changes differs from `seen`.
+    MemoryWatch(std::shared_ptr<Changes> changes, std::uint64_t seen)
+        : changes_(std::move(changes)), seen_(seen) {}
 
     [[nodiscard]] int descriptor() const override { return -1; }
 
     Result<void> wait(Instant deadline) override {
-        std::unique_lock lock{changes_->mutex};
-        changes_->changed.wait_until(lock, deadline, [&] { return changes_->count != seen_; });
+        const Lock lock{changes_->mutex};
+        changes_->changed.wait_until(
+            changes_->mutex,
+            [&]() SF_REQUIRES(changes_->mutex) { return changes_->count != seen_; }, deadline);
         seen_ = changes_->count;
         return {};
     }
 
     void interrupt() override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         changes_->note();
     }
 
@@ -55,8 +56,8 @@ public:
     void watch_path(const std::filesystem::path& /*path*/) override {}
 
 private:
-    std::shared_ptr<Changes> changes_;
-    std::uint64_t seen_;
+    const std::shared_ptr<Changes> changes_;
+    std::uint64_t seen_ SF_GUARDED_BY(changes_->mutex);
 };
 
 class MemoryFile final : public File {
@@ -66,20 +67,20 @@ public:
     MemoryFile(const MemoryFile&) = delete;
     MemoryFile& operator=(const MemoryFile&) = delete;
     ~MemoryFile() override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         if (contents_->lock_holder == this) contents_->lock_holder = nullptr;
         contents_->lock_wanters.erase(this);
         for (auto& [claim, holders] : contents_->claims) holders.erase(this);
     }
 
     Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom /*from*/) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         if (to_bytes(offset) >= contents_->bytes.size()) return 0;
         return contents_->bytes.copy(into.data(), into.size(), to_bytes(offset));
     }
 
     Result<void> write(Offset offset, std::string_view bytes) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         extend_to(offset + bytes.size());
         bytes.copy(contents_->bytes.data() + to_bytes(offset), bytes.size());
         changes_->note();
@@ -89,19 +90,19 @@ public:
     Result<void> sync() override { return {}; }
 
     Result<FileSize> size() override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         return FileSize{Offset{contents_->bytes.size()}, contents_->bytes.size()};
     }
 
     Result<void> truncate(Offset end) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         contents_->bytes.resize(to_bytes(end));
         changes_->note();
         return {};
     }
 
     void allocate(Extent extent) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         extend_to(extent.end);
     }
 
@@ -118,24 +119,24 @@ public:
     }
 
     Result<bool> try_lock() override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         if (contents_->lock_holder == nullptr) contents_->lock_holder = this;
         return contents_->lock_holder == this;
     }
 
     Result<void> unlock() override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         if (contents_->lock_holder == this) contents_->lock_holder = nullptr;
         return {};
     }
 
     Result<bool> is_locked() override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         return contents_->lock_holder != nullptr && contents_->lock_holder != this;
     }
 
     Result<void> want_lock(bool wanted) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         if (wanted) {
             contents_->lock_wanters.insert(this);
         } else {
@@ -145,12 +146,12 @@ public:
     }
 
     Result<bool> lock_wanted() override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         return contents_->lock_wanters.size() > contents_->lock_wanters.count(this);
     }
 
     Result<bool> claim(Claim claim, ClaimMode mode) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         auto& holders = contents_->claims[claim];
         for (const auto& [holder, held] : holders) {
             if (holder != this && std::min(mode, held) != ClaimMode::none &&
@@ -165,19 +166,20 @@ public:
     std::unique_ptr<IoQueue> queue() override { return nullptr; }
 
     Result<std::unique_ptr<Watch>> watch() override {
-        const std::scoped_lock lock{changes_->mutex};
-        return std::make_unique<MemoryWatch>(changes_);
+        const Lock lock{changes_->mutex};
+        return std::make_unique<MemoryWatch>(changes_, changes_->count);
     }
 
     void announce() override {}
 
 private:
-    void extend_to(Offset end) {
+    void extend_to(Offset end) SF_REQUIRES(changes_->mutex) {
         if (contents_->bytes.size() < to_bytes(end)) contents_->bytes.resize(to_bytes(end));
     }
 
-    std::shared_ptr<Changes> changes_;
-    std::shared_ptr<Contents> contents_;
+    const std::shared_ptr<Changes> changes_;
+    /// The pointer never changes. The mutex guards what it points to.
+    std::shared_ptr<Contents> contents_ SF_GUARDED_BY(changes_->mutex);
 };
 
 class MemoryDisk final : public Disk {
@@ -186,7 +188,7 @@ public:
 
     Result<std::shared_ptr<File>> open(const std::filesystem::path& path,
                                        const StoreOptions& /*options*/) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         const auto found = files_.find(path);
         if (found == files_.end()) return missing(path);
         return std::make_shared<MemoryFile>(changes_, found->second);
@@ -195,7 +197,7 @@ public:
     Result<void> create(const std::filesystem::path& path, std::string_view bytes) override {
         auto contents = std::make_shared<Contents>();
         contents->bytes = bytes;
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         if (files_.try_emplace(path, std::move(contents)).second) return {};
         return taken(path);
     }
@@ -209,7 +211,7 @@ public:
 
     Result<void> rename(const std::filesystem::path& from, const std::filesystem::path& to,
                         CopyRole role) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         if (!files_.contains(from)) return missing(from);
         if (role == CopyRole::separate && files_.contains(to)) return taken(to);
         files_[to] = files_.extract(from).mapped();
@@ -218,13 +220,13 @@ public:
     }
 
     Result<void> remove(const std::filesystem::path& path) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         files_.erase(path);
         return {};
     }
 
     Result<std::filesystem::path> locate(const std::filesystem::path& path) override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         if (!files_.contains(path)) return missing(path);
         return path;
     }
@@ -232,7 +234,7 @@ public:
     Result<void> sync_directory_of(const std::filesystem::path& /*path*/) override { return {}; }
 
     Result<std::uint64_t> random() override {
-        const std::scoped_lock lock{changes_->mutex};
+        const Lock lock{changes_->mutex};
         return random_();
     }
 
@@ -244,9 +246,10 @@ private:
         return fail(ErrorCode::already_exists, "{} already exists", path.native());
     }
 
-    std::shared_ptr<Changes> changes_ = std::make_shared<Changes>();
-    std::map<std::filesystem::path, std::shared_ptr<Contents>> files_;
-    std::mt19937_64 random_;
+    const std::shared_ptr<Changes> changes_ = std::make_shared<Changes>();
+    std::map<std::filesystem::path, std::shared_ptr<Contents>> files_
+        SF_GUARDED_BY(changes_->mutex);
+    std::mt19937_64 random_ SF_GUARDED_BY(changes_->mutex);
 };
 
 }  // namespace

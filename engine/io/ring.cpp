@@ -2,6 +2,7 @@
 
 #include "engine/io/descriptor.hpp"
 #include "engine/io/fork_exclusion.hpp"
+#include "format/errors/assert.hpp"
 
 #include <liburing.h>
 #include <thread>
@@ -54,6 +55,7 @@ public:
 private:
     template <class Prepare>
     void submit(std::uint64_t tag, const Prepare& prepare) {
+        SF_ASSERT(in_flight_ + refused_.size() < depth);
         // A request that the kernel did not take stays in the ring, and another submit would start
         // it when its buffer is long gone. So after one refusal there is no other submit.
         io_uring_sqe* request = is_broken_ ? nullptr : io_uring_get_sqe(&ring_);
@@ -76,6 +78,7 @@ private:
     }
 
     Completion reap() {
+        SF_ASSERT(in_flight_ > 0);
         // Giving up is no option: the kernel has the buffer until the request ends.
         io_uring_cqe* event = nullptr;
         while (io_uring_wait_cqe(&ring_, &event) != 0) std::this_thread::yield();

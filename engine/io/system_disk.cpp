@@ -30,13 +30,13 @@ Result<Identity> identify(const Descriptor& descriptor, const fs::path& path) {
 }
 
 /// Gives a file a name that nothing has yet.
-Result<void> publish(const fs::path& draft, const fs::path& path) {
+Result<void> rename_without_replacing(const fs::path& temporary, const fs::path& path) {
     // musl 1.2.5 has no wrapper for this call.
-    const long status =
-        syscall(SYS_renameat2, AT_FDCWD, draft.c_str(), AT_FDCWD, path.c_str(), RENAME_NOREPLACE);
+    const long status = syscall(SYS_renameat2, AT_FDCWD, temporary.c_str(), AT_FDCWD, path.c_str(),
+                                RENAME_NOREPLACE);
     if (status == 0) return {};
     // EINVAL: the file system has no such rename.
-    if (errno == EINVAL && link(draft.c_str(), path.c_str()) == 0) return {};
+    if (errno == EINVAL && link(temporary.c_str(), path.c_str()) == 0) return {};
     return system_failure(errno, "create", path);
 }
 
@@ -68,15 +68,15 @@ public:
 
     Result<void> create(const fs::path& path, std::string_view bytes) override {
         const std::uint64_t number = SF_TRY(random());
-        const fs::path draft = path.parent_path() / fmt::format(".streamfile-{:016x}", number);
-        Descriptor descriptor = Descriptor::open(draft, O_RDWR | O_CREAT | O_EXCL, 0666);
+        const fs::path temporary = path.parent_path() / fmt::format(".streamfile-{:016x}", number);
+        Descriptor descriptor = Descriptor::open(temporary, O_RDWR | O_CREAT | O_EXCL, 0666);
         if (!descriptor) return system_failure(errno, "create", path);
         SystemFile file{path, std::move(descriptor), {}, IoPath::plain};
         Result<void> created =
             file.write(Offset{0}, bytes).and_then([&] { return file.sync(); }).and_then([&] {
-                return publish(draft, path);
+                return rename_without_replacing(temporary, path);
             });
-        const Result<void> removed = remove(draft);
+        const Result<void> removed = remove(temporary);
         return created ? removed : created;
     }
 
@@ -97,7 +97,7 @@ public:
 
     Result<void> rename(const fs::path& from, const fs::path& to, CopyRole role) override {
         if (role == CopyRole::separate)
-            return publish(from, to).and_then([&] { return remove(from); });
+            return rename_without_replacing(from, to).and_then([&] { return remove(from); });
         SF_TRY(check_is_replaceable(to));
         if (::rename(from.c_str(), to.c_str()) != 0) return system_failure(errno, "replace", to);
         return {};

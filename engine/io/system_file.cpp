@@ -4,6 +4,7 @@
 #include "engine/io/ring.hpp"
 #include "engine/io/system_watch.hpp"
 #include "format/bytes/bytes.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 #include <fcntl.h>
@@ -133,6 +134,7 @@ Result<void> SystemFile::reserve(Extent extent) {
 }
 
 Result<void> SystemFile::punch(Extent extent) {
+    SF_ASSERT(page_floor(extent.begin) == extent.begin && page_floor(extent.end) == extent.end);
     const int failure = fallocate(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE, extent);
     if (failure == 0 || failure == EOPNOTSUPP) return {};
     return system_failure(failure, "free space in", path_);

@@ -1,5 +1,8 @@
 #include "engine/io/transfer_memory.hpp"
 
+#include "format/bytes/offset.hpp"
+#include "format/errors/assert.hpp"
+
 #include <sys/mman.h>
 #include <new>
 
@@ -14,6 +17,7 @@ TransferMemory::~TransferMemory() {
 std::span<char> TransferMemory::slot(std::size_t number) {
     if (memory_ == nullptr) {
         // Not from the heap, which would keep the advice after it was freed.
+        SF_ASSERT(slots_ > 0 && slot_bytes_ % page_bytes == 0);
         const std::size_t size = slots_ * slot_bytes_;
         void* memory =
             mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

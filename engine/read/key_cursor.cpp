@@ -1,5 +1,6 @@
 #include "engine/read/key_cursor.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -39,6 +40,7 @@ void KeyCursor::list(std::span<const BlockRef> blocks) {
 }
 
 Result<bool> KeyCursor::refill() {
+    SF_ASSERT(listed_.empty());
     std::optional<IndexLink> link;
     if (!path_.empty()) {
         link = choose(path_.back().children, place_);

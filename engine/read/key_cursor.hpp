@@ -2,6 +2,7 @@
 
 #include "engine/log/log.hpp"
 #include "engine/read/place.hpp"
+#include "format/errors/assert.hpp"
 
 namespace streamfile::detail {
 
@@ -14,7 +15,10 @@ public:
 
     /// The next block, or null if the catalog has no more. It lasts until `pop`.
     Result<const BlockRef*> peek();
-    void pop() { ++taken_; }
+    void pop() {
+        SF_ASSERT(taken_ < listed_.size());
+        ++taken_;
+    }
 
     /// Past all that has been listed or passed over.
     [[nodiscard]] Sequence listed_end() const { return place_.next; }

@@ -1,6 +1,7 @@
 #include "engine/read/log_reader.hpp"
 
 #include "engine/read/key_cursor.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/retention_entry.hpp"
 #include "format/text/name.hpp"
@@ -41,7 +42,7 @@ Result<void> LogReader::seek(Position position) {
     log_ = std::move(log);
     freed_sequences_ = 0;
     overtaken_.clear();
-    is_at_end_of_stream_ = is_past_the_end_ = false;
+    is_at_end_of_stream_ = has_unreported_rewind_ = false;
     new_key_ = place_of(position, nullptr);
     log_->inspect([&](const Catalog& catalog) {
         if (reads_all_) add_missing_keys(catalog, places_, new_key_);
@@ -74,7 +75,7 @@ Result<bool> LogReader::refresh() {
     if (rewinds_ != log_->rewinds()) return true;
     if (log == log_) return freed_sequences_ != log_->freed_sequences();
     drop_listed();
-    is_past_the_end_ |= has_read_what_is_missing_from(*log);
+    has_unreported_rewind_ |= has_read_what_is_missing_from(*log);
     log_ = std::move(log);
     rewinds_ = log_->rewinds();
     opened_end_ = reported_doubt_ = {};
@@ -110,6 +111,7 @@ Result<Offset> LogReader::first_wanted_frame() {
 }
 
 Result<void> LogReader::restart() {
+    SF_ASSERT(blocks_ == nullptr);
     if (reads_all_ && !scan_start_) scan_start_ = SF_TRY(first_wanted_frame());
     const Offset start = std::exchange(scan_start_, std::nullopt).value_or(first_frame_offset);
     blocks_ =
@@ -133,12 +135,13 @@ Result<std::optional<Record>> LogReader::next_of_any_kind() {
 }
 
 Result<bool> LogReader::open_next_block() {
+    SF_ASSERT(log_ != nullptr && decoder_.remaining() == 0);
     SF_TRY(live_->check_process());
     is_at_end_of_stream_ = false;
     bool is_marked_ended = false;
     for (bool is_last_look = false;;) {
         if (rewinds_ != log_->rewinds()) note_rewind();
-        if (is_past_the_end_) return report_rewind();
+        if (has_unreported_rewind_) return report_rewind();
         if (is_listing_stale()) {
             SF_TRY(refresh());
             rebuilds_ = log_->rebuilds();
@@ -244,6 +247,7 @@ Result<void> LogReader::report_freed() {
 }
 
 tl::unexpected<Error> LogReader::report_malformed(Sequence first) {
+    SF_ASSERT(open_key_ != nullptr);
     decoder_.close();
     const Sequence end = std::exchange(open_key_->place.next, std::max(first, within_block_.next));
     return report_loss(*open_key_, end - 1);
@@ -269,12 +273,12 @@ Result<void> LogReader::report_doubt() {
 void LogReader::note_rewind() {
     const bool is_only_rewind = std::exchange(rewinds_, log_->rewinds()) + 1 == log_->rewinds();
     drop_listed();
-    is_past_the_end_ |=
+    has_unreported_rewind_ |=
         std::exchange(opened_end_, Offset{}) > (is_only_rewind ? log_->rewound_to() : Offset{});
 }
 
 tl::unexpected<Error> LogReader::report_rewind() {
-    is_past_the_end_ = false;
+    has_unreported_rewind_ = false;
     drop_listed();
     log_->inspect([&](const Catalog& catalog) {
         for (auto& [key, place] : places_) {

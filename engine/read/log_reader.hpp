@@ -85,7 +85,7 @@ private:
     /// How much of the file the places rest on.
     Offset opened_end_{};
     /// Set until it is reported that the places may rest on records that a failed sync has lost.
-    bool is_past_the_end_ = false;
+    bool has_unreported_rewind_ = false;
     bool is_at_end_of_stream_ = false;
 };
 

@@ -1,5 +1,6 @@
 #include "engine/read/prefetcher.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -60,6 +61,7 @@ std::size_t Prefetcher::copy_fetched(Offset offset, std::span<char> into) {
 }
 
 void Prefetcher::move_to(std::uint64_t number) {
+    SF_ASSERT(queue_ != nullptr && first_ <= end_);
     if (number >= end_) {
         while (first_ < end_) finish(first_++);
         first_ = end_ = number;
@@ -83,6 +85,7 @@ const Prefetcher::Chunk& Prefetcher::finish(std::uint64_t number) {
     while (chunk(number).is_in_flight) {
         const IoQueue::Completion completion = queue_->wait();
         Chunk& ended = chunk(completion.tag);
+        SF_ASSERT(ended.is_in_flight && completion.done_bytes <= ended.bytes.size());
         ended.bytes = ended.bytes.first(completion.done_bytes);
         ended.is_in_flight = false;
     }

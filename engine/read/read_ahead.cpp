@@ -1,5 +1,6 @@
 #include "engine/read/read_ahead.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -39,6 +40,7 @@ Result<void> ReadAhead::gather(Window& added) {
 
 Result<bool> ReadAhead::add_window() {
     Window& added = window(end_);
+    SF_ASSERT(end_ - first_ < windows_.size() && !added.is_in_flight);
     added.extent = {};
     added.blocks.clear();
     // An error waits until the blocks before it are read, and is then met again.
@@ -51,6 +53,7 @@ Result<bool> ReadAhead::add_window() {
     added.was_cold = false;
     // A source that lends never leaves a read in flight, so this is the only window.
     added.bytes = source_->bytes().lend(added.extent);
+    SF_ASSERT(!added.bytes || first_ == end_);
     if (!added.bytes) start_reading(added);
     held_bytes_ += added.extent.size();
     ++end_;
@@ -75,6 +78,7 @@ void ReadAhead::start_reading(Window& added) {
 Result<void> ReadAhead::finish_reading(Window& oldest) {
     while (oldest.is_in_flight) {
         const IoQueue::Completion completion = queue_->wait();
+        SF_ASSERT(window(completion.tag).is_in_flight);
         window(completion.tag).filled_bytes += completion.done_bytes;
         window(completion.tag).is_in_flight = false;
     }
@@ -89,6 +93,8 @@ Result<void> ReadAhead::finish_reading(Window& oldest) {
 
 Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
     if (Window& done = window(first_); first_ != end_ && done.taken == done.blocks.size()) {
+        SF_ASSERT(!done.is_in_flight && held_bytes_ >= done.extent.size());
+        SF_ASSERT(!done.was_cold || cold_windows_ > 0);
         if (done.was_cold) --cold_windows_;
         held_bytes_ -= done.extent.size();
         allowed_bytes_ =

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/read/block_source.hpp"
+#include "format/errors/assert.hpp"
 
 #include <array>
 
@@ -22,7 +23,10 @@ public:
     /// The next block, or nothing if the source has no more. Its bytes last until the first `peek`
     /// after its `pop`. After an error, the next call tries the same block again.
     Result<std::optional<Block>> peek();
-    void pop() { ++window(first_).taken; }
+    void pop() {
+        SF_ASSERT(first_ < end_ && window(first_).taken < window(first_).blocks.size());
+        ++window(first_).taken;
+    }
 
 private:
     struct Window {

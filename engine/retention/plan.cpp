@@ -2,6 +2,7 @@
 
 #include "engine/read/key_cursor.hpp"
 #include "engine/write/frame_packer.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/retention_entry.hpp"
 
@@ -197,6 +198,7 @@ Result<void> carry_out(CutPlan& plan, Appender& appender) {
     });
     FramePacker packer{appender};
     for (const Cut& cut : plan.cuts) {
+        SF_ASSERT(cut.to > cut.from);
         FloorChange change{cut.to, catalog.find(cut.key)->row.held};
         change.left.subtract(cut.freed);
         SF_TRY(packer.add_entry(entry_name(Space::floor, cut.key), encode_floor_change(change)));

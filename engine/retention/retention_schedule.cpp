@@ -5,15 +5,15 @@ namespace streamfile::detail {
 namespace {
 
 /// So that an idle handle also learns in good time of a policy that is shortened.
-constexpr std::chrono::minutes longest_look_interval{1};
+constexpr std::chrono::minutes longest_age_check_interval{1};
 
 }  // namespace
 
-void RetentionWorker::schedule_look(const Log& log) {
+void RetentionWorker::schedule_age_check(const Log& log) {
     const std::optional<std::chrono::milliseconds> age = log.inspect(shortest_age);
     if (!age) return;
     const std::chrono::nanoseconds interval =
-        std::min<std::chrono::nanoseconds>(*age / age_shares, longest_look_interval);
+        std::min<std::chrono::nanoseconds>(*age / age_shares, longest_age_check_interval);
     schedule(after(live_.clock().now(), std::max(interval, pause_.load())));
 }
 
@@ -22,16 +22,16 @@ void RetentionWorker::schedule_after_plan(const Log& log) {
     if (next_expiry_) {
         schedule(after(clock.now(), std::max(*next_expiry_ - clock.wall(), pause_.load())));
     }
-    schedule_look(log);
+    schedule_age_check(log);
 }
 
 void RetentionWorker::schedule_pass() {
-    is_nudged_ = true;
+    is_pass_requested_ = true;
     schedule(after(live_.clock().now(), pause_));
 }
 
 void RetentionWorker::schedule(Instant due) {
-    const std::scoped_lock lock{schedule_mutex_};
+    const Lock lock{schedule_mutex_};
     if (due < due_) {
         due_ = due;
         rescheduled_.notify_one();
@@ -42,35 +42,31 @@ void RetentionWorker::schedule(Instant due) {
         thread_ = *std::move(thread);
     } else {
         // The next commit tries again.
-        is_nudged_ = false;
+        is_pass_requested_ = false;
         live_.monitor().note(Activity::retention, tl::unexpected(thread.error()));
     }
 }
 
 void RetentionWorker::run() {
-    std::unique_lock lock{schedule_mutex_};
+    const Lock lock{schedule_mutex_};
     while (!is_closing_) {
-        if (due_ == Instant::max()) {
-            rescheduled_.wait(lock);
-        } else {
-            rescheduled_.wait_until(lock, due_);
-        }
-        lock.unlock();
+        rescheduled_.wait(schedule_mutex_, due_);
+        const Unlock unlock{schedule_mutex_};
         run_due_work();
-        lock.lock();
     }
 }
 
 Instant RetentionWorker::run_due_work() {
-    std::unique_lock lock{schedule_mutex_};
+    const Lock lock{schedule_mutex_};
     if (is_closing_) return Instant::max();
     if (due_ > live_.clock().now()) return due_;
     due_ = Instant::max();
-    is_nudged_ = false;
-    lock.unlock();
-    try_pass();
-    live_.monitor().deliver();
-    lock.lock();
+    is_pass_requested_ = false;
+    {
+        const Unlock unlock{schedule_mutex_};
+        try_pass();
+        live_.monitor().deliver();
+    }
     return due_;
 }
 
@@ -78,10 +74,15 @@ void RetentionWorker::try_pass() {
     Result<void> passed;
     try {
         writer_.drain();
-        const Result<Turn> turn = take_turn({});
-        // Another handle is at work, which is no failure.
-        if (!turn && turn.error().code == ErrorCode::timeout) return schedule_pass();
-        passed = turn ? pass(*turn->log) : tl::unexpected(turn.error());
+        bool is_claimed_by_other = false;
+        {
+            const Lock lock{work_mutex_};
+            const Result<ClaimedLog> claimed = claim_log({});
+            is_claimed_by_other = !claimed && claimed.error().code == ErrorCode::timeout;
+            passed = claimed ? pass(*claimed->log) : tl::unexpected(claimed.error());
+        }
+        // It is no failure that another handle is running retention.
+        if (is_claimed_by_other) return schedule_pass();
     } catch (const std::bad_alloc&) {
         passed = tl::unexpected(Error{ErrorCode::io, "out of memory"});
     }
@@ -93,11 +94,13 @@ void RetentionWorker::try_pass() {
 }
 
 void RetentionWorker::close() {
-    std::unique_lock lock{schedule_mutex_};
-    if (is_closing_.exchange(true)) return;
-    rescheduled_.notify_one();
-    std::thread thread = std::move(thread_);
-    lock.unlock();
+    std::thread thread;
+    {
+        const Lock lock{schedule_mutex_};
+        if (is_closing_.exchange(true)) return;
+        rescheduled_.notify_one();
+        thread = std::move(thread_);
+    }
     if (thread.joinable()) thread.join();
     // Or a file that only short-lived programs write would never be looked after.
     if (has_committed_ && writer_.has_policies()) try_pass();

@@ -29,13 +29,12 @@ std::uint64_t worthwhile_bytes(const Log& log) {
 /// Removes the copy that a killed compaction has left. Retention goes on even if that fails, as it
 /// does in a read-only directory.
 void remove_leftover(const LiveLog& live) {
-    static_cast<void>(live.disk().remove(draft_path(live.location())));
+    static_cast<void>(live.disk().remove(temporary_path(live.location())));
 }
 
 }  // namespace
 
-Result<RetentionWorker::Turn> RetentionWorker::take_turn(std::chrono::milliseconds timeout) {
-    std::unique_lock lock{work_mutex_};
+Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::milliseconds timeout) {
     for (auto log = SF_TRY(live_.refresh());;) {
         auto claim = SF_TRY(HeldClaim::take(log->file(), Claim::upkeep, ClaimMode::exclusive,
                                             live_.clock(), timeout));
@@ -54,7 +53,7 @@ Result<RetentionWorker::Turn> RetentionWorker::take_turn(std::chrono::millisecon
                 unswept_bytes_ = 0;
                 has_swept_all_ = false;
             }
-            return Turn{std::move(lock), std::move(log), *std::move(claim)};
+            return ClaimedLog{std::move(log), *std::move(claim)};
         }
         claim.reset();
         log = std::move(now);
@@ -83,7 +82,7 @@ Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
     if (unswept_.empty() || unswept_bytes_ < least_bytes) return {};
     const std::optional<std::uint64_t> swept = SF_TRY(sweep(log, writer_, unswept_));
     if (!swept) {
-        nudge();
+        request_pass();
         return {};
     }
     swept_bytes_ += *swept;
@@ -140,8 +139,9 @@ Result<void> RetentionWorker::compact_if_due(Log& log) {
 
 Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     if (!writer_.has_policies()) return std::nullopt;
-    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
-    Log& log = *turn.log;
+    const Lock lock{work_mutex_};
+    const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
+    Log& log = *claimed.log;
     remove_leftover(live_);
     SF_TRY(raise_floors(log, Occasion::commit_waits));
     const std::uint64_t before_bytes = swept_bytes_;
@@ -153,7 +153,7 @@ Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     // Just now the file keeps least, and appends can go on for longest.
     if (swept_bytes_ != before_bytes && SF_TRY(measure_waste(log)).is_due())
         schedule(live_.clock().now());
-    nudge();
+    request_pass();
     return log.freed_sequences() + swept_bytes_;
 }
 
@@ -166,7 +166,7 @@ Result<void> RetentionWorker::free_all(Log& log) {
     if (!waste.is_due() && waste.dead_bytes <= std::max(least_waste_bytes, waste.live_bytes / 4))
         return {};
     // What the policies ask for is done. A rewrite that cannot be had takes nothing from that.
-    const Result<void> compacted = detail::compact(live_, log, writer_, Copier::telling({}));
+    const Result<void> compacted = detail::compact(live_, log, writer_, Copier::reporting_to({}));
     if (compacted || waste.is_due()) {
         live_.monitor().note(Activity::compaction, compacted);
     } else {
@@ -178,18 +178,20 @@ Result<void> RetentionWorker::free_all(Log& log) {
 
 Result<void> RetentionWorker::apply() {
     writer_.drain();
-    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
-    return free_all(*turn.log);
+    const Lock lock{work_mutex_};
+    const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
+    return free_all(*claimed.log);
 }
 
 Result<void> RetentionWorker::set_policy(const PolicyChange& change) {
-    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
+    const Lock lock{work_mutex_};
+    const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
     SF_TRY(writer_.exclusively([&](Appender& appender) -> Result<void> {
         FramePacker packer{appender};
         SF_TRY(packer.add_entry(change.entry_name(), change.entry_value()));
         return packer.flush();
     }));
-    return free_all(*turn.log).map_error([](const Error& error) {
+    return free_all(*claimed.log).map_error([](const Error& error) {
         return Error{ErrorCode::outcome_unknown,
                      "the policy may be stored, but was not fully applied: " + error.message};
     });
@@ -198,15 +200,16 @@ Result<void> RetentionWorker::set_policy(const PolicyChange& change) {
 Result<void> RetentionWorker::compact(const Progress& progress) {
     if (is_closing_) return fail(ErrorCode::closed, "{} is closed", live_.path().native());
     writer_.drain();
-    const Turn turn = SF_TRY(take_turn(live_.options().lock_timeout));
-    SF_TRY(raise_floors(*turn.log));
-    SF_TRY(detail::compact(live_, *turn.log, writer_, Copier::telling(progress)));
+    const Lock lock{work_mutex_};
+    const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
+    SF_TRY(raise_floors(*claimed.log));
+    SF_TRY(detail::compact(live_, *claimed.log, writer_, Copier::reporting_to(progress)));
     live_.monitor().note(Activity::compaction, {});
     return {};
 }
 
 Amount RetentionWorker::freed() {
-    const std::scoped_lock lock{work_mutex_};
+    const Lock lock{work_mutex_};
     return freed_;
 }
 

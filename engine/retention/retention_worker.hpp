@@ -4,101 +4,142 @@
 
 #include "engine/io/held_claim.hpp"
 #include "engine/retention/plan.hpp"
+#include "engine/threads/mutex.hpp"
 #include "engine/write/writer.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <optional>
+#include <thread>
+#include <vector>
 
 namespace streamfile::detail {
 
-/// Decides when a handle applies retention, punches holes and compacts. Of all the janitors of a
-/// file one works at a time. Thread-safe. Its thread starts only if the file has a policy.
+/// Applies retention for one handle: it raises floors, punches holes and compacts, either when a
+/// caller asks or in passes that it schedules itself. Of all the handles of a file, only the one
+/// that holds `Claim::upkeep` does this work at any time.
+///
+/// Thread-safe. Its thread starts when the first pass is scheduled, which happens only if the file
+/// has a policy.
 class RetentionWorker {
 public:
-    /// Both must outlive `close`.
+    /// `live` and `writer` must stay alive until `close` has returned.
     RetentionWorker(LiveLog& live, Writer& writer) : live_(live), writer_(writer) {}
 
-    /// Asks for a pass in the background, if the file has a policy. Cheap.
-    void nudge() {
-        if (writer_.has_policies() && !is_nudged_.load(std::memory_order_relaxed)) schedule_pass();
+    /// Asks for a pass in the background, if the file has a policy. Cheap enough for every commit.
+    void request_pass() {
+        if (writer_.has_policies() && !is_pass_requested_.load(std::memory_order_relaxed))
+            schedule_pass();
     }
-    /// The same after a commit, which also asks for a last pass at `close`.
+    /// Call after each commit. It requests a pass, and has `close` make a last one.
     void note_commit() {
         if (!has_committed_.load(std::memory_order_relaxed)) has_committed_ = true;
-        nudge();
+        request_pass();
     }
 
-    /// Makes sure of another look at a file that has a `max_age`, since other handles may append
-    /// to it and close while this one is idle.
-    void schedule_look(const Log& log);
+    /// Schedules a pass if any policy has a `max_age`. An idle handle needs this, because other
+    /// handles may append records and close before those records expire.
+    void schedule_age_check(const Log& log);
 
-    /// For a commit that has met a limit or a full disk. Gives a number that changes whenever
-    /// records or space are freed, or nothing if the file has no policy.
+    /// Frees what it can, on the caller's thread, for a commit that has met a limit or a full disk.
+    /// Returns a number that changes whenever records or space are freed, so that the caller can
+    /// tell whether to try again. Returns nothing if the file has no policy.
     Result<std::optional<std::uint64_t>> make_room();
 
-    /// As in <streamfile/maintenance.hpp>.
+    // These implement `set_retention` and `clear_retention`, `apply_retention`, and `compact` of
+    // <streamfile/maintenance.hpp>. They run on the caller's thread.
     Result<void> set_policy(const PolicyChange& change);
     Result<void> apply();
     Result<void> compact(const Progress& progress);
 
-    /// All that this handle has freed.
+    /// The total that this handle has freed since it was opened. Waits for any work under way.
     [[nodiscard]] Amount freed();
 
-    /// As `Handle::run_due_work`.
-    Instant run_due_work();
-    void close();
+    /// Makes a pass if one is due, and returns when the next one is. The worker's thread calls
+    /// this, or `Handle::run_due_work` does where there are no threads.
+    Instant run_due_work() SF_EXCLUDES(work_mutex_, schedule_mutex_);
+    /// Stops the thread. If this handle has committed to a file with a policy, it then makes a last
+    /// pass. Later calls do nothing.
+    void close() SF_EXCLUDES(work_mutex_, schedule_mutex_);
 
 private:
-    /// The right to work on the file.
-    struct Turn {
-        std::unique_lock<std::mutex> lock;
+    /// The current log, with the claim that keeps other handles from running retention on it.
+    struct ClaimedLog {
         std::shared_ptr<Log> log;
         HeldClaim claim;
     };
 
-    // janitor.cpp: the work.
-    Result<Turn> take_turn(std::chrono::milliseconds timeout);
-    Result<void> raise_floors(Log& log, Occasion occasion = Occasion::routine);
-    Result<void> sweep_freed(Log& log, std::uint64_t least_bytes);
-    Result<void> sweep_all(Log& log);
-    Result<void> free_all(Log& log);
-    Result<void> pass(Log& log);
-    Result<void> compact_if_due(Log& log);
+    // The work itself, in retention_worker.cpp.
 
-    // janitor_schedule.cpp: when it is done.
+    /// Takes `Claim::upkeep` on the current log. Fails with `timeout` if another handle keeps it.
+    /// Destroy the result before releasing the mutex, since a handle's claims do not nest.
+    Result<ClaimedLog> claim_log(std::chrono::milliseconds timeout) SF_REQUIRES(work_mutex_);
+    /// Makes a plan, writes its new floors, and notes which parts of the file to sweep.
+    Result<void> raise_floors(Log& log, Occasion occasion = Occasion::routine)
+        SF_REQUIRES(work_mutex_);
+    /// Punches holes where floors were raised, if at least `least_bytes` were freed there.
+    Result<void> sweep_freed(Log& log, std::uint64_t least_bytes) SF_REQUIRES(work_mutex_);
+    /// Punches holes wherever the file has freed pages.
+    Result<void> sweep_all(Log& log) SF_REQUIRES(work_mutex_);
+    /// Frees all that the policies allow, and returns the space, for a caller who has asked for it.
+    Result<void> free_all(Log& log) SF_REQUIRES(work_mutex_);
+    /// One routine pass. It raises floors, and punches holes or compacts if that is worth its cost.
+    Result<void> pass(Log& log) SF_REQUIRES(work_mutex_);
+    Result<void> compact_if_due(Log& log) SF_REQUIRES(work_mutex_);
+
+    // When the work is done, in retention_schedule.cpp.
+
+    /// Schedules a pass for `pause_` from now.
     void schedule_pass();
-    void schedule(Instant due);
+    /// Has a pass start no later than `due`, and starts the thread if it is not yet running.
+    void schedule(Instant due) SF_EXCLUDES(schedule_mutex_);
+    /// The body of the worker's thread.
     void run();
-    void schedule_after_plan(const Log& log);
-    /// Makes a pass if it is this handle's turn, and tells the monitor how it went.
-    void try_pass();
+    /// Schedules the next pass that a `max_age` calls for.
+    void schedule_after_plan(const Log& log) SF_REQUIRES(work_mutex_);
+    /// Makes a pass and tells the monitor how it went. If another handle is running retention, it
+    /// only schedules another try.
+    void try_pass() SF_EXCLUDES(work_mutex_, schedule_mutex_);
 
+    // These are constant after construction.
     LiveLog& live_;
     Writer& writer_;
 
-    // Guarded by the turn.
-    std::mutex work_mutex_;
-    /// The salt of the file that the four below are about.
-    std::uint64_t salt_ = 0;
-    /// Where the log ended before the last pass that worked.
-    Offset passed_end_{};
-    /// Where floors were raised since the last sweep, and by how much.
-    std::vector<Extent> unswept_;
-    std::uint64_t unswept_bytes_ = 0;
-    bool has_swept_all_ = false;
-    std::uint64_t swept_bytes_ = 0;
-    /// As of the last plan.
-    std::optional<Timestamp> next_expiry_;
-    Amount freed_;
-    /// After compaction has failed.
-    Instant compact_not_before_;
+    /// Held for the whole of a pass or of a caller's request, disk I/O included, so that one thread
+    /// of this handle works at a time. It is locked before `schedule_mutex_`.
+    Mutex work_mutex_;
+    /// Identifies the physical file that the next four fields describe. They are reset when
+    /// compaction has replaced it.
+    std::uint64_t salt_ SF_GUARDED_BY(work_mutex_) = 0;
+    /// Where the log ended when the last pass began, or 0 if that pass failed.
+    Offset passed_end_ SF_GUARDED_BY(work_mutex_){};
+    /// The parts of the file in which records were freed since the last sweep.
+    std::vector<Extent> unswept_ SF_GUARDED_BY(work_mutex_);
+    /// The stored size of the records that were freed since the last sweep.
+    std::uint64_t unswept_bytes_ SF_GUARDED_BY(work_mutex_) = 0;
+    bool has_swept_all_ SF_GUARDED_BY(work_mutex_) = false;
+    /// The total size of the holes that this handle has punched.
+    std::uint64_t swept_bytes_ SF_GUARDED_BY(work_mutex_) = 0;
+    /// The `CutPlan::next_expiry` of the last plan.
+    std::optional<Timestamp> next_expiry_ SF_GUARDED_BY(work_mutex_);
+    Amount freed_ SF_GUARDED_BY(work_mutex_);
+    /// After a compaction has failed, passes do not try another until this time.
+    Instant compact_not_before_ SF_GUARDED_BY(work_mutex_);
 
-    std::atomic<bool> is_nudged_{false};
+    // These are atomic, so that commits and passes can use them without `schedule_mutex_`.
+    std::atomic<bool> is_pass_requested_{false};
     std::atomic<bool> has_committed_{false};
+    /// Set under `schedule_mutex_`, so that the thread cannot miss it on its way to sleep.
     std::atomic<bool> is_closing_{false};
-    /// From a nudge to its pass.
+    /// The delay from a request to its pass. It grows with the time that planning takes.
     std::atomic<std::chrono::nanoseconds> pause_{std::chrono::seconds{1}};
-    std::mutex schedule_mutex_;
-    std::condition_variable rescheduled_;
-    Instant due_ = Instant::max();
-    std::thread thread_;
+
+    Mutex schedule_mutex_;
+    /// Notified when `due_` moves earlier, and on closing.
+    Condition rescheduled_;
+    /// When the next pass starts, or `Instant::max()` if none is scheduled.
+    Instant due_ SF_GUARDED_BY(schedule_mutex_) = Instant::max();
+    std::thread thread_ SF_GUARDED_BY(schedule_mutex_);
 };
 
 }  // namespace streamfile::detail

@@ -68,13 +68,13 @@ private:
     std::unordered_map<std::string, Stream> streams_;
 };
 
-Result<Converted> to_streamfile(sea::FileReader& reader, File& empty, const fs::path& draft,
+Result<Converted> to_streamfile(sea::FileReader& reader, File& empty, const fs::path& temporary,
                                 Disk& disk, const Progress& progress) {
     SF_TRY(empty.write(Offset{0}, encode_preamble(SF_TRY(new_header(disk)))));
     SF_TRY(empty.sync());
     Converted converted;
     Importer importer{
-        SF_TRY(Store::open(draft, {.must_exist = true, .durability = Durability::written})),
+        SF_TRY(Store::open(temporary, {.must_exist = true, .durability = Durability::written})),
         converted};
     converted.damage = SF_TRY(reader.for_each(
         [&](const Record& record) { return importer.add(record, reader.shard()); }, progress));
@@ -130,7 +130,7 @@ Result<Converted> to_seastreamer(const Store& store, sea::FileWriter writer, Tim
     return converted;
 }
 
-/// Another copy to the same path replaces the draft, which then has another id or time.
+/// Another copy to the same path replaces the temporary, which then has another id or time.
 bool is_named(File& file, const fs::path& path, Disk& disk) {
     const auto start_of = [](File& one) -> Result<std::string> {
         std::string bytes(sea::header_bytes, '\0');
@@ -156,25 +156,25 @@ Result<Converted> convert(const fs::path& original, const fs::path& copy, FileKi
     }
     SF_TRY(check_copy_path(disk, copy, SF_TRY(disk.locate(original))));
 
-    const fs::path draft = draft_path(copy);
-    SF_TRY(disk.remove(draft));
+    const fs::path temporary = temporary_path(copy);
+    SF_TRY(disk.remove(temporary));
     const std::shared_ptr<File> file =
-        SF_TRY(disk.create_copy(draft, original, CopyRole::separate));
+        SF_TRY(disk.create_copy(temporary, original, CopyRole::separate));
     const Timestamp now = environment.clock->wall();
     const auto write = [&]() -> Result<Converted> {
         Converted converted = SF_TRY(
-            reader ? to_streamfile(*reader, *file, draft, disk, progress)
+            reader ? to_streamfile(*reader, *file, temporary, disk, progress)
                    : to_seastreamer(*store, {file, copy.filename().native(), now}, now, progress));
-        if (!is_named(*file, draft, disk)) {
-            return fail(ErrorCode::conflict, "someone else has taken {} away", draft.native());
+        if (!is_named(*file, temporary, disk)) {
+            return fail(ErrorCode::conflict, "someone else has taken {} away", temporary.native());
         }
-        SF_TRY(disk.rename(draft, copy, CopyRole::separate));
+        SF_TRY(disk.rename(temporary, copy, CopyRole::separate));
         SF_TRY(disk.sync_directory_of(copy));
         return converted;
     };
     Result<Converted> converted = write();
     // What cannot be removed now is removed by the next copy to that path.
-    if (!converted && is_named(*file, draft, disk)) static_cast<void>(disk.remove(draft));
+    if (!converted && is_named(*file, temporary, disk)) static_cast<void>(disk.remove(temporary));
     return converted;
 }
 

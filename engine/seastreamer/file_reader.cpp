@@ -2,6 +2,7 @@
 
 #include "engine/diagnostics/progress.hpp"
 #include "engine/log/path_check.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/seastreamer/end_mark.hpp"
 #include "format/text/name.hpp"
@@ -79,9 +80,10 @@ Result<std::optional<Record>> FileReader::next(std::chrono::nanoseconds timeout)
 }
 
 Result<bool> FileReader::read_message() {
+    SF_ASSERT(bytes_.has_value());
     torn_tail_bytes_ = 0;
-    if (is_adrift_ && !SF_TRY(bytes_->find_message())) return false;
-    is_adrift_ = false;
+    if (has_lost_framing_ && !SF_TRY(bytes_->find_message())) return false;
+    has_lost_framing_ = false;
 
     const Took started = SF_TRY(bytes_->start_message());
     const std::uint64_t start_bytes = bytes_->offset_bytes();
@@ -143,21 +145,21 @@ Result<bool> FileReader::stop_at(std::uint64_t start_bytes) {
 }
 
 Result<bool> FileReader::lose_from(std::uint64_t start_bytes) {
-    is_adrift_ = true;
+    has_lost_framing_ = true;
     has_end_mark_ = false;
-    is_adrift_ = !SF_TRY(bytes_->find_message());
+    has_lost_framing_ = !SF_TRY(bytes_->find_message());
     return fail(ErrorCode::damaged,
                 "{} is damaged, or has a message past the limit of {} MiB: those from byte {} to "
                 "{} are lost",
                 path_.native(), limits::payload_bytes >> 20, start_bytes,
-                is_adrift_ ? "the end" : fmt::format("byte {}", bytes_->offset_bytes()));
+                has_lost_framing_ ? "the end" : fmt::format("byte {}", bytes_->offset_bytes()));
 }
 
 Result<std::vector<std::string>> FileReader::for_each(
     const std::function<Result<void>(const Record&)>& visit, const Progress& progress) {
     const std::uint64_t total_bytes = to_bytes(SF_TRY(size()).end);
     std::vector<std::string> damage;
-    for (std::uint64_t told_bytes = 0;;) {
+    for (std::uint64_t reported_bytes = 0;;) {
         const Result<std::optional<Record>> record = next();
         if (!record && record.error().code == ErrorCode::damaged) {
             damage.push_back(record.error().message);
@@ -165,9 +167,9 @@ Result<std::vector<std::string>> FileReader::for_each(
         }
         if (!SF_TRY(record)) return damage;
         SF_TRY(visit(**record));
-        if (progress && bytes_->offset_bytes() >= told_bytes + progress_step_bytes) {
-            told_bytes = bytes_->offset_bytes();
-            progress(told_bytes, std::max(total_bytes, told_bytes));
+        if (progress && bytes_->offset_bytes() >= reported_bytes + progress_step_bytes) {
+            reported_bytes = bytes_->offset_bytes();
+            progress(reported_bytes, std::max(total_bytes, reported_bytes));
         }
     }
 }

@@ -62,7 +62,7 @@ private:
     /// Nothing while the file ends inside its header.
     std::optional<SplicedBytes> bytes_;
     /// Damage has hidden where the next message starts.
-    bool is_adrift_ = false;
+    bool has_lost_framing_ = false;
 
     MessageHead head_;
     std::string_view payload_;

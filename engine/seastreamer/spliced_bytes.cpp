@@ -1,5 +1,6 @@
 #include "engine/seastreamer/spliced_bytes.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/seastreamer/end_mark.hpp"
 
@@ -79,6 +80,7 @@ Result<std::string_view> SplicedBytes::peek(std::size_t size_bytes) {
 }
 
 Result<DecodedBeacon> SplicedBytes::peek_beacon() {
+    SF_ASSERT(is_at_beacon());
     // A beacon leaves room for at least one byte before the next.
     const std::size_t room_bytes = std::min<std::size_t>(max_beacon_bytes, interval_bytes_ - 1);
     const std::string_view bytes = SF_TRY(peek(room_bytes));

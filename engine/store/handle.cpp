@@ -3,6 +3,7 @@
 #include "engine/io/process_bound.hpp"
 #include "engine/read/log_reader.hpp"
 #include "engine/retention/retention_worker.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -25,7 +26,7 @@ Handle::Handle(std::shared_ptr<LiveLog> live)
     if (options().read_only) return;
     writer_ = make_process_bound<Writer>(live_);
     retention_ = make_process_bound<RetentionWorker>(*live_, *writer_);
-    retention_->nudge();
+    retention_->request_pass();
 }
 
 Handle::~Handle() {
@@ -59,7 +60,7 @@ Monitor& Handle::monitor() const {
 Result<void> Handle::check_file() {
     const std::shared_ptr<Log> log = SF_TRY(SF_TRY(live())->refresh());
     SF_TRY(log->check_path());
-    if (retention_) retention_->schedule_look(*log);
+    if (retention_) retention_->schedule_age_check(*log);
     monitor().deliver();
     return {};
 }
@@ -138,6 +139,7 @@ bool Handle::wait_for_space(Instant since) {
 
 Result<void> Handle::commit(const CommitView& commit, Durability durability,
                             std::span<Sequence> sequences) {
+    SF_ASSERT(sequences.size() == commit.records.size());
     return write(commit, [&](Writer& own) { return own.commit(commit, durability, sequences); });
 }
 

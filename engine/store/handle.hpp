@@ -7,13 +7,15 @@
 #include "engine/read/place.hpp"
 #include "engine/write/commit_limits.hpp"
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
 namespace streamfile::detail {
 
-class RetentionWorker;
 class LiveLog;
+class Monitor;
+class RetentionWorker;
 
 /// The sequences of a key that the file holds: from `floor` up to, and not including, `next`.
 struct KeyRange {

@@ -27,7 +27,8 @@ Result<void> check(const Retention& policy) {
 }
 
 /// Does the work, and then delivers the messages that it has left.
-Result<void> with_janitor(Store& store, const std::function<Result<void>(RetentionWorker&)>& work) {
+Result<void> with_retention_worker(Store& store,
+                                   const std::function<Result<void>(RetentionWorker&)>& work) {
     Handle& handle = Access::handle(store);
     Result<void> done = work(*SF_TRY(handle.retention_worker()));
     handle.monitor().deliver();
@@ -40,13 +41,13 @@ Result<void> write_copy(const Store& store, const std::filesystem::path& path, R
     SF_TRY(check_copy_path(live->disk(), path, live->location()));
     Copier copier{*live, SF_TRY(live->snapshot()), {path, CopyRole::separate, repaired}};
     SF_TRY(copier.create());
-    SF_TRY(copier.copy_blocks(Copier::telling(progress)));
+    SF_TRY(copier.copy_blocks(Copier::reporting_to(progress)));
     SF_TRY(copier.finish());
-    return copier.publish();
+    return copier.install();
 }
 
 /// Sorts the losses, and joins those that touch.
-void tidy(std::vector<Loss>& losses) {
+void join_losses(std::vector<Loss>& losses) {
     std::ranges::stable_sort(losses, {}, &Loss::key);
     std::vector<Loss> joined;
     for (Loss& loss : losses) {
@@ -78,31 +79,32 @@ Result<RetentionPolicies> retention(const Store& store) {
 
 Result<void> set_retention(Store& store, const Retention& policy) {
     SF_TRY(check(policy));
-    return with_janitor(store,
-                        [&](RetentionWorker& janitor) { return janitor.set_policy({{}, policy}); });
+    return with_retention_worker(
+        store, [&](RetentionWorker& worker) { return worker.set_policy({{}, policy}); });
 }
 
 Result<void> set_retention(Store& store, std::string_view key, const Retention& policy) {
     SF_TRY(check_name("key", key));
     SF_TRY(check(policy));
     const PolicyChange change{std::string{key}, policy};
-    return with_janitor(store,
-                        [&](RetentionWorker& janitor) { return janitor.set_policy(change); });
+    return with_retention_worker(
+        store, [&](RetentionWorker& worker) { return worker.set_policy(change); });
 }
 
 Result<void> clear_retention(Store& store, std::string_view key) {
     SF_TRY(check_name("key", key));
     const PolicyChange change{std::string{key}, std::nullopt};
-    return with_janitor(store,
-                        [&](RetentionWorker& janitor) { return janitor.set_policy(change); });
+    return with_retention_worker(
+        store, [&](RetentionWorker& worker) { return worker.set_policy(change); });
 }
 
 Result<void> apply_retention(Store& store) {
-    return with_janitor(store, &RetentionWorker::apply);
+    return with_retention_worker(store, &RetentionWorker::apply);
 }
 
 Result<void> compact(Store& store, const Progress& progress) {
-    return with_janitor(store, [&](RetentionWorker& janitor) { return janitor.compact(progress); });
+    return with_retention_worker(store,
+                                 [&](RetentionWorker& worker) { return worker.compact(progress); });
 }
 
 Result<void> backup(const Store& store, const std::filesystem::path& copy,
@@ -114,8 +116,8 @@ Result<Repaired> repair(const Store& store, const std::filesystem::path& copy,
                         const Progress& progress) {
     Repaired repaired;
     SF_TRY(write_copy(store, copy, &repaired, progress));
-    tidy(repaired.lost);
-    tidy(repaired.perhaps_lost);
+    join_losses(repaired.lost);
+    join_losses(repaired.perhaps_lost);
     return repaired;
 }
 
