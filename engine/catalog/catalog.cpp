@@ -7,16 +7,17 @@
 namespace streamfile::detail {
 namespace {
 
-/// A read costs about this much beyond its bytes, which keeps chains of small tables short.
+/// The fixed cost of reading one table frame, expressed in bytes. Counting it keeps a chain of
+/// small tables from growing long.
 constexpr std::uint64_t table_weight_bytes = 512;
-/// Without the key.
+/// The typical size of a row in a table, not counting the name of its key.
 constexpr std::uint64_t typical_row_bytes = 144;
 
 }  // namespace
 
 BlockRef gap_before(const BlockRef& next, Sequence first) {
     SF_ASSERT(first < next.first);
-    // The least time would mark it as written off.
+    // `Timestamp::min()` is avoided, because it marks a gap that a repair has written off.
     const Timestamp latest = std::max(next.latest, Timestamp::min() + Timestamp::duration{1});
     return {next.frame, next.offset, first, next.first - first, latest, 0};
 }
@@ -56,6 +57,7 @@ void Catalog::recount(KeyState& key, const Update& update) {
         if (!key.is_exempt) sums_.shared_bytes += sign * key.row.held.stored_bytes;
         sums_.freed_sequences += sign * (key.row.floor - 1);
     };
+    // Multiplying by UINT64_MAX negates an unsigned number, so this subtracts the key's share.
     count(UINT64_MAX);
     update();
     count(1);
@@ -146,8 +148,8 @@ void Catalog::apply(const Frame& frame) {
     }
     for (const auto& [name, ref] : frame.blocks) {
         KeyState& key = change(name);
-        // In a copy, a key's first block may start below its floor. Apart from that no writer
-        // repeats a sequence, and `verify` reports a file in which one has.
+        // A block that repeats sequences is ignored here, and `verify` reports it. The exception is
+        // a key's first block in a copied file, which may start below the key's floor.
         const bool is_first = key.row.floor == key.row.next && !ref.is_gap();
         if ((is_first ? ref.last() : ref.first) < key.row.next) continue;
         if (ref.first > key.row.next) {
@@ -177,9 +179,11 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
                   std::max(doubt_.entries, theirs.entries)};
     }
     for (KeyRow& row : table.rows) {
-        // A row repeats what the frames have said, unless damage has taken some of those.
+        // A row normally repeats what the frames have said. After damage it may differ, so the key
+        // counts as changed.
         KeyState& key = has_met_damage_ ? change(row.key) : find_or_add(row.key);
-        // Others may hold views of the key's name, so the row keeps the string it has.
+        // The row is copied field by field, and keeps its `key` string, because others may hold
+        // views of that.
         recount(key, [&] {
             key.row.floor = row.floor;
             key.row.held = row.held;
@@ -202,7 +206,8 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
     if (!table.head.complete) return;
 
     if (chain.full_bytes == 0) chain.full_bytes = chain.total_bytes;
-    // Until the checkpoint is loaded in its place, this catalog may hold changes that it lacks.
+    // After damage this catalog may hold changes that the checkpoint lacks. So no later checkpoint
+    // may build on this one, until the catalog has been loaded from it.
     if (has_met_damage_) chain.is_whole = false;
     checkpoint_ = chain;
     for (KeyState* key : changed_keys_) key->changed = false;

@@ -12,32 +12,42 @@
 
 namespace streamfile::detail {
 
+/// What the catalog knows of one key.
 struct KeyState {
     KeyRow row;
-    /// The blocks that follow those of `row.roots`. Of many keys, most have none.
+    /// The key's newest blocks, which the index on disk (`row.roots`) does not yet list. It is a
+    /// pointer to save memory, since in a file with many keys most have no such blocks.
     std::unique_ptr<std::vector<BlockRef>> unindexed;
-    /// Whether the next checkpoint must hold the row.
+    /// Whether the row has changed since the last checkpoint, so that the next must include it.
     bool changed = false;
-    /// Whether the key has a policy of its own, or is kept, so that the file's does not apply.
+    /// Whether the key is exempt from the file's policy, because it has a policy of its own or is
+    /// marked as kept, as dead-letter keys are.
     bool is_exempt = false;
 
+    /// The blocks in `unindexed`, oldest first.
     [[nodiscard]] std::span<const BlockRef> recent() const {
         return unindexed ? std::span{*unindexed} : std::span<const BlockRef>{};
     }
     friend std::string_view name_of(const KeyState& key) { return key.row.key; }
 };
 
-/// The table frames that lead up to one of them.
+/// A table frame together with those that it builds on. Each table frame names its parent, back to
+/// the start of a full checkpoint.
 struct TableChain {
+    /// Where the chain's last frame starts, or 0 if there is none. `end` is where that frame ends.
     Offset frame{};
     Offset end = first_frame_offset;
-    /// What it costs to read the full checkpoint that the chain starts with, and the whole chain.
+    /// The cost of reading the full checkpoint that the chain starts with.
     std::uint64_t full_bytes = 0;
+    /// The cost of reading the whole chain.
     std::uint64_t total_bytes = 0;
+    /// False if a frame of the chain is unknown or damage was met. A new checkpoint cannot then
+    /// build on the chain.
     bool is_whole = true;
 };
 
-/// What a prefix of the file adds up to. Readers and writers alike build it by applying frames.
+/// What is known of a file's keys and entries, up to `end()`. Readers and writers alike build it by
+/// applying frames in order. Not thread-safe.
 class Catalog {
 public:
     using Entries = std::map<std::string, std::string, std::less<>>;
@@ -48,11 +58,12 @@ public:
     Catalog(Catalog&&) = default;
     Catalog& operator=(Catalog&&) = default;
 
-    /// Takes in the frame that starts at `end()`.
+    /// Applies the frame that starts at `end()`.
     void apply(const Frame& frame);
-    /// Takes in a table frame of a chain that is being loaded. False if it is malformed.
+    /// Loads one table frame of a checkpoint's chain. Call it for each, oldest first. Returns false
+    /// if the frame is malformed.
     [[nodiscard]] bool load(const Frame& frame);
-    /// Goes on at `resume`, behind bytes that cannot be read.
+    /// Moves `end()` over unreadable bytes to `resume`, and adds what they held to the doubt.
     void skip_hole(const LogEnd& resume);
     /// Sets or erases an entry, without counting that as a change for the next checkpoint.
     void store_entry(const Entry& entry);
@@ -70,36 +81,42 @@ public:
     /// Sums over all keys and entries.
     struct Sums {
         std::uint64_t stored_bytes = 0;
-        /// The part of that which is in keys that are not apart.
+        /// The part of `stored_bytes` that the file's policy covers, which leaves out exempt keys.
         std::uint64_t shared_bytes = 0;
-        /// Changes whenever a floor does.
+        /// The number of sequences below all floors. It changes whenever a floor does.
         std::uint64_t freed_sequences = 0;
+        /// The total length of the keys' names.
         std::uint64_t key_bytes = 0;
+        /// The total length of the entries' names and values.
         std::uint64_t entry_bytes = 0;
     };
     [[nodiscard]] const Sums& sums() const { return sums_; }
-    /// About what a full checkpoint's tables take.
+    /// Estimates the size of the tables of a full checkpoint.
     [[nodiscard]] std::uint64_t table_bytes() const;
-    /// Before here, bytes that are no frame may be what retention has freed.
+    /// The offset before which retention may have punched holes. A hole there need not be damage.
     [[nodiscard]] Offset hole_limit() const;
 
     [[nodiscard]] const Doubt& doubt() const { return doubt_; }
-    /// How many sequences damage may have taken from the end of a key, which need not exist.
+    /// How many sequences damage may have taken from the end of a key. Pass null for a key that the
+    /// catalog does not have.
     [[nodiscard]] std::uint64_t doubted_sequences(const KeyState* key) const;
-    /// Whether this catalog, or a table that it has applied, had to pass damage that the other had
-    /// not.
+    /// Whether this catalog has skipped a hole, or has applied a table whose writer had a different
+    /// doubt. It may then disagree with the checkpoints in the file.
     [[nodiscard]] bool has_met_damage() const { return has_met_damage_; }
     /// The holes that were met in building this catalog.
     [[nodiscard]] const std::vector<Extent>& holes() const { return holes_; }
 
-    /// The newest complete checkpoint, and what has changed since.
+    /// The newest complete checkpoint.
     [[nodiscard]] const TableChain& checkpoint() const { return checkpoint_; }
+    /// The keys and the entries that have changed since that checkpoint.
     [[nodiscard]] const std::vector<KeyState*>& changed_keys() const { return changed_keys_; }
     [[nodiscard]] const Names& changed_entries() const { return changed_entries_; }
+    /// The number of blocks that were added since that checkpoint.
     [[nodiscard]] std::uint64_t recent_blocks() const { return recent_blocks_; }
 
 private:
     KeyState& find_or_add(std::string_view key);
+    /// Finds or adds the key, and marks it as changed for the next checkpoint.
     KeyState& change(std::string_view key);
     [[nodiscard]] bool is_exempt(std::string_view key) const;
     /// Calls `update`, and keeps the sums in step with what it does to the key.
@@ -118,13 +135,15 @@ private:
     bool has_met_damage_ = false;
 
     TableChain checkpoint_;
+    /// The chain of the newest table frame, whose checkpoint may not be complete yet.
     TableChain last_table_;
     std::vector<KeyState*> changed_keys_;
     Names changed_entries_;
     std::uint64_t recent_blocks_ = 0;
 };
 
-/// Stands for the sequences from `first` up to those of `next`, and takes its place and time.
+/// Makes a gap for the sequences from `first` up to the start of the block `next`. The gap gets
+/// that block's offset and time.
 BlockRef gap_before(const BlockRef& next, Sequence first);
 
 }  // namespace streamfile::detail

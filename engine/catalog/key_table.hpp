@@ -12,12 +12,13 @@
 
 namespace streamfile::detail {
 
-/// Differs from process to process, so that nobody can choose keys that collide.
+/// Hashes with a seed that differs from process to process, so that nobody can choose keys that
+/// collide.
 std::size_t hash_key(std::string_view key);
 
-/// An item for each of some keys, in the order they were added. Items never move. It takes about 8
-/// bytes a key beyond them, where `std::unordered_map` takes over 50. `name_of(item)` gives the
-/// key.
+/// A hash table of items, in which `name_of(item)` gives an item's key. Items never move, and are
+/// iterated in the order they were added. The table takes about 8 bytes a key beyond the items,
+/// where `std::unordered_map` takes over 50.
 template <class Item>
 class KeyTable {
 public:
@@ -29,7 +30,7 @@ public:
         return const_cast<Item*>(std::as_const(*this).find(key));
     }
 
-    /// Its key must be new.
+    /// Adds an item whose key is not yet in the table.
     Item& add(Item item) {
         if (2 * items_.size() >= slots_.size()) grow();
         const std::size_t slot = slot_of(name_of(item));
@@ -39,7 +40,7 @@ public:
         return items_.back();
     }
 
-    /// Takes as long as adding the items did, however large the table once was.
+    /// Removes all items. The cost follows their number, however large the table once was.
     void clear() {
         if (slots_.size() > std::max(4 * items_.size(), min_slots)) slots_ = Slots{};
         std::ranges::fill(slots_, 0);
@@ -47,7 +48,7 @@ public:
     }
 
     [[nodiscard]] std::size_t size() const { return items_.size(); }
-    /// Iterators last until the next `add`.
+    /// Iterators are valid until the next `add`.
     [[nodiscard]] auto begin() { return items_.begin(); }
     [[nodiscard]] auto end() { return items_.end(); }
     [[nodiscard]] auto begin() const { return items_.begin(); }
@@ -57,7 +58,7 @@ private:
     using Slots = std::vector<std::uint32_t>;
     static constexpr std::size_t min_slots = 64;
 
-    /// The key's slot, or the free one that it would take.
+    /// Returns the index in `slots_` that holds the key, or the free one where it would go.
     [[nodiscard]] std::size_t slot_of(std::string_view key) const {
         SF_ASSERT(std::has_single_bit(slots_.size()) && items_.size() < slots_.size());
         for (std::size_t slot = hash_key(key);; ++slot) {
@@ -74,7 +75,8 @@ private:
     }
 
     std::deque<Item> items_;
-    /// A power of two of them, at most half in use. Each counts the items from 1, or is 0.
+    /// An open-addressing table, whose size is a power of two and which is at most half full. Each
+    /// element is an index into `items_` plus 1, or 0 if it is free.
     Slots slots_;
 };
 

@@ -4,50 +4,55 @@
 
 #include "engine/catalog/catalog.hpp"
 
-// What a catalog's entries say about retention.
+// Reads the policies and pins of retention from a catalog's entries.
 namespace streamfile::detail {
 
 inline constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
-/// A limit that is reached frees this share of itself, so that it is not reached again at once.
+/// When a `max_bytes` is reached, retention frees `max_bytes / limit_shares`, so that the limit is
+/// not reached again at once.
 inline constexpr std::uint64_t limit_shares = 8;
-/// Records may outlive their age by this share of it.
+/// Records may outlive a `max_age` by `max_age / age_shares`, which limits how often passes run.
 inline constexpr int age_shares = 64;
 
 std::string encode_policy(const Retention& policy);
-/// What cannot be understood keeps everything.
+/// A value that cannot be decoded gives the default policy, which keeps everything.
 Retention decode_policy(std::string_view value);
 
-/// A new policy for one key, or with an empty `scope` for the file. No policy removes the old one.
+/// A change to the policy of the key `scope`, or to that of the file if `scope` is empty. An empty
+/// `policy` removes the stored one.
 struct PolicyChange {
     std::string scope;
     std::optional<Retention> policy;
 
     [[nodiscard]] std::string entry_name() const;
+    /// The value to store, or nothing if the entry is to be erased.
     [[nodiscard]] std::optional<std::string> entry_value() const;
 };
 
 /// A policy, and the keys that share its limit.
 struct Rule {
-    /// A key, or empty for all that are not apart.
+    /// The key that the policy is for. Empty for the file's policy, which covers all keys that are
+    /// not exempt.
     std::string scope;
     Retention policy;
 
     bool operator==(const Rule&) const = default;
 };
 
-/// For a message: the rule's key and the file, or the file alone.
+/// Names what the rule covers, for an error message: its key and the file, or the file alone.
 std::string describe_scope(const Rule& rule, const std::filesystem::path& file);
 
-/// The size of a key's blocks. Retention frees whole blocks, so a small limit needs small ones.
+/// The size that blocks should have under this rule. Retention frees whole blocks, so a small limit
+/// needs small ones.
 std::size_t block_bytes_under(const std::optional<Rule>& rule);
 
 bool has_policies(const Catalog& catalog);
 /// The least `max_age` of any policy.
 std::optional<std::chrono::milliseconds> shortest_age(const Catalog& catalog);
 std::vector<Rule> all_rules(const Catalog& catalog);
-/// Nothing if no policy covers the key, which need not exist.
+/// Returns the rule that covers the key, or nothing if none does. The key need not exist.
 std::optional<Rule> rule_for(const Catalog& catalog, std::string_view key);
-/// What counts towards the rule's limit.
+/// The stored bytes that count towards the rule's `max_bytes`.
 std::uint64_t bytes_under(const Catalog& catalog, const Rule& rule);
 std::vector<const KeyState*> keys_under(const Catalog& catalog, const Rule& rule);
 
@@ -56,6 +61,7 @@ struct Pin {
     std::string_view owner;
 };
 
+/// Returns the key's pin with the lowest sequence, or nothing if it has no pin.
 std::optional<Pin> lowest_pin(const Catalog& catalog, std::string_view key);
 
 }  // namespace streamfile::detail

@@ -13,10 +13,12 @@
 namespace streamfile {
 namespace {
 
+/// What a record or an entry is taken to cost beyond its name, when a commit is measured.
 constexpr std::size_t overhead_bytes = 32;
 constexpr std::size_t max_extension_bytes = 4096;
 constexpr std::size_t min_chunk_bytes = 1024;
 constexpr std::size_t max_chunk_bytes = std::size_t{256} << 10;
+/// `Commit::clear` keeps its chunks for reuse, unless they take more than this.
 constexpr std::size_t kept_bytes = std::size_t{8} << 20;
 
 [[gnu::noinline]] Error past_limit(std::string_view what, std::size_t size, std::size_t limit) {
@@ -30,7 +32,8 @@ Result<void> within(std::string_view what, std::size_t size, std::size_t limit) 
     return tl::unexpected(past_limit(what, size, limit));
 }
 
-/// Gives what the headers count towards the size of a commit.
+/// Checks the headers against their limits, and returns the bytes that they add to the size of a
+/// commit. One of each of the runtime's own headers is exempt from the limits on headers.
 Result<std::size_t> measure(HeadersView headers) {
     namespace own = detail::runtime_headers;
     std::bitset<own::all.size()> exempted;
@@ -54,7 +57,8 @@ Result<std::size_t> measure(HeadersView headers) {
     return exempted_bytes + std::max(bytes, count);
 }
 
-/// Gives what the record counts towards the size of a commit.
+/// Checks the record against its limits, and returns the bytes that it adds to the size of a
+/// commit.
 Result<std::size_t> measure(const NewRecord& record, std::string_view extension,
                             detail::NameCheck check_key) {
     if (!detail::is_name(record.key)) SF_TRY(check_key("key", record.key, limits::key_bytes));

@@ -16,7 +16,7 @@ namespace streamfile::detail {
 /// A record that has no sequence yet.
 struct PendingRecord {
     Record record;
-    /// Otherwise it gets the time of the commit.
+    /// If false, the record gets the time of its commit.
     bool has_timestamp = false;
 };
 
@@ -32,7 +32,7 @@ enum class Purpose : std::uint8_t {
     metadata,
 };
 
-/// One commit that has passed its checks. The memory belongs to someone else.
+/// A view of a commit that has passed its checks. It does not own the memory that it points to.
 struct CommitView {
     Purpose purpose;
     std::span<const PendingRecord> records = {};
@@ -40,16 +40,18 @@ struct CommitView {
     std::span<const Entry> requirements = {};
 };
 
-/// A view of a record that `check_record` has passed.
+/// Makes a `PendingRecord` that points into `record`, which must have passed `check_record`.
 PendingRecord pending(const NewRecord& record);
 
-/// Decides on a name that `is_name` has refused. For a file it is `check_name`, which says why. A
-/// broker whose names may hold more has its own.
+/// Called for a name that `is_name` has refused, to give the error or to accept the name after all.
+/// A file uses `check_name`, which always gives an error. A broker that allows more names has its
+/// own.
 using NameCheck = Result<void> (*)(std::string_view what, std::string_view name,
                                    std::size_t max_bytes);
 
-/// Records and changes to entries that land together. It copies all it is given. What is past a
-/// limit is left out, and makes `view` fail. One thread at a time.
+/// Builds a commit: records and changes to entries that land together. It copies all that it is
+/// given. Anything that exceeds a limit is left out, and makes `view` fail. Only one thread may use
+/// it at a time.
 class Commit {
 public:
     explicit Commit(Purpose purpose, NameCheck check_key = check_name)
@@ -57,21 +59,27 @@ public:
 
     void set_purpose(Purpose purpose) { purpose_ = purpose; }
 
-    /// Only the runtime gives an extension.
+    /// Adds a record. `extension` is data that the runtime stores with a record, and that the
+    /// engine does not interpret.
     void add(const NewRecord& record, std::string_view extension = {});
 
-    /// Entry names come from `entry_name` or `pin_name`. Of two changes to one, the later holds.
+    /// Sets an entry, whose name comes from `entry_name` or `pin_name`. If a commit changes an
+    /// entry twice, the later change wins.
     void set(std::string_view name, std::string_view value);
     void erase(std::string_view name);
-    /// Makes the commit fail with `conflict` unless the entry has this value, or is absent if given
-    /// none, after all commits before it. Checked under the write lock.
+    /// Makes the commit fail with `conflict` unless the entry has this value once all earlier
+    /// commits are applied. With no value, the entry must be absent. This is checked under the
+    /// write lock.
     void require(std::string_view name, std::optional<std::string_view> value);
 
-    /// Adds all that `other` holds, and its error.
+    /// Adds the records, entries and requirements of `other`, and takes over its error if it has
+    /// one.
     void append(const Commit& other);
-    /// Keeps some memory for the next commit.
+    /// Empties the commit, and keeps some of its memory for reuse.
     void clear();
 
+    /// Returns a view that is valid until the commit next changes, or the first error in building
+    /// it.
     [[nodiscard]] Result<CommitView> view() const;
     [[nodiscard]] bool empty() const { return records_.empty() && entries_.empty(); }
     [[nodiscard]] std::size_t record_count() const { return records_.size(); }
@@ -82,9 +90,13 @@ private:
     void copy(const PendingRecord& added);
     Entry copy(const Entry& entry);
     void add_entry(std::vector<Entry>& list, const Entry& entry);
+    /// Adds to the commit's size. If that would exceed the limit, it stores the error and returns
+    /// false.
     bool admit(std::size_t size_bytes);
+    /// Allocates `size` bytes in a chunk.
     char* room(std::size_t size);
     [[gnu::noinline]] void add_chunk(std::size_t size);
+    /// Copies the bytes into a chunk, and returns a view of the copy.
     std::string_view keep(std::string_view bytes);
 
     Purpose purpose_;
@@ -92,8 +104,9 @@ private:
     std::vector<PendingRecord> records_;
     std::vector<Entry> entries_;
     std::vector<Entry> requirements_;
-    /// Chunks never grow, so views into them stay good.
+    /// The memory for the copies. A chunk is never reallocated, so views into it stay valid.
     std::vector<Buffer> chunks_;
+    /// The index of the chunk that is being filled.
     std::size_t chunk_ = 0;
     std::size_t size_bytes_ = 0;
     std::optional<Error> error_;

@@ -10,7 +10,8 @@ namespace {
 constexpr std::uint64_t gib = mib << 10;
 constexpr std::uint64_t tib = gib << 10;
 
-/// Writers wait for the last round, so rounds go on without the lock until one is this small.
+/// Writers must wait for the last round of copying, which holds the write lock. So rounds go on
+/// without the lock until one copies no more than this, or `max_rounds` are done.
 constexpr std::uint64_t small_round_bytes = 4 * mib;
 constexpr int max_rounds = 8;
 
@@ -24,7 +25,9 @@ Result<void> check_room(LiveLog& live, const Log& log) {
                 live.path().native(), needed_bytes, free_bytes);
 }
 
-/// Under the write lock. A kill between any two steps leaves the name on a file that has it all.
+/// Copies the last blocks, and renames the successor over the file. The caller holds the write
+/// lock. If the process is killed between any two steps, the path leads to a file that has every
+/// commit.
 Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
     SF_TRY(log.sync());
     SF_TRY(source.catch_up());
@@ -33,7 +36,8 @@ Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
         return fail(ErrorCode::conflict, "{} has changed hands while it was compacted",
                     live.path().native());
     }
-    // No progress is told, or every writer would wait for whoever listens.
+    // Progress is not reported here, because every writer would have to wait for the user's
+    // callback.
     SF_TRY(copier.copy_blocks(Copier::reporting_to({})));
     SF_TRY(copier.finish());
     SF_TRY(log.record_replacement(Replacement::pending));
@@ -50,7 +54,8 @@ Result<Waste> measure_waste(const Log& log) {
         const std::uint64_t ahead_bytes =
             excess(to_bytes(size.end), end_bytes) + Reserve::size_bytes(catalog);
         const std::uint64_t live_bytes = catalog.sums().stored_bytes + catalog.table_bytes();
-        // Who sets a limit on size cares more for space than for the cost of rewriting.
+        // A user who sets a `max_bytes` cares more about space than about the cost of compacting,
+        // so less waste is allowed.
         const bool is_limited = std::ranges::any_of(
             all_rules(catalog), [](const Rule& rule) { return rule.policy.max_bytes.has_value(); });
         return Waste{
@@ -79,9 +84,11 @@ Result<void> compact(LiveLog& live, Log& log, Writer& writer,
     }
     SF_TRY(writer.exclusively(
         [&](Appender& appender) { return replace(live, appender.log(), *source, copier); }));
-    // Taking the lock settles the new file, and moves this handle on to it.
+    // Taking the write lock again moves this handle on to the successor, and clears the successor's
+    // mark that a replacement is pending.
     SF_TRY(writer.exclusively([](Appender&) { return Result<void>{}; }));
-    // Otherwise any handle that sits idle would keep all of the old file on the disk.
+    // The old file is truncated, because an idle handle that still has it open would keep all of it
+    // on the disk.
     const auto claim = SF_TRY(
         HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
     return claim && log.replacement() == Replacement::done ? log.file().truncate(first_frame_offset)

@@ -5,25 +5,26 @@
 
 namespace streamfile::detail {
 
-/// How much a rewrite would gain, beside what it would cost.
+/// The figures that decide whether a compaction is worth its cost.
 struct Waste {
-    /// What a copy would take.
+    /// The size that a compacted copy would have.
     std::uint64_t live_bytes = 0;
-    /// What the file takes of the disk beyond that.
+    /// The disk space that the file takes beyond `live_bytes`.
     std::uint64_t dead_bytes = 0;
-    /// From so much on a rewrite is worth its cost.
+    /// A compaction is due once `dead_bytes` exceeds this.
     std::uint64_t allowed_bytes = 0;
-    /// Whether the file, holes and all, has grown long enough to start again.
+    /// Whether the file's length, holes included, is so far beyond `live_bytes` that this alone
+    /// calls for a compaction.
     bool is_too_long = false;
 
     [[nodiscard]] bool is_due() const { return dead_bytes > allowed_bytes || is_too_long; }
-    /// Then not even a handle that closes leaves the work to another.
+    /// Whether there is so much waste that even a handle which is closing finishes the compaction.
     [[nodiscard]] bool is_overdue() const { return dead_bytes > 2 * allowed_bytes; }
 };
 
 Result<Waste> measure_waste(const Log& log);
 
-/// Replaces the file with a copy of what it keeps. For the holder of the claim to upkeep on `log`.
+/// Replaces the file with a copy of what it keeps. The caller must hold `Claim::upkeep` on `log`.
 Result<void> compact(LiveLog& live, Log& log, Writer& writer,
                      const Copier::OnProgress& on_progress);
 

@@ -45,7 +45,7 @@ Copier::Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job)
       temporary_(temporary_path(job_.path)) {}
 
 Copier::~Copier() {
-    // What cannot be removed now is removed by the next copy to that path.
+    // If this fails, the next copy to the same path removes the temporary file.
     if (has_temporary_file()) static_cast<void>(live_.disk().remove(temporary_));
 }
 
@@ -149,7 +149,8 @@ Result<void> Copier::write_off_doubt() {
     const Catalog& catalog = source_->own_catalog();
     job_.repaired->unplaced_records = catalog.doubt().sequences;
     job_.repaired->lost_state_changes = catalog.doubt().entries;
-    // Stored state may count on sequences of a key of which no record is left.
+    // A pin or a dead-letter mark may name a key of which no record is left. Subscriptions may rely
+    // on that key's sequences, so they must not be given out again either.
     for (const Space space : {Space::pin, Space::kept}) {
         for (const auto& entry : catalog.entries(entry_name(space))) {
             const std::string key = entry.first.substr(1, entry.first.find('/') - 1);

@@ -8,49 +8,64 @@
 
 namespace streamfile::detail {
 
-/// Where a copy lies until it is complete.
+/// The name that a copy has until it is complete and is renamed to `path`.
 std::filesystem::path temporary_path(const std::filesystem::path& path);
-/// Whether a copy may be written to `path`. `original` comes from `Disk::locate`.
+/// Fails unless a copy may be written to `path`. `original` must come from `Disk::locate`.
 Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
                              const std::filesystem::path& original);
 
-/// Writes what a log keeps to a new file: all of backup and repair, and most of compaction. Blocks
-/// are checked and copied as they are. A copy that is not published is removed.
+/// Copies what a log keeps to a new file, for backup, repair and compaction. Blocks are checked,
+/// and copied without being decoded.
+///
+/// Call `create`, then `copy_blocks` once or more, then `finish` and `install`. The destructor
+/// removes a copy that was not installed.
 class Copier {
 public:
-    /// Called now and then. An error ends the copy.
+    /// Called now and then during `copy_blocks`. If it returns an error, the copy ends with that
+    /// error.
     using OnProgress =
         std::function<Result<void>(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
+    /// Adapts a user's callback, which may be empty. The result never returns an error.
     static OnProgress reporting_to(Progress progress);
 
     struct Job {
         std::filesystem::path path;
         CopyRole role = CopyRole::separate;
-        /// Takes note of what is lost. With none, damage is an error.
+        /// For a repair, this receives what was lost. If it is null, damage makes the copy fail.
         Repaired* repaired = nullptr;
     };
 
-    /// Only the caller may move `source`, and its floors must not change.
+    /// Nobody but the caller may catch `source` up, and its floors must not change during the copy.
     Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job);
     Copier(const Copier&) = delete;
     Copier& operator=(const Copier&) = delete;
     ~Copier();
 
+    /// Creates the temporary file, with the source's header and a new salt.
     Result<void> create();
-    /// Copies the blocks that the source has gained since the last call, and syncs them. Gives
-    /// their size.
+    /// Copies the blocks that the source has gained since the last call, and syncs them. Returns
+    /// their stored size.
     Result<std::uint64_t> copy_blocks(const OnProgress& on_progress);
-    /// Adds the entries, and makes the copy a durable file that is closed.
+    /// Copies the entries, writes a checkpoint, and syncs. The copy is then a complete file.
     Result<void> finish();
-    /// Gives the copy its name, durably.
+    /// Renames the temporary file to the job's path, and syncs the directory.
     Result<void> install();
 
 private:
+    /// Whether the file at the temporary path is still this copy. Another copy to the same path may
+    /// have replaced it.
     [[nodiscard]] bool has_temporary_file() const;
+    /// Starts each key that is new in the source at its floor, and writes that floor to the copy.
     Result<void> add_new_keys();
     Result<void> copy(const ReadAhead::Block& block);
+    /// Writes a gap for the key's sequences up to `last`. Readers of the copy report them as freed,
+    /// and not as damage.
     Result<void> write_off(KeyPlace& key, Sequence last);
+    /// Deals with damage that has taken the key's sequences up to `last`. A repair notes them and
+    /// writes them off, and any other copy fails.
     Result<void> lose(KeyPlace& key, Sequence last);
+    /// Writes off the sequences that each key may have lost at its end, so that the copy never
+    /// gives them out again.
     Result<void> write_off_doubt();
 
     const LiveLog& live_;
@@ -63,6 +78,7 @@ private:
     Places places_;
     Buffer reread_;
     std::uint64_t copied_bytes_ = 0;
+    /// The value of `copied_bytes_` when progress was last reported.
     std::uint64_t reported_bytes_ = 0;
 };
 

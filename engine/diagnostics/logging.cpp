@@ -20,14 +20,14 @@ void write_to_standard_error(const LogEvent& event) {
     const std::string line =
         fmt::format("{}: {}: {}\n", event.subscription.empty() ? owner : event.subscription,
                     to_string(event.level), event.message);
-    // There is nowhere to report that the log cannot be written.
+    // If standard error cannot be written, there is nowhere to report that.
     (void)std::fwrite(line.data(), 1, line.size(), stderr);
 }
 
 }  // namespace
 
 void write_log_line(const LogSink& sink, LogEvent event) {
-    // Paths, and the errors of hooks, come here unquoted.
+    // Paths and the errors of hooks arrive here unescaped, so they may hold control characters.
     std::string line{event.message};
     std::ranges::replace_if(
         line, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, '?');

@@ -19,28 +19,33 @@ namespace streamfile::detail {
 /// Work that a handle does in the background, where no caller hears of a failure.
 enum class Activity : std::uint8_t { syncing, recording_syncs, retention, compaction };
 
-/// The messages that a handle has for its user, and the failures of its background work.
-/// Thread-safe. Messages are queued, since they arise under locks that the user's sink may need.
+/// Collects a handle's log lines, and remembers which of its background work is failing.
+/// Thread-safe.
+///
+/// Log lines are queued and delivered later, because they arise under locks that the user's sink
+/// may need.
 class Monitor {
 public:
     /// `sink` may be empty.
     Monitor(std::filesystem::path path, LogSink sink);
 
-    /// Has messages go to a thread-safe `listener` for as long as it lives, if there is no sink.
+    /// If there is no sink, log lines go to `listener` for as long as it lives. It must be
+    /// thread-safe.
     void add_listener(std::weak_ptr<const LogSink> listener);
-    /// Delivers what is queued, and ends all calls of the sink.
+    /// Delivers the queued log lines. The sink is never called after this has returned.
     void close();
 
-    /// Queues a message.
+    /// Queues a log line. It never calls the sink, so the caller may hold locks.
     void report(LogLevel level, std::string message);
-    /// Takes the result of one attempt at an activity. It reports when the activity starts to fail,
-    /// fails in another way, or works again.
+    /// Records the result of one attempt at an activity. It queues a log line when the activity
+    /// starts to fail, fails with another code, or works again.
     void note(Activity activity, const Result<void>& result);
-    /// The failure of the first activity whose last attempt failed.
+    /// Returns the error of the first activity whose last attempt failed, if there is one.
     [[nodiscard]] Result<void> health() const;
 
     [[nodiscard]] bool has_queued() const { return has_queued_.load(std::memory_order_relaxed); }
-    /// Passes the queued messages on. Call it with no lock or turn held.
+    /// Passes the queued log lines to the sink, or else to the listeners, or else to standard
+    /// error. The caller must hold no mutex of the engine, and no claim.
     void deliver() SF_EXCLUDES(mutex_);
 
 private:

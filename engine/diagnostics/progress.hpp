@@ -4,7 +4,7 @@
 
 namespace streamfile::detail {
 
-/// Long work tells its `Progress` once for so many bytes.
+/// Long operations call their `Progress` callback each time they have got this many bytes further.
 inline constexpr std::uint64_t progress_step_bytes = 4 * mib;
 
 }  // namespace streamfile::detail

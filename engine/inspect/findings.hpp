@@ -7,7 +7,8 @@
 
 namespace streamfile::detail {
 
-/// The damage that shows in the first pages, the file's size and the catalog, a sentence each.
+/// Returns a sentence for each fault that shows without reading the records: in the header, the
+/// slots, the file's size or the catalog.
 Result<std::vector<std::string>> known_damage(const Log& log);
 
 std::string describe_hole(Extent hole);

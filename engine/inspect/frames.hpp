@@ -20,7 +20,8 @@ struct BlockInfo {
 
 /// One stretch of the file, as docs/format.md describes it.
 struct FrameInfo {
-    /// In a `freed` stretch retention has returned space. Only `verify` finds damage in one.
+    /// A `freed` stretch is a hole before the hole limit, where retention has returned space. Only
+    /// `verify` can tell whether it also hides damage.
     enum class Kind : std::uint8_t { data, index, table, damage, freed };
 
     Kind kind = Kind::data;
@@ -28,7 +29,7 @@ struct FrameInfo {
     std::uint64_t size_bytes = 0;
     /// How far the file was synced when the frame was written.
     std::uint64_t synced_bytes = 0;
-    /// State and retention entries.
+    /// The number of changes to entries that the frame holds.
     std::uint64_t entries = 0;
     std::vector<BlockInfo> blocks;
 };

@@ -47,7 +47,8 @@ std::string describe_hole(Extent hole) {
 
 Result<std::vector<std::string>> known_damage(const Log& log) {
     std::vector<std::string> damage = SF_TRY(preamble_damage(log.file()));
-    // A slot that is being written can be read half done.
+    // A slot that another handle is writing can look damaged, so a finding is checked with a second
+    // read.
     if (!damage.empty()) damage = SF_TRY(preamble_damage(log.file()));
     const Offset synced = log.slot().synced.offset;
     if (const Offset size = SF_TRY(log.file().size()).end; size < synced) {
@@ -99,7 +100,8 @@ Result<FileInfo> info(const Store& store) {
     detail::LiveLog& live = *SF_TRY(detail::Access::handle(store).live());
     for (auto log = SF_TRY(live.refresh());;) {
         FileInfo described = SF_TRY(detail::describe(*log));
-        // A file that is replaced meanwhile looks truncated.
+        // If compaction has replaced the file meanwhile, the old one looks truncated. The successor
+        // is then described instead.
         auto now = SF_TRY(live.refresh());
         if (std::exchange(log, now) == now) return described;
     }

@@ -14,7 +14,8 @@ namespace streamfile {
 namespace detail {
 namespace {
 
-/// Sums up a key's blocks, so that the frames and the index can be compared in little memory.
+/// A running checksum of a key's blocks, so that the frames and the index can be compared in little
+/// memory.
 struct Digest {
     Sequence next = 0;
     std::uint64_t sum = 0;
@@ -29,8 +30,8 @@ struct Digest {
     }
 };
 
-/// Adds up the entries of the frames that it is shown. Behind a hole it starts again from the next
-/// full checkpoint.
+/// Works out the entries from the frames, independently of the catalog, so that the two can be
+/// compared. After a hole it starts again from the next full checkpoint.
 class EntryTally {
 public:
     void pass_hole() { state_ = State::unknown; }
@@ -77,7 +78,7 @@ private:
     Offset last_table_{};
 };
 
-/// Checks a log that stands still.
+/// Checks a snapshot of a log, which nobody else catches up meanwhile.
 class Verifier {
 public:
     explicit Verifier(Log& log)
@@ -118,7 +119,8 @@ private:
             tally_.pass_hole();
             expected_.reset();
         }
-        // If a hole before the hole limit has taken what is kept, the index shows it.
+        // A hole before the hole limit is normally retention's. If it has taken a block that is
+        // kept, `check_index` finds that.
         if (step == FrameWalk::Step::hole && walk_.extent().end > catalog_.hole_limit()) {
             std::string sentence = describe_hole(walk_.extent());
             if (std::ranges::count(found_.damage, sentence) == 0) report(std::move(sentence));
@@ -155,7 +157,7 @@ private:
         return {};
     }
 
-    /// Gives the checksum that the block has stored.
+    /// Checks one block, and returns the checksum that is stored in it.
     Result<std::uint64_t> check_block(std::string_view key, const BlockRef& ref) {
         Digest& digest = digests_[std::string{key}];
         if (ref.first < digest.next) {
@@ -202,6 +204,7 @@ private:
     const Catalog& catalog_;
     FrameWalk walk_;
     Offset end_{};
+    /// What the next frame must start with. It is unknown after a hole.
     std::optional<LogEnd> expected_ = LogEnd{};
     EntryTally tally_;
     std::map<std::string, Digest> digests_;

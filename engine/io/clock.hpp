@@ -7,21 +7,24 @@
 
 namespace streamfile::detail {
 
-/// Monotonic time, for delays and deadlines. `Instant::max()` is never.
+/// Monotonic time, for delays and deadlines. `Instant::max()` means "never".
 using Instant = std::chrono::steady_clock::time_point;
 
-/// `from` + `delay`, where a delay too long to add is never and a negative one is none.
+/// Returns `from + delay`, or `Instant::max()` if that would overflow. A negative delay counts as
+/// 0.
 inline Instant after(Instant from, std::chrono::nanoseconds delay) {
     if (delay <= std::chrono::nanoseconds::zero()) return from;
     return delay >= Instant::max() - from ? Instant::max() : from + delay;
 }
 
-/// The source of all time. Thread-safe.
+/// The engine and the runtime read the time and sleep through this, so that tests can control time.
+/// Thread-safe.
 class Clock {
 public:
     virtual ~Clock() = default;
 
     [[nodiscard]] virtual Instant now() const = 0;
+    /// The calendar time, for timestamps. Unlike `now`, it may step back.
     [[nodiscard]] virtual Timestamp wall() const = 0;
     virtual void sleep_until(Instant deadline) = 0;
 };

@@ -14,6 +14,7 @@
 namespace streamfile::detail {
 namespace {
 
+/// Goes up by one in the child at each `fork`, and stays as it is in the parent.
 std::atomic<unsigned> fork_count{0};
 
 /// The descriptors that a forked child closes.
@@ -94,7 +95,7 @@ bool ProcessStamp::is_current() const {
 
 Descriptor::~Descriptor() {
     if (number_ < 0 || (closed_in_child_ && !process_.is_current())) return;
-    // Nothing is lost when close fails: what must be on the disk was synced.
+    // A failure of `close` is ignored, because whatever had to reach the disk has been synced.
     const Lock lock{registry().mutex};
     std::erase(registry().numbers, number_);
     ::close(number_);

@@ -10,7 +10,7 @@
 
 namespace streamfile::detail {
 
-/// The error for `errno` value `number`, as "cannot `action` `path`: cause".
+/// Makes the error for the `errno` value `number`. Its message is "cannot ACTION PATH: CAUSE".
 [[gnu::cold]] tl::unexpected<Error> system_failure(int number, std::string_view action,
                                                    const std::filesystem::path& path);
 
@@ -22,10 +22,11 @@ auto uninterrupted(const Call& call) {
     return result;
 }
 
-/// Tells whether this is still the process in which it was made, and not a forked child.
+/// Remembers the process that created it, so that code can tell when it runs in a forked child.
 class ProcessStamp {
 public:
     ProcessStamp();
+    /// Returns false in a child that was forked after this stamp was created.
     [[nodiscard]] bool is_current() const;
 
 private:
@@ -45,9 +46,10 @@ public:
     }
     ~Descriptor();
 
-    /// Opens a descriptor that a forked child closes at once, so that the child cannot keep a lock
-    /// of its parent's alive. It is never 0, 1 or 2, where stray output would land in the file.
-    /// On failure it holds none, and `errno` says why.
+    /// Opens a descriptor that a forked child closes at once, so that the child cannot keep its
+    /// parent's file locks alive. The number is never 0, 1 or 2, since stray output to a standard
+    /// stream would then land in the file. On failure the result holds no descriptor, and `errno`
+    /// says why.
     static Descriptor open(const std::filesystem::path& path, int flags, mode_t mode = 0);
 
     [[nodiscard]] int get() const { return number_; }

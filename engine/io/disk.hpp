@@ -13,101 +13,115 @@
 #include <span>
 #include <string_view>
 
-// The seam that all of the engine's I/O goes through. Errors name the file.
+// All of the engine's I/O goes through these interfaces, so that tests can replace the disk. Every
+// error that they return names the file.
 namespace streamfile::detail {
 
 /// Where a read may get its bytes.
 enum class ReadFrom : std::uint8_t {
     anywhere,
-    /// The page cache alone, if the file system can tell. The read stops short at the first byte
-    /// that is not there.
+    /// Only from the page cache: the read stops short at the first byte that is not cached. On a
+    /// file system that cannot tell, this is the same as `anywhere`.
     cache,
-    /// The device, which after a failed sync may not hold what the page cache does.
+    /// From the device, bypassing the page cache. The two may differ after a failed sync.
     device,
 };
 
-/// Reads or writes that run in the background. One thread at a time. Destroying the queue waits
-/// for what is in flight, so it must go before the buffers do.
+/// Runs reads and writes in the background. Only one thread may use it at a time. Its destructor
+/// waits for the requests in flight, so it must be destroyed before their buffers are.
 class IoQueue {
 public:
     /// The most requests that may be in flight.
     static constexpr std::size_t depth = 8;
 
     struct Completion {
+        /// The tag that the request was started with.
         std::uint64_t tag = 0;
-        /// Less than was asked for after any failure. The caller does the rest with a plain call,
-        /// which either succeeds or says what is wrong.
+        /// After any failure this is less than was asked for. The caller then does the rest with
+        /// `File::read` or `File::write`, which either succeeds or says what is wrong.
         std::size_t done_bytes = 0;
     };
 
     virtual ~IoQueue() = default;
 
-    /// From anywhere, or in whole pages from the device.
+    /// Starts a read. `from` is `anywhere` or `device`, and a read from the device must cover whole
+    /// pages.
     virtual void start_read(Offset offset, std::span<char> into, ReadFrom from,
                             std::uint64_t tag) = 0;
-    /// Bypasses the page cache where it can. Place, address and size are whole pages.
+    /// Starts a write, which bypasses the page cache where it can. The offset, the address and the
+    /// size must be multiples of the page size.
     virtual void start_write(Offset offset, std::string_view bytes, std::uint64_t tag) = 0;
-    /// Waits for one request, in any order. At least one must be in flight.
+    /// Waits until any one request has ended. At least one must be in flight.
     virtual Completion wait() = 0;
 };
 
-/// Tells of changes that any process makes to a file.
+/// Lets a thread sleep until any process changes a file.
 class Watch {
 public:
     virtual ~Watch() = default;
 
-    /// Readable from a change, or an `interrupt`, until the next `wait`. -1 if there is none.
+    /// A descriptor to poll, or -1 if this watch has none. A change or an `interrupt` makes it
+    /// readable until the next `wait`.
     [[nodiscard]] virtual int descriptor() const = 0;
-    /// Returns once something has happened since the last call, or at the deadline. One thread.
+    /// Returns once there has been a change or an `interrupt` since the last call, or at the
+    /// deadline. Only one thread may wait at a time.
     virtual Result<void> wait(Instant deadline) = 0;
-    /// Ends the current or the next `wait`. Any thread.
+    /// Ends the current or the next `wait`. Any thread may call it.
     virtual void interrupt() = 0;
-    /// Watches the file that now has this name as well. Any thread.
+    /// Also watches the file that is now at `path`. Any thread may call it.
     virtual Result<void> follow(const std::filesystem::path& path) = 0;
-    /// Also tells when the path may have come to lead elsewhere. Call before any `wait`.
+    /// Also wakes when a part of `path` is moved, deleted or created, so that the path may lead to
+    /// another file. Call it before the first `wait`.
     virtual void watch_path(const std::filesystem::path& path) = 0;
 };
 
 /// What has become of the path by which a file was opened.
 enum class PathState : std::uint8_t {
-    /// It leads to the file, or may not be looked at while the file has a name.
+    /// The path leads to the file. Also given if the process is not allowed to look at the path,
+    /// and the file still has a name.
     unchanged,
-    /// It leads to nothing, and the file has another name.
+    /// The path leads to nothing, and the file has another name.
     renamed,
-    /// It leads to nothing, and the file has no name left.
+    /// The path leads to nothing, and the file has no name left.
     deleted,
-    /// It leads to another file.
+    /// The path leads to another file.
     replaced,
 };
 
 struct FileSize {
     Offset end{};
+    /// The space that the file takes on the disk. Holes lower it, and reserved space raises it.
     std::uint64_t disk_bytes = 0;
 };
 
-/// What handles may claim of a file, beside the write lock.
+/// The locks that a handle can hold on a file, other than the write lock.
 enum class Claim : std::uint8_t {
-    /// Shared by those who need freed bytes to stay, and exclusive for who takes them away.
+    /// Held shared by a handle that needs freed bytes to stay in the file, as a backup does. Held
+    /// exclusively to punch holes, or to truncate a file that compaction has replaced.
     freed_bytes,
-    /// Exclusive for who applies retention or compacts.
+    /// Held exclusively by the one handle that applies retention or compacts.
     upkeep,
 };
 
 enum class ClaimMode : std::uint8_t { none, shared, exclusive };
 
-/// What it takes to read a file.
+/// The reading half of a file. Readers use it so that a `Prefetcher` can stand in for the file.
 class ByteSource {
 public:
     virtual ~ByteSource() = default;
 
-    /// Gives the number of bytes read, which is short only at the end of the file.
+    /// Returns the number of bytes read. That is short only at the end of the file, or with
+    /// `ReadFrom::cache`.
     virtual Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) = 0;
-    /// The bytes, if they are at hand in one piece. They last until the next `read` or `lend`.
+    /// Returns the bytes without copying, if the source has them in memory in one piece. The view
+    /// is valid until the next `read` or `lend`.
     virtual std::optional<std::string_view> lend(Extent /*extent*/) { return std::nullopt; }
     virtual Result<FileSize> size() = 0;
-    /// A place from `offset` on before which there are only zeros.
+    /// Returns an offset, at or after `offset`, up to which the file is known to hold only zeros.
+    /// It may lie past the end of the file.
     virtual Offset skip_zeros(Offset offset) = 0;
-    /// Nothing where plain calls are to be used. Must not outlive the file.
+    /// Makes a queue for background I/O, or returns null if the caller should use plain reads and
+    /// writes. The queue must not outlive the file.
     virtual std::unique_ptr<IoQueue> queue() = 0;
 };
 
@@ -117,88 +131,102 @@ public:
     virtual Result<void> write(Offset offset, std::string_view bytes) = 0;
     virtual Result<void> sync() = 0;
     virtual Result<void> truncate(Offset end) = 0;
-    /// Sets space aside, and extends the file with zeros to cover it. Only a hint.
+    /// Allocates disk space, and extends the file with zeros to cover it. This is only a hint, so a
+    /// failure is ignored.
     virtual void allocate(Extent extent) = 0;
-    /// Sets space aside until the next `truncate`, and leaves the size as it is. Fails only for
-    /// lack of room.
+    /// Allocates disk space without changing the file's size. The space stays allocated until the
+    /// next `truncate`. Fails only if the disk has no room.
     virtual Result<void> reserve(Extent extent) = 0;
-    /// Gives whole pages back to the file system, if it can take them. They may then read as zeros.
+    /// Punches a hole, which gives whole pages back to the file system. They may then read as
+    /// zeros. It does nothing on a file system that has no holes.
     virtual Result<void> punch(Extent extent) = 0;
-    /// What is free on the file system that holds the file.
+    /// The free space of the file system that holds the file.
     virtual Result<std::uint64_t> free_bytes() = 0;
     virtual Result<PathState> state_of(const std::filesystem::path& path) = 0;
 
-    /// Takes the write lock, unless another handle has it or a dead one's writes are in flight.
+    /// Takes the write lock without waiting. Returns false if another handle has it, or if a killed
+    /// process that had it still has writes in flight.
     virtual Result<bool> try_lock() = 0;
     virtual Result<void> unlock() = 0;
-    /// Whether another handle has the write lock, or a dead one's writes are in flight.
+    /// Whether another handle has the write lock, or a killed process that had it still has writes
+    /// in flight.
     virtual Result<bool> is_locked() = 0;
-    /// Raises or lowers this handle's request that the holder give the lock up.
+    /// Makes or withdraws this handle's request that the holder of the write lock release it.
     virtual Result<void> want_lock(bool wanted) = 0;
-    /// Whether another handle has such a request raised.
+    /// Whether another handle is asking for the write lock with `want_lock`.
     virtual Result<bool> lock_wanted() = 0;
-    /// Changes this handle's claim, unless another handle's is in the way.
+    /// Takes, changes or releases a claim without waiting. Returns false if another handle's claim
+    /// conflicts.
     virtual Result<bool> claim(Claim claim, ClaimMode mode) = 0;
 
     virtual Result<std::unique_ptr<Watch>> watch() = 0;
-    /// Wakes watchers, which writes through a queue do not on every kernel.
+    /// Wakes those who watch the file. Call it after writes through an `IoQueue`, which on some
+    /// kernels do not wake them.
     virtual void announce() = 0;
 };
 
 /// What a copy of a file is for.
 enum class CopyRole : std::uint8_t {
-    /// A file of its own, which nobody may read who may not read the original.
+    /// The copy is a file of its own. Nobody may read it who may not read the original.
     separate,
-    /// It takes the original's place, so it gets its owner and permissions too.
+    /// The copy will replace the original, so it gets the same owner and permissions.
     successor,
 };
 
+/// A file system, in which files are opened, created and renamed. Thread-safe.
 class Disk {
 public:
     virtual ~Disk() = default;
 
-    /// Never creates. Of the options, `read_only` and `io_path` count.
+    /// Opens a file that exists. Of the options it uses only `read_only` and `io_path`.
     virtual Result<std::shared_ptr<File>> open(const std::filesystem::path& path,
                                                const StoreOptions& options) = 0;
-    /// Makes a file appear with all of its synced bytes, or fails with `already_exists`.
+    /// Creates a file that holds `bytes`, or fails with `already_exists`. The file appears at
+    /// `path` only once all of the bytes are synced.
     virtual Result<void> create(const std::filesystem::path& path, std::string_view bytes) = 0;
     /// Creates an empty file that is to become a copy of `original`, or fails with
-    /// `already_exists`. Refuses a successor that could not take the original's place unnoticed.
+    /// `already_exists`. For a successor it also fails if the original has other hard links, or if
+    /// the copy cannot be given the original's owner and permissions.
     virtual Result<std::shared_ptr<File>> create_copy(const std::filesystem::path& path,
                                                       const std::filesystem::path& original,
                                                       CopyRole role) = 0;
-    /// Only a successor replaces a file that has the name.
+    /// Renames a copy. If a file exists at `to`, a successor replaces it, and a separate copy fails
+    /// with `already_exists`.
     virtual Result<void> rename(const std::filesystem::path& from, const std::filesystem::path& to,
                                 CopyRole role) = 0;
-    /// Succeeds if there is no such file.
+    /// Deletes the file. It is no error if there is none.
     virtual Result<void> remove(const std::filesystem::path& path) = 0;
     /// The file's absolute path, with no symbolic link in it.
     virtual Result<std::filesystem::path> locate(const std::filesystem::path& path) = 0;
     /// Makes the file's name survive a power cut.
     virtual Result<void> sync_directory_of(const std::filesystem::path& path) = 0;
+    /// Draws a random number, for ids and salts. It is here so that a test's disk can repeat a run.
     virtual Result<std::uint64_t> random() = 0;
 };
 
 std::shared_ptr<Disk> system_disk();
 
-/// What only a test changes, to reach with little data the paths that otherwise take much.
+/// Settings that only tests change, so that a little data reaches code which otherwise needs a lot.
 struct Tuning {
-    /// A frame of this size takes no further commit.
+    /// Once a frame has reached this size, no further commit is added to it.
     std::size_t frame_bytes = std::size_t{1} << 20;
-    /// A frame of this size is padded to whole pages, and goes through the queue.
+    /// A frame of at least this size is padded to whole pages, and written through the `IoQueue`.
     std::size_t bulk_bytes = std::size_t{128} << 10;
-    /// A slot may be one checkpoint behind, so the tail is at most twice this, and a little more.
+    /// A checkpoint is due after this many bytes of frames. A slot may be one checkpoint behind, so
+    /// opening a file reads at most a little more than twice this.
     std::size_t checkpoint_bytes = std::size_t{30} << 20;
-    /// Without threads, leaves submitted commits to whoever waits for one, which the caller must.
+    /// Without threads, `submit` normally writes its commit at once. With this set, the commit is
+    /// written only when someone waits for it, so the test must wait.
     bool defers_submits = false;
     std::size_t keys_in_file = limits::keys_in_file;
 };
 
-/// All that the engine uses of the world.
+/// The disk, the clock and the threads that the engine uses. Tests replace them.
 struct Environment {
     std::shared_ptr<Disk> disk = system_disk();
     std::shared_ptr<Clock> clock = system_clock();
-    /// Without threads every call does its own work, and the owner calls `Handle::run_due_work`.
+    /// If false, the engine starts no thread. Every call then does its own work, and the handle's
+    /// owner must call `Handle::run_due_work` for the background work.
     bool threads = true;
     Tuning tuning = {};
 };

@@ -5,10 +5,12 @@
 
 namespace streamfile::detail {
 
-/// Keeps memory out of any child that is forked while this lives. open(2) asks that of the buffer
-/// of a direct read or write, whose pages a fork could otherwise part from the process.
+/// Keeps memory out of any child that is forked while this object lives. open(2) asks for that for
+/// the buffer of a direct read or write: after a fork, copy-on-write could leave the device using
+/// other pages than the process does.
 ///
-/// It lasts for one request only, since a child may use the records that its parent has read.
+/// Keep it for one request only, since a child may use records that its parent has read into the
+/// buffer.
 class ForkExclusion {
 public:
     /// The caller must own all of `memory`. Only the whole pages in it are affected.

@@ -8,10 +8,12 @@
 
 namespace streamfile::detail {
 
-/// A claim on a file, given up when this is destroyed. Claims do not nest within one handle.
+/// Holds a claim on a file, and releases it when destroyed. Claims do not nest: if a handle takes
+/// the same claim twice, the first release ends both.
 class HeldClaim {
 public:
-    /// Nothing if another handle's claim stays in the way for `timeout`. Must not outlive `file`.
+    /// Takes the claim, trying for up to `timeout`. Returns nothing if another handle's claim
+    /// conflicts for all that time. The result must not outlive `file`.
     static Result<std::optional<HeldClaim>> take(File& file, Claim claim, ClaimMode mode,
                                                  Clock& clock, std::chrono::milliseconds timeout);
 

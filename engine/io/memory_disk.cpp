@@ -10,7 +10,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// One mutex guards a whole disk, and a change to any of its files wakes all watches.
+/// The mutex that guards a whole disk, and a count of the changes to its files. A change to any
+/// file wakes all watches.
 struct Changes {
     Mutex mutex;
     Condition changed;
@@ -108,12 +109,13 @@ public:
 
     Result<void> reserve(Extent /*extent*/) override { return {}; }
 
-    /// As on a file system without holes, only compaction gives memory back.
+    /// This disk has no holes, so only compaction gives memory back.
     Result<void> punch(Extent /*extent*/) override { return {}; }
     Offset skip_zeros(Offset offset) override { return offset; }
     Result<std::uint64_t> free_bytes() override { return max_number; }
 
-    /// No other program can reach these files, so only compaction takes a name from one.
+    /// No other program can reach these files, so none is ever deleted or replaced, except by
+    /// compaction.
     Result<PathState> state_of(const std::filesystem::path& /*path*/) override {
         return PathState::unchanged;
     }

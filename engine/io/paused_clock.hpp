@@ -6,8 +6,8 @@
 
 namespace streamfile::detail {
 
-/// A clock that moves only when someone sleeps on it, and then jumps. It starts at the same time,
-/// the first moment of 2030, in every run.
+/// A clock for tests. It stands still until someone sleeps on it, and then jumps to the deadline.
+/// In every run it starts at the first moment of 2030.
 class PausedClock final : public Clock {
 public:
     [[nodiscard]] Instant now() const override { return now_; }

@@ -21,9 +21,10 @@ constexpr mode_t owner_reads_and_writes = 0600;
 struct Permissions {
     uid_t owner = 0;
     gid_t group = 0;
-    /// With an access list, the bits of the group are the most that any entry of the list grants.
+    /// If there is an access list, the group's bits are its mask: the most that any of its entries
+    /// grants.
     mode_t mode = 0;
-    /// As the kernel encodes it, or empty.
+    /// The POSIX access list as the kernel encodes it, or empty if the file has none.
     std::string access_list;
 };
 
@@ -46,8 +47,8 @@ Result<Descriptor> create_new(const fs::path& path, mode_t mode) {
     return created;
 }
 
-/// What the umask leaves of `mode`. The call that reads the umask also sets it, for all threads, so
-/// an empty file is created and removed instead.
+/// Returns the bits of `mode` that the umask lets through. umask(2) cannot read the mask without
+/// setting it for all threads, so this creates and removes an empty file instead.
 Result<mode_t> after_umask(const fs::path& path, mode_t mode) {
     const Descriptor probe = SF_TRY(create_new(path, mode));
     struct stat status{};
@@ -56,20 +57,23 @@ Result<mode_t> after_umask(const fs::path& path, mode_t mode) {
     return status.st_mode & mode;
 }
 
-/// The most open mode that is safe on a file which has another group, or lacks the access list.
+/// Returns the most open mode that is safe for a copy which could not be given the original's group
+/// or access list.
 mode_t mode_for_any_group(const Permissions& wanted) {
     const mode_t for_all = wanted.access_list.empty() ? wanted.mode & (wanted.mode >> 3) & 7 : 0;
     return (wanted.mode & S_IRWXU) | for_all << 3 | for_all;
 }
 
+/// Gives a new file the wanted owner, group, access list and mode, as far as `likeness` asks.
 Result<void> grant(const Descriptor& created, const fs::path& path, const Permissions& wanted,
                    Likeness likeness) {
     const int file = created.get();
-    // A list that the file has from its directory would come to life with the bits of the group.
+    // The file may have inherited an access list from its directory. Setting the group's bits below
+    // would make that list take effect, so it is removed first.
     if (fremovexattr(file, access_list_name) != 0 && errno != ENODATA && errno != ENOTSUP) {
         return system_failure(errno, "clear the access list of", path);
     }
-    // Only root can give a file away. Others can give it a group that they are in.
+    // Only root can change a file's owner. Other users can still set a group that they belong to.
     const bool is_identical = likeness == Likeness::identical;
     const bool has_group =
         (likeness != Likeness::no_more_open && fchown(file, wanted.owner, wanted.group) == 0) ||

@@ -6,8 +6,8 @@
 
 namespace streamfile::detail {
 
-/// Like `make_shared`, but a forked child never destroys the object: its locks may be held, and its
-/// threads joinable, for threads that the child does not have.
+/// Like `make_shared`, but a forked child never destroys the object. The child lacks the parent's
+/// other threads, so a destructor that joined one, or needed a mutex that one held, would hang.
 template <class T, class... Args>
 std::shared_ptr<T> make_process_bound(Args&&... args) {
     return {new T(std::forward<Args>(args)...), [process = ProcessStamp{}](T* object) {

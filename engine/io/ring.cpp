@@ -56,8 +56,9 @@ private:
     template <class Prepare>
     void submit(std::uint64_t tag, const Prepare& prepare) {
         SF_ASSERT(in_flight_ + refused_.size() < depth);
-        // A request that the kernel did not take stays in the ring, and another submit would start
-        // it when its buffer is long gone. So after one refusal there is no other submit.
+        // A request that the kernel did not take stays in the ring, and a later submit would start
+        // it after its buffer is gone. So after one refusal nothing more is submitted, and each
+        // request completes with 0 bytes done.
         io_uring_sqe* request = is_broken_ ? nullptr : io_uring_get_sqe(&ring_);
         if (request != nullptr) {
             prepare(request);
@@ -79,7 +80,8 @@ private:
 
     Completion reap() {
         SF_ASSERT(in_flight_ > 0);
-        // Giving up is no option: the kernel has the buffer until the request ends.
+        // A failed wait must be repeated, because the kernel uses the buffer until the request
+        // ends.
         io_uring_cqe* event = nullptr;
         while (io_uring_wait_cqe(&ring_, &event) != 0) std::this_thread::yield();
         const Completion completion{event->user_data,
@@ -93,8 +95,10 @@ private:
     int buffered_;
     int direct_;
     bool is_set_up_ = false;
+    /// Set once the kernel has refused a request.
     bool is_broken_ = false;
     std::size_t in_flight_ = 0;
+    /// The tags of requests that were never submitted, and that `wait` has not yet returned.
     std::vector<std::uint64_t> refused_;
     /// The buffers of the direct requests in flight, by tag.
     std::vector<std::pair<std::uint64_t, ForkExclusion>> excluded_;

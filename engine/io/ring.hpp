@@ -4,8 +4,8 @@
 
 namespace streamfile::detail {
 
-/// A queue on io_uring that reads from one descriptor and writes to another. Nothing if the kernel
-/// refuses it.
+/// Makes a queue on io_uring, or returns null if the kernel refuses. Both descriptors are of the
+/// same file. Writes, and reads from the device, use `direct`. Other reads use `buffered`.
 std::unique_ptr<IoQueue> make_ring(int buffered, int direct);
 
 }  // namespace streamfile::detail

@@ -29,13 +29,15 @@ Result<Identity> identify(const Descriptor& descriptor, const fs::path& path) {
     return Identity{status.st_dev, status.st_ino};
 }
 
-/// Gives a file a name that nothing has yet.
+/// Gives a file the name `path`, or fails if that is taken. The old name may remain, so the caller
+/// removes it.
 Result<void> rename_without_replacing(const fs::path& temporary, const fs::path& path) {
     // musl 1.2.5 has no wrapper for this call.
     const long status = syscall(SYS_renameat2, AT_FDCWD, temporary.c_str(), AT_FDCWD, path.c_str(),
                                 RENAME_NOREPLACE);
     if (status == 0) return {};
-    // EINVAL: the file system has no such rename.
+    // EINVAL means that the file system lacks RENAME_NOREPLACE. A hard link does not replace a file
+    // either.
     if (errno == EINVAL && link(temporary.c_str(), path.c_str()) == 0) return {};
     return system_failure(errno, "create", path);
 }
@@ -57,7 +59,7 @@ public:
             Descriptor buffered = SF_TRY(open_without_waiting(path, access));
             const Identity identity = SF_TRY(identify(buffered, path));
             Descriptor direct = Descriptor::open(path, access | O_DIRECT);
-            // EINVAL: the file system has no O_DIRECT.
+            // EINVAL means that the file system lacks O_DIRECT, which the file can do without.
             if (!direct && errno != EINVAL) return system_failure(errno, "open", path);
             // The name may have passed to another file between the two calls.
             if (direct && SF_TRY(identify(direct, path)) != identity) continue;
@@ -90,7 +92,7 @@ public:
             return std::make_shared<SystemFile>(path, *std::move(copy), Descriptor{},
                                                 IoPath::plain);
         }
-        // The first failure says more than any in removing what it has left.
+        // A failure to remove the half-made copy is ignored, since the first error says more.
         if (copy.error().code != ErrorCode::already_exists) static_cast<void>(remove(path));
         return tl::unexpected(copy.error());
     }
@@ -134,7 +136,8 @@ public:
     }
 
 private:
-    /// Opening a pipe would otherwise wait for its other end.
+    /// Opens with O_NONBLOCK and then clears it. Otherwise opening a named pipe would wait for its
+    /// other end.
     static Result<Descriptor> open_without_waiting(const fs::path& path, int access) {
         Descriptor descriptor = Descriptor::open(path, access | O_NONBLOCK | O_NOCTTY);
         if (!descriptor || fcntl(descriptor.get(), F_SETFL, 0) != 0) {

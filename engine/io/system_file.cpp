@@ -21,7 +21,8 @@ off_t to_off(Offset offset) {
     return static_cast<off_t>(to_bytes(offset));
 }
 
-/// Setting space aside past RLIMIT_FSIZE would raise SIGXFSZ, long before any record is there.
+/// Clips the extent to RLIMIT_FSIZE. Allocating space past that limit would raise SIGXFSZ long
+/// before any record reached it.
 Extent within_size_limit(Extent extent) {
     rlimit limit{};
     if (getrlimit(RLIMIT_FSIZE, &limit) != 0) return extent;
@@ -40,7 +41,8 @@ SystemFile::SystemFile(std::filesystem::path path, Descriptor buffered, Descript
 Result<std::size_t> SystemFile::read(Offset offset, std::span<char> into, ReadFrom from) {
     if (from == ReadFrom::device) return read_device(offset, into);
     if (from == ReadFrom::cache) {
-        // A real fault shows when the caller reads the rest.
+        // An error counts as a cache miss. If it is a real one, the caller meets it again when it
+        // reads the rest.
         const iovec part{into.data(), into.size()};
         const ssize_t size = preadv2(buffered_.get(), &part, 1, to_off(offset), RWF_NOWAIT);
         if (size >= 0 || errno != EOPNOTSUPP) return std::max<ssize_t>(size, 0);
@@ -59,7 +61,8 @@ Result<std::size_t> SystemFile::read(Offset offset, std::span<char> into, ReadFr
 
 Result<std::size_t> SystemFile::read_device(Offset offset, std::span<char> into) {
     const Extent pages{page_floor(offset), page_ceiling(offset + into.size())};
-    // Advice only. It keeps later reads from meeting cached pages that differ from the device.
+    // Dropping the cached pages keeps later reads from seeing bytes that differ from the device's.
+    // It is only advice, so a failure is ignored.
     posix_fadvise(buffered_.get(), to_off(pages.begin), static_cast<off_t>(pages.size()),
                   POSIX_FADV_DONTNEED);
     if (!direct_) return read(offset, into, ReadFrom::anywhere);
@@ -69,7 +72,8 @@ Result<std::size_t> SystemFile::read_device(Offset offset, std::span<char> into)
     const ForkExclusion exclusion{{aligned, pages.size()}};
     const ssize_t size = uninterrupted(
         [&] { return pread(direct_.get(), aligned, pages.size(), to_off(pages.begin)); });
-    // EINVAL: the device's blocks are larger than a page.
+    // EINVAL means that the device's blocks are larger than a page. The buffered read below then
+    // does all the work.
     if (size < 0 && errno != EINVAL) return system_failure(errno, "read", path_);
     const std::size_t lead = offset - pages.begin;
     const auto read_bytes = static_cast<std::size_t>(std::max<ssize_t>(size, 0));
@@ -98,7 +102,8 @@ Result<void> SystemFile::sync() {
 }
 
 Result<FileSize> SystemFile::size() {
-    // Unlike stat, this does not ask for the times, after which each write must update the inode.
+    // Unlike fstat, this does not ask for the file's times. Once they have been asked for, the
+    // kernel must update the inode at the next write.
     struct statx status{};
     if (statx(buffered_.get(), "", AT_EMPTY_PATH, STATX_SIZE | STATX_BLOCKS, &status) != 0) {
         return system_failure(errno, "examine", path_);
@@ -123,7 +128,7 @@ int SystemFile::fallocate(int mode, Extent extent) {
 }
 
 void SystemFile::allocate(Extent extent) {
-    // If there is no room, or no such call, the write that follows finds out for itself.
+    // A failure is ignored. If the disk is full, the write that follows reports it.
     fallocate(0, within_size_limit(extent));
 }
 
@@ -143,7 +148,8 @@ Result<void> SystemFile::punch(Extent extent) {
 Offset SystemFile::skip_zeros(Offset offset) {
     const off_t data = lseek(buffered_.get(), to_off(offset), SEEK_DATA);
     if (data >= 0) return Offset{static_cast<std::uint64_t>(data)};
-    // ENXIO: only zeros follow. After any other failure the caller reads, and finds out.
+    // ENXIO means that only zeros follow. After any other failure nothing is skipped, and the
+    // caller's read reports what is wrong.
     return errno == ENXIO ? Offset{max_number} : offset;
 }
 
@@ -156,7 +162,7 @@ Result<std::uint64_t> SystemFile::free_bytes() {
 }
 
 Result<PathState> SystemFile::state_of(const std::filesystem::path& path) {
-    // As in `size`, the times are not asked for.
+    // This uses statx to avoid asking for the file's times, which would slow the next write down.
     struct statx named{};
     const bool is_there = statx(AT_FDCWD, path.c_str(), 0, STATX_INO, &named) == 0;
     // A process may lose the right to look at the path, as when it drops its privileges.
@@ -176,7 +182,8 @@ Result<PathState> SystemFile::state_of(const std::filesystem::path& path) {
 }
 
 Result<bool> SystemFile::set_lock(LockByte byte, short type) {
-    // After a kill, the kernel keeps a descriptor's lock until that descriptor's writes have ended.
+    // The write lock has a byte for each of the two descriptors. When a process is killed, the
+    // kernel keeps a descriptor's lock until the writes through that descriptor have ended.
     const Descriptor& holder = byte == LockByte::direct && direct_ ? direct_ : buffered_;
     struct flock range{};
     range.l_type = type;
@@ -239,7 +246,8 @@ Result<std::unique_ptr<Watch>> SystemFile::watch() {
 }
 
 void SystemFile::announce() {
-    // Should this fail, watchers wake at the next write of a slot.
+    // Touching the file's times raises an inotify event. If that fails, watchers wake when a slot
+    // is next written.
     futimens(buffered_.get(), nullptr);
 }
 

@@ -5,7 +5,8 @@
 
 namespace streamfile::detail {
 
-/// A file of the operating system.
+/// A file of the operating system. Its fields are constant after construction, so it needs no
+/// mutex.
 class SystemFile final : public File {
 public:
     /// `direct` is the same file opened with O_DIRECT, or holds nothing.
@@ -35,12 +36,14 @@ public:
     void announce() override;
 
 private:
-    /// The bytes of the file that advisory locks are put on.
+    /// The offsets of the bytes that advisory locks are put on. See "Locks" in docs/format.md.
     enum class LockByte : std::uint8_t { buffered, direct, wanted, freed_bytes, upkeep };
 
     Result<std::size_t> read_device(Offset offset, std::span<char> into);
-    /// Gives the `errno` value, or 0.
+    /// Returns 0 on success, and otherwise the `errno` value.
     int fallocate(int mode, Extent extent);
+    /// Sets an `fcntl` lock of this type without waiting. Returns false if another handle's lock
+    /// conflicts.
     Result<bool> set_lock(LockByte byte, short type);
     /// Whether another handle has any lock on the bytes from `first` to `last`.
     Result<bool> is_any_locked(LockByte first, LockByte last);

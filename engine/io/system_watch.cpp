@@ -16,7 +16,8 @@ namespace streamfile::detail {
 namespace {
 
 bool are_only_writes(std::string_view events) {
-    // The event of a write carries no name, so all before the first other one have the same size.
+    // The event for a write carries no name. So all events up to the first of another kind have the
+    // same size.
     for (; events.size() >= sizeof(inotify_event); events.remove_prefix(sizeof(inotify_event))) {
         std::uint32_t mask = 0;
         std::memcpy(&mask, &events[offsetof(inotify_event, mask)], sizeof mask);
@@ -37,7 +38,8 @@ public:
             epoll_event event{.events = EPOLLIN, .data = {}};
             SF_TRY(checked(epoll_ctl(either_.get(), EPOLL_CTL_ADD, source, &event)));
         }
-        // Through /proc the watch is on the open file, even if its name has changed hands.
+        // A watch that is added through /proc is on the open file, even if its path now leads to
+        // another.
         const std::string open_file = fmt::format("/proc/self/fd/{}", descriptor);
         return follow(open_file) ? Result<void>{} : follow(path_);
     }
@@ -65,7 +67,7 @@ public:
                          deadline == Instant::max() ? nullptr : &timeout, nullptr);
         })));
         for (const pollfd& source : sources) {
-            // The kernel merges like events, so one read takes them all as a rule.
+            // The kernel merges identical events, so one read usually takes them all.
             std::array<char, 1024> events{};
             const ssize_t size =
                 source.revents == 0 ? 0 : ::read(source.fd, events.data(), events.size());
@@ -78,13 +80,13 @@ public:
         return {};
     }
 
-    // Fails only when the counter is full, and then the waiter wakes all the same.
+    // The write fails only when the eventfd's counter is full, and then the waiter wakes anyway.
     void interrupt() override { eventfd_write(interrupts_.get(), 1); }
 
 private:
-    /// Watches each part of the path for being moved or deleted, and waits for a missing one to
-    /// appear. A directory that may not be read cannot be watched, which only delays the news until
-    /// the file next changes.
+    /// Watches each part of the path for being moved or deleted. If a part is missing, it watches
+    /// the parent directory for that part to appear. A directory without read permission cannot be
+    /// watched, so a change to it is noticed only when the file next changes.
     void watch_parts(const std::filesystem::path& path) const {
         constexpr std::uint32_t goes = IN_MOVE_SELF | IN_DELETE_SELF | IN_DONT_FOLLOW | IN_MASK_ADD;
         constexpr std::uint32_t gains_entry = IN_CREATE | IN_MOVED_TO | IN_MASK_ADD;
@@ -108,8 +110,12 @@ private:
                     path_.native());
     }
 
+    /// The path for error messages.
     std::filesystem::path path_;
+    /// Filled before the first `wait`, and from then on used only by the waiting thread.
     std::vector<std::filesystem::path> watched_paths_;
+    // These are constant after `set_up`: the inotify instance, the eventfd that `interrupt` writes
+    // to, and an epoll instance that is readable when either of those is.
     Descriptor changes_;
     Descriptor interrupts_;
     Descriptor either_;

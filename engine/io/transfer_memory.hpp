@@ -8,11 +8,11 @@
 
 namespace streamfile::detail {
 
-/// Equal slots of memory for direct reads and writes, taken at first use. They lie in huge pages if
-/// the kernel agrees, so that the device gets a request in one piece instead of hundreds.
+/// Buffers of equal size for direct reads and writes, allocated at first use. They lie in huge
+/// pages if the kernel agrees, so that the device gets a request in one piece instead of hundreds.
 class TransferMemory {
 public:
-    /// `slot_bytes` is in whole pages.
+    /// `slots` is the number of buffers, and `slot_bytes` their size, a multiple of the page size.
     TransferMemory(std::size_t slots, std::size_t slot_bytes)
         : slots_(slots), slot_bytes_(slot_bytes), is_touched_(slots) {}
     TransferMemory(const TransferMemory&) = delete;
@@ -20,7 +20,7 @@ public:
     ~TransferMemory();
 
     [[nodiscard]] std::size_t slot_bytes() const { return slot_bytes_; }
-    /// Numbers go round the slots.
+    /// Returns the buffer with the index `number % slots`.
     std::span<char> slot(std::size_t number);
 
 private:

@@ -10,22 +10,24 @@ class BlockSource {
 public:
     virtual ~BlockSource() = default;
 
-    /// The next block, or nothing if the catalog has no more. After an error, the next call tries
-    /// the same place again.
+    /// Returns the next block, or nothing if the catalog has no more. After an error, the next call
+    /// tries the same block again.
     virtual Result<std::optional<WantedBlock>> next() = 0;
-    /// Where the blocks are best read from.
+    /// The source from which the caller should read the bytes of these blocks.
     virtual ByteSource& bytes() = 0;
 };
 
-/// The blocks of the keys in `places`, from those places on, found through the index.
+/// Makes a source that uses the index to list the blocks of the keys in `places`, each from its
+/// place on.
 std::unique_ptr<BlockSource> make_index_source(Log& log, Places& places);
 
-/// All blocks from the frame at `start` on, found by walking the frames, which costs the same
-/// however many keys there are. Keys that are new to `places` are added to it, at `new_key`.
+/// Makes a source that lists the blocks of all keys by walking the frames from `start` on, which
+/// costs the same however many keys there are. A key that `places` lacks is added to it, with the
+/// place `new_key`.
 std::unique_ptr<BlockSource> make_scan_source(Log& log, Places& places, Place new_key,
                                               Offset start);
 
-/// Adds the catalog's keys that `places` lacks.
+/// Adds each key of the catalog that `places` lacks, with the place `new_key`.
 void add_missing_keys(const Catalog& catalog, Places& places, Place new_key);
 
 }  // namespace streamfile::detail

@@ -7,6 +7,7 @@
 namespace streamfile::detail {
 namespace {
 
+/// Merges the blocks of several keys into the order of the file, with a `KeyCursor` for each key.
 class IndexSource final : public BlockSource {
 public:
     IndexSource(Log& log, Places& places) : log_(log) {
@@ -16,7 +17,8 @@ public:
     Result<std::optional<WantedBlock>> next() override {
         SF_TRY(enter_waiting());
         if (ready_.empty()) {
-            // All keys are read up to the same place, or one could overtake another.
+            // All keys are read up to the same end of the log. Otherwise one key's later blocks
+            // could be listed before another's earlier ones.
             limit_ = log_.end();
             for (std::size_t index = 0; index < keys_.size(); ++index) waiting_.push_back(index);
             SF_TRY(enter_waiting());
@@ -38,9 +40,11 @@ private:
         KeyPlace* place;
         KeyCursor cursor;
     };
-    /// Where a key's next block lies, and which key it is.
+    /// The offset of a key's next block, and the key's index in `keys_`.
     using Ready = std::pair<Offset, std::size_t>;
 
+    /// Looks up the next block of each key in `waiting_`, and queues it in `ready_` if it lies
+    /// before `limit_`.
     Result<void> enter_waiting() {
         for (; !waiting_.empty(); waiting_.pop_back()) {
             const BlockRef* block = SF_TRY(keys_[waiting_.back()].cursor.peek());
@@ -55,6 +59,7 @@ private:
     std::priority_queue<Ready, std::vector<Ready>, std::greater<>> ready_;
     /// Keys whose next block is still to be looked up.
     std::vector<std::size_t> waiting_;
+    /// The end of the log when `ready_` last ran empty.
     Offset limit_{};
 };
 

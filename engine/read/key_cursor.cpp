@@ -6,7 +6,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// The first tree that may hold the place. The place moves past those before it.
+/// Returns the first index tree that may hold the next wanted record, and moves `place` past the
+/// trees before it.
 std::optional<IndexLink> choose(std::span<const IndexLink> links, Place& place) {
     for (const IndexLink& link : links) {
         if (place.is_within(link.last, link.latest)) return link;

@@ -6,41 +6,52 @@
 
 namespace streamfile::detail {
 
-/// Lists the blocks of one key in order, from the index on disk and then from the catalog.
-/// Lost sequences come as gaps. What it lists below the floor may be gone.
+/// Lists the blocks of one key in order: first those in the index on disk, and then the newer ones
+/// in the catalog. Lost sequences are listed as gaps. The bytes of a block below the key's floor
+/// may be gone.
 class KeyCursor {
 public:
     /// `key` must outlive the cursor.
     KeyCursor(Log& log, std::string_view key, Place from) : log_(&log), key_(key), place_(from) {}
 
-    /// The next block, or null if the catalog has no more. It lasts until `pop`.
+    /// Returns the next block, or null if the catalog has no more. The pointer is valid until
+    /// `pop`.
     Result<const BlockRef*> peek();
     void pop() {
         SF_ASSERT(taken_ < listed_.size());
         ++taken_;
     }
 
-    /// Past all that has been listed or passed over.
+    /// The sequence that follows all blocks which the cursor has looked up or skipped.
     [[nodiscard]] Sequence listed_end() const { return place_.next; }
-    /// The first run that could not be read, so that its blocks were found by a scan.
+    /// The first run of the index that was damaged, if any. The cursor found its blocks by walking
+    /// the frames.
     [[nodiscard]] std::optional<Extent> damaged_run() const { return damaged_run_; }
 
 private:
-    /// False at the end. May list nothing, but then it has moved on.
+    /// Takes one step through the index, which may or may not add blocks to `listed_`. Returns
+    /// false if the key has no more blocks.
     Result<bool> refill();
-    /// Lists from `link`'s own blocks, or goes down to it.
+    /// Reads the run that `link` points to, and pushes it on `path_`. If the run is damaged, it
+    /// calls `scan_for` instead.
     Result<void> descend(IndexLink link);
+    /// Lists the blocks of a damaged index tree by walking the frames. Sequences that it cannot
+    /// find become gaps.
     Result<void> scan_for(const IndexLink& link);
-    /// Lists the blocks that the place has not passed, and moves it on. At most a run's worth.
+    /// Adds to `listed_` the blocks that `place_` has not passed, up to `max_run_blocks`, and moves
+    /// `place_` past them.
     void list(std::span<const BlockRef> blocks);
 
     Log* log_;
     std::string_view key_;
     Place place_;
+    /// The blocks that were looked up. The first `taken_` of them have been popped.
     std::vector<BlockRef> listed_;
     std::size_t taken_ = 0;
-    /// From a root down, the runs whose own blocks are still to come.
+    /// The runs from a root of the index down to the current one. A run's own blocks are listed
+    /// after those of its children.
     std::vector<IndexRun> path_;
+    /// The frame of the last block that was listed or skipped. `scan_for` starts there.
     Offset last_frame_ = first_frame_offset;
     std::optional<Extent> damaged_run_;
 };

@@ -56,7 +56,8 @@ Result<void> LogReader::seek(Position position) {
         opened_end_ =
             is_end || position.kind() == Position::Kind::last ? catalog.end().offset : Offset{};
     });
-    // Now, so that freeing what lies before the time is no loss to this reader.
+    // A time is turned into sequences right away. Otherwise, if retention freed records from before
+    // that time, this reader would report them as lost.
     if (position.kind() == Position::Kind::time) scan_start_ = SF_TRY(first_wanted_frame());
     return {};
 }
@@ -87,7 +88,8 @@ bool LogReader::has_read_what_is_missing_from(const Log& successor) const {
         const auto end = [&](const Catalog& catalog) {
             return place_of(Position::end(), catalog.find(key.name)).next;
         };
-        // A place that a seek has put past both ends is no loss.
+        // A seek may have put the place past the end of both logs, which does not mean that
+        // anything was lost.
         return successor.inspect(end) < std::min(key.place.next, log_->inspect(end));
     });
 }
@@ -158,7 +160,8 @@ Result<bool> LogReader::open_next_block() {
             is_at_end_of_stream_ = is_marked_ended;
             return false;
         } else {
-            // The mark is looked at before the last look for blocks, so none can come before it.
+            // The end-of-stream mark is read before the last look for blocks. So every block that
+            // was written before the mark is returned before the end is reported.
             if (SF_TRY(refresh())) continue;
             is_last_look = true;
             is_marked_ended = log_->inspect([](const Catalog& catalog) {
@@ -178,10 +181,12 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
     }
     if (options_.visibility == Durability::durable) {
         if (log_->durable() <= ref.frame) SF_TRY(log_->sync_through(ref.frame + 1));
-        // Then what is durable in this place may be some other block.
+        // If the log has lost frames meanwhile, what is durable at this offset may be another
+        // block.
         if (is_listing_stale()) return false;
     }
-    // Only the index passes over blocks that are too early.
+    // A block that starts past the place means that sequences are missing, unless the index has
+    // skipped blocks on purpose because they precede the time that is sought.
     const bool follows_gap = ref.first > place.next && (reads_all_ || !place.seeks_time());
     if (follows_gap || !SF_TRY(decode(block))) {
         // What looks like damage may have been freed, or moved to another file.
@@ -189,7 +194,8 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
             drop_listed();
             return false;
         }
-        // A failed sync may be the cause, and these sequences may be given out again.
+        // A failed sync may have caused this loss, and the sequences may then be given out again.
+        // So a rewind to before this block must be reported too.
         opened_end_ = std::max(opened_end_, ref.extent().end);
         if (follows_gap) return report_loss(*block.wanted.key, ref.first - 1);
         blocks_->pop();
@@ -306,7 +312,7 @@ Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) 
         const Result<void> is_in_place = log_->check_path();
         live_->monitor().deliver();
         if (!is_in_place) {
-            // Records may have come just before the file went.
+            // Records may have been written just before the file was deleted or replaced.
             result = next();
             if (!result || *result || is_at_end_of_stream_) return result;
             return tl::unexpected(is_in_place.error());

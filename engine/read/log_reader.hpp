@@ -8,13 +8,14 @@
 
 namespace streamfile::detail {
 
-/// Where in a key, which need not exist, a position lies.
+/// Returns the place that `position` means in a key. Pass null for a key that does not exist.
 Place place_of(Position position, const KeyState* key);
 
-/// What a `Reader` is: blocks to records, with each loss reported once.
+/// Implements `Reader`, whose header gives the contract. It decodes blocks into records, and
+/// reports each loss once.
 class LogReader {
 public:
-    /// With no `keys`, reads all. Call `seek` first.
+    /// Without `keys` it reads all keys. Call `seek` before `next`.
     LogReader(std::shared_ptr<LiveLog> live, const std::optional<std::vector<std::string>>& keys,
               const ReadOptions& options);
 
@@ -35,21 +36,34 @@ private:
     enum class Cause : std::uint8_t { damage, retention, repair };
 
     [[gnu::noinline]] Result<std::optional<Record>> next_of_any_kind();
-    /// False if there is none.
+    /// Puts the next wanted block into the decoder. Returns false if there is none.
     Result<bool> open_next_block();
-    /// False if the reader is past the block.
+    /// Puts the block into the decoder, or reports it as lost. Returns false if the reader is
+    /// already past the block, or if the blocks must be listed again.
     Result<bool> open(const ReadAhead::Block& block);
-    /// Whether the block is sound, and so is now in the decoder.
+    /// Checks the block and puts it into the decoder. Returns false if it is a gap or is damaged.
     Result<bool> decode(const ReadAhead::Block& block);
-    /// Takes in what others have written. True if what was listed before may be out of date.
+    /// Catches up with other handles' writes, and follows a compaction. Returns true if the blocks
+    /// that were listed before may be out of date.
     Result<bool> refresh();
     /// Whether blocks that were listed may since have gone from the log.
     [[nodiscard]] bool is_listing_stale() const;
+    /// Forgets the blocks that were listed and read ahead, so that they are listed again from
+    /// `places_`.
     void drop_listed();
+    /// Starts listing blocks from `places_`.
     Result<void> restart();
+    /// Returns the offset of the first frame with a block that this reader wants, or the end of the
+    /// log. It also moves each place that seeks a time up to that key's first wanted block.
     Result<Offset> first_wanted_frame();
+    /// Whether this reader has passed records that the current log has and its successor lacks.
     [[nodiscard]] bool has_read_what_is_missing_from(const Log& successor) const;
+    /// Sets `has_unreported_rewind_` if the log's latest rewinds may have taken anything that this
+    /// reader has passed.
     void note_rewind();
+    // Each of these returns the error for one kind of loss, sets `loss_`, and updates the reader so
+    // that the loss is reported only once. Those that return a `Result` succeed if there is no
+    // loss.
     tl::unexpected<Error> report_rewind();
     Result<void> report_freed();
     Result<void> report_doubt();
@@ -60,31 +74,39 @@ private:
     std::shared_ptr<Log> log_;
     ReadOptions options_;
     bool reads_all_;
-    /// A place moves past a block when the block is opened.
+    /// The reader's place in each key. It moves past a block as soon as the block is opened.
     Places places_;
+    /// The place at which a key starts that appears after the seek.
     Place new_key_;
-    /// Where a scan need not look before, if known.
+    /// The offset at which a reader of all keys can start walking the frames, if it is known.
     std::optional<Offset> scan_start_;
     std::unique_ptr<ReadAhead> blocks_;
 
     BlockDecoder decoder_;
+    /// The key of the block that is in the decoder.
     KeyPlace* open_key_ = nullptr;
+    /// The key's place before that block was opened. Records before this place are skipped.
     Place within_block_;
-    /// Until the open block has given its first wanted record.
+    /// True until the open block has yielded its first wanted record.
     bool is_skipping_ = true;
     Buffer reread_;
 
     Loss loss_;
+    /// The `Doubt::offset` that was last reported.
     Offset reported_doubt_{};
+    /// The log's counters of the same names, as this reader last saw them.
     std::uint64_t rebuilds_ = 0;
     std::uint64_t rewinds_ = 0;
-    /// What the log's count was when the places were last held against the floors.
+    /// The value of `Log::freed_sequences` when the places were last compared with the floors.
     std::uint64_t freed_sequences_ = 0;
-    /// Keys whose floor had passed their place then, with that floor.
+    /// The keys whose floor was then past their place, each with that floor. They have yet to be
+    /// reported.
     std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;
-    /// How much of the file the places rest on.
+    /// The end of the part of the file that the places depend on. A rewind to before it must be
+    /// reported.
     Offset opened_end_{};
-    /// Set until it is reported that the places may rest on records that a failed sync has lost.
+    /// Set when a failed sync may have lost records that this reader has passed, until that is
+    /// reported.
     bool has_unreported_rewind_ = false;
     bool is_at_end_of_stream_ = false;
 };

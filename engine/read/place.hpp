@@ -9,11 +9,14 @@ namespace streamfile::detail {
 
 /// How far a reader has come in one key.
 struct Place {
+    /// The sequence of the next record to read.
     Sequence next = 1;
-    /// Until one is given, records before this time are passed over.
+    /// After a seek to a time, records before that time are skipped. This is reset at the first
+    /// record that is not skipped.
     Timestamp not_before = Timestamp::min();
 
-    /// Whether a block, or a tree of blocks, may hold the next record to give.
+    /// Whether the next wanted record may be in a block, or a tree of blocks, with this last
+    /// sequence and this latest timestamp.
     [[nodiscard]] bool is_within(Sequence last, Timestamp latest) const {
         return last >= next && latest >= not_before;
     }
@@ -27,16 +30,16 @@ struct KeyPlace {
     friend std::string_view name_of(const KeyPlace& key) { return key.name; }
 };
 
-/// A reader's places.
+/// A reader's place in each of its keys.
 using Places = KeyTable<KeyPlace>;
 
-/// Adds the key at `place`, unless it is there.
+/// Returns the key's item, which is first added with `place` if it is missing.
 inline KeyPlace& find_or_add(Places& places, std::string_view key, Place place = {}) {
     KeyPlace* found = places.find(key);
     return found != nullptr ? *found : places.add({std::string{key}, place});
 }
 
-/// A block on its way to a reader.
+/// A block that a reader is going to read, with the reader's place in the block's key.
 struct WantedBlock {
     KeyPlace* key = nullptr;
     BlockRef ref;

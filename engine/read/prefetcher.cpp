@@ -18,7 +18,8 @@ Result<std::size_t> Prefetcher::read(Offset offset, std::span<char> into, ReadFr
     if (done < into.size() && read_bytes_ >= chunk_bytes_ && number_at(offset + done) >= end_) {
         if (!std::exchange(has_asked_for_queue_, true)) queue_ = file.queue();
         if (queue_) {
-            // After a leap, such as over freed space, what was fetched has been for nothing.
+            // After a jump, such as over a hole, the chunks that were fetched are wasted. So the
+            // read-ahead starts small again.
             if (number_at(offset + done) > end_) read_bytes_ = chunk_bytes_;
             move_to(number_at(offset + done));
             done += copy_fetched(offset + done, into.subspan(done));
@@ -66,8 +67,8 @@ void Prefetcher::move_to(std::uint64_t number) {
         while (first_ < end_) finish(first_++);
         first_ = end_ = number;
     }
-    // One is kept behind, since a frame's header is read before the last blocks of the frame
-    // before.
+    // The chunk before `number` is kept, because a frame's header is read before the last blocks of
+    // the previous frame.
     while (first_ + 1 < number) finish(first_++);
 
     const std::uint64_t goal =

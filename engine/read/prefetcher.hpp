@@ -7,16 +7,17 @@
 
 namespace streamfile::detail {
 
-/// A log's bytes, for one who reads them all in order.
+/// Reads a log's bytes for a reader that goes through all of them in order.
 ///
-/// What the page cache has is read from there. From the first miss on, the bytes ahead are fetched
-/// in chunks, several at a time and past the cache, before anyone knows which frames they hold.
-/// Only what is synced is fetched: the rest may still change, or differ on the device.
+/// Bytes that are in the page cache are read from there. From the first cache miss on, the bytes
+/// ahead are fetched from the device in chunks, several at a time, before anyone knows which frames
+/// they hold. Only durable bytes are fetched, since the rest may still change, or differ on the
+/// device.
 class Prefetcher final : public ByteSource {
 public:
     explicit Prefetcher(Log& log);
 
-    /// Waits for what is missing, even if asked for the cache alone.
+    /// Unlike a file, this waits for bytes that are not cached even with `ReadFrom::cache`.
     Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) override;
     std::optional<std::string_view> lend(Extent extent) override;
     Result<FileSize> size() override { return log_.file().size(); }
@@ -25,7 +26,7 @@ public:
 
 private:
     struct Chunk {
-        /// Short after a failure.
+        /// Shorter than `chunk_bytes_` if the read has failed.
         std::span<char> bytes;
         bool is_in_flight = false;
     };
@@ -34,23 +35,28 @@ private:
     [[nodiscard]] std::uint64_t number_at(Offset offset) const {
         return to_bytes(offset) / chunk_bytes_;
     }
-    /// Copies for as long as the chunks have the bytes, and gives their number.
+    /// Copies bytes from the fetched chunks until one is missing, and returns the number of bytes
+    /// copied.
     std::size_t copy_fetched(Offset offset, std::span<char> into);
-    /// Lets go of the chunks well before this one, and starts on those after it.
+    /// Releases the chunks before `number - 1`, and starts fetching chunks from `number` on.
     void move_to(std::uint64_t number);
+    /// Waits until the chunk's read has ended.
     const Chunk& finish(std::uint64_t number);
 
     Log& log_;
     std::size_t chunk_bytes_;
     TransferMemory memory_{IoQueue::depth, chunk_bytes_};
     std::array<Chunk, IoQueue::depth> chunks_;
-    /// The chunks that are held or in flight, numbered by their place in the file.
+    /// The chunks from `first_` up to `end_` are held or in flight. A chunk's number is its offset
+    /// divided by `chunk_bytes_`.
     std::uint64_t first_ = 0;
     std::uint64_t end_ = 0;
-    /// No more is fetched ahead than has been read, so that a seek for one record reads little.
+    /// The number of bytes that the caller has read. No more than this is fetched ahead, so that a
+    /// seek for one record reads little.
     std::uint64_t read_bytes_ = 0;
     bool has_asked_for_queue_ = false;
-    /// After the memory, since it must be drained before that goes.
+    /// Declared after `memory_`, so that its destructor waits for reads in flight before their
+    /// buffers are freed.
     std::unique_ptr<IoQueue> queue_;
 };
 

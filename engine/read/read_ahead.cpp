@@ -6,10 +6,13 @@
 namespace streamfile::detail {
 namespace {
 
+/// The largest size of a window while reads hit the page cache (warm), and while they miss it
+/// (cold).
 constexpr std::uint64_t warm_window_bytes = std::uint64_t{256} << 10;
 constexpr std::uint64_t cold_window_bytes = std::uint64_t{1} << 20;
 constexpr std::size_t max_window_blocks = 4096;
-/// Bytes between two blocks that cost less to read than a second call does.
+/// Two blocks at most this far apart are read together, since the bytes between them cost less than
+/// a second call.
 constexpr std::uint64_t max_bridge_bytes = 2 * page_bytes;
 
 }  // namespace
@@ -22,7 +25,7 @@ Result<void> ReadAhead::gather(Window& added) {
         if (!held_back_) held_back_ = SF_TRY(source_->next());
         if (!held_back_) break;
         if (const Extent extent = held_back_->ref.extent(); extent.size() == 0) {
-            // A gap takes no room.
+            // A gap has no bytes to read.
         } else if (added.extent.size() == 0) {
             added.extent = extent;
         } else if (extent.begin >= added.extent.end &&
@@ -43,7 +46,8 @@ Result<bool> ReadAhead::add_window() {
     SF_ASSERT(end_ - first_ < windows_.size() && !added.is_in_flight);
     added.extent = {};
     added.blocks.clear();
-    // An error waits until the blocks before it are read, and is then met again.
+    // An error is ignored while there are blocks before it to return. The source gives it again
+    // later.
     const Result<void> gathered = gather(added);
     if (added.blocks.empty()) {
         if (first_ == end_) SF_TRY(gathered);
@@ -51,7 +55,8 @@ Result<bool> ReadAhead::add_window() {
     }
     added.taken = 0;
     added.was_cold = false;
-    // A source that lends never leaves a read in flight, so this is the only window.
+    // A source that lends its bytes has no queue, so no window is read ahead and no earlier loan is
+    // still in use.
     added.bytes = source_->bytes().lend(added.extent);
     SF_ASSERT(!added.bytes || first_ == end_);
     if (!added.bytes) start_reading(added);
@@ -100,7 +105,8 @@ Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
         allowed_bytes_ =
             std::min(allowed_bytes_ + 2 * done.extent.size(), windows_.size() * cold_window_bytes);
         if (done.memory.capacity() > 2 * cold_window_bytes) done.memory = {};
-        // Going back to the first window keeps warm reads in one piece of memory.
+        // Starting again at window 0 lets warm reads reuse one buffer, which stays in the
+        // processor's cache.
         if (++first_ == end_) first_ = end_ = 0;
     }
     if (first_ == end_ && !SF_TRY(add_window())) return std::nullopt;

@@ -7,21 +7,22 @@
 
 namespace streamfile::detail {
 
-/// Fetches the blocks of a source, neighbours in one read. While they are in the page cache it
-/// reads just in time, into memory that stays in the processor's cache. When they are not, it keeps
-/// several reads in flight.
+/// Reads the blocks that a `BlockSource` lists, with one read for each window of neighbouring
+/// blocks. While the blocks are in the page cache it reads them just in time, into memory that
+/// stays in the processor's cache. When they are not, it keeps several reads in flight.
 class ReadAhead {
 public:
     struct Block {
         WantedBlock wanted;
-        /// Unchecked, and short if the file is.
+        /// The block's bytes, whose checksum has not been checked. They are incomplete if the file
+        /// ends first.
         std::string_view stored;
     };
 
     explicit ReadAhead(std::unique_ptr<BlockSource> source) : source_(std::move(source)) {}
 
-    /// The next block, or nothing if the source has no more. Its bytes last until the first `peek`
-    /// after its `pop`. After an error, the next call tries the same block again.
+    /// Returns the next block, or nothing if the source has no more. Its bytes are valid until the
+    /// first `peek` after its `pop`. After an error, the next call tries the same block again.
     Result<std::optional<Block>> peek();
     void pop() {
         SF_ASSERT(first_ < end_ && window(first_).taken < window(first_).blocks.size());
@@ -29,15 +30,19 @@ public:
     }
 
 private:
+    /// A stretch of the file that is read with one request, and the wanted blocks in it.
     struct Window {
         Extent extent;
         std::vector<WantedBlock> blocks;
+        /// How many of the blocks have been popped.
         std::size_t taken = 0;
         Buffer memory;
         std::size_t filled_bytes = 0;
+        /// Whether the window missed the page cache, and was read through the queue.
         bool was_cold = false;
         bool is_in_flight = false;
-        /// Once it is read. In `memory`, or lent by the source.
+        /// Set once the window is read. It points into `memory`, or to bytes that the source has
+        /// lent.
         std::optional<std::string_view> bytes;
 
         /// The part that is still to be read.
@@ -47,28 +52,36 @@ private:
     };
 
     Window& window(std::uint64_t number) { return windows_[number % windows_.size()]; }
-    /// False if the source has no more.
+    /// Starts reading one more window. Returns false if the source has no more blocks.
     Result<bool> add_window();
+    /// Takes blocks from the source for as long as they fit into the window.
     Result<void> gather(Window& added);
     void start_reading(Window& added);
     Result<void> finish_reading(Window& oldest);
 
     std::unique_ptr<BlockSource> source_;
-    /// Taken from the source, and too far off for the last window.
+    /// A block that was taken from the source but did not fit into the last window. It starts the
+    /// next one.
     std::optional<WantedBlock> held_back_;
     std::array<Window, IoQueue::depth> windows_;
+    /// The windows numbered from `first_` up to `end_` are in use.
     std::uint64_t first_ = 0;
     std::uint64_t end_ = 0;
+    /// How many of the windows in use are cold.
     std::size_t cold_windows_ = 0;
+    /// The total size of the windows in use.
     std::size_t held_bytes_ = 0;
-    /// Reading ahead grows with what has been taken, so that a seek for one record reads little.
+    /// Reading ahead stops when `held_bytes_` reaches this. It grows as blocks are consumed, so
+    /// that a seek for one record reads little.
     std::size_t allowed_bytes_ = 0;
     bool has_asked_for_queue_ = false;
-    /// After the windows, since it must be drained before their memory goes.
+    /// Declared after `windows_`, so that its destructor waits for reads in flight before their
+    /// buffers are freed.
     std::unique_ptr<IoQueue> queue_;
 };
 
-/// Reads a block again, from the device, before it is called damage. The bytes lie in `memory`.
+/// Reads a block again, this time from the device. Callers do so before they report a block as
+/// damaged. The result points into `memory`.
 Result<std::string_view> reread(File& file, const BlockRef& ref, Buffer& memory);
 
 }  // namespace streamfile::detail

@@ -8,6 +8,7 @@
 namespace streamfile::detail {
 namespace {
 
+/// Lists the blocks of all keys by walking the frames, and asks the index only about holes.
 class ScanSource final : public BlockSource {
 public:
     ScanSource(Log& log, Places& places, Place new_key, Offset start)
@@ -48,7 +49,8 @@ private:
         return log_.inspect([](const Catalog& catalog) { return catalog.hole_limit(); });
     }
 
-    /// True if the frame lies before the hole limit, and one of its keys has skipped sequences.
+    /// Adds the frame's wanted blocks to `listed_`. Returns true if the frame lies before the hole
+    /// limit and one of its keys has skipped sequences, which an earlier hole may hold.
     bool list(const Frame& frame) {
         bool has_skipped = false;
         for (const auto& [name, ref] : frame.blocks) {
@@ -62,8 +64,8 @@ private:
         return has_skipped;
     }
 
-    /// The index knows the blocks of a frame whose header is gone, and they may well be sound.
-    /// They go before what is listed.
+    /// Asks the index for the blocks in `holes_`, and puts them at the front of `listed_`. A frame
+    /// whose header is damaged looks like a hole, but its blocks may well be sound.
     Result<void> list_holes() {
         const Extent hole = holes_.value_or(Extent{});
         log_.inspect([&](const Catalog& catalog) { add_missing_keys(catalog, places_, new_key_); });
@@ -87,12 +89,15 @@ private:
     Place new_key_;
     Prefetcher bytes_;
     FrameWalk walk_;
+    /// The end of the log, as it was when the walk last reached it.
     Offset limit_{};
-    /// From the first hole to the last that the index was not yet asked about. Before the hole
-    /// limit holes are many and hold nothing as a rule, so it is asked on passing that, or at a
-    /// skip.
+    /// Spans the holes that the index has not yet been asked about. Before the hole limit there are
+    /// many holes, and they rarely hold a wanted block. So there the index is asked only when a key
+    /// skips sequences, or when the walk reaches the hole limit or the end of the log.
     std::optional<Extent> holes_;
     Offset hole_limit_;
+    /// For each key, the sequence that follows its last listed block. Kept only before the hole
+    /// limit.
     std::unordered_map<const KeyPlace*, Sequence> listed_next_;
     std::vector<WantedBlock> listed_;
     std::size_t taken_ = 0;

@@ -11,7 +11,7 @@
 namespace streamfile::detail {
 namespace {
 
-/// One key while its cut grows.
+/// A key that the planner is working on, with the `Cut` that it has made so far.
 struct Candidate {
     Cut cut;
     Sequence next = 1;
@@ -22,7 +22,8 @@ struct Candidate {
     [[nodiscard]] std::uint64_t left_bytes() const {
         return excess(stored_bytes, cut.freed.stored_bytes);
     }
-    /// The highest floor that size or age may bring about.
+    /// The highest floor that `max_bytes` or `max_age` may set. Pins hold it back, unless the
+    /// policy discards unread records.
     [[nodiscard]] Sequence bound() const {
         return cut.rule.policy.discard_unread ? next : std::min(next, pin.value_or(next));
     }
@@ -40,6 +41,7 @@ public:
     }
 
 private:
+    /// Adds to the plan what one rule frees.
     Result<void> apply(const Rule& rule) {
         const Retention& policy = rule.policy;
         std::uint64_t held_bytes = 0;
@@ -78,7 +80,8 @@ private:
         return {};
     }
 
-    /// The oldest block that is not wholly freed, or null if the cut has reached `bound`.
+    /// Returns the key's oldest block that is not wholly freed, or null if the new floor has
+    /// reached `bound`.
     Result<const BlockRef*> oldest(Candidate& key, Sequence bound) {
         if (key.cut.to >= bound) return nullptr;
         if (!key.cursor)
@@ -86,7 +89,7 @@ private:
         return key.cursor->peek();
     }
 
-    /// Frees the oldest block, or its records before `bound`.
+    /// Raises the key's new floor past `block`, its oldest, but no further than `bound`.
     Result<void> free(Candidate& key, BlockRef block, Sequence bound) {
         Cut& cut = key.cut;
         if (cut.to == cut.from) cut.frames = {block.frame, block.frame};
@@ -102,12 +105,14 @@ private:
         return {};
     }
 
+    /// Frees the records before `bound`, which every subscription has settled.
     Result<void> free_settled(Candidate& key, Sequence bound) {
         while (const BlockRef* block = SF_TRY(oldest(key, bound))) SF_TRY(free(key, *block, bound));
         if (key.cut.to > key.cut.from) key.cut.settled_to = key.cut.to;
         return {};
     }
 
+    /// Frees the blocks that are older than `age`, and notes when the next one expires.
     Result<void> free_old(Candidate& key, std::chrono::milliseconds age) {
         while (const BlockRef* block = SF_TRY(oldest(key, key.bound()))) {
             if (block->latest >= now_ - age) {
@@ -121,14 +126,17 @@ private:
         return {};
     }
 
-    /// In the order of the file, past any key that is held back. The newest frame was acknowledged
-    /// a moment ago, so as much of it stays as the limit can hold. What subscriptions hold counts
-    /// against it only once another commit needs the room.
+    /// Frees blocks in the order of the file, until the keys hold less than `limit_bytes` by a
+    /// margin. A key that a pin holds back is skipped.
+    ///
+    /// The newest frame was acknowledged only a moment ago, so as much of it is kept as fits within
+    /// the limit. In that test, the bytes of keys that pins hold back count only if a commit is
+    /// waiting for room.
     Result<void> free_oldest(std::vector<Candidate>& keys, std::uint64_t held_bytes,
                              std::uint64_t limit_bytes, Offset newest_frame) {
         using Front = std::pair<Offset, Candidate*>;
         std::priority_queue<Front, std::vector<Front>, std::greater<>> fronts;
-        // What the keys among the fronts hold.
+        // The stored bytes of the keys in `fronts`, whose oldest block can be freed.
         std::uint64_t freeable_bytes = 0;
         const auto enter = [&](Candidate& key) -> Result<void> {
             const BlockRef* block = SF_TRY(oldest(key, key.bound()));
@@ -161,7 +169,8 @@ private:
     CutPlan plan_;
 };
 
-/// Since the plan was made a subscription may have come or gone back, or a dead letter have come.
+/// Checks a cut again under the write lock. Since the plan was made, a subscription may have been
+/// created or have moved back, or a dead letter may have exempted the key from the file's policy.
 bool is_still_allowed(const Cut& cut, const Catalog& catalog) {
     const KeyState* key = catalog.find(cut.key);
     if (key == nullptr || key->row.floor != cut.from || rule_for(catalog, cut.key) != cut.rule)

@@ -4,31 +4,34 @@
 #include "engine/log/live_log.hpp"
 #include "engine/write/appender.hpp"
 
-// Deciding what retention frees. That reads the index, so it is done without the write lock, and
-// what it rests on is checked again under the lock.
+// Decides what retention frees. Planning reads the index, so it is done without the write lock. The
+// floors, pins and policies that a plan relies on are checked again under the lock.
 namespace streamfile::detail {
 
-/// A rise of one key's floor.
+/// A planned rise of one key's floor, from the sequence `from` to the sequence `to`.
 struct Cut {
     std::string key;
     Rule rule;
     Sequence from = 1;
     Sequence to = 1;
-    /// What lies before here goes because it was settled.
+    /// Records before this sequence are freed because they were settled, and not for their size or
+    /// age.
     Sequence settled_to = 0;
     Holdings freed;
-    /// From the frame of the first block that is freed up to that of the first that is not.
+    /// The part of the file to sweep: from the frame of the first freed block up to the frame of
+    /// the first kept one.
     Extent frames;
 };
 
 struct CutPlan {
     std::vector<Cut> cuts;
+    /// The value of `Log::rewinds` when the plan was made. A later rewind voids the plan.
     std::uint64_t rewinds = 0;
-    /// When the next record is old enough to be worth another look, if any will be.
+    /// When to plan again because of a `max_age`. Empty if no record is waiting to expire.
     std::optional<Timestamp> next_expiry;
 };
 
-/// So many records, and what they take.
+/// A number of records, and their stored size.
 struct Amount {
     std::uint64_t records = 0;
     std::uint64_t stored_bytes = 0;
@@ -37,16 +40,20 @@ struct Amount {
     void add(const CutPlan& plan);
 };
 
-/// What the policies would free now, after `change` if there is one. Writes nothing.
+/// Returns what the policies would free now, with `change` applied if there is one. It writes
+/// nothing.
 Result<Amount> preview_retention(const LiveLog& live, const std::optional<PolicyChange>& change);
 
-/// Why a plan is made. The newest frame is freed for a limit on size only when it must make way.
+/// Why a plan is made. When a commit waits for room, a `max_bytes` may free more of the newest
+/// frame than it does in a routine pass.
 enum class Occasion : std::uint8_t { routine, commit_waits };
 
-/// For the holder of the claim to upkeep, so that no floor or policy changes meanwhile.
+/// Works out what the policies free now. The caller must hold `Claim::upkeep`, so that no floor or
+/// policy changes meanwhile.
 Result<CutPlan> make_plan(Log& log, Occasion occasion = Occasion::routine);
 
-/// Raises the floors, and takes out of the plan the cuts that are no longer allowed.
+/// Removes from the plan the cuts that are no longer allowed, and writes the new floors of the
+/// rest. The caller must hold the write lock.
 Result<void> carry_out(CutPlan& plan, Appender& appender);
 
 }  // namespace streamfile::detail

@@ -4,7 +4,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// So that an idle handle also learns in good time of a policy that is shortened.
+/// An idle handle checks at least this often, so that it soon learns if another has shortened a
+/// `max_age`.
 constexpr std::chrono::minutes longest_age_check_interval{1};
 
 }  // namespace
@@ -102,7 +103,8 @@ void RetentionWorker::close() {
         thread = std::move(thread_);
     }
     if (thread.joinable()) thread.join();
-    // Or a file that only short-lived programs write would never be looked after.
+    // Without this last pass, retention would never run on a file that only short-lived programs
+    // write.
     if (has_committed_ && writer_.has_policies()) try_pass();
 }
 

@@ -11,16 +11,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A commit that waits for room also waits for a sweep from this much on. Less is left to a pass.
+/// A commit that waits for room also waits for a sweep, if at least this much is freed and not yet
+/// swept. Less is left to the next pass.
 constexpr std::uint64_t urgent_sweep_bytes = 16 * mib;
 /// With less than this free, the disk counts as full.
 constexpr std::uint64_t tight_disk_bytes = 64 * mib;
-/// Who asks for retention by name gets a rewrite for this little.
+/// A caller who asks for retention also gets a compaction, if more than this and more than a
+/// quarter of the live bytes are wasted.
 constexpr std::uint64_t least_waste_bytes = mib / 4;
-/// Planning takes no more than a share of the time.
+/// The pause before a pass is at least this many times as long as the last plan took, which bounds
+/// the share of time spent on planning.
 constexpr int pause_factor = 20;
 
-/// A sweep writes two checkpoints, and must be worth them.
+/// The least number of freed bytes that is worth a sweep, given that a sweep writes two full
+/// checkpoints.
 std::uint64_t worthwhile_bytes(const Log& log) {
     return std::max(mib,
                     8 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }));
@@ -45,7 +49,8 @@ Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::mill
         }
         auto now = SF_TRY(live_.refresh());
         if (now == log) {
-            // The draft of a compaction lies beside the path, and may now be another file's.
+            // If the path now leads to another file, the temporary file beside it may belong to
+            // that file's compaction, and must be left alone.
             SF_TRY(log->check_path());
             if (std::exchange(salt_, log->header().salt) != log->header().salt) {
                 passed_end_ = {};
@@ -92,7 +97,8 @@ Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
 }
 
 Result<void> RetentionWorker::sweep_all(Log& log) {
-    // This finds what a process had freed when it ended, and what nobody had a reason to look at.
+    // Sweeping the whole file also finds pages that an earlier process freed and did not sweep, and
+    // pages that were superseded where no floor has risen.
     unswept_ = {{first_frame_offset, log.end()}};
     has_swept_all_ = true;
     return sweep_freed(log, 0);
@@ -104,7 +110,7 @@ Result<void> RetentionWorker::pass(Log& log) {
         live_.monitor().note(Activity::compaction, {});
         return {};
     }
-    // A look at a file in which nothing has happened needs no new plan.
+    // No new plan is needed if nothing was written since the last pass, and no record has expired.
     if (std::exchange(passed_end_, Offset{}) == end &&
         live_.clock().wall() < next_expiry_.value_or(Timestamp::max())) {
         schedule_after_plan(log);
@@ -130,7 +136,7 @@ Result<void> RetentionWorker::compact_if_due(Log& log) {
     if (!compacted && compacted.error().code == ErrorCode::closed) return {};
     live_.monitor().note(Activity::compaction, compacted);
     if (compacted || is_closing_) return {};
-    // Holes are then the only way.
+    // Compaction has failed, so punching holes is the only way to return space.
     const Result<void> swept = sweep_all(log);
     compact_not_before_ =
         after(live_.clock().now(), 10s + pause_factor * (live_.clock().now() - start));
@@ -150,7 +156,8 @@ Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     } else {
         SF_TRY(sweep_freed(log, std::max(urgent_sweep_bytes, worthwhile_bytes(log))));
     }
-    // Just now the file keeps least, and appends can go on for longest.
+    // Right after a sweep is the best time to compact: there is least to copy, and appends can go
+    // on for longest before they meet the limit again.
     if (swept_bytes_ != before_bytes && SF_TRY(measure_waste(log)).is_due())
         schedule(live_.clock().now());
     request_pass();
@@ -165,7 +172,8 @@ Result<void> RetentionWorker::free_all(Log& log) {
     const Waste waste = SF_TRY(measure_waste(log));
     if (!waste.is_due() && waste.dead_bytes <= std::max(least_waste_bytes, waste.live_bytes / 4))
         return {};
-    // What the policies ask for is done. A rewrite that cannot be had takes nothing from that.
+    // The policies have been applied by now, so a failed compaction is reported but does not fail
+    // the call.
     const Result<void> compacted = detail::compact(live_, log, writer_, Copier::reporting_to({}));
     if (compacted || waste.is_due()) {
         live_.monitor().note(Activity::compaction, compacted);

@@ -9,7 +9,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// Gathers dead bytes, in the order of the file, into stretches of whole pages.
+/// Collects extents that are no longer needed, given in the order of the file, and joins them into
+/// stretches of whole pages. Leading pages that are already holes are left out.
 class DeadPages {
 public:
     explicit DeadPages(File& file) : file_(file) {}
@@ -40,8 +41,8 @@ private:
     std::vector<Extent> pages_;
 };
 
-/// Index frames stay, since later runs link to them. So does the header of a frame with a block
-/// that is kept, and all of a hole, which may be damage with sound blocks in it.
+/// Adds the parts of a frame that are no longer needed. Index frames are kept, since later runs
+/// link to them. A frame's header is kept if any of its blocks is.
 void add_dead_parts(const Frame& frame, const Catalog& catalog, DeadPages& dead) {
     if (frame.kind == FrameKind::index) return;
     const auto is_freed = [&](const FrameBlock& block) {
@@ -65,6 +66,7 @@ Result<std::vector<Extent>> find_dead_pages(Log& log, std::span<const Extent> re
         while (true) {
             const FrameWalk::Step step = SF_TRY(walk.next(std::min(region.end, hole_limit)));
             if (step == FrameWalk::Step::end) break;
+            // A hole is left as it is, because it may be damage with sound blocks in it.
             if (step == FrameWalk::Step::hole) continue;
             log.inspect(
                 [&](const Catalog& catalog) { add_dead_parts(walk.frame(), catalog, dead); });
@@ -73,12 +75,14 @@ Result<std::vector<Extent>> find_dead_pages(Log& log, std::span<const Extent> re
     return std::move(dead).take();
 }
 
-/// After this, no one who opens the file needs a table or an entry from before the hole limit.
+/// Stores a new hole limit and writes full checkpoints, so that opening the file needs no table or
+/// entry from before that limit.
 Result<void> move_hole_limit(Appender& appender, Offset hole_limit) {
     FramePacker packer{appender};
     SF_TRY(packer.add_entry(std::string{hole_limit_name}, encode_numbers({to_bytes(hole_limit)})));
     SF_TRY(packer.flush());
-    // Two, since nothing else will be left to stand in for one that is damaged.
+    // There are two checkpoints so that one can stand in if the other is damaged. The frames that
+    // they could be rebuilt from are about to go.
     SF_TRY(write_checkpoint(appender, Coverage::full));
     SF_TRY(write_checkpoint(appender, Coverage::full));
     SF_TRY(appender.log().sync());
@@ -92,7 +96,7 @@ Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
     const auto claim = SF_TRY(
         HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
     if (!claim) return std::nullopt;
-    // What is synced stays as it is while it is looked through.
+    // The frames are synced first, because no writer cuts off or replaces a frame that is durable.
     const std::uint64_t rewinds = log.rewinds();
     const Offset hole_limit = log.end();
     SF_TRY(log.sync_through(hole_limit));
@@ -108,7 +112,7 @@ Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
         return fail(ErrorCode::conflict, "{} has changed while space was freed in it",
                     log.path().native());
     }));
-    // The slots.
+    // The slots that point to the new checkpoints must be durable before any hole is punched.
     SF_TRY(log.sync());
     for (const Extent stretch : pages) SF_TRY(log.file().punch(stretch));
     return dead_bytes;

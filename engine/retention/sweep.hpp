@@ -4,11 +4,12 @@
 
 namespace streamfile::detail {
 
-/// Returns to the file system the pages within `regions` that hold only what is freed or
-/// superseded, unless that would take more room than it gives. Each region starts at a frame.
-/// Gives how much it returned, or nothing if someone needs freed bytes to stay.
+/// Punches holes where the pages within `regions` hold only what is freed or superseded. Each
+/// region must start at a frame, and the caller must hold `Claim::upkeep`.
 ///
-/// For the holder of the claim to upkeep.
+/// Returns the number of bytes punched. That is 0 if the checkpoints which a sweep writes would
+/// take more space than it returns. Returns nothing if another handle, such as a backup, needs
+/// freed bytes to stay.
 Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
                                            std::span<const Extent> regions);
 

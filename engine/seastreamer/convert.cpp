@@ -19,7 +19,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t commit_bytes = std::size_t{1} << 20;
 constexpr std::uint64_t progress_step_records = 4096;
 
-/// Appends SeaStreamer's records to a store, and notes what that changes.
+/// Appends a SeaStreamer file's records to a store, and counts what the conversion has to change.
 class Importer {
 public:
     Importer(Store store, Converted& converted) : store_(std::move(store)), converted_(converted) {}
@@ -55,7 +55,8 @@ private:
         bool is_merged = false;
     };
 
-    /// A later `submit` or `close` tells if this commit fails.
+    /// Submits the batch without waiting. If the commit fails, a later `submit` or `close` reports
+    /// it.
     Result<void> submit() {
         SF_TRY(store_.submit(batch_));
         batch_.clear();
@@ -130,7 +131,8 @@ Result<Converted> to_seastreamer(const Store& store, sea::FileWriter writer, Tim
     return converted;
 }
 
-/// Another copy to the same path replaces the temporary, which then has another id or time.
+/// Whether `path` still leads to `file`. Another copy to the same path replaces the temporary file,
+/// whose first bytes then hold another id or time.
 bool is_named(File& file, const fs::path& path, Disk& disk) {
     const auto start_of = [](File& one) -> Result<std::string> {
         std::string bytes(sea::header_bytes, '\0');
@@ -173,7 +175,7 @@ Result<Converted> convert(const fs::path& original, const fs::path& copy, FileKi
         return converted;
     };
     Result<Converted> converted = write();
-    // What cannot be removed now is removed by the next copy to that path.
+    // If this fails, the next copy to the same path removes the temporary file.
     if (!converted && is_named(*file, temporary, disk)) static_cast<void>(disk.remove(temporary));
     return converted;
 }

@@ -38,7 +38,7 @@ Result<bool> FileReader::read_header() {
     if (header.size() < header_bytes) return false;
     const std::optional<std::uint32_t> interval_bytes = decode_header(header);
     if (!interval_bytes) {
-        // Not `damaged`, which says that reading can go on.
+        // The code is not `damaged`, because that would tell the caller that reading can go on.
         return fail(ErrorCode::foreign_file, "{} is a SeaStreamer file whose header is damaged",
                     path_.native());
     }
@@ -67,7 +67,8 @@ Result<std::optional<Record>> FileReader::next(std::chrono::nanoseconds timeout)
     }
     const Instant deadline = after(Instant::clock::now(), timeout);
     while (true) {
-        // The path comes first, so that all that was written before the file went is still read.
+        // The path is checked before reading, so that all that was written before the file was
+        // deleted or replaced is still returned.
         const PathState state = SF_TRY(file_->state_of(path_));
         const std::optional<Record> record = SF_TRY(next());
         if (record || at_end_of_stream()) return record;
@@ -94,13 +95,15 @@ Result<bool> FileReader::read_message() {
             bytes_->move_to(start_bytes);
             return false;
         }
-        // Such a rest may have been read ahead, just before the next message replaced it.
+        // The bytes that were read ahead may be such a rest of an end mark, which a new message has
+        // overwritten since. So the message is read again.
         SF_TRY(bytes_->start_message());
         found = SF_TRY(find_at(start_bytes));
     }
     if (found.is_sound()) return true;
     if (found.took == Took::cut_short) return stop_at(start_bytes);
-    // Either is a sign that the next message starts where this one seems to end.
+    // A good CRC or a good delimiter shows that the message's size is right, so that only this
+    // message is lost. With neither, the start of the next one is unknown.
     if (!found.has_its_crc && !found.is_delimited) return lose_from(start_bytes);
     return fail(ErrorCode::damaged, "{} is damaged: sequence {} of key {}, at byte {}, {}",
                 path_.native(), head_.label.sequence, quoted(head_.label.key), start_bytes,
@@ -134,7 +137,8 @@ Result<Took> FileReader::take_message() {
 Result<bool> FileReader::stop_at(std::uint64_t start_bytes) {
     const std::uint64_t size_bytes = to_bytes(SF_TRY(file_->size()).end);
     const std::string_view ending = ending_of_end_mark();
-    // A writer that got as far as the end mark left no message unfinished: a size is wrong.
+    // If the file ends in an end mark, its writer left no message unfinished. So this is no torn
+    // tail, and the message's size must be damaged.
     if (size_bytes == bytes_->offset_bytes() && size_bytes >= start_bytes + ending.size() &&
         SF_TRY(read_bytes(*file_, size_bytes - ending.size(), ending.size())) == ending) {
         return lose_from(start_bytes);

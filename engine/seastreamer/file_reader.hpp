@@ -7,34 +7,37 @@
 
 namespace streamfile::detail::sea {
 
-/// Reads the user data of a SeaStreamer file from start to end, with its own sequences, envelopes
-/// opened and CRCs checked. Its memory follows the largest message. One thread at a time.
+/// Reads the user's messages in a SeaStreamer file from start to end. It keeps their sequences,
+/// opens their envelopes and checks their CRCs. Its memory use grows with the largest message. Only
+/// one thread may use it at a time.
 class FileReader {
 public:
-    /// Nothing if the file lacks SeaStreamer's magic.
+    /// Returns nothing if the file does not start with SeaStreamer's magic bytes.
     static Result<std::optional<FileReader>> open(const std::filesystem::path& path,
                                                   Disk& disk = *system_disk());
 
-    /// As `Reader::next`: after `damaged` it goes on behind the damage.
+    /// These work like `Reader::next`. After a `damaged` error, the next call goes on after the
+    /// damage.
     Result<std::optional<Record>> next();
     Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
 
-    /// Visits all that is left, and gives a sentence for each fault on the way.
+    /// Visits all remaining records, and returns a sentence for each fault that it met.
     Result<std::vector<std::string>> for_each(
         const std::function<Result<void>(const Record&)>& visit, const Progress& progress);
 
-    // Of the last record.
+    // These describe the record that `next` returned last.
     [[nodiscard]] std::uint64_t shard() const { return head_.label.shard; }
     [[nodiscard]] std::uint64_t stored_bytes() const { return bytes_->message().size(); }
 
     /// Whether `next` gave nothing, and the last message was the end mark.
     [[nodiscard]] bool at_end_of_stream() const { return at_end_ && has_end_mark_; }
-    /// Once `next` has given nothing: what is there of an unfinished message.
+    /// The size of the unfinished message at the end of the file. Valid once `next` has returned
+    /// nothing.
     [[nodiscard]] std::uint64_t torn_tail_bytes() const { return torn_tail_bytes_; }
     [[nodiscard]] Result<FileSize> size() const { return file_->size(); }
 
 private:
-    /// What lies where a message should. The checks are false unless all of it was taken.
+    /// The result of trying to read one message. The three checks are false unless `took` is `all`.
     struct Found {
         SplicedBytes::Took took = SplicedBytes::Took::all;
         bool has_its_crc = false;
@@ -48,20 +51,25 @@ private:
 
     FileReader(std::filesystem::path path, std::shared_ptr<File> file);
 
+    /// Returns false if the file is still shorter than its header.
     Result<bool> read_header();
-    /// False at the end of the file.
+    /// Reads the next message into `head_` and `payload_`. Returns false at the end of the file.
     Result<bool> read_message();
     Result<Found> find_at(std::uint64_t start_bytes);
     Result<SplicedBytes::Took> take_message();
+    /// Deals with a message that the file's end cuts short. Returns false if it is a torn tail, and
+    /// fails if it is damage.
     Result<bool> stop_at(std::uint64_t start_bytes);
+    /// Skips to the next message that a beacon points to, and fails with `damaged` for the bytes in
+    /// between.
     Result<bool> lose_from(std::uint64_t start_bytes);
 
     std::filesystem::path path_;
     std::shared_ptr<File> file_;
     std::unique_ptr<Watch> watch_;
-    /// Nothing while the file ends inside its header.
+    /// Empty until the file's header has been read in full.
     std::optional<SplicedBytes> bytes_;
-    /// Damage has hidden where the next message starts.
+    /// Set while damage hides where the next message starts.
     bool has_lost_framing_ = false;
 
     MessageHead head_;
@@ -72,7 +80,7 @@ private:
     std::uint64_t torn_tail_bytes_ = 0;
 };
 
-/// Reads the whole file to describe it. Its id is empty.
+/// Reads the whole file to describe it. The result's `id` is empty, since the format has none.
 Result<FileInfo> describe(FileReader& reader, const Progress& progress);
 
 }  // namespace streamfile::detail::sea

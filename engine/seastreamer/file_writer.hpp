@@ -7,8 +7,9 @@
 
 namespace streamfile::detail::sea {
 
-/// Fills an empty file with messages on shard 0, and beacons between them. Its memory follows the
-/// keys and the largest message. One thread at a time.
+/// Fills an empty file with SeaStreamer messages on shard 0, and with a beacon at each interval.
+/// Its memory use grows with the number of keys and the largest message. Only one thread may use it
+/// at a time.
 class FileWriter {
 public:
     FileWriter(std::shared_ptr<File> file, std::string_view name, Timestamp created,
@@ -21,6 +22,7 @@ public:
     Result<void> finish();
 
 private:
+    /// `left_bytes` is how much of the current message follows the beacon.
     void add_beacon(std::size_t left_bytes);
     Result<void> flush();
 
@@ -31,7 +33,8 @@ private:
     std::string payload_;
     std::string message_;
     std::map<std::string, Marker, std::less<>> markers_;
-    /// The key of the last marker written. Streams take turns.
+    /// The key of the last marker that was written. A beacon may not have room for every key, so
+    /// the next one starts after this key.
     std::string last_marked_;
 };
 

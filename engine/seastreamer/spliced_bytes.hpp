@@ -5,9 +5,11 @@
 
 namespace streamfile::detail::sea {
 
-/// The bytes of a SeaStreamer file's messages, without the beacons that cut through them.
+/// Reads the bytes of a SeaStreamer file's messages. The format puts a beacon at fixed intervals,
+/// even in the middle of a message, and this class leaves the beacons out.
 class SplicedBytes {
 public:
+    /// How an attempt to read bytes of a message has ended.
     enum class Took : std::uint8_t {
         all,
         /// The file ends first.
@@ -19,22 +21,26 @@ public:
     SplicedBytes(std::shared_ptr<File> file, std::uint32_t interval_bytes)
         : file_(std::move(file)), interval_bytes_(interval_bytes) {}
 
-    /// Passes a beacon that lies between two messages, and empties `message`.
+    /// Empties `message`, and skips a beacon if one lies before the next message.
     Result<Took> start_message();
-    /// Reads until `message` has so many bytes. It grows only as they are read.
+    /// Reads until `message` holds `size_bytes`. Memory is allocated only as bytes arrive, so a
+    /// damaged size does no harm.
     Result<Took> take(std::size_t size_bytes);
-    /// Says how long the message is, so that beacons can be checked against it.
+    /// Sets the size of the message, so that beacons can be checked against it. Returns `misframed`
+    /// if a beacon has already given another size.
     Took expect(std::uint64_t size_bytes);
     [[nodiscard]] std::string_view message() const { return message_; }
 
-    /// Goes on to the first message that starts after a beacon from here on. False if the file
-    /// ends first; the search may then be repeated.
+    /// Finds the start of a message again after damage, with the help of the next sound beacon.
+    /// Returns false if the file ends first, and may then be called again later.
     Result<bool> find_message();
 
     [[nodiscard]] std::uint64_t offset_bytes() const { return offset_bytes_; }
-    /// Forgets what was read ahead, since a writer may have replaced it.
+    /// Moves to this offset in the file. It forgets what was read ahead, since a writer may have
+    /// replaced that.
     void move_to(std::uint64_t offset_bytes);
-    /// Whether all from here on is what a shorter message left of an end mark that it overwrote.
+    /// Whether the rest of the file is the remainder of an end mark, whose start a shorter message
+    /// has overwritten.
     Result<bool> is_at_rest_of_end_mark();
 
 private:
@@ -42,7 +48,7 @@ private:
     [[nodiscard]] std::uint64_t bytes_to_beacon() const {
         return interval_bytes_ - offset_bytes_ % interval_bytes_;
     }
-    /// So many bytes from here, or as many as the file has.
+    /// Returns the next `size_bytes` without moving on, or fewer if the file ends first.
     Result<std::string_view> peek(std::size_t size_bytes);
     Result<DecodedBeacon> peek_beacon();
     Result<Took> pass_beacon();
@@ -54,7 +60,7 @@ private:
     std::uint64_t window_offset_bytes_ = 0;
 
     std::string message_;
-    /// What the message's head or a beacon, whichever came first, says of its size.
+    /// The size of the message, according to its head or to a beacon, whichever came first.
     std::optional<std::uint64_t> expected_bytes_;
 };
 

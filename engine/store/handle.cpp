@@ -9,7 +9,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// Each attempt at a limit takes the write lock and makes a plan, so they slow down in a long wait.
+/// Each attempt at a commit that has met a limit takes the write lock and makes a plan. So the
+/// pause between attempts grows as the wait goes on, within these bounds.
 constexpr std::chrono::nanoseconds shortest_space_pause = std::chrono::milliseconds{1};
 constexpr std::chrono::nanoseconds longest_space_pause = std::chrono::milliseconds{100};
 
@@ -31,7 +32,8 @@ Handle::Handle(std::shared_ptr<LiveLog> live)
 
 Handle::~Handle() {
     if (!live_->check_process()) return;
-    // Tickets may keep the writer alive for longer.
+    // The writer is closed here rather than by its destructor, because tickets may keep it alive
+    // for longer.
     if (const Result<void> closed = was_closed_ ? Result<void>{} : close(); !closed) {
         monitor().report(LogLevel::error, fmt::format("closing {} has failed: {}", path().native(),
                                                       closed.error().message));
@@ -121,7 +123,8 @@ auto Handle::write(const CommitView& commit, const Attempt& attempt)
         if (!refused_at) refused_at = live_->clock().now();
         const std::optional<std::uint64_t> freed_now = SF_TRY(retention_->make_room());
         if (std::exchange(freed, freed_now) != freed_now) continue;
-        // A subscription pauses instead, since its thread has others to commit for.
+        // Only a producer waits for space. A subscription pauses instead, because the thread that
+        // commits for it also serves other subscriptions.
         if (commit.purpose != Purpose::publish || !wait_for_space(*refused_at)) return result;
     }
 }
@@ -200,7 +203,8 @@ Result<Place> Handle::resolve(std::string_view key, Position position) {
     SF_TRY(reader.seek(position));
     const Result<std::optional<Record>> first = reader.next();
     if (first) return *first ? Place{(*first)->sequence} : end;
-    // Whoever reads from there is told of the loss.
+    // The first record is lost. The place is put at the loss, so that a reader which starts there
+    // reports it.
     if (!is_loss(first.error())) return tl::unexpected(first.error());
     return reader.loss().key.empty() ? end : Place{reader.loss().first};
 }

@@ -23,7 +23,8 @@ struct KeyRange {
     Sequence next = 1;
 };
 
-/// What the copies of a `Store` share, and all of the engine that the runtime sees. Thread-safe.
+/// One open of a file, which the copies of a `Store` share. The runtime uses the engine through
+/// this class. Thread-safe.
 class Handle {
 public:
     static Result<Store> open(const std::filesystem::path& path, const StoreOptions& options,
@@ -34,73 +35,85 @@ public:
     Handle& operator=(const Handle&) = delete;
     ~Handle();
 
-    /// As it was given, for messages; and where the file is, whatever the working directory.
+    /// The path as the user gave it, for error messages.
     [[nodiscard]] const std::filesystem::path& path() const;
+    /// The file's absolute path, which does not depend on the working directory.
     [[nodiscard]] const std::filesystem::path& location() const;
     [[nodiscard]] const FileHeader& header() const;
     [[nodiscard]] const StoreOptions& options() const;
 
-    /// As `Store::commit` and `Store::submit`.
+    /// These implement `Store::commit` and `Store::submit`.
     Result<Committed> commit(const Commit& commit, Durability durability);
     Result<Ticket> submit(const Commit& commit, Durability durability);
-    /// Fills in a sequence for each record.
+    /// Commits, and stores each record's sequence in `sequences`, which has one element for each
+    /// record.
     Result<void> commit(const CommitView& commit, Durability durability,
                         std::span<Sequence> sequences);
-    /// Checks records that will later be committed with entries, which exempts them from the checks
-    /// of a plain append. Fails with `limit_exceeded` if the file cannot hold them even by waiting.
+    /// Checks records that will later be committed in a settlement, to which no limit applies.
+    /// Fails with `limit_exceeded` if the file could never hold them, however long the caller
+    /// waited.
     Result<void> check_limits(const CommitView& commit);
-    /// Waits until what was submitted is written. A failure stays for its producer to hear of.
+    /// Waits until all submitted commits are finished. It does not report a failed commit: the
+    /// producer still learns of that from `submit`, `flush` or the ticket.
     Result<void> drain();
-    /// As `Store::close`.
+    /// Implements `Store::close`.
     Result<void> close();
     /// Whether a sync has failed, after which no commit can succeed.
     [[nodiscard]] bool has_failed_sync() const;
-    /// For a handle that may sit idle while the file changes. It takes up a `max_age` that another
-    /// has set, and fails with `not_found` if the file was deleted or replaced.
+    /// Call this now and then on a handle that may sit idle while others change the file. It
+    /// schedules retention for a `max_age` that another handle has set, and fails with `not_found`
+    /// if the file was deleted or replaced.
     Result<void> check_file();
-    /// As `Store::health`.
+    /// Implements `Store::health`.
     Result<void> health();
-    /// Not for a forked child.
+    /// Must not be used in a forked child.
     [[nodiscard]] Monitor& monitor() const;
 
-    /// Takes in what other handles have written. The queries below answer as of then, or of this
-    /// handle's own last written commit if that is later.
+    /// Catches up with what other handles have written. The queries below answer as of the last
+    /// refresh, or as of this handle's last written commit if that is later.
     Result<void> refresh();
     [[nodiscard]] KeyRange range(std::string_view key) const;
     [[nodiscard]] std::optional<std::string> entry(std::string_view name) const;
-    /// In order of name. `visit` runs under a lock, and must not call the engine.
+    /// Visits the entries whose names start with `prefix`, in order of name. `visit` runs under a
+    /// lock, and must not call the engine.
     void for_each_entry(
         std::string_view prefix,
         const std::function<void(std::string_view name, std::string_view value)>& visit) const;
     /// How many changes to entries damage has taken in the life of the file.
     [[nodiscard]] std::uint64_t lost_entries() const;
 
-    /// Refreshes, and gives the place at which a reader of `key` would start. It holds a time only
-    /// if no record has reached that yet, and then lies at the key's next sequence.
+    /// Refreshes, and returns the place at which a reader of `key` would start. If `position` is a
+    /// time that no record has reached yet, the place is the key's next sequence together with that
+    /// time. Otherwise it is a sequence alone.
     Result<Place> resolve(std::string_view key, Position position);
 
-    /// Fires when any process, this one too, may have made new records readable. Make it first,
-    /// then read until there is nothing, then wait. It takes one of the user's inotify instances.
+    /// Makes a watch that fires when any process, this one included, may have made new records
+    /// readable. To miss none, make the watch first, then read until there is nothing, and then
+    /// wait. Each watch uses one of the user's inotify instances.
     Result<std::shared_ptr<Watch>> watch();
 
-    /// Without threads: syncs, records and frees as far as is due, and says when to call
-    /// again.
+    /// For an `Environment` without threads: does the background work that is due, such as syncs,
+    /// slots and retention. Returns when to call it again.
     Instant run_due_work();
 
-    /// All fail in a forked child; the first two also where the handle is read-only.
+    /// These fail in a forked child. `writer` and `retention_worker` also fail if the handle is
+    /// read-only.
     [[nodiscard]] Result<Writer*> writer() const;
     [[nodiscard]] Result<RetentionWorker*> retention_worker() const;
     [[nodiscard]] Result<std::shared_ptr<LiveLog>> live() const;
 
 private:
-    /// Calls `attempt` with the writer, and again for as long as retention makes room for `commit`,
-    /// or it may wait for that.
+    /// Calls `attempt` with the writer. After `no_space` it tries again, for as long as retention
+    /// frees something or `StoreOptions::wait_for_space` allows.
     template <class Attempt>
     auto write(const CommitView& commit, const Attempt& attempt)
         -> decltype(attempt(std::declval<Writer&>()));
-    /// Sleeps for a part of `StoreOptions::wait_for_space`. False if that is over.
+    /// Sleeps briefly. Returns false instead if `StoreOptions::wait_for_space` has passed since
+    /// `since`.
     bool wait_for_space(Instant since);
 
+    // The pointers are constant after construction. `writer_` and `retention_` are null if the
+    // handle is read-only.
     std::shared_ptr<LiveLog> live_;
     std::shared_ptr<Writer> writer_;
     std::shared_ptr<RetentionWorker> retention_;
@@ -109,7 +122,7 @@ private:
     std::atomic<bool> was_closed_{false};
 };
 
-/// The way from the public classes to what they hide.
+/// Gives the library's own code access to the private parts of the public classes.
 struct Access {
     static Handle& handle(const Store& store) { return *store.handle_; }
     static Store store(std::shared_ptr<Handle> handle) { return Store{std::move(handle)}; }

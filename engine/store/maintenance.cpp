@@ -26,7 +26,8 @@ Result<void> check(const Retention& policy) {
     return {};
 }
 
-/// Does the work, and then delivers the messages that it has left.
+/// Runs `work` with the store's retention worker, and then delivers the log lines that it has
+/// queued.
 Result<void> with_retention_worker(Store& store,
                                    const std::function<Result<void>(RetentionWorker&)>& work) {
     Handle& handle = Access::handle(store);

@@ -8,7 +8,8 @@
 namespace streamfile::detail {
 
 Result<std::thread> start_background_thread(std::function<void()> work) {
-    // A thread inherits its mask. These calls fail only on a bad first argument.
+    // A new thread inherits its creator's signal mask, so all signals are blocked while it is
+    // created. `pthread_sigmask` fails only on a bad first argument.
     sigset_t all;
     sigset_t before;
     sigfillset(&all);

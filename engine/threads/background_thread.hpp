@@ -7,7 +7,8 @@
 
 namespace streamfile::detail {
 
-/// Starts a thread that takes none of the host program's signals.
+/// Starts a thread with all signals blocked, so that it never receives one meant for the host
+/// program.
 Result<std::thread> start_background_thread(std::function<void()> work);
 
 }  // namespace streamfile::detail

@@ -15,8 +15,8 @@ class Commit;
 struct Access;
 }  // namespace detail
 
-/// Records, on any keys, that are committed together or not at all. One thread at a time.
-/// One that was moved from is empty.
+/// Records, on any keys, that are committed together or not at all. Only one thread may use a batch
+/// at a time. A batch that was moved from is empty.
 class STREAMFILE_API Batch {
 public:
     Batch();
@@ -32,7 +32,8 @@ public:
     /// Empties the batch, and keeps its memory for the next one.
     void clear();
 
-    /// False also if all that was added was refused, so that the commit is made, and says why.
+    /// Whether nothing was added. A batch whose records were all refused is not empty, so that the
+    /// caller still commits it and gets the error.
     [[nodiscard]] bool empty() const;
     /// The number of records.
     [[nodiscard]] std::size_t size() const;
@@ -44,7 +45,8 @@ private:
     std::unique_ptr<detail::Commit> commit_;
 };
 
-/// Fails with `invalid_argument` for a bad key, or with `limit_exceeded`, as appending it would.
+/// Checks a record without appending it. Fails as `Store::append` would: with `invalid_argument`
+/// for a bad key, or with `limit_exceeded`.
 [[nodiscard]] STREAMFILE_API Result<void> check_record(const NewRecord& record);
 
 }  // namespace streamfile

@@ -15,24 +15,29 @@ namespace streamfile {
 struct Converted {
     std::uint64_t records = 0;
     std::uint64_t keys = 0;
-    /// Records with another sequence: a stream file counts each key from 1, without gaps.
+    /// Records whose sequence has changed, because a stream file numbers each key's records from 1
+    /// and skips none.
     std::uint64_t renumbered_records = 0;
     /// Keys that had several shards, whose messages are now one stream in the order of the file.
     std::uint64_t merged_keys = 0;
-    /// Records with another time: SeaStreamer has whole milliseconds, from 1970 on.
+    /// Records whose timestamp has changed, because SeaStreamer stores whole milliseconds from 1970
+    /// on.
     std::uint64_t rounded_times = 0;
     /// Whether the original has subscriptions or policies, which SeaStreamer cannot hold.
     bool left_state = false;
-    /// What the original has of an unfinished message or commit.
+    /// The size of an unfinished message or commit at the end of the original. It is not copied.
     std::uint64_t torn_tail_bytes = 0;
     /// A sentence for each fault in the original. The copy has all that could be read.
     std::vector<std::string> damage;
 };
 
-/// Writes the records of `original` to `copy` in the other format, with their keys, order within a
-/// key, times, headers and payloads, and the mark of the end of the stream. `copy` must not exist,
-/// and appears whole or not at all. Memory follows the keys and the largest record.
-/// Thread-safe. Fails with `already_exists`, or `invalid_argument` if `original` is of that kind.
+/// Writes the records of `original` to `copy` in the format `to`. It keeps their keys, their order
+/// within a key, their times, headers and payloads, and the mark of the end of the stream. `copy`
+/// appears whole or not at all. Memory use grows with the number of keys and the largest record.
+/// Thread-safe.
+///
+/// Fails with `already_exists` if `copy` exists, and with `invalid_argument` if `original` already
+/// has the format `to`.
 [[nodiscard]] STREAMFILE_API Result<Converted> convert(const std::filesystem::path& original,
                                                        const std::filesystem::path& copy,
                                                        FileKind to, const Progress& progress = {});

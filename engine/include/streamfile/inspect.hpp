@@ -10,22 +10,24 @@
 #include <string>
 #include <vector>
 
-// Looking at a file. All of it is thread-safe. Nothing here writes, and all works while others do.
+// Functions that describe and check a file. They are thread-safe, write nothing, and work while
+// other handles write.
 namespace streamfile {
 
 struct KeyInfo {
     std::string key;
-    /// The oldest sequence that is kept. With none kept, it is `last` + 1.
+    /// The oldest sequence that is kept. If no record is kept, it is `last` + 1.
     Sequence first = 0;
     Sequence last = 0;
     std::uint64_t records = 0;
-    /// What the key takes of the file, after compression. This is what counts towards a limit.
+    /// The space that the key takes in the file, after compression. This is what counts towards a
+    /// `Retention::max_bytes`.
     std::uint64_t stored_bytes = 0;
-    /// No record of the key is later. The least time there is, if none is kept.
+    /// No record of the key has a later timestamp. It is `Timestamp::min()` if no record is kept.
     Timestamp latest;
 };
 
-/// The two formats that go by `.ss`. A `Store` opens only the first.
+/// The two formats that use the extension `.ss`. A `Store` opens only the first.
 enum class FileKind : std::uint8_t { streamfile, seastreamer };
 
 struct FileInfo {
@@ -35,16 +37,16 @@ struct FileInfo {
     /// 32 hexadecimal digits, drawn when the file was created.
     std::string id;
     std::uint64_t size_bytes = 0;
-    /// What the file takes of the file system.
+    /// The space that the file takes on the disk.
     std::uint64_t disk_bytes = 0;
     /// Where the last whole commit ends.
     std::uint64_t written_bytes = 0;
     /// How much of the file is known to be synced.
     std::uint64_t durable_bytes = 0;
-    /// What a killed writer left of an unfinished commit. Normal: the next writer cuts it off.
-    /// A write that is still under way does not count.
+    /// The size of an unfinished commit that a killed writer has left. This is not damage, and the
+    /// next writer cuts it off. A write that is still under way does not count.
     std::uint64_t torn_tail_bytes = 0;
-    /// Damage that was met without reading the data, a sentence each. `verify` finds all of it.
+    /// A sentence for each fault that shows without reading the records. `verify` finds the rest.
     std::vector<std::string> damage;
     /// Sorted by key.
     std::vector<KeyInfo> keys;
@@ -53,7 +55,7 @@ struct FileInfo {
 /// Describes the file from its index, at a cost that does not grow with the data.
 [[nodiscard]] STREAMFILE_API Result<FileInfo> info(const Store& store);
 
-/// Told now and then how far long work has come, on the thread that asked for the work.
+/// A callback that a long operation calls now and then, on the thread that started the operation.
 using Progress = std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
 
 /// What `verify` has checked, and found.
@@ -66,7 +68,8 @@ struct Verified {
     std::vector<std::string> damage;
 };
 
-/// Checks every checksum, and the index against the data. Damage is a finding, not an error.
+/// Checks every checksum, and the index against the data. Damage is listed in the result, and does
+/// not make the call fail.
 [[nodiscard]] STREAMFILE_API Result<Verified> verify(const Store& store,
                                                      const Progress& progress = {});
 

@@ -12,13 +12,13 @@ namespace streamfile {
 
 enum class LogLevel : std::uint8_t { info, warning, error };
 
-/// The name of the constant. The view lasts for ever.
+/// Returns the name of the enumerator. The view is always valid.
 [[nodiscard]] STREAMFILE_API std::string_view to_string(LogLevel level);
 
-/// One line of the log of an app or a store. Its views last for the call of the sink.
+/// One log line of an app or a store. Its views are valid only during the call of the sink.
 struct LogEvent {
     LogLevel level = LogLevel::info;
-    /// Empty in the log of a store.
+    /// The name of the app. Empty in a store's log lines.
     std::string_view app;
     /// Empty unless the event concerns one subscription.
     std::string_view subscription;
@@ -26,7 +26,7 @@ struct LogEvent {
     std::string_view message;
 };
 
-/// Called from any thread of the app or the store, by one at a time.
+/// Receives log lines. Any thread of the app or the store may call it, but only one at a time.
 using LogSink = std::function<void(const LogEvent&)>;
 
 namespace detail {

@@ -15,31 +15,37 @@
 #include <string_view>
 #include <vector>
 
-// Keeping a file in shape. All of it is thread-safe, works while other processes read and write,
-// and leaves a good file if it is killed. Sequences never change. What changes the file fails as
-// `Store::commit` does, and what writes a copy fails with `already_exists` if its path is taken.
+// Retention, compaction, backup and repair. These functions are thread-safe, work while other
+// processes read and write, and leave a sound file if the process is killed. They never change a
+// record's sequence. Those that change the file can fail as `Store::commit` does. Those that write
+// a copy fail with `already_exists` if its path is taken.
 namespace streamfile {
 
-/// What may be freed. A record goes as soon as any one rule lets it, oldest first, but never while
-/// a subscription has not settled it or a waiting retry needs it. The default keeps everything.
+/// A policy that says which records may be freed. A record is freed, oldest first, as soon as any
+/// one setting allows it. Unless `discard_unread` is set, it is kept while a subscription has not
+/// settled it or a waiting retry needs it. The default policy keeps everything.
 struct Retention {
-    /// At this size the oldest eighth is freed. If a subscription is in the way, appends fail with
-    /// `no_space`; what subscriptions write as they settle messages still goes through. A commit
-    /// that would reach this size by itself fails with `limit_exceeded`.
+    /// When the records reach this size, the oldest eighth is freed. If a subscription still needs
+    /// those, appends fail with `no_space`, but what subscriptions write as they settle messages
+    /// still goes through. A commit that would reach this size by itself fails with
+    /// `limit_exceeded`.
     std::optional<std::uint64_t> max_bytes = {};
-    /// Up to 100 years, by the records' timestamps. Records that were written together go when the
-    /// newest may.
+    /// Frees records whose timestamps are older than this, which may be up to 100 years. Records
+    /// that were written together are freed when the newest of them is old enough.
     std::optional<std::chrono::milliseconds> max_age = {};
-    /// Frees what every subscription on the key has settled. With none, that is nothing.
+    /// Frees the records that every subscription on the key has settled. It frees nothing on a key
+    /// without subscriptions.
     bool consumed = false;
-    /// Lets size and age free unsettled records too. Their subscriptions are told what they missed.
+    /// Lets `max_bytes` and `max_age` free unsettled records too. Subscriptions are told what they
+    /// missed.
     bool discard_unread = false;
 
     bool operator==(const Retention&) const = default;
 };
 
 struct RetentionPolicies {
-    /// For all keys together, but for dead-letter keys and those with a policy of their own.
+    /// The policy for all keys together, except dead-letter keys and keys with a policy of their
+    /// own.
     Retention file;
     std::map<std::string, Retention> keys;
     /// The keys that have received dead letters, sorted.
@@ -50,9 +56,11 @@ struct RetentionPolicies {
 [[nodiscard]] STREAMFILE_API Result<RetentionPolicies> retention(const Store& store);
 
 /// Stores the file's policy, and applies it. From then on every handle that writes applies it in
-/// the background. After `outcome_unknown` the policy may stand, though it was not fully applied.
+/// the background. After `outcome_unknown` the policy may have been stored, but was not fully
+/// applied.
 [[nodiscard]] STREAMFILE_API Result<void> set_retention(Store& store, const Retention& policy);
-/// The same for one key, which need not exist yet. The file's policy then no longer applies to it.
+/// Stores and applies a policy for one key, which need not exist yet. The file's policy then no
+/// longer applies to that key.
 [[nodiscard]] STREAMFILE_API Result<void> set_retention(Store& store, std::string_view key,
                                                         const Retention& policy);
 /// Removes a key's own policy, and applies the file's to it.
@@ -62,33 +70,38 @@ struct RetentionPolicies {
 [[nodiscard]] STREAMFILE_API Result<void> apply_retention(Store& store);
 
 /// Applies retention, and replaces the file with one that holds only what is kept. Open handles
-/// follow. Needs room for that copy, and write permission on the directory. Refuses a file with
-/// damage that `repair` should see, or with more than one hard link. `progress` must not write
-/// through `store`.
+/// move on to the new file. It needs room for that copy, and write permission on the directory. It
+/// refuses a file that has damage, which needs `repair`, or more than one hard link. `progress`
+/// must not write through `store`.
 [[nodiscard]] STREAMFILE_API Result<void> compact(Store& store, const Progress& progress = {});
 
 /// Writes a compact copy of the file as it is at one moment, subscriptions and waiting retries
 /// included. `copy` must not exist, and appears whole or not at all. Fails if it meets damage.
-/// Works on a read-only store. The space that retention frees meanwhile returns afterwards.
+/// Works on a read-only store. Space that retention frees during the backup is returned to the file
+/// system only afterwards.
 [[nodiscard]] STREAMFILE_API Result<void> backup(const Store& store,
                                                  const std::filesystem::path& copy,
                                                  const Progress& progress = {});
 
+/// What `repair` has saved, and what it could not.
 struct Repaired {
     std::uint64_t saved_records = 0;
     /// The sequences that the copy lacks.
     std::vector<Loss> lost;
-    /// Where damage hides which keys it hit: the sequences that each may have had. The copy does
-    /// not give them out again.
+    /// If damage hides which keys it hit, these are the sequences that each key may have lost. The
+    /// copy does not give them out again.
     std::vector<Loss> perhaps_lost;
-    /// Records that are lost from keys unknown: those above, or keys of which nothing is left.
+    /// The number of lost records whose keys are unknown. They belonged to keys in `perhaps_lost`,
+    /// or to keys of which nothing is left.
     std::uint64_t unplaced_records = 0;
-    /// Changes to stored state that are lost, so that subscriptions may get messages again.
+    /// The number of changes to stored state that are lost. If there are any, subscriptions may get
+    /// messages again.
     std::uint64_t lost_state_changes = 0;
 };
 
-/// As `backup`, but goes past damage, and never changes the original. The copy passes `verify`,
-/// and its readers report the lost sequences as `freed`, which stops no subscription.
+/// Writes a copy as `backup` does, but skips damage instead of failing. It never changes the
+/// original. The copy passes `verify`, and its readers report the lost sequences as `freed`, which
+/// stops no subscription.
 [[nodiscard]] STREAMFILE_API Result<Repaired> repair(const Store& store,
                                                      const std::filesystem::path& copy,
                                                      const Progress& progress = {});

@@ -13,14 +13,14 @@ public:
 
     /// The oldest record that is kept.
     static Position beginning() { return {Kind::beginning, 0, {}}; }
-    /// Past all that is there: only later records are read.
+    /// The end of the key, so that only records which are appended later are read.
     static Position end() { return {Kind::end, 0, {}}; }
     /// The record with this sequence, which need not exist yet. 0 is the beginning.
     static Position sequence(Sequence sequence) { return {Kind::sequence, sequence, {}}; }
     /// The first record at or after this time. All records after that one follow, also those
     /// whose time is earlier because the clock stepped back.
     static Position time(Timestamp time) { return {Kind::time, 0, time}; }
-    /// So many records before the end, or the beginning if there are fewer.
+    /// The last `count` records, or the beginning if there are fewer.
     static Position last(std::uint64_t count) { return {Kind::last, count, {}}; }
 
     [[nodiscard]] Kind kind() const { return kind_; }

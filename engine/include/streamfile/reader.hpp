@@ -23,11 +23,12 @@ struct Access;
 struct ReadOptions {
     /// With `durable`, a record is handed out only once a power cut cannot take it back.
     Durability visibility = Durability::written;
-    /// How long a reader at the tail keeps looking before it sleeps. Trades a core for latency.
+    /// How long a reader at the end of the file keeps polling before it sleeps. This lowers
+    /// latency, and keeps a core busy.
     std::chrono::microseconds spin{0};
 };
 
-/// Records that a reader could not give. Both ends are included.
+/// A range of records that a reader could not return. It includes both `first` and `last`.
 struct Loss {
     /// Empty when the damage hides which keys it hit.
     std::string key;
@@ -35,7 +36,8 @@ struct Loss {
     Sequence last = 0;
 };
 
-/// Whether an error of `Reader::next` is about records that are gone, behind which reading goes on.
+/// Whether an error of `Reader::next` reports records that are gone. Reading can go on after such
+/// an error.
 [[nodiscard]] inline bool is_loss(const Error& error) {
     return error.code == ErrorCode::damaged || error.code == ErrorCode::freed;
 }
@@ -43,31 +45,32 @@ struct Loss {
 /// Reads records in order of sequence within each key. Across keys the order is that of the
 /// commits, except that commits which were written together come key by key.
 ///
-/// One thread at a time. It takes no lock on the file, and may outlive its `Store`. One that
-/// was moved from may only be assigned to or destroyed.
+/// Only one thread may use a reader at a time. It takes no lock on the file, and may outlive its
+/// `Store`. A reader that was moved from may only be assigned to or destroyed.
 class STREAMFILE_API Reader {
 public:
     Reader(Reader&&) noexcept;
     Reader& operator=(Reader&&) noexcept;
     ~Reader();
 
-    /// The next record, or nothing at the end of what is in the file now. The record's views last
-    /// until the next call on this reader.
+    /// Returns the next record, or nothing at the end of what is in the file now. The record's
+    /// views are valid until the next call on this reader.
     ///
-    /// After `damaged` or `freed`, `loss` names the records, and the next call goes on behind
-    /// them. After any other error the next call tries the same place again.
+    /// After `damaged` or `freed`, `loss` names the records, and the next call goes on after them.
+    /// After any other error the next call tries the same place again.
     [[nodiscard]] Result<std::optional<Record>> next();
 
-    /// The same, but at the end it sleeps until any process appends, or for `timeout` at most.
-    /// Also gives nothing, at once, when `at_end_of_stream` holds. At the end of a file that was
-    /// deleted or replaced, to which nothing can be appended any more, it fails with `not_found`.
+    /// Like `next()`, but at the end of the file it sleeps until any process appends, or for
+    /// `timeout` at most. It returns nothing at once when `at_end_of_stream` holds. At the end of a
+    /// file that was deleted or replaced, to which nothing can be appended any more, it fails with
+    /// `not_found`.
     [[nodiscard]] Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
     template <class Rep, class Period>
     [[nodiscard]] Result<std::optional<Record>> next(std::chrono::duration<Rep, Period> timeout) {
         return next(detail::saturated(timeout));
     }
 
-    /// Goes on from `position`, in each of its keys.
+    /// Moves the reader to `position` in each of its keys.
     [[nodiscard]] Result<void> seek(Position position);
 
     /// What the last `damaged` or `freed` error was about.

@@ -35,10 +35,11 @@ struct Committed {
 };
 
 /// A commit on its way to the disk. The commit goes on if the ticket is dropped, but then only a
-/// later `Store::flush` or `Store::close` tells of its failure. May outlive its `Store`.
+/// later `Store::flush` or `Store::close` reports its failure. A ticket may outlive its `Store`.
 class STREAMFILE_API Ticket {
 public:
-    /// Blocks until the commit is acknowledged or has failed. Any thread, any number of times.
+    /// Blocks until the commit is acknowledged or has failed. Any thread may call it, any number of
+    /// times.
     [[nodiscard]] Result<Committed> wait() const;
     /// Whether `wait` would return at once.
     [[nodiscard]] bool ready() const;
@@ -55,14 +56,14 @@ private:
 /// An open stream file. Thread-safe, and any number of processes may have the same file open.
 ///
 /// Copies share one handle, which closes with the last of them. A forked child may destroy its
-/// copies and open the file anew; all else fails there with `closed`. One that was moved from may
-/// only be assigned to or destroyed.
+/// copies and open the file anew, but any other use of them fails there with `closed`. A store that
+/// was moved from may only be assigned to or destroyed.
 class STREAMFILE_API Store {
 public:
-    /// Opens the file, or creates it whole. A file that is not a stream file is never changed.
-    /// Damage does not stop a file from opening: readers report it when they come to it.
-    /// What is at the path instead is told by `not_found`, `not_a_file`, `empty_file`,
-    /// `foreign_file` or `newer_format`.
+    /// Opens the file, or creates it atomically. A file that is not a stream file is never changed.
+    /// Damage does not stop a file from opening: readers report it when they come to it. If the
+    /// path holds no usable stream file, the call fails with `not_found`, `not_a_file`,
+    /// `empty_file`, `foreign_file` or `newer_format`.
     [[nodiscard]] static Result<Store> open(const std::filesystem::path& path,
                                             const StoreOptions& options = {});
 
@@ -72,23 +73,29 @@ public:
     [[nodiscard]] Result<Appended> append(const NewRecord& record,
                                           std::optional<Durability> durability = {});
 
-    /// Commits all of the batch or none of it. Commits that arrive together from several threads
-    /// share one write and one sync. After a failed sync every commit fails, until the file is
-    /// opened again. Blocks until the commit has reached `durability`, by default that of the
-    /// options. After `outcome_unknown` it may have been made. Any other code, such as `no_space`
-    /// or `timeout`, means that nothing was written.
+    /// Commits all of the batch or none of it, and blocks until the commit has reached
+    /// `durability`, by default that of the options. Commits that arrive together from several
+    /// threads share one write and one sync.
     ///
-    /// Once the file is deleted or replaced, commits fail with `not_found`. One that is under way
-    /// fails with `outcome_unknown`, except that a stream of `written` ones may go on until the
-    /// next sync. A commit that a `Retention::max_bytes` cannot hold fails with `limit_exceeded`.
+    /// After `outcome_unknown` the commit may have been made. Any other code, such as `no_space` or
+    /// `timeout`, means that nothing was written. A commit that a `Retention::max_bytes` cannot
+    /// hold fails with `limit_exceeded`. After a failed sync every commit fails, until the file is
+    /// opened again.
+    ///
+    /// Once the file is deleted or replaced, commits fail with `not_found`, and one that is under
+    /// way fails with `outcome_unknown`. A steady run of `written` commits may still succeed until
+    /// the next sync.
     [[nodiscard]] Result<Committed> commit(const Batch& batch,
                                            std::optional<Durability> durability = {});
 
-    /// Starts a commit and returns, unless the buffers are full. The batch may be reused at once.
-    /// Commits land in the order they were submitted. A failed write also fails those that were
-    /// queued behind it, and the next `submit` too unless a ticket or `flush` has told of it.
-    /// So one producer's submitted commits never land behind a hole; producers that each need that
-    /// use a `Store` each. `commit` and `append` are not held back: `flush` first.
+    /// Starts a commit, and returns without waiting unless the buffers are full. The batch may be
+    /// reused at once. Commits land in the order they were submitted.
+    ///
+    /// A failed write also fails the commits that were queued behind it. It fails the next `submit`
+    /// too, unless a ticket or `flush` has reported it. So a producer's submitted commits never
+    /// land after a failed one that it does not know of. If several producers need that guarantee,
+    /// each must open its own `Store`. An earlier failure does not stop `commit` or `append`, so
+    /// call `flush` before those.
     [[nodiscard]] Result<Ticket> submit(const Batch& batch,
                                         std::optional<Durability> durability = {});
 
@@ -96,7 +103,7 @@ public:
     /// has failed since the last flush.
     [[nodiscard]] Result<void> flush();
 
-    /// Tells followers of every key that no more is coming. The next append takes the mark back;
+    /// Tells followers of every key that no more is coming. The next append removes the mark, but
     /// what subscriptions write as they settle messages does not.
     [[nodiscard]] Result<void> mark_end_of_stream();
 
@@ -116,9 +123,9 @@ public:
     /// is due, and wait for the write lock.
     [[nodiscard]] Result<void> close();
 
-    /// The first reason why the store is not working as it should: its file was deleted or
-    /// replaced, a sync has failed, or the last attempt at retention or compaction in the
-    /// background has. The first two last until the file is opened again.
+    /// Fails if the store is not working as it should, with the first of these reasons that holds:
+    /// its file was deleted or replaced, a sync has failed, or the last attempt at retention or
+    /// compaction in the background has failed. The first two last until the file is opened again.
     [[nodiscard]] Result<void> health() const;
 
     /// The I/O path in use, which is `plain` where the kernel refuses io_uring.
