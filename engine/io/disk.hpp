@@ -100,7 +100,7 @@ enum class Claim : std::uint8_t {
     /// exclusively to punch holes, or to truncate a file that compaction has replaced.
     freed_bytes,
     /// Held exclusively by the one handle that applies retention or compacts.
-    upkeep,
+    retention,
 };
 
 enum class ClaimMode : std::uint8_t { none, shared, exclusive };

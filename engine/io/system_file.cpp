@@ -232,7 +232,7 @@ Result<bool> SystemFile::is_any_locked(LockByte first, LockByte last) {
 
 Result<bool> SystemFile::claim(Claim claim, ClaimMode mode) {
     constexpr std::array<short, 3> types{F_UNLCK, F_RDLCK, F_WRLCK};
-    return set_lock(claim == Claim::upkeep ? LockByte::upkeep : LockByte::freed_bytes,
+    return set_lock(claim == Claim::retention ? LockByte::retention : LockByte::freed_bytes,
                     types.at(static_cast<std::size_t>(mode)));
 }
 

@@ -37,7 +37,7 @@ public:
 
 private:
     /// The offsets of the bytes that advisory locks are put on. See "Locks" in docs/format.md.
-    enum class LockByte : std::uint8_t { buffered, direct, wanted, freed_bytes, upkeep };
+    enum class LockByte : std::uint8_t { buffered, direct, wanted, freed_bytes, retention };
 
     Result<std::size_t> read_device(Offset offset, std::span<char> into);
     /// Returns 0 on success, and otherwise the `errno` value.

@@ -11,21 +11,21 @@
 namespace streamfile::detail {
 namespace {
 
-/// A key that the planner is working on, with the `Cut` that it has made so far.
+/// A key that the planner is working on, with the `FloorRaise` that it has made so far.
 struct Candidate {
-    Cut cut;
+    FloorRaise raise;
     Sequence next = 1;
     std::uint64_t stored_bytes = 0;
     std::optional<Sequence> pin;
     std::unique_ptr<KeyCursor> cursor;
 
     [[nodiscard]] std::uint64_t left_bytes() const {
-        return excess(stored_bytes, cut.freed.stored_bytes);
+        return excess(stored_bytes, raise.freed.stored_bytes);
     }
     /// The highest floor that `max_bytes` or `max_age` may set. Pins hold it back, unless the
     /// policy discards unread records.
     [[nodiscard]] Sequence bound() const {
-        return cut.rule.policy.discard_unread ? next : std::min(next, pin.value_or(next));
+        return raise.rule.policy.discard_unread ? next : std::min(next, pin.value_or(next));
     }
 };
 
@@ -34,7 +34,7 @@ public:
     Planner(Log& log, Occasion occasion)
         : log_(log), occasion_(occasion), now_(log.clock().wall()) {}
 
-    Result<CutPlan> run() {
+    Result<RetentionPlan> run() {
         plan_.rewinds = log_.rewinds();
         for (const Rule& rule : log_.inspect(all_rules)) SF_TRY(apply(rule));
         return std::move(plan_);
@@ -68,14 +68,14 @@ private:
         for (Candidate& key : keys) {
             if (policy.consumed && key.pin) SF_TRY(free_settled(key, std::min(*key.pin, key.next)));
             if (policy.max_age) SF_TRY(free_old(key, *policy.max_age));
-            held_bytes = excess(held_bytes, key.cut.freed.stored_bytes);
+            held_bytes = excess(held_bytes, key.raise.freed.stored_bytes);
             key.cursor.reset();
         }
         if (policy.max_bytes && held_bytes >= *policy.max_bytes) {
             SF_TRY(free_oldest(keys, held_bytes, *policy.max_bytes, newest_frame));
         }
         for (Candidate& key : keys) {
-            if (key.cut.to > key.cut.from) plan_.cuts.push_back(std::move(key.cut));
+            if (key.raise.to > key.raise.from) plan_.raises.push_back(std::move(key.raise));
         }
         return {};
     }
@@ -83,32 +83,32 @@ private:
     /// Returns the key's oldest block that is not wholly freed, or null if the new floor has
     /// reached `bound`.
     Result<const BlockRef*> oldest(Candidate& key, Sequence bound) {
-        if (key.cut.to >= bound) return nullptr;
+        if (key.raise.to >= bound) return nullptr;
         if (!key.cursor)
-            key.cursor = std::make_unique<KeyCursor>(log_, key.cut.key, Place{key.cut.to});
+            key.cursor = std::make_unique<KeyCursor>(log_, key.raise.key, Place{key.raise.to});
         return key.cursor->peek();
     }
 
     /// Raises the key's new floor past `block`, its oldest, but no further than `bound`.
     Result<void> free(Candidate& key, BlockRef block, Sequence bound) {
-        Cut& cut = key.cut;
-        if (cut.to == cut.from) cut.frames = {block.frame, block.frame};
-        const Sequence first = std::max(block.first, cut.to);
-        cut.to = std::min(block.last() + 1, bound);
-        const bool is_whole = cut.to > block.last();
-        block.count = excess(cut.to, first);
-        if (is_whole || block.is_gap()) cut.freed.add(cut.key, block);
+        FloorRaise& raise = key.raise;
+        if (raise.to == raise.from) raise.frames = {block.frame, block.frame};
+        const Sequence first = std::max(block.first, raise.to);
+        raise.to = std::min(block.last() + 1, bound);
+        const bool is_whole = raise.to > block.last();
+        block.count = excess(raise.to, first);
+        if (is_whole || block.is_gap()) raise.freed.add(raise.key, block);
         if (!is_whole) return {};
         key.cursor->pop();
         const BlockRef* kept = SF_TRY(oldest(key, key.next));
-        cut.frames.end = std::max(cut.frames.end, kept == nullptr ? end_ : kept->frame);
+        raise.frames.end = std::max(raise.frames.end, kept == nullptr ? end_ : kept->frame);
         return {};
     }
 
     /// Frees the records before `bound`, which every subscription has settled.
     Result<void> free_settled(Candidate& key, Sequence bound) {
         while (const BlockRef* block = SF_TRY(oldest(key, bound))) SF_TRY(free(key, *block, bound));
-        if (key.cut.to > key.cut.from) key.cut.settled_to = key.cut.to;
+        if (key.raise.to > key.raise.from) key.raise.settled_to = key.raise.to;
         return {};
     }
 
@@ -166,29 +166,31 @@ private:
     Occasion occasion_;
     Timestamp now_;
     Offset end_{};
-    CutPlan plan_;
+    RetentionPlan plan_;
 };
 
-/// Checks a cut again under the write lock. Since the plan was made, a subscription may have been
+/// Checks a raise again under the write lock. Since the plan was made, a subscription may have been
 /// created or have moved back, or a dead letter may have exempted the key from the file's policy.
-bool is_still_allowed(const Cut& cut, const Catalog& catalog) {
-    const KeyState* key = catalog.find(cut.key);
-    if (key == nullptr || key->row.floor != cut.from || rule_for(catalog, cut.key) != cut.rule)
+bool is_still_allowed(const FloorRaise& raise, const Catalog& catalog) {
+    const KeyState* key = catalog.find(raise.key);
+    if (key == nullptr || key->row.floor != raise.from ||
+        rule_for(catalog, raise.key) != raise.rule)
         return false;
-    const std::optional<Pin> pin = lowest_pin(catalog, cut.key);
-    return !pin || pin->sequence >= (cut.rule.policy.discard_unread ? cut.settled_to : cut.to);
+    const std::optional<Pin> pin = lowest_pin(catalog, raise.key);
+    return !pin ||
+           pin->sequence >= (raise.rule.policy.discard_unread ? raise.settled_to : raise.to);
 }
 
 }  // namespace
 
-void Amount::add(const CutPlan& plan) {
-    for (const Cut& cut : plan.cuts) {
-        records += excess(cut.to - cut.from, cut.freed.lost + cut.freed.written_off);
-        stored_bytes += cut.freed.stored_bytes;
+void Amount::add(const RetentionPlan& plan) {
+    for (const FloorRaise& raise : plan.raises) {
+        records += excess(raise.to - raise.from, raise.freed.lost + raise.freed.written_off);
+        stored_bytes += raise.freed.stored_bytes;
     }
 }
 
-Result<CutPlan> make_plan(Log& log, Occasion occasion) {
+Result<RetentionPlan> make_plan(Log& log, Occasion occasion) {
     return Planner{log, occasion}.run();
 }
 
@@ -200,17 +202,17 @@ Result<Amount> preview_retention(const LiveLog& live, const std::optional<Policy
     return freed;
 }
 
-Result<void> carry_out(CutPlan& plan, Appender& appender) {
+Result<void> write_floors(RetentionPlan& plan, Appender& appender) {
     const Catalog& catalog = appender.log().own_catalog();
-    std::erase_if(plan.cuts, [&](const Cut& cut) {
-        return appender.log().rewinds() != plan.rewinds || !is_still_allowed(cut, catalog);
+    std::erase_if(plan.raises, [&](const FloorRaise& raise) {
+        return appender.log().rewinds() != plan.rewinds || !is_still_allowed(raise, catalog);
     });
     FramePacker packer{appender};
-    for (const Cut& cut : plan.cuts) {
-        SF_ASSERT(cut.to > cut.from);
-        FloorChange change{cut.to, catalog.find(cut.key)->row.held};
-        change.left.subtract(cut.freed);
-        SF_TRY(packer.add_entry(entry_name(Space::floor, cut.key), encode_floor_change(change)));
+    for (const FloorRaise& raise : plan.raises) {
+        SF_ASSERT(raise.to > raise.from);
+        FloorChange change{raise.to, catalog.find(raise.key)->row.held};
+        change.left.subtract(raise.freed);
+        SF_TRY(packer.add_entry(entry_name(Space::floor, raise.key), encode_floor_change(change)));
     }
     return packer.flush();
 }

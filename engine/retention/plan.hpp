@@ -9,7 +9,7 @@
 namespace streamfile::detail {
 
 /// A planned rise of one key's floor, from the sequence `from` to the sequence `to`.
-struct Cut {
+struct FloorRaise {
     std::string key;
     Rule rule;
     Sequence from = 1;
@@ -23,8 +23,8 @@ struct Cut {
     Extent frames;
 };
 
-struct CutPlan {
-    std::vector<Cut> cuts;
+struct RetentionPlan {
+    std::vector<FloorRaise> raises;
     /// The value of `Log::rewinds` when the plan was made. A later rewind voids the plan.
     std::uint64_t rewinds = 0;
     /// When to plan again because of a `max_age`. Empty if no record is waiting to expire.
@@ -37,7 +37,7 @@ struct Amount {
     std::uint64_t stored_bytes = 0;
 
     /// Adds what the plan frees.
-    void add(const CutPlan& plan);
+    void add(const RetentionPlan& plan);
 };
 
 /// Returns what the policies would free now, with `change` applied if there is one. It writes
@@ -48,12 +48,12 @@ Result<Amount> preview_retention(const LiveLog& live, const std::optional<Policy
 /// frame than it does in a routine pass.
 enum class Occasion : std::uint8_t { routine, commit_waits };
 
-/// Works out what the policies free now. The caller must hold `Claim::upkeep`, so that no floor or
-/// policy changes meanwhile.
-Result<CutPlan> make_plan(Log& log, Occasion occasion = Occasion::routine);
+/// Works out what the policies free now. The caller must hold `Claim::retention`, so that no floor
+/// or policy changes meanwhile.
+Result<RetentionPlan> make_plan(Log& log, Occasion occasion = Occasion::routine);
 
-/// Removes from the plan the cuts that are no longer allowed, and writes the new floors of the
+/// Removes from the plan the raises that are no longer allowed, and writes the new floors of the
 /// rest. The caller must hold the write lock.
-Result<void> carry_out(CutPlan& plan, Appender& appender);
+Result<void> write_floors(RetentionPlan& plan, Appender& appender);
 
 }  // namespace streamfile::detail

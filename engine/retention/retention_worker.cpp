@@ -40,7 +40,7 @@ void remove_leftover(const LiveLog& live) {
 
 Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::milliseconds timeout) {
     for (auto log = SF_TRY(live_.refresh());;) {
-        auto claim = SF_TRY(HeldClaim::take(log->file(), Claim::upkeep, ClaimMode::exclusive,
+        auto claim = SF_TRY(HeldClaim::take(log->file(), Claim::retention, ClaimMode::exclusive,
                                             live_.clock(), timeout));
         if (!claim) {
             return fail(ErrorCode::timeout,
@@ -68,16 +68,16 @@ Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::mill
 Result<void> RetentionWorker::raise_floors(Log& log, Occasion occasion) {
     Clock& clock = live_.clock();
     const Instant start = clock.now();
-    CutPlan plan = SF_TRY(make_plan(log, occasion));
+    RetentionPlan plan = SF_TRY(make_plan(log, occasion));
     pause_ = std::max<std::chrono::nanoseconds>(1s, pause_factor * (clock.now() - start));
     next_expiry_ = plan.next_expiry;
     schedule_after_plan(log);
-    if (plan.cuts.empty()) return {};
-    SF_TRY(writer_.exclusively([&](Appender& appender) { return carry_out(plan, appender); }));
+    if (plan.raises.empty()) return {};
+    SF_TRY(writer_.exclusively([&](Appender& appender) { return write_floors(plan, appender); }));
     freed_.add(plan);
-    for (const Cut& cut : plan.cuts) {
-        unswept_.push_back(cut.frames);
-        unswept_bytes_ += cut.freed.stored_bytes;
+    for (const FloorRaise& raise : plan.raises) {
+        unswept_.push_back(raise.frames);
+        unswept_bytes_ += raise.freed.stored_bytes;
     }
     join(unswept_);
     return {};

@@ -17,7 +17,7 @@ namespace streamfile::detail {
 
 /// Applies retention for one handle: it raises floors, punches holes and compacts, either when a
 /// caller asks or in passes that it schedules itself. Of all the handles of a file, only the one
-/// that holds `Claim::upkeep` does this work at any time.
+/// that holds `Claim::retention` does this work at any time.
 ///
 /// Thread-safe. Its thread starts when the first pass is scheduled, which happens only if the file
 /// has a policy.
@@ -71,8 +71,8 @@ private:
 
     // The work itself, in retention_worker.cpp.
 
-    /// Takes `Claim::upkeep` on the current log. Fails with `timeout` if another handle keeps it.
-    /// Destroy the result before releasing the mutex, since a handle's claims do not nest.
+    /// Takes `Claim::retention` on the current log. Fails with `timeout` if another handle keeps
+    /// it. Destroy the result before releasing the mutex, since a handle's claims do not nest.
     Result<ClaimedLog> claim_log(std::chrono::milliseconds timeout) SF_REQUIRES(work_mutex_);
     /// Makes a plan, writes its new floors, and notes which parts of the file to sweep.
     Result<void> raise_floors(Log& log, Occasion occasion = Occasion::routine)
@@ -120,7 +120,7 @@ private:
     bool has_swept_all_ SF_GUARDED_BY(work_mutex_) = false;
     /// The total size of the holes that this handle has punched.
     std::uint64_t swept_bytes_ SF_GUARDED_BY(work_mutex_) = 0;
-    /// The `CutPlan::next_expiry` of the last plan.
+    /// The `RetentionPlan::next_expiry` of the last plan.
     std::optional<Timestamp> next_expiry_ SF_GUARDED_BY(work_mutex_);
     Amount freed_ SF_GUARDED_BY(work_mutex_);
     /// After a compaction has failed, passes do not try another until this time.

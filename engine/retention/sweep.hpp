@@ -5,7 +5,7 @@
 namespace streamfile::detail {
 
 /// Punches holes where the pages within `regions` hold only what is freed or superseded. Each
-/// region must start at a frame, and the caller must hold `Claim::upkeep`.
+/// region must start at a frame, and the caller must hold `Claim::retention`.
 ///
 /// Returns the number of bytes punched. That is 0 if the checkpoints which a sweep writes would
 /// take more space than it returns. Returns nothing if another handle, such as a backup, needs

@@ -47,7 +47,7 @@ void FakeFile::abandon() {
     // Locks in memory cannot fail.
     (void)ForwardingFile::unlock();
     (void)ForwardingFile::want_lock(false);
-    for (const Claim one : {Claim::freed_bytes, Claim::upkeep}) {
+    for (const Claim one : {Claim::freed_bytes, Claim::retention}) {
         (void)ForwardingFile::claim(one, ClaimMode::none);
     }
 }

@@ -164,15 +164,15 @@ TEST_P(Engine, APlanSparesKeysThatHaveGainedASubscriptionOrADeadLetterSince) {
     detail::Handle& handle = detail::Access::handle(store);
     must(set_retention(store, {.max_age = 1h}));
     for (const char* key : {"dead", "plain", "subscribed"}) append_at(store, key, Timestamp{});
-    detail::CutPlan plan = must(detail::make_plan(*must(handle.live())->current()));
-    ASSERT_EQ(plan.cuts.size(), 3U);
+    detail::RetentionPlan plan = must(detail::make_plan(*must(handle.live())->current()));
+    ASSERT_EQ(plan.raises.size(), 3U);
 
     pin(store, "subscribed", "late", 1);
     detail::Commit commit{detail::Purpose::metadata};
     commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
     must(handle.commit(commit, Durability::written));
     must(must(handle.writer())->exclusively([&](detail::Appender& appender) {
-        return detail::carry_out(plan, appender);
+        return detail::write_floors(plan, appender);
     }));
     EXPECT_THAT(read_all(), ElementsAre("dead 1 x", "subscribed 1 x"));
 }
