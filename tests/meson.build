@@ -22,6 +22,7 @@ slice_sources = test_sources + files(
   'runtime/stdio_broker/stage_test.cpp',
 )
 subdir('runtime')
+subdir('programs')
 subdir('tools')
 subdir('bench')
 subdir('samples')

@@ -14,4 +14,3 @@ test_sources += shop_test_sources + files(
   'stdio_broker/stage_test.cpp',
 )
 test_deps += [shop_dep, dependency('simdjson'), dependency('prometheus-cpp-core')]
-subdir('programs')

@@ -2,7 +2,7 @@
 #include <streamfile/operations.hpp>
 
 #include "tests/support/process.hpp"
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

@@ -1,8 +1,8 @@
 support_sources = files(
-  'engine_test.cpp',
+  'engine_fixture.cpp',
   'process.cpp',
-  'runtime_test.cpp',
+  'runtime_fixture.cpp',
   'tapped_disk.cpp',
   'temp_dir.cpp',
-  'tool_test.cpp',
+  'tool_fixture.cpp',
 )

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/io/descriptor.hpp"
-#include "tests/support/tool_test.hpp"
+#include "tests/support/tool_fixture.hpp"
 
 #include <fcntl.h>
 #include <fmt/format.h>

@@ -2,7 +2,7 @@
 #include "engine/io/memory_disk.hpp"
 #include "engine/io/paused_clock.hpp"
 #include "format/file/file_header.hpp"
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 
 #include <fmt/format.h>
 #include <set>

@@ -4,7 +4,7 @@
 #include <streamfile/maintenance.hpp>
 
 #include "engine/io/paused_clock.hpp"
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 #include "tests/torture/fake_machine.hpp"
 
 namespace streamfile::testing {

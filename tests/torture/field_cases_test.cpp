@@ -1,6 +1,6 @@
 // Faults that similar systems have had, where no other test already rules them out.
 
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"
 
 #include <fmt/format.h>

@@ -5,7 +5,7 @@
 #include <streamfile/maintenance.hpp>
 #include <streamfile/subscriptions.hpp>
 
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"
 #include "tests/support/process.hpp"
 #include "tests/torture/dice.hpp"

@@ -1,6 +1,6 @@
 // The simulation ends at the engine's seam. This shows that the real side of it asks the kernel.
 
-#include "tests/support/tool_test.hpp"
+#include "tests/support/tool_fixture.hpp"
 
 #include <sstream>
 

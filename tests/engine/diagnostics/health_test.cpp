@@ -1,6 +1,6 @@
 #include <streamfile/maintenance.hpp>
 
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 
 // How failures that have no caller come to light.
 namespace streamfile::testing {

@@ -2,7 +2,7 @@
 #include <streamfile/maintenance.hpp>
 
 #include "runtime/persistence/subscription_lock.hpp"
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"
 
 #include <grp.h>

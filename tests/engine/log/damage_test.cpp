@@ -1,6 +1,6 @@
 #include "engine/log/verdict.hpp"
 #include "format/file/file_header.hpp"
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 
 namespace streamfile::testing {
 namespace {

@@ -1,5 +1,5 @@
 #include "format/file/file_header.hpp"
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 
 #include <sys/stat.h>
 #include <thread>

@@ -1,7 +1,7 @@
 #include <streamfile/maintenance.hpp>
 
 #include "engine/io/descriptor.hpp"
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"
 
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include "engine/retention/plan.hpp"
 #include "engine/write/writer.hpp"
 #include "format/file/retention_entry.hpp"
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 
 // Which records the policies free.
 namespace streamfile::testing {

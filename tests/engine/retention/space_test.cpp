@@ -1,6 +1,6 @@
 #include <streamfile/maintenance.hpp>
 
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"
 
 #include <sched.h>

@@ -2,7 +2,7 @@
 #include "engine/seastreamer/file_writer.hpp"
 #include "tests/support/any_record.hpp"
 #include "tests/support/sanitized.hpp"
-#include "tests/support/tool_test.hpp"
+#include "tests/support/tool_fixture.hpp"
 #include "tools/lines/record_formatter.hpp"
 
 #include <streamfile/convert.hpp>

@@ -1,7 +1,7 @@
 #include <streamfile/maintenance.hpp>
 
 #include "format/file/retention_entry.hpp"
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 
 #include <future>
 

@@ -1,6 +1,6 @@
 #include <streamfile/limits.hpp>
 
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 
 #include <future>
 #include <thread>

@@ -2,7 +2,7 @@
 #include <streamfile/prometheus.hpp>
 #include <streamfile/simdjson.hpp>
 
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 namespace streamfile::testing::runtime {
 namespace {

@@ -4,7 +4,7 @@
 #include "runtime/persistence/entries.hpp"
 #include "runtime/persistence/lineage.hpp"
 #include "runtime/timers/timer_wheel.hpp"
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 #include <map>
 #include <set>

@@ -3,7 +3,7 @@
 #include "format/errors/try.hpp"
 #include "runtime/testing/test_run.hpp"
 #include "tests/support/forwarding_disk.hpp"
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 namespace streamfile::testing::runtime {
 namespace {

@@ -2,7 +2,7 @@
 #include <streamfile/operations.hpp>
 
 #include "engine/store/handle.hpp"
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 // Real services, under real signals. They are in service/service.cpp.
 
 #include "tests/support/process.hpp"
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 #include "tests/support/sanitized.hpp"
 
 #include <fmt/format.h>
@@ -15,7 +15,7 @@ namespace {
 class AService : public FileTest {
 protected:
     [[nodiscard]] Command service(const std::string& mode) const {
-        return {built("tests/runtime/programs/service"), mode, path};
+        return {built("tests/programs/service"), mode, path};
     }
     void mark_end() const { must(must(Store::open(path)).mark_end_of_stream()); }
 };

@@ -1,6 +1,6 @@
 #include <streamfile/operations.hpp>
 
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 // Subscriptions that are to start at a time which no record has reached.
 namespace streamfile::testing::runtime {

@@ -2,7 +2,7 @@
 
 #include "engine/store/handle.hpp"
 #include "format/file/retention_entry.hpp"
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 #include <fmt/format.h>
 #include <thread>

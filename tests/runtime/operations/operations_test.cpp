@@ -5,7 +5,7 @@
 #include "runtime/operations/redrive.hpp"
 #include "runtime/persistence/entries.hpp"
 #include "tests/support/process.hpp"
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 #include <fmt/format.h>
 #include <thread>

@@ -13,7 +13,7 @@ fake_service_lib = static_library(
 # Meson does not run these: they need the emulator that `./dev test-pubsub` starts.
 pubsub_tests_exe = executable(
   'pubsub-tests',
-  '../../support/runtime_test.cpp',
+  '../../support/runtime_fixture.cpp',
   '../../support/process.cpp',
   '../../support/temp_dir.cpp',
   'emulator_test.cpp',

@@ -2,7 +2,7 @@
 
 #include <streamfile/pubsub_broker.hpp>
 
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 #include <nlohmann/json.hpp>
 

@@ -1,7 +1,7 @@
 #include "format/pipe/pipe_line.hpp"
 #include "tests/support/any_record.hpp"
 #include "tests/support/sanitized.hpp"
-#include "tests/support/tool_test.hpp"
+#include "tests/support/tool_fixture.hpp"
 
 #include <fmt/format.h>
 #include <csignal>
@@ -18,7 +18,7 @@ using ::testing::HasSubstr;
 using ::testing::UnorderedElementsAre;
 
 Command stage(const Words& flags = {}) {
-    return joined({built("tests/runtime/programs/stage")}, flags);
+    return joined({built("tests/programs/stage")}, flags);
 }
 
 /// Each line as `KEY PAYLOAD`, and ` #COUNT` if it has a retry count.

@@ -1,5 +1,5 @@
 #include "format/file/file_header.hpp"
-#include "tests/support/tool_test.hpp"
+#include "tests/support/tool_fixture.hpp"
 
 namespace streamfile::testing {
 namespace {

@@ -1,5 +1,5 @@
 #include "engine/io/descriptor.hpp"
-#include "tests/support/tool_test.hpp"
+#include "tests/support/tool_fixture.hpp"
 
 #include <streamfile/limits.hpp>
 #include <streamfile/subscriptions.hpp>

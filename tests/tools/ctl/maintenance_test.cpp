@@ -1,6 +1,6 @@
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 #include "tests/support/terminal.hpp"
-#include "tests/support/tool_test.hpp"
+#include "tests/support/tool_fixture.hpp"
 
 #include <streamfile/maintenance.hpp>
 #include <streamfile/operations.hpp>

@@ -1,4 +1,4 @@
-#include "tests/support/tool_test.hpp"
+#include "tests/support/tool_fixture.hpp"
 
 #include <streamfile/maintenance.hpp>
 #include <streamfile/overview.hpp>

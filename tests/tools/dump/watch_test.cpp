@@ -1,5 +1,5 @@
 #include "tests/support/terminal.hpp"
-#include "tests/support/tool_test.hpp"
+#include "tests/support/tool_fixture.hpp"
 #include "tools/dump/report.hpp"
 
 #include <streamfile/maintenance.hpp>

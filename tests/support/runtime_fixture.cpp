@@ -1,4 +1,4 @@
-#include "tests/support/runtime_test.hpp"
+#include "tests/support/runtime_fixture.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,4 +1,4 @@
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 
 #include "format/file/retention_entry.hpp"
 
