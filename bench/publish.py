@@ -6,8 +6,14 @@ usage: publish.py COMPARE.json GROWTH.json CHART.svg
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
+
+# One result of ssbench, as its JSON has it.
+Row = dict[str, Any]
+# For each work, its unit and the figure of each system.
+Works = dict[str, tuple[str, dict[str, float]]]
 
 SYSTEMS = {
     "streamfile": "streamfile",
@@ -21,7 +27,7 @@ BEST_PEER = "best peer"
 
 # For each work, what streamfile is held against, and the ratio to reach. A rate must be at least
 # that, and a cost at most. With nothing to hold it against, the bound is the figure itself.
-TARGETS = {
+TARGETS: dict[str, list[tuple[str | None, float]]] = {
     "append-bulk": [(BEST_PEER, 4), ("raw", 0.6)],
     "append-large": [("raw", 0.85)],
     "append-written": [(BEST_PEER, 2.5)],
@@ -42,13 +48,13 @@ TARGETS = {
 }
 
 
-def results(path):
-    return json.loads(Path(path).read_text(encoding="utf-8"))["results"]
+def results(path: str) -> list[Row]:
+    return list(json.loads(Path(path).read_text(encoding="utf-8"))["results"])
 
 
-def by_work(rows):
-    """Gives {work: (unit, {system: figure})}. A p99 counts as a work of its own."""
-    works = {}
+def by_work(rows: list[Row]) -> Works:
+    """Groups the rows by work. A p99 counts as a work of its own."""
+    works: Works = {}
     for row in rows:
         for suffix, field in (("", "median"), (" p99", "p99")):
             if field in row:
@@ -57,25 +63,25 @@ def by_work(rows):
     return works
 
 
-def is_rate(unit):
+def is_rate(unit: str) -> bool:
     return unit.endswith("/s")
 
 
-def figure(value):
-    """To three significant digits, which is more than a run repeats."""
+def figure(value: float) -> str:
+    """Rounds to three significant digits. Two runs agree on fewer than that."""
     return f"{float(f'{value:.3g}'):,.10g}"
 
 
-def print_table(head, rows):
+def print_table(head: list[str], rows: list[list[str]]) -> None:
     for cells in [head, ["---"] * len(head), *rows]:
         print("|", " | ".join(cells), "|")
     print()
 
 
-def judge(works, work, against, bound):
+def judge(works: Works, work: str, against: str | None, bound: float) -> str:
     unit, figures = works[work]
     if against is None:
-        other = 1
+        other = 1.0
     elif against == BEST_PEER:
         other = max(figures[peer] for peer in PEERS)
     elif against in works:
@@ -88,7 +94,7 @@ def judge(works, work, against, bound):
     return f"{reached}{verdict} ({bound:g}{'x' if against else ''})"
 
 
-def print_comparison(works):
+def print_comparison(works: Works) -> None:
     print_table(
         ["work", "unit", *SYSTEMS.values(), "against the target"],
         [
@@ -100,8 +106,8 @@ def print_comparison(works):
     )
 
 
-def print_growth(rows):
-    table = {}
+def print_growth(rows: list[Row]) -> None:
+    table: dict[tuple[str, str], dict[str, str]] = {}
     for row in rows:
         table.setdefault((row["work"], row["unit"]), {})[row["setting"]] = figure(row["median"])
     settings = list(dict.fromkeys(row["setting"] for row in rows))
@@ -111,8 +117,8 @@ def print_growth(rows):
     )
 
 
-def draw(works, path):
-    """A panel for each rate that the peers have too."""
+def draw(works: Works, path: str) -> None:
+    """Draws the chart, with a panel for each rate that was also measured for the peers."""
     shown = {
         work: (unit, figures)
         for work, (unit, figures) in works.items()
@@ -120,7 +126,7 @@ def draw(works, path):
     }
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "streamfile", "font.size": 9})
     chart, panels = plt.subplots(len(shown), figsize=(7, 1.15 * len(shown)), layout="constrained")
-    for panel, (work, (unit, figures)) in zip(panels, shown.items()):
+    for panel, (work, (unit, figures)) in zip(panels, shown.items(), strict=True):
         colours = [{"streamfile": "#1f6feb", "raw": "#d0d7de"}.get(s, "#6e7781") for s in SYSTEMS]
         panel.barh(list(SYSTEMS.values()), [figures[s] for s in SYSTEMS], color=colours)
         panel.set_title(f"{work}, {unit}", loc="left")

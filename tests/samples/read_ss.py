@@ -7,11 +7,12 @@ import json
 import struct
 import sys
 from base64 import b64encode
-from collections import defaultdict, namedtuple
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 import zstandard
 from xxhash import xxh3_64_intdigest as H
@@ -21,9 +22,32 @@ PAGE, FIRST_FRAME = 4096, 12288
 DATA, INDEX, TABLE = range(3)
 U32, U64, LEAST_TIME = 2**32 - 1, 2**64 - 1, -(2**63)
 
-Block = namedtuple("Block", "key first count size latest offset")
-Frame = namedtuple("Frame", "kind checksum chain contents synced totals blocks table entries "
-                            "body end")
+Json = dict[str, Any]
+
+
+@dataclass
+class Block:
+    key: bytes
+    first: int
+    count: int
+    size: int
+    latest: int
+    offset: int
+
+
+@dataclass
+class Frame:
+    kind: int
+    checksum: int
+    chain: int
+    contents: int
+    synced: int
+    totals: list[int]
+    blocks: list[Block]
+    table: bytes
+    entries: list[tuple[bytes, bytes | None]]
+    body: slice
+    end: int
 
 
 class Unreadable(Exception):
@@ -50,7 +74,7 @@ class Cursor:
     def take(self, size: int) -> bytes:
         check(self.at + size <= len(self.data), "a field runs past the bytes that are there")
         self.at += size
-        return self.data[self.at - size:self.at]
+        return self.data[self.at - size : self.at]
 
     def uint(self, size: int) -> int:
         return int.from_bytes(self.take(size), "little")
@@ -99,15 +123,18 @@ class File:
         self.data = data
         self.keys: dict[bytes, Key] = defaultdict(Key)
         self.entries: dict[bytes, bytes] = {}
-        slots = [data[at:at + 112] for at in (PAGE, 2 * PAGE)
-                 if data.startswith(MAGIC, at) and self.sealed(at, 112, at)]
+        slots = [
+            data[at : at + 112]
+            for at in (PAGE, 2 * PAGE)
+            if data.startswith(MAGIC, at) and self.sealed(at, 112, at)
+        ]
         check(slots, "no sound slot: not a .ss file, or a damaged one")
         slot = max(slots, key=lambda slot: Cursor(slot, 56).uint(8))
         self.version, required, self.id, self.salt = struct.unpack_from("<8xII8x16sQ", slot)
         check(self.version == 1 and not required, "unknown version or required feature")
         check(self.sealed(0, 56, 0) and data[:56] == slot[:56], "bad file header")
-        synced, *totals, chain, standing, checkpoint = struct.unpack_from("<3QIIQ", slot, 64)
-        check(standing != 2, "a compaction has replaced this file")
+        synced, *totals, chain, replacement, checkpoint = struct.unpack_from("<3QIIQ", slot, 64)
+        check(replacement != 2, "a compaction has replaced this file")
         self.end, self.chain, self.totals = FIRST_FRAME, 0, [0, 0]
         self.load(checkpoint)
         while True:
@@ -122,7 +149,7 @@ class File:
 
     def sealed(self, at: int, size: int, seed: int) -> bool:
         """Whether these bytes end with their own checksum."""
-        part = self.data[at:at + size]
+        part = self.data[at : at + size]
         return part[-8:] == struct.pack("<Q", H(part[:-8], seed))
 
     def marker(self, at: int) -> bytes:
@@ -132,21 +159,33 @@ class File:
         outer = Cursor(self.data, at)
         check(outer.take(4) == self.marker(at), f"bad marker of the frame at {at}")
         checksum, head = outer.uint(8), Cursor(outer.string())
-        check(checksum == H(self.data[at + 12:outer.at], self.salt ^ at), f"bad frame at {at}")
+        check(checksum == H(self.data[at + 12 : outer.at], self.salt ^ at), f"bad frame at {at}")
         flags, chain, contents = head.uint(1), head.uint(4), head.uint(4)
         head.take(4 if flags & 8 else 0)
         unsynced, *totals = head.varints(3)
         kind, end, blocks, entries = flags & 3, outer.at, [], []
         for _ in range(head.varint() if kind == DATA else 0):
-            blocks.append(Block(head.string(), *head.varints(3), signed(head.uint(8)), end))
+            key, (first, count, size) = head.string(), head.varints(3)
+            blocks.append(Block(key, first, count, size, signed(head.uint(8)), end))
             end += blocks[-1].size
         end += head.uint(4) if kind == INDEX else 0
         table = head.string() if kind == TABLE else b""
         while head.more():
             name, size = head.string(), head.varint()
             entries.append((name, head.take(size - 1) if size else None))
-        return Frame(kind, checksum, chain, contents, at - unsynced, totals, blocks, table, entries,
-                     slice(outer.at, end), end + (-end % PAGE if flags & 4 else 0))
+        return Frame(
+            kind,
+            checksum,
+            chain,
+            contents,
+            at - unsynced,
+            totals,
+            blocks,
+            table,
+            entries,
+            slice(outer.at, end),
+            end + (-end % PAGE if flags & 4 else 0),
+        )
 
     def check_next(self, frame: Frame) -> None:
         check((frame.chain, frame.totals) == (self.chain, self.totals), "wrong chain or totals")
@@ -199,8 +238,10 @@ class File:
             for block in frame.blocks:
                 self.keys[block.key].recent.append(block)
                 self.keys[block.key].next = block.first + block.count
-            self.totals = [self.totals[0] + sum(block.count for block in frame.blocks),
-                           self.totals[1] + len(frame.entries)]
+            self.totals = [
+                self.totals[0] + sum(block.count for block in frame.blocks),
+                self.totals[1] + len(frame.entries),
+            ]
         self.end, self.chain = frame.end, frame.checksum & U32
 
     def indexed(self, name: bytes, links: list[list[int]], before: int) -> Iterator[Block]:
@@ -208,7 +249,7 @@ class File:
             if last < self.keys[name].floor:
                 continue
             check(at + size <= before and self.sealed(at, size, H(name, at)), f"bad run at {at}")
-            run = Cursor(self.data[at:at + size - 8])
+            run = Cursor(self.data[at : at + size - 8])
             yield from self.indexed(name, run.links(), at)
             first, frame, latest = run.varint(), 0, 0
             for _ in range(run.varint()):
@@ -223,7 +264,7 @@ class File:
         checksum, flags = raw.uint(8), raw.uint(1)
         lead = raw.varint() if flags & 1 else 0
         heads, sizes = (b"", raw.varints(2)) if flags & 2 else (raw.string(), [])
-        prefix, body = raw.data[8:raw.at], raw.data[raw.at:]
+        prefix, body = raw.data[8 : raw.at], raw.data[raw.at :]
         seed = H(struct.pack("<QQq", block.first, block.count, block.latest), H(block.key, 0))
         check(checksum == H(body, H(prefix, seed)), f"bad block at {block.offset}")
         if sizes:
@@ -233,14 +274,17 @@ class File:
             heads, body = plain.take(sizes[0]), plain.take(sizes[1])
         return checksum, block.latest - lead, Cursor(heads), Cursor(body)
 
-    def records(self, name: bytes) -> Iterator[dict]:
+    def records(self, name: bytes) -> Iterator[Json]:
         key = self.keys[name]
         expected = key.floor
         for block in [*self.indexed(name, key.roots, len(self.data)), *key.recent]:
             if block.first + block.count <= key.floor:
                 continue
-            check(max(block.first, key.floor) == expected and
-                  (block.size or block.latest == LEAST_TIME), f"{name.decode()} lost {expected}")
+            check(
+                max(block.first, key.floor) == expected
+                and (block.size or block.latest == LEAST_TIME),
+                f"{name.decode()} lost {expected}",
+            )
             expected = block.first + block.count
             if not block.size:
                 continue
@@ -251,13 +295,19 @@ class File:
                 fields = [heads.string() if flags & flag else None for flag in (2, 4, 8)]
                 payload = payloads.take(size)
                 if sequence >= key.floor:
-                    yield {"key": name.decode(), "sequence": sequence,
-                           **describe_record(time, payload, *fields)}
+                    yield {
+                        "key": name.decode(),
+                        "sequence": sequence,
+                        **describe_record(time, payload, *fields),
+                    }
         check(expected == key.next, f"{name.decode()} lost {expected}")
 
     def named(self, prefix: bytes) -> list[tuple[bytes, Cursor]]:
-        return [(name[len(prefix):], Cursor(value))
-                for name, value in sorted(self.entries.items()) if name.startswith(prefix)]
+        return [
+            (name[len(prefix) :], Cursor(value))
+            for name, value in sorted(self.entries.items())
+            if name.startswith(prefix)
+        ]
 
 
 def is_text(*parts: bytes) -> bool:
@@ -268,14 +318,19 @@ def base64(data: bytes) -> str:
     return b64encode(data).decode()
 
 
-def text_field(name: str, value: bytes) -> dict:
+def text_field(name: str, value: bytes) -> Json:
     return {name: value.decode()} if is_text(value) else {name + "_base64": base64(value)}
 
 
-def describe_record(time: int, payload: bytes, headers: bytes | None, partition_key: bytes | None,
-                    extension: bytes | None) -> dict:
+def describe_record(
+    time: int,
+    payload: bytes,
+    headers: bytes | None,
+    partition_key: bytes | None,
+    extension: bytes | None,
+) -> Json:
     second = datetime(1970, 1, 1) + timedelta(seconds=time // 10**9)
-    out: dict = {"timestamp": f"{second.isoformat()}.{time % 10**9:09}Z"}
+    out: Json = {"timestamp": f"{second.isoformat()}.{time % 10**9:09}Z"}
     if extension and (fields := Cursor(extension)).varint() in (1, 2):
         fields.take(8)
         out["retry_for"] = fields.string().decode()
@@ -297,7 +352,7 @@ def count_outside(ranges: list[range], sequences: list[int] | range) -> int:
     return sum(not any(sequence in part for part in ranges) for sequence in sequences)
 
 
-def describe_subscription(file: File, name: bytes, value: Cursor) -> dict:
+def describe_subscription(file: File, name: bytes, value: Cursor) -> Json:
     check(value.varint() == 1, "unknown version of a subscription")
     identity, key = value.uint(8), value.string()
     value.varints(3)
@@ -306,35 +361,55 @@ def describe_subscription(file: File, name: bytes, value: Cursor) -> dict:
         while page.more():
             page.varints(3)
             waiting += 1
-    return {"name": name.decode(), "key": key.decode(), "waiting_retries": waiting,
-            "lag": count_outside(value.sequence_set(), range(state.floor, state.next))}
+    return {
+        "name": name.decode(),
+        "key": key.decode(),
+        "waiting_retries": waiting,
+        "lag": count_outside(value.sequence_set(), range(state.floor, state.next)),
+    }
 
 
-def describe_policy(key: bytes, value: Cursor) -> dict:
+def describe_policy(key: bytes, value: Cursor) -> Json:
     size, age, flags = value.varints(3)
-    return {"key": key.decode() or None, "max_bytes": size or None, "max_age_ms": age or None,
-            "consumed": bool(flags & 1), "discard_unread": bool(flags & 2)}
+    return {
+        "key": key.decode() or None,
+        "max_bytes": size or None,
+        "max_age_ms": age or None,
+        "consumed": bool(flags & 1),
+        "discard_unread": bool(flags & 2),
+    }
 
 
-def describe_dead_letters(file: File, key: bytes, records: list[dict]) -> dict:
+def describe_dead_letters(file: File, key: bytes, records: list[Json]) -> Json:
     value = Cursor(file.entries.get(b"sredrive/" + key, b"\1\1\0"))
     check(value.varint() == 1, "unknown version of a redrive")
-    return {"key": key.decode(), "records": len(records),
-            "not_redriven": count_outside(value.sequence_set(), [r["sequence"] for r in records])}
+    return {
+        "key": key.decode(),
+        "records": len(records),
+        "not_redriven": count_outside(value.sequence_set(), [r["sequence"] for r in records]),
+    }
 
 
-def describe(file: File) -> dict:
+def describe(file: File) -> Json:
     records = {name: list(file.records(name)) for name in sorted(file.keys)}
     return {
         "format": file.version,
         "id": file.id.hex(),
         "torn_tail_bytes": len(file.data) - file.end,
-        "keys": [{"key": name.decode(), "first": key.floor, "last": key.next - 1,
-                  "records": len(records[name])} for name, key in sorted(file.keys.items())],
+        "keys": [
+            {
+                "key": name.decode(),
+                "first": key.floor,
+                "last": key.next - 1,
+                "records": len(records[name]),
+            }
+            for name, key in sorted(file.keys.items())
+        ],
         "subscriptions": [describe_subscription(file, *entry) for entry in file.named(b"ssub/")],
         "retention": [describe_policy(*entry) for entry in file.named(b"r")],
-        "dead_letters": [describe_dead_letters(file, key, records.get(key, []))
-                         for key, _ in file.named(b"k")],
+        "dead_letters": [
+            describe_dead_letters(file, key, records.get(key, [])) for key, _ in file.named(b"k")
+        ],
         "records": [record for of_key in records.values() for record in of_key],
     }
 
