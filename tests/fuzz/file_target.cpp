@@ -1,5 +1,6 @@
-// A stream file whose every checksum is right, whatever it says. An input is a byte that says what
-// is done with the file, the fields of the two slots, and then the frames.
+// The fuzz target for stream files. Checksums are disabled, so that the fuzzer reaches the code
+// behind them. An input is one byte that chooses what is done with the file, then the fields of the
+// two slots, and then the frames.
 
 #include <streamfile/maintenance.hpp>
 #include <streamfile/overview.hpp>
@@ -32,7 +33,8 @@ using namespace std::chrono_literals;
 constexpr std::size_t header_bytes = 56;
 constexpr std::size_t slot_field_bytes = slot_bytes - header_bytes;
 
-/// A marker depends on the frame's place, so one byte more or less would hide all later frames.
+/// Writes the right marker at the start of each frame. A marker depends on the frame's offset, so
+/// without this, one inserted or removed byte would hide all later frames.
 void mend_markers(std::string& file) {
     Frame frame;
     Buffer header;
@@ -43,7 +45,8 @@ void mend_markers(std::string& file) {
         const std::string_view rest = std::string_view{file}.substr(to_bytes(at));
         const auto size = frame_header_size(rest, at, 0);
         const bool is_sound = size && decode_frame_header(rest.substr(0, *size), at, 0, frame);
-        // Behind a bad one, the next may start at any byte that its checksum of zeros follows.
+        // After a bad frame, take the next run of eight zeros to be the checksum of the next frame,
+        // which follows its marker.
         const std::size_t zeros = rest.find(std::string(8, '\0'), frame_marker_bytes + 8);
         at = is_sound ? frame.end.offset
                       : at + (std::min(zeros, rest.size() + 4) - frame_marker_bytes);
@@ -60,7 +63,7 @@ std::string expand(std::string_view input) {
     return file;
 }
 
-/// Or far enough, since a few bytes of zstd can hold millions of records.
+/// Reads to the end, but at most 10,000 records, because a few bytes of zstd can hold millions.
 void read_to_end(Result<Reader> reader, std::size_t file_bytes) {
     for (std::uint64_t calls = 0; reader && calls < 10'000; ++calls) {
         const auto next = reader->next();
@@ -98,7 +101,8 @@ void run_app(const Store& store, const Environment& environment, int steps) {
 
 enum class Use : std::uint8_t { inspect, scan, seek, repair, subscribe, change, count };
 
-/// Any of these may fail. None may crash, hang or take more memory than the limits allow.
+/// Uses the store in the chosen way. Calls may fail, but must not crash, hang or take more memory
+/// than the limits allow.
 void put_to(Use use, Store& store, const Environment& environment, std::size_t file_bytes) {
     const Timestamp now = environment.clock->wall();
     if (use == Use::inspect) {

@@ -1,4 +1,5 @@
-// SeaStreamer's files, envelopes and lines. Whatever is read must also survive being written.
+// The fuzz targets for SeaStreamer's files, envelopes and pipe lines. Whatever can be read must
+// also survive being written again.
 
 #include "engine/io/memory_disk.hpp"
 #include "engine/seastreamer/file_reader.hpp"
@@ -36,7 +37,8 @@ void for_each_sample(const Visit& visit) {
 }
 
 void run_envelope(std::string_view input) {
-    // As it is, and as the contents of each kind, which base64 would hide from the fuzzer.
+    // Try the input as a payload, and also inside each kind of envelope, because the fuzzer would
+    // rarely find valid base64.
     for (std::string payload : {"", "rs1:", "rs2:"}) {
         payload.empty() ? void(payload = input) : append_base64(payload, input);
         Record record;

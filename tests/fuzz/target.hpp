@@ -9,9 +9,9 @@
 namespace streamfile::testing {
 
 struct Target {
-    /// Must return for any input, and soon.
+    /// Runs the target on one input. It must return promptly, whatever the input is.
     void (*run)(std::string_view input);
-    /// Sound inputs to start from.
+    /// Returns valid inputs for the fuzzer to start from.
     std::vector<std::string> (*seeds)();
 };
 

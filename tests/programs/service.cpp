@@ -25,7 +25,8 @@ std::uint64_t number_in(const sf::Record& record) {
     return std::stoull(std::string{record.payload});
 }
 
-/// Multiples of 13 are always refused, and those of 3, 5 and 7 once, each in another way.
+/// Publishes each number to `out`. Multiples of 13 are retried until they are given up. Multiples
+/// of 3, 5 and 7 fail once, each in a different way.
 void transform(sf::App& app, sf::Broker& file) {
     const auto handler = [](const sf::Record& record, sf::Context& context) {
         const std::uint64_t number = number_in(record);
@@ -53,7 +54,7 @@ sf::Outcome abort_on_500(const sf::Record& record, sf::Context& context) {
     return sf::ack();
 }
 
-/// With a cap of 1, a single attempt that is charged wrongly makes a dead letter.
+/// Adds a slow subscription with one attempt, so that a single wrong charge makes a dead letter.
 void add_slow_neighbour(sf::Broker& file) {
     const auto handler = [](const sf::Record& record, sf::Context& context) {
         std::this_thread::sleep_for(20ms);
@@ -90,7 +91,8 @@ void poison_in_tokens(sf::App& /*app*/, sf::Broker& file) {
     add_slow_neighbour(file);
 }
 
-/// Says each delivery. `wait` is retried once after 400 ms, `never` after a day, and `hang` hangs.
+/// Prints each delivery. The payload `wait` is retried once after 400 ms, `never` is retried after
+/// a day, and `hang` blocks the handler.
 void echo(sf::App& app, sf::Broker& file) {
     file.subscribe("in", [](const sf::Record& record, sf::Context& context) {
         say(std::string{record.payload} + "#" + std::to_string(context.attempt()));
@@ -103,7 +105,7 @@ void echo(sf::App& app, sf::Broker& file) {
     app.on_stop([] { say("stopped"); });
 }
 
-/// Puts every message off for a day, and at the end says its peak memory in KiB.
+/// Retries every message after a day. At the end it prints its peak memory in KiB.
 void postpone(sf::App& app, sf::Broker& file) {
     file.subscribe("in", [](const sf::Record& /*record*/) { return sf::retry_after(24h); });
     app.on_start([] { say("started"); });

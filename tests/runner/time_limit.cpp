@@ -65,11 +65,11 @@ int run(unsigned limit_seconds, char** command) {
     }
 }
 
-/// No child is reaped meanwhile, so none of their ids can go to another process.
+/// Kills every child. None is reaped meanwhile, so none of their ids can go to another process.
 void kill_children() {
     const std::string mark = "PPid:\t" + std::to_string(::getpid());
     for (const std::filesystem::path& process : std::filesystem::directory_iterator{"/proc"}) {
-        // What cannot be read is no process, or one that has been reaped by its own parent.
+        // An entry that cannot be read is not a process, or is one that has just been reaped.
         std::ifstream status{process / "status"};
         for (std::string line; std::getline(status, line);) {
             if (line == mark) require(::kill(std::stoi(process.filename()), SIGKILL) == 0, "kill");
@@ -77,7 +77,8 @@ void kill_children() {
     }
 }
 
-/// The children of each process that dies become this one's, and go in the next round.
+/// Kills children in rounds. This process adopts the children of each one that dies, and kills them
+/// in the next round.
 void kill_descendants() {
     for (pid_t ended = 0; (ended = ::waitpid(-1, nullptr, WNOHANG)) >= 0;) {
         if (ended > 0) continue;

@@ -43,7 +43,7 @@ protected:
         return finished.out;
     }
 
-    /// Key by key, which reads through the index.
+    /// Reads the records one key at a time, which goes through the index.
     [[nodiscard]] Json records_by_key() const {
         Json records = Json::array();
         for (const Json& key : expected["keys"]) {
@@ -53,7 +53,7 @@ protected:
         return records;
     }
 
-    /// All keys at once, which walks the frames.
+    /// Reads the records of all keys at once, which walks the frames.
     [[nodiscard]] std::vector<Json> records_scanned() const {
         std::vector<Json> records;
         std::istringstream lines{dump({"cat", "--format", "ndjson"})};

@@ -3,6 +3,7 @@
 #include <streamfile/maintenance.hpp>
 
 #include "engine/store/handle.hpp"
+#include "format/errors/assert.hpp"
 #include "runtime/app/runner.hpp"
 #include "runtime/broker/access.hpp"
 #include "runtime/persistence/lineage.hpp"
@@ -38,9 +39,9 @@ detail::Runner& runner_of(const App& app) {
 
 }  // namespace
 
-Actor::Actor(Scene scene, std::shared_ptr<FakeProcess> process, bool runs_app)
-    : scene_(std::move(scene)), process_(std::move(process)), runs_app_(runs_app) {
-    scene_.environment.disk = process_;
+Actor::Actor(Setup setup, std::shared_ptr<FakeProcess> process, bool runs_app)
+    : setup_(std::move(setup)), process_(std::move(process)), runs_app_(runs_app) {
+    setup_.environment.disk = process_;
 }
 
 Actor::~Actor() {
@@ -51,7 +52,7 @@ Actor::~Actor() {
 template <class T>
 bool Actor::attempt(std::string_view what, const Result<T>& result) {
     if (result) {
-        scene_.log(what);
+        setup_.log(what);
     } else {
         fail(what, result.error());
     }
@@ -60,29 +61,31 @@ bool Actor::attempt(std::string_view what, const Result<T>& result) {
 
 void Actor::fail(std::string_view what, const Error& error) {
     const std::string text = fmt::format("{} failed: {}", what, error.message);
-    scene_.log(text);
+    setup_.log(text);
     const ErrorCode code = error.code;
     const bool is_full =
         code == ErrorCode::no_space && error.message.find(Model::sized) != std::string::npos;
-    // Another process may be stopped with the lock, or take the subscription. After a fault this
-    // one's own commit may have landed unnoticed, which looks the same.
+    // Another process may be paused while it holds the write lock, or may take the subscription.
+    // After a fault, a commit of this process may have landed without its knowing, which also looks
+    // like a conflict.
     const bool is_contention = (code == ErrorCode::timeout || code == ErrorCode::conflict) &&
-                               (scene_.has_company || has_met_fault_);
+                               (setup_.has_other_processes || has_met_fault_);
     const bool is_fault = has_met_fault_ && (code == ErrorCode::io || code == ErrorCode::no_space ||
                                              code == ErrorCode::outcome_unknown);
     const bool follows_failed_sync =
-        scene_.model.has_failed_sync() &&
+        setup_.model.has_failed_sync() &&
         (code == ErrorCode::io || code == ErrorCode::conflict || code == ErrorCode::damaged ||
          code == ErrorCode::outcome_unknown);
     if (process_->is_alive() &&
         (healthy_since_ || !(is_full || is_contention || is_fault || follows_failed_sync))) {
-        scene_.model.violate(text);
+        setup_.model.violate(text);
     }
 }
 
 void Actor::act() {
+    SF_ASSERT(!is_busy_);
     is_busy_ = true;
-    const std::uint64_t roll = scene_.dice.below(100);
+    const std::uint64_t roll = setup_.dice.below(100);
     if (!store_) {
         open();
     } else if (roll < 30) {
@@ -104,7 +107,7 @@ void Actor::act() {
     } else {
         close();
     }
-    if (store_ && detail::Access::handle(*store_).has_failed_sync() && scene_.dice.one_in(3))
+    if (store_ && detail::Access::handle(*store_).has_failed_sync() && setup_.dice.one_in(3))
         close();
     is_busy_ = false;
 }
@@ -112,12 +115,12 @@ void Actor::act() {
 bool Actor::open() {
     has_met_fault_ = false;
     const StoreOptions options{
-        .compression = scene_.dice.pick({Compression::none, Compression::zstd}),
+        .compression = setup_.dice.pick({Compression::none, Compression::zstd}),
         .lock_timeout = 1ms,
-        .buffer_bytes = scene_.dice.pick<std::size_t>({20'000, 1'000'000}),
-        // The failures that it would tell of are the simulation's own.
+        .buffer_bytes = setup_.dice.pick<std::size_t>({20'000, 1'000'000}),
+        // The store would log only the failures that the simulation injects.
         .log = [](const LogEvent&) {}};
-    Result<Store> opened = detail::Handle::open(simulated_file, options, scene_.environment);
+    Result<Store> opened = detail::Handle::open(simulated_file, options, setup_.environment);
     if (attempt("open", opened)) store_ = *std::move(opened);
     return store_.has_value();
 }
@@ -127,14 +130,14 @@ void Actor::close() {
     tokens_.clear();
     tail_.reset();
     if (store_ && attempt("close", store_->close())) {
-        for (const Model::Id id : unsynced_) scene_.model.promote(id);
+        for (const Model::Id id : unsynced_) setup_.model.mark_durable(id);
     }
     unsynced_.clear();
     store_.reset();
 }
 
 Model::Id Actor::propose(Batch& batch, std::optional<Model::Id> follows) {
-    Dice& dice = scene_.dice;
+    Dice& dice = setup_.dice;
     std::vector<Model::Written> records(dice.below(dice.pick<std::size_t>({2, 4, 12})));
     for (Model::Written& record : records) {
         record.key = dice.pick({Model::in, Model::in, Model::sized, Model::aged, "plain", "rare"});
@@ -143,8 +146,8 @@ Model::Id Actor::propose(Batch& batch, std::optional<Model::Id> follows) {
         record.payload = any_payload(dice);
     }
     const Model::Id id =
-        scene_.model.propose(std::move(records), scene_.environment.clock->wall(), follows);
-    for (const auto& [key, payload] : scene_.model.records(id)) batch.add(key, payload);
+        setup_.model.propose(std::move(records), setup_.environment.clock->wall(), follows);
+    for (const auto& [key, payload] : setup_.model.records(id)) batch.add(key, payload);
     return id;
 }
 
@@ -154,20 +157,20 @@ void Actor::acknowledge(Model::Id id, const Result<Committed>& result, Durabilit
         !is_durable) {
         unsynced_.push_back(id);
     }
-    if (process_->is_alive()) scene_.model.acknowledge(id, result, durability);
+    if (process_->is_alive()) setup_.model.acknowledge(id, result, durability);
 }
 
 void Actor::commit() {
     Batch batch;
     const Model::Id id = propose(batch);
-    const Durability durability = any_durability(scene_.dice);
+    const Durability durability = any_durability(setup_.dice);
     acknowledge(id, store_->commit(batch, durability), durability);
 }
 
 void Actor::submit_burst() {
-    const Durability durability = any_durability(scene_.dice);
+    const Durability durability = any_durability(setup_.dice);
     std::vector<std::pair<Model::Id, Result<Ticket>>> burst;
-    for (auto left = 2 + scene_.dice.below(12); left > 0 && (burst.empty() || burst.back().second);
+    for (auto left = 2 + setup_.dice.below(12); left > 0 && (burst.empty() || burst.back().second);
          --left) {
         Batch batch;
         const Model::Id id =
@@ -180,11 +183,11 @@ void Actor::submit_burst() {
 
 void Actor::flush() {
     if (!attempt("flush", store_->flush())) return;
-    for (const Model::Id id : std::exchange(unsynced_, {})) scene_.model.promote(id);
+    for (const Model::Id id : std::exchange(unsynced_, {})) setup_.model.mark_durable(id);
 }
 
 void Actor::set_policy() {
-    const std::string_view key = scene_.dice.pick({Model::in, Model::sized, Model::aged});
+    const std::string_view key = setup_.dice.pick({Model::in, Model::sized, Model::aged});
     Retention policy{.consumed = key == Model::in};
     if (key == Model::sized) policy.max_bytes = Model::max_bytes;
     if (key == Model::aged) policy.max_age = Model::max_age;
@@ -193,39 +196,40 @@ void Actor::set_policy() {
 
 void Actor::follow() {
     if (!tail_) {
-        const Durability visibility = any_durability(scene_.dice);
+        const Durability visibility = any_durability(setup_.dice);
         Result<Reader> reader =
-            scene_.dice.one_in(2)
+            setup_.dice.one_in(2)
                 ? store_->read_all(Position::beginning(), {visibility})
                 : store_->read_keys({Model::journal, Model::aged}, Position::last(9), {visibility});
         if (!attempt("start to read", reader)) return;
         tail_.emplace(Tail{*std::move(reader), visibility});
     }
-    for (auto left = scene_.dice.below(200); left > 0; --left) {
+    for (auto left = setup_.dice.below(200); left > 0; --left) {
         const Result<std::optional<Record>> next = tail_->reader.next();
         if (!process_->is_alive()) return;
         if (next && !*next) {
             const Sequence end = detail::Access::handle(*store_).range(Model::journal).next;
             if (tail_->next.try_emplace(Model::journal).first->second > end) {
-                scene_.model.violate("a reader is past the end, and would miss what comes there");
+                setup_.model.violate("a reader is past the end, and would miss what comes there");
             }
             return;
         }
         if (next) {
             const Record& record = **next;
-            scene_.model.observe(record, tail_->visibility);
+            setup_.model.observe(record, tail_->visibility);
             const Sequence expected =
                 std::exchange(tail_->next[std::string{record.key}], record.sequence + 1);
             if (expected != 0 && expected != record.sequence) {
-                scene_.model.violate(fmt::format("a reader of {} went on at {}, not {}", record.key,
+                setup_.model.violate(fmt::format("a reader of {} went on at {}, not {}", record.key,
                                                  record.sequence, expected));
             }
         } else if ((next.error().code == ErrorCode::freed &&
                     Model::may_be_freed(tail_->reader.loss().key)) ||
-                   (next.error().code == ErrorCode::damaged && scene_.model.has_failed_sync())) {
-            // A failed sync can take back what was only written. The model knows if it was more.
+                   (next.error().code == ErrorCode::damaged && setup_.model.has_failed_sync())) {
+            // A failed sync can lose commits that were only written. The model's check finds it if
+            // a durable one was lost.
             const Loss& loss = tail_->reader.loss();
-            scene_.log(next.error().message);
+            setup_.log(next.error().message);
             tail_->next[loss.key] = loss.last + 1;
             if (loss.key.empty()) tail_->next.clear();
         } else {
@@ -236,22 +240,22 @@ void Actor::follow() {
 
 bool Actor::start_app() {
     App& app = app_.emplace(
-        "app", AppOptions{.log = [this](const LogEvent& event) { scene_.log(event.message); }});
+        "app", AppOptions{.log = [this](const LogEvent& event) { setup_.log(event.message); }});
     FileBroker& file = app.broker(
         FileBroker{*store_,
                    {.until = Until::stopped,
-                    .retry_payload_bytes = scene_.dice.pick<std::size_t>({0, 1'000'000})}});
+                    .retry_payload_bytes = setup_.dice.pick<std::size_t>({0, 1'000'000})}});
     file.subscribe(Model::in, std::bind_front(&Actor::handle, this))
         .max_attempts(max_attempts)
         .dead_letter(Model::dead)
         .backoff(backoff)
-        .workers(scene_.dice.pick<std::size_t>({1, 3}));
+        .workers(setup_.dice.pick<std::size_t>({1, 3}));
     file.subscribe(Model::dead, [](const Record& record, Context& context) {
         context.publish(Model::reviewed, record.payload);
         return ack();
     });
     const detail::AppEnvironment environment{
-        scene_.environment, std::make_shared<detail::IsolationLock>(), {}, false};
+        setup_.environment, std::make_shared<detail::IsolationLock>(), {}, false};
     if (attempt("start the app",
                 runner_of(app).start(environment, detail::Runner::Drive::by_caller))) {
         return true;
@@ -262,14 +266,14 @@ bool Actor::start_app() {
 
 void Actor::run_app() {
     if (!app_ && !start_app()) return;
-    Dice& dice = scene_.dice;
-    scene_.log("run the app");
+    Dice& dice = setup_.dice;
+    setup_.log("run the app");
     for (auto left = 1 + dice.below(6); left > 0; --left) {
-        runner_of(*app_).step(scene_.environment.clock->now(), 1 + dice.below(20));
+        runner_of(*app_).step(setup_.environment.clock->now(), 1 + dice.below(20));
         while (!tokens_.empty() && !dice.one_in(3)) {
             std::swap(tokens_[dice.below(tokens_.size())], tokens_.back());
             Context& context = tokens_.back().context();
-            // It is too late only after a failure, which `stop` gives.
+            // Settling fails only after the app has failed, and `stop` reports that below.
             (void)tokens_.back().settle(answer(context.record(), context));
             tokens_.pop_back();
         }
@@ -282,14 +286,14 @@ void Actor::run_app() {
 
 Outcome Actor::handle(const Record& record, Context& context) {
     if (!process_->is_alive()) return ack();
-    scene_.model.observe(record, Durability::durable);
+    setup_.model.observe(record, Durability::durable);
     const std::optional<detail::Lineage> lineage = detail::lineage_of(record);
-    if (lineage) scene_.model.observe_copy(record, lineage->attempts, healthy_since_);
+    if (lineage) setup_.model.observe_copy(record, lineage->attempts, healthy_since_);
     if (context.attempt() > max_attempts || (lineage && context.attempt() <= lineage->attempts)) {
-        scene_.model.violate(
+        setup_.model.violate(
             fmt::format("record {} comes as attempt {}", record.sequence, context.attempt()));
     }
-    if (healthy_since_ || !scene_.dice.one_in(6)) return answer(record, context);
+    if (healthy_since_ || !setup_.dice.one_in(6)) return answer(record, context);
     tokens_.push_back(context.defer());
     return deferred();
 }
@@ -297,13 +301,13 @@ Outcome Actor::handle(const Record& record, Context& context) {
 Outcome Actor::answer(const Record& record, Context& context) {
     context.publish(Model::out, record.payload);
     const Outcome outcome =
-        scene_.dice.pick({ack(), ack(), drop(), retry(), retry_after(0ms), retry_after(40ms),
+        setup_.dice.pick({ack(), ack(), drop(), retry(), retry_after(0ms), retry_after(40ms),
                           retry_after(2s), retry_after(1h), dead_letter("unwanted")});
     if (outcome.kind() == Outcome::Kind::retry || outcome.kind() == Outcome::Kind::retry_after) {
         const auto delay =
             outcome.kind() == Outcome::Kind::retry ? backoff.initial : outcome.delay();
-        scene_.model.expect_retry(record.payload, context.attempt(),
-                                  scene_.environment.clock->wall() + delay);
+        setup_.model.expect_retry(record.payload, context.attempt(),
+                                  setup_.environment.clock->wall() + delay);
     }
     return outcome;
 }
@@ -317,21 +321,21 @@ Instant Actor::run_due_work() {
 }
 
 void Actor::expect_synced() {
-    if (!process_->is_alive() || has_met_fault_ || scene_.model.has_failed_sync()) return;
-    for (const Model::Id id : std::exchange(unsynced_, {})) scene_.model.promote(id);
+    if (!process_->is_alive() || has_met_fault_ || setup_.model.has_failed_sync()) return;
+    for (const Model::Id id : std::exchange(unsynced_, {})) setup_.model.mark_durable(id);
 }
 
 void Actor::finish() {
-    detail::Clock& clock = *scene_.environment.clock;
+    detail::Clock& clock = *setup_.environment.clock;
     healthy_since_ = clock.wall();
     if (!open()) return;
     commit();
     if (!start_app()) return;
     const Instant end = clock.now() + max_attempts * 1h;
-    for (int steps = 0; clock.now() < end && scene_.model.violation().empty(); ++steps) {
+    for (int steps = 0; clock.now() < end && setup_.model.violation().empty(); ++steps) {
         const detail::Step step = runner_of(*app_).step(clock.now(), 64);
         if (step.work == 0) clock.sleep_until(std::min(step.next, end));
-        if (steps > 100'000) scene_.model.violate("the app never comes to rest");
+        if (steps > 100'000) setup_.model.violate("the app never comes to rest");
     }
     attempt("stop the app", app_->stop());
     close();

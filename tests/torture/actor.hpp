@@ -9,32 +9,34 @@ namespace streamfile::testing {
 
 inline constexpr const char* simulated_file = "simulated.ss";
 
-/// One simulated process. It uses the real engine and runtime in all ways, at random, and tells the
-/// model what it learns while it lives.
+/// One simulated process. It makes random calls of the real engine and runtime, and reports their
+/// results to the model for as long as it is alive.
 class Actor {
 public:
-    struct Scene {
+    struct Setup {
         Model& model;
         Dice& dice;
-        /// All but the disk.
+        /// The clock and the tuning. The actor sets the disk to that of its own process.
         detail::Environment environment;
         /// Whether there are other processes.
-        bool has_company = false;
-        /// Told of each thing that is done.
+        bool has_other_processes = false;
+        /// Called with a description of each thing that the actor does.
         std::function<void(std::string_view)> log;
     };
 
-    Actor(Scene scene, std::shared_ptr<FakeProcess> process, bool runs_app);
+    Actor(Setup setup, std::shared_ptr<FakeProcess> process, bool runs_app);
     Actor(const Actor&) = delete;
     Actor& operator=(const Actor&) = delete;
     ~Actor();
 
+    /// Does one random thing, such as a commit, a read or a compaction.
     void act();
-    /// One of its I/O calls is about to fail.
+    /// Tells the actor that one of its I/O calls is about to fail, so that errors are expected.
     void note_fault() { has_met_fault_ = true; }
-    /// Does what is due, and says when there is more.
+    /// Runs the store's background work that is due, and returns when more will be.
     detail::Instant run_due_work();
-    /// Says that it has been tended for as long as a sync may take.
+    /// Call this after `run_due_work` has been driven for a whole sync interval. Unless there was a
+    /// fault, the model then takes the actor's written commits to be durable.
     void expect_synced();
     /// Commits once more, and runs the subscriptions until nothing is left for them.
     void finish();
@@ -64,23 +66,25 @@ private:
 
     Model::Id propose(Batch& batch, std::optional<Model::Id> follows = {});
     void acknowledge(Model::Id id, const Result<Committed>& result, Durability durability);
-    /// Whether it worked. An error must have a cause.
+    /// Logs the result, and returns whether the call succeeded and the process is still alive. An
+    /// error that no injected fault or other process explains is a violation.
     template <class T>
     bool attempt(std::string_view what, const Result<T>& result);
     void fail(std::string_view what, const Error& error);
 
-    Scene scene_;
+    Setup setup_;
     std::shared_ptr<FakeProcess> process_;
     bool runs_app_;
     bool is_busy_ = false;
-    /// Since it opened its store.
+    /// Whether an I/O call has failed since the store was opened.
     bool has_met_fault_ = false;
     std::optional<Store> store_;
-    /// Commits of this store that were acknowledged as written.
+    /// The commits of this store that were acknowledged as written, and may not be synced yet.
     std::vector<Model::Id> unsynced_;
     std::optional<Tail> tail_;
     std::optional<App> app_;
     std::vector<Token> tokens_;
+    /// When `finish` began. No fault is injected after that, so every error is a violation.
     std::optional<Timestamp> healthy_since_;
 };
 

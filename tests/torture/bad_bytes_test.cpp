@@ -59,7 +59,7 @@ protected:
                            record.headers.find("n").value_or(""), record.payload);
     }
 
-    /// The records of the frames that touch these bytes.
+    /// Returns the records of all frames that overlap this range of bytes.
     [[nodiscard]] std::set<Name> within(std::uint64_t begin, std::uint64_t end) const {
         std::set<Name> names;
         for (const detail::FrameInfo& frame : frames) {
@@ -74,7 +74,8 @@ protected:
         return names;
     }
 
-    /// Each record must be right, or else be among `at_risk` and be reported.
+    /// Expects each record of the one-letter `keys` either to be read intact, or to be in `at_risk`
+    /// and be reported as lost.
     void check(Result<Reader> opened, std::string_view keys, const std::set<Name>& at_risk) const {
         Reader reader = must(std::move(opened));
         std::set<Name> missing;
@@ -101,7 +102,7 @@ protected:
         }
     }
 
-    /// Reads in every way, and then appends, which must reuse no sequence.
+    /// Checks a scan and a read of each key. Then checks that an append reuses no sequence.
     void check(Store store, const std::set<Name>& at_risk) const {
         check(store.read_all(), "abc", at_risk);
         for (const std::string key : {"a", "b", "c"}) check(store.read(key), key, at_risk);

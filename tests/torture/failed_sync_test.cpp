@@ -1,5 +1,6 @@
-// Histories in which the power goes, or one process's sync fails and another's view of the file
-// goes stale. Each is tried on many seeds, since it is chance what a failed sync loses.
+// Scenarios in which the power goes, or in which one process's sync fails and another process's
+// view of the file becomes stale. Each runs with many seeds, because what a failed sync loses is
+// random.
 
 #include <streamfile/maintenance.hpp>
 
@@ -10,15 +11,15 @@
 namespace streamfile::testing {
 namespace {
 
-struct Bench {
-    /// A process of its own.
+struct FailingMachine {
+    /// Opens the file in a new simulated process.
     Store open() {
-        const auto fate = [this](FakeProcess& /*process*/, std::string_view action) {
+        const auto fault_hook = [this](FakeProcess& /*process*/, std::string_view action) {
             return action == failing && countdown-- == 0 ? EIO : 0;
         };
         return must(detail::Handle::open(
             "f.ss", {.durability = Durability::written, .log = [](const LogEvent&) {}},
-            {machine.start_process(fate), clock, false}));
+            {machine.start_process(fault_hook), clock, false}));
     }
     void fail(std::string_view action, int after_calls = 0) {
         failing = action;
@@ -30,7 +31,8 @@ struct Bench {
         fail("sync");
         ASSERT_FALSE(store.flush());
     }
-    /// Takes the place of what was lost, and has a slot say so.
+    /// Writes a new frame where the lost ones were, and closes the store so that a slot marks it as
+    /// synced.
     void replace_the_end() {
         Store store = open();
         must(store.append("k", noise(1, 9000)));
@@ -46,25 +48,26 @@ struct Bench {
     int countdown = 0;
 };
 
-/// Runs the history, which says whether anything was lost. Some seeds must.
-void on_many_seeds(const std::function<bool(Bench&)>& history) {
+/// Runs the scenario with each seed. It returns whether anything was lost, which must be so for
+/// some of the seeds.
+void on_many_seeds(const std::function<bool(FailingMachine&)>& scenario) {
     int losses = 0;
     for (std::uint64_t seed = 1; seed <= 20; ++seed) {
         SCOPED_TRACE(seed);
-        Bench bench{FakeMachine{seed}};
-        losses += history(bench) ? 1 : 0;
+        FailingMachine host{FakeMachine{seed}};
+        losses += scenario(host) ? 1 : 0;
     }
     EXPECT_GT(losses, 2);
 }
 
 TEST(APowerCut, LeavesEveryDurableCommitWhateverBecomesOfUnsyncedBytes) {
-    on_many_seeds([](Bench& bench) {
-        Store store = bench.open();
+    on_many_seeds([](FailingMachine& host) {
+        Store store = host.open();
         must(store.append({"k", "durable"}, Durability::durable));
         must(store.append("k", "written"));
-        bench.machine.cut_power();
-        EXPECT_TRUE(bench.holds("k 1 durable"));
-        return !bench.holds("k 2 written");
+        host.machine.cut_power();
+        EXPECT_TRUE(host.holds("k 1 durable"));
+        return !host.holds("k 2 written");
     });
 }
 
@@ -77,17 +80,17 @@ TEST(AFailedSync, NeverLetsADurableReaderHandOutWhatWasCutSinceItLooked) {
     using Sequel = std::function<void(Store&)>;
     for (const Sequel& sequel : std::vector<Sequel>{[](Store&) {}, compacted, swept}) {
         for (int reads = -1; reads < 12; ++reads) {
-            on_many_seeds([&](Bench& bench) {
-                must(bench.open().append({"j", "safe"}, Durability::durable));
-                bench.fail_a_sync("j");
+            on_many_seeds([&](FailingMachine& host) {
+                must(host.open().append({"j", "safe"}, Durability::durable));
+                host.fail_a_sync("j");
                 Reader reader =
-                    must(bench.open().read("j", Position::beginning(), {Durability::durable}));
+                    must(host.open().read("j", Position::beginning(), {Durability::durable}));
                 EXPECT_EQ(must(reader.next())->payload, "safe");
-                bench.replace_the_end();
-                Store other = bench.open();
+                host.replace_the_end();
+                Store other = host.open();
                 sequel(other);
                 const bool is_lost = drain(other.read("j")).size() == 1;
-                bench.fail("read", reads);
+                host.fail("read", reads);
                 for (int call = 0; call < 4; ++call) {
                     const auto next = reader.next();
                     EXPECT_FALSE(is_lost && next && *next) << reads;
@@ -99,16 +102,16 @@ TEST(AFailedSync, NeverLetsADurableReaderHandOutWhatWasCutSinceItLooked) {
 }
 
 TEST(AFailedSync, FailsTheFlushOfAWriterThatHasMovedOnToACompactedFile) {
-    on_many_seeds([](Bench& bench) {
-        Store writer = bench.open();
+    on_many_seeds([](FailingMachine& host) {
+        Store writer = host.open();
         must(writer.append("k", "mine"));
-        Store other = bench.open();
-        bench.fail("sync");
+        Store other = host.open();
+        host.fail("sync");
         EXPECT_FALSE(other.append({"k", "other"}, Durability::durable));
-        bench.replace_the_end();
-        Store compactor = bench.open();
+        host.replace_the_end();
+        Store compactor = host.open();
         must(compact(compactor));
-        const bool is_lost = !bench.holds("k 1 mine");
+        const bool is_lost = !host.holds("k 1 mine");
         const bool goes_on = writer.append("k", "more").has_value();
         EXPECT_FALSE(is_lost && (goes_on || writer.flush()));
         return is_lost;
@@ -117,32 +120,33 @@ TEST(AFailedSync, FailsTheFlushOfAWriterThatHasMovedOnToACompactedFile) {
 
 TEST(AFailedSync, AndThenAReadErrorLeaveNoWriterBuildingOnFramesThatAreGone) {
     for (int reads = 0; reads < 4; ++reads) {
-        on_many_seeds([&](Bench& bench) {
-            bench.fail_a_sync();
-            Store stale = bench.open();
-            bench.replace_the_end();
-            bench.fail("read", reads);
+        on_many_seeds([&](FailingMachine& host) {
+            host.fail_a_sync();
+            Store stale = host.open();
+            host.replace_the_end();
+            host.fail("read", reads);
             (void)stale.read("k");
-            bench.fail("nothing");
+            host.fail("nothing");
             must(stale.append("k", "last"));
             must(stale.close());
-            EXPECT_THAT(must(verify(bench.open())).damage, ::testing::IsEmpty());
-            return !bench.holds("k 1 doomed");
+            EXPECT_THAT(must(verify(host.open())).damage, ::testing::IsEmpty());
+            return !host.holds("k 1 doomed");
         });
     }
 }
 
 TEST(AFailedSync, DoesNotMakeAReaderSkipSequencesThatAreGivenOutAgain) {
-    on_many_seeds([](Bench& bench) {
-        bench.fail_a_sync();
-        const Store stale = bench.open();
-        // A durable reader looks at the device, and so drops what only the cache held.
-        (void)must(bench.open().read("k", Position::beginning(), {Durability::durable})).next();
+    on_many_seeds([](FailingMachine& host) {
+        host.fail_a_sync();
+        const Store stale = host.open();
+        // A reader of durable records reads from the device, which drops the pages that only the
+        // cache held.
+        (void)must(host.open().read("k", Position::beginning(), {Durability::durable})).next();
         Reader reader = must(stale.read("k"));
         const Lines before = drain(reader);
-        bench.replace_the_end();
+        host.replace_the_end();
         const Lines after = drain(reader);
-        const bool is_lost = !bench.holds("k 1 doomed");
+        const bool is_lost = !host.holds("k 1 doomed");
         EXPECT_TRUE(!after.empty() && after.back().ends_with(noise(1, 9000))) << before.size();
         return is_lost;
     });

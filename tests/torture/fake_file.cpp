@@ -2,6 +2,7 @@
 
 #include "engine/io/descriptor.hpp"
 #include "format/bytes/checksum.hpp"
+#include "format/errors/assert.hpp"
 
 #include <algorithm>
 
@@ -38,13 +39,13 @@ FakeFile::FakeFile(std::shared_ptr<FakeProcess> process, std::shared_ptr<FakeMac
       node_(std::move(node)),
       path_(std::move(path)),
       is_read_only_(options.read_only),
-      told_failures_(node_->inode.failed_syncs()) {}
+      reported_failures_(node_->inode.failed_syncs()) {}
 
-void FakeFile::abandon() {
+void FakeFile::close_on_kill() {
     for (const Request& request : in_flight_) {
         if (dice().one_in(2)) land(request.offset, request.bytes);
     }
-    // Locks in memory cannot fail.
+    // These locks are those of a file in memory, whose calls cannot fail.
     (void)ForwardingFile::unlock();
     (void)ForwardingFile::want_lock(false);
     for (const Claim one : {Claim::freed_bytes, Claim::retention}) {
@@ -73,7 +74,8 @@ Result<std::size_t> FakeFile::read(Offset offset, std::span<char> into, ReadFrom
 
 Result<void> FakeFile::write(Offset offset, std::string_view bytes) {
     SF_TRY(enter_to_change("write to", offset + bytes.size()));
-    // The kernel copies page by page. Others may run between two, and an error may follow the last.
+    // The kernel copies page by page, so other processes may run, or an error may come, when only
+    // some of the pages are written.
     const std::size_t first_bytes = std::min<std::size_t>(
         page_ceiling(offset + 1 + dice().below(bytes.size() + 1)) - offset, bytes.size());
     land(offset, bytes.substr(0, first_bytes));
@@ -83,6 +85,7 @@ Result<void> FakeFile::write(Offset offset, std::string_view bytes) {
 }
 
 IoQueue::Completion FakeFile::complete_any(const Queue& queue) {
+    SF_ASSERT(std::ranges::count(in_flight_, &queue, &Request::queue) > 0);
     const bool works = enter("wait for").has_value();
     auto chosen = in_flight_.end();
     while (chosen == in_flight_.end() || chosen->queue != &queue) {
@@ -114,7 +117,7 @@ Result<void> FakeFile::sync() {
         inode.fail_sync(dice());
         process_->machine_.on_failed_sync();
     }
-    if (std::exchange(told_failures_, inode.failed_syncs()) == inode.failed_syncs()) return {};
+    if (std::exchange(reported_failures_, inode.failed_syncs()) == inode.failed_syncs()) return {};
     return entered ? system_failure(EIO, "sync", path_) : entered;
 }
 
@@ -130,7 +133,8 @@ Result<void> FakeFile::truncate(Offset end) {
 }
 
 void FakeFile::allocate(Extent extent) {
-    // Only a hint, and megabytes of zeros would take all the time.
+    // Allocating is only a hint, so it is capped. Filling megabytes with zeros would take most of
+    // the simulation's time.
     const Offset end = std::min(extent.end, extent.begin + (std::uint64_t{256} << 10));
     if (enter_to_change("extend", end) && to_bytes(end) > node_->inode.cached().size()) {
         node_->inode.resize(to_bytes(end));
@@ -163,7 +167,7 @@ Result<std::uint64_t> FakeFile::free_bytes() {
 Result<PathState> FakeFile::state_of(const std::filesystem::path& path) {
     SF_TRY(enter("examine"));
     const FakeMachine::Names& names = process_->machine_.names_;
-    // The machine has no working directory, so an absolute path counts by its last part.
+    // The fake machine has no directories, so only the file name of a path counts.
     const auto found = names.find(path.filename());
     if (found == names.end()) return PathState::deleted;
     return found->second == node_ ? PathState::unchanged : PathState::replaced;
@@ -195,7 +199,7 @@ Result<bool> FakeFile::lock_wanted() {
 }
 
 Result<bool> FakeFile::claim(Claim claim, ClaimMode mode) {
-    // Letting go of a whole lock needs nothing that the kernel could lack.
+    // Releasing a whole lock cannot fail in a real kernel, so an injected error is ignored.
     if (const Result<void> entered = enter("lock"); mode != ClaimMode::none) SF_TRY(entered);
     return ForwardingFile::claim(claim, mode);
 }

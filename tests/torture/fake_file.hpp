@@ -5,14 +5,16 @@
 
 namespace streamfile::testing {
 
-/// An open file of a `FakeProcess`. Writes land in pieces, and queued ones short and in any order.
+/// An open file of a `FakeProcess`. A write lands in two pieces, with a possible fault between
+/// them. Queued requests complete in any order, and may transfer only part of their bytes.
 class FakeFile final : public ForwardingFile {
 public:
     FakeFile(std::shared_ptr<FakeProcess> process, std::shared_ptr<FakeMachine::Node> node,
              std::filesystem::path path, const StoreOptions& options);
 
-    /// What the kernel does with a dead process's descriptor.
-    void abandon();
+    /// Does what the kernel does when the process dies: some of the queued writes land, and the
+    /// file's locks are released.
+    void close_on_kill();
 
     Result<std::size_t> read(Offset offset, std::span<char> into, detail::ReadFrom from) override;
     Result<void> write(Offset offset, std::string_view bytes) override;
@@ -55,7 +57,7 @@ private:
     std::shared_ptr<FakeMachine::Node> node_;
     std::filesystem::path path_;
     bool is_read_only_;
-    std::uint64_t told_failures_;
+    std::uint64_t reported_failures_;
     std::vector<Request> in_flight_;
 };
 

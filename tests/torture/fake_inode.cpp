@@ -63,7 +63,7 @@ void FakeInode::lose_power(Dice& dice) {
 }
 
 void FakeInode::land_in_part(Dice& dice, bool may_lose_size) {
-    // From a device that keeps all to one that keeps nothing.
+    // The odds range from a device that keeps every sector to one that keeps none.
     const auto lost_one_in = dice.pick<std::uint64_t>({0, 1, 2, 5, 30});
     const auto garbage_one_in = dice.pick<std::uint64_t>({0, 0, 3, 30});
     std::uint64_t size = may_lose_size ? durable_.size() : cached_.size();

@@ -8,30 +8,33 @@
 
 namespace streamfile::testing {
 
-/// The bytes of one file: in the page cache, on their way to the device, and on it.
+/// The bytes of one simulated file. It tracks what the page cache shows, what has been sent to the
+/// device, and what the device holds durably.
 class FakeInode {
 public:
-    /// All of `bytes` is durable.
+    /// Creates a file whose contents are already durable.
     explicit FakeInode(std::string_view bytes) : cached_(bytes), sent_(bytes), durable_(bytes) {}
 
-    /// A read from the device also drops those pages from the cache.
+    /// A read that bypasses the page cache also replaces the cached pages by what the device has.
     std::size_t read(std::uint64_t offset, std::span<char> into, detail::ReadFrom from);
     void write(std::uint64_t offset, std::string_view bytes);
     void resize(std::uint64_t size);
     void punch(std::uint64_t offset, std::uint64_t size);
 
     void sync();
-    /// Some of what was unsynced reaches the device and the rest never will, though the cache goes
-    /// on showing it.
+    /// Simulates a failed sync. Some unsynced changes reach the device and the others never will,
+    /// although the page cache still shows them.
     void fail_sync(Dice& dice);
-    /// Each unsynced sector is kept, lost or garbage, and the size is any that the file has had.
+    /// Simulates a power cut. Each unsynced sector is kept, lost or filled with garbage, and the
+    /// file ends up with any of the sizes that it has had since the last sync.
     void lose_power(Dice& dice);
 
     [[nodiscard]] const std::string& cached() const { return cached_; }
     [[nodiscard]] std::uint64_t disk_bytes() const {
         return detail::excess(cached_.size(), punched_bytes_);
     }
-    /// Linux tells each descriptor that was open at the time, once.
+    /// The number of syncs that have failed. As in Linux, each descriptor that was open during a
+    /// failure reports it once.
     [[nodiscard]] std::uint64_t failed_syncs() const { return failed_syncs_; }
 
 private:

@@ -22,8 +22,8 @@ void rename_in(const Names& changed, Names& names) {
 FakeMachine::FakeMachine(std::uint64_t seed)
     : dice_(seed), has_queues_(!dice_.one_in(4)), has_holes_(!dice_.one_in(4)) {}
 
-std::shared_ptr<FakeProcess> FakeMachine::start_process(Fate fate) {
-    auto process = std::make_shared<FakeProcess>(*this, std::move(fate));
+std::shared_ptr<FakeProcess> FakeMachine::start_process(FaultHook fault_hook) {
+    auto process = std::make_shared<FakeProcess>(*this, std::move(fault_hook));
     processes_.push_back(process);
     return process;
 }
@@ -51,12 +51,12 @@ void FakeMachine::change_names(const Names& changed) {
 void FakeProcess::kill() {
     if (!std::exchange(is_alive_, false)) return;
     for (const auto& opened : files_) {
-        if (const auto file = opened.lock()) file->abandon();
+        if (const auto file = opened.lock()) file->close_on_kill();
     }
 }
 
 Result<void> FakeProcess::enter(std::string_view action, const Path& path) {
-    const int number = is_alive_ && fate_ ? fate_(*this, action) : 0;
+    const int number = is_alive_ && fault_hook_ ? fault_hook_(*this, action) : 0;
     if (number == 0 && is_alive_) return {};
     return system_failure(is_alive_ ? number : EIO, action, path);
 }

@@ -10,8 +10,8 @@ namespace streamfile::testing {
 class FakeFile;
 class FakeProcess;
 
-/// A machine with one disk, for one thread, where all chance comes from one seed. It must outlive
-/// its processes' calls.
+/// A simulated machine with one disk, whose random choices all come from one seed. It is for one
+/// thread, and must outlive every call of its processes.
 class FakeMachine {
 public:
     /// No file grows past this.
@@ -19,15 +19,15 @@ public:
 
     explicit FakeMachine(std::uint64_t seed);
 
-    /// Comes before each call of a process, and gives the `errno` value to fail it with, or 0. It
-    /// may kill processes, cut the power, and run other processes.
-    using Fate = std::function<int(FakeProcess&, std::string_view action)>;
-    std::shared_ptr<FakeProcess> start_process(Fate fate = {});
+    /// Is called before each I/O call of a process. It returns the `errno` value that the call
+    /// fails with, or 0. It may kill processes, cut the power, and run other processes.
+    using FaultHook = std::function<int(FakeProcess&, std::string_view action)>;
+    std::shared_ptr<FakeProcess> start_process(FaultHook fault_hook = {});
 
     /// Kills all processes. Each unsynced change to the directory is kept or lost.
     void cut_power();
 
-    /// Sums up every byte written so far, and where.
+    /// Returns a checksum of all writes so far and their offsets, for comparing two runs.
     [[nodiscard]] std::uint64_t trace() const { return trace_; }
     [[nodiscard]] std::string contents(const std::filesystem::path& path) const;
 
@@ -39,12 +39,13 @@ private:
 
     struct Node {
         FakeInode inode;
-        /// Holds one empty file, for its locks.
+        /// An in-memory disk with one empty file, whose locks serve as this file's locks.
         std::shared_ptr<detail::Disk> locks;
     };
     using Names = std::map<std::filesystem::path, std::shared_ptr<Node>>;
 
-    /// One atomic change: names that now lead to these files, or to none.
+    /// Changes the directory atomically. Each name now leads to its node, or is removed if the node
+    /// is null.
     void change_names(const Names& changed);
 
     Dice dice_;
@@ -57,15 +58,16 @@ private:
     std::uint64_t trace_ = 0;
 };
 
-/// The disk as one process sees it. Once that is dead, all its calls fail and change nothing.
+/// The disk as one simulated process sees it. Once the process is killed, all its calls fail and
+/// change nothing.
 class FakeProcess final : public detail::Disk, public std::enable_shared_from_this<FakeProcess> {
 public:
     using Path = std::filesystem::path;
 
-    FakeProcess(FakeMachine& machine, FakeMachine::Fate fate)
-        : machine_(machine), fate_(std::move(fate)) {}
+    FakeProcess(FakeMachine& machine, FakeMachine::FaultHook fault_hook)
+        : machine_(machine), fault_hook_(std::move(fault_hook)) {}
 
-    /// Some of its writes in flight land, and then its locks are free.
+    /// Kills the process. Some of its queued writes land, and then its locks are released.
     void kill();
     [[nodiscard]] bool is_alive() const { return is_alive_; }
 
@@ -83,12 +85,13 @@ public:
 private:
     friend FakeFile;
 
-    /// Meets the fate of a call.
+    /// Begins an I/O call. Runs the fault hook, and fails if that injects an error or if the
+    /// process is dead.
     Result<void> enter(std::string_view action, const Path& path);
     Result<std::shared_ptr<FakeMachine::Node>> find(std::string_view action, const Path& path);
 
     FakeMachine& machine_;
-    FakeMachine::Fate fate_;
+    FakeMachine::FaultHook fault_hook_;
     bool is_alive_ = true;
     std::vector<std::weak_ptr<FakeFile>> files_;
 };

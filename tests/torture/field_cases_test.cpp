@@ -1,4 +1,4 @@
-// Faults that similar systems have had, where no other test already rules them out.
+// Tests for bugs that similar systems have had, and that no other test here rules out.
 
 #include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"

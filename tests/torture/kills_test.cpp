@@ -30,7 +30,7 @@ constexpr std::size_t writers = 3;
 constexpr std::size_t subscribers = 2;
 constexpr std::size_t tailer = writers + subscribers;
 constexpr std::uint64_t kills_per_file = 50;
-/// However slow the run, the writers' own data does not fill the disk.
+/// Writers slow down after this many ids, so that their data does not fill the disk in a long run.
 constexpr std::uint64_t max_id = 40'000;
 constexpr Sequence refused = UINT64_MAX;
 constexpr uid_t nobody = 65534;
@@ -39,7 +39,7 @@ void require(bool condition, std::string_view what) {
     if (!condition) throw std::runtime_error{std::string{what}};
 }
 
-/// Now and then one that is large enough for the queue.
+/// Every 64th payload is large enough to be written through the io_uring queue.
 std::string payload_of(std::uint64_t id) {
     return fmt::format("{} {}", id, noise(id, id % 64 == 0 ? 150'000 : id % 300));
 }
@@ -48,7 +48,7 @@ std::uint64_t id_in(std::string_view payload) {
     return std::stoull(std::string{payload.substr(0, 20)});
 }
 
-/// What the processes tell the test, and their successors.
+/// The memory that the test shares with its processes. It outlasts those that are killed.
 struct Tally {
     std::atomic<std::uint64_t> last_id;
     /// For each id, the sequence under `in` that it was acknowledged with, or `refused`.
@@ -56,13 +56,13 @@ struct Tally {
     /// For each sequence of `in`, the id that the tailer saw there.
     std::array<std::atomic<std::uint64_t>, 1 << 20> tailed;
     std::atomic<Sequence> last_tailed;
-    /// Set until a full disk has refused a commit. Writers then hurry, since they must first use up
-    /// the space that they have set aside.
+    /// Set from when the disk is being filled until a commit has been refused. Writers run at full
+    /// speed meanwhile, because they must first use up the space that they have set aside.
     std::atomic<bool> awaits_refusal;
     std::atomic<std::uint64_t> queued_writers;
 };
 
-class Crew {
+class KillRun {
 public:
     struct Setting {
         fs::path directory;
@@ -72,14 +72,14 @@ public:
         bool fills = false;
     };
 
-    Crew(Setting setting, std::uint64_t seed) : setting_(std::move(setting)), dice_(seed) {}
+    KillRun(Setting setting, std::uint64_t seed) : setting_(std::move(setting)), dice_(seed) {}
 
     void run(std::uint64_t kills) {
         fs::permissions(setting_.directory, fs::perms{0755});
         if (setting_.is_unprivileged && geteuid() == 0) {
             require(chown(setting_.directory.c_str(), nobody, nobody) == 0, "cannot chown");
         }
-        require(Fork{[&] { return become(0) && open().close(); }}.succeeds(), "cannot create");
+        require(Fork{[&] { return take_role(0) && open().close(); }}.succeeds(), "cannot create");
         for (std::size_t role = 0; role <= tailer; ++role) start(role);
         // Some slow machines would otherwise kill every process before it has done anything.
         for (Sequence seen = 0; kills > 0; --kills) {
@@ -88,10 +88,10 @@ public:
                 seen = tally_->last_tailed;
                 if (setting_.fills) fill_disk();
             }
-            disturb();
-            if (kills % 10 == 6 || kills == 1) fs::remove(ballast());
+            kill_and_restart_one();
+            if (kills % 10 == 6 || kills == 1) fs::remove(filler_path());
         }
-        for (std::size_t role = 0; role < tailer; ++role) crew_[role].reset();
+        for (std::size_t role = 0; role < tailer; ++role) processes_[role].reset();
         check();
         fs::remove(path_);
     }
@@ -99,14 +99,15 @@ public:
     [[nodiscard]] const Tally& tally() const { return *tally_; }
 
 private:
-    [[nodiscard]] fs::path ballast() const { return setting_.directory / "ballast"; }
+    [[nodiscard]] fs::path filler_path() const { return setting_.directory / "ballast"; }
     [[nodiscard]] StoreOptions options() const {
         return {.io_path = setting_.io_path, .lock_timeout = 50ms};
     }
     [[nodiscard]] Store open() const { return must(Store::open(path_, options())); }
 
-    /// The tailer has read permission only, where the test can arrange that.
-    [[nodiscard]] bool become(std::size_t role) const {
+    /// Gives the calling process the user and the limits of its role. If the test runs as root, the
+    /// tailer becomes a user who may only read the file.
+    [[nodiscard]] bool take_role(std::size_t role) const {
         const rlimit small{8 << 10, 8 << 10};
         if (setting_.is_unprivileged && setrlimit(RLIMIT_MEMLOCK, &small) != 0) return false;
         const bool drops = geteuid() == 0 && (setting_.is_unprivileged || role == tailer);
@@ -116,9 +117,9 @@ private:
 
     void start(std::size_t role) {
         const std::uint64_t seed = dice_.any();
-        crew_[role].reset();
-        crew_[role].emplace([&] {
-            require(become(role), "cannot drop privileges");
+        processes_[role].reset();
+        processes_[role].emplace([&] {
+            require(take_role(role), "cannot drop privileges");
             if (role < writers) write(role, Dice{seed});
             role == tailer ? tail() : subscribe(role - writers, Until::stopped);
             return false;
@@ -127,20 +128,21 @@ private:
 
     void wait_until(const std::function<bool()>& condition) {
         eventually([&] {
-            for (const auto& member : crew_) {
+            for (const auto& member : processes_) {
                 require(!member || member->is_running(), "a process has ended by itself");
             }
             return condition();
         });
     }
 
-    void disturb() {
-        const Fork* stopped = dice_.one_in(2) ? &*crew_[dice_.below(crew_.size())] : nullptr;
+    void kill_and_restart_one() {
+        const Fork* stopped =
+            dice_.one_in(2) ? &*processes_[dice_.below(processes_.size())] : nullptr;
         if (stopped != nullptr) stopped->signal(SIGSTOP);
         std::this_thread::sleep_for(1us * dice_.below(dice_.one_in(8) ? 120'000 : 30'000));
         wait_until([] { return true; });
         if (stopped != nullptr && dice_.one_in(2)) std::exchange(stopped, nullptr)->signal(SIGCONT);
-        start(dice_.below(crew_.size()));
+        start(dice_.below(processes_.size()));
         if (stopped != nullptr) stopped->signal(SIGCONT);
     }
 
@@ -148,7 +150,7 @@ private:
         tally_->awaits_refusal = true;
         const std::string piece(4096, 'x');
         wait_until([&] {
-            std::ofstream out{ballast(), std::ios::app};
+            std::ofstream out{filler_path(), std::ios::app};
             while (out << piece << std::flush) continue;
             return !tally_->awaits_refusal;
         });
@@ -226,7 +228,7 @@ private:
     void check() {
         for (std::size_t number = 0; number < subscribers; ++number) {
             require(Fork{[&] {
-                        return become(0) && alarm(120) == 0 &&
+                        return take_role(0) && alarm(120) == 0 &&
                                (subscribe(number, Until::idle), true);
                     }}.succeeds(),
                     "a subscriber cannot finish");
@@ -234,7 +236,7 @@ private:
         const Store store = must(Store::open(path_, {.read_only = true}));
         const Sequence last = range_of(store, "in").next - 1;
         wait_until([&] { return tally_->last_tailed == last; });
-        crew_[tailer].reset();
+        processes_[tailer].reset();
 
         std::map<std::string, std::multiset<std::uint64_t>> ids;
         std::map<std::uint64_t, Sequence> sequences;
@@ -269,23 +271,24 @@ private:
 
     Setting setting_;
     Dice dice_;
-    fs::path path_ = setting_.directory / "crew.ss";
+    fs::path path_ = setting_.directory / "kills.ss";
     std::shared_ptr<Tally> tally_ = shared_value<Tally>();
-    std::array<std::optional<Fork>, tailer + 1> crew_;
+    std::array<std::optional<Fork>, tailer + 1> processes_;
 };
 
-void run_crews(const Crew::Setting& setting) {
+void run_kills(const KillRun::Setting& setting) {
     const std::uint64_t kills = testing::setting("TORTURE_KILLS", 20);
     std::uint64_t records = 0;
     std::uint64_t queued_writers = 0;
     for (std::uint64_t done = 0; done < kills; done += kills_per_file) {
         std::cout << "TORTURE_SEED=" << first_seed() + done << std::endl;
-        Crew crew{setting, first_seed() + done};
-        crew.run(std::min(kills_per_file, kills - done));
-        records += crew.tally().last_tailed;
-        queued_writers += crew.tally().queued_writers;
+        KillRun kill_run{setting, first_seed() + done};
+        kill_run.run(std::min(kills_per_file, kills - done));
+        records += kill_run.tally().last_tailed;
+        queued_writers += kill_run.tally().queued_writers;
     }
-    // A kernel that refuses io_uring does so here too, and a small limit on locked memory may.
+    // The writers must have used io_uring exactly if this process can. The exception is the
+    // unprivileged setting, whose small limit on locked memory may rule it out.
     const bool has_queue =
         must(Store::open(setting.directory / "probe.ss", {.io_path = setting.io_path})).io_path() ==
         IoPath::io_uring;
@@ -295,15 +298,15 @@ void run_crews(const Crew::Setting& setting) {
               << " writers on io_uring" << std::endl;
 }
 
-TEST_P(Engine, ACrewOfProcessesLosesNothingToKillsAndStops) {
-    run_crews({directory.path(), GetParam()});
+TEST_P(Engine, RealProcessesLoseNothingToKillsAndStops) {
+    run_kills({directory.path(), GetParam()});
 }
 
-TEST_P(Engine, ACrewLosesNothingAsAnUnprivilegedUserWithLittleLockableMemory) {
-    run_crews({.directory = directory.path(), .io_path = GetParam(), .is_unprivileged = true});
+TEST_P(Engine, RealProcessesLoseNothingAsAnUnprivilegedUserWithLittleLockableMemory) {
+    run_kills({.directory = directory.path(), .io_path = GetParam(), .is_unprivileged = true});
 }
 
-TEST_P(Engine, ACrewLosesNothingOnADiskThatFills) {
+TEST_P(Engine, RealProcessesLoseNothingOnADiskThatFills) {
     const auto is_mounted = shared_number();
     const bool holds =
         Fork{[&] {
@@ -311,7 +314,7 @@ TEST_P(Engine, ACrewLosesNothingOnADiskThatFills) {
             const fs::path place = directory / "mounted";
             fs::permissions(directory.path(), fs::perms{0755});
             fs::create_directory(place);
-            // The mount goes when its last process does.
+            // The mount is in a private namespace, so it disappears when its last process ends.
             if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || unshare(CLONE_NEWNS) != 0 ||
                 mount("", "/", "", MS_REC | MS_PRIVATE, "") != 0 ||
                 run({"sh", "-c",
@@ -321,7 +324,7 @@ TEST_P(Engine, ACrewLosesNothingOnADiskThatFills) {
                 return false;
             }
             *is_mounted = 1;
-            run_crews({.directory = place, .io_path = GetParam(), .fills = true});
+            run_kills({.directory = place, .io_path = GetParam(), .fills = true});
             return true;
         }}.succeeds();
     if (*is_mounted == 0) GTEST_SKIP() << "this user may not mount an ext4 image";

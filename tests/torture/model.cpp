@@ -53,7 +53,7 @@ void Model::acknowledge(Id id, const Result<Committed>& result, Durability durab
     }
 }
 
-void Model::promote(Id id) {
+void Model::mark_durable(Id id) {
     if (commits_[id].state == State::written) commits_[id].state = State::durable;
 }
 
@@ -87,7 +87,8 @@ void Model::observe(const Record& record, Durability visibility) {
 }
 
 void Model::expect_retry(std::string_view payload, std::uint32_t attempt, Timestamp due) {
-    // If a settlement is lost, the same attempt is answered again.
+    // If a settlement is lost, the same attempt is answered again, so it may have several due
+    // times.
     Due& known = retries_[{std::string{label_of(payload)}, attempt}];
     known = {std::min(known.earliest, due), std::max(known.latest, due)};
 }
@@ -165,7 +166,7 @@ void Model::check_key(const std::string& key, const std::vector<Id>& order, cons
             if (key == in) inputs_.push_back(commits_[id].records[index].payload);
         }
     }
-    // From the end, since the start may be freed.
+    // Compare from the end, because the oldest records may have been freed.
     Sequence sequence = stored.first + stored.payloads.size();
     for (auto payload = stored.payloads.rbegin(); payload != stored.payloads.rend(); ++payload) {
         --sequence;
@@ -182,12 +183,13 @@ void Model::check_key(const std::string& key, const std::vector<Id>& order, cons
                                        commit.sequences[index]));
         }
     }
-    // Among what is freed from `in` there may be copies.
+    // The freed records of `in` may include retry copies, which belong to no known commit.
     if (key == in ? expected.size() > stored.first - 1 : expected.size() != stored.first - 1) {
         return violate(
             fmt::format("{} lacks {} records before {}", key, expected.size(), sequence));
     }
-    // What the key has ever held, and generously for what a record takes beside its payload.
+    // This is an upper bound on the bytes that the key has ever held. It allows 100 bytes of
+    // overhead for each record.
     std::uint64_t held_bytes = 0;
     for (const Commit& commit : commits_) {
         for (const Written& record : commit.records)
@@ -215,7 +217,8 @@ void Model::check_settlements(const Snapshot& file) {
     const Snapshot::Key& input = key_of(file, in);
     const std::size_t copies = input.first - 1 + input.payloads.size() - inputs_.size();
     const SubscriptionInfo first = subscription_on(file, in);
-    // Settling a record leaves exactly one of these behind.
+    // Each settled record has become exactly one of these: an output or a dead letter, a retry
+    // copy, or a waiting retry.
     if (first.settled != ended + copies + first.waiting_retries) {
         violate(fmt::format("{} are settled, but {} have ended, {} are copied and {} wait",
                             first.settled, ended, copies, first.waiting_retries));

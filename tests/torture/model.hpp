@@ -10,11 +10,11 @@
 
 namespace streamfile::testing {
 
-/// All that a file holds, as its readers give it.
+/// Everything that a file holds, as the public API reads it.
 struct Snapshot {
     struct Key {
         Sequence first = 1;
-        /// A retry copy has none.
+        /// The payload of each record from `first` on, or nothing for a retry copy.
         std::vector<std::optional<std::string>> payloads;
 
         bool operator==(const Key&) const = default;
@@ -25,19 +25,20 @@ struct Snapshot {
     Timestamp taken;
 };
 
-/// What the promises allow a file to hold, given only what its users were told. It knows nothing of
-/// the engine. Each commit starts with a record under `journal`, which is never freed: that key
-/// alone then says what every other must hold.
+/// Decides what docs/guarantees.md allows a file to hold, from only the results that its users got.
+/// It knows nothing of the engine. Each commit starts with a record under the key `journal`, which
+/// is never freed. That key therefore lists the commits in the file, and so determines what every
+/// other key must hold.
 class Model {
 public:
     static constexpr const char* journal = "journal";
-    /// Under a limit on size, and one on age.
+    /// Retention limits the key `sized` to `max_bytes`, and the key `aged` to `max_age`.
     static constexpr std::uint64_t max_bytes = 60'000;
     static constexpr const char* sized = "sized";
     static constexpr const char* aged = "aged";
     static constexpr std::chrono::milliseconds max_age{500};
-    /// A subscription takes each record of `in` to `out` or `dead`, and another from `dead` to
-    /// `reviewed`. What they have settled may be freed from `in`.
+    /// One subscription moves each record of `in` to `out` or to `dead`. A second one moves each
+    /// record of `dead` to `reviewed`. Retention may free the settled records of `in`.
     static constexpr const char* in = "in";
     static constexpr const char* out = "out";
     static constexpr const char* dead = "dead";
@@ -53,34 +54,38 @@ public:
         std::string payload;
     };
 
-    /// Puts the journal's record first, and makes each payload unique. With `follows`, the commit
-    /// must not land without that one.
+    /// Registers a commit that is about to be made. It adds the journal's record in front, and
+    /// makes each payload unique. If `follows` is given, the commit may land only after that one.
     Id propose(std::vector<Written> records, Timestamp now, std::optional<Id> follows);
     [[nodiscard]] const std::vector<Written>& records(Id id) const { return commits_[id].records; }
 
-    /// What the writer was told. Until then, and after `outcome_unknown`, anything goes.
+    /// Records the result that the producer got. Before that, and after `outcome_unknown`, the
+    /// commit may or may not be in the file.
     void acknowledge(Id id, const Result<Committed>& result, Durability durability);
-    /// The same commit has since been synced.
-    void promote(Id id);
-    /// A reader was given this. With `durable`, its commit can no longer be taken back.
+    /// Records that a commit which was acknowledged as written has since been synced.
+    void mark_durable(Id id);
+    /// Checks a record that a reader got. If the reader sees only durable records, the record's
+    /// commit must never be lost from now on.
     void observe(const Record& record, Durability visibility);
-    /// From now until the power is cut, only durable commits are safe.
+    /// Records that a sync has failed. Until the next power cut, only durable commits must survive.
     void note_failed_sync() { has_failed_sync_ = true; }
     [[nodiscard]] bool has_failed_sync() const { return has_failed_sync_; }
 
-    /// A handler asked for a retry after this attempt, at `due`.
+    /// Records that a handler answered this attempt with a retry that falls due at `due`.
     void expect_retry(std::string_view payload, std::uint32_t attempt, Timestamp due);
-    /// A copy that says so many deliveries came before it. If nothing has gone wrong since
-    /// `healthy_since`, it must not be late either.
+    /// Checks that a retry copy, made after `attempts` deliveries, did not come early. If
+    /// `healthy_since` is given, no fault has come since then, and the copy must not be late
+    /// either.
     void observe_copy(const Record& record, std::uint32_t attempts,
                       std::optional<Timestamp> healthy_since);
 
+    /// Checks the whole file against all that has been recorded.
     void check(const Snapshot& file, bool after_power_cut);
-    /// After the subscriptions have had all the time they need.
+    /// Checks that no message is left. Call it after `check`, once the subscriptions are idle.
     void check_all_settled(const Snapshot& file);
 
     void violate(std::string what);
-    /// The first thing that was wrong, or empty.
+    /// Returns the first violation that was found, or an empty string.
     [[nodiscard]] const std::string& violation() const { return violation_; }
 
 private:
@@ -91,7 +96,7 @@ private:
         Timestamp time;
         std::optional<Id> follows;
         State state = State::unknown;
-        /// Once known.
+        /// The sequence of each record. It is empty until the commit is acknowledged.
         std::vector<Sequence> sequences = {};
     };
 
@@ -100,7 +105,7 @@ private:
         Timestamp latest = Timestamp::min();
     };
 
-    /// The commit that a payload belongs to, if it is right to the last byte.
+    /// Returns the commit that has exactly this payload. If there is none, that is a violation.
     std::optional<Id> commit_of(std::string_view payload);
     void check_commits(const std::vector<Id>& order, bool after_power_cut);
     void check_key(const std::string& key, const std::vector<Id>& order, const Snapshot& file);
@@ -108,7 +113,7 @@ private:
 
     std::vector<Commit> commits_;
     std::map<std::pair<std::string, std::uint32_t>, Due> retries_;
-    /// The payloads under `in`, by the journal at the last check.
+    /// All payloads that were committed under `in`, according to the journal at the last check.
     std::vector<std::string> inputs_;
     bool has_failed_sync_ = false;
     std::string violation_;

@@ -6,7 +6,8 @@
 
 namespace streamfile::testing {
 
-/// A number from the environment, which is how `./dev torture` makes these tests long.
+/// Returns the number in an environment variable, or `otherwise` if it is not set. `./dev torture`
+/// sets these variables to make the tests run longer.
 inline std::uint64_t setting(const char* name, std::uint64_t otherwise) {
     const char* const text = std::getenv(name);
     return text == nullptr ? otherwise : std::stoull(text);

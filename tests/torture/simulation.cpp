@@ -9,8 +9,8 @@ namespace streamfile::testing {
 using namespace std::chrono_literals;
 using detail::Instant;
 
-Simulation::Simulation(std::uint64_t seed, bool tells)
-    : tells_(tells),
+Simulation::Simulation(std::uint64_t seed, bool is_verbose)
+    : is_verbose_(is_verbose),
       dice_(seed),
       machine_(dice_.any()),
       environment_{nullptr, std::make_shared<detail::PausedClock>(), false},
@@ -21,14 +21,14 @@ Simulation::Simulation(std::uint64_t seed, bool tells)
                            .checkpoint_bytes = dice_.pick<std::size_t>({8000, 60'000}),
                            .defers_submits = true};
     machine_.on_failed_sync = [this] { model_.note_failed_sync(); };
-    odds_.switch_over = dice_.pick<std::uint64_t>({0, 30, 200});
+    odds_.process_switch = dice_.pick<std::uint64_t>({0, 30, 200});
 }
 
 void Simulation::log(std::string_view who, std::string_view what) const {
-    if (tells_) fmt::print("call {}, {}: {}\n", calls_, who, what);
+    if (is_verbose_) fmt::print("call {}, {}: {}\n", calls_, who, what);
 }
 
-int Simulation::meet_fate(FakeProcess& process, std::string_view action) {
+int Simulation::inject_faults(FakeProcess& process, std::string_view action) {
     const std::uint64_t call = calls_++;
     if (crash_at_ && call >= *crash_at_) {
         crash_at_.reset();
@@ -41,7 +41,7 @@ int Simulation::meet_fate(FakeProcess& process, std::string_view action) {
             cut_power();
         }
     }
-    if (dice_.one_in(odds_.switch_over)) {
+    if (dice_.one_in(odds_.process_switch)) {
         Actor* other = actors_[dice_.below(actors_.size())].get();
         if (other != nullptr && !other->is_busy() && other->process().is_alive()) other->act();
     }
@@ -73,11 +73,12 @@ void Simulation::start(std::size_t index) {
         done_.emplace(what);
         log(std::to_string(index), what);
     };
-    // A second one has no lock to keep it from the subscriptions, so the first is fenced off.
+    // Sometimes a second process runs the app too. Simulated processes have no subscription locks,
+    // so it takes the subscriptions over, and the first must be fenced off.
     const bool runs_app = index == 0 || dice_.one_in(8);
     actors_[index] = std::make_unique<Actor>(
-        Actor::Scene{model_, dice_, environment_, actors_.size() > 1, tell},
-        machine_.start_process(std::bind_front(&Simulation::meet_fate, this)), runs_app);
+        Actor::Setup{model_, dice_, environment_, actors_.size() > 1, tell},
+        machine_.start_process(std::bind_front(&Simulation::inject_faults, this)), runs_app);
 }
 
 void Simulation::step() {
@@ -96,14 +97,15 @@ void Simulation::pass_time() {
     detail::Clock& clock = *environment_.clock;
     const auto duration = dice_.pick<std::chrono::milliseconds>({1ms, 20ms, 100ms, 100ms, 3s});
     log("machine", fmt::format("{} ms pass", duration.count()));
-    // Or a commit could be made in the last moment.
-    const std::uint64_t switch_over = std::exchange(odds_.switch_over, 0);
+    // No other process may act while time passes. It could commit too late for the sync that
+    // `expect_synced` assumes below.
+    const std::uint64_t process_switch = std::exchange(odds_.process_switch, 0);
     for (const Instant end = clock.now() + duration; clock.now() < end;) {
         Instant next = end;
         for (const auto& actor : actors_) next = std::min(next, actor->run_due_work());
         clock.sleep_until(std::max(next, clock.now() + 1ms));
     }
-    odds_.switch_over = switch_over;
+    odds_.process_switch = process_switch;
     if (duration < StoreOptions{}.sync_interval) return;
     for (const auto& actor : actors_) actor->expect_synced();
 }
@@ -162,7 +164,8 @@ void Simulation::finish() {
     if (violation().empty()) check(false);
     if (!violation().empty()) return;
 
-    // With the faults gone and no power cut to clean up, all must work again.
+    // Once the faults have stopped, everything must work again, without a power cut to reset the
+    // page cache first.
     start(0);
     actors_[0]->finish();
     machine_.cut_power();

@@ -7,47 +7,49 @@
 
 namespace streamfile::testing {
 
-/// Up to three processes on one file of a fake machine, on one thread and a paused clock. Any of
-/// their I/O calls may be where another one runs, an error comes, the process dies or the power
-/// goes. The model is consulted after each crash. The seed decides all.
+/// Runs up to three simulated processes on one file of a fake machine, on one thread and with a
+/// paused clock. At any I/O call, another process may run, the call may fail, the process may be
+/// killed, or the power may go. After each crash the file is checked against the model. The seed
+/// determines the whole run.
 class Simulation {
 public:
     /// Takes the number of an I/O call, from 0, and gives the `errno` value that it fails with.
     using Script = std::function<int(std::uint64_t call)>;
 
-    /// With `tells`, every step is printed.
-    explicit Simulation(std::uint64_t seed, bool tells = false);
+    /// With `is_verbose`, every step is printed.
+    explicit Simulation(std::uint64_t seed, bool is_verbose = false);
 
-    /// Runs until there have been so many crashes, with errors and crashes at random.
+    /// Runs with random errors and crashes until there have been `count` crashes.
     void run_crashes(std::uint64_t count);
-    /// Runs so many actions, with no fault but the script's, and then crashes.
+    /// Runs `actions` steps in which only the script makes calls fail, and ends with a power cut.
     void run_script(std::uint64_t actions, Script script);
 
-    /// Empty if all promises were kept.
+    /// Returns the first guarantee that was broken, or an empty string.
     [[nodiscard]] const std::string& violation() const { return model_.violation(); }
     [[nodiscard]] std::uint64_t trace() const { return machine_.trace(); }
     [[nodiscard]] std::uint64_t calls() const { return calls_; }
-    /// Whether a process has logged this.
+    /// Returns whether any process has logged this action, such as "compact".
     [[nodiscard]] bool has_done(std::string_view what) const { return done_.contains(what); }
 
     struct Crashes {
         std::uint64_t kills = 0;
         std::uint64_t power_cuts = 0;
-        /// Of both kinds, those within 40 I/O calls of the one before.
+        /// The kills and power cuts that were planned within 40 I/O calls of the crash before.
         std::uint64_t in_recovery = 0;
     };
     [[nodiscard]] const Crashes& crashes() const { return crashes_; }
 
 private:
-    /// How many calls there are to each event; 0 for none.
+    /// Each event happens once in this many I/O calls on average, or never if the number is 0.
     struct Odds {
         std::uint64_t error = 0;
-        /// Counted in syncs, whose failure is the hardest to get right.
+        /// This one counts only syncs. They get odds of their own because a failed sync is the
+        /// hardest fault to handle.
         std::uint64_t failed_sync = 0;
-        std::uint64_t switch_over = 0;
+        std::uint64_t process_switch = 0;
     };
 
-    int meet_fate(FakeProcess& process, std::string_view action);
+    int inject_faults(FakeProcess& process, std::string_view action);
     void cut_power();
     void start(std::size_t index);
     void step();
@@ -57,7 +59,7 @@ private:
     void finish();
     void log(std::string_view who, std::string_view what) const;
 
-    bool tells_;
+    bool is_verbose_;
     Dice dice_;
     FakeMachine machine_;
     Model model_;

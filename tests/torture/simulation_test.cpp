@@ -13,7 +13,7 @@ constexpr std::uint64_t crashes_per_seed = 10;
 constexpr std::string_view nested_locks =
     "simulated processes share one thread, where the sanitizer takes their locks for a deadlock";
 
-bool tells() {
+bool is_verbose() {
     return setting("TORTURE_TELL", 0) != 0;
 }
 
@@ -22,7 +22,7 @@ TEST(Simulation, KeepsEveryPromiseThroughCrashesAndErrors) {
     const std::uint64_t seeds = (setting("TORTURE_CRASHES", 1000) - 1) / crashes_per_seed + 1;
     Simulation::Crashes total;
     for (std::uint64_t seed = first_seed(); seed < first_seed() + seeds; ++seed) {
-        Simulation simulation{seed, tells()};
+        Simulation simulation{seed, is_verbose()};
         simulation.run_crashes(crashes_per_seed);
         EXPECT_EQ(simulation.violation(), "") << "TORTURE_SEED=" << seed;
         total.kills += simulation.crashes().kills;
@@ -63,7 +63,7 @@ TEST(Simulation, KeepsEveryPromiseWhicheverCallFailsOnceOrForGood) {
              ++first) {
             for (const bool lasts : {false, true}) {
                 const int number = (first + seed) % 2 == 0 ? EIO : ENOSPC;
-                Simulation simulation{seed, tells()};
+                Simulation simulation{seed, is_verbose()};
                 simulation.run_script(actions, [&](std::uint64_t call) {
                     calls = std::max(calls, call <= first ? call + 2 : 0);
                     return call == first || (lasts && call > first) ? number : 0;

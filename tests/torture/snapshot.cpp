@@ -49,7 +49,8 @@ Result<Snapshot> take_snapshot(const std::filesystem::path& path,
     snapshot.subscriptions = SF_TRY(subscriptions(store));
     for (const auto& faults : {described.damage, SF_TRY(verify(store)).damage}) {
         for (const std::string& fault : faults) {
-            // A power cut may tear a slot, which costs nothing and cannot be told from decay.
+            // A power cut may tear a slot. No data is lost by that, but `verify` cannot tell it
+            // from damage.
             if (!may_have_torn_slots || fault.find("slots") == fault.npos)
                 return fail(ErrorCode::damaged, "{}", fault);
         }

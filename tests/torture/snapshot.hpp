@@ -5,8 +5,8 @@
 
 namespace streamfile::testing {
 
-/// Reads a file in every way that there is. Fails if they disagree, if sequences have a gap, or if
-/// `verify` finds damage. A file that does not exist holds nothing.
+/// Reads a file both by a scan and through the index. Fails if the two disagree, if a sequence is
+/// missing, or if `verify` finds damage. A file that does not exist gives an empty snapshot.
 Result<Snapshot> take_snapshot(const std::filesystem::path& path,
                                const detail::Environment& environment, bool may_have_torn_slots);
 

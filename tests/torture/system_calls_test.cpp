@@ -1,4 +1,5 @@
-// The simulation ends at the engine's seam. This shows that the real side of it asks the kernel.
+// The simulation replaces the real `Disk`. This test uses strace to show that the real one makes
+// the system calls that durability needs, in the right order.
 
 #include "tests/support/tool_fixture.hpp"
 

@@ -41,7 +41,8 @@ protected:
         return following(joined({"--until-idle"}, flags), command);
     }
 
-    /// What a run until idle prints. It must succeed without a word.
+    /// Runs `ssctl consume` until it is idle, and returns what it prints. Expects it to succeed
+    /// with nothing on standard error.
     [[nodiscard]] std::string consumed(const Command& command = report(),
                                        const Words& flags = {}) const {
         const Finished finished = run(until_idle(flags, command));
@@ -60,7 +61,8 @@ protected:
         return dir / name;
     }
 
-    /// Runs on a terminal until the command has printed `one 1`. It must then stop without a word.
+    /// Runs `ssctl consume` on a terminal, and presses Ctrl-C once the command has printed `one 1`.
+    /// Expects it to stop with no message.
     void press_ctrl_c_during(const Command& command) const {
         const detail::Descriptor keyboard{::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)};
         ASSERT_TRUE(keyboard && ::unlockpt(keyboard.get()) == 0);
@@ -75,7 +77,7 @@ protected:
         EXPECT_EQ(finished.err, "");
     }
 
-    /// With these, a message that is charged even once is never delivered again.
+    /// With these flags, a message that is charged even once is never delivered again.
     const Words one_attempt{"--max-attempts", "1", "--dead-letter", "dead"};
 };
 

@@ -24,14 +24,15 @@ protected:
         return joined({built("tools/ssctl"), command, file}, flags);
     }
 
-    /// What the command prints. It must succeed.
+    /// Runs a command of ssctl, expects it to succeed, and returns what it prints.
     std::string said(const std::string& command, const Words& flags = {}) const {
         const Finished finished = run(ssctl(command, flags));
         expect_ended(finished, 0);
         return finished.out;
     }
 
-    /// Runs subscription `s` on key `k` until it is idle. What `program` fails goes to `dead`.
+    /// Runs subscription `s` on key `k` until it is idle. Messages for which `program` fails go to
+    /// the key `dead`.
     std::string consume(const std::string& program = "cat") const {
         return said("consume", {"--key", "k", "--name", "s", "--max-attempts", "1", "--dead-letter",
                                 "dead", "--until-idle", "--", program});
@@ -290,7 +291,7 @@ TEST_F(SsctlMaintenance, KillsBesideAConsumerLoseAndRepeatNothing) {
     Store opened = must(Store::open(file));
     must(set_retention(opened, "k", Retention{.consumed = true}));
 
-    // Each message dies once. When it comes back, its number goes to `out`.
+    // Each message becomes a dead letter once. When it is redriven, its number goes to `out`.
     App app{"test", {.log = [](const LogEvent& /*event*/) {}}};
     app.broker(FileBroker{file})
         .subscribe("k",
@@ -309,7 +310,7 @@ TEST_F(SsctlMaintenance, KillsBesideAConsumerLoseAndRepeatNothing) {
         });
     };
 
-    // The span in which a kill falls follows how long the command takes on this machine.
+    // The delay before a kill adapts to how long the command takes on this machine.
     std::map<std::string, std::chrono::microseconds> spans;
     const auto kill_some_time = [&](const std::string& command, const Words& flags) {
         auto& span = spans.try_emplace(command, 20ms).first->second;
@@ -335,7 +336,8 @@ TEST_F(SsctlMaintenance, KillsBesideAConsumerLoseAndRepeatNothing) {
         kill_some_time("backup", {copy});
         if (!std::filesystem::exists(copy)) continue;
 
-        // In any backup, each letter is yet to be sent, on its way, or through.
+        // In any backup, each dead letter is in exactly one state: not yet redriven, redriven and
+        // not yet handled, or handled.
         const Store backed_up = must(Store::open(copy, {.read_only = true}));
         EXPECT_THAT(must(verify(backed_up)).damage, ::testing::IsEmpty());
         const KeyInfo last_key = must(info(backed_up)).keys.back();

@@ -14,7 +14,7 @@ using ::testing::HasSubstr;
 
 class SsdumpCat : public ToolTest {
 protected:
-    /// The clock steps back at a3.
+    /// Stores records under two keys. The timestamps step back at the record `a3`.
     void store_two_keys() const {
         store({{.key = "a", .payload = "a1", .timestamp = at_second(10)},
                {.key = "b", .payload = "b1", .timestamp = at_second(20)},
@@ -24,7 +24,7 @@ protected:
                {.key = "a", .payload = "a4", .timestamp = at_second(50)}});
     }
 
-    /// Leaves sequences 3 and 4 of key k.
+    /// Stores four records under the key `k`, and frees the first two.
     void store_and_free_two() const {
         store({{.key = "k", .payload = "one", .timestamp = Timestamp{1s}},
                {.key = "k", .payload = "two", .timestamp = Timestamp{2s}},

@@ -34,7 +34,8 @@ protected:
         return finished.out;
     }
 
-    /// `ssctl consume` of orders, with these words after it.
+    /// Returns an `ssctl consume` command for the key `orders`, which ends with the words of
+    /// `rest`.
     [[nodiscard]] Command consumer(const std::string& name, const Words& rest) const {
         return joined({built("tools/ssctl"), "consume", file, "--key", "orders", "--name", name},
                       rest);
@@ -44,7 +45,7 @@ protected:
         expect_ended(run(consumer(name, {"--until-idle", "--", "true"})), 0);
     }
 
-    /// An empty key stands for the file.
+    /// Sets the policy of a key, or that of the whole file if `key` is empty.
     void retain(const std::string& key, const Retention& policy) const {
         Store opened = Store::open(file).value();
         ASSERT_TRUE(key.empty() ? set_retention(opened, policy)

@@ -36,7 +36,7 @@ protected:
         return fmt::format("{}\n", fmt::join(live_report("top", now, &earlier, room), "\n"));
     }
 
-    /// Far more rows in each table than fit a screen, under long names.
+    /// Gives each table far more rows than fit on a screen, with long names.
     void crowd() {
         for (int number = 100; number < 200; ++number) {
             const std::string name = std::string(200, 'n') + std::to_string(number);
@@ -149,7 +149,8 @@ TEST_F(SsdumpWatch, BadValuesAreWrongUsage) {
 
 class SsdumpWatchOnATerminal : public SsdumpWatch {
 protected:
-    /// With so long an interval, only a key or a signal brings a new picture.
+    /// Returns an `ssdump watch` command whose interval is so long that only a key press or a
+    /// signal redraws the screen.
     [[nodiscard]] Command watching(std::string_view script) const {
         return terminal.session(script, dump_command("watch", {"--interval", "1h"}));
     }
@@ -159,7 +160,8 @@ protected:
         EXPECT_FALSE(terminal.echoes_and_edits_lines());
     }
 
-    /// Gives all that came up to the shell's `word`.
+    /// Waits until the shell prints `word`, and expects the terminal to be restored by then.
+    /// Returns all that was printed.
     std::string expect_restored_at(std::string_view word) {
         const std::string printed = terminal.read_through(word);
         EXPECT_THAT(printed, HasSubstr("\x1b[?25h\x1b[?1049l"));

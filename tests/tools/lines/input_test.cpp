@@ -15,7 +15,7 @@ protected:
                {.key = "k", .payload = "b", .timestamp = at_second(2)}});
     }
 
-    /// Moves a subscription that has read all.
+    /// Lets a subscription read everything, and then moves it with `ssctl seek`.
     [[nodiscard]] Finished seek_to(const std::string& place) const {
         const std::string ssctl = built("tools/ssctl");
         expect_ended(run({ssctl, "consume", file, "--key", "k", "--name", "s", "--until-idle", "--",

@@ -13,7 +13,7 @@ namespace {
 
 using ::testing::HasSubstr;
 
-/// The payload of the line, or what is wrong with it.
+/// Parses the line, and returns its payload or the error's message.
 std::string outcome_of(const std::string& line) {
     const auto record = NdjsonParser{}.parse(line);
     return record ? *record->payload : "error: " + record.error().message;
