@@ -17,7 +17,9 @@ subdir('torture')
 # For the sanitizers in CI: the code with threads or with untrusted bytes.
 slice_sources = test_sources + files(
   'runtime/app/embedding_test.cpp',
-  'runtime/dispatch/concurrency_test.cpp',
+  'runtime/dispatch/tokens_test.cpp',
+  'runtime/dispatch/workers_test.cpp',
+  'runtime/pubsub/in_memory_test.cpp',
   'runtime/stdio_broker/pipeline_test.cpp',
   'runtime/stdio_broker/stage_test.cpp',
 )
@@ -42,7 +44,7 @@ test_args = [
 
 # One binary, compiled in a few large pieces with little optimisation, is quick to build.
 test_settings = {
-  'override_options': [quick_optimization, 'unity=on', 'unity_size=12'],
+  'override_options': [quick_optimization, 'unity_size=15'],
   'include_directories': private_includes,
   'dependencies': test_deps,
 }

@@ -1,6 +1,13 @@
 test_sources += files(
-  'file/encoding_test.cpp',
+  'errors/assert_test.cpp',
+  'errors/result_test.cpp',
+  'file/block_test.cpp',
+  'file/file_header_test.cpp',
+  'file/frame_test.cpp',
+  'file/index_run_test.cpp',
+  'file/table_test.cpp',
   'headers/headers_test.cpp',
   'pipe/pipe_line_test.cpp',
+  'seastreamer/envelope_test.cpp',
   'text/time_text_test.cpp',
 )

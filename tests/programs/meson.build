@@ -7,3 +7,10 @@ foreach name : ['service', 'stage']
     dependencies: streamfile_dep,
   )
 endforeach
+
+executable(
+  'without-assertions',
+  'without_assertions.cpp',
+  override_options: ['optimization=0'],
+  include_directories: private_includes,
+)

@@ -8,7 +8,7 @@
 
 namespace streamfile::testing {
 
-/// What a record carries, owned and comparable.
+/// A copy of a record's headers, payload and partition key, which can be compared.
 struct Contents {
     std::vector<std::pair<std::string, std::string>> headers;
     std::string payload;
@@ -29,7 +29,8 @@ struct Contents {
     bool operator==(const Contents&) const = default;
 };
 
-/// Inside a RapidCheck property: any bytes, with many of those that mean something on a pipe.
+/// Generates random contents, rich in the bytes that have a meaning in a pipe line. Call it only
+/// inside a RapidCheck property.
 inline Contents any_contents() {
     using namespace std::string_literals;
     const auto piece = rc::gen::weightedOneOf<std::string>(

@@ -95,13 +95,13 @@ void eventually(const std::function<bool()>& condition) {
 
 LogSink KeptLog::sink() {
     return [this](const LogEvent& event) {
-        const std::scoped_lock lock{mutex_};
+        const detail::Lock lock{mutex_};
         lines_.push_back(fmt::format("{}: {}", to_string(event.level), event.message));
     };
 }
 
 Lines KeptLog::lines() const {
-    const std::scoped_lock lock{mutex_};
+    const detail::Lock lock{mutex_};
     return lines_;
 }
 

@@ -6,81 +6,81 @@
 #include "engine/inspect/frames.hpp"
 #include "engine/io/paused_clock.hpp"
 #include "engine/store/handle.hpp"
+#include "engine/threads/mutex.hpp"
+#include "tests/support/must.hpp"
 #include "tests/support/tapped_disk.hpp"
 #include "tests/support/temp_dir.hpp"
 
 #include <gmock/gmock.h>
 #include <functional>
-#include <mutex>
 
-// The vocabulary of the engine's tests.
+// The fixture and the helpers of the engine's tests.
 namespace streamfile::testing {
 
 using Lines = std::vector<std::string>;
-
-/// The value, or an exception with the error's message.
-template <class T>
-T must(Result<T> result) {
-    if (!result) throw std::runtime_error{result.error().message};
-    if constexpr (!std::is_void_v<T>) return *std::move(result);
-}
 
 template <class T>
 std::optional<ErrorCode> code_of(const Result<T>& result) {
     return result ? std::nullopt : std::optional{result.error().code};
 }
 
-/// Reads to the end. A record is "key sequence payload", a loss is "lost key first-last", and one
-/// of unknown keys is "lost". What retention took is "freed key first-last".
+/// Reads to the end, and returns a line for each step. A record gives "key sequence payload".
+/// Damage gives "lost key first-last", or just "lost" if the keys are unknown. Records that
+/// retention has freed give "freed key first-last".
 Lines drain(Reader& reader);
 Lines drain(Result<Reader> reader);
 
-/// Incompressible bytes that depend on the seed alone.
+/// Returns incompressible bytes that depend only on the seed.
 std::string noise(std::uint64_t seed, std::size_t size_bytes);
 
-/// Adds `count` records of noise, seeded by the numbers from `first` on.
+/// Returns a batch of `count` records of noise, whose seeds count up from `first`.
 Batch noise_batch(std::string_view key, Sequence first, std::size_t count, std::size_t size_bytes);
-/// Reads such records to the end, expects each to be right, and gives the last sequence.
+/// Reads to the end and returns the last sequence. Throws unless the sequences count up from
+/// `first` and each payload is the noise that has its sequence as the seed.
 Sequence check_noise(Result<Reader> reader, std::size_t size_bytes, Sequence first = 1);
 
-/// Appends `count` more such records, in commits of `commit_count`.
+/// Appends `count` records that `check_noise` accepts, `commit_count` of them in each commit.
 void append_noise(Store& store, std::string_view key, std::size_t count, std::size_t size_bytes,
                   std::size_t commit_count = 1);
 
-/// As of now.
+/// Returns the key's range of sequences, after catching up with other writers.
 detail::KeyRange range_of(const Store& store, std::string_view key);
-/// Holds a key from `sequence` on, as a subscription does.
+/// Stores a pin that keeps the key's records from `sequence` on, as a subscription does.
 void pin(Store& store, std::string_view key, std::string_view owner, Sequence sequence);
 
 /// Waits until `condition` holds, and throws after a minute.
 void eventually(const std::function<bool()>& condition);
 
-/// Keeps what a store logs, as "level: message".
+/// Collects a store's log lines, each as "level: message". Thread-safe.
 class KeptLog {
 public:
     [[nodiscard]] LogSink sink();
     [[nodiscard]] Lines lines() const;
 
 private:
-    mutable std::mutex mutex_;
-    Lines lines_;
+    mutable detail::Mutex mutex_;
+    Lines lines_ SF_GUARDED_BY(mutex_);
 };
 
-/// A path for a file, on each of the two I/O paths.
+/// The fixture of the engine's tests. Each test gets the path of a file that does not exist yet,
+/// and runs twice: with io_uring and with plain system calls.
 class Engine : public ::testing::TestWithParam<IoPath> {
 protected:
     Result<Store> try_open(StoreOptions options = {});
     Store open(const StoreOptions& options = {}) { return must(try_open(options)); }
-    /// With no thread, nothing is synced or recorded behind the test's back.
+    /// Opens a store with no background threads, so that it syncs and writes only when the test
+    /// calls it.
     Store open_without_threads(StoreOptions options = {});
-    /// The same on `clock`, so that background work is done only in `pass_time`.
+    /// Opens a store with no background threads on the paused `clock`. Its background work runs
+    /// only in `pass_time`.
     Store open_paused(StoreOptions options = {});
     void pass_time(const Store& store, std::chrono::seconds time);
     Lines read_all() { return drain(open({.read_only = true}).read_all()); }
 
-    /// Runs `work`, and leaves the file as a kill at its end would.
+    /// Runs `work` on a store, and then leaves the file as if the process had been killed.
     void write_and_die(const std::function<void(Store&)>& work);
     std::vector<detail::FrameInfo> frames(detail::FrameInfo::Kind kind);
+    /// Flips one bit of the file's byte at this offset.
     void flip(std::uint64_t offset_bytes);
     std::uint64_t disk_bytes() { return must(info(open({.read_only = true}))).disk_bytes; }
     Lines damage() { return must(verify(open({.read_only = true}))).damage; }

@@ -14,7 +14,8 @@
 
 namespace streamfile::testing {
 
-/// A forked process that runs `work`, and has succeeded if that returns true.
+/// A forked process that runs `work`. It exits with status 0 if `work` returns true. The destructor
+/// kills it if it is still running.
 class Fork {
 public:
     explicit Fork(const std::function<bool()>& work) : pid_(fork()) {
@@ -36,18 +37,19 @@ public:
     void signal(int number) const {
         if (kill(pid_, number) != 0) throw std::runtime_error{"cannot signal"};
     }
-    /// Waits until it stops or ends, and says which.
+    /// Waits until the process is stopped by a signal or ends. Returns true if it was stopped.
     [[nodiscard]] bool stops() const {
         siginfo_t changed{};
         return waitid(P_PID, pid_, &changed, WSTOPPED | WEXITED | WNOWAIT) == 0 &&
                changed.si_code == CLD_STOPPED;
     }
-    /// Whether it has not ended, by itself or otherwise.
+    /// Returns true until the process has exited or been killed.
     [[nodiscard]] bool is_running() const {
         siginfo_t ended{};
         return waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0;
     }
 
+    /// Waits for the process to end, and returns whether its status was 0.
     bool succeeds() {
         int status = -1;
         return waitpid(std::exchange(pid_, 0), &status, 0) > 0 && status == 0;
@@ -57,7 +59,8 @@ private:
     pid_t pid_;
 };
 
-/// A value that forked processes share. It is never destroyed.
+/// Returns a value in memory that is shared with the processes forked after this call. Its
+/// destructor never runs.
 template <class T>
 std::shared_ptr<T> shared_value() {
     void* pages =

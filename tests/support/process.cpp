@@ -20,12 +20,12 @@ namespace {
 
 constexpr std::chrono::milliseconds patience = std::chrono::minutes{2};
 
-/// For calls that return an error number.
+/// Throws if a call that returns an error number has failed.
 void require_zero(int number, const std::string& action) {
     if (number != 0) throw std::system_error(number, std::generic_category(), action);
 }
 
-/// For calls that set `errno`.
+/// Throws if a call that sets `errno` has failed.
 void require(bool succeeded, const char* action) {
     if (!succeeded) require_zero(errno, action);
 }
@@ -39,7 +39,8 @@ pid_t spawn(const Command& command, const std::array<int, 3>& streams) {
         require_zero(::posix_spawn_file_actions_adddup2(&actions, streams[stream], stream), "dup2");
     }
 
-    // Ignored signals are inherited: this process ignores SIGPIPE, and a background job SIGINT.
+    // The child would inherit ignored signals, so all are reset. This process ignores SIGPIPE, and
+    // also SIGINT if it is a shell's background job.
     posix_spawnattr_t attributes;
     require_zero(::posix_spawnattr_init(&attributes), "spawn attributes");
     const std::unique_ptr<posix_spawnattr_t, int (*)(posix_spawnattr_t*)> attributes_owner{

@@ -19,12 +19,13 @@ std::string built(std::string_view program);
 struct Finished {
     /// As a shell reports it: the exit status, or 128 plus the signal that ended the process.
     int status = 0;
-    /// Standard output, less the lines that `Child::read_line` took.
+    /// The standard output, without the lines that `Child::read_line` has returned.
     std::string out;
     std::string err;
 };
 
-/// A running program with pipes for its three standard streams. Killed if it outlives this.
+/// A running program, with pipes for its three standard streams. The destructor kills it unless
+/// `wait` was called.
 class Child {
 public:
     explicit Child(const Command& command);
@@ -32,12 +33,13 @@ public:
     Child& operator=(const Child&) = delete;
     ~Child();
 
-    /// Writes to its standard input, and collects its output meanwhile so that neither side blocks
-    /// the other. False if it closed its input first.
+    /// Writes to the program's standard input, and collects its output meanwhile so that neither
+    /// side blocks the other. Returns false if the program closed its input first.
     bool write(std::string_view bytes);
     void close_input();
 
-    /// The next whole line of its standard output, without the LF. Nothing once that has ended.
+    /// Waits for the next whole line of standard output, and returns it without the LF. Returns
+    /// nothing at the end of the output.
     std::optional<std::string> read_line();
     /// Stops reading its standard output, as `head` does.
     void close_output();

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <algorithm>
 #include <thread>
 
 namespace streamfile {
@@ -33,13 +34,18 @@ Lines numbers(std::size_t count) {
     return lines;
 }
 
+Lines sorted(Lines lines) {
+    std::ranges::sort(lines);
+    return lines;
+}
+
 void Journal::add(std::string_view line) {
-    const std::scoped_lock lock{mutex_};
+    const detail::Lock lock{mutex_};
     lines_.emplace_back(line);
 }
 
 Lines Journal::lines() const {
-    const std::scoped_lock lock{mutex_};
+    const detail::Lock lock{mutex_};
     return lines_;
 }
 
@@ -49,14 +55,14 @@ std::string Journal::text() const {
 
 void Journal::wait_for(std::size_t count) const {
     eventually([&] {
-        const std::scoped_lock lock{mutex_};
+        const detail::Lock lock{mutex_};
         return lines_.size() >= count;
     });
 }
 
 std::function<Outcome(const Record&, Context&)> Tokens::handler() {
     return [this](const Record& /*record*/, Context& context) {
-        const std::scoped_lock lock{mutex_};
+        const detail::Lock lock{mutex_};
         tokens_.push_back(context.defer());
         return deferred();
     };
@@ -65,7 +71,7 @@ std::function<Outcome(const Record&, Context&)> Tokens::handler() {
 Token Tokens::take(std::string_view payload) {
     Token taken;
     eventually([&] {
-        const std::scoped_lock lock{mutex_};
+        const detail::Lock lock{mutex_};
         for (auto token = tokens_.begin(); token != tokens_.end(); ++token) {
             if (token->context().record().payload != payload) continue;
             taken = std::move(*token);
@@ -78,7 +84,7 @@ Token Tokens::take(std::string_view payload) {
 }
 
 std::size_t Tokens::size() const {
-    const std::scoped_lock lock{mutex_};
+    const detail::Lock lock{mutex_};
     return tokens_.size();
 }
 

@@ -6,12 +6,13 @@
 #include <streamfile/subscriptions.hpp>
 #include <streamfile/test_app.hpp>
 
+#include "engine/threads/mutex.hpp"
+#include "tests/support/must.hpp"
 #include "tests/support/temp_dir.hpp"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <functional>
-#include <mutex>
 #include <random>
 
 namespace streamfile {
@@ -30,14 +31,9 @@ using Lines = std::vector<std::string>;
 
 inline constexpr std::string_view retry_count = "x-ruststream-retry-count";
 
-/// The value, or an exception with the error's message, which fails the test.
-template <class T>
-T must(Result<T> result) {
-    if (!result) throw std::runtime_error{result.error().message};
-    if constexpr (!std::is_void_v<T>) return *std::move(result);
-}
+using testing::must;
 
-/// The error, or one that no test expects.
+/// Returns the error. For a success it returns a made-up error, which no test expects.
 template <class T>
 Error error_of(const Result<T>& result) {
     return result ? Error{ErrorCode::already_exists, "there was no error"} : result.error();
@@ -46,10 +42,10 @@ Error error_of(const Result<T>& result) {
 /// Waits for another thread or process to make the condition hold, and throws after a minute.
 void eventually(const std::function<bool()>& condition);
 
-/// Seeded from GoogleTest's seed, which it prints for `--gtest_random_seed`.
+/// Returns a generator with GoogleTest's seed, and prints the flag that repeats the run.
 std::mt19937_64 seeded_random();
 
-/// Lines that any thread may add to.
+/// A list of lines that any thread may add to and read.
 class Journal {
 public:
     void add(std::string_view line);
@@ -58,43 +54,43 @@ public:
     void wait_for(std::size_t count) const;
 
 private:
-    mutable std::mutex mutex_;
-    Lines lines_;
+    mutable detail::Mutex mutex_;
+    Lines lines_ SF_GUARDED_BY(mutex_);
 };
 
-/// Tokens that any thread may add to.
+/// Collects the tokens of deferred messages, for the test to settle. Thread-safe.
 class Tokens {
 public:
-    /// A handler that defers every message.
+    /// Returns a handler that defers every message and keeps its token here.
     std::function<Outcome(const Record&, Context&)> handler();
-    /// Waits for the token of the message with this payload.
+    /// Waits for the token of the message with this payload, and removes it.
     Token take(std::string_view payload);
     [[nodiscard]] std::size_t size() const;
 
 private:
-    mutable std::mutex mutex_;
-    std::vector<Token> tokens_;
+    mutable detail::Mutex mutex_;
+    std::vector<Token> tokens_ SF_GUARDED_BY(mutex_);
 };
 
 class RuntimeTest : public ::testing::Test {
 protected:
-    /// An app named `app` that logs to `log`.
+    /// Returns an app named `app`, whose log lines go to `log`.
     App make_app(std::chrono::milliseconds shutdown_timeout = 60s);
-    /// A handler that notes each payload in `seen`, and acks.
+    /// Returns a handler that adds each payload to `seen`, and acks.
     std::function<Outcome(const Record&)> note();
 
     Journal log;
     Journal seen;
 };
 
-/// An app over memory, with a paused clock.
+/// The fixture for one app under `TestApp`: in memory, on one thread and with a paused clock.
 class PausedTest : public RuntimeTest {
 protected:
     void start();
     void publish(std::string_view key, const Lines& payloads);
     void advance(std::chrono::nanoseconds duration) { must(test->advance(duration)); }
     [[nodiscard]] Lines published(std::string_view key) const;
-    /// Each delivery as `PAYLOAD#ATTEMPT@MILLISECONDS`.
+    /// Returns each delivery as `PAYLOAD#ATTEMPT@MILLISECONDS`, with the time since the start.
     [[nodiscard]] Lines history(std::string_view key = "in") const;
     [[nodiscard]] SubscriptionStats stats() const { return app.stats().at(0); }
 
@@ -104,11 +100,12 @@ protected:
     std::optional<TestApp> test;
 };
 
-/// Apps with threads, on a real file.
+/// The fixture for apps that run on their own threads, on a real file.
 class FileTest : public RuntimeTest {
 protected:
     void append(std::string_view key, const Lines& payloads) const;
-    /// Appends "1" up to `count`, each with itself modulo `partitions` as its partition key.
+    /// Appends the payloads "1" up to `count` to the key `in`. Unless `partitions` is 0, the
+    /// partition key of each is its number modulo `partitions`.
     void append_numbers(std::size_t count, std::size_t partitions = 0) const;
     [[nodiscard]] Lines stored(std::string_view key) const;
     [[nodiscard]] SubscriptionInfo stored_subscription() const;
@@ -119,8 +116,9 @@ protected:
     std::filesystem::path path = directory / "test.ss";
 };
 
-/// "1" up to `count`.
+/// Returns the numbers from 1 to `count`, as text.
 Lines numbers(std::size_t count);
+Lines sorted(Lines lines);
 
 }  // namespace testing::runtime
 }  // namespace streamfile

@@ -8,15 +8,15 @@
 
 namespace streamfile::testing {
 
-/// The real disk, with a count of the bytes read and with calls that can be made to fail.
+/// The real disk, with counters and with calls that a test can intercept or make fail.
 class TappedDisk : public ForwardingDisk {
 public:
     TappedDisk() : ForwardingDisk(detail::system_disk()) {}
 
     enum class Call : std::uint8_t { read, write, sync };
 
-    /// Makes every such call fail with this `errno` value, or none with 0. A write that fails lands
-    /// in half, as on a disk that fills.
+    /// Makes every call of this kind fail with the `errno` value `number`, or work again if that is
+    /// 0. A write that fails still writes half of its bytes, as on a disk that fills.
     void fail(Call call, int number) { failures_.at(static_cast<std::size_t>(call)) = number; }
     [[nodiscard]] int failure(Call call) const {
         return failures_.at(static_cast<std::size_t>(call));
@@ -29,14 +29,15 @@ public:
     std::atomic<bool> shortens_requests{false};
     /// Makes it seem that nothing is in the page cache.
     std::atomic<bool> is_cold{false};
-    /// From here on the device holds zeros, whatever the page cache shows.
+    /// Reads that bypass the page cache get zeros from this offset on.
     std::atomic<std::uint64_t> device_end_bytes{UINT64_MAX};
-    /// Makes it seem that the file system has no holes.
+    /// Makes punching a hole do nothing, as on a file system that has no holes.
     std::atomic<bool> ignores_punches{false};
-    /// Called before each call that changes a file or a name, but for those through a queue. Set it
-    /// only while no other thread uses the disk.
+    /// Called before each call that changes a file or a name, except for writes through a queue.
+    /// Set it only while no other thread uses the disk.
     std::function<void(std::string_view call)> before_change = [](std::string_view) {};
-    /// The same for reads.
+    /// Called before each read, except for reads through a queue. The same rule applies to setting
+    /// it.
     std::function<void(std::uint64_t offset_bytes)> before_read = [](std::uint64_t) {};
 
     Result<void> rename(const Path& from, const Path& to, detail::CopyRole role) override;

@@ -16,7 +16,7 @@
 
 namespace streamfile::testing {
 
-/// A pseudo-terminal, seen from where its user sits.
+/// A pseudo-terminal. The test plays its user: it types keys and reads what programs print.
 class Terminal {
 public:
     Terminal() : own_end_(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)) {
@@ -26,7 +26,7 @@ public:
         require(other_end_.get() >= 0);
     }
 
-    /// Runs the script in a shell that has job control on this terminal.
+    /// Returns a command that runs the script in a shell with job control on this terminal.
     [[nodiscard]] Command session(std::string_view script, const Command& command) const {
         const std::string start = fmt::format("exec <{0} >{0} 2>&1; set -m; ", path_.data());
         return joined({"setsid"}, in_shell(start + std::string{script}, command));
@@ -50,7 +50,7 @@ public:
         return (modes.c_lflag & (ECHO | ICANON)) == (ECHO | ICANON);
     }
 
-    /// Takes what is printed, up to and including `end`.
+    /// Waits until `end` is printed, and returns the unread output up to and including it.
     std::string read_through(std::string_view end) {
         while (unread_.find(end) == std::string::npos) {
             pollfd input{own_end_.get(), POLLIN, 0};

@@ -15,7 +15,7 @@ namespace streamfile::testing {
 
 using Words = std::vector<std::string>;
 
-/// The vocabulary of the tools' tests. Each test has one stream file, which does not exist yet.
+/// The fixture of the tools' tests. Each test has one stream file, which does not exist yet.
 class ToolTest : public ::testing::Test {
 protected:
     /// `ssctl append FILE flags...`
@@ -23,34 +23,34 @@ protected:
     /// `ssdump command FILE flags...`
     [[nodiscard]] Command dump_command(const std::string& command, const Words& flags = {}) const;
 
-    /// Runs `ssctl append`, which must succeed without a word.
+    /// Runs `ssctl append`, and expects it to succeed and print nothing.
     void append(const Words& flags, std::string_view input) const;
-    /// What `ssdump cat` prints. It must succeed without a word.
+    /// Returns what `ssdump cat` prints. Expects it to succeed with nothing on standard error.
     [[nodiscard]] std::string cat(const Words& flags = {}) const;
-    /// The same, in the raw format.
+    /// Returns what `ssdump cat --format raw` prints, which is only the payloads.
     [[nodiscard]] std::string payloads(Words flags = {}) const;
 
     /// Commits each record by itself, through the library.
     void store(std::initializer_list<NewRecord> records) const;
-    /// Spoils the first place in the file that holds these bytes.
+    /// Flips a bit at the first place in the file that holds these bytes.
     void damage(std::string_view bytes) const;
 
     TempDir dir;
     std::string file = dir / "test.ss";
 };
 
-/// So many seconds after the start of 2026.
+/// Returns the time that is `second` seconds after the start of 2026.
 Timestamp at_second(int second);
 
 Command joined(Command command, const Words& more);
 
-/// Runs the command under `sh -c script`, in which `"$@"` stands for it.
+/// Returns a command that runs `sh -c script`. In the script, `"$@"` runs `command`.
 Command in_shell(const std::string& script, const Command& command);
 
-/// The lines `prefix1` to `prefixN`, each with its LF.
+/// Returns `count` lines, each of which is the prefix and a number from 1, and ends in LF.
 std::string numbered_lines(std::string_view prefix, std::size_t count);
 
-/// Expects the status, and each of the phrases on standard error.
+/// Expects this exit status, and each of the phrases on standard error.
 void expect_ended(const Finished& finished, int status, const Words& phrases = {});
 
 }  // namespace streamfile::testing

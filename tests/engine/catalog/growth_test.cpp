@@ -68,7 +68,7 @@ TEST_P(Engine, EntriesAgreeWithAMapThroughFullAndPartialCheckpoints) {
         must(detail::Access::handle(store).commit(commit, Durability::written));
     }
     EXPECT_THAT(damage(), IsEmpty());
-    // Were each checkpoint full, the file would hold the entries 60 times.
+    // If every checkpoint were a full one, the file would hold the entries 60 times.
     EXPECT_LT(std::filesystem::file_size(path), 150'000U);
 }
 

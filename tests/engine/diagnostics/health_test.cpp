@@ -2,7 +2,7 @@
 
 #include "tests/support/engine_fixture.hpp"
 
-// How failures that have no caller come to light.
+// Tests of how background failures are reported: in log lines and by `Store::health`.
 namespace streamfile::testing {
 namespace {
 
@@ -13,15 +13,6 @@ using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::MatchesRegex;
 using Call = TappedDisk::Call;
-
-TEST(Results, CheckingAnErrorThrowsItsMessage) {
-    const Error error{ErrorCode::no_space, "the disk is full"};
-    using Thrown = tl::bad_expected_access<Error>;
-    const auto says_why = ::testing::ThrowsMessage<Thrown>(::testing::StrEq(error.message));
-    EXPECT_THAT([&] { Result<int>{tl::unexpected(error)}.value(); }, says_why);
-    EXPECT_THAT([&] { or_throw(tl::unexpected(error)); }, says_why);
-    EXPECT_NO_THROW(or_throw({}));
-}
 
 TEST(StoreOptions, CanBeAConstantAndACopyKeepsItsLog) {
     static constexpr StoreOptions constant{.must_exist = true};

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-// Nothing that is made from a file is open to more people than the file.
+// A file that is made from a stream file must give access to nobody whom the original does not.
 namespace streamfile::testing {
 namespace {
 

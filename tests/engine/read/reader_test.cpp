@@ -23,7 +23,8 @@ TEST_P(Engine, EveryPositionAgreesWithAListAcrossManyCheckpoints) {
     };
     std::vector<Stored> stored;
     std::map<std::string, Sequence> last;
-    // Each close is a checkpoint, and the last store leaves a tail without one.
+    // Each close writes a checkpoint. The last store stays open, so its commits come after the last
+    // one.
     std::optional<Store> store;
     for (int round = 0; round < 40; ++round) {
         store.reset();
@@ -149,7 +150,8 @@ TEST_P(Engine, ColdReadsGoThroughTheQueueAndSurviveShortOnes) {
 
 TEST_P(Engine, AColdScanFetchesAheadOnceAndNothingPastTheEnd) {
     Store store = open({.durability = Durability::written});
-    // Lone records, frames around the size of what is fetched at once, and far larger ones.
+    // The sizes give frames of one small record, frames about as large as one prefetch, and far
+    // larger frames.
     const auto size_of = [](Sequence sequence) -> std::size_t {
         return sequence % 1000 == 0 ? 2'500'000 : sequence % 1000 < 500 ? 100 : 20'000;
     };
@@ -182,7 +184,8 @@ TEST_P(Engine, AColdScanFetchesAheadOnceAndNothingPastTheEnd) {
     EXPECT_EQ(disk->queued_requests > 20, store.io_path() == IoPath::io_uring);
     EXPECT_LT(disk->read_bytes, 38'000'000U) << "of 33 MB";
 
-    // These go where zeros lay while the reader was fetching. Only a second read could hide that.
+    // These records land past the earlier end, where a prefetch would have read zeros. The device
+    // now returns zeros too, so the reader must get them from the page cache.
     write_up_to(3900);
     disk->device_end_bytes = 0;
     read_up_to(3900);

@@ -5,7 +5,7 @@
 #include "format/file/retention_entry.hpp"
 #include "tests/support/engine_fixture.hpp"
 
-// Which records the policies free.
+// Tests of which records each policy frees.
 namespace streamfile::testing {
 namespace {
 

@@ -11,7 +11,8 @@
 #include <random>
 #include <thread>
 
-// How freed space returns to the file system, while the file is in use and when it is cut short.
+// Tests of how freed space returns to the file system, also while the file is in use and when
+// retention is interrupted.
 namespace streamfile::testing {
 namespace {
 
@@ -60,7 +61,7 @@ TEST_P(Engine, DamageAmongHolesIsStillReported) {
     must(set_retention(store, {.consumed = true}));
     must(store.close());
     ASSERT_THAT(frames(detail::FrameInfo::Kind::freed), ::testing::SizeIs(3));
-    // The header of one frame that is kept, and a block of another.
+    // Damage the header of one frame that is kept, and a block of another.
     flip(all.at(10).offset_bytes + 5);
     flip(all.at(21).blocks.front().offset_bytes + 100);
     const Lines lines = read_all();
@@ -125,7 +126,8 @@ TEST_P(Engine, OpenHandlesFollowCompaction) {
 TEST_P(Engine, NoWriterWaitsWhileCompactionTellsItsProgress) {
     Store store = open();
     Store writer = open({.lock_timeout = 1s});
-    // More than the copy has gained since it last told, so that no round is a small one.
+    // Each report of progress appends more than was copied since the last, so that the compaction
+    // always has much left to catch up with.
     const auto outrun = [&] { append_noise(writer, "k", 1100, size_bytes, 100); };
     outrun();
     must(compact(store, [&](std::uint64_t, std::uint64_t) { EXPECT_NO_THROW(outrun()); }));
@@ -143,7 +145,8 @@ TEST_P(Engine, FramesThatGoWhileAReaderCatchesUpAreNotTakenForTheEnd) {
 
         bool has_struck = false;
         disk->before_read = [&](std::uint64_t offset_bytes) {
-            // The reader has seen the slots, which tell of none of these frames yet.
+            // By its first read of a frame the reader has read the slots, which cover none of these
+            // frames yet.
             if (offset_bytes < 12'288 || std::exchange(has_struck, true)) return;
             must(compacts ? compact(writer) : set_retention(writer, {.consumed = true}));
         };
@@ -214,7 +217,7 @@ TEST_P(Engine, AKillAtAnyStepOfFreeingOrCompactingLosesNothing) {
     }
 }
 
-TEST_P(Engine, RandomKillsOfUpkeepBesideAWriterAndAReaderLoseAndRepeatNothing) {
+TEST_P(Engine, RandomKillsOfRetentionBesideAWriterAndAReaderLoseAndRepeatNothing) {
     std::mt19937 random{5};
     const auto read = shared_number();
     const auto acknowledged = shared_number();
@@ -240,7 +243,8 @@ TEST_P(Engine, RandomKillsOfUpkeepBesideAWriterAndAReaderLoseAndRepeatNothing) {
         const Sequence before = *acknowledged;
         const Fork writer{[&] {
             Store store = open();
-            // Once this has had the lock, none of the last writer's commits is in flight.
+            // Once this append has had the write lock, no commit of the previous writer is still on
+            // its way.
             must(store.append("other", ""));
             for (Sequence next = range_of(store, "k").next;; next += 50) {
                 *acknowledged =

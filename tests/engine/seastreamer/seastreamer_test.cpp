@@ -50,7 +50,7 @@ std::vector<json> objects(const std::string& ndjson) {
     return parsed;
 }
 
-/// What a conversion keeps.
+/// Returns, for each key, the fields of its records that a conversion keeps.
 std::map<std::string, std::vector<json>> by_key(const std::string& ndjson) {
     std::map<std::string, std::vector<json>> keys;
     for (json& record : objects(ndjson)) {
@@ -110,7 +110,7 @@ protected:
         return place + bytes.size();
     }
 
-    /// Of many sizes, and one that several beacons cut.
+    /// Returns payloads of many sizes, including one so large that several beacons interrupt it.
     static Words assorted() {
         Words payloads;
         for (std::size_t index = 0; index < 30; ++index) {
@@ -139,7 +139,7 @@ protected:
 class SeaStreamerSample : public SeaStreamer, public ::testing::WithParamInterface<const char*> {
 protected:
     void SetUp() override {
-        // They are another project's files, and so are not kept in this one.
+        // The sample files belong to another project, so they are not kept in this repository.
         const char* const folder = std::getenv("SEASTREAMER_SAMPLES");
         if (folder == nullptr) GTEST_SKIP() << "SEASTREAMER_SAMPLES names no folder of samples";
         const std::string sample = fs::path{folder} / GetParam();
@@ -245,7 +245,8 @@ TEST_F(SeaStreamer, DamageBeforeOrInTheRestOfAnEndMarkIsStillReported) {
     const std::size_t start = write_ended({"one"});
     const std::size_t end = overwrite(start, "a", "two");
     const std::string sound = read_file(file);
-    // The size of the key, the size of the payload, the payload, and the old mark's sequence.
+    // These places hold the size of the key, the size of the payload, the payload, and the sequence
+    // of the old end mark.
     for (const std::size_t place : {start, start + 29, end - 4, end}) {
         std::string flipped = sound;
         flipped[place] ^= 0x41;

@@ -1,8 +1,7 @@
 #include "format/pipe/pipe_line.hpp"
 
-#include "format/bytes/base64.hpp"
 #include "format/text/time_text.hpp"
-#include "tests/support/any_record.hpp"
+#include "tests/support/pipe_lines.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -14,32 +13,8 @@ namespace {
 using namespace detail;
 using namespace std::string_literals;
 
-std::string line_of(const Contents& contents) {
-    const Headers headers = contents.owned_headers();
-    std::string line;
-    append_pipe_line(line, {"jobs", 12, *parse_timestamp("2031-05-06T07:08:09.987654321Z"), headers,
-                            contents.payload, contents.partition_key, ""});
-    return line;
-}
-
-std::string wrapped(const Contents& contents) {
-    return line_of(contents).substr(std::string{"[2031-05-06T07:08:09.987 | jobs | 12] "}.size());
-}
-
-std::string envelope(std::string prefix, std::string_view bytes) {
-    append_base64(prefix, bytes);
-    return prefix;
-}
-
-Contents opened(std::string_view payload) {
-    Record record;
-    record.payload = payload;
-    EnvelopeOpener opener;
-    opener.open(record);
-    return Contents::of(record);
-}
-
-/// `TIME/KEY/SEQUENCE/PAYLOAD`, after a `!` if the bracket is a stray one.
+/// Parses a line and returns `TIME/KEY/SEQUENCE/PAYLOAD`. The result starts with `!` if the line
+/// starts with a bracket that is not a header.
 std::string fields_of(std::string_view text) {
     const PipeLine line = PipeLineParser{}.parse({text, 2}).value().value();
     std::string time;
@@ -98,44 +73,6 @@ TEST(PipeLines, KeepABracketThatIsNoHeaderInThePayload) {
     }
 }
 
-TEST(Envelopes, AreUsedOnlyWhereALineWouldLoseSomething) {
-    for (const std::string plain : {"a b", "[x]", "é", "rs3:", "a\tb"}) {
-        EXPECT_EQ(wrapped({{}, plain, ""}), plain);
-    }
-    for (const std::string payload : {"", " a", "a\u00a0", "a\nb", "a\rb", "\xe9", "rs2:"}) {
-        EXPECT_EQ(wrapped({{}, payload, ""}), envelope("rs1:", "\0\0\0\0"s + payload));
-    }
-}
-
-TEST(Envelopes, HoldHeadersAsTextWhereThatKeepsThem) {
-    EXPECT_EQ(wrapped({{{"to", "a:b"}, {"n", ""}}, "p", ""}),
-              envelope("rs1:", "\0\0\0\x0cto: a:b\nn: \np"s));
-    EXPECT_EQ(wrapped({{{"n:", "v"}}, "p", ""}),
-              envelope("rs2:", "\0\0\0\x0b\0\0\0\2n:\0\0\0\1vp"s));
-    EXPECT_EQ(opened(envelope("rs1:", "\0\0\0\x08 n :v:w p"s)),
-              (Contents{{{"n", "v:w"}}, "p", ""}));
-}
-
-TEST(Envelopes, AreOpenedPastAHeaderLineWithNoColon) {
-    EXPECT_EQ(opened(envelope("rs1:", "\0\0\0\x10n: one\ntwo\n\nm:v\np"s)),
-              (Contents{{{"n", "one"}, {"m", "v"}}, "p", ""}));
-    EXPECT_EQ(opened(envelope("rs1:", "\0\0\0\3no\n"s)), (Contents{{}, "", ""}));
-}
-
-TEST(Envelopes, KeepHeaderBytesThatAreNotUtf8) {
-    EXPECT_EQ(opened(envelope("rs1:", "\0\0\0\x10\x80 : caf\xe9 \r\nn:v\u00a0p"s)),
-              (Contents{{{"\x80", "caf\xe9"}, {"n", "v"}}, "p", ""}));
-}
-
-TEST(Envelopes, ThatAreMalformedAreOrdinaryPayloads) {
-    for (const std::string& payload :
-         {"rs1:"s, "rs1:AAAAAA"s, "rs1:AAAAAB=="s, "rs1:AAAAAA==AAAA"s, "rs1:AAAA AAA"s,
-          envelope("rs1:", "\0\0\0"s), envelope("rs1:", "\xff\xff\xff\xffp"),
-          envelope("rs2:", "\0\0\0\5\0\0\0\1n"s), envelope("rs2:", "\0\0\0\4\xff\xff\xff\xff"s)}) {
-        EXPECT_EQ(opened(payload), (Contents{{}, payload, ""}));
-    }
-}
-
 TEST(PipeLines, CarryAnyHeadersAndPayload) {
     EXPECT_TRUE(rc::check([] {
         for (int round = 0; round < 50; ++round) {
@@ -143,7 +80,7 @@ TEST(PipeLines, CarryAnyHeadersAndPayload) {
             const std::string text = line_of(contents);
             RC_ASSERT(is_utf8(text) && text.find_first_of("\r\n") == text.npos);
             const PipeLine line = PipeLineParser{}.parse({text, 1}).value().value();
-            RC_ASSERT(line.key == "jobs" && opened(line.payload) == contents);
+            RC_ASSERT(line.key == "jobs" && open_envelope(line.payload) == contents);
         }
     }));
 }

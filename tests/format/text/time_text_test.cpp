@@ -6,7 +6,7 @@
 namespace streamfile::detail {
 namespace {
 
-/// The time in UTC, or what is wrong with it.
+/// Parses the text, and returns the time in UTC or the error's message.
 std::string reading_of(std::string_view text) {
     const Result<Timestamp> time = parse_timestamp(text);
     if (!time) return time.error().message;

@@ -11,7 +11,6 @@ namespace streamfile::testing::runtime {
 namespace {
 
 using Embedding = FileTest;
-using Layers = PausedTest;
 
 bool is_readable(int descriptor, std::chrono::milliseconds timeout) {
     pollfd watched{descriptor, POLLIN, 0};
@@ -224,26 +223,6 @@ TEST_F(Embedding, AnOpenStoreIsSharedAndLeftOpen) {
     must(app.stop());
     EXPECT_EQ(seen.lines(), numbers(20));
     EXPECT_TRUE(store.append("in", "after"));
-}
-
-TEST_F(Layers, RunFromTheAppsFirstToTheSubscriptionsLastAndMayAnswerThemselves) {
-    const auto named = [&](const std::string& name) {
-        return [&, name](Context& context, const Handler& next) {
-            seen.add(name);
-            return context.record().payload == name ? drop() : next(context);
-        };
-    };
-    file.subscribe("in", note()).use(named("inner"));
-    app.use(named("outer")).use(named("middle"));
-    app.use_batch([&](std::span<Context> contexts, const BatchHandler& next) {
-        seen.add("batch of " + std::to_string(contexts.size()));
-        return next(contexts);
-    });
-    file.subscribe_batch("many", [](std::span<const Record>) { return ack(); });
-    publish("in", {"a", "outer"});
-    publish("many", {"x", "y"});
-    EXPECT_THAT(seen.lines(), ElementsAre("outer", "middle", "inner", "a", "outer", "batch of 2"));
-    EXPECT_THAT(test->outcomes("in"), ElementsAre(ack(), drop()));
 }
 
 }  // namespace

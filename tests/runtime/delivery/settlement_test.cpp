@@ -1,22 +1,12 @@
-// The parts of the runtime that are pure logic, each against a table or a model.
-
 #include "runtime/delivery/settlement.hpp"
-#include "runtime/persistence/entries.hpp"
-#include "runtime/persistence/lineage.hpp"
-#include "runtime/timers/timer_wheel.hpp"
-#include "tests/support/runtime_fixture.hpp"
 
-#include <map>
-#include <set>
+#include "tests/support/runtime_fixture.hpp"
 
 namespace streamfile::testing::runtime {
 namespace {
 
-using detail::Instant;
-using detail::RangeSet;
 using detail::RetryPolicy;
 using detail::Settlement;
-using detail::TimerWheel;
 using Kind = Outcome::Kind;
 
 TEST(Settling, FollowsTheTableOfOutcomes) {
@@ -81,129 +71,6 @@ TEST(Settling, JitterOnlyShortensTheWait) {
     EXPECT_EQ(detail::decide(Outcome{Kind::retry}, 1, policy, 0.5).delay, 750ms);
     EXPECT_EQ(detail::decide(Outcome{Kind::retry}, 9, policy, 0.5).delay, 3s);
     EXPECT_EQ(detail::decide(retry_after(1s), 1, policy, 0.5).delay, 1s);
-}
-
-/// From 0 to a year, and as likely to be of one order of magnitude as of another.
-std::chrono::nanoseconds any_delay(std::mt19937_64& random) {
-    constexpr auto year = static_cast<std::uint64_t>(std::chrono::nanoseconds{366 * 24h}.count());
-    return std::chrono::nanoseconds{(random() % year) >> (random() % 56)};
-}
-
-TEST(TimerWheel, AgreesWithASortedModel) {
-    std::mt19937_64 random = seeded_random();
-    for (int round = 0; round < 200; ++round) {
-        const Instant origin{any_delay(random)};
-        Instant now = origin;
-        TimerWheel wheel{origin};
-        std::multimap<Instant, TimerWheel::Timer> model;
-        const bool cancels = round % 2 == 1;
-        for (std::uint64_t step = 0; step < 500; ++step) {
-            if (const std::uint64_t choice = random() % 10; choice < 7) {
-                // Some share a tick with a timer that was scheduled on a higher level.
-                const Instant deadline =
-                    choice == 0 && !model.empty() ? model.begin()->first : now + any_delay(random);
-                const auto tick = std::chrono::ceil<std::chrono::milliseconds>(deadline - origin);
-                model.emplace(origin + tick, wheel.schedule(deadline, step));
-            } else if (choice == 7 && cancels && !model.empty()) {
-                const auto chosen = std::next(model.begin(), random() % model.size());
-                wheel.cancel(chosen->second);
-                model.erase(chosen);
-            } else {
-                now += any_delay(random);
-                for (; !model.empty() && model.begin()->first <= now; model.erase(model.begin())) {
-                    ASSERT_EQ(wheel.pop(now), model.begin()->second.value);
-                }
-                ASSERT_EQ(wheel.pop(now), std::nullopt);
-            }
-            const Instant next = model.empty() ? Instant::max() : model.begin()->first;
-            ASSERT_TRUE(cancels ? wheel.next_deadline() <= next : wheel.next_deadline() == next);
-            ASSERT_EQ(wheel.size(), model.size());
-        }
-    }
-}
-
-TEST(TimerWheel, TakesDeadlinesInThePastAndAtTheEndOfTime) {
-    const Instant origin{1h};
-    TimerWheel wheel{origin};
-    wheel.schedule(Instant::max(), 1);
-    EXPECT_EQ(wheel.next_deadline(), Instant::max());
-    wheel.cancel(wheel.schedule(Instant{}, 2));
-    wheel.schedule(Instant{}, 3);
-    wheel.schedule(Instant{}, 2);
-    EXPECT_EQ(wheel.pop(origin), 3);
-    EXPECT_EQ(wheel.pop(origin), 2);
-    EXPECT_EQ(wheel.pop(origin + std::chrono::years{200}), std::nullopt);
-}
-
-TEST(RangeSet, AgreesWithASetOfNumbers) {
-    std::mt19937_64 random = seeded_random();
-    for (int round = 0; round < 100; ++round) {
-        RangeSet ranges;
-        std::set<Sequence> model;
-        for (int step = 0; step < 30; ++step) {
-            const Sequence first = 1 + random() % 50;
-            const Sequence end = first + random() % 4;
-            end == first + 1 ? ranges.add(first) : ranges.add(first, end);
-            for (Sequence added = first; added < end; ++added) model.insert(added);
-            if (random() % 10 == 0) {
-                const Sequence cut = 1 + random() % 50;
-                ranges.remove_from(cut);
-                model.erase(model.lower_bound(cut), model.end());
-            }
-
-            Sequence missing = 60;
-            std::uint64_t count = 0;
-            for (Sequence sequence = 59; sequence > 0; --sequence) {
-                if (!model.contains(sequence)) missing = sequence, ++count;
-                ASSERT_EQ(ranges.next_missing(sequence), missing);
-                ASSERT_EQ(ranges.count_missing(sequence, 60), count);
-            }
-            ASSERT_EQ(ranges.floor(), missing);
-            detail::Buffer bytes;
-            ranges.encode(bytes);
-            detail::Parser parser{bytes.view()};
-            ASSERT_EQ(RangeSet::decode(parser), ranges);
-        }
-    }
-}
-
-// The bytes in these three are the examples in docs/format.md.
-
-TEST(StoredState, ASubscriptionHasTheDocumentedBytesAndNoPrefixOfThemDecodes) {
-    detail::SubscriptionEntry entry{
-        detail::SubscriptionId{0x11}, "in", 2, 0, 20, RangeSet{5}, {}, {{5, 1}}};
-    entry.settled.add(7, 10);
-    const std::string_view bytes{"\1\x11\0\0\0\0\0\0\0\2in\2\0\x14\5\1\2\3\1\0\1\5\1", 24};
-    EXPECT_EQ(encode(entry), bytes);
-    EXPECT_EQ(detail::decode_subscription(bytes), entry);
-    for (std::size_t size = 0; size < bytes.size(); ++size) {
-        EXPECT_FALSE(detail::decode_subscription(bytes.substr(0, size)));
-    }
-}
-
-TEST(StoredState, ARetryPageHasTheDocumentedBytes) {
-    const std::chrono::sys_time<std::chrono::milliseconds> epoch;
-    const std::vector<detail::WaitingRetry> page{{9, epoch + 1000ms, 1}, {7, epoch + 1005ms, 2}};
-    const std::string bytes = "\x12\xD0\x0F\1\3\x0A\2";
-    EXPECT_EQ(detail::encode(page), bytes);
-    EXPECT_EQ(detail::decode_retry_page(bytes), page);
-    EXPECT_FALSE(detail::decode_retry_page(bytes.substr(0, 6)));
-    EXPECT_FALSE(detail::decode_retry_page(std::string(3 * 33, '\2')));
-}
-
-TEST(StoredState, AnExtensionHasTheDocumentedBytes) {
-    const detail::Lineage lineage{detail::Lineage::Kind::dead_letter,
-                                  detail::SubscriptionId{0x11},
-                                  "s",
-                                  3,
-                                  {"in", 4},
-                                  {"in", 4}};
-    Record record;
-    record.extension = {"\3\x11\0\0\0\0\0\0\0\1s\3\2in\4\2in\4", 20};
-    EXPECT_EQ(encode(lineage), record.extension);
-    EXPECT_EQ(detail::lineage_of(record), lineage);
-    record.extension.remove_suffix(1);
-    EXPECT_FALSE(detail::lineage_of(record));
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 
 #include <fmt/format.h>
 
-// An app whose file goes, fails in the background or meets a limit, and one that is set up too
-// late.
+// Tests of an app whose file disappears, fails in the background or reaches a limit, and of an app
+// that is set up after its start.
 namespace streamfile::testing::runtime {
 namespace {
 
@@ -57,7 +57,8 @@ TEST_F(FileFaults, AnAppPassesOnTheLogAndTheHealthOfItsFile) {
 TEST_F(FileFaults, TheMessagesOfAFileComeOnAThreadOfTheApp) {
     std::optional<App> app;
     app.emplace("app", AppOptions{.log = [&](const LogEvent& event) {
-                    // Elsewhere this would close the store, perhaps from one of its own threads.
+                    // On a thread of the app, `stop` is refused. On another thread it would close
+                    // the store, perhaps from one of the store's own threads.
                     log.add(fmt::format("{}; {}", event.message, error_of(app->stop()).message));
                 }});
     app->broker(FileBroker{path});

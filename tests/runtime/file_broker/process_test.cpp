@@ -1,4 +1,4 @@
-// Real services, under real signals. They are in service/service.cpp.
+// Tests that send real signals to the services of tests/programs/service.cpp.
 
 #include "tests/support/process.hpp"
 #include "tests/support/runtime_fixture.hpp"
@@ -19,11 +19,6 @@ protected:
     }
     void mark_end() const { must(must(Store::open(path)).mark_end_of_stream()); }
 };
-
-Lines sorted(Lines lines) {
-    std::ranges::sort(lines);
-    return lines;
-}
 
 /// How often the threads of a process have gone to sleep, and so how often they woke.
 std::uint64_t wake_ups(const Child& child) {

@@ -171,14 +171,14 @@ TEST_F(Subscriptions, EndAfterAReplayBesideThemHasFailed) {
     file.subscribe("other", note());
     must(app.start());
     Token token = tokens.take("a");
-    // Whatever else would wake the app has passed by then.
+    // Wait until the app is asleep, so that only the settlement can wake it.
     std::this_thread::sleep_for(300ms);
     must(token.settle(deferred()));
     eventually([&] { return app.finished(); });
     EXPECT_THAT(error_of(app.wait()).message, HasSubstr("replay:in"));
 }
 
-// Otherwise two apps that each got one of two locks would wait for each other for ever.
+// If an app waited, two apps that each got one of two locks would wait for each other for ever.
 TEST_F(Subscriptions, EndWithoutWaitingForTheLockOfOneThatAnotherAppHasFinished) {
     append("theirs", {"a"});
     Tokens tokens;
@@ -251,7 +251,8 @@ TEST_F(Subscriptions, StopBeforeAMessageWhosePredecessorInThePartitionWasLeftUns
     must(store.close());
     flip("ruined");
 
-    // The log is called while a worker reads, so the stop comes between its start and its choice.
+    // The damage is logged while a worker reads. So the stop is requested after the worker's step
+    // has begun, and before it chooses a message for the handler.
     Tokens tokens;
     std::function<void()> on_log;
     App app{"app", {.log = [&](const LogEvent& /*event*/) { std::exchange(on_log, [] {})(); }}};

@@ -24,7 +24,7 @@ Outcome gives_up(const Record& /*record*/, Context& /*context*/) {
     return dead_letter("a bug");
 }
 
-/// Puts the first delivery of this payload off.
+/// Returns a handler that retries the first delivery of this payload after `delay`.
 Answer puts_off(const std::string& payload, std::chrono::milliseconds delay = 1h) {
     return [=](const Record& record, Context& context) {
         const bool waits = record.payload.starts_with(payload) && context.attempt() == 1;
@@ -34,7 +34,8 @@ Answer puts_off(const std::string& payload, std::chrono::milliseconds delay = 1h
 
 class Operations : public FileTest {
 protected:
-    /// Notes each delivery in `seen` as `PAYLOAD#ATTEMPT`, less any padding of dots.
+    /// Subscribes a handler that adds each delivery to `seen` as `PAYLOAD#ATTEMPT`, without the
+    /// dots that pad a payload.
     Subscription& subscribe(FileBroker& file, const Answer& answer, const std::string& name = "s") {
         const auto handler = [this, answer](const Record& record, Context& context) {
             seen.add(fmt::format("{}#{}", record.payload.substr(0, record.payload.find('.')),
@@ -88,7 +89,7 @@ protected:
         return found;
     }
 
-    /// Stands in for the passing of an hour.
+    /// Makes every waiting retry fall due an hour earlier, as if an hour had passed.
     void bring_retries_due() {
         detail::Commit commit{detail::Purpose::metadata};
         for (const auto& [name, value] : entries("sretry/")) {
@@ -99,7 +100,7 @@ protected:
         must(detail::Access::handle(store).commit(commit, Durability::written));
     }
 
-    /// Spoils the last place in the file that holds these bytes.
+    /// Damages the last place in the file that holds these bytes.
     void flip(std::string_view payload) {
         must(store.close());
         std::string bytes = read_file(path);
@@ -247,7 +248,8 @@ TEST_F(Redrive, WarnsIfDamageMayHaveTakenTheNoteOfAnEarlierOne) {
     append("in", {"a"});
     consume(gives_up);
     EXPECT_THAT(must(redrive(store, "dead")).damage, IsEmpty());
-    // A checkpoint repeats the note.
+    // Closing writes a checkpoint with a second copy of the redrive's entry, so all copies are
+    // damaged below.
     must(store.close());
     std::string bytes = read_file(path);
     for (std::size_t at = 0; (at = bytes.find("sredrive/", at)) != bytes.npos;) bytes[at] ^= 1;
@@ -296,7 +298,7 @@ TEST_F(Redrive, StartsOverWhenAnotherCommitsFirst) {
 
 TEST_F(SeekFromOutside, BackGivesEachMessageOnceMoreAndKeepsEarlierRetries) {
     append("in", {"a", "b", "c", "d"});
-    // `a` and `d` come to wait as copies, and `c` as itself.
+    // `a` and `d` are retried at once, and then their copies wait. `c` waits as the original.
     consume([](const Record& record, Context& context) {
         if (record.payload == "b") return ack();
         return record.payload == "c" || context.attempt() > 1 ? retry_after(1h) : retry();

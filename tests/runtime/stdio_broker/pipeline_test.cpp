@@ -21,7 +21,7 @@ Command stage(const Words& flags = {}) {
     return joined({built("tests/programs/stage")}, flags);
 }
 
-/// Each line as `KEY PAYLOAD`, and ` #COUNT` if it has a retry count.
+/// Returns each line as `KEY PAYLOAD`, followed by ` #COUNT` if it has a retry count.
 Words summary(const std::string& out) {
     Words found;
     detail::PipeLineParser parser;
@@ -172,7 +172,8 @@ TEST_F(Pipeline, AStageReportsOutputThatFails) {
 
 TEST_F(Pipeline, AReaderThatTakesNothingCannotKeepAStoppedStageAlive) {
     const std::string fifo = dir / "fifo";
-    // The stage itself holds the reading end. It has filled the pipe once it takes this much input.
+    // The stage holds the reading end of its own output, and never reads it. By the time it has
+    // taken this much input, that pipe is full.
     Child child{
         in_shell(fmt::format(R"(mkfifo {0} && exec "$@" 1<>{0})", fifo), stage({"impatient"}))};
     child.write(numbered_lines("[other] " + std::string(1000, 'x'), 600));

@@ -1,0 +1,66 @@
+#include "runtime/timers/timer_wheel.hpp"
+
+#include "tests/support/runtime_fixture.hpp"
+
+#include <map>
+
+namespace streamfile::testing::runtime {
+namespace {
+
+using detail::Instant;
+using detail::TimerWheel;
+
+/// Returns a delay of up to a year. Every order of magnitude is equally likely.
+std::chrono::nanoseconds any_delay(std::mt19937_64& random) {
+    constexpr auto year = static_cast<std::uint64_t>(std::chrono::nanoseconds{366 * 24h}.count());
+    return std::chrono::nanoseconds{(random() % year) >> (random() % 56)};
+}
+
+TEST(TimerWheel, AgreesWithASortedModel) {
+    std::mt19937_64 random = seeded_random();
+    for (int round = 0; round < 200; ++round) {
+        const Instant origin{any_delay(random)};
+        Instant now = origin;
+        TimerWheel wheel{origin};
+        std::multimap<Instant, TimerWheel::Timer> model;
+        const bool cancels = round % 2 == 1;
+        for (std::uint64_t step = 0; step < 500; ++step) {
+            if (const std::uint64_t choice = random() % 10; choice < 7) {
+                // Some share a tick with a timer that was scheduled on a higher level.
+                const Instant deadline =
+                    choice == 0 && !model.empty() ? model.begin()->first : now + any_delay(random);
+                const auto tick = std::chrono::ceil<std::chrono::milliseconds>(deadline - origin);
+                model.emplace(origin + tick, wheel.schedule(deadline, step));
+            } else if (choice == 7 && cancels && !model.empty()) {
+                const auto chosen = std::next(model.begin(), random() % model.size());
+                wheel.cancel(chosen->second);
+                model.erase(chosen);
+            } else {
+                now += any_delay(random);
+                for (; !model.empty() && model.begin()->first <= now; model.erase(model.begin())) {
+                    ASSERT_EQ(wheel.pop(now), model.begin()->second.value);
+                }
+                ASSERT_EQ(wheel.pop(now), std::nullopt);
+            }
+            const Instant next = model.empty() ? Instant::max() : model.begin()->first;
+            ASSERT_TRUE(cancels ? wheel.next_deadline() <= next : wheel.next_deadline() == next);
+            ASSERT_EQ(wheel.size(), model.size());
+        }
+    }
+}
+
+TEST(TimerWheel, TakesDeadlinesInThePastAndAtTheEndOfTime) {
+    const Instant origin{1h};
+    TimerWheel wheel{origin};
+    wheel.schedule(Instant::max(), 1);
+    EXPECT_EQ(wheel.next_deadline(), Instant::max());
+    wheel.cancel(wheel.schedule(Instant{}, 2));
+    wheel.schedule(Instant{}, 3);
+    wheel.schedule(Instant{}, 2);
+    EXPECT_EQ(wheel.pop(origin), 3);
+    EXPECT_EQ(wheel.pop(origin), 2);
+    EXPECT_EQ(wheel.pop(origin + std::chrono::years{200}), std::nullopt);
+}
+
+}  // namespace
+}  // namespace streamfile::testing::runtime
