@@ -23,6 +23,7 @@ Log::Log(LogFile opened, Environment environment)
     : opened_(std::move(opened)),
       environment_(std::move(environment)),
       changes_(std::make_shared<ChangeSignal>(opened_.file)),
+      syncs_(opened_.path),
       recovery_(*opened_.file, opened_.header.salt, view_) {}
 
 Result<void> Log::succeed(Log& predecessor) {
@@ -43,42 +44,42 @@ Offset Log::end() const {
     return inspect([](const Catalog& catalog) { return catalog.end().offset; });
 }
 
+template <class Value>
+Result<Value> Log::recover(Result<Value> (Recovery::*step)()) {
+    // Other threads may be waiting for the view, so it is shown even if memory runs out.
+    Result<Value> result;
+    try {
+        result = (recovery_.*step)();
+    } catch (const std::bad_alloc&) {
+        note_progress();
+        throw;
+    }
+    note_progress();
+    return result;
+}
+
 void Log::note_progress() {
+    const Losses& losses = recovery_.losses();
     // The durable offset falls before readers see new frames, and rises after, so that a reader
     // never takes a frame for durable because another frame at the same offset is.
-    if (const Losses& losses = recovery_.losses(); losses.rewinds != view_.rewinds()) {
-        if (own_end_ > durable()) {
-            syncs_.fail(
-                fmt::format("{} has lost commits that were not yet synced", path().native()));
-        }
+    if (losses.rewinds != view_.rewinds()) {
+        if (own_end_ > durable()) syncs_.fail_for_lost_commits();
         syncs_.note_rewind(losses.rewound_to);
     }
-    recovery_.update_view();
+    view_.show(recovery_.slot(), losses);
     // Another handle's sync does not vouch for our own frames. A sync may have failed, after which
     // that handle wrote other frames in their place. Only a sync through our descriptor tells.
     if (own_end_ <= durable()) syncs_.note_synced_mark(recovery_.synced_mark());
 }
 
-Result<void> Log::advance() {
-    Result<void> advanced = recovery_.advance();
-    note_progress();
-    return advanced;
-}
-
 Result<void> Log::catch_up() {
     const Lock lock{recovery_mutex_};
-    if (is_writing_) return {};
-    Result<void> followed = recovery_.follow();
-    note_progress();
-    return followed;
+    return is_writing_ ? Result<void>{} : recover(&Recovery::follow);
 }
 
 Result<std::uint64_t> Log::catch_up_thoroughly() {
     const Lock lock{recovery_mutex_};
-    if (is_writing_) return 0;
-    Result<std::uint64_t> torn_bytes = recovery_.find_torn_tail();
-    note_progress();
-    return torn_bytes;
+    return is_writing_ ? 0 : recover(&Recovery::find_torn_tail);
 }
 
 Result<void> Log::check_path() {
@@ -144,7 +145,7 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
             // the page cache shows frames that the device lacks.
             missing = SF_TRY(recovery_.find_frame_missing_on_device(covered.synced.offset));
             // Another writer may have cut those frames off, and put its own on the device.
-            if (!is_writing_) SF_TRY(advance());
+            if (!is_writing_) SF_TRY(recover(&Recovery::advance));
         }
         // After a rebuild the catalog holds other frames than the sync has covered.
         if (rebuilds != recovery_.losses().rebuilds) continue;
@@ -158,7 +159,7 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
 Result<void> Log::cut(Offset end) {
     SF_ASSERT(is_writing_);
     SF_TRY(file().truncate(end));
-    SF_TRY(advance());
+    SF_TRY(recover(&Recovery::advance));
     const Unlock unlock{recovery_mutex_};
     return sync();
 }
@@ -177,12 +178,10 @@ Result<void> Log::cut_what_device_lacks() {
 Result<void> Log::begin_writing(bool after_failure) {
     const Lock lock{recovery_mutex_};
     is_writing_ = true;
-    SF_TRY(advance());
+    SF_TRY(recover(&Recovery::advance));
     if (replacement() == Replacement::done) return {};
     if (after_failure || !has_begun_writing_before_ || SF_TRY(recovery_.ends_at_nonzero_bytes())) {
-        const Result<std::uint64_t> searched = recovery_.advance_thoroughly();
-        note_progress();
-        const std::uint64_t torn_bytes = SF_TRY(searched);
+        const std::uint64_t torn_bytes = SF_TRY(recover(&Recovery::advance_thoroughly));
         SF_TRY(cut_what_device_lacks());
         if (torn_bytes > 0 || after_failure) SF_TRY(cut(recovery_.catalog().end().offset));
     }
@@ -228,7 +227,7 @@ Result<void> Log::write_slots(int extra_count, Replacement replacement) {
             SF_TRY(file().write(slot.offset(), encode_slot(header(), slot)));
         }
         recovery_.set_slot(slot);
-        recovery_.update_view();
+        note_progress();
     }
     return {};
 }

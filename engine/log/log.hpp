@@ -35,7 +35,7 @@ public:
     /// watches, its path check, and any failed sync. Call it before this log is shared.
     Result<void> succeed(Log& predecessor);
 
-    // What is known of the file. `LogView` describes these. None of them waits for the disk.
+    // What is known of the file. `LogView` describes these.
 
     template <class Look>
     auto inspect(const Look& look) const {
@@ -92,9 +92,11 @@ public:
     Result<void> record_replacement(Replacement replacement);
 
 private:
+    /// Runs one function of `recovery_`, and then `note_progress`.
+    template <class Value>
+    Result<Value> recover(Result<Value> (Recovery::*step)()) SF_REQUIRES(recovery_mutex_);
     /// Passes on what `recovery_` has found to `view_` and `syncs_`.
     void note_progress() SF_REQUIRES(recovery_mutex_);
-    Result<void> advance() SF_REQUIRES(recovery_mutex_);
 
     /// Syncs the file, unless it is durable up to `goal`. Returns the offset of a frame that the
     /// device lacks even so, if there is one. In that case nothing more counts as durable.

@@ -11,7 +11,8 @@ namespace streamfile::detail {
 
 /// How often frames that were in the catalog have gone from the file.
 struct Losses {
-    /// Counts the times that the catalog was built again, because frames were cut off or freed.
+    /// Counts the times that the catalog was built again: because frames were cut off or freed, or
+    /// because a checkpoint told what a damaged frame held.
     std::uint64_t rebuilds = 0;
     /// Counts the rebuilds whose frames are known to have been cut off.
     std::uint64_t rewinds = 0;
@@ -20,13 +21,18 @@ struct Losses {
 };
 
 /// What the threads of a handle see of a log: its catalog and its newest slot. Any thread may read
-/// it, and never waits for the disk to do so. Only the log's `Recovery` changes it.
+/// it, and only the log's `Recovery` changes it.
+///
+/// Readers do not wait while recovery reads frames, since each frame takes the catalog from one
+/// true state to the next. That does not hold while the catalog is built again or taken past
+/// damage, so for that time recovery hides it, and readers wait.
 class LogView {
 public:
     /// Calls `look` with the catalog, under the lock, and returns its result.
     template <class Look>
     auto inspect(const Look& look) const SF_EXCLUDES(mutex_) {
         const Lock lock{mutex_};
+        while (is_hidden_) shown_.wait(mutex_);
         return look(catalog_);
     }
     /// Gives the catalog without the lock. That is safe only for the one thread that changes it.
@@ -52,24 +58,31 @@ public:
     void change(const Change& change) SF_EXCLUDES(mutex_) {
         const Lock lock{mutex_};
         change(catalog_);
+        if (is_hidden_) return;
         freed_sequences_.store(catalog_.sums().freed_sequences, std::memory_order_release);
     }
 
-    /// Sets the slot and the losses, and swaps in `rebuilt` unless it is null, all in one step.
-    /// So whoever sees a rebuilt catalog also sees that it was rebuilt.
-    void update(const Slot& slot, const Losses& losses, Catalog* rebuilt) {
+    void hide() {
         const Lock lock{mutex_};
-        if (rebuilt != nullptr) std::swap(catalog_, *rebuilt);
+        is_hidden_ = true;
+    }
+    /// Sets the slot and the losses, and shows the catalog again, all in one step. So whoever sees
+    /// a rebuilt catalog also sees that it was rebuilt.
+    void show(const Slot& slot, const Losses& losses) {
+        const Lock lock{mutex_};
         slot_ = slot;
         rewound_to_ = losses.rewound_to;
         rebuilds_ = losses.rebuilds;
         replacement_ = slot.replacement;
         freed_sequences_ = catalog_.sums().freed_sequences;
         rewinds_ = losses.rewinds;
+        if (std::exchange(is_hidden_, false)) shown_.notify_all();
     }
 
 private:
     mutable Mutex mutex_;
+    mutable Condition shown_;
+    bool is_hidden_ SF_GUARDED_BY(mutex_) = false;
     Catalog catalog_ SF_GUARDED_BY(mutex_);
     Slot slot_ SF_GUARDED_BY(mutex_);
     Offset rewound_to_ SF_GUARDED_BY(mutex_){};

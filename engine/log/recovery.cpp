@@ -11,27 +11,13 @@ constexpr std::uint64_t far_behind_bytes = std::uint64_t{128} << 20;
 
 }  // namespace
 
-template <class Change>
-void Recovery::change_catalog(const Change& change) {
-    if (rebuilt_) {
-        change(*rebuilt_);
-    } else {
-        view_.change(change);
-    }
-}
-
-void Recovery::update_view() {
-    view_.update(slot(), losses_, rebuilt_ ? &*rebuilt_ : nullptr);
-    rebuilt_.reset();
-}
-
 void Recovery::suppose(const Entry& entry) {
-    change_catalog([&](Catalog& changed) { changed.store_entry(entry); });
+    view_.change([&](Catalog& changed) { changed.store_entry(entry); });
 }
 
 void Recovery::apply(const Frame& frame) {
     is_intact_ = false;
-    change_catalog([&](Catalog& changed) { changed.apply(frame); });
+    view_.change([&](Catalog& changed) { changed.apply(frame); });
     is_intact_ = true;
     mark_ = std::max(mark_, frame.synced);
     confirmed_mark_ = std::max(confirmed_mark_, frame.synced);
@@ -79,7 +65,8 @@ Result<void> Recovery::advance() {
     if (has_vanished) ++losses_.rebuilds;
     if (has_vanished && !vanished_) vanished_ = {last_frame_, known_synced};
     if (has_vanished || !is_intact_) {
-        rebuilt_.emplace();
+        view_.hide();
+        view_.change([](Catalog& changed) { changed = {}; });
         mark_ = slot().synced.offset;
         last_frame_ = unloadable_ = {};
         is_intact_ = true;
@@ -137,6 +124,12 @@ Result<void> Recovery::apply_frames() {
     return {};
 }
 
+void Recovery::skip_hole(const LogEnd& to) {
+    // What the hole has taken is in doubt until the later frames, or a checkpoint, have been read.
+    view_.hide();
+    view_.change([&](Catalog& changed) { changed.skip_hole(to); });
+}
+
 Result<void> Recovery::pass_damage() {
     if (SF_TRY(load_newer_checkpoint())) return {};
     // Retention may have freed these bytes, and those checkpoints, since the slots were read.
@@ -147,9 +140,9 @@ Result<void> Recovery::pass_damage() {
     const bool slot_is_ahead = at < slot().synced.offset;
     const Offset limit = slot_is_ahead ? slot().synced.offset : Offset{max_number};
     if (SF_TRY(reader_.find_header({at + 1, limit}))) {
-        change_catalog([&](Catalog& changed) { changed.skip_hole(reader_.frame().start); });
+        skip_hole(reader_.frame().start);
     } else if (slot_is_ahead) {
-        change_catalog([&](Catalog& changed) { changed.skip_hole(slot().synced); });
+        skip_hole(slot().synced);
     } else {
         // The frame that raised the mark is gone.
         mark_ = at;
@@ -183,8 +176,12 @@ Result<bool> Recovery::load_checkpoint(Offset last) {
         if (!SF_TRY(reader_.read_header(chain.back())) || !loaded.load(frame)) return false;
     }
     if (loaded.checkpoint().frame != last) return false;
-    // A swap leaves the old catalog to be destroyed outside the lock.
-    change_catalog([&](Catalog& changed) { std::swap(changed, loaded); });
+    if (catalog().has_met_damage()) {
+        // The checkpoint may list blocks that readers have passed over as part of a hole.
+        view_.hide();
+        ++losses_.rebuilds;
+    }
+    view_.change([&](Catalog& changed) { changed = std::move(loaded); });
     last_frame_ = last;
     last_checksum_ = frame.checksum;
     return true;

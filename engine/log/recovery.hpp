@@ -13,8 +13,8 @@ namespace streamfile::detail {
 /// and following other writers are all this one procedure. It never writes to the file, and after
 /// an error the catalog still describes a prefix of it. One thread at a time.
 ///
-/// Other threads see each frame as it is applied. They see a new slot, or a catalog that had to be
-/// built again from the start, only after `update_view`.
+/// Other threads see each frame as it is applied. The caller must then call `LogView::show`, even
+/// after an error, since the view may have been hidden.
 class Recovery {
 public:
     Recovery(File& file, std::uint64_t salt, LogView& view)
@@ -44,12 +44,7 @@ public:
     /// Puts an entry into the catalog although the file lacks it.
     void suppose(const Entry& entry);
 
-    /// Shows other threads the newest slot, the losses, and the catalog if it was built again.
-    void update_view();
-
-    [[nodiscard]] const Catalog& catalog() const {
-        return rebuilt_ ? *rebuilt_ : view_.own_catalog();
-    }
+    [[nodiscard]] const Catalog& catalog() const { return view_.own_catalog(); }
     [[nodiscard]] const Slot& slot() const { return slots_[0]; }
     /// How far the frames in the catalog are known to be synced.
     [[nodiscard]] Offset synced_mark() const { return confirmed_mark_; }
@@ -65,8 +60,7 @@ private:
 
     /// Once compaction has replaced the file its frames may be gone, so none is read any more.
     [[nodiscard]] bool is_replaced() const { return slot().replacement == Replacement::done; }
-    template <class Change>
-    void change_catalog(const Change& change);
+    void skip_hole(const LogEnd& to);
     Result<std::array<std::optional<Slot>, 2>> peek_slots();
     Result<void> read_slots();
     Result<bool> has_last_frame();
@@ -79,8 +73,6 @@ private:
     File& file_;
     FrameReader reader_;
     LogView& view_;
-    /// A catalog that is being built again. Until it is ready, other threads see the old one.
-    std::optional<Catalog> rebuilt_;
     /// The newer slot comes first. A slot that fails its checksum counts as that of a new file.
     std::array<Slot, 2> slots_;
     /// How far the file says that it was synced.

@@ -3,6 +3,17 @@
 #include <algorithm>
 
 namespace streamfile::detail {
+namespace {
+
+Error lasting_failure(ErrorCode code, const std::string& cause) {
+    return {code, cause + "; open the file again to go on"};
+}
+
+}  // namespace
+
+SyncState::SyncState(const std::filesystem::path& path)
+    : failure_(lasting_failure(ErrorCode::io,
+                               path.native() + " has lost commits that were not yet synced")) {}
 
 SyncState::Turn::Turn(SyncState& state, std::optional<Offset> goal) : state_(state) {
     const Lock lock{state.mutex_};
@@ -47,7 +58,12 @@ void SyncState::note_rewind(Offset offset) {
 }
 
 void SyncState::fail(const std::string& cause, ErrorCode code) {
-    keep_first({code, cause + "; open the file again to go on"});
+    keep_first(lasting_failure(code, cause));
+}
+
+void SyncState::fail_for_lost_commits() {
+    const Lock lock{mutex_};
+    has_failed_ = true;
 }
 
 void SyncState::inherit_failure(const SyncState& predecessor) {

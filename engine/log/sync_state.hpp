@@ -6,6 +6,7 @@
 #include "format/file/file_header.hpp"
 
 #include <atomic>
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -33,6 +34,9 @@ public:
         bool is_taken_ = false;
     };
 
+    /// `path` is for messages.
+    explicit SyncState(const std::filesystem::path& path);
+
     [[nodiscard]] Offset durable() const { return durable_; }
     /// What a slot would say about this handle's last sync.
     [[nodiscard]] Slot last_sync() const;
@@ -47,6 +51,8 @@ public:
     /// Makes `check` fail from now on, since the kernel may have dropped pages and will not say so
     /// twice. Only the first failure is kept.
     void fail(const std::string& cause, ErrorCode code = ErrorCode::io);
+    /// Fails because a rewind has taken this handle's commits. It allocates no memory.
+    void fail_for_lost_commits();
     /// Takes over the failure of another log, if it has one.
     void inherit_failure(const SyncState& predecessor);
     [[nodiscard]] Result<void> check() const {
@@ -61,6 +67,7 @@ private:
     Condition turn_ended_;
     bool is_turn_taken_ SF_GUARDED_BY(mutex_) = false;
     Slot last_sync_ SF_GUARDED_BY(mutex_);
+    /// Until there is a failure, this holds the one for `fail_for_lost_commits`.
     Error failure_ SF_GUARDED_BY(mutex_);
 
     // These change only under the lock. Every commit reads them without it.

@@ -74,7 +74,9 @@ bool LogReader::is_listing_stale() const {
 Result<bool> LogReader::refresh() {
     auto log = SF_TRY(live_->refresh());
     if (rewinds_ != log_->rewinds()) return true;
-    if (log == log_) return freed_sequences_ != log_->freed_sequences();
+    if (log == log_) {
+        return rebuilds_ != log_->rebuilds() || freed_sequences_ != log_->freed_sequences();
+    }
     drop_listed();
     has_unreported_rewind_ |= has_read_what_is_missing_from(*log);
     log_ = std::move(log);

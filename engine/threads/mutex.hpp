@@ -54,6 +54,7 @@ private:
     [[nodiscard]] bool is_held() const;
 #endif
 
+    /// Each user of this class says what it guards.
     std::mutex mutex_;
 };
 
@@ -64,6 +65,7 @@ public:
     void unlock() SF_RELEASES() { mutex_.unlock(); }
 
 private:
+    /// Each user of this class says what it guards.
     std::recursive_mutex mutex_;
 };
 
@@ -131,6 +133,7 @@ public:
     }
 
 private:
+    /// It waits on the standard mutex inside a `Mutex`.
     std::condition_variable condition_;
 };
 

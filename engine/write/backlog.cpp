@@ -15,6 +15,11 @@ constexpr std::size_t max_spare_drafts = IoQueue::depth;
 
 }  // namespace
 
+Backlog::Backlog() {
+    // The leader calls `pop_front` where it could not recover from running out of memory.
+    spare_.reserve(max_spare_drafts);
+}
+
 void Backlog::restart(const Log& log) {
     SF_ASSERT(empty() && started_ == 0 && size_bytes_ == 0);
     log_ = &log;

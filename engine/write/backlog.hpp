@@ -15,6 +15,8 @@ namespace streamfile::detail {
 /// the holder of the write lock.
 class Backlog {
 public:
+    Backlog();
+
     /// Call this each time the write lock is taken.
     void restart(const Log& log);
 

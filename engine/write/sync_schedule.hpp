@@ -47,10 +47,8 @@ public:
 
     void note_sync_started() { sync_due_ = Instant::max(); }
     void note_record_started() { record_due_ = Instant::max(); }
-    /// Has a sync that has ended recorded shortly, if this handle has written anything.
-    void record_soon(Instant now) {
-        if (has_written()) record_due_ = std::min(record_due_, now + record_delay);
-    }
+    /// Has a sync that has ended recorded shortly.
+    void record_soon(Instant now) { record_due_ = std::min(record_due_, now + record_delay); }
     void record_at(Instant when) { record_due_ = when; }
 
 private:

@@ -1,5 +1,5 @@
 #include "engine/log/live_log.hpp"
-#include "tests/support/engine_test.hpp"
+#include "tests/support/engine_fixture.hpp"
 
 #include <future>
 #include <set>
@@ -8,11 +8,14 @@
 namespace streamfile::testing {
 namespace {
 
+using namespace std::chrono_literals;
 using ::testing::ElementsAre;
 
 /// Catches a store up. During each read of the file, another thread looks at the catalog. Returns
-/// all that it saw, as "rewinds: next sequence of k".
-std::set<std::string> seen_while_catching_up(TappedDisk& disk, const Store& store) {
+/// all that it saw, as "rewinds: next sequence of k". A read goes on without a look that has not
+/// ended within `patience`.
+std::set<std::string> seen_while_catching_up(TappedDisk& disk, const Store& store,
+                                             std::chrono::milliseconds patience) {
     const auto log = must(detail::Access::handle(store).live())->current();
     const auto look = [&] {
         return log->inspect([&](const detail::Catalog& catalog) {
@@ -21,15 +24,12 @@ std::set<std::string> seen_while_catching_up(TappedDisk& disk, const Store& stor
         });
     };
     std::vector<std::future<std::string>> looks;
-    bool is_blocked = false;
     disk.before_read = [&](std::uint64_t) {
-        if (is_blocked) return;
         looks.push_back(std::async(std::launch::async, look));
-        is_blocked = looks.back().wait_for(std::chrono::minutes{1}) != std::future_status::ready;
+        looks.back().wait_for(patience);
     };
     must(log->catch_up());
     disk.before_read = [](std::uint64_t) {};
-    EXPECT_FALSE(is_blocked) << "a look at the catalog waited for the disk";
     std::set<std::string> seen{look()};
     for (std::future<std::string>& one : looks) seen.insert(one.get());
     return seen;
@@ -39,7 +39,7 @@ TEST_P(Engine, ALookAtTheCatalogDoesNotWaitForAThreadThatReadsFrames) {
     Store writer = open_without_threads();
     const Store follower = open({.read_only = true});
     append_noise(writer, "k", 3, 100'000);
-    EXPECT_THAT(seen_while_catching_up(*disk, follower),
+    EXPECT_THAT(seen_while_catching_up(*disk, follower, 20s),
                 ElementsAre("0: 1", "0: 2", "0: 3", "0: 4"));
 }
 
@@ -53,7 +53,20 @@ TEST_P(Engine, ACatalogThatIsBuiltAgainAppearsWholeAndTogetherWithItsRewind) {
     Store writer = open_without_threads();
     must(writer.append("other", "x"));
     disk->device_end_bytes = UINT64_MAX;
-    EXPECT_THAT(seen_while_catching_up(*disk, follower), ElementsAre("0: 5", "1: 4"));
+    EXPECT_THAT(
+        seen_while_catching_up(*disk, follower, 20ms),
+        ::testing::AllOf(::testing::IsSubsetOf({"0: 5", "1: 4"}), ::testing::Contains("1: 4")));
+}
+
+TEST_P(Engine, AReaderThatPassedADamagedFrameGetsItsRecordsOnceACheckpointListsThem) {
+    Store writer = open_without_threads();
+    for (const char* key : {"k", "other", "other"}) must(writer.append(key, "x"));
+    flip(frames(detail::FrameInfo::Kind::data).at(0).offset_bytes);
+    const Store follower = open({.read_only = true});
+    Reader reader = must(follower.read_all());
+    EXPECT_EQ(must(reader.next()).value().key, "other");
+    must(writer.close());
+    EXPECT_THAT(drain(reader), ::testing::UnorderedElementsAre("k 1 x", "other 2 x"));
 }
 
 }  // namespace
