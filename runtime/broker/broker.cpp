@@ -3,7 +3,6 @@
 #include "format/text/name.hpp"
 #include "runtime/broker/access.hpp"
 #include "runtime/broker/connection.hpp"
-#include "runtime/dispatch/caller.hpp"
 
 #include <fmt/format.h>
 
@@ -43,26 +42,4 @@ Subscription& Broker::keep(std::unique_ptr<Subscription> subscription) {
     return *subscriptions_.emplace_back(std::move(subscription));
 }
 
-namespace detail {
-
-void DecodedBatch::accept(Context context) {
-    accepted_.push_back(std::move(context));
-    outcomes_.emplace_back();
-}
-
-void DecodedBatch::refuse(std::string reason) {
-    outcomes_.emplace_back(Outcome::Kind::undecodable, std::move(reason));
-}
-
-Outcomes DecodedBatch::finish(const std::function<Outcomes()>& call) {
-    if (accepted_.empty()) return std::move(outcomes_);
-    std::vector<Outcome> answers = spread(call(), accepted_.size());
-    auto answer = answers.begin();
-    for (Outcome& outcome : outcomes_) {
-        if (outcome.kind() != Outcome::Kind::undecodable) outcome = std::move(*answer++);
-    }
-    return std::move(outcomes_);
-}
-
-}  // namespace detail
 }  // namespace streamfile

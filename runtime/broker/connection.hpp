@@ -3,6 +3,7 @@
 #include <streamfile/publisher.hpp>
 
 #include "engine/io/disk.hpp"
+#include "runtime/broker/connection_holder.hpp"
 #include "runtime/delivery/delivery.hpp"
 #include "runtime/subscription/spec.hpp"
 #include "runtime/subscription/status.hpp"
@@ -109,20 +110,6 @@ public:
     /// For tests: visits what was published under a key.
     virtual Result<void> read(std::string_view key,
                               const std::function<void(const Record&)>& visit) = 0;
-};
-
-/// Where publishers find their broker's connection, while there is one. Thread-safe.
-class ConnectionHolder {
-public:
-    void set(std::shared_ptr<Connection> connection);
-    [[nodiscard]] Result<std::shared_ptr<Connection>> get() const;
-
-    /// The broker's rule for the names of keys and subscriptions. Only its constructor sets this.
-    NameCheck name_check = check_name;
-
-private:
-    mutable std::mutex mutex_;
-    std::shared_ptr<Connection> connection_;
 };
 
 }  // namespace streamfile::detail

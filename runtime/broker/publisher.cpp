@@ -21,19 +21,4 @@ void Publisher::submit(const NewRecord& record, Completion done) const {
     (*connection)->submit(commit, std::move(done));
 }
 
-namespace detail {
-
-void ConnectionHolder::set(std::shared_ptr<Connection> connection) {
-    const std::scoped_lock lock{mutex_};
-    connection_.swap(connection);
-}
-
-Result<std::shared_ptr<Connection>> ConnectionHolder::get() const {
-    const std::scoped_lock lock{mutex_};
-    if (connection_) return connection_;
-    return fail(ErrorCode::closed,
-                "the broker is not open: its app has not started, or has stopped");
-}
-
-}  // namespace detail
 }  // namespace streamfile

@@ -52,24 +52,6 @@ std::string describe_action(const Delivery& delivery, const RetryPolicy& policy)
 
 }  // namespace
 
-std::string reason_of(const Delivery& delivery) {
-    const Outcome& outcome = delivery.outcome;
-    switch (outcome.kind()) {
-        case Kind::dead_letter:
-            return outcome.reason();
-        case Kind::undecodable:
-            return fmt::format("undecodable: {}", outcome.reason());
-        case Kind::exception:
-            return fmt::format("exception: {}", outcome.reason());
-        case Kind::crashed:
-            return "the process died while handling it";
-        case Kind::drop:
-            return "dropped on its last attempt";
-        default:
-            return "max_attempts reached";
-    }
-}
-
 Settler::Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared_ptr<Status> status,
                  const AppEnvironment& environment, std::uint64_t seed)
     : policy_(std::move(policy)),
