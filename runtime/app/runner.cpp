@@ -14,6 +14,7 @@ namespace {
 class Inside {
 public:
     explicit Inside(std::atomic<std::thread::id>& caller) : caller_(caller) {
+        SF_ASSERT(caller_ == std::thread::id{});
         caller_ = std::this_thread::get_id();
     }
     Inside(const Inside&) = delete;
@@ -45,14 +46,15 @@ Runner::~Runner() {
 
 Result<void> Runner::start(AppEnvironment environment, Drive drive, std::shared_ptr<Task> extra) {
     if (is_inside()) return called_from_inside("start");
-    const std::scoped_lock lock{lifecycle_};
+    const Lock lock{lifecycle_mutex_};
     if (phase_ != Phase::unstarted) {
         return fail(ErrorCode::invalid_argument, "app {} can be started only once",
                     detail::quoted(control_->app()));
     }
     const Inside inside{caller_};
-    phase_ = Phase::starting;
+    // `wait` reads `drive_` without the lock as soon as it sees the new phase.
     drive_ = drive;
+    phase_ = Phase::starting;
     environment.control = control_;
     environment.shutdown_timeout = shutdown_timeout_;
 
@@ -116,6 +118,7 @@ Result<void> Runner::open(const AppEnvironment& environment) {
             SF_TRY(subscribe(environment, *broker, RuntimeAccess::spec(*subscription), *name++));
         }
     }
+    SF_ASSERT(name == names.end());
     for (const auto& connection : connections_) SF_TRY(connection->ready());
     tasks_.assign(dispatchers_.begin(), dispatchers_.end());
     // Publishers work only from here on, so no subscription misses what they send.
@@ -143,6 +146,7 @@ Result<void> Runner::subscribe(const AppEnvironment& environment, const Broker& 
 }
 
 Result<void> Runner::drive() {
+    SF_ASSERT(phase_ == Phase::starting);
     if (drive_ != Drive::by_caller) {
         for (const auto& task : tasks_) SF_TRY(task->wakeup().open());
     }
@@ -159,7 +163,7 @@ Result<void> Runner::drive() {
 
 Result<std::size_t> Runner::poll(std::size_t limit) {
     if (is_inside()) return called_from_inside("poll");
-    const std::scoped_lock lock{lifecycle_};
+    const Lock lock{lifecycle_mutex_};
     if (phase_ != Phase::running || drive_ != Drive::polled) {
         return fail(ErrorCode::closed, "App::poll is for between start_polled and stop");
     }
@@ -170,7 +174,7 @@ Result<std::size_t> Runner::poll(std::size_t limit) {
 Step Runner::step(Instant now, std::size_t limit) {
     Step all;
     if (is_inside()) return all;
-    const std::scoped_lock lock{lifecycle_};
+    const Lock lock{lifecycle_mutex_};
     if (phase_ != Phase::running) return all;
     const Inside inside{caller_};
     for (const auto& task : tasks_) all += task->step(now, limit);
@@ -195,7 +199,7 @@ Result<void> Runner::wait() {
 Result<void> Runner::stop() {
     control_->request_stop();
     if (is_inside()) return called_from_inside("stop");
-    const std::scoped_lock lock{lifecycle_};
+    const Lock lock{lifecycle_mutex_};
     if (phase_ == Phase::running) {
         const Inside inside{caller_};
         drain();
@@ -205,6 +209,7 @@ Result<void> Runner::stop() {
 }
 
 void Runner::drain() {
+    SF_ASSERT(phase_ == Phase::running && control_->stopping());
     const Instant deadline =
         drive_ == Drive::threads ? after(Instant::clock::now(), shutdown_timeout_) : Instant{};
     const auto wait_for_none = [&](auto count) {
@@ -235,6 +240,7 @@ void Runner::drain() {
 }
 
 void Runner::close() {
+    SF_ASSERT(phase_ != Phase::stopped && control_->stopping());
     for (TaskThreads& threads : threads_) threads.quit();
     for (std::size_t index = 0; index < threads_.size(); ++index) {
         const bool is_stuck = index < dispatchers_.size() && dispatchers_[index]->running() > 0;
@@ -252,7 +258,7 @@ void Runner::close() {
 }
 
 void Runner::leave_stuck_handlers() {
-    const std::scoped_lock lock{lifecycle_};
+    const Lock lock{lifecycle_mutex_};
     for (TaskThreads& threads : threads_) threads.detach();
 }
 

@@ -2,6 +2,7 @@
 
 #include <streamfile/app.hpp>
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
 #include "runtime/dispatch/dispatcher.hpp"
 #include "runtime/tasks/poller.hpp"
@@ -60,24 +61,28 @@ private:
     enum class Phase : std::uint8_t { unstarted, starting, running, stopped };
 
     Result<std::vector<std::string>> check_specs() const;
-    Result<void> open(const AppEnvironment& environment);
+    Result<void> open(const AppEnvironment& environment) SF_REQUIRES(lifecycle_mutex_);
     Result<void> subscribe(const AppEnvironment& environment, const Broker& broker,
-                           SubscriptionSpec& spec, std::string name);
-    Result<void> drive();
-    void drain();
-    void close();
+                           SubscriptionSpec& spec, std::string name) SF_REQUIRES(lifecycle_mutex_);
+    Result<void> drive() SF_REQUIRES(lifecycle_mutex_);
+    void drain() SF_REQUIRES(lifecycle_mutex_);
+    void close() SF_REQUIRES(lifecycle_mutex_);
     [[nodiscard]] bool is_inside() const;
 
     std::chrono::milliseconds shutdown_timeout_;
     std::shared_ptr<Control> control_;
     ProcessStamp process_;
+
     AppSetup setup_;
 
-    /// Held through `start` and `stop`.
-    std::mutex lifecycle_;
-    /// The thread that is in a hook, or steps the tasks itself.
-    std::atomic<std::thread::id> caller_{};
+    // These two change only under `lifecycle_mutex_`. They are atomic so that any thread can read
+    // them.
     std::atomic<Phase> phase_{Phase::unstarted};
+    /// The thread that is in `start`, `stop`, `poll` or `step`, and so may be running a hook or a
+    /// handler.
+    std::atomic<std::thread::id> caller_{};
+
+    /// Constant once the phase is past `unstarted`.
     Drive drive_ = Drive::threads;
 
     // These do not change once the phase is past `starting`.
@@ -86,10 +91,13 @@ private:
     /// The dispatchers come first.
     std::vector<std::shared_ptr<Task>> tasks_;
 
-    std::optional<std::stop_callback<std::function<void()>>> notify_on_stop_;
+    /// Held through `start`, `stop`, `poll` and `step`, and so while these run hooks and handlers.
+    Mutex lifecycle_mutex_;
+    std::optional<std::stop_callback<std::function<void()>>> notify_on_stop_
+        SF_GUARDED_BY(lifecycle_mutex_);
     Poller poller_;
     /// One for each task.
-    std::deque<TaskThreads> threads_;
+    std::deque<TaskThreads> threads_ SF_GUARDED_BY(lifecycle_mutex_);
 };
 
 }  // namespace streamfile::detail

@@ -12,10 +12,12 @@ Completions::Completions(std::shared_ptr<Control> control)
 
 void Completions::add(Result<Wait> wait, Publisher::Completion done) {
     if (!wait) return tell(done, tl::unexpected(wait.error()));
-    std::unique_lock lock{mutex_};
-    waiting_.push_back({*std::move(wait), std::move(done)});
-    const bool must_help = closed_ || waiting_.size() > max_waiting;
-    lock.unlock();
+    bool must_help = false;
+    {
+        const Lock lock{mutex_};
+        waiting_.push_back({*std::move(wait), std::move(done)});
+        must_help = closed_ || waiting_.size() > max_waiting;
+    }
     wakeup().notify();
     if (must_help) complete_oldest();
 }
@@ -28,20 +30,25 @@ Step Completions::step(Instant now, std::size_t limit) {
 
 void Completions::close() {
     {
-        const std::scoped_lock lock{mutex_};
+        const Lock lock{mutex_};
         closed_ = true;
     }
     while (complete_oldest()) continue;
 }
 
-bool Completions::complete_oldest() {
-    const std::scoped_lock turn{completing_};
-    std::unique_lock lock{mutex_};
-    if (waiting_.empty()) return false;
-    const Waiting oldest = std::move(waiting_.front());
+std::optional<Completions::Waiting> Completions::take_oldest() {
+    const Lock lock{mutex_};
+    if (waiting_.empty()) return std::nullopt;
+    std::optional<Waiting> oldest = std::move(waiting_.front());
     waiting_.pop_front();
-    lock.unlock();
-    tell(oldest.done, oldest.wait());
+    return oldest;
+}
+
+bool Completions::complete_oldest() {
+    const Lock turn{completion_mutex_};
+    const std::optional<Waiting> oldest = take_oldest();
+    if (!oldest) return false;
+    tell(oldest->done, oldest->wait());
     return true;
 }
 

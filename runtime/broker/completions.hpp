@@ -2,6 +2,7 @@
 
 #include <streamfile/publisher.hpp>
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/tasks/control.hpp"
 #include "runtime/tasks/task.hpp"
 
@@ -29,15 +30,17 @@ private:
         Publisher::Completion done;
     };
 
+    std::optional<Waiting> take_oldest();
     bool complete_oldest();
     void tell(const Publisher::Completion& done, const Result<Appended>& result);
 
     std::shared_ptr<Control> control_;
     /// Keeps completions in order. A completion may publish, and so come back here.
-    std::recursive_mutex completing_;
-    std::mutex mutex_;
-    std::deque<Waiting> waiting_;
-    bool closed_ = false;
+    RecursiveMutex completion_mutex_;
+
+    Mutex mutex_;
+    std::deque<Waiting> waiting_ SF_GUARDED_BY(mutex_);
+    bool closed_ SF_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace streamfile::detail

@@ -5,12 +5,12 @@
 namespace streamfile::detail {
 
 void ConnectionHolder::set(std::shared_ptr<Connection> connection) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     connection_.swap(connection);
 }
 
 Result<std::shared_ptr<Connection>> ConnectionHolder::get() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (connection_) return connection_;
     return fail(ErrorCode::closed,
                 "the broker is not open: its app has not started, or has stopped");

@@ -21,8 +21,8 @@ public:
     NameCheck name_check = check_name;
 
 private:
-    mutable std::mutex mutex_;
-    std::shared_ptr<Connection> connection_;
+    mutable Mutex mutex_;
+    std::shared_ptr<Connection> connection_ SF_GUARDED_BY(mutex_);
 };
 
 }  // namespace streamfile::detail

@@ -1,5 +1,6 @@
 #include <streamfile/broker.hpp>
 
+#include "format/errors/assert.hpp"
 #include "runtime/dispatch/caller.hpp"
 
 namespace streamfile::detail {
@@ -20,6 +21,7 @@ Outcomes DecodedBatch::finish(const std::function<Outcomes()>& call) {
     for (Outcome& outcome : outcomes_) {
         if (outcome.kind() != Outcome::Kind::undecodable) outcome = std::move(*answer++);
     }
+    SF_ASSERT(answer == answers.end());
     return std::move(outcomes_);
 }
 

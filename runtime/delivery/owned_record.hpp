@@ -2,6 +2,7 @@
 
 #include <streamfile/record.hpp>
 
+#include "format/bytes/bytes.hpp"
 #include "format/headers/headers_access.hpp"
 
 namespace streamfile::detail {

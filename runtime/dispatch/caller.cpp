@@ -1,5 +1,6 @@
 #include "runtime/dispatch/caller.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/text/name.hpp"
 #include "runtime/broker/access.hpp"
 
@@ -18,6 +19,7 @@ Caller::Caller(Handlers handlers, std::shared_ptr<Status> status, std::shared_pt
     : handlers_(std::move(handlers)), status_(std::move(status)), clock_(std::move(clock)) {}
 
 void Caller::call(Deliveries deliveries) {
+    SF_ASSERT(handlers_.single ? deliveries.size() == 1 : handlers_.batch && !deliveries.empty());
     Status::Counters& counters = status_->counters();
     const std::uint64_t stride = stride_.load(std::memory_order_relaxed);
     if ((counters.handler_calls.fetch_add(1, std::memory_order_relaxed) & (stride - 1)) != 0) {

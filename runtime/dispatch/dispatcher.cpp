@@ -87,6 +87,7 @@ Step Dispatcher::run_under_isolation_lock(Instant now, std::size_t limit, bool a
 }
 
 bool Dispatcher::deliver_view(bool alone) {
+    SF_ASSERT(direct_ && !view_.hold);
     if (!may_read() || !source_->next(view_, alone)) return false;
     Delivery* const delivery = &view_;
     deliver({&delivery, 1});
@@ -115,7 +116,7 @@ bool Dispatcher::deliver_queued(bool alone, Instant& next) {
 }
 
 InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
-    const std::scoped_lock lock{reading_};
+    const Lock lock{read_mutex_};
     if (seeking_) abandon(in_flight_.take_from(seeker_));
     // A message that is read alone has been charged an attempt, and must not wait in the queue.
     if (alone && settings_.ordering != Ordering::none && in_flight() > 0) return in_flight_.take();
@@ -167,6 +168,7 @@ void Dispatcher::deliver(Deliveries deliveries) {
 }
 
 std::unique_ptr<Deferral> Dispatcher::defer(Delivery& delivery) {
+    SF_ASSERT(delivery.dispatcher == this && !delivery.deferred);
     auto deferral = std::make_unique<Deferral>();
     deferral->dispatcher = shared_from_this();
     // The handler's views stay good until it returns, however soon the token is settled.
@@ -185,6 +187,7 @@ std::unique_ptr<Deferral> Dispatcher::defer(Delivery& delivery) {
 
 bool Dispatcher::settle(Deliveries deliveries) {
     for (const Delivery* delivery : deliveries) {
+        SF_ASSERT(delivery->dispatcher == this && !delivery->deferred);
         if (!delivery->effects || !delivery->effects->seek) continue;
         seeker_ = delivery->record.sequence;
         seeking_ = true;
@@ -209,7 +212,8 @@ void Dispatcher::abandon(const InFlight::Batch& batch) {
 }
 
 bool Dispatcher::keep_isolation() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
+    SF_ASSERT(!gate_kept_until_);
     if (closed_ || !waits_for_tokens_ || in_flight() == 0) return false;
     gate_kept_until_ = clock_->now() + token_patience;
     wakeup().notify();
@@ -217,11 +221,14 @@ bool Dispatcher::keep_isolation() {
 }
 
 std::optional<Instant> Dispatcher::kept_until(Instant now) {
-    std::unique_lock lock{mutex_};
-    if (!gate_kept_until_ || (in_flight() > 0 && now < *gate_kept_until_)) return gate_kept_until_;
-    waits_for_tokens_ = in_flight() == 0;
-    gate_kept_until_.reset();
-    lock.unlock();
+    {
+        const Lock lock{mutex_};
+        if (!gate_kept_until_ || (in_flight() > 0 && now < *gate_kept_until_)) {
+            return gate_kept_until_;
+        }
+        waits_for_tokens_ = in_flight() == 0;
+        gate_kept_until_.reset();
+    }
     source_->flush();
     isolation_->leave();
     return std::nullopt;
@@ -235,7 +242,7 @@ Instant Dispatcher::spin(Instant now, bool worked) {
 
 void Dispatcher::close() {
     {
-        const std::scoped_lock lock{mutex_};
+        const Lock lock{mutex_};
         if (closed_) return;
         closed_ = true;
         ++running_;
@@ -245,21 +252,24 @@ void Dispatcher::close() {
 }
 
 std::size_t Dispatcher::running() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return running_;
 }
 
 bool Dispatcher::enter_step() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (closed_ || is_halted()) return false;
     ++running_;
     return true;
 }
 
 void Dispatcher::leave_step() {
-    std::unique_lock lock{mutex_};
-    const bool is_last = --running_ == 0 && closed_;
-    lock.unlock();
+    bool is_last = false;
+    {
+        const Lock lock{mutex_};
+        SF_ASSERT(running_ > 0);
+        is_last = --running_ == 0 && closed_;
+    }
     if (is_last) {
         isolation_->withdraw(wakeup());
         // The handler may own tokens, and they own this.

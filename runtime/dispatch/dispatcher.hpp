@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
 #include "runtime/dispatch/caller.hpp"
 #include "runtime/dispatch/in_flight.hpp"
@@ -78,23 +79,25 @@ private:
     std::shared_ptr<Clock> clock_;
     /// Whether the handler is given the source's own bytes, with no queue between.
     bool direct_;
+
     InFlight in_flight_;
     Caller caller_;
     Settler settler_;
 
     /// Held while a worker reads into the queue.
-    std::mutex reading_;
+    Mutex read_mutex_;
     Delivery view_;
+
     std::atomic<bool> seeking_{false};
     /// The message that asked for the seek. Those before it in the queue are still delivered.
     std::atomic<Sequence> seeker_{0};
     std::atomic<Instant> spin_until_{};
 
-    mutable std::mutex mutex_;
-    std::size_t running_ = 0;
-    bool closed_ = false;
-    std::optional<Instant> gate_kept_until_;
-    bool waits_for_tokens_ = true;
+    mutable Mutex mutex_;
+    std::size_t running_ SF_GUARDED_BY(mutex_) = 0;
+    bool closed_ SF_GUARDED_BY(mutex_) = false;
+    std::optional<Instant> gate_kept_until_ SF_GUARDED_BY(mutex_);
+    bool waits_for_tokens_ SF_GUARDED_BY(mutex_) = true;
 };
 
 }  // namespace streamfile::detail

@@ -32,19 +32,22 @@ Hold InFlight::admit(const Record& record) {
 
 void InFlight::release(const Hold& hold) {
     if (Partition* partition = hold.partition) {
-        const std::scoped_lock lock{mutex_};
+        const Lock lock{mutex_};
+        SF_ASSERT(partition->taken > 0);
         if (--partition->taken == 0) {
             available_ += partition->queued;
             if (partition->queued == 0) partitions_.erase(partitions_.find(partition->key));
         }
     }
+    SF_ASSERT(messages_ > 0 && bytes_ >= hold.bytes);
     bytes_ -= hold.bytes;
     --messages_;
 }
 
 void InFlight::push(std::unique_ptr<Delivery> delivery) {
+    SF_ASSERT(!delivery->hold);
     delivery->hold = admit(delivery->record);
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (ordering_ == Ordering::per_partition && !delivery->record.partition_key.empty()) {
         const std::string key{delivery->record.partition_key};
         Partition& partition = partitions_.try_emplace(key, key).first->second;
@@ -56,18 +59,18 @@ void InFlight::push(std::unique_ptr<Delivery> delivery) {
 }
 
 bool InFlight::has_batch() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return available_ >= batch_size_;
 }
 
 std::optional<Instant> InFlight::waiting_since() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (available_ == 0) return std::nullopt;
     return queue_.front()->arrived;
 }
 
 InFlight::Batch InFlight::take() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     const std::size_t wanted = std::min(batch_size_, available_);
     Batch batch;
     std::size_t batch_bytes = 0;
@@ -85,7 +88,7 @@ InFlight::Batch InFlight::take() {
 }
 
 InFlight::Batch InFlight::take_from(Sequence first) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     Batch batch;
     for (auto& delivery : queue_) {
         if (delivery->record.sequence >= first) batch.push_back(std::move(delivery));
@@ -98,9 +101,12 @@ InFlight::Batch InFlight::take_from(Sequence first) {
 void InFlight::mark_taken(const Batch& batch) {
     for (const auto& delivery : batch) {
         if (Partition* partition = delivery->hold->partition) {
+            SF_ASSERT(partition->queued > 0);
+            SF_ASSERT(partition->taken > 0 || available_ >= partition->queued);
             if (partition->taken++ == 0) available_ -= partition->queued;
             --partition->queued;
         } else {
+            SF_ASSERT(available_ > 0);
             --available_;
         }
     }

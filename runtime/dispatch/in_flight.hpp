@@ -1,11 +1,11 @@
 #pragma once
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/delivery/delivery.hpp"
 #include "runtime/subscription/spec.hpp"
 
 #include <atomic>
 #include <deque>
-#include <mutex>
 #include <string>
 #include <unordered_map>
 
@@ -47,20 +47,21 @@ public:
     Batch take_from(Sequence first);
 
 private:
-    void mark_taken(const Batch& batch);
+    void mark_taken(const Batch& batch) SF_REQUIRES(mutex_);
 
     std::size_t batch_size_;
     std::size_t max_messages_;
     std::size_t max_bytes_;
     Ordering ordering_;
+
     std::atomic<std::size_t> messages_{0};
     std::atomic<std::size_t> bytes_{0};
 
-    mutable std::mutex mutex_;
-    std::deque<std::unique_ptr<Delivery>> queue_;
+    mutable Mutex mutex_;
+    std::deque<std::unique_ptr<Delivery>> queue_ SF_GUARDED_BY(mutex_);
     /// How many in the queue belong to no partition of which a message is taken.
-    std::size_t available_ = 0;
-    std::unordered_map<std::string, Partition> partitions_;
+    std::size_t available_ SF_GUARDED_BY(mutex_) = 0;
+    std::unordered_map<std::string, Partition> partitions_ SF_GUARDED_BY(mutex_);
 };
 
 }  // namespace streamfile::detail

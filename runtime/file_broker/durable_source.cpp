@@ -36,6 +36,7 @@ DurableSource::DurableSource(std::shared_ptr<SharedFile> file, Settings settings
 
 bool DurableSource::next(Delivery& delivery, bool alone) {
     if (status_->state() != State::running) return false;
+    SF_ASSERT(ledger_);
     if (must_reposition_ && !reposition()) return false;
     if (recovering_ && !alone) return false;
     if (ledger_->is_crowded() && !commit()) return false;
@@ -195,6 +196,7 @@ Result<void> DurableSource::start(LockWatch& watch) {
 }
 
 void DurableSource::try_take_over() {
+    SF_ASSERT(lock_ && !has_lock_);
     const Result<bool> locked = lock_->try_lock();
     if (!locked) return status_->fail(locked.error());
     has_lock_ = *locked;
@@ -202,6 +204,7 @@ void DurableSource::try_take_over() {
 }
 
 Result<void> DurableSource::claim() {
+    SF_ASSERT(has_lock_ && !owning_);
     auto claimed = Ledger::claim(*file_, settings_, *status_);
     // The last commit of a killed owner can land after its lock is free.
     if (!claimed && claimed.error().code == ErrorCode::conflict) {

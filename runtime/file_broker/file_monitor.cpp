@@ -15,9 +15,10 @@ FileMonitor::FileMonitor(Handle& handle, std::shared_ptr<Control> control,
     : handle_(handle), control_(std::move(control)), wakeup_(std::move(wakeup)) {
     listener_ =
         std::make_shared<const LogSink>([inbox = inbox_, wakeup = wakeup_](const LogEvent& event) {
-            std::unique_lock lock{inbox->mutex};
-            inbox->messages.emplace_back(event.level, event.message);
-            lock.unlock();
+            {
+                const Lock lock{inbox->mutex};
+                inbox->messages.emplace_back(event.level, event.message);
+            }
             wakeup->notify();
         });
     if (handle_.live()) handle_.monitor().add_listener(listener_);
@@ -49,9 +50,11 @@ void FileMonitor::close() {
 }
 
 void FileMonitor::log_messages() {
-    std::unique_lock lock{inbox_->mutex};
-    const auto messages = std::exchange(inbox_->messages, {});
-    lock.unlock();
+    LogLines messages;
+    {
+        const Lock lock{inbox_->mutex};
+        messages.swap(inbox_->messages);
+    }
     for (const auto& [level, text] : messages) control_->log(level, {}, text);
 }
 

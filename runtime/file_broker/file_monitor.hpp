@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/store/handle.hpp"
+#include "engine/threads/mutex.hpp"
 #include "runtime/tasks/control.hpp"
 #include "runtime/tasks/task.hpp"
 
@@ -23,10 +24,12 @@ public:
     void close();
 
 private:
+    using LogLines = std::vector<std::pair<LogLevel, std::string>>;
+
     /// The store's threads leave messages here, so that the app's sink runs on none of them.
     struct Inbox {
-        std::mutex mutex;
-        std::vector<std::pair<LogLevel, std::string>> messages;
+        Mutex mutex;
+        LogLines messages SF_GUARDED_BY(mutex);
     };
 
     void log_messages();
@@ -35,8 +38,11 @@ private:
     std::shared_ptr<Control> control_;
     std::shared_ptr<Wakeup> wakeup_;
     std::shared_ptr<Inbox> inbox_ = std::make_shared<Inbox>();
-    std::shared_ptr<const LogSink> listener_;
+
     std::atomic<bool> is_check_due_{false};
+
+    // Only the thread that calls `step` or `close` uses these.
+    std::shared_ptr<const LogSink> listener_;
     Instant next_check_;
 };
 

@@ -29,7 +29,10 @@ Result<std::unique_ptr<Ledger>> Ledger::claim(SharedFile& file, const Settings& 
                                               const Status& status) {
     auto ledger = std::make_unique<Ledger>(file, settings, status.name());
     SF_TRY(ledger->load(status));
-    ledger->changed(Urgency::soon);
+    {
+        const Lock lock{ledger->mutex_};
+        ledger->changed(Urgency::soon);
+    }
     SF_TRY(ledger->commit());
     return ledger;
 }
@@ -85,7 +88,7 @@ Result<void> Ledger::load(const Status& status) {
 
 Ledger::Bookmark Ledger::resume() {
     const Sequence end = file_.handle().range(settings_.key).next;
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     seeking_.reset();
     // A position past the end of the key has not spent the copies that are still to come.
     entry_.spent.remove_from(end);
@@ -94,24 +97,24 @@ Ledger::Bookmark Ledger::resume() {
 }
 
 Sequence Ledger::suspect_until() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return suspect_until_;
 }
 
 void Ledger::ask_for_delivery_limit() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     changed(Urgency::soon);
 }
 
 std::uint32_t Ledger::charges(Sequence sequence) const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     const auto found = entry_.charges.find(sequence);
     if (found == entry_.charges.end()) return 0;
     return found->second - (charged_in_this_run_.contains(sequence) ? 1 : 0);
 }
 
 void Ledger::charge(Sequence sequence) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (closed_ || !charged_in_this_run_.insert(sequence).second) return;
     ++entry_.charges[sequence];
     changed(Urgency::soon);
@@ -123,7 +126,7 @@ void Ledger::refund(Sequence sequence) {
 }
 
 void Ledger::skip(Sequence first, Sequence end) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (closed_ || seeking_) return;
     entry_.settled.add(first, end);
     entry_.charges.erase(entry_.charges.lower_bound(first), entry_.charges.lower_bound(end));
@@ -131,7 +134,7 @@ void Ledger::skip(Sequence first, Sequence end) {
 }
 
 void Ledger::reach_start_time() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (closed_ || seeking_) return;
     start_time_.reset();
     changed(Urgency::soon);
@@ -146,7 +149,7 @@ bool Ledger::settle(Deliveries deliveries, std::optional<Seek> seek) {
             incoming_bytes += size_bytes(delivery->record);
         }
     }
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (closed_ || is_half_changed_) return false;
     if (incoming_bytes > 0) make_room(incoming_bytes);
     is_half_changed_ = true;
@@ -165,6 +168,7 @@ void Ledger::apply(const Delivery& delivery) {
 
     if (const Commit* published = delivery.published()) open_.append(*published);
     if (settlement.action == Action::dead_letter) {
+        SF_ASSERT(settings_.policy.dead_letter_key);
         add_dead_letter(open_, sender_, settings_.policy.dead_letter_key.value_or(""), delivery);
     } else if (settlement.action == Action::retry && settlement.delay.count() > 0) {
         retries_.add(record, delivery.attempt, settlement.delay);
@@ -195,12 +199,12 @@ void Ledger::move(Seek seek) {
 }
 
 std::optional<RetrySchedule::Due> Ledger::pop_due(Instant now) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return retries_.pop_due(now);
 }
 
 void Ledger::fire(const RetrySchedule::Due& due, const Record* record) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (is_half_changed_) return;
     if (record != nullptr) make_room(size_bytes(*record));
     is_half_changed_ = true;
@@ -211,7 +215,7 @@ void Ledger::fire(const RetrySchedule::Due& due, const Record* record) {
 }
 
 Instant Ledger::next_deadline() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return retries_.next_deadline();
 }
 
@@ -233,11 +237,12 @@ void Ledger::changed(Urgency urgency) {
 }
 
 Ledger::Urgency Ledger::urgency() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return sealed_.empty() ? urgency_ : Urgency::now;
 }
 
 void Ledger::seal() {
+    SF_ASSERT(urgency_ != Urgency::none && !is_half_changed_);
     is_half_changed_ = true;
     const Sequence floor = entry_.settled.floor();
     if (closed_) {
@@ -272,19 +277,21 @@ void Ledger::seal() {
 }
 
 Result<void> Ledger::commit() {
-    const std::scoped_lock turn{committing_};
-    std::unique_lock lock{mutex_};
+    const Lock turn{commit_mutex_};
+    const Lock lock{mutex_};
     if (is_half_changed_) return fail(ErrorCode::closed, "memory ran out during a settlement");
     if (urgency_ != Urgency::none) seal();
     while (!sealed_.empty()) {
         Group& group = sealed_.front();
-        lock.unlock();
-        // Not `durable`: what a power cut takes back is delivered again, and no subscription has
-        // acted on it, unless it chose to see records before they are synced.
-        SF_TRY(file_.handle().commit(group.commit, Durability::written));
-        committed_delivery_limit_ = group.delivery_limit;
-        group.commit.clear();
-        lock.lock();
+        {
+            const Unlock unlock{mutex_};
+            // Not `durable`: what a power cut takes back is delivered again, and no subscription
+            // has acted on it, unless it chose to see records before they are synced.
+            SF_TRY(file_.handle().commit(group.commit, Durability::written));
+            committed_delivery_limit_ = group.delivery_limit;
+            group.commit.clear();
+        }
+        SF_ASSERT(&group == &sealed_.front());
         spare_ = std::move(group.commit);
         sealed_.pop_front();
     }
@@ -293,7 +300,7 @@ Result<void> Ledger::commit() {
 }
 
 void Ledger::close() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     closed_ = true;
     while (!charged_in_this_run_.empty()) refund(*charged_in_this_run_.begin());
     changed(Urgency::now);
@@ -301,12 +308,12 @@ void Ledger::close() {
 
 Lag Ledger::lag() const {
     const KeyRange range = file_.handle().range(settings_.key);
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return {entry_.settled.count_missing(range.floor, range.next), retries_.size()};
 }
 
 std::optional<Sequence> Ledger::resting_at() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0 || seeking_) {
         return std::nullopt;
     }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
 #include "runtime/file_broker/copies.hpp"
 #include "runtime/file_broker/retry_schedule.hpp"
 #include "runtime/persistence/start_time.hpp"
 
 #include <deque>
+#include <set>
 
 namespace streamfile::detail {
 
@@ -89,48 +91,49 @@ private:
         Sequence delivery_limit = 0;
     };
 
-    Result<void> load(const Status& status);
-    void apply(const Delivery& delivery);
-    void move(Seek seek);
-    void refund(Sequence sequence);
-    void make_room(std::size_t incoming_bytes);
-    void changed(Urgency urgency);
-    void seal();
+    Result<void> load(const Status& status) SF_UNCHECKED;
+    void apply(const Delivery& delivery) SF_REQUIRES(mutex_);
+    void move(Seek seek) SF_REQUIRES(mutex_);
+    void refund(Sequence sequence) SF_REQUIRES(mutex_);
+    void make_room(std::size_t incoming_bytes) SF_REQUIRES(mutex_);
+    void changed(Urgency urgency) SF_REQUIRES(mutex_);
+    void seal() SF_REQUIRES(mutex_);
     [[nodiscard]] std::string_view copy_key() const;
 
     SharedFile& file_;
     const Settings& settings_;
     Sender sender_;
     std::string entry_name_;
+
     std::atomic<Sequence> cursor_{0};
     std::atomic<Sequence> committed_delivery_limit_{0};
     std::atomic<bool> crowded_{false};
 
     /// Held through a commit, and taken before `mutex_`.
-    std::mutex committing_;
+    Mutex commit_mutex_;
 
-    mutable std::mutex mutex_;
-    SubscriptionEntry entry_;
-    RetrySchedule retries_;
-    std::optional<StartTime> start_time_;
-    Sequence suspect_until_ = 0;
-    std::set<Sequence> charged_in_this_run_;
+    mutable Mutex mutex_;
+    SubscriptionEntry entry_ SF_GUARDED_BY(mutex_);
+    RetrySchedule retries_ SF_GUARDED_BY(mutex_);
+    std::optional<StartTime> start_time_ SF_GUARDED_BY(mutex_);
+    Sequence suspect_until_ SF_GUARDED_BY(mutex_) = 0;
+    std::set<Sequence> charged_in_this_run_ SF_GUARDED_BY(mutex_);
     /// The target of a seek. Until `resume`, settlements are of messages that were read before it.
-    std::optional<Sequence> seeking_;
-    bool closed_ = false;
+    std::optional<Sequence> seeking_ SF_GUARDED_BY(mutex_);
+    bool closed_ SF_GUARDED_BY(mutex_) = false;
     /// Stays set if an allocation throws in mid-change, after which nothing may be committed.
-    bool is_half_changed_ = false;
+    bool is_half_changed_ SF_GUARDED_BY(mutex_) = false;
 
-    Urgency urgency_ = Urgency::none;
-    Commit open_{Purpose::settlement};
-    std::deque<Group> sealed_;
+    Urgency urgency_ SF_GUARDED_BY(mutex_) = Urgency::none;
+    Commit open_ SF_GUARDED_BY(mutex_){Purpose::settlement};
+    std::deque<Group> sealed_ SF_GUARDED_BY(mutex_);
     /// A committed group's memory, for use again.
-    Commit spare_{Purpose::settlement};
+    Commit spare_ SF_GUARDED_BY(mutex_){Purpose::settlement};
     // As of the last sealed group.
-    std::optional<std::string> sealed_value_;
-    Sequence sealed_cursor_ = 0;
-    Sequence sealed_pin_ = 0;
-    bool has_sealed_start_time_ = false;
+    std::optional<std::string> sealed_value_ SF_GUARDED_BY(mutex_);
+    Sequence sealed_cursor_ SF_GUARDED_BY(mutex_) = 0;
+    Sequence sealed_pin_ SF_GUARDED_BY(mutex_) = 0;
+    bool has_sealed_start_time_ SF_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace streamfile::detail

@@ -48,10 +48,11 @@ bool ReplaySource::next(Delivery& delivery, bool /*alone*/) {
 
 bool ReplaySource::next_retry(Delivery& delivery) {
     while (true) {
-        std::unique_lock lock{mutex_};
-        due_ = retries_.pop_due(file_->clock().now());
+        {
+            const Lock lock{mutex_};
+            due_ = retries_.pop_due(file_->clock().now());
+        }
         if (!due_) return false;
-        lock.unlock();
         const Result<Record> record =
             due_->record ? due_->record->view()
                          : rereader_.read(file_->store(), settings_.key, due_->sequence);
@@ -64,7 +65,7 @@ bool ReplaySource::next_retry(Delivery& delivery) {
             return true;
         }
         if (!get_past(record.error(), 1, settings_, *file_, *status_)) return false;
-        lock.lock();
+        const Lock lock{mutex_};
         retries_.erase(due_->slot);
     }
 }
@@ -95,10 +96,12 @@ bool ReplaySource::next_record(Delivery& delivery) {
 
 void ReplaySource::end_if_done() {
     if (unsettled_ > 0 || status_->is_over()) return;
-    std::unique_lock lock{mutex_};
-    const std::size_t waiting = retries_.size();
-    if (seek_ || retries_.next_deadline() <= file_->clock().now()) return;
-    lock.unlock();
+    std::size_t waiting = 0;
+    {
+        const Lock lock{mutex_};
+        waiting = retries_.size();
+        if (seek_ || retries_.next_deadline() <= file_->clock().now()) return;
+    }
     if (waiting > 0) {
         if (settings_.replay == WaitingRetries::wait) return;
         status_->log(LogLevel::warning,
@@ -108,9 +111,11 @@ void ReplaySource::end_if_done() {
 }
 
 void ReplaySource::resume() {
-    std::unique_lock lock{mutex_};
-    const std::optional<Position> position = std::exchange(seek_, std::nullopt);
-    lock.unlock();
+    std::optional<Position> position;
+    {
+        const Lock lock{mutex_};
+        position = std::exchange(seek_, std::nullopt);
+    }
     if (!position) return;
     if (const Result<void> moved = move_to(*position); !moved) status_->fail(moved.error());
 }
@@ -125,7 +130,7 @@ bool ReplaySource::settle(Deliveries deliveries) {
         const Settlement& settlement = delivery->settlement;
         if (delivery->tag == 0 && settlement.action != Action::retry && delivery->seek() == nullptr)
             continue;
-        const std::scoped_lock lock{mutex_};
+        const Lock lock{mutex_};
         if (delivery->tag != 0) {
             const RetrySchedule::Slot slot{delivery->tag - 1};
             settlement.settles() ? retries_.erase(slot) : retries_.put_back(slot);
@@ -136,6 +141,7 @@ bool ReplaySource::settle(Deliveries deliveries) {
         }
         if (const Position* position = delivery->seek()) seek_ = *position;
     }
+    SF_ASSERT(unsettled_ >= deliveries.size());
     unsettled_ -= deliveries.size();
     return true;
 }
@@ -150,6 +156,7 @@ Result<void> ReplaySource::write_effects(Deliveries deliveries) {
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) commit.append(*published);
         if (delivery->settlement.action == Action::dead_letter) {
+            SF_ASSERT(settings_.policy.dead_letter_key);
             commit.set_purpose(Purpose::settlement);
             add_dead_letter(commit, {{}, status_->name()},
                             settings_.policy.dead_letter_key.value_or(""), *delivery);
@@ -169,12 +176,12 @@ Result<void> ReplaySource::write_effects(Deliveries deliveries) {
 }
 
 Instant ReplaySource::deadline() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return status_->is_over() ? Instant::max() : retries_.next_deadline();
 }
 
 Lag ReplaySource::lag() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return {end_ - std::min(end_, cursor_.load()) + unsettled_, retries_.size()};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
 #include "runtime/file_broker/rereader.hpp"
 #include "runtime/file_broker/retry_schedule.hpp"
@@ -39,22 +40,27 @@ private:
     std::shared_ptr<SharedFile> file_;
     Settings settings_;
     std::shared_ptr<Status> status_;
+    /// The sequence after the last one that the key held at the start.
+    Sequence end_ = 0;
 
-    // Of the thread that reads.
+    // Only the thread that reads uses these.
     std::optional<Reader> reader_;
     Rereader rereader_;
     std::optional<RetrySchedule::Due> due_;
     Headers recounted_;
-    std::atomic<Sequence> cursor_{0};
-    Sequence end_ = 0;
-    std::atomic<std::size_t> unsettled_{0};
 
-    mutable std::mutex mutex_;
-    RetrySchedule retries_;
-    /// Lets the reader leave the mutex and the clock alone.
+    /// The next sequence to read. It is past `end_` once the reader has found no more.
+    std::atomic<Sequence> cursor_{0};
+    /// How many messages are in flight.
+    std::atomic<std::size_t> unsettled_{0};
+    /// Set by the first retry. Until then `next` need not lock or read the clock for each message.
     std::atomic<bool> has_retried_{false};
-    std::optional<Position> seek_;
     std::atomic<bool> closed_{false};
+
+    mutable Mutex mutex_;
+    RetrySchedule retries_ SF_GUARDED_BY(mutex_);
+    /// The target of a seek that `resume` has yet to carry out.
+    std::optional<Position> seek_ SF_GUARDED_BY(mutex_);
 };
 
 }  // namespace streamfile::detail

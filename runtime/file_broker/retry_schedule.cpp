@@ -1,5 +1,6 @@
 #include "runtime/file_broker/retry_schedule.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 #include <charconv>
@@ -22,6 +23,7 @@ std::optional<std::uint64_t> parse_page_number(std::string_view text) {
 RetrySchedule::RetrySchedule(SharedFile& file) : file_(file), wheel_(file.clock().now()) {}
 
 Result<void> RetrySchedule::load(SubscriptionId id) {
+    SF_ASSERT(pages_.empty() && size_ == 0);
     const std::string prefix = retry_page_prefix(id);
     bool is_sound = true;
     file_.handle().for_each_entry(prefix, [&](std::string_view name, std::string_view value) {
@@ -80,6 +82,7 @@ std::optional<RetrySchedule::Due> RetrySchedule::pop_due(Instant now) {
     if (!fired) return std::nullopt;
     const Slot slot{*fired};
     const WaitingRetry& retry = at(slot);
+    SF_ASSERT(retry.sequence != 0);
     Due due{slot, retry.sequence, retry.attempts, std::nullopt};
     if (auto kept = records_.extract(slot)) {
         file_.return_payload(cost_bytes(kept.mapped().view()));
@@ -89,10 +92,12 @@ std::optional<RetrySchedule::Due> RetrySchedule::pop_due(Instant now) {
 }
 
 void RetrySchedule::put_back(Slot slot) {
+    SF_ASSERT(at(slot).sequence != 0);
     wheel_.schedule(Instant{}, static_cast<std::uint64_t>(slot));
 }
 
 void RetrySchedule::erase(Slot slot) {
+    SF_ASSERT(size_ > 0 && at(slot).sequence != 0);
     at(slot) = {};
     --size_;
     const std::uint64_t number = static_cast<std::uint64_t>(slot) / retries_per_page;

@@ -42,9 +42,11 @@ std::vector<Input> SharedFile::changes() {
 }
 
 void SharedFile::drain_changes() {
-    std::unique_lock lock{draining_};
-    const Result<void> drained = watch_->wait(Instant{});
-    lock.unlock();
+    Result<void> drained;
+    {
+        const Lock lock{drain_mutex_};
+        drained = watch_->wait(Instant{});
+    }
     if (!drained) control_->fail(drained.error());
     for (const auto& wakeup : followers_) wakeup->notify();
     monitor_.note_change();

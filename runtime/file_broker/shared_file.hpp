@@ -4,6 +4,7 @@
 #include <streamfile/file_broker.hpp>
 
 #include "engine/store/handle.hpp"
+#include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
 #include "runtime/file_broker/file_monitor.hpp"
 
@@ -53,10 +54,14 @@ private:
     std::shared_ptr<Control> control_;
     std::string file_id_;
     std::shared_ptr<Wakeup> committer_wakeup_ = std::make_shared<Wakeup>();
+
     std::atomic<std::size_t> payload_bytes_left_;
     FileMonitor monitor_{handle(), control_, committer_wakeup_};
 
-    std::mutex draining_;
+    /// Serialises the calls of `watch_->wait`, which is for one thread at a time.
+    Mutex drain_mutex_;
+
+    // These are constant once all subscriptions are made.
     std::shared_ptr<Watch> watch_;
     std::vector<std::shared_ptr<Wakeup>> followers_;
 };

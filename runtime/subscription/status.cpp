@@ -65,19 +65,22 @@ SubscriptionStats Status::stats() const {
     stats.refused = counters_.refused;
     stats.handler_calls = counters_.handler_calls;
     stats.handler_time = std::chrono::nanoseconds{counters_.handler_time_ns.load()};
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     stats.state = state_;
     stats.error = error_;
     return stats;
 }
 
 State Status::enter(State state, std::optional<Error> error) {
-    std::unique_lock lock{mutex_};
-    const State before = state_;
-    if (is_over()) return before;
-    state_ = state;
-    error_ = std::move(error);
-    lock.unlock();
+    SF_ASSERT(error.has_value() == (state == State::paused || state == State::failed));
+    State before{};
+    {
+        const Lock lock{mutex_};
+        before = state_;
+        if (is_over()) return before;
+        state_ = state;
+        error_ = std::move(error);
+    }
     if (before != state) {
         wakeup_->notify();
         if (second_wakeup_) second_wakeup_->notify();

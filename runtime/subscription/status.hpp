@@ -2,6 +2,7 @@
 
 #include <streamfile/monitoring.hpp>
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/tasks/control.hpp"
 #include "runtime/tasks/wakeup.hpp"
 
@@ -54,11 +55,13 @@ private:
     std::shared_ptr<Control> control_;
     std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
     std::shared_ptr<Wakeup> second_wakeup_;
+
+    /// Each counter is atomic.
     Counters counters_;
 
-    mutable std::mutex mutex_;
+    mutable Mutex mutex_;
     std::atomic<SubscriptionState> state_{SubscriptionState::standby};
-    std::optional<Error> error_;
+    std::optional<Error> error_ SF_GUARDED_BY(mutex_);
 };
 
 }  // namespace streamfile::detail

@@ -9,7 +9,7 @@ namespace streamfile::detail {
 Control::Control(std::string app, LogSink sink) : app_(std::move(app)), sink_(std::move(sink)) {}
 
 void Control::log(LogLevel level, std::string_view subscription, std::string_view message) {
-    const std::scoped_lock lock{log_mutex_};
+    const Lock lock{log_mutex_};
     if (!sink_) return;
     write_log_line(*sink_,
                    {level, is_name(app_) ? std::string_view{app_} : "app", subscription, message});
@@ -21,7 +21,7 @@ void Control::log_late_setup(std::string_view subscription, std::string_view cal
 }
 
 void Control::close_log() {
-    const std::scoped_lock lock{log_mutex_};
+    const Lock lock{log_mutex_};
     sink_.reset();
 }
 
@@ -31,7 +31,7 @@ void Control::request_stop() {
 }
 
 void Control::note(const Error& error) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (!error_) error_ = error;
 }
 
@@ -42,19 +42,19 @@ void Control::fail(const Error& error) {
 }
 
 Result<void> Control::result() const {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (error_) return tl::unexpected(*error_);
     return {};
 }
 
 void Control::changed() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     changed_.notify_all();
 }
 
 bool Control::wait_until(Instant deadline, const std::function<bool()>& condition) {
-    std::unique_lock lock{mutex_};
-    return changed_.wait_until(lock, deadline, condition);
+    const Lock lock{mutex_};
+    return changed_.wait_until(mutex_, condition, deadline);
 }
 
 Result<void> guarded(std::string_view what, const std::function<Result<void>()>& call) {

@@ -4,10 +4,9 @@
 #include <streamfile/monitoring.hpp>
 
 #include "engine/io/clock.hpp"
+#include "engine/threads/mutex.hpp"
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <optional>
 #include <stop_token>
 
@@ -41,15 +40,18 @@ public:
     bool wait_until(Instant deadline, const std::function<bool()>& condition);
 
 private:
+    // These need no lock: the name is constant, and a stop source is thread-safe.
     std::string app_;
-    std::recursive_mutex log_mutex_;
-    /// Nothing once the log is closed. An empty sink stands for standard error.
-    std::optional<LogSink> sink_;
     std::stop_source stop_;
 
-    mutable std::mutex mutex_;
-    std::condition_variable changed_;
-    std::optional<Error> error_;
+    /// Held while the sink runs. It is recursive because the sink may make a call that logs.
+    RecursiveMutex log_mutex_;
+    /// Nothing once the log is closed. An empty sink stands for standard error.
+    std::optional<LogSink> sink_ SF_GUARDED_BY(log_mutex_);
+
+    mutable Mutex mutex_;
+    Condition changed_;
+    std::optional<Error> error_ SF_GUARDED_BY(mutex_);
 };
 
 /// Calls the user's code, and turns what it throws into an error that starts with `what`.

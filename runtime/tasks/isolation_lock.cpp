@@ -6,12 +6,12 @@ namespace streamfile::detail {
 
 std::shared_ptr<IsolationLock> IsolationLock::of_process() {
     struct Current {
-        std::mutex mutex;
-        ProcessStamp process;
-        std::shared_ptr<IsolationLock> isolation;
+        Mutex mutex;
+        ProcessStamp process SF_GUARDED_BY(mutex);
+        std::shared_ptr<IsolationLock> isolation SF_GUARDED_BY(mutex);
     };
     static Current current;
-    const std::scoped_lock lock{current.mutex};
+    const Lock lock{current.mutex};
     // A forked child must not wait for handlers that were running in its parent.
     if (!current.isolation || !current.process.is_current()) {
         current.process = {};
@@ -21,7 +21,7 @@ std::shared_ptr<IsolationLock> IsolationLock::of_process() {
 }
 
 bool IsolationLock::try_enter(Mode mode, Wakeup& wakeup) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     const bool was_wanted = wanted_;
     forget(wakeup);
     const bool admitted =
@@ -38,14 +38,16 @@ bool IsolationLock::try_enter(Mode mode, Wakeup& wakeup) {
 }
 
 void IsolationLock::withdraw(Wakeup& wakeup) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     const bool was_wanted = wanted_;
     forget(wakeup);
     if (was_wanted && !wanted_) notify_waiters();
 }
 
 void IsolationLock::leave() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
+    SF_ASSERT(inside_ > 0);
+    SF_ASSERT(mode_ == Mode::shared || inside_ == 1);
     if (--inside_ == 0) notify_waiters();
 }
 

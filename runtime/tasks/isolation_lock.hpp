@@ -1,7 +1,9 @@
 #pragma once
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/tasks/wakeup.hpp"
 
+#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -26,13 +28,13 @@ public:
     [[nodiscard]] bool wanted() const { return wanted_.load(std::memory_order_relaxed); }
 
 private:
-    void forget(Wakeup& wakeup);
-    void notify_waiters();
+    void forget(Wakeup& wakeup) SF_REQUIRES(mutex_);
+    void notify_waiters() SF_REQUIRES(mutex_);
 
-    std::mutex mutex_;
-    std::size_t inside_ = 0;
-    Mode mode_ = Mode::shared;
-    std::vector<std::pair<Wakeup*, Mode>> waiters_;
+    Mutex mutex_;
+    std::size_t inside_ SF_GUARDED_BY(mutex_) = 0;
+    Mode mode_ SF_GUARDED_BY(mutex_) = Mode::shared;
+    std::vector<std::pair<Wakeup*, Mode>> waiters_ SF_GUARDED_BY(mutex_);
     std::atomic<bool> wanted_{false};
 };
 

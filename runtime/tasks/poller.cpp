@@ -1,5 +1,6 @@
 #include "runtime/tasks/poller.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 #include <sys/epoll.h>
@@ -24,6 +25,7 @@ Result<void> Poller::open(std::vector<std::shared_ptr<Task>> tasks) {
 }
 
 Result<std::size_t> Poller::poll(std::size_t limit) {
+    SF_ASSERT(epoll_ && timer_);
     // Draining an input rings bells, which the steps below are about to answer.
     if (SF_TRY(drain_ready())) SF_TRY(drain_ready());
     Step all;

@@ -19,14 +19,16 @@ Result<void> Wakeup::open() {
 }
 
 Result<void> Wakeup::wait(Instant deadline, std::span<const Input> inputs) {
-    std::unique_lock lock{mutex_};
-    if (!place_free_.wait_until(lock, deadline, [&] { return !place_taken_; })) return {};
+    SF_ASSERT(event_);
+    const Lock lock{mutex_};
+    const auto may_watch = [&]() SF_REQUIRES(mutex_) { return !place_taken_; };
+    if (!place_free_.wait_until(mutex_, may_watch, deadline)) return {};
     place_taken_ = true;
-    lock.unlock();
-
-    Result<void> slept = sleep(deadline, inputs);
-
-    lock.lock();
+    Result<void> slept;
+    {
+        const Unlock unlock{mutex_};
+        slept = sleep(deadline, inputs);
+    }
     place_taken_ = false;
     place_free_.notify_one();
     return slept;
@@ -58,6 +60,7 @@ Result<void> Wakeup::sleep(Instant deadline, std::span<const Input> inputs) {
 }
 
 Input Wakeup::listen() {
+    SF_ASSERT(event_);
     listening_ = true;
     rung_ = false;
     notify();

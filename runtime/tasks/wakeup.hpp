@@ -4,11 +4,10 @@
 
 #include "engine/io/clock.hpp"
 #include "engine/io/descriptor.hpp"
+#include "engine/threads/mutex.hpp"
 
 #include <atomic>
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <span>
 
 namespace streamfile::detail {
@@ -45,9 +44,9 @@ private:
     Descriptor event_;
 
     /// One waiter watches the descriptors, and the others wait for its place.
-    std::mutex mutex_;
-    std::condition_variable place_free_;
-    bool place_taken_ = false;
+    Mutex mutex_;
+    Condition place_free_;
+    bool place_taken_ SF_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace streamfile::detail

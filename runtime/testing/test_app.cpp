@@ -6,6 +6,7 @@
 #include "runtime/testing/test_run.hpp"
 
 #include <cstdlib>
+#include <thread>
 
 namespace streamfile {
 namespace {

@@ -35,7 +35,7 @@ Result<void> TestRun::start() {
     environment.isolation = std::make_shared<IsolationLock>();
     environment.observer = [history = history_, clock, start = clock->now()](
                                const Status& status, const Delivery& delivery) {
-        const std::scoped_lock lock{history->mutex};
+        const Lock lock{history->mutex};
         history->deliveries.push_back({status.name(), to_message(delivery.record), delivery.attempt,
                                        delivery.outcome, clock->now() - start});
     };
@@ -112,7 +112,7 @@ Commit TestRun::commit_for(const Broker* broker) const {
 }
 
 std::vector<TestDelivery> TestRun::deliveries(std::string_view key) const {
-    const std::scoped_lock lock{history_->mutex};
+    const Lock lock{history_->mutex};
     std::vector<TestDelivery> found;
     for (const TestDelivery& delivery : history_->deliveries) {
         if (delivery.message.key == key) found.push_back(delivery);
@@ -121,7 +121,7 @@ std::vector<TestDelivery> TestRun::deliveries(std::string_view key) const {
 }
 
 std::size_t TestRun::delivered() const {
-    const std::scoped_lock lock{history_->mutex};
+    const Lock lock{history_->mutex};
     return history_->deliveries.size();
 }
 

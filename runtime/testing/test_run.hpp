@@ -2,6 +2,7 @@
 
 #include <streamfile/test_app.hpp>
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/app/runner.hpp"
 
 namespace streamfile::detail {
@@ -27,8 +28,8 @@ public:
 private:
     /// Tokens may be settled on any thread, and after the test.
     struct History {
-        std::mutex mutex;
-        std::vector<TestDelivery> deliveries;
+        Mutex mutex;
+        std::vector<TestDelivery> deliveries SF_GUARDED_BY(mutex);
     };
 
     /// Gives the next moment at which something is due.

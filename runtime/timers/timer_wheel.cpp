@@ -1,5 +1,7 @@
 #include "runtime/timers/timer_wheel.hpp"
 
+#include "format/errors/assert.hpp"
+
 #include <algorithm>
 #include <bit>
 
@@ -16,6 +18,7 @@ TimerWheel::Timer TimerWheel::schedule(Instant deadline, std::uint64_t value) {
 }
 
 void TimerWheel::cancel(Timer timer) {
+    SF_ASSERT(size_ > 0);
     ++cancelled_[timer];
     --size_;
 }
@@ -26,10 +29,12 @@ std::optional<std::uint64_t> TimerWheel::pop(Instant now) {
     while (const auto index = first_occupied()) {
         const std::uint64_t earliest_tick = slots_[index->level][index->slot].earliest_tick;
         if (earliest_tick > now_tick) break;
+        SF_ASSERT(earliest_tick >= current_tick_);
         current_tick_ = earliest_tick;
         if (index->level > 0) {
             cascade(*index);
         } else if (const Timer timer = take_front(index->slot); !forget_cancelled(timer)) {
+            SF_ASSERT(size_ > 0);
             --size_;
             return timer.value;
         }
@@ -46,8 +51,10 @@ Instant TimerWheel::next_deadline() const {
 }
 
 inline void TimerWheel::place(Timer timer) {
+    SF_ASSERT(timer.tick >= current_tick_);
     const auto level =
         static_cast<unsigned>(std::bit_width((timer.tick ^ current_tick_) | 1) - 1) / slot_bits;
+    SF_ASSERT(level < levels);
     const auto index = static_cast<unsigned>(timer.tick >> (level * slot_bits)) % slots_per_level;
     Slot& slot = slots_[level][index];
     if (slot.chunks.empty() || slot.chunks.back().end == slot.chunks.back().timers.size()) {
@@ -86,6 +93,7 @@ void TimerWheel::cascade(SlotIndex index) {
 TimerWheel::Timer TimerWheel::take_front(unsigned slot) {
     auto& chunks = slots_[0][slot].chunks;
     Chunk& chunk = chunks.front();
+    SF_ASSERT(chunk.begin < chunk.end);
     const Timer timer = chunk.timers[chunk.begin++];
     if (chunk.begin == chunk.end) remove_first_chunk(chunks);
     if (chunks.empty()) occupied_[0] &= ~(std::uint64_t{1} << slot);
