@@ -16,31 +16,32 @@ App::App(App&&) noexcept = default;
 App::~App() {
     if (!runner_) return;
     if (runner_->is_in_forked_child()) {
-        // The threads, and whatever locks they held, are the parent's: touch none of it.
+        // A forked child has none of the app's threads, and their mutexes may be locked for ever.
+        // So the runner is leaked rather than stopped or destroyed.
         static auto* const abandoned = new std::vector<std::shared_ptr<detail::Runner>>;
         abandoned->push_back(std::move(runner_));
         return;
     }
-    // A `TestApp` may still hold the runner. Whatever goes wrong here has been logged.
+    // A `TestApp` may keep the runner alive, so stop it here. Any error has already been logged.
     (void)runner_->stop();
 }
 
 void App::add(std::unique_ptr<Broker> broker) {
-    runner_->set_up("broker()").brokers.push_back(std::move(broker));
+    runner_->setup_for("broker()").brokers.push_back(std::move(broker));
 }
 
 App& App::use(Middleware middleware) {
-    runner_->set_up("use()").layers.single.push_back(std::move(middleware));
+    runner_->setup_for("use()").layers.single.push_back(std::move(middleware));
     return *this;
 }
 
 App& App::use_batch(BatchMiddleware middleware) {
-    runner_->set_up("use_batch()").layers.batch.push_back(std::move(middleware));
+    runner_->setup_for("use_batch()").layers.batch.push_back(std::move(middleware));
     return *this;
 }
 
 App& App::add_start_hook(Hook hook) {
-    runner_->set_up("on_start()").start_hooks.push_back(std::move(hook));
+    runner_->setup_for("on_start()").start_hooks.push_back(std::move(hook));
     return *this;
 }
 

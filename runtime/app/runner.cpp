@@ -11,15 +11,15 @@ namespace streamfile::detail {
 namespace {
 
 /// Marks the calling thread as one that runs the user's code for the app.
-class Inside {
+class CallerScope {
 public:
-    explicit Inside(std::atomic<std::thread::id>& caller) : caller_(caller) {
+    explicit CallerScope(std::atomic<std::thread::id>& caller) : caller_(caller) {
         SF_ASSERT(caller_ == std::thread::id{});
         caller_ = std::this_thread::get_id();
     }
-    Inside(const Inside&) = delete;
-    Inside& operator=(const Inside&) = delete;
-    ~Inside() { caller_ = std::thread::id{}; }
+    CallerScope(const CallerScope&) = delete;
+    CallerScope& operator=(const CallerScope&) = delete;
+    ~CallerScope() { caller_ = std::thread::id{}; }
 
 private:
     std::atomic<std::thread::id>& caller_;
@@ -38,7 +38,7 @@ Runner::Runner(std::string name, AppOptions options)
       control_(std::make_shared<Control>(std::move(name), std::move(options.log))) {}
 
 Runner::~Runner() {
-    // Whatever goes wrong here has been logged.
+    // Any error has already been logged.
     (void)stop();
     for (TaskThreads& threads : threads_) threads.join();
     control_->close_log();
@@ -51,7 +51,7 @@ Result<void> Runner::start(AppEnvironment environment, Drive drive, std::shared_
         return fail(ErrorCode::invalid_argument, "app {} can be started only once",
                     detail::quoted(control_->app()));
     }
-    const Inside inside{caller_};
+    const CallerScope inside{caller_};
     // `wait` reads `drive_` without the lock as soon as it sees the new phase.
     drive_ = drive;
     phase_ = Phase::starting;
@@ -63,7 +63,7 @@ Result<void> Runner::start(AppEnvironment environment, Drive drive, std::shared_
     for (const AppSetup::Hook& hook : setup_.start_hooks) {
         if (started) started = guarded("a start hook", hook);
     }
-    if (started) started = this->drive();
+    if (started) started = start_tasks();
     if (!started) {
         control_->note(started.error());
         control_->request_stop();
@@ -72,7 +72,7 @@ Result<void> Runner::start(AppEnvironment environment, Drive drive, std::shared_
     return started;
 }
 
-AppSetup& Runner::set_up(std::string_view call) {
+AppSetup& Runner::setup_for(std::string_view call) {
     if (phase_ != Phase::unstarted) control_->log_late_setup({}, call);
     return setup_;
 }
@@ -121,7 +121,7 @@ Result<void> Runner::open(const AppEnvironment& environment) {
     SF_ASSERT(name == names.end());
     for (const auto& connection : connections_) SF_TRY(connection->ready());
     tasks_.assign(dispatchers_.begin(), dispatchers_.end());
-    // Publishers work only from here on, so no subscription misses what they send.
+    // Publishers start to work only now that all subscriptions exist, so that none misses a record.
     auto broker = setup_.brokers.begin();
     for (const auto& connection : connections_) {
         RuntimeAccess::holder(**broker++)->set(connection);
@@ -145,7 +145,7 @@ Result<void> Runner::subscribe(const AppEnvironment& environment, const Broker& 
     return {};
 }
 
-Result<void> Runner::drive() {
+Result<void> Runner::start_tasks() {
     SF_ASSERT(phase_ == Phase::starting);
     if (drive_ != Drive::by_caller) {
         for (const auto& task : tasks_) SF_TRY(task->wakeup().open());
@@ -167,7 +167,7 @@ Result<std::size_t> Runner::poll(std::size_t limit) {
     if (phase_ != Phase::running || drive_ != Drive::polled) {
         return fail(ErrorCode::closed, "App::poll is for between start_polled and stop");
     }
-    const Inside inside{caller_};
+    const CallerScope inside{caller_};
     return poller_.poll(std::max<std::size_t>(limit, 1));
 }
 
@@ -176,7 +176,7 @@ Step Runner::step(Instant now, std::size_t limit) {
     if (is_inside()) return all;
     const Lock lock{lifecycle_mutex_};
     if (phase_ != Phase::running) return all;
-    const Inside inside{caller_};
+    const CallerScope inside{caller_};
     for (const auto& task : tasks_) all += task->step(now, limit);
     return all;
 }
@@ -201,7 +201,7 @@ Result<void> Runner::stop() {
     if (is_inside()) return called_from_inside("stop");
     const Lock lock{lifecycle_mutex_};
     if (phase_ == Phase::running) {
-        const Inside inside{caller_};
+        const CallerScope inside{caller_};
         drain();
         close();
     }

@@ -22,9 +22,12 @@ struct AppSetup {
     std::vector<Hook> stop_hooks;
 };
 
-/// The life of an app: it makes the tasks, has them driven, and winds them down.
+/// The implementation of `App`. It opens the brokers, creates the tasks, has them driven, and shuts
+/// them down.
 class Runner {
 public:
+    /// Who steps the tasks: threads of the app's own, a host's event loop through `poll`, or a test
+    /// through `step`.
     enum class Drive : std::uint8_t { threads, polled, by_caller };
 
     Runner(std::string name, AppOptions options);
@@ -33,12 +36,14 @@ public:
     ~Runner();
 
     [[nodiscard]] AppSetup& setup() { return setup_; }
-    /// The same for a `call` that counts only before the start, and is logged if it comes later.
-    AppSetup& set_up(std::string_view call);
+    /// Returns the setup for the function `call` to change. Logs an error if the app has already
+    /// started, since the change then has no effect.
+    AppSetup& setup_for(std::string_view call);
     [[nodiscard]] const std::shared_ptr<Control>& control() const { return control_; }
     [[nodiscard]] bool is_in_forked_child() const { return !process_.is_current(); }
 
-    /// A start that fails leaves the app stopped. `extra` is driven with the app's own tasks.
+    /// Starts the app. If that fails, the app is left stopped. `extra` is one more task, to be
+    /// driven with the app's own.
     Result<void> start(AppEnvironment environment, Drive drive, std::shared_ptr<Task> extra = {});
     [[nodiscard]] const std::vector<std::shared_ptr<Connection>>& connections() const {
         return connections_;
@@ -51,7 +56,8 @@ public:
     [[nodiscard]] bool finished() const;
     Result<void> wait();
     Result<void> stop();
-    /// After `stop`: do not wait for the handlers that outlasted it.
+    /// Detaches the threads whose handlers outlasted `stop`, so that the destructor does not wait
+    /// for them.
     void leave_stuck_handlers();
 
     [[nodiscard]] Result<void> health() const;
@@ -60,19 +66,26 @@ public:
 private:
     enum class Phase : std::uint8_t { unstarted, starting, running, stopped };
 
+    /// Checks every subscription's settings, and returns their names in order.
     Result<std::vector<std::string>> check_specs() const;
     Result<void> open(const AppEnvironment& environment) SF_REQUIRES(lifecycle_mutex_);
     Result<void> subscribe(const AppEnvironment& environment, const Broker& broker,
                            SubscriptionSpec& spec, std::string name) SF_REQUIRES(lifecycle_mutex_);
-    Result<void> drive() SF_REQUIRES(lifecycle_mutex_);
+    Result<void> start_tasks() SF_REQUIRES(lifecycle_mutex_);
+    /// Waits for handlers, runs the stop hooks and waits for tokens, within the shutdown timeout.
     void drain() SF_REQUIRES(lifecycle_mutex_);
+    /// Ends the threads that are not stuck, and closes the connections and the dispatchers.
     void close() SF_REQUIRES(lifecycle_mutex_);
+    /// Whether the calling thread is in a handler or a hook of this app, where waiting for the app
+    /// would deadlock.
     [[nodiscard]] bool is_inside() const;
 
+    // These are constant after construction.
     std::chrono::milliseconds shutdown_timeout_;
     std::shared_ptr<Control> control_;
     ProcessStamp process_;
 
+    /// The user fills this in on one thread. Only stop hooks still count if added after the start.
     AppSetup setup_;
 
     // These two change only under `lifecycle_mutex_`. They are atomic so that any thread can read
@@ -88,15 +101,16 @@ private:
     // These do not change once the phase is past `starting`.
     std::vector<std::shared_ptr<Connection>> connections_;
     std::vector<std::shared_ptr<Dispatcher>> dispatchers_;
-    /// The dispatchers come first.
+    /// Begins with the dispatchers, in the same order as `dispatchers_`.
     std::vector<std::shared_ptr<Task>> tasks_;
 
     /// Held through `start`, `stop`, `poll` and `step`, and so while these run hooks and handlers.
     Mutex lifecycle_mutex_;
     std::optional<std::stop_callback<std::function<void()>>> notify_on_stop_
         SF_GUARDED_BY(lifecycle_mutex_);
+    /// Opened and polled under `lifecycle_mutex_`. Its descriptor is constant and needs no lock.
     Poller poller_;
-    /// One for each task.
+    /// With `Drive::threads`, the threads of each task, in the same order as `tasks_`.
     std::deque<TaskThreads> threads_ SF_GUARDED_BY(lifecycle_mutex_);
 };
 

@@ -6,7 +6,8 @@
 
 namespace streamfile::detail {
 
-/// The way from the runtime's public classes to what they hide.
+/// The friend of the runtime's public classes, through which internal code reaches their private
+/// members.
 struct RuntimeAccess {
     static Context context(Delivery& delivery) { return {&delivery, &delivery.record}; }
     static Publisher publisher(std::shared_ptr<ConnectionHolder> holder) {

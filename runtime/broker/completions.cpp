@@ -11,7 +11,7 @@ Completions::Completions(std::shared_ptr<Control> control)
     : Task(std::make_shared<Wakeup>()), control_(std::move(control)) {}
 
 void Completions::add(Result<Wait> wait, Publisher::Completion done) {
-    if (!wait) return tell(done, tl::unexpected(wait.error()));
+    if (!wait) return call_completion(done, tl::unexpected(wait.error()));
     bool must_help = false;
     {
         const Lock lock{mutex_};
@@ -48,16 +48,17 @@ bool Completions::complete_oldest() {
     const Lock turn{completion_mutex_};
     const std::optional<Waiting> oldest = take_oldest();
     if (!oldest) return false;
-    tell(oldest->done, oldest->wait());
+    call_completion(oldest->done, oldest->wait());
     return true;
 }
 
-void Completions::tell(const Publisher::Completion& done, const Result<Appended>& result) {
-    const Result<void> told = guarded("a publisher's completion", [&] {
+void Completions::call_completion(const Publisher::Completion& done,
+                                  const Result<Appended>& result) {
+    const Result<void> called = guarded("a publisher's completion", [&] {
         done(result);
         return Result<void>{};
     });
-    if (!told) control_->log(LogLevel::error, {}, told.error().message);
+    if (!called) control_->log(LogLevel::error, {}, called.error().message);
 }
 
 }  // namespace streamfile::detail

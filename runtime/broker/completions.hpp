@@ -10,7 +10,8 @@
 
 namespace streamfile::detail {
 
-/// Waits for submitted records, in order, and tells their publishers.
+/// The task that calls the completions of `Publisher::submit`. It takes the submitted records in
+/// order, waits until the broker has acknowledged each, and then calls its completion.
 class Completions final : public Task {
 public:
     explicit Completions(std::shared_ptr<Control> control);
@@ -18,10 +19,12 @@ public:
     /// Blocks until the broker has acknowledged a record.
     using Wait = std::function<Result<Appended>()>;
 
-    /// Any thread.
+    /// Queues a completion, or calls it at once if `wait` is an error. If too many are queued, the
+    /// caller completes the oldest itself, which slows it down. May be called from any thread.
     void add(Result<Wait> wait, Publisher::Completion done);
     Step step(Instant now, std::size_t limit) override;
-    /// Completes all that wait. Any that come later are completed by those who add them.
+    /// Completes everything that is queued. From then on, `add` completes records on its caller's
+    /// thread.
     void close();
 
 private:
@@ -31,11 +34,15 @@ private:
     };
 
     std::optional<Waiting> take_oldest();
+    /// Returns false if the queue is empty.
     bool complete_oldest();
-    void tell(const Publisher::Completion& done, const Result<Appended>& result);
+    void call_completion(const Publisher::Completion& done, const Result<Appended>& result);
 
+    /// Constant after construction.
     std::shared_ptr<Control> control_;
-    /// Keeps completions in order. A completion may publish, and so come back here.
+    /// Serialises waiting for a record and calling its completion, so that completions run in
+    /// order. It is recursive because a completion may submit another record. Taken before
+    /// `mutex_`.
     RecursiveMutex completion_mutex_;
 
     Mutex mutex_;

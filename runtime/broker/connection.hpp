@@ -12,23 +12,26 @@
 
 #include <filesystem>
 
-// What a kind of broker provides. Handlers, workers, codecs and tests are the same for all.
+// The interfaces that each kind of broker implements. Handlers, workers, codecs and `TestApp` use
+// only these, and so work with every broker.
 namespace streamfile::detail {
 
 class Connection;
 
-/// All that a running app uses of its surroundings.
+/// Everything that a running app takes from its surroundings. Tests replace parts of it.
 struct AppEnvironment {
     Environment engine = {};
     std::shared_ptr<IsolationLock> isolation = IsolationLock::of_process();
-    /// Set in a test, where brokers use a stand-in. Any file that they need for it goes here.
+    /// Set only under a `TestApp`. Brokers then use a stand-in for their real file, pipe or
+    /// service, and put any files that they need into this directory.
     std::optional<std::filesystem::path> sandbox = {};
     /// Whether other processes can reach the disk.
     bool shared = true;
     /// Called for each broker, once it is open and before it has subscriptions.
     std::function<Result<void>(Connection&)> prepare = {};
-    /// Told of every delivery that is settled.
+    /// Called for every delivery that is settled, on the thread that settles it.
     std::function<void(const Status&, const Delivery&)> observer = {};
+    // `Runner::start` fills in these two.
     std::shared_ptr<Control> control = {};
     std::chrono::milliseconds shutdown_timeout{0};
 };
@@ -38,44 +41,50 @@ struct Lag {
     std::uint64_t waiting_retries = 0;
 };
 
-/// The messages of one subscription. It rings the bell of its `Status` when there may be more.
+/// A broker's side of one subscription: it gives messages and carries out settlements. It notifies
+/// the wakeup of its `Status` when it may have more messages.
 class Source {
 public:
     virtual ~Source() = default;
 
-    /// Fills in the source's part of `delivery`, whose views last until the next call, or says that
-    /// there is nothing now. `alone` tells that no other handler is running. One thread at a time.
+    /// Fills in the source's part of `delivery`, or returns false if there is no message now. The
+    /// record's views are valid until the next call. `alone` says that no other handler is running
+    /// in the process. One thread at a time.
     virtual bool next(Delivery& delivery, bool alone) = 0;
-    /// Goes on after a seek. Called in turn with `next`, when nothing is in flight.
+    /// Makes `next` go on from the target of a seek. It is called when nothing is in flight, and
+    /// never at the same time as `next`.
     virtual void resume() {}
 
-    // The rest is for any thread.
+    // The remaining methods may be called from any thread.
 
-    /// Carries out the settlements, with their effects, all or none. False if it is too late.
-    /// A broker that settles for itself may change an action to what became of it, or refuse it.
+    /// Carries out all the settlements with their effects, or none of them. Returns false if the
+    /// source has closed or failed. A broker that has its own rules for settling may change a
+    /// delivery's action to what really happened, or set its `refusal`.
     virtual bool settle(Deliveries deliveries) = 0;
     /// Whether a message that has waited in a queue since `next` may still go to a handler. If not,
     /// it is settled as abandoned.
     virtual bool may_deliver(const Delivery& /*delivery*/) { return true; }
     [[nodiscard]] virtual bool can_seek() const { return true; }
-    /// Whether what a handler publishes to its own broker is part of the settlement. If not, it is
-    /// published before, as to any other broker.
+    /// Whether the records that a handler publishes to its own broker are committed with the
+    /// settlement. If not, they are published first, like records for another broker.
     [[nodiscard]] virtual bool commits_effects() const { return true; }
     /// Fails if what one message has published cannot be part of its settlement.
     virtual Result<void> check_effects(const CommitView& /*records*/) { return {}; }
-    /// False once a batch that is not full has nothing to wait for.
+    /// Whether more messages may still arrive. If not, a partial batch is delivered without
+    /// waiting.
     [[nodiscard]] virtual bool expects_more() const { return true; }
-    /// Whether the next message may be one that killed the process, and so must run alone.
+    /// Whether the next message may be a suspect, and so must run alone.
     [[nodiscard]] virtual bool recovering() const { return false; }
     /// Makes what was settled survive the death of the process.
     virtual void flush() {}
-    /// When `next` may give something, without a ring or an input.
+    /// When to call `next` again even if neither the wakeup nor an input has asked for it.
     [[nodiscard]] virtual Instant deadline() const { return Instant::max(); }
     [[nodiscard]] virtual std::vector<Input> inputs() = 0;
 
     [[nodiscard]] virtual MessageId id_of(const Delivery& delivery) const = 0;
     [[nodiscard]] virtual Lag lag() const = 0;
-    /// Lets others take the subscription: the connection is closed, and no handler is running.
+    /// Lets another app take over the subscription. It is called once the connection is closed and
+    /// no handler is running.
     virtual void release() {}
 };
 
@@ -91,21 +100,24 @@ public:
     virtual Result<void> ready() { return {}; }
     [[nodiscard]] virtual std::vector<std::shared_ptr<Task>> tasks() = 0;
 
-    /// As `Publisher::publish` and `Publisher::submit`. Any thread.
+    /// These two implement `Publisher::publish` and `Publisher::submit`, on any thread.
     virtual Result<Committed> publish(const Commit& records) = 0;
     virtual void submit(const Commit& record, Publisher::Completion done) = 0;
 
-    /// What is wrong with the broker itself. Any thread.
+    /// Fails if the broker itself, rather than one subscription, has a problem. May be called from
+    /// any thread.
     [[nodiscard]] virtual Result<void> health() { return {}; }
 
-    /// Writes out what it was holding back. No task is being stepped, but for stuck handlers.
+    /// Writes out whatever is still buffered, and closes the broker. By then no task is being
+    /// stepped, except for dispatchers whose handlers are stuck.
     virtual Result<void> close() = 0;
 
-    /// For tests: has these records arrive from outside.
+    /// For tests: makes these records arrive as if an outside producer had sent them.
     virtual Result<void> receive(const Commit& records) {
         return publish(records).map([](const Committed& /*committed*/) {});
     }
-    /// For tests: does now what would be done soon, and says whether there was any such thing.
+    /// For tests: does at once the work that would otherwise follow after a short delay, such as
+    /// committing acks. Returns whether there was any.
     virtual bool hurry() = 0;
     /// For tests: visits what was published under a key.
     virtual Result<void> read(std::string_view key,

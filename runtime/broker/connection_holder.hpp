@@ -11,13 +11,16 @@ namespace streamfile::detail {
 
 class Connection;
 
-/// Where publishers find their broker's connection, while there is one. Thread-safe.
+/// The link from a broker's publishers to its connection. Publishers may exist before the app
+/// starts and after it stops, and the connection exists only in between. Thread-safe.
 class ConnectionHolder {
 public:
     void set(std::shared_ptr<Connection> connection);
+    /// Fails with `closed` while there is no connection.
     [[nodiscard]] Result<std::shared_ptr<Connection>> get() const;
 
-    /// The broker's rule for the names of keys and subscriptions. Only its constructor sets this.
+    /// The broker's rule for the names of keys and subscriptions. Constant once the broker is
+    /// constructed.
     NameCheck name_check = check_name;
 
 private:

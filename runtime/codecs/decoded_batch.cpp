@@ -16,7 +16,7 @@ void DecodedBatch::refuse(std::string reason) {
 
 Outcomes DecodedBatch::finish(const std::function<Outcomes()>& call) {
     if (accepted_.empty()) return std::move(outcomes_);
-    std::vector<Outcome> answers = spread(call(), accepted_.size());
+    std::vector<Outcome> answers = expand_outcomes(call(), accepted_.size());
     auto answer = answers.begin();
     for (Outcome& outcome : outcomes_) {
         if (outcome.kind() != Outcome::Kind::undecodable) outcome = std::move(*answer++);

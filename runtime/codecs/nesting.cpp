@@ -6,7 +6,8 @@
 
 #include <vector>
 
-// These measure depth and nothing else. Whatever else is wrong is for the real parser to report.
+// These scanners only measure how deeply a value is nested. They leave any other fault in it for
+// the real parser to report.
 namespace streamfile::detail {
 namespace {
 
@@ -14,7 +15,8 @@ bool opens(char byte) {
     return byte == '[' || byte == '{';
 }
 
-/// In pieces whose count fits a byte, so that the compiler compares and adds 16 bytes at once.
+/// Counts the opening brackets and braces. It works in pieces whose count fits in a byte, so that
+/// the compiler can compare and add 16 bytes at once.
 std::size_t count_openers(std::string_view text) {
     constexpr std::size_t piece_bytes = 240;
     std::size_t count = 0;
@@ -47,7 +49,7 @@ bool json_is_shallow(std::string_view text) {
     return true;
 }
 
-/// The head of one item of a binary notation.
+/// What the first bytes of a CBOR or MessagePack item say about nesting.
 struct Item {
     enum class Kind : std::uint8_t { scalar, container, terminator };
     static constexpr std::uint64_t unbounded = ~std::uint64_t{0};

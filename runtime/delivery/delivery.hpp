@@ -18,16 +18,18 @@ struct Partition;
 
 /// What a handler asked for besides its outcome.
 struct Effects {
-    /// Published to the subscription's own broker.
+    /// The records that are to be committed together with the settlement.
     Commit records{Purpose::publish};
-    /// Published to others.
+    /// The records that are to be published before the settlement: those for other brokers, and
+    /// those for the subscription's own broker if its source cannot commit effects.
     std::vector<std::pair<std::shared_ptr<ConnectionHolder>, Commit>> elsewhere;
     std::optional<Position> seek;
-    /// Why something could not be published.
+    /// The first error that the handler met in publishing. It turns an ack or a drop into a
+    /// failure.
     std::optional<Error> error;
 };
 
-/// A message's share of what may be in flight.
+/// What one message counts against the limits of `InFlight`, until it is released there.
 struct Hold {
     std::size_t bytes = 0;
     Partition* partition = nullptr;
@@ -35,37 +37,41 @@ struct Hold {
 
 /// A message on its way from a source, through a handler, and back to the source.
 struct Delivery {
-    // From the source.
+    // The source fills in these.
     Record record;
     std::uint32_t attempt = 1;
-    /// The process died in `attempt`, which was the last: settle it without calling the handler.
+    /// Set if the process died during `attempt`, and that was the last one allowed. The message is
+    /// then settled without a call of the handler.
     bool exhausted = false;
-    /// The source's own.
+    /// A value by which the source recognises the message when it is settled.
     std::uint64_t tag = 0;
 
-    // From the dispatcher.
+    // The dispatcher fills in these.
     Dispatcher* dispatcher = nullptr;
-    /// Empty while the record is a view into the source.
+    /// The bytes of `record`. Empty if `record` points into the source's own memory.
     Buffer storage;
     std::optional<Hold> hold;
+    /// When the message was queued. It is set only if the subscription waits for batches to fill.
     Instant arrived;
 
-    // From the handler.
+    // The call of the handler fills in these.
     bool deferred = false;
     Outcome outcome;
-    /// Made on first use.
+    /// Null until the handler publishes or seeks.
     std::unique_ptr<Effects> effects;
 
+    // Settling fills in these.
     Settlement settlement;
-    /// Why the source has left it unsettled after all.
+    /// Set by the source if the broker refused the settlement, so that the message is unsettled.
     std::optional<Error> refusal;
 
-    /// What is to be committed with the settlement, if anything.
+    /// The records that are to be committed with the settlement, or null if there are none.
     [[nodiscard]] const Commit* published() const {
         return effects && settlement.keeps_published && !effects->records.empty()
                    ? &effects->records
                    : nullptr;
     }
+    /// The target of the handler's seek. Null if there is none, or if the message stays unsettled.
     [[nodiscard]] const Position* seek() const {
         return effects && effects->seek && settlement.settles() ? &*effects->seek : nullptr;
     }

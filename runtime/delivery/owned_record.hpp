@@ -7,13 +7,14 @@
 
 namespace streamfile::detail {
 
-/// All the bytes that a record's views cover.
+/// The total size of the bytes that a record's views point to.
 inline std::size_t size_bytes(const Record& record) {
     return record.key.size() + HeadersAccess::encoded(record.headers).size() +
            record.payload.size() + record.partition_key.size() + record.extension.size();
 }
 
-/// Copies a record's bytes into `storage`, and gives views of them that survive moving it.
+/// Copies a record's bytes into `storage`, and returns a record that points to the copies. It stays
+/// valid if `storage` is moved.
 inline Record copy_into(Buffer& storage, Record record) {
     storage.clear();
     storage.reserve(size_bytes(record));
@@ -29,6 +30,7 @@ inline Record copy_into(Buffer& storage, Record record) {
     return record;
 }
 
+/// A record together with a copy of its bytes.
 class OwnedRecord {
 public:
     explicit OwnedRecord(const Record& record) : record_(copy_into(storage_, record)) {}
@@ -40,7 +42,8 @@ private:
     Record record_;
 };
 
-/// The memory that an `OwnedRecord` takes, with the node that holds it and what the allocator adds.
+/// Estimates the memory that an `OwnedRecord` of `record` takes in a container, including the
+/// container's node and the allocator's overhead.
 inline std::size_t cost_bytes(const Record& record) {
     return size_bytes(record) + sizeof(OwnedRecord) + 96;
 }

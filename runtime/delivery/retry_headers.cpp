@@ -12,7 +12,7 @@ namespace names = runtime_headers;
 
 constexpr std::size_t max_reason_bytes = names::max_value_bytes;
 
-/// Cuts between characters, so that UTF-8 stays UTF-8.
+/// Cuts a reason down to the size limit. It cuts between characters, so valid UTF-8 stays valid.
 std::string_view shortened(std::string_view reason) {
     if (reason.size() <= max_reason_bytes) return reason;
     std::size_t size = max_reason_bytes;

@@ -2,22 +2,26 @@
 
 #include "runtime/delivery/delivery.hpp"
 
-// The headers that the runtime sets. Each replaces any of its name, so that none pile up.
+// These functions set the runtime's own headers on copies and dead letters. A header replaces any
+// earlier one of the same name, so headers do not pile up over retries.
 namespace streamfile::detail {
 
-/// For a message that has been delivered so many times.
+/// The headers for a copy of a message that has been delivered `attempts` times.
 Headers copy_headers(HeadersView headers, std::uint32_t attempts);
 
-/// The same where the headers are all that tells the count.
+/// The headers for a copy that goes through a pipe, where only headers can carry the count. A copy
+/// of a dead letter is also marked, to show that the count is of the dead letter's own deliveries.
 Headers piped_copy_headers(HeadersView headers, std::uint32_t attempts);
-/// The number of such a message's next delivery. A count that is no number stands for none.
+/// The attempt with which a message from a pipe is to be delivered. It is 1 if the count is missing
+/// or is not a number, and for a dead letter that has not been retried itself.
 std::uint32_t piped_attempt(HeadersView headers);
 
-/// `sequence` is the message's own, in the key from which it was delivered.
+/// The headers for the dead letter of a delivery. `sequence` is that of the original message, in
+/// the key from which it was delivered.
 Headers dead_letter_headers(const Delivery& delivery, Sequence sequence,
                             std::string_view subscription);
 
-/// For a dead letter that starts afresh: without any of those.
+/// The headers for a dead letter that is redriven: all of the runtime's own are removed.
 Headers redriven_headers(HeadersView headers);
 
 }  // namespace streamfile::detail

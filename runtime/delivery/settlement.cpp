@@ -1,5 +1,7 @@
 #include "runtime/delivery/settlement.hpp"
 
+#include "format/errors/assert.hpp"
+
 #include <algorithm>
 #include <cmath>
 
@@ -22,11 +24,12 @@ Settlement give_up(const RetryPolicy& policy) {
     return {policy.dead_letter_key ? Action::dead_letter : Action::discard};
 }
 
-Settlement again(nanoseconds delay, std::uint32_t attempt, const RetryPolicy& policy,
-                 double chance) {
+Settlement retry_or_give_up(nanoseconds delay, std::uint32_t attempt, const RetryPolicy& policy,
+                            double chance) {
     if (policy.max_attempts && attempt >= *policy.max_attempts) return give_up(policy);
-    if (!policy.max_attempts && attempt > free_attempts && delay < std::chrono::milliseconds{1}) {
-        delay = wait_after(attempt - free_attempts, Backoff{}, chance);
+    if (!policy.max_attempts && attempt > max_immediate_retries &&
+        delay < std::chrono::milliseconds{1}) {
+        delay = wait_after(attempt - max_immediate_retries, Backoff{}, chance);
     }
     return {.action = Action::retry, .delay = std::max(delay, nanoseconds::zero())};
 }
@@ -35,8 +38,8 @@ Settlement after_failure(OnFailure action, std::uint32_t attempt, const RetryPol
                          double chance) {
     switch (action) {
         case OnFailure::retry:
-            return again(wait_after(attempt, policy.backoff.value_or(Backoff{}), chance), attempt,
-                         policy, chance);
+            return retry_or_give_up(wait_after(attempt, policy.backoff.value_or(Backoff{}), chance),
+                                    attempt, policy, chance);
         case OnFailure::dead_letter:
             return give_up(policy);
         case OnFailure::drop:
@@ -52,17 +55,18 @@ Settlement after_failure(OnFailure action, std::uint32_t attempt, const RetryPol
 Settlement decide(const Outcome& outcome, std::uint32_t attempt, const RetryPolicy& policy,
                   double chance) {
     using Kind = Outcome::Kind;
+    SF_ASSERT(chance >= 0 && chance < 1);
     switch (outcome.kind()) {
         case Kind::ack:
             return {.action = Action::ack, .keeps_published = true};
         case Kind::drop:
             return {.action = Action::drop, .keeps_published = true};
         case Kind::retry:
-            return again(
+            return retry_or_give_up(
                 policy.backoff ? wait_after(attempt, *policy.backoff, chance) : nanoseconds::zero(),
                 attempt, policy, chance);
         case Kind::retry_after:
-            return again(outcome.delay(), attempt, policy, chance);
+            return retry_or_give_up(outcome.delay(), attempt, policy, chance);
         case Kind::dead_letter:
         case Kind::crashed:
             return give_up(policy);

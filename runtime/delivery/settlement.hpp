@@ -26,7 +26,7 @@ struct Settlement {
         /// Deliver it again after `delay`.
         retry,
         dead_letter,
-        /// Give it up, with nowhere to put it.
+        /// Give it up without a dead letter, because the subscription has no dead-letter key.
         discard,
         /// Leave it unsettled.
         release,
@@ -35,6 +35,7 @@ struct Settlement {
     };
 
     Action action = Action::ack;
+    /// Whether the records that the handler published are written, rather than thrown away.
     bool keeps_published = false;
     std::chrono::nanoseconds delay{0};
 
@@ -44,10 +45,12 @@ struct Settlement {
     bool operator==(const Settlement&) const = default;
 };
 
-/// With no cap, a message is retried without a wait only so many times.
-inline constexpr std::uint32_t free_attempts = 5;
+/// Without `max_attempts`, a message is retried at once only this many times. Later retries get the
+/// default back-off, so that a message that always fails cannot keep a core busy.
+inline constexpr std::uint32_t max_immediate_retries = 5;
 
-/// The whole of the rules for outcomes. `chance` is random in [0, 1), and used for jitter.
+/// Turns a handler's outcome into a settlement. This pure function holds all the rules for that.
+/// `chance` is a random number in [0, 1), which sets the jitter of a back-off.
 Settlement decide(const Outcome& outcome, std::uint32_t attempt, const RetryPolicy& policy,
                   double chance);
 

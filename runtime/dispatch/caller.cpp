@@ -10,7 +10,7 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::chrono::microseconds quick_call{5};
-/// A power of two.
+/// While calls take less than `quick_call`, one in this many is timed. It must be a power of two.
 constexpr std::uint64_t quick_stride = 16;
 
 }  // namespace
@@ -44,7 +44,8 @@ void Caller::invoke(Deliveries deliveries) const {
     } catch (...) {
         const Outcome thrown{Outcome::Kind::exception, describe_exception()};
         for (Delivery* delivery : deliveries) delivery->outcome = thrown;
-        // Tokens give the outcomes, so no settlement would tell of this.
+        // The outcomes of deferred messages come from their tokens, so the exception would
+        // otherwise be neither counted nor logged.
         if (std::ranges::all_of(deliveries, &Delivery::deferred)) {
             ++status_->counters().exceptions;
             const Record& record = deliveries.front()->record;
@@ -59,13 +60,13 @@ void Caller::invoke_batch(Deliveries deliveries) const {
     std::vector<Context> contexts;
     contexts.reserve(deliveries.size());
     for (Delivery* delivery : deliveries) contexts.push_back(RuntimeAccess::context(*delivery));
-    std::vector<Outcome> outcomes = spread(handlers_.batch(contexts), deliveries.size());
+    std::vector<Outcome> outcomes = expand_outcomes(handlers_.batch(contexts), deliveries.size());
     for (std::size_t index = 0; index < deliveries.size(); ++index) {
         deliveries[index]->outcome = std::move(outcomes[index]);
     }
 }
 
-std::vector<Outcome> spread(Outcomes outcomes, std::size_t count) {
+std::vector<Outcome> expand_outcomes(Outcomes outcomes, std::size_t count) {
     if (auto* each = std::get_if<std::vector<Outcome>>(&outcomes)) {
         if (each->size() == count) return std::move(*each);
         outcomes = Outcome{

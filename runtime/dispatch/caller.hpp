@@ -6,17 +6,19 @@
 
 namespace streamfile::detail {
 
-/// One outcome for each of `count` messages. A wrong number of them counts as an exception.
-std::vector<Outcome> spread(Outcomes outcomes, std::size_t count);
+/// Turns a batch handler's answer into one outcome for each of `count` messages. If the handler
+/// gave the wrong number of outcomes, every message gets the outcome `exception`.
+std::vector<Outcome> expand_outcomes(Outcomes outcomes, std::size_t count);
 
-/// Calls a handler, times it, and leaves an outcome on each delivery whatever the handler does.
+/// Calls a handler and times it. Every delivery gets an outcome, even if the handler throws.
 class Caller {
 public:
     Caller(Handlers handlers, std::shared_ptr<Status> status, std::shared_ptr<Clock> clock);
 
-    /// Any number of threads at once. A handler that takes no batch is given one delivery.
+    /// Several threads may call this at once. Unless the handler takes batches, `deliveries` must
+    /// hold exactly one.
     void call(Deliveries deliveries);
-    /// Destroys the handler. No call may be running, or follow.
+    /// Destroys the handler. `call` must not be running, and must not be called afterwards.
     void clear() { handlers_ = {}; }
 
 private:
@@ -26,7 +28,7 @@ private:
     Handlers handlers_;
     std::shared_ptr<Status> status_;
     std::shared_ptr<Clock> clock_;
-    /// One call in so many is timed, because reading the clock costs as much as a quick handler.
+    /// One call in this many is timed, because reading the clock costs as much as a quick handler.
     std::atomic<std::uint64_t> stride_{1};
 };
 

@@ -95,7 +95,7 @@ Token& Token::operator=(Token&& other) noexcept {
 
 Token::~Token() {
     if (!deferral_) return;
-    // It is too late only when the app has stopped, and then the message comes again.
+    // This fails only if the message stays unsettled, and then it is delivered again anyway.
     (void)settle(deferral_->dispatcher->is_halted() ? Outcome{Outcome::Kind::abandoned} : retry());
 }
 

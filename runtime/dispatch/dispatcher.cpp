@@ -7,8 +7,9 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::size_t default_batch_size = 100;
-/// A token may be waiting for later messages, so it cannot keep everything else out for ever.
-constexpr std::chrono::seconds token_patience{1};
+/// How long the isolation lock is kept for a suspect's token. There has to be a limit, because the
+/// token's owner may be waiting for later messages before it settles this one.
+constexpr std::chrono::seconds max_isolation_for_token{1};
 
 template <class Function>
 class OnExit {
@@ -51,7 +52,7 @@ Dispatcher::Dispatcher(Parts parts, const AppEnvironment& environment)
 }
 
 Step Dispatcher::step(Instant now, std::size_t limit) {
-    const std::optional<Instant> kept = kept_until(now);
+    const std::optional<Instant> kept = release_isolation_if_due(now);
     if (!enter_step()) {
         isolation_->withdraw(wakeup());
         abandon_queue();
@@ -69,7 +70,8 @@ Step Dispatcher::run(Instant now, std::size_t limit) {
     const OnExit leave{[&] {
         if (!alone || !keep_isolation()) isolation_->leave();
     }};
-    // One at a time, so that each is settled in the file before the next is charged.
+    // A step delivers only one suspect, so that its settlement is written before the next is
+    // charged.
     Step step = run_under_isolation_lock(now, alone ? 1 : limit, alone);
     if (alone) source_->flush();
     if (alone != source_->recovering() || is_halted()) step.next = now;
@@ -79,7 +81,8 @@ Step Dispatcher::run(Instant now, std::size_t limit) {
 Step Dispatcher::run_under_isolation_lock(Instant now, std::size_t limit, bool alone) {
     Step step;
     while (direct_ ? deliver_view(alone) : deliver_queued(alone, step.next)) {
-        if (++step.work >= limit || is_halted() || isolation_->wanted()) return {step.work, now};
+        if (++step.work >= limit || is_halted() || isolation_->is_wanted_alone())
+            return {step.work, now};
     }
     if (seeking_ || in_flight_.is_full()) return step;
     step.next = std::min({step.next, source_->deadline(), spin(now, step.work > 0)});
@@ -99,7 +102,8 @@ bool Dispatcher::deliver_view(bool alone) {
 bool Dispatcher::deliver_queued(bool alone, Instant& next) {
     InFlight::Batch batch = gather(alone, next);
     if (batch.empty()) return false;
-    // The stop may have left the message before these in their partition unsettled.
+    // The subscription may have halted with an earlier message of the same partition unsettled.
+    // Delivering these would then break their order.
     if (is_halted()) {
         abandon(batch);
         return false;
@@ -117,8 +121,9 @@ bool Dispatcher::deliver_queued(bool alone, Instant& next) {
 
 InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
     const Lock lock{read_mutex_};
-    if (seeking_) abandon(in_flight_.take_from(seeker_));
-    // A message that is read alone has been charged an attempt, and must not wait in the queue.
+    if (seeking_) abandon(in_flight_.take_from(seek_origin_));
+    // Reading a suspect charges it an attempt. So do not read one while it might have to wait in
+    // the queue behind its partition.
     if (alone && settings_.ordering != Ordering::none && in_flight() > 0) return in_flight_.take();
     while (!in_flight_.has_batch() && may_read()) {
         if (!source_->next(view_, alone)) {
@@ -152,7 +157,7 @@ bool Dispatcher::may_read() {
 }
 
 void Dispatcher::deliver(Deliveries deliveries) {
-    // Such a message is read alone, so it is never part of a larger batch.
+    // An exhausted message is a suspect and is read alone, so it is the only one in its batch.
     if (deliveries.front()->exhausted) [[unlikely]] {
         deliveries.front()->outcome = Outcome{Outcome::Kind::crashed};
     } else {
@@ -171,7 +176,8 @@ std::unique_ptr<Deferral> Dispatcher::defer(Delivery& delivery) {
     SF_ASSERT(delivery.dispatcher == this && !delivery.deferred);
     auto deferral = std::make_unique<Deferral>();
     deferral->dispatcher = shared_from_this();
-    // The handler's views stay good until it returns, however soon the token is settled.
+    // The record is copied rather than moved, so that the handler's views stay valid until it
+    // returns, even if the token is settled before that.
     Delivery& moved = deferral->delivery;
     moved.record = copy_into(moved.storage, delivery.record);
     moved.attempt = delivery.attempt;
@@ -189,7 +195,7 @@ bool Dispatcher::settle(Deliveries deliveries) {
     for (const Delivery* delivery : deliveries) {
         SF_ASSERT(delivery->dispatcher == this && !delivery->deferred);
         if (!delivery->effects || !delivery->effects->seek) continue;
-        seeker_ = delivery->record.sequence;
+        seek_origin_ = delivery->record.sequence;
         seeking_ = true;
     }
     const bool accepted = settler_.settle(deliveries);
@@ -213,21 +219,21 @@ void Dispatcher::abandon(const InFlight::Batch& batch) {
 
 bool Dispatcher::keep_isolation() {
     const Lock lock{mutex_};
-    SF_ASSERT(!gate_kept_until_);
+    SF_ASSERT(!isolation_deadline_);
     if (closed_ || !waits_for_tokens_ || in_flight() == 0) return false;
-    gate_kept_until_ = clock_->now() + token_patience;
+    isolation_deadline_ = clock_->now() + max_isolation_for_token;
     wakeup().notify();
     return true;
 }
 
-std::optional<Instant> Dispatcher::kept_until(Instant now) {
+std::optional<Instant> Dispatcher::release_isolation_if_due(Instant now) {
     {
         const Lock lock{mutex_};
-        if (!gate_kept_until_ || (in_flight() > 0 && now < *gate_kept_until_)) {
-            return gate_kept_until_;
+        if (!isolation_deadline_ || (in_flight() > 0 && now < *isolation_deadline_)) {
+            return isolation_deadline_;
         }
         waits_for_tokens_ = in_flight() == 0;
-        gate_kept_until_.reset();
+        isolation_deadline_.reset();
     }
     source_->flush();
     isolation_->leave();
@@ -246,7 +252,7 @@ void Dispatcher::close() {
         if (closed_) return;
         closed_ = true;
         ++running_;
-        if (std::exchange(gate_kept_until_, std::nullopt)) isolation_->leave();
+        if (std::exchange(isolation_deadline_, std::nullopt)) isolation_->leave();
     }
     leave_step();
 }
@@ -272,7 +278,7 @@ void Dispatcher::leave_step() {
     }
     if (is_last) {
         isolation_->withdraw(wakeup());
-        // The handler may own tokens, and they own this.
+        // This breaks a cycle of ownership: the handler may own tokens, which own the dispatcher.
         caller_.clear();
         source_->release();
     }

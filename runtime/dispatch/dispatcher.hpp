@@ -8,8 +8,8 @@
 
 namespace streamfile::detail {
 
-/// Runs one subscription on any broker: each step takes messages from the source, through the
-/// handler, to their settlement. Each worker is a thread that steps it.
+/// Runs one subscription, on any broker. Each step takes messages from the source, calls the
+/// handler, and settles them. A worker is a thread that steps the dispatcher.
 class Dispatcher final : public Task, public std::enable_shared_from_this<Dispatcher> {
 public:
     struct Parts {
@@ -17,9 +17,9 @@ public:
         Handlers handlers;
         std::shared_ptr<Source> source;
         std::shared_ptr<Status> status;
-        /// Of the subscription's own broker.
+        /// Leads to the subscription's own broker.
         std::shared_ptr<ConnectionHolder> holder;
-        /// For jitter.
+        /// Seeds the jitter of back-offs.
         std::uint64_t seed = 0;
     };
 
@@ -29,9 +29,11 @@ public:
     [[nodiscard]] std::size_t threads() const override { return settings_.workers; }
     [[nodiscard]] std::vector<Input> inputs() override { return source_->inputs(); }
 
-    /// Moves a delivery that is with the handler into something that can outlive the call.
+    /// Implements `Context::defer`: copies a delivery that a handler is working on into an object
+    /// that can outlive the call, and marks the original as deferred.
     std::unique_ptr<Deferral> defer(Delivery& delivery);
-    /// Any thread. False if it is too late.
+    /// Settles deliveries that have an outcome, on any thread. Returns false if the source has
+    /// closed or failed. Either way they are no longer in flight.
     bool settle(Deliveries deliveries);
 
     /// Whether the subscription takes no more messages.
@@ -41,9 +43,9 @@ public:
     /// How many steps, and so at most how many handlers, are running.
     [[nodiscard]] std::size_t running() const;
     [[nodiscard]] std::size_t in_flight() const { return in_flight_.messages(); }
-    /// Gives back, unsettled, what no worker has taken.
+    /// Returns the queued messages, which no worker has taken, to the source unsettled.
     void abandon_queue() { abandon(in_flight_.take_from(0)); }
-    /// Lets go of the handler and the subscription, as soon as no step is running.
+    /// Destroys the handler and releases the source. If steps are running, the last to end does so.
     void close();
 
     [[nodiscard]] const Settings& settings() const { return settings_; }
@@ -55,22 +57,32 @@ public:
 private:
     Step run(Instant now, std::size_t limit);
     Step run_under_isolation_lock(Instant now, std::size_t limit, bool alone);
-    /// These two give false, and perhaps set `next`, if there is nothing to deliver now.
+    /// Delivers one message straight from the source's memory. Returns false if there is none.
     bool deliver_view(bool alone);
+    /// Delivers one batch from the queue. Returns false if there is none, and then sets `next` if a
+    /// partial batch will fall due.
     bool deliver_queued(bool alone, Instant& next);
+    /// Reads from the source into the queue, and takes a batch from there.
     InFlight::Batch gather(bool alone, Instant& next);
+    /// Whether another message may be read. It also ends a seek, once nothing is in flight.
     bool may_read();
     void deliver(Deliveries deliveries);
     void abandon(const InFlight::Batch& batch);
 
-    /// Stays alone in the gate while a token holds the message, for a limited time.
+    /// Decides whether to keep the isolation lock after a step, because a token still holds the
+    /// suspect. If so, it sets a deadline for releasing the lock and returns true.
     bool keep_isolation();
-    /// When a kept gate will be left. Nothing if it is not kept, or is left by this call.
-    std::optional<Instant> kept_until(Instant now);
+    /// Releases an isolation lock that was kept for a token, if the token is settled or the
+    /// deadline has passed. Returns the deadline if the lock is still kept.
+    std::optional<Instant> release_isolation_if_due(Instant now);
+    /// Returns `now` while the worker should poll rather than sleep, and otherwise
+    /// `Instant::max()`.
     Instant spin(Instant now, bool worked);
+    /// Counts a step as running. Returns false instead if the subscription is halted or closed.
     bool enter_step();
     void leave_step();
 
+    // These are constant after construction.
     Settings settings_;
     std::shared_ptr<Source> source_;
     std::shared_ptr<Status> status_;
@@ -80,23 +92,31 @@ private:
     /// Whether the handler is given the source's own bytes, with no queue between.
     bool direct_;
 
+    // These are thread-safe themselves.
     InFlight in_flight_;
     Caller caller_;
     Settler settler_;
 
-    /// Held while a worker reads into the queue.
+    /// Serialises the workers' reading: their calls of `Source::next` and `Source::resume`, and
+    /// their use of `view_`. With `direct_` there is only one worker, which does not take it.
     Mutex read_mutex_;
+    /// The delivery that the source fills in. Its record points into the source's memory.
     Delivery view_;
 
+    /// Set from the settlement of a seek until all that was read before it is settled too.
     std::atomic<bool> seeking_{false};
-    /// The message that asked for the seek. Those before it in the queue are still delivered.
-    std::atomic<Sequence> seeker_{0};
+    /// The message that asked for the seek. Queued messages before it are still delivered.
+    std::atomic<Sequence> seek_origin_{0};
     std::atomic<Instant> spin_until_{};
 
     mutable Mutex mutex_;
     std::size_t running_ SF_GUARDED_BY(mutex_) = 0;
     bool closed_ SF_GUARDED_BY(mutex_) = false;
-    std::optional<Instant> gate_kept_until_ SF_GUARDED_BY(mutex_);
+    /// Set while the isolation lock is kept for a suspect's token, to when it will be released
+    /// anyway.
+    std::optional<Instant> isolation_deadline_ SF_GUARDED_BY(mutex_);
+    /// Cleared once a token has outlasted that deadline. The lock is then not kept for later
+    /// tokens.
     bool waits_for_tokens_ SF_GUARDED_BY(mutex_) = true;
 };
 

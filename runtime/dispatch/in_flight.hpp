@@ -14,12 +14,15 @@ namespace streamfile::detail {
 /// The messages in flight that share a partition key.
 struct Partition {
     std::string key;
+    /// How many are in the queue.
     std::size_t queued = 0;
+    /// How many have left the queue and are not yet settled. While any have, the rest must wait.
     std::size_t taken = 0;
 };
 
-/// The messages of one subscription that are read and not settled, and the queue of those that no
-/// worker has taken. Keeps them bounded, and in order within a partition. Thread-safe.
+/// Counts one subscription's messages in flight against its limits, and queues those that no worker
+/// has taken yet. With `Ordering::per_partition`, it holds a message back until earlier batches
+/// with the same partition key are settled. Thread-safe.
 class InFlight {
 public:
     using Batch = std::vector<std::unique_ptr<Delivery>>;
@@ -31,35 +34,38 @@ public:
         return messages_ >= max_messages_ || bytes_ >= max_bytes_;
     }
 
-    /// Counts a message that does not go through the queue.
+    /// Counts a message as in flight, without queueing it.
     Hold admit(const Record& record);
+    /// Stops counting a message, which may let the next ones of its partition be taken.
     void release(const Hold& hold);
 
     /// Queues a delivery that owns its record.
     void push(std::unique_ptr<Delivery> delivery);
     /// Whether `take` would give a whole batch.
     [[nodiscard]] bool has_batch() const;
-    /// When the oldest in the queue arrived, unless `take` would give nothing.
+    /// When the oldest queued message arrived, or nothing if `take` would return no message.
     [[nodiscard]] std::optional<Instant> waiting_since() const;
-    /// The oldest messages that wait for no other, up to a batch of them.
+    /// Takes up to one batch of the oldest messages that are not held back by their partition.
     Batch take();
-    /// All in the queue from this sequence on, in order to abandon them.
+    /// Takes every queued message whose sequence is `first` or later, for the caller to abandon.
     Batch take_from(Sequence first);
 
 private:
     void mark_taken(const Batch& batch) SF_REQUIRES(mutex_);
 
+    // These are constant after construction.
     std::size_t batch_size_;
     std::size_t max_messages_;
     std::size_t max_bytes_;
     Ordering ordering_;
 
+    // These are atomic, so that a message that is not queued needs no lock.
     std::atomic<std::size_t> messages_{0};
     std::atomic<std::size_t> bytes_{0};
 
     mutable Mutex mutex_;
     std::deque<std::unique_ptr<Delivery>> queue_ SF_GUARDED_BY(mutex_);
-    /// How many in the queue belong to no partition of which a message is taken.
+    /// How many queued messages are not held back by their partition.
     std::size_t available_ SF_GUARDED_BY(mutex_) = 0;
     std::unordered_map<std::string, Partition> partitions_ SF_GUARDED_BY(mutex_);
 };

@@ -11,7 +11,8 @@ namespace {
 using Action = Settlement::Action;
 using Kind = Outcome::Kind;
 
-/// The rest of a commit is left for the position and for waiting retries.
+/// The most bytes of records in one settlement. It leaves room in the commit for the position and
+/// for waiting retries.
 constexpr std::size_t max_settlement_bytes = limits::commit_bytes - (std::size_t{2} << 20);
 /// What the runtime's headers and extension may add to a record.
 constexpr std::size_t copy_overhead_bytes = 4096;
@@ -58,7 +59,7 @@ Settler::Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared
       source_(std::move(source)),
       status_(std::move(status)),
       observer_(environment.observer),
-      draws_(seed) {}
+      random_counter_(seed) {}
 
 bool Settler::settle(Deliveries deliveries) {
     if (std::ranges::any_of(deliveries, [](const Delivery* one) { return bool{one->effects}; })) {
@@ -96,7 +97,8 @@ void Settler::send_effects(Deliveries deliveries) const {
         if (!delivery->effects || !is_done(*delivery)) continue;
         const Result<void> sent = send(*delivery->effects, bytes, *source_);
         if (sent) continue;
-        // Brokers close one after another, and that is no fault of the message.
+        // During shutdown the other broker may have closed first. That is not the message's fault,
+        // so it costs no attempt.
         const bool is_late =
             sent.error().code == ErrorCode::closed && status_->control().stopping();
         delivery->outcome =
@@ -106,7 +108,7 @@ void Settler::send_effects(Deliveries deliveries) const {
 }
 
 double Settler::chance() {
-    return static_cast<double>(checksum({}, draws_++) >> 11) * 0x1p-53;
+    return static_cast<double>(checksum({}, random_counter_++) >> 11) * 0x1p-53;
 }
 
 void Settler::report(const Delivery& delivery) {

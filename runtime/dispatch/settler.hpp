@@ -4,26 +4,32 @@
 
 namespace streamfile::detail {
 
-/// Takes deliveries from their outcomes to their source: decides, publishes to other brokers,
-/// counts and logs. Thread-safe.
+/// Settles deliveries that have an outcome. It publishes their records for other brokers, decides
+/// each settlement, hands those to the source, and then counts and logs them. Thread-safe.
 class Settler {
 public:
     Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared_ptr<Status> status,
             const AppEnvironment& environment, std::uint64_t seed);
 
-    /// False if it is too late, and nothing was settled.
+    /// Returns false, with nothing settled, if the source has closed or failed.
     bool settle(Deliveries deliveries);
 
 private:
+    /// Publishes the records for other brokers, and checks that the rest fit in the settlement. A
+    /// delivery for which either fails gets another outcome.
     void send_effects(Deliveries deliveries) const;
+    /// A pseudo-random number in [0, 1).
     double chance();
     void report(const Delivery& delivery);
 
+    // These are constant after construction.
     RetryPolicy policy_;
     std::shared_ptr<Source> source_;
     std::shared_ptr<Status> status_;
     std::function<void(const Status&, const Delivery&)> observer_;
-    std::atomic<std::uint64_t> draws_;
+
+    /// Starts at the seed. `chance` increments it and hashes it.
+    std::atomic<std::uint64_t> random_counter_;
 };
 
 }  // namespace streamfile::detail

@@ -12,7 +12,8 @@ Committer::Committer(std::shared_ptr<SharedFile> file, const AppEnvironment& env
 
 Result<std::shared_ptr<Source>> Committer::add(const Settings& settings,
                                                std::shared_ptr<Status> status) {
-    // One that pauses is to be tried again, and one that is over may let the others end.
+    // The committer must hear of changes of state: it retries a subscription that has paused, and
+    // one that is over may allow the others to end.
     status->also_notify(file_->committer_wakeup());
     if (settings.replay) {
         auto replay = std::make_shared<ReplaySource>(file_, settings, std::move(status));
@@ -42,41 +43,42 @@ Step Committer::run_due_work(Instant now, std::size_t limit, bool hurry) {
     const bool is_ending = file_->is_ending();
     Step step = file_->monitor().step(now);
     for (const auto& durable : durables_) {
-        if (tries_locks && durable->is_standing_by()) durable->try_take_over();
-        if (durable->is_standing_by()) step += {0, lock_watch_.next_turn()};
+        if (tries_locks && durable->is_standby()) durable->try_take_over();
+        if (durable->is_standby()) step += {0, lock_watch_.next_turn()};
         step += durable->run_due_work(now, limit, hurry);
     }
-    if (is_ending && end_if_all_rest()) ++step.work;
+    if (is_ending && end_if_all_idle()) ++step.work;
     if (drives_engine_) step += {0, file_->handle().run_due_work()};
     return step;
 }
 
-bool Committer::end_if_all_rest() {
+bool Committer::end_if_all_idle() {
     if (!std::ranges::all_of(replays_, [](const auto& one) { return one->status().is_over(); })) {
         return false;
     }
-    // Positions first and the file second: then no record can be on its way from one to another.
-    std::vector<std::pair<DurableSource*, Sequence>> resting;
+    // A handler may publish to another subscription's key. Reading all positions first, and the
+    // ends of the keys afterwards, ensures that such a record is not missed.
+    std::vector<std::pair<DurableSource*, Sequence>> idle;
     for (const auto& durable : durables_) {
         if (durable->status().is_over()) continue;
-        const std::optional<Sequence> position = durable->resting_at();
+        const std::optional<Sequence> position = durable->idle_position();
         if (!position) return false;
-        resting.emplace_back(durable.get(), *position);
+        idle.emplace_back(durable.get(), *position);
     }
-    // Only one that runs follows the file. With none, the app waits to take over.
-    if (std::ranges::all_of(resting, [](const auto& one) { return one.first->is_standing_by(); })) {
+    // If every subscription is a standby, the app does not end but waits to take over.
+    if (std::ranges::all_of(idle, [](const auto& one) { return one.first->is_standby(); })) {
         return false;
     }
     if (const Result<void> refreshed = file_->handle().refresh(); !refreshed) {
         file_->control().fail(refreshed.error());
         return false;
     }
-    for (const auto& [durable, position] : resting) {
+    for (const auto& [durable, position] : idle) {
         if (position < file_->handle().range(durable->key()).next) return false;
-        if (!durable->is_standing_by() && !durable->has_read_to_the_end()) return false;
+        if (!durable->is_standby() && !durable->has_read_to_the_end()) return false;
     }
     if (!file_->is_ending()) return false;
-    for (const auto& one : resting) one.first->status().end();
+    for (const auto& one : idle) one.first->status().end();
     return true;
 }
 

@@ -4,20 +4,22 @@
 #include "runtime/delivery/delivery.hpp"
 #include "runtime/persistence/entries.hpp"
 
-// The records that settling a message appends.
+// These functions build the records that a settlement appends: copies and dead letters.
 namespace streamfile::detail {
 
-/// The subscription that writes them.
+/// The subscription that appends a copy or a dead letter.
 struct Sender {
     SubscriptionId id{};
     std::string_view name;
 };
 
-/// Adds a retry copy after so many deliveries. Under the record's own key it is for `sender` alone.
+/// Adds a copy of `record`, which has been delivered `attempts` times, under `key`. If that is the
+/// record's own key, only `sender` will be given the copy. Otherwise every reader of `key` will.
 void add_copy(Commit& commit, const Sender& sender, std::string_view key, const Record& record,
               std::uint32_t attempts);
 
-/// Also takes `key` out of the file's policy of retention.
+/// Adds the dead letter of a delivery under `key`, and exempts that key from the file's policy of
+/// retention.
 void add_dead_letter(Commit& commit, const Sender& sender, std::string_view key,
                      const Delivery& delivery);
 

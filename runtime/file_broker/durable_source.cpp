@@ -20,7 +20,7 @@ constexpr auto ack_delay = 10ms;
 constexpr auto shortest_pause = 10ms;
 constexpr auto longest_pause = 1000ms;
 
-bool may_pass(const Error& error) {
+bool is_transient(const Error& error) {
     return error.code == ErrorCode::no_space || error.code == ErrorCode::timeout ||
            error.code == ErrorCode::io;
 }
@@ -39,20 +39,20 @@ bool DurableSource::next(Delivery& delivery, bool alone) {
     SF_ASSERT(ledger_);
     if (must_reposition_ && !reposition()) return false;
     if (recovering_ && !alone) return false;
-    if (ledger_->is_crowded() && !commit()) return false;
+    if (ledger_->is_full() && !commit()) return false;
 
     const bool found = read(delivery);
     const bool admitted = found && admit(delivery);
-    if (found && !admitted) held_ = delivery.record;
-    if (alone && !held_ && cursor_ >= suspect_until_) recovering_ = false;
+    if (found && !admitted) undelivered_ = delivery.record;
+    if (alone && !undelivered_ && cursor_ >= suspect_until_) recovering_ = false;
     has_read_to_the_end_.store(!found, std::memory_order_release);
     if (!found && file_->is_ending()) file_->committer_wakeup()->notify();
     return admitted;
 }
 
 bool DurableSource::read(Delivery& delivery) {
-    if (held_) [[unlikely]] {
-        delivery.record = *std::exchange(held_, std::nullopt);
+    if (undelivered_) [[unlikely]] {
+        delivery.record = *std::exchange(undelivered_, std::nullopt);
         return is_wanted(delivery);
     }
     while (true) {
@@ -63,7 +63,8 @@ bool DurableSource::read(Delivery& delivery) {
         const Result<std::optional<Record>> record = reader_->next();
         if (!record) [[unlikely]] {
             const Loss& loss = reader_->loss();
-            if (!get_past(record.error(), count_of(loss), settings_, *file_, *status_))
+            if (!skip_loss_or_fail(record.error(), lost_record_count(loss), settings_, *file_,
+                                   *status_))
                 return false;
             if (loss.key.empty()) continue;
             ledger_->skip(cursor_, loss.last + 1);
@@ -88,7 +89,7 @@ bool DurableSource::is_wanted(Delivery& delivery) {
     if (!lineage || lineage->kind == Lineage::Kind::dead_letter) return is_in_time;
     delivery.attempt = plus(lineage->attempts, 1);
     if (lineage->kind == Lineage::Kind::open_copy) return is_in_time;
-    // Its own retries are owed whatever their time.
+    // The subscription's own copies are delivered even if they lie before the start time.
     return lineage->sender == ledger_->id() && !bookmark_.spent.contains(delivery.record.sequence);
 }
 
@@ -120,8 +121,8 @@ bool DurableSource::admit(Delivery& delivery) {
     ledger_->charge(sequence);
     if (!commit()) return false;
     if (charges > 0) {
-        recounted_ = copy_headers(delivery.record.headers, delivery.attempt - 1);
-        delivery.record.headers = recounted_;
+        retry_headers_ = copy_headers(delivery.record.headers, delivery.attempt - 1);
+        delivery.record.headers = retry_headers_;
     }
     return true;
 }
@@ -129,7 +130,7 @@ bool DurableSource::admit(Delivery& delivery) {
 bool DurableSource::reposition() {
     if (!commit()) return false;
     must_reposition_ = false;
-    held_.reset();
+    undelivered_.reset();
     bookmark_ = ledger_->resume();
     if (bookmark_.start_time && bookmark_.start_time->time > file_->clock().wall()) {
         std::string message = "passing over all records until one has the time ";
@@ -169,7 +170,7 @@ void DurableSource::flush() {
 }
 
 Lag DurableSource::lag() const {
-    // An error here is one that reading and committing report.
+    // An error can be ignored here, because reading or committing will meet it too and report it.
     (void)file_->handle().refresh();
     if (owning_) return ledger_->lag();
     const auto all = subscriptions(file_->store()).value_or(std::vector<SubscriptionInfo>{});
@@ -191,7 +192,7 @@ Result<void> DurableSource::start(LockWatch& watch) {
         status_->log(LogLevel::info, "standing by: another app runs this subscription");
         return watch.open(*lock_);
     }
-    if (const Result<void> claimed = claim(); !claimed) refuse(claimed.error());
+    if (const Result<void> owned = become_owner(); !owned) pause_or_fail(owned.error());
     return {};
 }
 
@@ -203,14 +204,15 @@ void DurableSource::try_take_over() {
     if (has_lock_) status_->log(LogLevel::info, "taking over");
 }
 
-Result<void> DurableSource::claim() {
+Result<void> DurableSource::become_owner() {
     SF_ASSERT(has_lock_ && !owning_);
-    auto claimed = Ledger::claim(*file_, settings_, *status_);
-    // The last commit of a killed owner can land after its lock is free.
-    if (!claimed && claimed.error().code == ErrorCode::conflict) {
-        claimed = Ledger::claim(*file_, settings_, *status_);
+    auto owned = Ledger::take_ownership(*file_, settings_, *status_);
+    // The last commit of an owner that was killed can land after its lock is free, so try once
+    // more.
+    if (!owned && owned.error().code == ErrorCode::conflict) {
+        owned = Ledger::take_ownership(*file_, settings_, *status_);
     }
-    ledger_ = SF_TRY(std::move(claimed));
+    ledger_ = SF_TRY(std::move(owned));
     owning_ = true;
     status_->run();
     return {};
@@ -223,8 +225,8 @@ Step DurableSource::run_due_work(Instant now, std::size_t limit, bool hurry) {
         if (now < try_again_at_) return {0, try_again_at_};
         if (owning_) {
             commit();
-        } else if (const Result<void> claimed = claim(); !claimed) {
-            refuse(claimed.error());
+        } else if (const Result<void> owned = become_owner(); !owned) {
+            pause_or_fail(owned.error());
         }
         if (status_->state() != State::running) {
             pause_ = std::clamp(pause_ * 2, shortest_pause, longest_pause);
@@ -253,13 +255,13 @@ Step DurableSource::run_due_work(Instant now, std::size_t limit, bool hurry) {
 
 std::size_t DurableSource::fire_retries(Instant now, std::size_t limit) {
     std::size_t fired = 0;
-    for (; fired < limit && !ledger_->is_crowded(); ++fired) {
+    for (; fired < limit && !ledger_->is_full(); ++fired) {
         const std::optional<RetrySchedule::Due> due = ledger_->pop_due(now);
         if (!due) break;
         const Result<Record> record =
             due->record ? due->record->view()
                         : rereader_.read(file_->store(), settings_.key, due->sequence);
-        if (!record && !get_past(record.error(), 1, settings_, *file_, *status_)) break;
+        if (!record && !skip_loss_or_fail(record.error(), 1, settings_, *file_, *status_)) break;
         ledger_->fire(*due, record ? &*record : nullptr);
     }
     return fired;
@@ -271,14 +273,14 @@ bool DurableSource::commit() {
     if (committed) {
         status_->run();
     } else {
-        refuse(committed.error());
+        pause_or_fail(committed.error());
     }
     return committed.has_value();
 }
 
-void DurableSource::refuse(const Error& error) {
+void DurableSource::pause_or_fail(const Error& error) {
     Error classified = file_->classify(error);
-    if (may_pass(classified) && !status_->is_over()) return status_->pause(classified);
+    if (is_transient(classified) && !status_->is_over()) return status_->pause(classified);
     if (classified.code == ErrorCode::conflict) {
         classified.message =
             "another process has taken it over, which can happen when the file's "
@@ -287,9 +289,9 @@ void DurableSource::refuse(const Error& error) {
     if (!broken_.exchange(true)) status_->fail(classified);
 }
 
-std::optional<Sequence> DurableSource::resting_at() const {
-    if (!is_standing_by()) {
-        return status_->state() == State::running ? ledger_->resting_at() : std::nullopt;
+std::optional<Sequence> DurableSource::idle_position() const {
+    if (!is_standby()) {
+        return status_->state() == State::running ? ledger_->idle_position() : std::nullopt;
     }
     // The owner's pin reaches the end of the key only when all is settled and no retry waits.
     const auto stored = file_->handle().entry(pin_name(settings_.key, status_->name()));

@@ -6,10 +6,11 @@
 
 namespace streamfile::detail {
 
-/// A named subscription on a stream file. Workers read through it, and the committer tends it.
+/// The source of a subscription that stores its position in the file. Workers read and settle
+/// through it, and the `Committer` does its background work.
 class DurableSource final : public Source {
 public:
-    /// There is no lock where no other process can reach the file.
+    /// `lock` is empty if no other process can reach the file.
     DurableSource(std::shared_ptr<SharedFile> file, Settings settings,
                   std::shared_ptr<Status> status, std::optional<SubscriptionLock> lock);
 
@@ -28,18 +29,22 @@ public:
     [[nodiscard]] Lag lag() const override;
     void release() override { lock_.reset(); }
 
-    // For the committer, one thread at a time.
+    // The methods from here to `close` are for the committer, on one thread at a time.
 
-    /// Becomes the owner, or stands by with the watch open.
+    /// Becomes the subscription's owner. If another app has its lock, it becomes a standby instead,
+    /// and opens `watch` in order to hear when the lock is released.
     Result<void> start(LockWatch& watch);
-    [[nodiscard]] bool is_standing_by() const { return !has_lock_ && !status_->is_over(); }
+    [[nodiscard]] bool is_standby() const { return !has_lock_ && !status_->is_over(); }
+    /// Tries the lock again, for a standby. If it succeeds, `run_due_work` loads the ledger.
     void try_take_over();
-    /// Fires the retries that are due, and commits. With `hurry`, acks do not wait for company.
+    /// Fires the retries that are due, and commits. With `hurry`, acks are committed at once
+    /// instead of waiting for later ones.
     Step run_due_work(Instant now, std::size_t limit, bool hurry);
-    /// Where it, or the owner that it stands by for, will read next, if there is nothing else to
-    /// do.
-    [[nodiscard]] std::optional<Sequence> resting_at() const;
-    /// Whether the reader has come to the end, which is where it hears of a damaged one.
+    /// The lowest unsettled sequence, or nothing if commits, retries or a seek are pending. A
+    /// standby returns the pin of the app that owns the subscription.
+    [[nodiscard]] std::optional<Sequence> idle_position() const;
+    /// Whether the last read found no more records. Damage at the end of the key is reported only
+    /// when the reader gets there.
     [[nodiscard]] bool has_read_to_the_end() const { return has_read_to_the_end_; }
     Result<void> close();
 
@@ -47,43 +52,55 @@ public:
     [[nodiscard]] Status& status() const { return *status_; }
 
 private:
+    /// Reads the next unsettled record that is for this subscription. Returns false if there is
+    /// none.
     bool read(Delivery& delivery);
+    /// Returns whether the record is to be delivered to this subscription, and sets its attempt.
     bool is_wanted(Delivery& delivery);
     bool is_before_start_time(const Record& record);
+    /// Moves the reader to the ledger's position, at the start and after a seek.
     bool reposition();
+    /// Commits what must be in the file before the handler is called: a higher delivery limit, or a
+    /// suspect's charge. Returns false if that fails.
     bool admit(Delivery& delivery);
     bool move_reader(Sequence sequence);
 
-    Result<void> claim();
+    Result<void> become_owner();
     std::size_t fire_retries(Instant now, std::size_t limit);
     bool commit();
-    /// Pauses the subscription if the commit may work later, and otherwise stops it.
-    void refuse(const Error& error);
+    /// Handles a failed commit. It pauses the subscription if a later try may work, and otherwise
+    /// fails it.
+    void pause_or_fail(const Error& error);
 
+    // These three are constant after construction.
     std::shared_ptr<SharedFile> file_;
     Settings settings_;
     std::shared_ptr<Status> status_;
+
+    /// The committer uses this. `release` drops it, after the committer has stopped.
     std::optional<SubscriptionLock> lock_;
+    /// The committer sets this once, before it sets `owning_` and lets the subscription run.
     std::unique_ptr<Ledger> ledger_;
-    /// Set once `ledger_` is.
+    /// Tells other threads that `ledger_` is set.
     std::atomic<bool> owning_{false};
-    /// Set once no commit can work any more.
+    /// Set once a commit has failed for good. No more are tried.
     std::atomic<bool> broken_{false};
+    /// Set while suspects are left to be read.
     std::atomic<bool> recovering_{false};
     std::atomic<bool> has_read_to_the_end_{false};
 
-    // Of the thread that reads.
+    // Only the thread that reads uses these.
     std::optional<Reader> reader_;
     bool must_reposition_ = true;
     Ledger::Bookmark bookmark_;
     Sequence suspect_until_ = 0;
     Sequence cursor_ = 0;
-    /// Was read, but could not be delivered before a commit that failed.
-    std::optional<Record> held_;
-    /// The headers of a suspect, with its count brought up to date.
-    Headers recounted_;
+    /// A record that was read but not delivered, because `admit` failed. It is tried again first.
+    std::optional<Record> undelivered_;
+    /// The headers of the current suspect, with its charges added to the retry count.
+    Headers retry_headers_;
 
-    // Of the committer.
+    // Only the committer uses these.
     bool has_lock_ = false;
     Rereader rereader_;
     Instant commit_at_ = Instant::max();

@@ -97,7 +97,8 @@ Result<std::shared_ptr<detail::Connection>> FileBroker::connect(
     std::filesystem::path path = path_;
     StoreOptions options = options_.store;
     if (environment.sandbox) {
-        // Brokers that name one file get one stand-in, and the test has to be able to fill it.
+        // The stand-in is named after the real path, so that brokers of the same file share it. It
+        // is always writable, because the test has to fill it.
         path = *environment.sandbox /
                fmt::format("{:016x}.ss", detail::checksum(path_.lexically_normal().native()));
         options.read_only = options.must_exist = false;

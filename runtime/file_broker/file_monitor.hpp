@@ -10,23 +10,24 @@
 
 namespace streamfile::detail {
 
-/// Tells an app what becomes of one of its files: it passes the store's messages to the app's log,
-/// and stops the app if the file is deleted or replaced.
+/// Watches one file for an app. It passes the store's log lines to the app's log, and stops the app
+/// if the file is deleted or replaced.
 class FileMonitor {
 public:
-    /// The handle must outlive this. `wakeup` is that of the task which calls `step`.
+    /// The handle must outlive the monitor. `wakeup` belongs to the task that calls `step`.
     FileMonitor(Handle& handle, std::shared_ptr<Control> control, std::shared_ptr<Wakeup> wakeup);
 
-    /// Asks for a check of the file. Cheap, and for any thread.
+    /// Asks a later `step` to check the file. It is cheap, and may be called from any thread.
     void note_change();
     Step step(Instant now);
-    /// Logs what is left. The store's later messages do not come to the app.
+    /// Passes on the remaining log lines, and stops listening for more.
     void close();
 
 private:
     using LogLines = std::vector<std::pair<LogLevel, std::string>>;
 
-    /// The store's threads leave messages here, so that the app's sink runs on none of them.
+    /// The store's threads leave log lines here, so that the app's sink never runs on those
+    /// threads.
     struct Inbox {
         Mutex mutex;
         LogLines messages SF_GUARDED_BY(mutex);
@@ -34,6 +35,7 @@ private:
 
     void log_messages();
 
+    // These are constant after construction.
     Handle& handle_;
     std::shared_ptr<Control> control_;
     std::shared_ptr<Wakeup> wakeup_;

@@ -8,10 +8,12 @@ namespace {
 
 using Action = Settlement::Action;
 
+/// A group is sealed when it would grow beyond this size.
 constexpr std::size_t group_bytes = std::size_t{4} << 20;
 
-/// The delivery limit is set ahead of the reader by some times what was read since the last commit.
-/// So a quick handler seldom waits for a commit, and a slow one leaves few suspects after a crash.
+/// The delivery limit is set ahead of the reader by `lead_factor` times the number of records read
+/// since the last commit, within these bounds. So a quick handler seldom waits for a commit, and a
+/// slow one leaves few suspects after a crash.
 constexpr Sequence lead_factor = 4;
 constexpr Sequence min_lead = 8;
 constexpr Sequence max_lead = 4096;
@@ -25,8 +27,8 @@ Ledger::Ledger(SharedFile& file, const Settings& settings, std::string_view name
       entry_name_(subscription_entry_name(name)),
       retries_(file) {}
 
-Result<std::unique_ptr<Ledger>> Ledger::claim(SharedFile& file, const Settings& settings,
-                                              const Status& status) {
+Result<std::unique_ptr<Ledger>> Ledger::take_ownership(SharedFile& file, const Settings& settings,
+                                                       const Status& status) {
     auto ledger = std::make_unique<Ledger>(file, settings, status.name());
     SF_TRY(ledger->load(status));
     {
@@ -90,7 +92,8 @@ Ledger::Bookmark Ledger::resume() {
     const Sequence end = file_.handle().range(settings_.key).next;
     const Lock lock{mutex_};
     seeking_.reset();
-    // A position past the end of the key has not spent the copies that are still to come.
+    // After a seek past the end of the key, `spent` may cover sequences that do not exist yet.
+    // Copies that are appended there later must still be delivered.
     entry_.spent.remove_from(end);
     cursor_ = sealed_cursor_ = entry_.settled.floor();
     return {entry_.settled, entry_.spent, start_time_};
@@ -154,9 +157,10 @@ bool Ledger::settle(Deliveries deliveries, std::optional<Seek> seek) {
     if (incoming_bytes > 0) make_room(incoming_bytes);
     is_half_changed_ = true;
     for (const Delivery* delivery : deliveries) apply(*delivery);
-    if (seek) move(*seek);
+    if (seek) apply_seek(*seek);
     is_half_changed_ = false;
-    // Others wait for records, and a retry for its timer. A plain ack can wait for company.
+    // Readers are waiting for new records, and a retry or a seek must not be held up. Only plain
+    // acks can wait to share a commit with later ones.
     changed(incoming_bytes > 0 || seek ? Urgency::now : Urgency::soon);
     return true;
 }
@@ -183,13 +187,14 @@ void Ledger::apply(const Delivery& delivery) {
     }
 }
 
-void Ledger::move(Seek seek) {
+void Ledger::apply_seek(Seek seek) {
     const Sequence target = std::min(seek.to.next, max_number);
     start_time_ = start_time_of(seek.to);
     entry_.spent.add(entry_.settled);
-    // This seek replaces one that is under way.
+    // If another seek is under way, this one replaces it, and starts from what was settled before.
     if (seeking_) entry_.settled = entry_.spent;
-    // What is unsettled before both the message and the target is still owed.
+    // A seek forward passes over the records from the seeking message up to the target. Unsettled
+    // records before both of those must still be delivered.
     entry_.settled.remove_from(target);
     entry_.settled.add(seek.from, target);
     entry_.delivery_limit = suspect_until_ = 0;
@@ -226,7 +231,7 @@ std::string_view Ledger::copy_key() const {
 void Ledger::make_room(std::size_t incoming_bytes) {
     if (open_.size_bytes() + incoming_bytes <= group_bytes) return;
     if (urgency_ != Urgency::none) seal();
-    crowded_ = true;
+    is_full_ = true;
 }
 
 void Ledger::changed(Urgency urgency) {
@@ -285,8 +290,9 @@ Result<void> Ledger::commit() {
         Group& group = sealed_.front();
         {
             const Unlock unlock{mutex_};
-            // Not `durable`: what a power cut takes back is delivered again, and no subscription
-            // has acted on it, unless it chose to see records before they are synced.
+            // `written` is enough. If a power cut loses this commit, its messages are delivered
+            // again, and no subscription has acted on its records, unless it chose to see records
+            // before they are durable.
             SF_TRY(file_.handle().commit(group.commit, Durability::written));
             committed_delivery_limit_ = group.delivery_limit;
             group.commit.clear();
@@ -295,7 +301,7 @@ Result<void> Ledger::commit() {
         spare_ = std::move(group.commit);
         sealed_.pop_front();
     }
-    crowded_ = false;
+    is_full_ = false;
     return {};
 }
 
@@ -312,7 +318,7 @@ Lag Ledger::lag() const {
     return {entry_.settled.count_missing(range.floor, range.next), retries_.size()};
 }
 
-std::optional<Sequence> Ledger::resting_at() const {
+std::optional<Sequence> Ledger::idle_position() const {
     const Lock lock{mutex_};
     if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0 || seeking_) {
         return std::nullopt;

@@ -11,16 +11,21 @@
 
 namespace streamfile::detail {
 
-/// The stored state of a subscription, and the changes to it that are not yet committed.
+/// The state of one subscription on a file (its position, waiting retries and charges), with the
+/// changes to it that are not yet committed. Thread-safe.
 ///
-/// Changes gather in an open group. Sealing the group adds the position and the pages of waiting
-/// retries as they are at that moment, and each sealed group is one commit. So whatever prefix of
-/// the groups reaches the file describes one moment. Thread-safe.
+/// Changes gather in a *group*, which becomes one commit. The open group collects the records that
+/// settlements append. *Sealing* it adds the subscription's state as it is at that moment, and
+/// opens a new group. Sealed groups are committed in order, so after a crash the file holds a state
+/// that matches the records in it.
 class Ledger {
 public:
+    /// When the uncommitted changes should be committed. `none` means that there are none, and
+    /// `soon` that they may wait a little, to share a commit with later ones.
     enum class Urgency : std::uint8_t { none, soon, now };
 
-    /// Where reading is to go on.
+    /// A snapshot of the state that tells the source where to read and what to pass over.
+    /// `SubscriptionEntry` describes the two sets.
     struct Bookmark {
         RangeSet settled;
         RangeSet spent;
@@ -28,16 +33,19 @@ public:
     };
 
     struct Seek {
-        /// The message whose handler asked for it.
+        /// The sequence of the message whose handler asked for the seek.
         Sequence from = 0;
         Place to;
     };
 
-    /// Reads the subscription, or creates it, and commits a change that fences off earlier owners.
-    /// The arguments must outlive the ledger.
-    static Result<std::unique_ptr<Ledger>> claim(SharedFile& file, const Settings& settings,
-                                                 const Status& status);
-    /// What the file holds under the subscription's name, checked against its settings.
+    /// Loads the subscription from the file, or creates it. It then commits a change to its entry,
+    /// which makes any later commit of a previous owner fail. `file`, `settings` and `status` must
+    /// outlive the ledger.
+    static Result<std::unique_ptr<Ledger>> take_ownership(SharedFile& file,
+                                                          const Settings& settings,
+                                                          const Status& status);
+    /// Decodes a subscription's entry, or returns nothing if the file has none. Fails if the entry
+    /// is malformed, or is for another key than that of `settings`.
     static Result<std::optional<SubscriptionEntry>> stored(const std::optional<std::string>& value,
                                                            const Settings& settings);
 
@@ -45,45 +53,55 @@ public:
 
     [[nodiscard]] SubscriptionId id() const { return sender_.id; }
 
-    // For the thread that reads.
+    // The methods from here to `is_full` are for the thread that reads.
 
-    /// Ends a seek. All groups must be committed.
+    /// Ends any seek that is under way, and returns where to read from. Call `commit` first, so
+    /// that the seek is in the file before anything is delivered from its target.
     Bookmark resume();
-    /// Unsettled sequences below this may have killed the process.
+    /// Unsettled messages below this sequence are suspects.
     [[nodiscard]] Sequence suspect_until() const;
+    /// Records how far the reader is, so that the next commit sets the delivery limit ahead of it.
     void note_reading(Sequence sequence) { cursor_.store(sequence, std::memory_order_relaxed); }
-    /// Handlers may be called for sequences below this.
+    /// The delivery limit that is in the file. A handler may be called only for sequences below it.
     [[nodiscard]] Sequence committed_delivery_limit() const { return committed_delivery_limit_; }
-    /// Has the next commit move the delivery limit past what is being read.
+    /// Makes the next commit move the delivery limit past the record that is being read.
     void ask_for_delivery_limit();
-    /// How many attempts of earlier runs were begun and not settled.
+    /// How many attempts at this suspect were charged by earlier runs, and never settled.
     [[nodiscard]] std::uint32_t charges(Sequence sequence) const;
-    /// Has the next commit record one more, unless this run has already.
+    /// Makes the next commit store one more attempt at this suspect. A message is charged at most
+    /// once in a run.
     void charge(Sequence sequence);
-    /// Settles what is not for this subscription, or is lost.
+    /// Marks the sequences from `first` up to but not including `end` as settled, without a
+    /// delivery. It is for records that are lost, or are not meant for this subscription.
     void skip(Sequence first, Sequence end);
-    /// Call before delivering the first record that has the bookmark's start time.
+    /// Clears the stored start time. Call it before delivering the first record whose timestamp has
+    /// reached that time.
     void reach_start_time();
-    /// Whether so much is uncommitted that reading should wait.
-    [[nodiscard]] bool is_crowded() const { return crowded_.load(std::memory_order_relaxed); }
+    /// Whether so many bytes are uncommitted that the caller should commit before it reads on.
+    [[nodiscard]] bool is_full() const { return is_full_.load(std::memory_order_relaxed); }
 
-    /// False after `close`.
+    /// Adds the settlements and the seek to the open group. Returns false, and changes nothing,
+    /// after `close` or after memory has run out during an earlier change.
     bool settle(Deliveries deliveries, std::optional<Seek> seek);
 
+    /// Takes the next waiting retry that is due. It stays stored until it is passed to `fire`.
     std::optional<RetrySchedule::Due> pop_due(Instant now);
-    /// Appends the copy, unless the record is lost, and ends the wait, in one commit.
+    /// Appends the retry's copy and erases the waiting retry, in the same commit. `record` is null
+    /// if the original is lost, and then there is no copy.
     void fire(const RetrySchedule::Due& due, const Record* record);
+    /// When the next waiting retry falls due.
     [[nodiscard]] Instant next_deadline() const;
 
     [[nodiscard]] Urgency urgency() const;
-    /// Commits all changes so far. What a failure leaves is committed by the next call.
+    /// Commits all changes so far. After a failure, the next call tries the remaining groups again.
     Result<void> commit();
-    /// Takes no more settlements, and has the next commit record a clean stop.
+    /// Refuses further settlements, and makes the next commit record a clean stop.
     void close();
 
     [[nodiscard]] Lag lag() const;
-    /// The least unsettled sequence, if no retry or seek waits and all is committed.
-    [[nodiscard]] std::optional<Sequence> resting_at() const;
+    /// The lowest unsettled sequence. Returns nothing if there is still work to do: an uncommitted
+    /// change, a waiting retry or a seek.
+    [[nodiscard]] std::optional<Sequence> idle_position() const;
 
 private:
     struct Group {
@@ -91,25 +109,33 @@ private:
         Sequence delivery_limit = 0;
     };
 
+    /// Takes no lock, because `take_ownership` calls it before any other thread knows of the
+    /// ledger.
     Result<void> load(const Status& status) SF_UNCHECKED;
     void apply(const Delivery& delivery) SF_REQUIRES(mutex_);
-    void move(Seek seek) SF_REQUIRES(mutex_);
+    void apply_seek(Seek seek) SF_REQUIRES(mutex_);
+    /// Takes back this run's charge for a suspect that is left unsettled without a crash.
     void refund(Sequence sequence) SF_REQUIRES(mutex_);
+    /// Seals the open group if `incoming_bytes` more would make it too large.
     void make_room(std::size_t incoming_bytes) SF_REQUIRES(mutex_);
+    /// Raises the urgency to at least this, and wakes the committer if it has risen.
     void changed(Urgency urgency) SF_REQUIRES(mutex_);
     void seal() SF_REQUIRES(mutex_);
     [[nodiscard]] std::string_view copy_key() const;
 
+    // These are constant after `load`.
     SharedFile& file_;
     const Settings& settings_;
     Sender sender_;
     std::string entry_name_;
 
+    // These are atomic, so that the reader needs no lock to use them for each message.
     std::atomic<Sequence> cursor_{0};
     std::atomic<Sequence> committed_delivery_limit_{0};
-    std::atomic<bool> crowded_{false};
+    std::atomic<bool> is_full_{false};
 
-    /// Held through a commit, and taken before `mutex_`.
+    /// Serialises the calls of `commit`, so that groups reach the file in order. It is taken before
+    /// `mutex_`, and stays held during the write, while `mutex_` does not.
     Mutex commit_mutex_;
 
     mutable Mutex mutex_;
@@ -118,18 +144,22 @@ private:
     std::optional<StartTime> start_time_ SF_GUARDED_BY(mutex_);
     Sequence suspect_until_ SF_GUARDED_BY(mutex_) = 0;
     std::set<Sequence> charged_in_this_run_ SF_GUARDED_BY(mutex_);
-    /// The target of a seek. Until `resume`, settlements are of messages that were read before it.
+    /// The target of a seek that is under way. Until `resume` ends the seek, any settlement is of a
+    /// message that was read before it.
     std::optional<Sequence> seeking_ SF_GUARDED_BY(mutex_);
     bool closed_ SF_GUARDED_BY(mutex_) = false;
-    /// Stays set if an allocation throws in mid-change, after which nothing may be committed.
+    /// Set during a change of several steps. If an allocation throws in the middle it stays set,
+    /// and the inconsistent state is never committed.
     bool is_half_changed_ SF_GUARDED_BY(mutex_) = false;
 
     Urgency urgency_ SF_GUARDED_BY(mutex_) = Urgency::none;
     Commit open_ SF_GUARDED_BY(mutex_){Purpose::settlement};
     std::deque<Group> sealed_ SF_GUARDED_BY(mutex_);
-    /// A committed group's memory, for use again.
+    /// The emptied commit of an earlier group, kept so that the next group can reuse its memory.
     Commit spare_ SF_GUARDED_BY(mutex_){Purpose::settlement};
-    // As of the last sealed group.
+
+    // These describe the last sealed group. `sealed_value_` is the subscription's entry as that
+    // group leaves it, which the next group requires to be unchanged.
     std::optional<std::string> sealed_value_ SF_GUARDED_BY(mutex_);
     Sequence sealed_cursor_ SF_GUARDED_BY(mutex_) = 0;
     Sequence sealed_pin_ SF_GUARDED_BY(mutex_) = 0;

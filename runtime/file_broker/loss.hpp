@@ -6,14 +6,16 @@
 
 namespace streamfile::detail {
 
-inline std::uint64_t count_of(const Loss& loss) {
+/// How many records were lost, or 0 if the damage hides which key it hit.
+inline std::uint64_t lost_record_count(const Loss& loss) {
     return loss.key.empty() ? 0 : loss.last + 1 - loss.first;
 }
 
-/// Answers an error from reading. Either it logs and counts so many lost records and says to go on,
-/// or it stops the subscription.
-inline bool get_past(const Error& error, std::uint64_t records, const Settings& settings,
-                     const SharedFile& file, Status& status) {
+/// Handles an error from a reader. If the records were freed, or are damaged and the subscription
+/// skips damage, it counts `records` as lost, logs a warning and returns true: reading may go on.
+/// Otherwise it fails the subscription and returns false.
+inline bool skip_loss_or_fail(const Error& error, std::uint64_t records, const Settings& settings,
+                              const SharedFile& file, Status& status) {
     if (error.code == ErrorCode::freed || (is_loss(error) && settings.skip_damage)) {
         status.counters().lost += records;
         status.log(LogLevel::warning, "going on without some records: " + error.message);

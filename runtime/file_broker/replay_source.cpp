@@ -57,25 +57,28 @@ bool ReplaySource::next_retry(Delivery& delivery) {
             due_->record ? due_->record->view()
                          : rereader_.read(file_->store(), settings_.key, due_->sequence);
         if (record) {
-            recounted_ = copy_headers(record->headers, due_->attempts);
+            retry_headers_ = copy_headers(record->headers, due_->attempts);
             delivery.record = *record;
-            delivery.record.headers = recounted_;
+            delivery.record.headers = retry_headers_;
             delivery.attempt = due_->attempts + 1;
+            // The tag of a retry is its slot plus 1, so that 0 can mean a record's first delivery.
             delivery.tag = static_cast<std::uint64_t>(due_->slot) + 1;
             return true;
         }
-        if (!get_past(record.error(), 1, settings_, *file_, *status_)) return false;
+        if (!skip_loss_or_fail(record.error(), 1, settings_, *file_, *status_)) return false;
         const Lock lock{mutex_};
         retries_.erase(due_->slot);
     }
 }
 
 bool ReplaySource::next_record(Delivery& delivery) {
-    // Once past the last record the reader is asked again, to hear of a damaged end.
+    // The reader is called once more after the last record, since only then does it report damage
+    // at the end of the key.
     while (cursor_ <= end_ && !status_->is_over()) {
         const Result<std::optional<Record>> record = reader_->next();
         if (!record) {
-            get_past(record.error(), count_of(reader_->loss()), settings_, *file_, *status_);
+            skip_loss_or_fail(record.error(), lost_record_count(reader_->loss()), settings_, *file_,
+                              *status_);
             continue;
         }
         if (!*record || (*record)->sequence >= end_) {
@@ -151,7 +154,8 @@ Result<void> ReplaySource::check_effects(const CommitView& records) {
 }
 
 Result<void> ReplaySource::write_effects(Deliveries deliveries) {
-    // A replay frees nothing, so what it publishes is held to limits like any producer's records.
+    // Settling a replay's message lets retention free nothing. So the records that it publishes are
+    // subject to the same limits as any producer's.
     Commit commit{Purpose::publish};
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) commit.append(*published);
@@ -168,7 +172,8 @@ Result<void> ReplaySource::write_effects(Deliveries deliveries) {
     if (committed.error().code != ErrorCode::limit_exceeded || deliveries.size() == 1) {
         return tl::unexpected(committed.error());
     }
-    // A limit on size that cannot hold a whole batch can hold what each message has published.
+    // The batch as a whole exceeds a size limit. Each message's records have passed
+    // `check_effects`, so commit them message by message.
     for (std::size_t index = 0; index < deliveries.size(); ++index) {
         SF_TRY(write_effects(deliveries.subspan(index, 1)));
     }

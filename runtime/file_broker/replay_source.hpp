@@ -7,8 +7,9 @@
 
 namespace streamfile::detail {
 
-/// Reads what a key held when the app started, and ends. It stores nothing of its own, so it works
-/// on a read-only file unless its handler publishes or gives up on a message.
+/// The source of a replay. It delivers what a key held when the app started, and then ends. It
+/// stores no state, so it works on a read-only file unless it has to write a dead letter or its
+/// handler publishes.
 class ReplaySource final : public Source {
 public:
     ReplaySource(std::shared_ptr<SharedFile> file, Settings settings,
@@ -37,6 +38,7 @@ private:
     Result<void> move_to(Position position);
     Result<void> write_effects(Deliveries deliveries);
 
+    // These are constant after `start`.
     std::shared_ptr<SharedFile> file_;
     Settings settings_;
     std::shared_ptr<Status> status_;
@@ -46,8 +48,10 @@ private:
     // Only the thread that reads uses these.
     std::optional<Reader> reader_;
     Rereader rereader_;
+    /// The retry that `next` returned last. It may own the bytes of that delivery.
     std::optional<RetrySchedule::Due> due_;
-    Headers recounted_;
+    /// The headers of that retry, with the retry count brought up to date.
+    Headers retry_headers_;
 
     /// The next sequence to read. It is past `end_` once the reader has found no more.
     std::atomic<Sequence> cursor_{0};

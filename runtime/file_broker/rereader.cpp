@@ -15,7 +15,7 @@ Result<Record> Rereader::read(const Store& store, std::string_view key, Sequence
     while (true) {
         const Result<std::optional<Record>> record = reader_->next();
         if (!record) {
-            // What was lost may lie before the record that is wanted.
+            // A loss that lies wholly before the wanted record does not matter.
             const Loss& loss = reader_->loss();
             if (is_loss(record.error()) && !loss.key.empty() && loss.last < sequence) continue;
             return tl::unexpected(record.error());

@@ -9,7 +9,8 @@ namespace streamfile::detail {
 /// Reading past this many records costs about what a seek does.
 inline constexpr Sequence max_skipped_records = 1024;
 
-/// Reads the records of retries that did not fit the budget. One thread at a time.
+/// Reads the record of a waiting retry from the file, when it was not kept in memory. One thread at
+/// a time.
 class Rereader {
 public:
     /// The views last until the next call. Fails with `damaged` or `freed` if the record is gone.
@@ -17,7 +18,7 @@ public:
 
 private:
     std::optional<Reader> reader_;
-    /// What the reader gives next, or 0 if that is not known.
+    /// The sequence that `reader_` returns next, or 0 if that is not known.
     Sequence next_ = 0;
 };
 

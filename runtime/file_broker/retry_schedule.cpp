@@ -71,7 +71,8 @@ void RetrySchedule::add(const Record& record, std::uint32_t attempts,
                 attempts};
     ++size_;
     changed_pages_.insert(static_cast<std::uint64_t>(slot) / retries_per_page);
-    // Without a delay it is due now, and not at the next tick.
+    // A retry without a delay is given a deadline in the past, so it need not wait for the next
+    // tick.
     wheel_.schedule(delay.count() > 0 ? after(file_.clock().now(), delay) : Instant{},
                     static_cast<std::uint64_t>(slot));
     if (file_.reserve_payload(cost_bytes(record))) records_.try_emplace(slot, record);

@@ -11,35 +11,40 @@
 
 namespace streamfile::detail {
 
-/// The waiting retries of one subscription: their timers, the pages that they are stored in, and as
-/// many of their payloads as the budget allows. One thread at a time.
+/// The waiting retries of one subscription. It keeps a timer for each, and as many of their records
+/// as the memory budget allows. The retries are stored in *pages*: entries of the file that each
+/// hold up to `retries_per_page`. One thread at a time.
 class RetrySchedule {
 public:
-    /// The page's number times `retries_per_page`, plus the place in the page.
+    /// Identifies a waiting retry: its page's number times `retries_per_page`, plus its index
+    /// there.
     enum class Slot : std::uint64_t {};
 
     struct Due {
         Slot slot{};
         Sequence sequence = 0;
         std::uint32_t attempts = 0;
-        /// Unless it has to be read again.
+        /// Empty if the record was not kept in memory, and has to be read from the file again.
         std::optional<OwnedRecord> record;
     };
 
     explicit RetrySchedule(SharedFile& file);
 
-    /// Takes in the pages that the file holds. The schedule must be empty.
+    /// Loads the subscription's pages from the file, and starts their timers. The schedule must be
+    /// empty.
     Result<void> load(SubscriptionId id);
 
     void add(const Record& record, std::uint32_t attempts, std::chrono::nanoseconds delay);
-    /// A retry whose time has come. It stays stored until it is erased, or put back.
+    /// Takes the next retry that is due. It keeps its slot, so follow up with `erase` or
+    /// `put_back`.
     std::optional<Due> pop_due(Instant now);
+    /// Makes a retry that `pop_due` has returned due again at once.
     void put_back(Slot slot);
     void erase(Slot slot);
 
-    /// Adds the pages that have changed since the last call.
+    /// Adds to `commit` the pages that have changed since the last call.
     void write_changes(Commit& commit, SubscriptionId id);
-    /// The least sequence that a retry needed at that call.
+    /// The lowest sequence that any waiting retry needs, as of the last `write_changes` or `load`.
     [[nodiscard]] std::optional<Sequence> oldest() const;
 
     [[nodiscard]] std::size_t size() const { return size_; }
@@ -48,7 +53,7 @@ public:
 private:
     struct Page {
         std::array<WaitingRetry, retries_per_page> retries;
-        /// What it has put into `oldest_of_pages_`, or 0.
+        /// This page's element of `oldest_of_pages_`, or 0 if it has none.
         Sequence oldest = 0;
     };
 

@@ -8,9 +8,10 @@ namespace streamfile::detail {
 namespace {
 
 Until choose_until(const FileBrokerOptions& options, const AppEnvironment& environment) {
-    // A test's file is idle before the test has published anything.
+    // A test's file is idle until the test publishes something, which must not end the
+    // subscriptions.
     if (environment.sandbox) return Until::stopped;
-    // An app that leaves the mark is not to be ended by the one from its last run.
+    // An app that marks the end of the stream must not be ended by the mark from its own last run.
     if (options.mark_end_of_stream && options.until == Until::end_of_stream) return Until::stopped;
     return options.until;
 }
@@ -29,7 +30,7 @@ SharedFile::SharedFile(Store store, const FileBrokerOptions& options,
 Result<void> SharedFile::follow(std::shared_ptr<Wakeup> wakeup) {
     if (!watch_) {
         watch_ = SF_TRY(handle().watch());
-        // The watch knows nothing of changes before now.
+        // The new watch does not report earlier changes, so have the file checked once.
         monitor_.note_change();
     }
     followers_.push_back(std::move(wakeup));

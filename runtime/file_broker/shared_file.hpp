@@ -13,7 +13,7 @@
 
 namespace streamfile::detail {
 
-/// What the subscriptions of one file broker have in common. Thread-safe once they are all made.
+/// What the subscriptions of one file broker share. Thread-safe once all of them are made.
 class SharedFile {
 public:
     SharedFile(Store store, const FileBrokerOptions& options, const AppEnvironment& environment);
@@ -26,28 +26,33 @@ public:
     [[nodiscard]] const std::shared_ptr<Wakeup>& committer_wakeup() const {
         return committer_wakeup_;
     }
-    /// For the committer.
+    /// Only the committer may step or close the monitor.
     [[nodiscard]] FileMonitor& monitor() { return monitor_; }
 
-    /// Has `wakeup` rung when the file changes.
+    /// Makes every change of the file notify `wakeup`. Call it only while subscriptions are being
+    /// made.
     Result<void> follow(std::shared_ptr<Wakeup> wakeup);
-    /// Every idle subscription sleeps on this itself, so that an append wakes it with no thread in
-    /// between. Whichever drains it rings them all.
+    /// The input that becomes readable when the file changes. Every idle subscription waits on it
+    /// directly, so that an append wakes it with no thread in between. Whichever one drains it
+    /// notifies all the others.
     [[nodiscard]] std::vector<Input> changes();
 
-    /// Whether subscriptions that have nothing left to do are to end.
+    /// Whether the subscriptions should end once they have nothing left to do.
     [[nodiscard]] bool is_ending() const;
     [[nodiscard]] MessageId id_of(const Record& record) const;
-    /// After a failed sync the engine's errors say `io`, though trying again is of no use.
+    /// Changes the error's code to `outcome_unknown` if a sync of the file has failed. The engine
+    /// reports `io` then, which would suggest that trying again could help.
     [[nodiscard]] Error classify(Error error) const;
 
-    /// The budget for the payloads of waiting retries.
+    /// Takes bytes from the memory budget for the records of waiting retries. Returns false if too
+    /// few are left.
     [[nodiscard]] bool reserve_payload(std::size_t bytes);
     void return_payload(std::size_t bytes) { payload_bytes_left_ += bytes; }
 
 private:
     void drain_changes();
 
+    // These are constant after construction.
     Store store_;
     Until until_;
     Environment environment_;
@@ -56,6 +61,7 @@ private:
     std::shared_ptr<Wakeup> committer_wakeup_ = std::make_shared<Wakeup>();
 
     std::atomic<std::size_t> payload_bytes_left_;
+    /// Belongs to the committer. Other threads call only `note_change`, which is thread-safe.
     FileMonitor monitor_{handle(), control_, committer_wakeup_};
 
     /// Serialises the calls of `watch_->wait`, which is for one thread at a time.

@@ -8,7 +8,7 @@
 namespace streamfile::detail {
 namespace {
 
-/// A batch of dead letters, with the headers that they get, must fit one commit.
+/// The dead letters of a whole batch, with their added headers, must fit in one commit.
 constexpr std::size_t max_batch_size = 16'384;
 
 Result<void> require(bool condition, std::string_view otherwise) {

@@ -34,31 +34,34 @@ struct Settings {
     std::chrono::microseconds spin{0};
 };
 
-/// A handler of either kind.
+/// A subscription's handler. Exactly one of the two is set.
 struct Handlers {
     Handler single;
     BatchHandler batch;
 };
 
+/// The middleware for each kind of handler, outermost first.
 struct Layers {
     std::vector<Middleware> single;
     std::vector<BatchMiddleware> batch;
 };
 
-/// Puts the middleware of its kind around a handler.
+/// Wraps the handler in those of `layers` that are for its kind.
 Handlers wrap(Handlers handlers, const Layers& layers);
 
 class Status;
 
+/// All that the user has said about one subscription.
 struct SubscriptionSpec {
     Settings settings;
     Handlers handlers;
     Layers layers;
-    /// Set when the app starts the subscription, after which changes to the plan have no effect.
+    /// Set when the app starts the subscription. Later changes to the spec have no effect.
     std::weak_ptr<Status> started;
 };
 
-/// What is wrong with a plan on any broker. The message does not name the subscription.
+/// Checks the rules that a spec must meet on every broker. The error does not name the
+/// subscription, so the caller should add that.
 Result<void> check(const SubscriptionSpec& spec, NameCheck name_check);
 
 }  // namespace streamfile::detail

@@ -11,8 +11,8 @@
 
 namespace streamfile::detail {
 
-/// The state and the counters of one subscription, which its source and its dispatcher share.
-/// Thread-safe. Every change of state rings the dispatcher's bell.
+/// The state and the counters of one subscription, which its source and its dispatcher share. Every
+/// change of state notifies the dispatcher's wakeup. Thread-safe.
 class Status {
 public:
     using Counter = std::atomic<std::uint64_t>;
@@ -27,30 +27,32 @@ public:
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] Control& control() const { return *control_; }
     [[nodiscard]] const std::shared_ptr<Wakeup>& wakeup() const { return wakeup_; }
-    /// Has changes of state ring a second bell. Only before the app runs.
+    /// Makes changes of state notify a second wakeup too. Call it only before the app runs.
     void also_notify(std::shared_ptr<Wakeup> wakeup) { second_wakeup_ = std::move(wakeup); }
     [[nodiscard]] Counters& counters() { return counters_; }
     void log(LogLevel level, std::string_view message) const;
 
     [[nodiscard]] SubscriptionState state() const { return state_; }
-    /// Ended or failed, after which the state changes no more.
+    /// Whether the subscription has ended or failed. After that its state never changes.
     [[nodiscard]] bool is_over() const { return state() >= SubscriptionState::ended; }
 
     void run();
     void pause(const Error& error);
     void end();
-    /// Also stops the app, if the error means that the broker takes no more commits.
+    /// Stops the subscription with an error. It also stops the app, if the error means that the
+    /// broker takes no more commits.
     void fail(const Error& error);
 
     /// The error, with the subscription's name in front.
     [[nodiscard]] Error named(const Error& error) const;
-    /// All but what the source and the dispatcher know.
+    /// The name, the state and the counters. `Dispatcher::stats` fills in the remaining fields.
     [[nodiscard]] SubscriptionStats stats() const;
 
 private:
-    /// Gives the state before.
+    /// Changes the state, unless the subscription is over. Returns the previous state.
     SubscriptionState enter(SubscriptionState state, std::optional<Error> error = {});
 
+    // These are constant once the app runs.
     std::string name_;
     std::shared_ptr<Control> control_;
     std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
@@ -60,6 +62,8 @@ private:
     Counters counters_;
 
     mutable Mutex mutex_;
+    /// Changes only under `mutex_`, together with `error_`. It is atomic so that `state` needs no
+    /// lock.
     std::atomic<SubscriptionState> state_{SubscriptionState::standby};
     std::optional<Error> error_ SF_GUARDED_BY(mutex_);
 };

@@ -12,31 +12,39 @@
 
 namespace streamfile::detail {
 
-/// What all parts of one app share: its log, its stop token and its first error. Thread-safe. The
-/// sink and stop callbacks are the user's code, so call these with no lock held that they may need.
+/// What all parts of one app share: its log, its stop token and its first error. Thread-safe.
+///
+/// Logging runs the user's sink, and stopping runs the user's stop callbacks. That code may call
+/// back into the app, so do not log or stop while holding a lock that it may need.
 class Control {
 public:
     Control(std::string app, LogSink sink);
 
     [[nodiscard]] const std::string& app() const { return app_; }
     void log(LogLevel level, std::string_view subscription, std::string_view message);
-    /// Logs that `call` sets up something which the app has already started without.
+    /// Logs an error that says that the setup function `call` had no effect, because the app has
+    /// already started.
     void log_late_setup(std::string_view subscription, std::string_view call);
-    /// Ends all calls of the sink, which may refer to things that do not outlive the app.
+    /// Destroys the sink, which may refer to things that do not outlive the app. Later log lines
+    /// are dropped.
     void close_log();
 
     void request_stop();
     [[nodiscard]] bool stopping() const { return stop_.stop_requested(); }
     [[nodiscard]] std::stop_token stop_token() const { return stop_.get_token(); }
 
-    /// Keeps the error, if it is the first, for `App::stop` to give.
+    /// Keeps the error for `App::stop` to return, unless an earlier one is kept already.
     void note(const Error& error);
     /// Logs and keeps an error, and stops the app.
     void fail(const Error& error);
+    /// The first error that was given to `note` or `fail`, if any.
     [[nodiscard]] Result<void> result() const;
 
-    /// Wakes `wait_until`, which is to be done after anything that its callers wait for.
+    /// Wakes the threads in `wait_until`. Call it after changing anything that their conditions
+    /// read.
     void changed();
+    /// Blocks until `condition` holds or the deadline passes, and returns whether it holds.
+    /// `condition` runs under this object's mutex, so it must not call a method that takes that.
     bool wait_until(Instant deadline, const std::function<bool()>& condition);
 
 private:
@@ -46,7 +54,7 @@ private:
 
     /// Held while the sink runs. It is recursive because the sink may make a call that logs.
     RecursiveMutex log_mutex_;
-    /// Nothing once the log is closed. An empty sink stands for standard error.
+    /// Has no value once the log is closed. An empty function means standard error.
     std::optional<LogSink> sink_ SF_GUARDED_BY(log_mutex_);
 
     mutable Mutex mutex_;
@@ -56,7 +64,7 @@ private:
 
 /// Calls the user's code, and turns what it throws into an error that starts with `what`.
 Result<void> guarded(std::string_view what, const std::function<Result<void>()>& call);
-/// Describes the exception that is being handled.
+/// Describes the current exception. Call it only from a `catch` block.
 std::string describe_exception();
 
 }  // namespace streamfile::detail

@@ -22,39 +22,41 @@ std::shared_ptr<IsolationLock> IsolationLock::of_process() {
 
 bool IsolationLock::try_enter(Mode mode, Wakeup& wakeup) {
     const Lock lock{mutex_};
-    const bool was_wanted = wanted_;
-    forget(wakeup);
-    const bool admitted =
-        mode == Mode::alone ? inside_ == 0 : !wanted_ && (inside_ == 0 || mode_ == Mode::shared);
+    const bool was_wanted = is_wanted_alone_;
+    remove_waiter(wakeup);
+    const bool admitted = mode == Mode::alone
+                              ? holders_ == 0
+                              : !is_wanted_alone_ && (holders_ == 0 || mode_ == Mode::shared);
     if (admitted) {
-        ++inside_;
+        ++holders_;
         mode_ = mode;
     } else {
         waiters_.emplace_back(&wakeup, mode);
-        if (mode == Mode::alone) wanted_ = true;
+        if (mode == Mode::alone) is_wanted_alone_ = true;
     }
-    if (was_wanted && !wanted_ && mode == Mode::shared) notify_waiters();
+    if (was_wanted && !is_wanted_alone_ && mode == Mode::shared) notify_waiters();
     return admitted;
 }
 
 void IsolationLock::withdraw(Wakeup& wakeup) {
     const Lock lock{mutex_};
-    const bool was_wanted = wanted_;
-    forget(wakeup);
-    if (was_wanted && !wanted_) notify_waiters();
+    const bool was_wanted = is_wanted_alone_;
+    remove_waiter(wakeup);
+    if (was_wanted && !is_wanted_alone_) notify_waiters();
 }
 
 void IsolationLock::leave() {
     const Lock lock{mutex_};
-    SF_ASSERT(inside_ > 0);
-    SF_ASSERT(mode_ == Mode::shared || inside_ == 1);
-    if (--inside_ == 0) notify_waiters();
+    SF_ASSERT(holders_ > 0);
+    SF_ASSERT(mode_ == Mode::shared || holders_ == 1);
+    if (--holders_ == 0) notify_waiters();
 }
 
-void IsolationLock::forget(Wakeup& wakeup) {
+void IsolationLock::remove_waiter(Wakeup& wakeup) {
     if (waiters_.empty()) return;
     std::erase_if(waiters_, [&](const auto& waiter) { return waiter.first == &wakeup; });
-    wanted_ = std::ranges::count(waiters_, Mode::alone, &std::pair<Wakeup*, Mode>::second) > 0;
+    is_wanted_alone_ =
+        std::ranges::count(waiters_, Mode::alone, &std::pair<Wakeup*, Mode>::second) > 0;
 }
 
 void IsolationLock::notify_waiters() {

@@ -9,33 +9,42 @@
 
 namespace streamfile::detail {
 
-/// Lets a delivery that may kill the process run with no other handler beside it. Nothing blocks:
-/// whoever is turned away has their bell rung when it is worth asking again. Thread-safe.
+/// A reader-writer lock around handlers. Ordinary deliveries share it, and a suspect takes it
+/// alone, so that if the process dies, no other message can be the cause.
+///
+/// No call blocks. A task that is refused has its wakeup notified when it is worth trying again.
+/// Thread-safe.
 class IsolationLock {
 public:
-    /// `alone` goes before `shared`.
+    /// While a task waits for `alone`, new requests for `shared` are refused.
     enum class Mode : std::uint8_t { shared, alone };
 
-    /// The one that all apps of this process go through.
+    /// The lock that all apps of this process use.
     static std::shared_ptr<IsolationLock> of_process();
 
-    /// If this fails, the caller must ask again or withdraw.
+    /// Takes the lock if it can. Otherwise it returns false and keeps a pointer to `wakeup`, so the
+    /// caller must later either try again or call `withdraw`.
     [[nodiscard]] bool try_enter(Mode mode, Wakeup& wakeup);
+    /// Stops waiting for the lock. Does nothing if `wakeup` is not waiting.
     void withdraw(Wakeup& wakeup);
+    /// Releases the lock after a successful `try_enter`. Any thread may do so.
     void leave();
 
-    /// Whether those inside should leave, because someone waits to be alone.
-    [[nodiscard]] bool wanted() const { return wanted_.load(std::memory_order_relaxed); }
+    /// Whether a task waits to run alone, in which case the holders should leave soon.
+    [[nodiscard]] bool is_wanted_alone() const {
+        return is_wanted_alone_.load(std::memory_order_relaxed);
+    }
 
 private:
-    void forget(Wakeup& wakeup) SF_REQUIRES(mutex_);
+    void remove_waiter(Wakeup& wakeup) SF_REQUIRES(mutex_);
     void notify_waiters() SF_REQUIRES(mutex_);
 
     Mutex mutex_;
-    std::size_t inside_ SF_GUARDED_BY(mutex_) = 0;
+    std::size_t holders_ SF_GUARDED_BY(mutex_) = 0;
     Mode mode_ SF_GUARDED_BY(mutex_) = Mode::shared;
     std::vector<std::pair<Wakeup*, Mode>> waiters_ SF_GUARDED_BY(mutex_);
-    std::atomic<bool> wanted_{false};
+    /// Changes only under `mutex_`. It is atomic because it is read after every delivery.
+    std::atomic<bool> is_wanted_alone_{false};
 };
 
 }  // namespace streamfile::detail

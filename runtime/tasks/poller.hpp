@@ -7,16 +7,17 @@ namespace streamfile::detail {
 /// Drives tasks from a host's event loop, behind one descriptor.
 class Poller {
 public:
-    /// The tasks' bells must be open.
+    /// Creates the descriptor. The wakeup of each task must be open already.
     Result<void> open(std::vector<std::shared_ptr<Task>> tasks);
 
     /// Readable whenever a task may have work.
     [[nodiscard]] int descriptor() const { return epoll_.get(); }
-    /// Steps each task once.
+    /// Steps each task once, and returns how much work they did. One thread at a time.
     Result<std::size_t> poll(std::size_t limit);
 
 private:
     Result<void> watch(Input input);
+    /// Drains the inputs that are readable, and returns whether there were any.
     Result<bool> drain_ready();
     Result<void> set_timer(Instant deadline);
 

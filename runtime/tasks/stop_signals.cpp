@@ -6,8 +6,10 @@
 namespace streamfile::detail {
 namespace {
 
-/// Never closed: a handler that is running on another thread may still write to it.
+/// The eventfd that the signal handler writes to. It is never closed, because a signal handler on
+/// another thread may still be using it.
 std::atomic<int> signal_event{-1};
+/// The process that created `signal_event`.
 std::atomic<pid_t> signal_process{0};
 
 void on_signal(int number) {
@@ -16,7 +18,7 @@ void on_signal(int number) {
         // This fails only when the counter is full, and then the descriptor is readable already.
         (void)eventfd_write(signal_event, 1);
     } else if (std::signal(number, SIG_DFL) != SIG_ERR) {
-        // A forked child ends as it would have, and does not stop its parent's app.
+        // A forked child takes the signal's default action, and does not stop its parent's app.
         (void)std::raise(number);
     }
     errno = saved;
@@ -46,7 +48,7 @@ private:
 }  // namespace
 
 StopSignals::~StopSignals() {
-    // This cannot fail with a signal and a handler that the same call has given.
+    // This cannot fail, because `sigaction` itself returned these handlers for these signals.
     while (installed_-- > 0) (void)sigaction(numbers[installed_], &previous_[installed_], nullptr);
 }
 

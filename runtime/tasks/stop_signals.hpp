@@ -16,7 +16,8 @@ public:
     StopSignals& operator=(const StopSignals&) = delete;
     ~StopSignals();
 
-    /// Gives the task that turns a signal into a request to stop.
+    /// Installs the signal handlers. Returns a task, to be driven with the app's own, that turns a
+    /// signal into a request to stop.
     Result<std::shared_ptr<Task>> install(std::shared_ptr<Control> control);
 
 private:

@@ -7,10 +7,11 @@
 
 namespace streamfile::detail {
 
+/// What one call of `Task::step` did, and when the next is due.
 struct Step {
     /// How many things were done.
     std::size_t work = 0;
-    /// When to step again, if no bell or input says so sooner.
+    /// When to step again, unless the task's wakeup or one of its inputs asks for a step sooner.
     Instant next = Instant::max();
 
     Step& operator+=(Step other) {
@@ -27,10 +28,12 @@ public:
     explicit Task(std::shared_ptr<Wakeup> wakeup) : wakeup_(std::move(wakeup)) {}
     virtual ~Task() = default;
 
-    /// Does up to about `limit` things that are due. Spurious calls do no harm.
+    /// Does the work that is due, and stops after about `limit` items. It is harmless to call this
+    /// when there is no work.
     virtual Step step(Instant now, std::size_t limit) = 0;
     /// How many threads may be in `step` at once.
     [[nodiscard]] virtual std::size_t threads() const { return 1; }
+    /// The descriptors, besides its wakeup, on which the task's driver is to wait.
     [[nodiscard]] virtual std::vector<Input> inputs() { return {}; }
 
     [[nodiscard]] Wakeup& wakeup() const { return *wakeup_; }

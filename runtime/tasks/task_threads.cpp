@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t step_limit = 256;
 
+/// The app whose task the current thread drives, if any.
 thread_local const Control* driven_app = nullptr;
 
 Result<void> drive(Task& task, const std::stop_token& quit) try {
@@ -31,7 +32,7 @@ Result<void> TaskThreads::start(const std::shared_ptr<Task>& task,
         threads_.emplace_back([task, control](const std::stop_token& quit) {
             driven_app = control.get();
             if (auto driven = drive(*task, quit); !driven) control->fail(driven.error());
-            // A ring wakes one thread, so each that ends wakes the next.
+            // A notification wakes only one thread, so each thread that ends wakes the next.
             task->wakeup().notify();
         });
     }

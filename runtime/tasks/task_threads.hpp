@@ -10,13 +10,16 @@ namespace streamfile::detail {
 /// Drives one task on threads of its own. Destroying it joins them.
 class TaskThreads {
 public:
-    /// The task's bell must be open.
+    /// Starts `task->threads()` threads. The task's wakeup must be open already. If a thread fails,
+    /// it stops the app through `control`.
     Result<void> start(const std::shared_ptr<Task>& task, const std::shared_ptr<Control>& control);
 
     /// Asks the threads to end after the step that they are in.
     void quit();
+    /// Asks the threads to end, and waits until they have.
     void join();
-    /// Lets threads that are stuck in a step go on alone. They keep the task alive.
+    /// Asks the threads to end, and does not wait for any that are stuck in a step. Each keeps the
+    /// task alive for as long as it runs.
     void detach();
 
     /// Whether the calling thread is one that drives a task of this app.

@@ -7,7 +7,7 @@
 namespace streamfile::detail {
 
 void Wakeup::notify() {
-    if (rung_.exchange(true) || !listening_) return;
+    if (notified_.exchange(true) || !listening_) return;
     // This fails only when the counter is full, and then the descriptor is readable already.
     (void)eventfd_write(event_.get(), 1);
 }
@@ -21,16 +21,16 @@ Result<void> Wakeup::open() {
 Result<void> Wakeup::wait(Instant deadline, std::span<const Input> inputs) {
     SF_ASSERT(event_);
     const Lock lock{mutex_};
-    const auto may_watch = [&]() SF_REQUIRES(mutex_) { return !place_taken_; };
-    if (!place_free_.wait_until(mutex_, may_watch, deadline)) return {};
-    place_taken_ = true;
+    const auto may_watch = [&]() SF_REQUIRES(mutex_) { return !has_watcher_; };
+    if (!watcher_left_.wait_until(mutex_, may_watch, deadline)) return {};
+    has_watcher_ = true;
     Result<void> slept;
     {
         const Unlock unlock{mutex_};
         slept = sleep(deadline, inputs);
     }
-    place_taken_ = false;
-    place_free_.notify_one();
+    has_watcher_ = false;
+    watcher_left_.notify_one();
     return slept;
 }
 
@@ -45,32 +45,32 @@ Result<void> Wakeup::sleep(Instant deadline, std::span<const Input> inputs) {
     const timespec timeout{seconds.count(), (left - seconds).count()};
 
     listening_ = true;
-    const int ready = rung_ ? 0
-                            : ppoll(watched.data(), watched.size(),
-                                    deadline == Instant::max() ? nullptr : &timeout, nullptr);
+    const int ready = notified_ ? 0
+                                : ppoll(watched.data(), watched.size(),
+                                        deadline == Instant::max() ? nullptr : &timeout, nullptr);
     listening_ = false;
     if (ready < 0 && errno != EINTR) return system_failure(errno, "wait on", "an eventfd");
 
     for (std::size_t index = 0; index < inputs.size(); ++index) {
         if (watched[index].revents != 0) inputs[index].drain();
     }
-    if (watched.back().revents != 0) silence();
-    rung_.exchange(false);
+    if (watched.back().revents != 0) drain_event();
+    notified_.exchange(false);
     return {};
 }
 
 Input Wakeup::listen() {
     SF_ASSERT(event_);
     listening_ = true;
-    rung_ = false;
+    notified_ = false;
     notify();
     return {event_.get(), [this] {
-                silence();
-                rung_.exchange(false);
+                drain_event();
+                notified_.exchange(false);
             }};
 }
 
-void Wakeup::silence() {
+void Wakeup::drain_event() {
     // This fails only when there is nothing to read.
     eventfd_t count = 0;
     (void)eventfd_read(event_.get(), &count);

@@ -12,41 +12,45 @@
 
 namespace streamfile::detail {
 
-/// A descriptor that wakes a task, and what makes it unreadable again.
+/// A descriptor that wakes a task by becoming readable. `drain` makes it unreadable again.
 struct Input {
     int descriptor = -1;
     std::function<void()> drain;
 };
 
-/// Tells a task that it may have work. Each ring is followed by at least one step of the task.
-/// Ringing makes a system call only if the task is asleep.
+/// Tells a task that it may have work. Each notification is followed by at least one step of the
+/// task.
 class Wakeup {
 public:
-    /// Any thread.
+    /// May be called from any thread, even before `open`. It makes a system call only if the task
+    /// is asleep, or is driven through `listen`.
     void notify();
 
-    /// Must come before `wait` or `listen`.
+    /// Creates the eventfd. Call it before `wait` or `listen`.
     Result<void> open();
 
-    /// Sleeps until a ring, an input or the deadline, and drains the inputs that are ready. Of
-    /// several threads that wait, one is woken.
+    /// Sleeps until a notification, a readable input or the deadline, and drains the inputs that
+    /// are readable. If several threads wait, a notification wakes one of them.
     Result<void> wait(Instant deadline, std::span<const Input> inputs);
 
-    /// Instead of `wait`: an input that is readable from any ring until it is drained.
+    /// For an event loop, which cannot call `wait`. Returns an input that every notification makes
+    /// readable until it is drained. It starts out readable.
     Input listen();
 
 private:
     Result<void> sleep(Instant deadline, std::span<const Input> inputs);
-    void silence();
+    void drain_event();
 
-    std::atomic<bool> rung_{false};
+    std::atomic<bool> notified_{false};
+    /// Whether anyone is watching `event_`. If not, `notify` need not write to it.
     std::atomic<bool> listening_{false};
+    /// Constant after `open`.
     Descriptor event_;
 
-    /// One waiter watches the descriptors, and the others wait for its place.
+    // One waiting thread, the watcher, polls the descriptors. The others wait to take its place.
     Mutex mutex_;
-    Condition place_free_;
-    bool place_taken_ SF_GUARDED_BY(mutex_) = false;
+    Condition watcher_left_;
+    bool has_watcher_ SF_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace streamfile::detail

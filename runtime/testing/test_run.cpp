@@ -18,20 +18,20 @@ TestMessage to_message(const Record& record) {
 
 TestRun::TestRun(const App& app, AppEnvironment environment, const TestAppOptions& options)
     : runner_(RuntimeAccess::runner(app)),
-      app_environment_(std::move(environment)),
+      environment_(std::move(environment)),
       options_(options) {}
 
 TestRun::~TestRun() {
-    // Whatever goes wrong here is logged, and a directory that stays behind harms no test.
+    // `stop` logs its own errors, and a directory that cannot be removed harms no test.
     if (started_) (void)runner_->stop();
     std::error_code ignored;
-    if (app_environment_.shared && app_environment_.sandbox)
-        std::filesystem::remove_all(*app_environment_.sandbox, ignored);
+    if (environment_.shared && environment_.sandbox)
+        std::filesystem::remove_all(*environment_.sandbox, ignored);
 }
 
 Result<void> TestRun::start() {
-    const std::shared_ptr<Clock> clock = app_environment_.engine.clock;
-    AppEnvironment environment = app_environment_;
+    const std::shared_ptr<Clock> clock = environment_.engine.clock;
+    AppEnvironment environment = environment_;
     environment.isolation = std::make_shared<IsolationLock>();
     environment.observer = [history = history_, clock, start = clock->now()](
                                const Status& status, const Delivery& delivery) {
@@ -53,9 +53,9 @@ Result<void> TestRun::start() {
     return advance({});
 }
 
-Result<Instant> TestRun::settle(std::size_t max_deliveries) {
+Result<Instant> TestRun::run_until_idle(std::size_t max_deliveries) {
     while (true) {
-        const Instant now = app_environment_.engine.clock->now();
+        const Instant now = environment_.engine.clock->now();
         Step step = runner_->step(now, test_step_limit);
         SF_TRY(runner_->control()->result());
         for (const auto& connection : runner_->connections()) {
@@ -73,17 +73,17 @@ Result<Instant> TestRun::settle(std::size_t max_deliveries) {
 }
 
 Result<void> TestRun::advance(std::chrono::nanoseconds duration) {
-    Clock& clock = *app_environment_.engine.clock;
+    Clock& clock = *environment_.engine.clock;
     const std::size_t before = delivered();
     const std::size_t max_deliveries = before + std::min(options_.max_deliveries, ~before);
-    // On the real clock only waiting counts as time, and a wait may end a tick late. So a test sees
-    // the same retries fall due as on the paused clock, however long its handlers take.
-    const std::chrono::milliseconds lateness{app_environment_.shared && duration.count() > 0 ? 1
-                                                                                             : 0};
+    // On the real clock, only the time spent sleeping counts against `duration`, and a timer may be
+    // due up to one tick late. A test therefore sees the same retries fall due as on the paused
+    // clock, however long its handlers take.
+    const std::chrono::milliseconds lateness{environment_.shared && duration.count() > 0 ? 1 : 0};
     std::chrono::nanoseconds left = std::clamp<std::chrono::nanoseconds>(
         duration, std::chrono::nanoseconds::zero(), std::chrono::years{100});
     while (true) {
-        const Instant next = SF_TRY(settle(max_deliveries));
+        const Instant next = SF_TRY(run_until_idle(max_deliveries));
         const Instant now = clock.now();
         if (next > after(now, left + lateness)) break;
         left -= std::max<std::chrono::nanoseconds>(next - now - lateness, {});

@@ -7,10 +7,12 @@
 
 namespace streamfile::detail {
 
-/// What a `TestApp` hides: it steps an app's tasks on the caller's thread, in any world.
+/// The implementation of `TestApp`. It steps an app's tasks on the caller's thread, with the disk
+/// and the clock of whatever environment it is given.
 class TestRun {
 public:
-    /// A sandbox on a disk that is `shared` is removed at the end.
+    /// If the environment's disk is `shared`, and so is the real one, the destructor removes the
+    /// sandbox directory.
     TestRun(const App& app, AppEnvironment environment, const TestAppOptions& options);
     TestRun(const TestRun&) = delete;
     TestRun& operator=(const TestRun&) = delete;
@@ -19,25 +21,28 @@ public:
     Result<void> start();
     Result<void> advance(std::chrono::nanoseconds duration);
 
-    /// The app's first broker, unless given one.
+    /// The connection of `broker`, or of the app's first broker if that is null.
     [[nodiscard]] Result<std::shared_ptr<Connection>> connection(const Broker* broker) const;
-    /// An empty commit that takes the keys of that broker.
+    /// An empty commit that checks keys by the rule of `broker`, or of the first broker if that is
+    /// null.
     [[nodiscard]] Commit commit_for(const Broker* broker) const;
     [[nodiscard]] std::vector<TestDelivery> deliveries(std::string_view key) const;
 
 private:
-    /// Tokens may be settled on any thread, and after the test.
+    /// The deliveries that were settled. It is shared and has a mutex, because a token may be
+    /// settled on any thread, and even after the test has ended.
     struct History {
         Mutex mutex;
         std::vector<TestDelivery> deliveries SF_GUARDED_BY(mutex);
     };
 
-    /// Gives the next moment at which something is due.
-    Result<Instant> settle(std::size_t max_deliveries);
+    /// Steps the tasks until none has work, and returns when something next falls due. Fails once
+    /// the history holds more than `max_deliveries`.
+    Result<Instant> run_until_idle(std::size_t max_deliveries);
     [[nodiscard]] std::size_t delivered() const;
 
     std::shared_ptr<Runner> runner_;
-    AppEnvironment app_environment_;
+    AppEnvironment environment_;
     TestAppOptions options_;
     bool started_ = false;
     std::shared_ptr<History> history_ = std::make_shared<History>();

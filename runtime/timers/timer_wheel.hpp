@@ -11,8 +11,8 @@
 namespace streamfile::detail {
 
 /// A hierarchical timer wheel with ticks of 1 ms. A timer fires at the first tick that is not
-/// before its deadline, and those of one tick fire in the order they were scheduled. It owns no
-/// thread and no clock, and takes about 16 bytes a timer.
+/// before its deadline, and timers of the same tick fire in the order in which they were scheduled.
+/// The wheel owns no thread and no clock, and takes about 16 bytes a timer. One thread at a time.
 class TimerWheel {
 public:
     struct Timer {
@@ -27,22 +27,24 @@ public:
 
     /// O(1). No two timers that are waiting may have the same value.
     Timer schedule(Instant deadline, std::uint64_t value);
-    /// O(1). The timer must be waiting. Its memory comes back when it would have fired.
+    /// O(1). The timer must be waiting. Its memory is freed by the time it would have fired.
     void cancel(Timer timer);
-    /// The value of the next timer that is due. Empty time costs nothing to pass.
+    /// Removes the earliest timer that is due, and returns its value. The cost does not depend on
+    /// how many empty ticks have passed.
     std::optional<std::uint64_t> pop(Instant now);
 
-    /// When `pop` next gives something, or earlier if that timer was cancelled.
+    /// When the earliest timer is due, or `Instant::max()` if none waits. A cancelled timer can
+    /// make the answer too early.
     [[nodiscard]] Instant next_deadline() const;
     [[nodiscard]] std::size_t size() const { return size_; }
 
 private:
     static constexpr unsigned slot_bits = 6;
     static constexpr unsigned slots_per_level = 1U << slot_bits;
-    /// Enough for any `Instant`.
+    /// Eight levels of six bits cover the tick of any `Instant`.
     static constexpr unsigned levels = 8;
 
-    /// Timers lie side by side, because moving a slot down a level walks through all of them.
+    /// A slot keeps its timers in arrays, so that `cascade` walks through contiguous memory.
     struct Chunk {
         std::array<Timer, 62> timers;
         std::uint32_t begin = 0;
@@ -63,19 +65,24 @@ private:
     void place(Timer timer);
     [[gnu::noinline]] void add_chunk(SlotIndex index, std::uint64_t tick);
     void remove_first_chunk(std::list<Chunk>& chunks);
+    /// Moves all timers of a slot to lower levels.
     void cascade(SlotIndex index);
     Timer take_front(unsigned slot);
+    /// Returns whether the timer was cancelled, and if so removes it from `cancelled_`.
     bool forget_cancelled(Timer timer);
     [[nodiscard]] std::optional<SlotIndex> first_occupied() const;
 
     Instant origin_;
-    /// A timer lies on the level of the highest digit in which its tick differs from this.
+    /// A tick is read as digits of `slot_bits` bits, one for each level. A timer lies on the level
+    /// of the highest digit in which its tick differs from this one.
     std::uint64_t current_tick_ = 0;
     std::size_t size_ = 0;
+    /// For each level, one bit for each slot that holds timers.
     std::array<std::uint64_t, levels> occupied_{};
     std::array<std::array<Slot, slots_per_level>, levels> slots_;
-    /// Used before new ones. No more are kept than moving a slot down a level may need.
+    /// Empty chunks, kept for reuse. There are at most as many as one `cascade` may need.
     std::list<Chunk> spare_chunks_;
+    /// Cancelled timers that are still in their slots, with how often each was cancelled.
     std::unordered_map<Timer, std::size_t, TimerHash> cancelled_;
 };
 
