@@ -7,7 +7,7 @@
 namespace streamfile::detail {
 namespace {
 
-/// Input in the wrong encoding is wrong on every line.
+/// Input in the wrong encoding fails on every line, so only this many bad lines are logged.
 constexpr std::uint64_t max_logged_refusals = 100;
 
 }  // namespace
@@ -27,7 +27,7 @@ void Intake::take(const Line& line) {
 Result<void> Intake::route(const Line& line) {
     const std::optional<PipeLine> parsed = SF_TRY(parser_.parse(line));
     if (!parsed) return {};
-    if (parsed->has_stray_bracket && !std::exchange(told_of_stray_bracket_, true)) {
+    if (parsed->has_stray_bracket && !std::exchange(warned_of_stray_bracket_, true)) {
         control_->log(LogLevel::warning, {},
                       fmt::format("line {}: {}", line.number, stray_bracket_warning(*parsed)));
     }
@@ -40,6 +40,7 @@ Result<void> Intake::route(const Line& line) {
     record.timestamp = parsed->time ? *parsed->time : clock_->wall();
     record.payload = parsed->payload;
     opener_.open(record);
+    // The parser has checked the key, which may be absent, so a placeholder stands in for it.
     SF_TRY(check_record({"any", record.payload, record.headers, record.partition_key}));
     stage_->accept(record, parsed->sequence);
     return {};

@@ -13,7 +13,7 @@ public:
            const AppEnvironment& environment);
 
     void take(const Line& line);
-    /// Logs and counts a line that goes nowhere.
+    /// Counts a bad line that is skipped, and logs it unless too many have been logged already.
     void refuse(std::uint64_t line_number, const Error& error);
 
     /// Fails if any line was refused.
@@ -30,7 +30,7 @@ private:
 
     PipeLineParser parser_;
     EnvelopeOpener opener_;
-    bool told_of_stray_bracket_ = false;
+    bool warned_of_stray_bracket_ = false;
     std::uint64_t refused_lines_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/stdio_broker/line_splitter.hpp"
 
 #include "engine/io/descriptor.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 #include <poll.h>
@@ -13,7 +14,7 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::size_t read_bytes = std::size_t{256} << 10;
-constexpr std::chrono::milliseconds for_ever{-1};
+constexpr std::chrono::milliseconds no_timeout{-1};
 
 }  // namespace
 
@@ -30,10 +31,10 @@ std::optional<Line> LineSplitter::take() {
     return line;
 }
 
-Result<bool> LineSplitter::readable(std::chrono::milliseconds patience) const {
+Result<bool> LineSplitter::readable(std::chrono::milliseconds timeout) const {
     pollfd input{STDIN_FILENO, POLLIN, 0};
     while (true) {
-        const int ready = ::poll(&input, 1, static_cast<int>(patience.count()));
+        const int ready = ::poll(&input, 1, static_cast<int>(timeout.count()));
         if (ready >= 0) return ready > 0;
         if (errno != EINTR) return system_failure(errno, "wait for", "standard input");
     }
@@ -54,7 +55,7 @@ Result<void> LineSplitter::read() {
             return {};
         }
         if (errno == EAGAIN) {
-            SF_TRY(readable(for_ever));
+            SF_TRY(readable(no_timeout));
         } else if (errno != EINTR) {
             return system_failure(errno, "read", "standard input");
         }
@@ -69,6 +70,7 @@ void LineSplitter::skip_line() {
 }
 
 Result<void> LineSplitter::make_room() {
+    SF_ASSERT(start_ <= searched_ && searched_ <= end_ && end_ <= capacity_);
     if (end_ - start_ > max_line_bytes_) {
         return fail(ErrorCode::limit_exceeded, "longer than the limit of {:.1f} MiB",
                     static_cast<double>(max_line_bytes_) / (1 << 20));

@@ -13,7 +13,8 @@
 
 namespace streamfile::detail {
 
-/// For a line without an LF that comes after a stop signal, which its writer may have died of.
+/// The error for a last line that has no LF and arrives after a stop signal. The same signal may
+/// have killed the process that was writing the line.
 inline Error cut_by_stop() {
     return {ErrorCode::invalid_argument, "it has no LF, so the stop may have cut it short"};
 }
@@ -21,23 +22,26 @@ inline Error cut_by_stop() {
 /// Splits standard input at LF. The caller decides when to read, so it can tell when input pauses.
 class LineSplitter {
 public:
-    /// Never holds much more than `max_line_bytes`.
+    /// The buffer never grows much beyond `max_line_bytes`.
     explicit LineSplitter(std::size_t max_line_bytes) : max_line_bytes_(max_line_bytes) {}
 
-    /// The next line of those that have been read. It lasts until `read`.
+    /// Returns the next line that is complete in the buffer, if there is one. Its text is valid
+    /// until the next call of `read`.
     std::optional<Line> take();
 
-    /// Whether `read` would return at once, now or after `patience` at most.
-    [[nodiscard]] Result<bool> readable(std::chrono::milliseconds patience) const;
+    /// Waits up to `timeout` for input, and returns whether `read` would now return without
+    /// blocking.
+    [[nodiscard]] Result<bool> readable(std::chrono::milliseconds timeout) const;
 
-    /// Waits for more input. Call it when `take` gives nothing. Fails with `limit_exceeded` once
-    /// the unfinished line is too long.
+    /// Waits for more input and reads it. Call it when `take` returns nothing. Fails with
+    /// `limit_exceeded` once the unfinished line is too long.
     Result<void> read();
 
-    /// Drops the unfinished line, and the rest of it as that is read. It counts as taken.
+    /// Drops the unfinished line, including the part that is still to be read. The line counts in
+    /// `lines_taken`.
     void skip_line();
 
-    /// Whether bytes have been read that `take` has not given.
+    /// Whether the buffer has bytes that `take` has not returned.
     [[nodiscard]] bool holds_bytes() const { return start_ < end_; }
     /// Whether `read` has met the end of input.
     [[nodiscard]] bool ended() const { return ended_; }

@@ -1,6 +1,7 @@
 #include "runtime/stdio_broker/pipe_input.hpp"
 
 #include "engine/threads/background_thread.hpp"
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
 #include <fcntl.h>
@@ -10,10 +11,12 @@
 namespace streamfile::detail {
 namespace {
 
-/// A signal that has killed the writer may take this long to become a stop here.
-constexpr std::chrono::milliseconds signal_lag{50};
+/// A signal to the whole pipeline may kill the previous stage first. It may take this much longer
+/// to stop this app.
+constexpr std::chrono::milliseconds signal_delay{50};
 
-/// 0 if it is closed, or its number has since gone to one of the kernel's own kinds of descriptor.
+/// Returns the file type of a descriptor, or 0 if it is closed. The type is also 0 if the number of
+/// a closed descriptor was reused for something that is no file, such as an eventfd.
 mode_t type_of(int descriptor) {
     struct stat status{};
     return ::fstat(descriptor, &status) == 0 ? status.st_mode & S_IFMT : 0;
@@ -41,13 +44,14 @@ PipeInput::PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stag
       intake_(std::move(intake)),
       stage_(std::move(stage)),
       output_(std::move(output)),
-      linger_(std::clamp<std::chrono::milliseconds>(linger, {}, std::chrono::years{100})),
       longest_linger_(environment.shutdown_timeout / 2),
-      control_(environment.control) {
-    // What a file or a terminal holds is not lost by leaving it there.
+      control_(environment.control),
+      linger_left_(std::clamp<std::chrono::milliseconds>(linger, {}, std::chrono::years{100})) {
+    // Input that is left unread in a file or a terminal is not lost, so only a pipe is read on
+    // after a stop.
     const mode_t input = type_of(STDIN_FILENO);
     is_pipe_ = input == S_IFIFO || input == S_IFSOCK;
-    if (!is_pipe_) linger_ = {};
+    if (!is_pipe_) linger_left_ = {};
     watches_output_ = type_of(STDOUT_FILENO) == S_IFIFO &&
                       (::fcntl(STDOUT_FILENO, F_GETFL) & O_ACCMODE) == O_WRONLY;
 }
@@ -67,6 +71,7 @@ Step PipeInput::step(Instant /*now*/, std::size_t /*limit*/) {
 }
 
 void PipeInput::close() {
+    SF_ASSERT(control_->stopping());
     if (thread_.joinable()) thread_.join();
 }
 
@@ -79,8 +84,10 @@ Result<void> PipeInput::run() {
         const Instant now = Instant::clock::now();
         if (control_->stopping()) deadline = std::min(deadline, after(now, longest_linger_));
         const bool is_lingering = deadline != Instant::max();
-        // Lines that have been read are nowhere else, so the last round takes them all.
-        const bool is_last = is_lingering && (now >= deadline || linger_ <= linger_.zero());
+        // Lines in the buffer would be lost with it, so the last round takes them all, even if the
+        // stage is full.
+        const bool is_last =
+            is_lingering && (now >= deadline || linger_left_ <= linger_left_.zero());
         const bool has_room = take_lines(is_last);
         if (splitter_.ended() && !splitter_.holds_bytes()) break;
         if (is_last) {
@@ -89,13 +96,16 @@ Result<void> PipeInput::run() {
             }
             break;
         }
-        // Only waiting for the writer counts as lingering, not working off what it has written.
-        const bool counts = is_lingering && has_room && !SF_TRY(splitter_.readable({}));
+        // Only time spent waiting for the previous stage uses up the linger. Time spent on input
+        // that is already there does not.
+        const bool uses_linger = is_lingering && has_room && !SF_TRY(splitter_.readable({}));
         const Instant start = Instant::clock::now();
-        SF_TRY(wait(counts ? std::min(deadline, after(start, linger_)) : deadline, has_room));
-        if (counts) linger_ -= Instant::clock::now() - start;
+        SF_TRY(wait(uses_linger ? std::min(deadline, after(start, linger_left_)) : deadline,
+                    has_room));
+        if (uses_linger) linger_left_ -= Instant::clock::now() - start;
     }
     stage_->end_input();
+    // Keep watching standard output, so that the app stops if its reader goes away.
     while (!control_->stopping()) SF_TRY(wait(Instant::max(), false));
     return {};
 }
@@ -106,7 +116,7 @@ bool PipeInput::take_lines(bool takes_all) {
         const std::optional<Line> line = splitter_.take();
         if (!line) break;
         if (!line->terminated && is_pipe_ &&
-            control_->wait_until(Instant::clock::now() + signal_lag,
+            control_->wait_until(Instant::clock::now() + signal_delay,
                                  [this] { return control_->stopping(); })) {
             intake_->refuse(line->number, cut_by_stop());
         } else {
@@ -120,7 +130,8 @@ bool PipeInput::take_lines(bool takes_all) {
 Result<void> PipeInput::wait(Instant deadline, bool reads) {
     bool is_readable = false;
     std::vector<Input> inputs;
-    // The writing end of a pipe is never readable, but is in error once it has no reader.
+    // The writing end of a pipe is never readable, so `poll` reports it only when its reader has
+    // gone.
     if (watches_output_) inputs.push_back({STDOUT_FILENO, [this] { output_->hang_up(); }});
     if (reads) inputs.push_back({STDIN_FILENO, [&] { is_readable = true; }});
     SF_TRY(stage_->room_wakeup()->wait(deadline, inputs));

@@ -7,8 +7,9 @@
 
 namespace streamfile::detail {
 
-/// Reads standard input for as long as the stage has room. That takes a thread of its own, which
-/// its first step starts: epoll refuses a regular file, and reading outlasts the app's other tasks.
+/// Reads standard input whenever the stage has room for more. The first step starts a thread for
+/// this, because epoll refuses a regular file, and because reading goes on after the app's other
+/// tasks have stopped. That last period is the linger of `StdioBrokerOptions`.
 class PipeInput final : public Task {
 public:
     PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,
@@ -20,28 +21,38 @@ public:
     void close();
 
 private:
+    /// The body of the input thread. Unless it fails, it returns only once the app is stopping.
     Result<void> run();
-    /// Takes the whole lines that have been read, while there is room. Says whether there still is.
+    /// Passes complete lines to the intake while the stage has room, or all of them if `takes_all`.
+    /// Returns whether there is room left.
     bool take_lines(bool takes_all);
-    /// Waits, and reads if `reads` and there is input.
+    /// Waits for the deadline, a stop or room in the stage. If `reads`, it also waits for input,
+    /// and reads what comes.
     Result<void> wait(Instant deadline, bool reads);
 
+    // Constant after construction.
     std::shared_ptr<Intake> intake_;
     std::shared_ptr<Stage> stage_;
     std::shared_ptr<PipeOutput> output_;
-    /// What is left of it.
-    std::chrono::nanoseconds linger_;
+    /// After a stop, reading ends within this time even if input keeps coming.
     std::chrono::nanoseconds longest_linger_;
     std::shared_ptr<Control> control_;
-
-    LineSplitter splitter_{max_pipe_line_bytes};
+    /// Whether standard input is a pipe or a socket.
     bool is_pipe_ = false;
+    /// Whether standard output is a pipe, which can be watched for its reader going away.
     bool watches_output_ = false;
+
+    // Only the input thread uses these.
+    /// How much longer it may wait for more input after a stop.
+    std::chrono::nanoseconds linger_left_;
+    LineSplitter splitter_{max_pipe_line_bytes};
+
+    // Only `step` and `close` use these, and they never run at the same time.
     bool started_ = false;
     std::thread thread_;
 };
 
-/// Fails if standard output, or standard input where that is to be read, is not open.
+/// Fails if `descriptor`, which is standard input or standard output, is not open.
 Result<void> check_standard_stream(int descriptor);
 
 }  // namespace streamfile::detail

@@ -12,12 +12,14 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// Less than this is written at most once in `gather_time`: at once when idle, rarely under load.
+/// A write of less than `batch_bytes` waits until `gather_time` after the previous write. So a line
+/// goes out at once when the stage is idle, and lines are batched when it is busy.
 constexpr std::size_t batch_bytes = std::size_t{64} << 10;
 constexpr std::chrono::milliseconds gather_time = 1ms;
 
-/// During a stop it is what a pipe takes whole. Then a slow reader is seen to be reading, and one
-/// that is given up on is not left with half a line.
+/// Returns the bytes for the next `write` call, ending at a line's end if possible. During a stop
+/// that is at most `PIPE_BUF` bytes, which a pipe takes atomically. A slow reader then shows
+/// progress often, and a reader that times out is not left with half a line.
 std::string_view next_portion(std::string_view bytes, bool is_stopping) {
     bytes = bytes.substr(0, is_stopping ? PIPE_BUF : batch_bytes);
     const std::size_t last = bytes.rfind('\n');
@@ -32,30 +34,30 @@ Error reader_has_gone() {
 
 PipeOutput::PipeOutput(const AppEnvironment& environment)
     : control_(environment.control),
-      patience_(std::max<std::chrono::milliseconds>(environment.shutdown_timeout, 1s)),
-      keeps_(environment.sandbox.has_value()) {}
+      stall_timeout_(std::max<std::chrono::milliseconds>(environment.shutdown_timeout, 1s)),
+      is_test_(environment.sandbox.has_value()) {}
 
 Result<void> PipeOutput::start() {
-    if (!keeps_)
+    if (!is_test_)
         thread_ = SF_TRY(start_background_thread([self = shared_from_this()] { self->run(); }));
     return {};
 }
 
-void PipeOutput::tell(std::shared_ptr<Wakeup> wakeup) {
-    const std::scoped_lock lock{mutex_};
+void PipeOutput::add_wakeup(std::shared_ptr<Wakeup> wakeup) {
+    const Lock lock{mutex_};
     wakeups_.push_back(std::move(wakeup));
 }
 
 PipeOutput::Mark PipeOutput::write(std::string_view lines, std::string_view ending) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     given_bytes_ += lines.size() + ending.size();
     if (error_ || lines.empty()) return Mark{given_bytes_};
     const std::size_t before = buffer_.size();
     buffer_.append(lines).append(ending);
-    if (keeps_) {
+    if (is_test_) {
         written_bytes_ = given_bytes_;
     } else {
-        held_bytes_ += buffer_.size() - before;
+        unwritten_bytes_ += buffer_.size() - before;
         if (before == 0 || (before < batch_bytes && buffer_.size() >= batch_bytes)) {
             work_.notify_one();
         }
@@ -65,71 +67,88 @@ PipeOutput::Mark PipeOutput::write(std::string_view lines, std::string_view endi
 
 Result<void> PipeOutput::wait_until_written(Mark mark) {
     const auto bytes = static_cast<std::uint64_t>(mark);
-    std::unique_lock lock{mutex_};
+    // The callback takes the mutex, so it must be created and destroyed outside the lock.
+    const std::stop_callback wake_on_stop{control_->stop_token(), [this] {
+                                              const Lock lock{mutex_};
+                                              progress_.notify_all();
+                                          }};
+    const Lock lock{mutex_};
+    SF_ASSERT(bytes <= given_bytes_);
     awaited_bytes_ = std::max(awaited_bytes_, bytes);
     work_.notify_one();
-    progress_.wait(lock, control_->stop_token(), [&] { return written_bytes_ >= bytes || error_; });
+    while (written_bytes_ < bytes && !error_ && !control_->stopping()) progress_.wait(mutex_);
+    // Once the app is stopping, the wait goes on only while the reader makes progress.
     while (written_bytes_ < bytes && !error_) {
-        const auto has_moved = [&, before = written_bytes_] {
+        const auto has_moved = [&, before = written_bytes_]() SF_REQUIRES(mutex_) {
             return written_bytes_ != before || error_;
         };
-        if (progress_.wait_for(lock, patience_, has_moved)) continue;
+        const Instant deadline = Instant::clock::now() + stall_timeout_;
+        if (progress_.wait_until(mutex_, has_moved, deadline)) continue;
         const Error stuck{ErrorCode::timeout,
                           fmt::format("standard output was not read for {} ms after the stop, so "
                                       "up to {} bytes of lines are lost",
-                                      patience_.count(), given_bytes_ - written_bytes_)};
-        lock.unlock();
-        give_up(stuck);
-        lock.lock();
-        progress_.wait(lock, [&] { return error_.has_value(); });
+                                      stall_timeout_.count(), given_bytes_ - written_bytes_)};
+        {
+            const Unlock unlock{mutex_};
+            fail_output(stuck);
+        }
+        // Another thread may have failed the output first, and not yet have stored its error.
+        while (!error_) progress_.wait(mutex_);
     }
     if (written_bytes_ >= bytes) return {};
     return tl::unexpected(*error_);
 }
 
-bool PipeOutput::holds(std::size_t bytes) {
-    if (held_bytes_ < bytes) return false;
-    watched_ = true;
-    return held_bytes_ >= bytes;
+bool PipeOutput::has_unwritten(std::size_t bytes) {
+    if (unwritten_bytes_ < bytes) return false;
+    wants_wakeup_ = true;
+    // The output thread may have written the bytes before it could see the flag, so look again.
+    return unwritten_bytes_ >= bytes;
 }
 
 void PipeOutput::hang_up() {
-    give_up(reader_has_gone());
+    fail_output(reader_has_gone());
 }
 
 void PipeOutput::close() {
-    // `give_up` has told the app of any failure.
+    // `fail_output` has told the app of any failure.
     (void)wait_until_written(write({}));
-    std::unique_lock lock{mutex_};
-    closed_ = true;
-    if (!error_ && !keeps_) error_ = {ErrorCode::closed, "the stage has stopped"};
-    // Nothing ends a write that the reader does not take, but the end of the process.
-    const bool is_stuck = error_ && error_->code == ErrorCode::timeout;
-    lock.unlock();
+    bool is_stuck = false;
+    {
+        const Lock lock{mutex_};
+        closed_ = true;
+        if (!error_ && !is_test_) error_ = {ErrorCode::closed, "the stage has stopped"};
+        // After a timeout the thread is blocked in a write that cannot be cancelled. It is left to
+        // end with the process.
+        is_stuck = error_ && error_->code == ErrorCode::timeout;
+    }
     work_.notify_one();
     progress_.notify_all();
     if (thread_.joinable()) is_stuck ? thread_.detach() : thread_.join();
 }
 
-std::string PipeOutput::kept() const {
-    const std::scoped_lock lock{mutex_};
+std::string PipeOutput::captured() const {
+    const Lock lock{mutex_};
     return buffer_;
 }
 
 void PipeOutput::run() {
     std::string taken;
     for (Instant last_write;;) {
-        std::unique_lock lock{mutex_};
-        work_.wait(lock, [&] { return !buffer_.empty() || closed_; });
-        work_.wait_until(lock, last_write + gather_time, [&] {
-            return buffer_.size() >= batch_bytes || awaited_bytes_ > written_bytes_;
-        });
-        if (error_) return;
-        taken.swap(buffer_);
-        lock.unlock();
-
+        {
+            const Lock lock{mutex_};
+            while (buffer_.empty() && !closed_) work_.wait(mutex_);
+            const auto is_urgent = [this]() SF_REQUIRES(mutex_) {
+                return buffer_.size() >= batch_bytes || awaited_bytes_ > written_bytes_;
+            };
+            work_.wait_until(mutex_, is_urgent, last_write + gather_time);
+            if (error_) return;
+            // `close` always leaves an error, which is what ends this thread.
+            SF_ASSERT(!closed_);
+            taken.swap(buffer_);
+        }
         if (const Result<void> written = write_out(taken); !written)
-            return give_up(written.error());
+            return fail_output(written.error());
         last_write = Instant::clock::now();
         taken.clear();
         if (taken.capacity() > 4 * full_bytes) taken.shrink_to_fit();
@@ -156,19 +175,21 @@ Result<void> PipeOutput::write_out(std::string_view bytes) {
 }
 
 void PipeOutput::advance(std::size_t bytes) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     written_bytes_ += bytes;
-    held_bytes_ -= bytes;
+    SF_ASSERT(written_bytes_ <= given_bytes_);
+    unwritten_bytes_ -= bytes;
     progress_.notify_all();
-    if (held_bytes_ >= full_bytes || !watched_.exchange(false)) return;
+    if (unwritten_bytes_ >= full_bytes || !wants_wakeup_.exchange(false)) return;
     for (const auto& wakeup : wakeups_) wakeup->notify();
 }
 
-void PipeOutput::give_up(const Error& error) {
+void PipeOutput::fail_output(const Error& error) {
     if (failed_.exchange(true)) return;
-    // The app stops first, so that those who hear of the error charge no message with it.
+    // Stop the app before any waiter sees the error. A delivery that fails because of it then
+    // counts as interrupted by the stop, and costs its message no attempt.
     error.code == ErrorCode::closed ? control_->request_stop() : control_->fail(error);
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     error_ = error;
     progress_.notify_all();
     for (const auto& wakeup : wakeups_) wakeup->notify();

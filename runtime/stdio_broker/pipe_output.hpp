@@ -1,74 +1,93 @@
 #pragma once
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
 
-#include <condition_variable>
+#include <atomic>
 #include <string>
 #include <thread>
 
 namespace streamfile::detail {
 
-/// Standard output, behind a buffer and a thread of its own. That thread takes no signal, so a
-/// closed pipe is an error and no SIGPIPE. Under a test it has no thread, and keeps all it is
-/// given. Thread-safe.
+/// Buffers lines, and writes them to standard output on a thread of its own. That thread blocks
+/// signals, so a closed pipe gives an error instead of SIGPIPE. Under `TestApp` there is no thread,
+/// and all lines stay in memory. Thread-safe.
 class PipeOutput : public std::enable_shared_from_this<PipeOutput> {
 public:
-    /// How many bytes had been given at some moment.
+    /// A point in the output: the total number of bytes given to `write` up to some call.
     enum class Mark : std::uint64_t {};
 
     explicit PipeOutput(const AppEnvironment& environment);
 
     Result<void> start();
-    /// The bell is rung when `is_full` or `is_drained` may have changed its discouraging answer.
-    void tell(std::shared_ptr<Wakeup> wakeup);
+    /// Adds a wakeup to notify when the output fails, and when it may have stopped being full or
+    /// become drained since a caller last asked.
+    void add_wakeup(std::shared_ptr<Wakeup> wakeup);
 
-    /// Takes whole lines, and never waits. After a failure it drops them.
+    /// Buffers `lines` and `ending`, which together must be whole lines, and returns the mark after
+    /// them. It never waits for the reader. Once the output has failed, it drops them.
     Mark write(std::string_view lines, std::string_view ending = {});
-    /// Fails with `closed` if the reader has gone.
+    /// Blocks until all bytes before `mark` are written. Fails with `closed` if the reader has
+    /// gone, and with `timeout` if the reader stalls while the app is stopping.
     Result<void> wait_until_written(Mark mark);
 
-    /// Whether those who can hold back should.
-    [[nodiscard]] bool is_full() { return holds(full_bytes); }
-    [[nodiscard]] bool is_drained() { return !holds(1); }
+    /// Whether so much is unwritten that callers should stop producing output.
+    [[nodiscard]] bool is_full() { return has_unwritten(full_bytes); }
+    [[nodiscard]] bool is_drained() { return !has_unwritten(1); }
     [[nodiscard]] bool has_failed() const { return failed_; }
     /// Notes that the reader has gone, which stops the app without an error.
     void hang_up();
 
-    /// Writes what is left. Any failure has been reported to the app.
+    /// Writes what is left and ends the thread. It returns no error, since a failure is reported to
+    /// the app when it happens.
     void close();
 
-    /// Under a test, all that was written.
-    [[nodiscard]] std::string kept() const;
+    /// Under `TestApp`, returns everything that was written.
+    [[nodiscard]] std::string captured() const;
 
 private:
     static constexpr std::size_t full_bytes = std::size_t{1} << 20;
 
-    bool holds(std::size_t bytes);
+    /// Whether at least `bytes` are still to be written. If so, asks for the wakeups to be
+    /// notified.
+    bool has_unwritten(std::size_t bytes);
+    /// The body of the output thread.
     void run();
-    Result<void> write_out(std::string_view bytes);
+    Result<void> write_out(std::string_view bytes) SF_EXCLUDES(mutex_);
+    /// Counts `bytes` as written, and wakes the threads that wait for that.
     void advance(std::size_t bytes);
-    void give_up(const Error& error);
+    /// Stops the app and fails all further output. Only the first call has an effect.
+    void fail_output(const Error& error) SF_EXCLUDES(mutex_);
 
+    // Constant after construction.
     std::shared_ptr<Control> control_;
-    /// How long a stop waits for a reader that takes nothing.
-    std::chrono::milliseconds patience_;
-    bool keeps_;
+    /// During a stop, the output fails if its reader takes nothing for this long.
+    std::chrono::milliseconds stall_timeout_;
+    bool is_test_;
 
-    mutable std::mutex mutex_;
-    std::condition_variable work_;
-    std::condition_variable_any progress_;
-    std::string buffer_;
-    std::uint64_t given_bytes_ = 0;
-    std::uint64_t written_bytes_ = 0;
-    /// Someone waits for the bytes up to here.
-    std::uint64_t awaited_bytes_ = 0;
-    std::optional<Error> error_;
-    bool closed_ = false;
-    std::vector<std::shared_ptr<Wakeup>> wakeups_;
+    mutable Mutex mutex_;
+    /// The output thread waits on this for lines to write.
+    Condition work_;
+    /// Notified when bytes have been written, the output has failed, or the app begins to stop.
+    Condition progress_;
+    /// The lines that the output thread has not taken yet.
+    std::string buffer_ SF_GUARDED_BY(mutex_);
+    std::uint64_t given_bytes_ SF_GUARDED_BY(mutex_) = 0;
+    std::uint64_t written_bytes_ SF_GUARDED_BY(mutex_) = 0;
+    /// The highest mark that `wait_until_written` was asked for. The bytes up to it are written
+    /// without waiting for more to gather.
+    std::uint64_t awaited_bytes_ SF_GUARDED_BY(mutex_) = 0;
+    std::optional<Error> error_ SF_GUARDED_BY(mutex_);
+    bool closed_ SF_GUARDED_BY(mutex_) = false;
+    std::vector<std::shared_ptr<Wakeup>> wakeups_ SF_GUARDED_BY(mutex_);
 
-    std::atomic<std::size_t> held_bytes_{0};
-    std::atomic<bool> watched_{false};
+    // Atomic, so that `is_full`, `is_drained` and `has_failed` need no lock.
+    std::atomic<std::size_t> unwritten_bytes_{0};
+    /// Whether a caller has found the output full or not drained since `wakeups_` were notified.
+    std::atomic<bool> wants_wakeup_{false};
     std::atomic<bool> failed_{false};
+
+    /// Only `start` and `close` use this, and they never run at the same time.
     std::thread thread_;
 };
 

@@ -9,7 +9,7 @@ namespace {
 
 using Action = Settlement::Action;
 
-/// Reading pauses at this much in the queues, and goes on at half of it.
+/// Reading pauses when the queues hold this many bytes, and resumes when they are down to half.
 constexpr std::size_t full_queue_bytes = std::size_t{2} << 20;
 constexpr std::size_t hand_over_bytes = std::size_t{128} << 10;
 
@@ -31,9 +31,10 @@ Result<void> check_for_pipe(const Settings& settings, const StdioBrokerOptions& 
 }  // namespace
 
 /// One inbox, as its dispatcher sees it.
-class Stage::Tap final : public Source {
+class Stage::InboxSource final : public Source {
 public:
-    Tap(std::shared_ptr<Stage> stage, Inbox& inbox) : stage_(std::move(stage)), inbox_(inbox) {}
+    InboxSource(std::shared_ptr<Stage> stage, Inbox& inbox)
+        : stage_(std::move(stage)), inbox_(inbox) {}
 
     bool next(Delivery& delivery, bool /*alone*/) override {
         current_ = stage_->take(inbox_);
@@ -52,14 +53,14 @@ public:
         return {stage_->run_id_, std::string{delivery.record.key}, delivery.tag};
     }
     [[nodiscard]] Lag lag() const override {
-        const std::scoped_lock lock{stage_->mutex_};
+        const Lock lock{stage_->mutex_};
         return {inbox_.queue.size() + inbox_.taken.size(), inbox_.waiting_copies};
     }
 
 private:
     std::shared_ptr<Stage> stage_;
     Inbox& inbox_;
-    /// Keeps the views of the last delivery good, however soon it is settled.
+    /// Keeps the record of the last delivery alive until the next one, even if it is settled first.
     std::optional<Message> current_;
 };
 
@@ -72,22 +73,24 @@ Stage::Stage(const StdioBrokerOptions& options, std::shared_ptr<PipeOutput> outp
       control_(environment.control),
       run_id_(std::move(run_id)),
       wheel_(clock_->now()) {
-    output_->tell(shared_wakeup());
-    output_->tell(room_wakeup_);
+    output_->add_wakeup(shared_wakeup());
+    output_->add_wakeup(room_wakeup_);
 }
 
 Result<std::shared_ptr<Source>> Stage::subscribe(const Settings& settings,
                                                  std::shared_ptr<Status> status) {
     SF_TRY(check_for_pipe(settings, options_));
-    output_->tell(status->wakeup());
+    output_->add_wakeup(status->wakeup());
     status->also_notify(shared_wakeup());
     status->run();
     Inbox& inbox = inboxes_.emplace_back(Inbox{settings, std::move(status)});
     by_key_[settings.key].push_back(&inbox);
-    return std::make_shared<Tap>(shared_from_this(), inbox);
+    return std::make_shared<InboxSource>(shared_from_this(), inbox);
 }
 
 void Stage::accept(Record record, std::optional<Sequence> sequence) {
+    SF_ASSERT(!input_ended_);
+    SF_ASSERT(record.key.empty() || reads(record.key));
     const auto give = [&](Inbox& inbox) {
         record.key = inbox.settings.key;
         record.sequence = inbox.last_sequence = sequence.value_or(inbox.last_sequence + 1);
@@ -104,7 +107,7 @@ void Stage::accept(Record record, std::optional<Sequence> sequence) {
 
 void Stage::hand_over() {
     if (std::exchange(arrived_bytes_, 0) == 0) return;
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     for (Inbox& inbox : inboxes_) {
         for (auto& record : inbox.arrived) enqueue(inbox, std::move(record));
         inbox.arrived.clear();
@@ -113,6 +116,7 @@ void Stage::hand_over() {
 }
 
 void Stage::end_input() {
+    SF_ASSERT(arrived_bytes_ == 0);
     input_ended_ = true;
     for (const Inbox& inbox : inboxes_) inbox.status->wakeup()->notify();
     wakeup().notify();
@@ -125,7 +129,7 @@ bool Stage::has_room() {
 
 Result<Stage::Sent> Stage::publish(const Commit& records) {
     const CommitView view = SF_TRY(records.view());
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (closed_) return fail(ErrorCode::closed, "the stage has stopped");
     Sent sent;
     for (const PendingRecord& pending : view.records) {
@@ -136,21 +140,23 @@ Result<Stage::Sent> Stage::publish(const Commit& records) {
 }
 
 Step Stage::step(Instant now, std::size_t limit) {
-    std::unique_lock lock{mutex_};
+    const Lock lock{mutex_};
     Step step{send_due(control_->stopping() ? Instant::max() : now, limit), {}};
     step.next = control_->stopping() && !waiting_.empty() ? now : wheel_.next_deadline();
     for (Inbox& inbox : inboxes_) {
         if (inbox.is_halted()) pass_queue_on(inbox);
     }
     flush();
-    // Ending only after the last write lets a slow reader take all the time it wants.
+    // The subscriptions end only after the last write. Ending them stops the app, and a stopping
+    // app does not wait for a slow reader indefinitely.
     if (!is_done() || !output_->is_drained()) return step;
     for (const Inbox& inbox : inboxes_) inbox.status->end();
     return step;
 }
 
 void Stage::close() {
-    const std::scoped_lock lock{mutex_};
+    SF_ASSERT(control_->stopping());
+    const Lock lock{mutex_};
     closed_ = true;
     for (Inbox& inbox : inboxes_) {
         for (const auto& [number, record] : std::exchange(inbox.taken, {})) {
@@ -163,7 +169,7 @@ void Stage::close() {
 
 std::optional<Stage::Message> Stage::take(Inbox& inbox) {
     if (output_->is_full()) return std::nullopt;
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (inbox.queue.empty()) return std::nullopt;
     Message message = dequeue(inbox);
     inbox.taken.emplace_hint(inbox.taken.end(), message.number, message.record);
@@ -171,7 +177,7 @@ std::optional<Stage::Message> Stage::take(Inbox& inbox) {
 }
 
 bool Stage::settle(Inbox& inbox, Deliveries deliveries) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (closed_) return false;
     for (const Delivery* delivery : deliveries) {
         settle(inbox, *delivery);
@@ -220,9 +226,11 @@ void Stage::enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record) {
 }
 
 Stage::Message Stage::dequeue(Inbox& inbox) {
+    SF_ASSERT(!inbox.queue.empty());
     Message message = std::move(inbox.queue.front());
     inbox.queue.pop_front();
     const std::size_t before = queued_bytes_.fetch_sub(cost_bytes(message.record->view()));
+    SF_ASSERT(before >= cost_bytes(message.record->view()));
     if (before > full_queue_bytes / 2 && queued_bytes_ <= full_queue_bytes / 2)
         room_wakeup_->notify();
     return message;
@@ -267,7 +275,10 @@ void Stage::pass_queue_on(Inbox& inbox) {
 std::size_t Stage::send_due(Instant now, std::size_t limit) {
     std::size_t sent = 0;
     for (std::optional<std::uint64_t> due; sent < limit && (due = wheel_.pop(now)); ++sent) {
+        SF_ASSERT(waiting_.contains(*due));
         const WaitingCopy copy = std::move(waiting_.extract(*due).mapped());
+        SF_ASSERT(copy.sender->waiting_copies > 0);
+        SF_ASSERT(waiting_bytes_ >= cost_bytes(copy.record.view()));
         waiting_bytes_ -= cost_bytes(copy.record.view());
         --copy.sender->waiting_copies;
         send_copy(*copy.sender, copy.record.view());
@@ -296,10 +307,11 @@ PipeOutput::Mark Stage::flush() {
 }
 
 bool Stage::is_done() const {
-    return input_ended_ && waiting_.empty() && queued_bytes_ == 0 &&
-           std::ranges::all_of(inboxes_, [](const Inbox& inbox) {
-               return inbox.taken.empty() || inbox.status->is_over();
-           });
+    if (!input_ended_ || !waiting_.empty() || queued_bytes_ != 0) return false;
+    for (const Inbox& inbox : inboxes_) {
+        if (!inbox.taken.empty() && !inbox.status->is_over()) return false;
+    }
+    return true;
 }
 
 }  // namespace streamfile::detail

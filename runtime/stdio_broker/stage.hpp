@@ -2,39 +2,46 @@
 
 #include <streamfile/stdio_broker.hpp>
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/delivery/owned_record.hpp"
 #include "runtime/stdio_broker/pipe_output.hpp"
 #include "runtime/timers/timer_wheel.hpp"
 
+#include <atomic>
 #include <deque>
 #include <map>
+#include <unordered_map>
 
 namespace streamfile::detail {
 
-/// Holds each message from the moment its line is read until what becomes of it has been handed to
-/// the output. Whatever it cannot have handled goes out under its subscription's `out_retry` key.
-/// As a task it sends copies when they fall due, and ends the subscriptions. Thread-safe.
+/// Holds each message from the moment its line is read until its settlement has been handed to the
+/// output. A message that the stage cannot handle, because its subscription has stopped, is written
+/// out under that subscription's `out_retry` key. As a task, the stage sends retry copies when they
+/// fall due, and ends the subscriptions when the input is used up. Thread-safe.
 class Stage final : public Task, public std::enable_shared_from_this<Stage> {
 public:
     Stage(const StdioBrokerOptions& options, std::shared_ptr<PipeOutput> output,
           const AppEnvironment& environment, std::string run_id);
 
-    /// All subscriptions come before any other call.
+    /// Every subscription must be made before the app runs.
     Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
                                               std::shared_ptr<Status> status);
     [[nodiscard]] bool has_subscriptions() const { return !inboxes_.empty(); }
     [[nodiscard]] bool reads(std::string_view key) const { return by_key_.contains(key); }
 
-    // These three are for the one thread that reads.
+    // Only the thread that reads the input may call the next three functions.
 
-    /// Takes a record for those who read its key, or for all if it has none. Without a `sequence`
-    /// it follows the one before. It may be held back until `hand_over`, since a lock taken for
-    /// every line would leave reader and handler mostly waking each other.
+    /// Takes a record for the subscriptions that read its key, or for all of them if it has no key.
+    /// Without a `sequence`, it gets the one after the subscription's previous record. The record
+    /// may be held back until `hand_over`: locking for every line would leave the input thread and
+    /// the handlers spending most of their time waking each other.
     void accept(Record record, std::optional<Sequence> sequence);
+    /// Moves the accepted records into their subscriptions' queues.
     void hand_over();
+    /// Notes that no more records will come. Call `hand_over` first.
     void end_input();
 
-    /// Whether more input should be read. `room_wakeup` is rung when that may have become true.
+    /// Whether more input should be read. `room_wakeup` is notified when that may have become true.
     [[nodiscard]] bool has_room();
     [[nodiscard]] const std::shared_ptr<Wakeup>& room_wakeup() const { return room_wakeup_; }
 
@@ -42,14 +49,16 @@ public:
         Committed committed;
         PipeOutput::Mark mark{};
     };
+    /// Sends the records without waiting. Wait for the returned mark to know that they are written.
     Result<Sent> publish(const Commit& records);
 
     Step step(Instant now, std::size_t limit) override;
-    /// Sends on what is not settled. The app must be stopping, and steps must have sent all copies.
+    /// Writes out every unsettled message for a later stage. The app must be stopping, and `step`
+    /// must already have sent the waiting copies.
     void close();
 
 private:
-    class Tap;
+    class InboxSource;
 
     struct Message {
         /// Counts the stage's messages from 1.
@@ -59,20 +68,27 @@ private:
 
     /// The messages of one subscription.
     struct Inbox {
+        // Constant after construction.
         Settings settings;
         std::shared_ptr<Status> status;
-        std::deque<Message> queue = {};
-        /// Delivered and not settled.
-        std::map<std::uint64_t, std::shared_ptr<const OwnedRecord>> taken = {};
-        std::size_t waiting_copies = 0;
 
-        // Of the thread that reads.
+        /// The messages that the dispatcher has not taken yet.
+        std::deque<Message> queue SF_GUARDED_BY(&Stage::mutex_) = {};
+        /// The messages that the dispatcher has taken and not settled, by number.
+        std::map<std::uint64_t, std::shared_ptr<const OwnedRecord>> taken
+            SF_GUARDED_BY(&Stage::mutex_) = {};
+        /// How many of the copies in `waiting_` belong to this subscription.
+        std::size_t waiting_copies SF_GUARDED_BY(&Stage::mutex_) = 0;
+
+        // Only the thread that reads the input uses these.
+        /// The records that `accept` has collected for the next `hand_over`.
         std::vector<std::shared_ptr<const OwnedRecord>> arrived = {};
         Sequence last_sequence = 0;
 
         [[nodiscard]] std::string_view copy_key() const {
             return settings.out_retry_key ? *settings.out_retry_key : settings.key;
         }
+        /// Whether the subscription takes no more messages.
         [[nodiscard]] bool is_halted() const {
             return status->control().stopping() || status->is_over();
         }
@@ -86,43 +102,61 @@ private:
     std::optional<Message> take(Inbox& inbox);
     bool settle(Inbox& inbox, Deliveries deliveries);
 
-    // The rest needs the lock, and leaves its lines for `flush`.
-    void settle(Inbox& inbox, const Delivery& delivery);
-    void enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record);
-    Message dequeue(Inbox& inbox);
-    /// Writes a record or, with loopback, queues it: for `addressee` alone, if there is one.
-    Sequence send(Record record, Inbox* addressee = nullptr);
-    Sequence send(const PendingRecord& pending);
-    void send_copy(Inbox& sender, Record record);
-    void pass_on(const Inbox& inbox, Record record);
-    void pass_queue_on(Inbox& inbox);
-    std::size_t send_due(Instant now, std::size_t limit);
-    Sequence next_sequence(std::string_view key);
-    void write(const Record& record);
-    PipeOutput::Mark flush();
-    [[nodiscard]] bool is_done() const;
+    // The following functions collect their output in `lines_`. Call `flush` before unlocking.
 
+    void settle(Inbox& inbox, const Delivery& delivery) SF_REQUIRES(mutex_);
+    void enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record) SF_REQUIRES(mutex_);
+    Message dequeue(Inbox& inbox) SF_REQUIRES(mutex_);
+    /// Gives the record the next sequence of its key, and writes it. With loopback, a record whose
+    /// key this stage reads is queued instead: for `addressee` if given, or else for all who read
+    /// it.
+    Sequence send(Record record, Inbox* addressee = nullptr) SF_REQUIRES(mutex_);
+    Sequence send(const PendingRecord& pending) SF_REQUIRES(mutex_);
+    /// Sends a retry copy. One that loops back under the subscription's own key goes to it alone.
+    void send_copy(Inbox& sender, Record record) SF_REQUIRES(mutex_);
+    /// Writes a message that this stage will not handle, under the key for its retry copies.
+    void pass_on(const Inbox& inbox, Record record) SF_REQUIRES(mutex_);
+    void pass_queue_on(Inbox& inbox) SF_REQUIRES(mutex_);
+    /// Sends up to `limit` of the waiting copies that are due, and returns how many it sent.
+    std::size_t send_due(Instant now, std::size_t limit) SF_REQUIRES(mutex_);
+    Sequence next_sequence(std::string_view key) SF_REQUIRES(mutex_);
+    void write(const Record& record) SF_REQUIRES(mutex_);
+    /// Hands `lines_` to the output.
+    PipeOutput::Mark flush() SF_REQUIRES(mutex_);
+    /// Whether the input has ended, and no message is left that could still be settled.
+    [[nodiscard]] bool is_done() const SF_REQUIRES(mutex_);
+
+    // Constant after construction.
     StdioBrokerOptions options_;
     std::shared_ptr<PipeOutput> output_;
     std::shared_ptr<Clock> clock_;
     std::shared_ptr<Control> control_;
+    /// The origin in the ids of this run's messages.
     std::string run_id_;
     std::shared_ptr<Wakeup> room_wakeup_ = std::make_shared<Wakeup>();
+
+    // Only `subscribe` adds to these, before the app runs.
     std::deque<Inbox> inboxes_;
     std::map<std::string, std::vector<Inbox*>, std::less<>> by_key_;
+
+    /// The size of the records in every `Inbox::arrived`. Only the thread that reads uses it.
     std::size_t arrived_bytes_ = 0;
 
-    mutable std::mutex mutex_;
-    std::uint64_t last_number_ = 0;
-    std::map<std::string, Sequence, std::less<>> last_sequences_;
-    TimerWheel wheel_;
-    std::unordered_map<std::uint64_t, WaitingCopy> waiting_;
-    std::string lines_;
-    bool closed_ = false;
+    mutable Mutex mutex_;
+    std::uint64_t last_number_ SF_GUARDED_BY(mutex_) = 0;
+    /// For each key, the sequence of the last record that the stage has sent.
+    std::map<std::string, Sequence, std::less<>> last_sequences_ SF_GUARDED_BY(mutex_);
+    /// Has a timer for each copy in `waiting_`.
+    TimerWheel wheel_ SF_GUARDED_BY(mutex_);
+    /// The retry copies that are not due yet, by the number of their message.
+    std::unordered_map<std::uint64_t, WaitingCopy> waiting_ SF_GUARDED_BY(mutex_);
+    std::string lines_ SF_GUARDED_BY(mutex_);
+    bool closed_ SF_GUARDED_BY(mutex_) = false;
 
-    // Changed under the lock.
+    // These two change only under `mutex_`. They are atomic so that `has_room` needs no lock.
     std::atomic<std::size_t> queued_bytes_{0};
     std::atomic<std::size_t> waiting_bytes_{0};
+    /// Set once, by the thread that reads.
     std::atomic<bool> input_ended_{false};
 };
 

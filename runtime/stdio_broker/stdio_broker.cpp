@@ -63,7 +63,8 @@ public:
                          sequence = sent.committed.sequences.front()] {
                 return output->wait_until_written(mark).map([&] { return Appended{sequence}; });
             };
-            // The completion tells of any failure.
+            // Waiting here slows the publisher down while the output is full. Any failure is
+            // reported through the completion.
             if (output_->is_full()) (void)wait();
             return wait;
         };
@@ -71,7 +72,8 @@ public:
     }
 
     Result<void> close() override {
-        // Waiting copies go first, since a later stage lingers no longer than this one.
+        // Send the waiting copies before this stage's linger. A later stage that got the same
+        // signal lingers no longer than this one, and would otherwise miss them.
         while (stage_->step(clock_->now(), copies_at_once).work > 0) continue;
         input_->close();
         completions_->close();
@@ -101,10 +103,10 @@ public:
 
     Result<void> read(std::string_view key,
                       const std::function<void(const Record&)>& visit) override {
-        const std::string kept = output_->kept();
+        const std::string captured = output_->captured();
         PipeLineParser parser;
         EnvelopeOpener opener;
-        for (std::string_view rest = kept; !rest.empty();) {
+        for (std::string_view rest = captured; !rest.empty();) {
             const std::string_view text = rest.substr(0, rest.find('\n'));
             rest.remove_prefix(text.size() + 1);
             const std::optional<PipeLine> line = SF_TRY(parser.parse({text}));
@@ -131,7 +133,7 @@ private:
     std::shared_ptr<PipeInput> input_;
     std::shared_ptr<Completions> completions_;
 
-    // A test's input.
+    // The input that `TestApp` supplies in place of standard input. Only the test's thread uses it.
     std::vector<std::string> arrived_;
     std::map<std::string, Sequence> received_;
     std::uint64_t received_lines_ = 0;
