@@ -8,20 +8,24 @@
 
 namespace streamfile::detail::pubsub {
 
-/// The messages that stay leased until a delay has passed and are then nacked, and those that wait
-/// behind them in their partition. A tag is a message's number of arrival. One thread at a time.
+/// Pub/Sub cannot nack with a delay, so a message that is to be retried later is *held*: it stays
+/// leased until its delay has passed, and is then nacked. This class keeps the held messages, and
+/// those that wait behind them in their partitions. A tag is a message's number in order of
+/// arrival. One thread at a time.
 class HeldMessages {
 public:
     explicit HeldMessages(Instant now) : wheel_(now) {}
 
-    /// A `partition` that is not empty is paused until `due`.
+    /// Holds a message until `due`. Unless `partition` is empty, that partition is paused until
+    /// then.
     void hold(std::uint64_t tag, std::string ack_id, const std::string& partition, Instant due);
     [[nodiscard]] bool is_paused(const std::string& partition) const {
         return paused_.contains(partition);
     }
     /// Keeps a message of a paused partition until the pause ends.
     void add_behind(std::uint64_t tag, std::string ack_id, const std::string& partition);
-    /// Adds the nacks that are due. Those of one partition come together, in order of arrival.
+    /// Appends the nacks that are due to `nacks`. Those of one partition come together, in order of
+    /// arrival.
     void take_due(Instant now, std::vector<Reply>& nacks);
 
     [[nodiscard]] Instant next_deadline() const { return wheel_.next_deadline(); }
@@ -36,7 +40,7 @@ private:
     struct Pause {
         /// How many messages of the partition are in `held_`.
         std::size_t holds = 0;
-        /// The ack ids of the others, by tag.
+        /// The ack ids, by tag, of the messages that will be nacked when the pause ends.
         std::map<std::uint64_t, std::string> behind;
     };
 

@@ -1,5 +1,6 @@
 #include "runtime/pubsub/broker/provision.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 
@@ -47,7 +48,7 @@ Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, c
     const Result<SubscriptionConfig> found = service.find_subscription(name);
     if (!found) {
         const Error& error = found.error();
-        // The role of a mere subscriber lets it pull, but not read the subscription's settings.
+        // Pub/Sub's subscriber role allows pulling, but not reading the subscription's settings.
         if (error.code == ErrorCode::permission_denied && !wanted) {
             status.log(LogLevel::warning,
                        "its topic, ordering and cap are unknown: " + error.message);
@@ -57,7 +58,7 @@ Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, c
         return fail(error.code, "{}: create it, or set PubSubBrokerOptions::create_with_topic",
                     error.message);
     }
-    // Its topic may be another project's.
+    // The topic may belong to another project, and then has its full path.
     if (found->topic != settings.key && !found->topic.ends_with("/topics/" + settings.key)) {
         return fail(ErrorCode::conflict, "it reads topic {}, not {}: give it another name",
                     quoted(found->topic), quoted(settings.key));
@@ -72,6 +73,8 @@ Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, c
 
 std::optional<DeadLetterPolicy> policy_of(const Settings& settings) {
     if (!settings.policy.dead_letter_key) return std::nullopt;
+    // The app refuses to start with `dead_letter` and no `max_attempts`.
+    SF_ASSERT(settings.policy.max_attempts);
     return DeadLetterPolicy{*settings.policy.dead_letter_key, *settings.policy.max_attempts};
 }
 

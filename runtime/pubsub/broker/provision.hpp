@@ -7,14 +7,16 @@
 // Makes Pub/Sub's subscriptions agree with an app's settings.
 namespace streamfile::detail::pubsub {
 
-/// What Pub/Sub cannot do of these settings. Needs no service.
+/// Fails if the settings ask for something that Pub/Sub cannot do. It makes no call to the service.
 Result<void> check_settings(const std::string& name, const Settings& settings);
 
-/// Sees that the subscription is there, on the right topic. Gives the policy that it has now.
+/// Checks that the subscription exists with the right topic and ordering, after creating it if
+/// `create`. Returns its current dead-letter policy, if it has one that the app may read.
 Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, const Status& status,
                                                              const Settings& settings, bool create);
 
-/// The policy that the settings ask for. Without one, the subscription keeps what it has.
+/// Returns the dead-letter policy that the settings ask for. If they ask for none, the subscription
+/// keeps any policy that it has.
 std::optional<DeadLetterPolicy> policy_of(const Settings& settings);
 
 }  // namespace streamfile::detail::pubsub

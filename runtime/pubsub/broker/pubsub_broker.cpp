@@ -1,5 +1,6 @@
 #include <streamfile/pubsub_broker.hpp>
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 #include "runtime/broker/access.hpp"
@@ -43,15 +44,15 @@ public:
     PubSubConnection(std::string project, PubSubBrokerOptions options, AppEnvironment environment)
         : project_(std::move(project)),
           options_(std::move(options)),
-          app_environment_(std::move(environment)),
-          completions_(std::make_shared<Completions>(app_environment_.control)) {}
+          environment_(std::move(environment)),
+          completions_(std::make_shared<Completions>(environment_.control)) {}
 
     Result<void> open() {
         SF_TRY(check_options(project_, options_));
-        if (app_environment_.sandbox) {
+        if (environment_.sandbox) {
             options_.create_with_topic = true;
             service_ = memory_ =
-                std::make_shared<MemoryService>(project_, options_, app_environment_.engine.clock);
+                std::make_shared<MemoryService>(project_, options_, environment_.engine.clock);
         } else {
             service_ = SF_TRY(connect_to_google(project_, options_));
         }
@@ -62,7 +63,7 @@ public:
                                               std::shared_ptr<Status> status) override {
         SF_TRY(check_settings(status->name(), settings));
         return subscribers_.emplace_back(std::make_shared<Subscriber>(
-            service_, project_, settings, options_.max_lease, std::move(status), app_environment_));
+            service_, project_, settings, options_.max_lease, std::move(status), environment_));
     }
 
     Result<void> ready() override {
@@ -74,7 +75,8 @@ public:
             if (!found) return tl::unexpected(status.named(found.error()));
             policies.push_back(*std::move(found));
         }
-        // Policies come last: other consumers may be running, and fill a dead-letter topic at once.
+        // Policies are set only once every subscription exists. Other consumers may be running and
+        // fill a dead-letter topic at once, and a topic without a subscription loses its messages.
         auto found = policies.begin();
         for (const auto& subscriber : subscribers_) {
             if (const auto applied = apply_policy(*subscriber, *found++); !applied) {
@@ -115,10 +117,14 @@ public:
         return {};
     }
 
-    bool hurry() override { return memory_->deliver(); }
+    bool hurry() override {
+        SF_ASSERT(memory_ != nullptr);
+        return memory_->deliver();
+    }
 
     Result<void> read(std::string_view key,
                       const std::function<void(const Record&)>& visit) override {
+        SF_ASSERT(memory_ != nullptr);
         for (const Received& received : memory_->published(std::string{key})) {
             visit(record_of(key, received).view());
         }
@@ -134,7 +140,7 @@ private:
         }
         if (!policy) return {};
         subscriber.set_cap(policy->max_attempts);
-        // The app needs no right to look, so a failure to do so is no concern.
+        // The app may lack the permission to list subscriptions, so a failure is ignored.
         if (!service_->has_subscriptions(policy->topic).value_or(true)) {
             subscriber.status().log(
                 LogLevel::warning,
@@ -146,7 +152,8 @@ private:
         return {};
     }
 
-    /// Sends none, unless Pub/Sub can carry all.
+    /// Starts to publish the records, and returns a way to wait for each. If Pub/Sub cannot carry
+    /// one of them, it sends none.
     Result<std::vector<Completions::Wait>> send(const Commit& records) {
         std::vector<std::pair<std::string, Message>> messages;
         for (const PendingRecord& pending : SF_TRY(records.view()).records) {
@@ -162,9 +169,9 @@ private:
 
     std::string project_;
     PubSubBrokerOptions options_;
-    AppEnvironment app_environment_;
+    AppEnvironment environment_;
     std::shared_ptr<Service> service_;
-    /// The same, in a test.
+    /// Under `TestApp`, the same object as `service_`. Otherwise null.
     std::shared_ptr<MemoryService> memory_;
     std::shared_ptr<Completions> completions_;
     std::vector<std::shared_ptr<Subscriber>> subscribers_;

@@ -2,16 +2,19 @@
 
 namespace streamfile::detail::pubsub {
 
-Response respond(const Settlement& settlement, std::uint32_t counted, const Terms& terms) {
+Response respond(const Settlement& settlement, std::uint32_t delivery_count,
+                 const ResponseLimits& limits) {
     using enum Settlement::Action;
-    const bool is_last = terms.cap && counted >= *terms.cap;
+    const bool is_last = limits.cap && delivery_count >= *limits.cap;
 
     // Only the service can dead-letter, and it does so when the last delivery is nacked.
     const auto give_up = [&]() -> Response {
-        if (!terms.cap && counted == 0) return {discard, Answer::ack};
+        if (!limits.cap && delivery_count == 0) return {discard, Answer::ack};
         const Settlement::Action action = is_last ? dead_letter : retry;
-        if (counted > 0 && counted <= terms.cap.value_or(counted)) return {action, Answer::nack};
-        // It may come back for ever, and should not do so at full speed.
+        if (delivery_count > 0 && delivery_count <= limits.cap.value_or(delivery_count))
+            return {action, Answer::nack};
+        // The service is not forwarding the message, so it may come back for ever. The delay keeps
+        // that from being a busy loop.
         return {action, Answer::nack, std::chrono::seconds{1}, Response::Concern::not_forwarded};
     };
 
@@ -22,7 +25,8 @@ Response respond(const Settlement& settlement, std::uint32_t counted, const Term
             return is_last ? give_up() : Response{drop, Answer::ack};
         case retry:
             if (is_last) return give_up();
-            if (settlement.delay <= terms.max_lease) return {retry, Answer::nack, settlement.delay};
+            if (settlement.delay <= limits.max_lease)
+                return {retry, Answer::nack, settlement.delay};
             return {retry, Answer::nack, {}, Response::Concern::cannot_wait};
         case dead_letter:
         case discard:

@@ -5,23 +5,27 @@
 
 namespace streamfile::detail::pubsub {
 
-struct Terms {
-    /// Of the subscription's dead-letter policy, if it is known to have one.
+/// The limits of a subscription that decide how a settlement can be carried out.
+struct ResponseLimits {
+    /// The most deliveries that the dead-letter policy allows, if the subscription is known to have
+    /// one.
     std::optional<std::uint32_t> cap;
     std::chrono::nanoseconds max_lease{0};
 };
 
-/// A settlement in the only two words that Pub/Sub knows.
+/// How a settlement is carried out on Pub/Sub, which knows only ack and nack.
 struct Response {
+    /// Something to warn the user of.
     enum class Concern : std::uint8_t {
         none,
         /// The delay is over `max_lease`.
         cannot_wait,
-        /// The service does not count the message, or has not forwarded it at the cap.
+        /// The message should become a dead letter, but the service does not count its deliveries,
+        /// or has not forwarded it at the cap.
         not_forwarded,
     };
 
-    /// What it comes to.
+    /// What really happens to the message, which may differ from what the settlement asked for.
     Settlement::Action action = Settlement::Action::ack;
     Answer answer = Answer::ack;
     /// How long the message stays leased before the answer is sent.
@@ -37,7 +41,9 @@ struct Response {
     bool operator==(const Response&) const = default;
 };
 
-/// The whole of the rules for outcomes on Pub/Sub. `counted` is as in `Received`.
-Response respond(const Settlement& settlement, std::uint32_t counted, const Terms& terms);
+/// Decides how to carry out a settlement on Pub/Sub. `delivery_count` is the service's count of the
+/// message's deliveries, or 0 if it keeps none.
+Response respond(const Settlement& settlement, std::uint32_t delivery_count,
+                 const ResponseLimits& limits);
 
 }  // namespace streamfile::detail::pubsub

@@ -11,7 +11,7 @@ Subscriber::Subscriber(std::shared_ptr<Service> service, std::string_view projec
       service_(std::move(service)),
       origin_(fmt::format("projects/{}", project)),
       settings_(std::move(settings)),
-      terms_{std::nullopt, max_lease},
+      limits_{std::nullopt, max_lease},
       status_(std::move(status)),
       clock_(environment.engine.clock),
       held_(clock_->now()),
@@ -21,56 +21,59 @@ Subscriber::Subscriber(std::shared_ptr<Service> service, std::string_view projec
 }
 
 void Subscriber::arrived(std::span<const Received> messages) {
-    std::unique_lock lock{mutex_};
-    const bool was_empty = open_.empty();
-    const Instant expires = after(clock_->now(), terms_.max_lease);
-    for (const Received& received : messages) {
-        const std::uint64_t tag = ++last_arrived_;
-        std::string partition = received.acked_in_order ? received.message.ordering_key : "";
-        if (held_.is_paused(partition)) {
-            held_.add_behind(tag, received.ack_id, partition);
-            continue;
+    bool was_empty = false;
+    {
+        const Lock lock{mutex_};
+        was_empty = unanswered_.empty();
+        const Instant expires = after(clock_->now(), limits_.max_lease);
+        for (const Received& received : messages) {
+            const std::uint64_t tag = ++last_arrived_;
+            std::string partition = received.acked_in_order ? received.message.ordering_key : "";
+            if (held_.is_paused(partition)) {
+                held_.add_behind(tag, received.ack_id, partition);
+                continue;
+            }
+            auto record = std::make_shared<const OwnedRecord>(record_of(settings_.key, received));
+            unanswered_.emplace_hint(
+                unanswered_.end(), tag,
+                Unanswered{std::move(record), received.ack_id, received.delivery_count, expires,
+                           std::move(partition)});
         }
-        auto record = std::make_shared<const OwnedRecord>(record_of(settings_.key, received));
-        open_.emplace_hint(open_.end(), tag,
-                           Open{std::move(record), received.ack_id, received.counted, expires,
-                                std::move(partition)});
     }
-    lock.unlock();
     status_->wakeup()->notify();
     if (was_empty) wakeup().notify();
 }
 
 bool Subscriber::next(Delivery& delivery, bool /*alone*/) {
-    const std::scoped_lock lock{mutex_};
-    OpenMessages::iterator first;
+    const Lock lock{mutex_};
+    UnansweredMessages::iterator first;
     do {
-        first = open_.upper_bound(last_taken_);
-        if (first == open_.end()) return false;
+        first = unanswered_.upper_bound(last_taken_);
+        if (first == unanswered_.end()) return false;
         last_taken_ = first->first;
     } while (!keep_if_leased(first));
     current_ = first->second.record;
     delivery.record = current_->view();
-    delivery.attempt = std::max(first->second.counted, 1U);
+    delivery.attempt = std::max(first->second.delivery_count, 1U);
     delivery.tag = last_taken_;
     return true;
 }
 
 bool Subscriber::may_deliver(const Delivery& delivery) {
-    const std::scoped_lock lock{mutex_};
-    const auto open = open_.find(delivery.tag);
-    return open != open_.end() && keep_if_leased(open);
+    const Lock lock{mutex_};
+    const auto message = unanswered_.find(delivery.tag);
+    return message != unanswered_.end() && keep_if_leased(message);
 }
 
-bool Subscriber::keep_if_leased(OpenMessages::iterator open) {
-    const bool has_expired = open->second.expires <= clock_->now();
-    if (!has_expired && pull_->keep_if_leased(open->second.ack_id)) return true;
-    if (!open->second.partition.empty()) {
-        withdraw(std::next(open), {open->second.partition}, due_nacks_);
+bool Subscriber::keep_if_leased(UnansweredMessages::iterator message) {
+    const bool has_expired = message->second.expires <= clock_->now();
+    if (!has_expired && pull_->keep_if_leased(message->second.ack_id)) return true;
+    if (!message->second.partition.empty()) {
+        withdraw(std::next(message), {message->second.partition}, due_nacks_);
     }
-    // One that has expired stays for the next step to nack.
+    // A message past `max_lease` still has its lease, so it stays for the next step to nack.
     if (!has_expired) {
-        open_.erase(open);
+        unanswered_.erase(message);
         ++lost_leases_;
     }
     wakeup().notify();
@@ -87,40 +90,44 @@ bool Subscriber::settle(Deliveries deliveries) {
     std::vector<Reply> nacks_behind;
     std::vector<std::pair<Response::Concern, const Delivery*>> concerns;
 
-    std::unique_lock lock{mutex_};
-    if (closed_) return false;
-    for (Delivery* delivery : deliveries) {
-        delivery->refusal.reset();
-        auto node = open_.extract(delivery->tag);
-        if (!node) {
-            if (std::optional<Error> reason = refusal_of_late(*delivery)) {
-                refuse(*delivery, *std::move(reason));
+    {
+        const Lock lock{mutex_};
+        if (closed_) return false;
+        for (Delivery* delivery : deliveries) {
+            delivery->refusal.reset();
+            auto node = unanswered_.extract(delivery->tag);
+            if (!node) {
+                if (std::optional<Error> reason = refusal_of_late(*delivery)) {
+                    refuse(*delivery, *std::move(reason));
+                }
+                continue;
             }
-            continue;
-        }
-        Open& open = node.mapped();
-        const Response response = respond(delivery->settlement, open.counted, terms_);
-        delivery->settlement.action = response.action;
-        if (response.concern != Response::Concern::none) {
-            concerns.emplace_back(response.concern, delivery);
-        }
-        if (response.hold.count() > 0) {
-            held_.hold(delivery->tag, std::move(open.ack_id), open.partition,
-                       after(clock_->now(), response.hold));
-            wakeup().notify();
-        } else {
-            replies.push_back({std::move(open.ack_id), response.answer, true});
-            answered.push_back(delivery);
-        }
-        if (!open.partition.empty() && response.comes_again()) {
-            withdraw(open_.upper_bound(delivery->tag), {open.partition}, nacks_behind);
+            Unanswered& message = node.mapped();
+            const Response response =
+                respond(delivery->settlement, message.delivery_count, limits_);
+            delivery->settlement.action = response.action;
+            if (response.concern != Response::Concern::none) {
+                concerns.emplace_back(response.concern, delivery);
+            }
+            if (response.hold.count() > 0) {
+                SF_ASSERT(response.answer == Answer::nack);
+                held_.hold(delivery->tag, std::move(message.ack_id), message.partition,
+                           after(clock_->now(), response.hold));
+                wakeup().notify();
+            } else {
+                replies.push_back({std::move(message.ack_id), response.answer, true});
+                answered.push_back(delivery);
+            }
+            if (!message.partition.empty() && response.comes_again()) {
+                withdraw(unanswered_.upper_bound(delivery->tag), {message.partition}, nacks_behind);
+            }
         }
     }
-    lock.unlock();
 
     for (const auto& [concern, delivery] : concerns) warn_of(concern, *delivery);
     std::ranges::move(nacks_behind, std::back_inserter(replies));
     const std::vector<Result<void>> results = pull_->answer(replies);
+    SF_ASSERT(results.size() == replies.size());
     for (std::size_t index = 0; index < answered.size(); ++index) {
         if (!results[index]) refuse(*answered[index], results[index].error());
     }
@@ -145,7 +152,7 @@ void Subscriber::warn_of(Response::Concern concern, const Delivery& delivery) {
     if (concern == Response::Concern::cannot_wait) {
         warn(fmt::format("{} comes back at once: its delay of {} s is over max_lease, {} s", record,
                          Seconds{delivery.settlement.delay}.count(),
-                         Seconds{terms_.max_lease}.count()));
+                         Seconds{limits_.max_lease}.count()));
     } else {
         warn(
             fmt::format("{} is not being dead-lettered: if this goes on, give Pub/Sub's service "
@@ -163,18 +170,23 @@ Step Subscriber::step(Instant now, std::size_t /*limit*/) {
     }
 
     std::vector<Reply> nacks;
-    std::unique_lock lock{mutex_};
-    auto living = open_.begin();
-    while (living != open_.end() && living->second.expires <= now) ++living;
-    const std::ptrdiff_t expired = std::distance(open_.begin(), living);
-    give_back(open_.begin(), living, nacks);
-    std::ranges::move(std::exchange(due_nacks_, {}), std::back_inserter(nacks));
-    if (is_halted) give_back(open_.upper_bound(last_taken_), open_.end(), nacks);
-    held_.take_due(now, nacks);
-    Instant next = held_.next_deadline();
-    if (!open_.empty()) next = std::min(next, open_.begin()->second.expires);
-    const std::size_t lost_leases = std::exchange(lost_leases_, 0);
-    lock.unlock();
+    std::ptrdiff_t expired = 0;
+    std::size_t lost_leases = 0;
+    Instant next;
+    {
+        const Lock lock{mutex_};
+        auto first_unexpired = unanswered_.begin();
+        while (first_unexpired != unanswered_.end() && first_unexpired->second.expires <= now)
+            ++first_unexpired;
+        expired = std::distance(unanswered_.begin(), first_unexpired);
+        give_back(unanswered_.begin(), first_unexpired, nacks);
+        std::ranges::move(std::exchange(due_nacks_, {}), std::back_inserter(nacks));
+        if (is_halted) give_back(unanswered_.upper_bound(last_taken_), unanswered_.end(), nacks);
+        held_.take_due(now, nacks);
+        next = held_.next_deadline();
+        if (!unanswered_.empty()) next = std::min(next, unanswered_.begin()->second.expires);
+        lost_leases = std::exchange(lost_leases_, 0);
+    }
 
     if (lost_leases > 0) {
         warn(fmt::format(
@@ -193,40 +205,41 @@ void Subscriber::close() {
     pull_->stop();
     std::vector<Reply> nacks;
     {
-        const std::scoped_lock lock{mutex_};
+        const Lock lock{mutex_};
         closed_ = true;
         nacks = std::exchange(due_nacks_, {});
-        give_back(open_.begin(), open_.end(), nacks);
+        give_back(unanswered_.begin(), unanswered_.end(), nacks);
     }
     pull_->answer(nacks);
     pull_->close();
 }
 
-void Subscriber::give_back(OpenMessages::iterator begin, OpenMessages::iterator end,
+void Subscriber::give_back(UnansweredMessages::iterator begin, UnansweredMessages::iterator end,
                            std::vector<Reply>& nacks) {
     std::set<std::string> partitions;
-    for (auto open = begin; open != end; open = open_.erase(open)) {
-        nacks.push_back({std::move(open->second.ack_id), Answer::nack});
-        if (!open->second.partition.empty()) partitions.insert(open->second.partition);
+    for (auto message = begin; message != end; message = unanswered_.erase(message)) {
+        nacks.push_back({std::move(message->second.ack_id), Answer::nack});
+        if (!message->second.partition.empty()) partitions.insert(message->second.partition);
     }
     if (!partitions.empty()) withdraw(end, partitions, nacks);
 }
 
-void Subscriber::withdraw(OpenMessages::iterator begin, const std::set<std::string>& partitions,
-                          std::vector<Reply>& nacks) {
-    while (begin != open_.end()) {
-        auto& [tag, open] = *begin;
-        if (!partitions.contains(open.partition)) {
+void Subscriber::withdraw(UnansweredMessages::iterator begin,
+                          const std::set<std::string>& partitions, std::vector<Reply>& nacks) {
+    SF_ASSERT(!partitions.contains(""));
+    while (begin != unanswered_.end()) {
+        auto& [tag, message] = *begin;
+        if (!partitions.contains(message.partition)) {
             ++begin;
             continue;
         }
         if (tag <= last_taken_) withdrawn_.insert(tag);
-        if (held_.is_paused(open.partition)) {
-            held_.add_behind(tag, std::move(open.ack_id), open.partition);
+        if (held_.is_paused(message.partition)) {
+            held_.add_behind(tag, std::move(message.ack_id), message.partition);
         } else {
-            nacks.push_back({std::move(open.ack_id), Answer::nack});
+            nacks.push_back({std::move(message.ack_id), Answer::nack});
         }
-        begin = open_.erase(begin);
+        begin = unanswered_.erase(begin);
     }
 }
 
@@ -235,8 +248,8 @@ MessageId Subscriber::id_of(const Delivery& delivery) const {
 }
 
 Lag Subscriber::lag() const {
-    const std::scoped_lock lock{mutex_};
-    return {open_.size() + held_.behind_count(), held_.held_count()};
+    const Lock lock{mutex_};
+    return {unanswered_.size() + held_.behind_count(), held_.held_count()};
 }
 
 }  // namespace streamfile::detail::pubsub

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
 #include "runtime/pubsub/broker/held_messages.hpp"
 #include "runtime/pubsub/broker/response.hpp"
@@ -9,11 +10,13 @@
 
 namespace streamfile::detail::pubsub {
 
-/// Has each message of one subscription from its arrival until it is answered. As a task it starts
-/// and stops the pull, and nacks what has waited out its delay or outlasted `max_lease`.
+/// The source of one Pub/Sub subscription. It holds each message from its arrival until it is
+/// answered. As a task it starts and stops the pull, and nacks the messages whose retry delay has
+/// passed or that have outlasted `max_lease`.
 ///
-/// Where acks must come in order, no message can be acked while an earlier one of its partition is
-/// to come again. So it is withdrawn: it reaches no handler, and is nacked with the earlier one.
+/// Some subscriptions take acks only in order. There, a message cannot be acked while an earlier
+/// one of its partition is still to be delivered again. Such a message is *withdrawn*: it reaches
+/// no handler, and is nacked together with the earlier one.
 class Subscriber final : public Source, public Task, private Listener {
 public:
     Subscriber(std::shared_ptr<Service> service, std::string_view project, Settings settings,
@@ -22,8 +25,11 @@ public:
 
     [[nodiscard]] const Settings& settings() const { return settings_; }
     [[nodiscard]] Status& status() const { return *status_; }
-    /// Only before the first step.
-    void set_cap(std::uint32_t cap) { terms_.cap = cap; }
+    /// Sets the most deliveries that the dead-letter policy allows. Call it before the first step.
+    void set_cap(std::uint32_t cap) {
+        SF_ASSERT(!started_);
+        limits_.cap = cap;
+    }
 
     bool next(Delivery& delivery, bool alone) override;
     bool may_deliver(const Delivery& delivery) override;
@@ -35,20 +41,22 @@ public:
     [[nodiscard]] Lag lag() const override;
 
     Step step(Instant now, std::size_t limit) override;
-    /// Nacks what no handler has answered. Held messages are left to their leases.
+    /// Nacks the messages that no handler has answered. Those that wait out a delay are not nacked,
+    /// and come again when their leases run out.
     void close();
 
 private:
     /// A message that no handler has answered yet.
-    struct Open {
+    struct Unanswered {
         std::shared_ptr<const OwnedRecord> record;
         std::string ack_id;
-        std::uint32_t counted = 0;
+        std::uint32_t delivery_count = 0;
+        /// When it will have been kept for `max_lease`.
         Instant expires;
         /// Its ordering key if acks must come in order, and otherwise empty.
         std::string partition;
     };
-    using OpenMessages = std::map<std::uint64_t, Open>;
+    using UnansweredMessages = std::map<std::uint64_t, Unanswered>;
 
     void arrived(std::span<const Received> messages) override;
     void connected() override { status_->run(); }
@@ -56,48 +64,53 @@ private:
     void failed(const Error& error) override { status_->fail(error); }
     void warn(std::string_view message) override { status_->log(LogLevel::warning, message); }
 
-    // These four need the lock.
-
-    /// False if the message may be with another consumer by now. Those that must be acked after it
-    /// are then withdrawn.
-    bool keep_if_leased(OpenMessages::iterator open);
-    /// Moves messages, and those behind them in their partitions, from `open_` to `nacks`.
-    void give_back(OpenMessages::iterator begin, OpenMessages::iterator end,
-                   std::vector<Reply>& nacks);
+    /// Returns false if the message's lease has run out, so that another consumer may have it by
+    /// now. The messages that must be acked after it are then withdrawn.
+    bool keep_if_leased(UnansweredMessages::iterator message) SF_REQUIRES(mutex_);
+    /// Moves a range of messages from `unanswered_` to `nacks`, and withdraws the later messages of
+    /// their partitions.
+    void give_back(UnansweredMessages::iterator begin, UnansweredMessages::iterator end,
+                   std::vector<Reply>& nacks) SF_REQUIRES(mutex_);
     /// Withdraws the messages of these partitions, from `begin` on. Those of a paused partition
     /// wait in `held_`, and the others go to `nacks`.
-    void withdraw(OpenMessages::iterator begin, const std::set<std::string>& partitions,
-                  std::vector<Reply>& nacks);
-    /// Why the answer to a message that is no longer open cannot be taken, if that matters.
-    std::optional<Error> refusal_of_late(const Delivery& delivery);
+    void withdraw(UnansweredMessages::iterator begin, const std::set<std::string>& partitions,
+                  std::vector<Reply>& nacks) SF_REQUIRES(mutex_);
+    /// For a delivery whose message has expired or was withdrawn, returns the error with which to
+    /// refuse its settlement. Returns nothing if the settlement asks for what happens anyway.
+    std::optional<Error> refusal_of_late(const Delivery& delivery) SF_REQUIRES(mutex_);
 
-    void warn_of(Response::Concern concern, const Delivery& delivery);
+    void warn_of(Response::Concern concern, const Delivery& delivery) SF_EXCLUDES(mutex_);
 
+    // Constant once the app runs.
     std::shared_ptr<Service> service_;
     std::string origin_;
     Settings settings_;
-    Terms terms_;
+    ResponseLimits limits_;
     std::shared_ptr<Status> status_;
     std::shared_ptr<Clock> clock_;
+
+    /// Whether the pull was started. Only `step` changes this, on one thread at a time.
     bool started_ = false;
-    /// Keeps the views of the last delivery good, however soon it is settled.
-    std::shared_ptr<const OwnedRecord> current_;
 
-    mutable std::mutex mutex_;
-    /// By number of arrival, which is also the order in which they expire.
-    OpenMessages open_;
-    std::uint64_t last_arrived_ = 0;
-    std::uint64_t last_taken_ = 0;
+    mutable Mutex mutex_;
+    /// Keeps the record of the last delivery alive until the next one, even if it is settled first.
+    std::shared_ptr<const OwnedRecord> current_ SF_GUARDED_BY(mutex_);
+    /// The messages by tag. Tags count arrivals, so this is also the order in which they expire.
+    UnansweredMessages unanswered_ SF_GUARDED_BY(mutex_);
+    std::uint64_t last_arrived_ SF_GUARDED_BY(mutex_) = 0;
+    /// The tag of the last message that `next` has delivered or skipped.
+    std::uint64_t last_taken_ SF_GUARDED_BY(mutex_) = 0;
     /// How many messages have lost their lease since the last warning.
-    std::size_t lost_leases_ = 0;
+    std::size_t lost_leases_ SF_GUARDED_BY(mutex_) = 0;
     /// The tags of messages that were withdrawn after `next`, and are not settled yet.
-    std::set<std::uint64_t> withdrawn_;
-    /// For the next step to send.
-    std::vector<Reply> due_nacks_;
-    HeldMessages held_;
-    bool closed_ = false;
+    std::set<std::uint64_t> withdrawn_ SF_GUARDED_BY(mutex_);
+    /// The nacks that the next step will send.
+    std::vector<Reply> due_nacks_ SF_GUARDED_BY(mutex_);
+    HeldMessages held_ SF_GUARDED_BY(mutex_);
+    bool closed_ SF_GUARDED_BY(mutex_) = false;
 
-    /// Last, since its threads use the rest.
+    /// Constant after construction. It is declared last so that it is destroyed first, because its
+    /// threads use the other fields.
     std::unique_ptr<Pull> pull_;
 };
 

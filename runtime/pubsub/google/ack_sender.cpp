@@ -13,10 +13,11 @@ using namespace std::chrono_literals;
 /// A message comes with a lease of 10 s or more, and most are answered before they need another.
 constexpr std::chrono::milliseconds first_extension_after = 2s;
 constexpr std::chrono::milliseconds longest_call = 10s;
-/// A request may have 512 kB.
+/// This many ack ids keep a request under the service's limit of 512 kB.
 constexpr std::size_t ids_per_call = 1000;
 
-/// Under exactly-once delivery a failed call names the ids that failed, and the others have worked.
+/// Returns the status of one ack id, given the status of its call. Under exactly-once delivery a
+/// failed call lists the ids that failed, and the others have succeeded.
 cloud::Status status_for(const std::string& ack_id, const cloud::Status& of_call) {
     const auto& verdicts = of_call.error_info().metadata();
     if (of_call.error_info().reason() != "EXACTLY_ONCE_ACKID_FAILURE" || verdicts.empty()) {
@@ -47,32 +48,35 @@ Result<void> AckSender::start() {
 
 void AckSender::close() {
     {
-        const std::scoped_lock lock{mutex_};
+        const Lock lock{mutex_};
         closing_ = true;
     }
-    wake_.notify_one();
+    work_.notify_one();
     if (thread_.joinable()) thread_.join();
 }
 
 void AckSender::lease(std::span<const Received> messages) {
     const Instant now = Instant::clock::now();
-    std::vector<Errand> receipts;
-    std::unique_lock lock{mutex_};
-    for (const Received& received : messages) {
-        release(received.ack_id);
-        const Lease lease{now + std::min(first_extension_after, extension_period()),
-                          now + options_.lease_extension, received.message.size_bytes()};
-        leases_.emplace(received.ack_id, lease);
-        leased_bytes_ += lease.bytes;
-        if (exactly_once_) receipts.push_back({received.ack_id, options_.lease_extension, now});
+    std::vector<Update> first_extensions;
+    {
+        const Lock lock{mutex_};
+        for (const Received& received : messages) {
+            release(received.ack_id);
+            const Lease lease{now + std::min(first_extension_after, extension_period()),
+                              now + options_.lease_extension, received.message.size_bytes()};
+            leases_.emplace(received.ack_id, lease);
+            leased_bytes_ += lease.bytes;
+            if (exactly_once_)
+                first_extensions.push_back({received.ack_id, options_.lease_extension, now});
+        }
     }
-    lock.unlock();
-    // These messages have no answer yet, so this thread's call can overtake none.
-    extend(receipts);
+    // It is safe to send these from this thread: the messages have not been delivered yet, so there
+    // is no nack that an extension could undo.
+    extend(first_extensions);
 }
 
 bool AckSender::keep_if_leased(const std::string& ack_id) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     const auto lease = leases_.find(ack_id);
     if (lease != leases_.end() && Instant::clock::now() < lease->second.expires) return true;
     release(ack_id);
@@ -82,15 +86,21 @@ bool AckSender::keep_if_leased(const std::string& ack_id) {
 void AckSender::release(const std::string& ack_id) {
     const auto lease = leases_.extract(ack_id);
     if (!lease) return;
+    SF_ASSERT(leased_bytes_ >= lease.mapped().bytes);
     leased_bytes_ -= lease.mapped().bytes;
     room_.notify_one();
 }
 
 bool AckSender::wait_for_room(const std::stop_token& stop) {
-    std::unique_lock lock{mutex_};
-    room_.wait(lock, stop, [this] {
-        return leases_.size() < options_.max_outstanding_messages &&
-               leased_bytes_ < options_.max_outstanding_bytes;
+    // The callback takes the mutex, so it must be created and destroyed outside the lock.
+    const std::stop_callback wake_on_stop{stop, [this] {
+                                              const Lock lock{mutex_};
+                                              room_.notify_all();
+                                          }};
+    const Lock lock{mutex_};
+    room_.wait_until(mutex_, [&]() SF_REQUIRES(mutex_) {
+        return stop.stop_requested() || (leases_.size() < options_.max_outstanding_messages &&
+                                         leased_bytes_ < options_.max_outstanding_bytes);
     });
     return !stop.stop_requested();
 }
@@ -100,21 +110,23 @@ std::vector<Result<void>> AckSender::answer(std::span<const Reply> replies) {
     const Instant deadline = after(Instant::clock::now(), options_.timeout);
     std::vector<std::future<Result<void>>> confirmations;
 
-    std::unique_lock lock{mutex_};
-    if (closing_) return {replies.size(), fail(ErrorCode::closed, "the app has stopped")};
-    for (const Reply& reply : replies) {
-        Errand& errand = answers_.emplace_back(Errand{reply.ack_id, std::nullopt, deadline});
-        // An ack keeps its lease until it is concluded, since it may take many tries.
-        if (reply.answer == Answer::nack) {
-            errand.extension = 0s;
-            release(reply.ack_id);
+    {
+        const Lock lock{mutex_};
+        if (closing_) return {replies.size(), fail(ErrorCode::closed, "the app has stopped")};
+        for (const Reply& reply : replies) {
+            Update& update = answers_.emplace_back(Update{reply.ack_id, std::nullopt, deadline});
+            // An acked message stays leased until `complete` is done with it, since the ack may
+            // take many tries.
+            if (reply.answer == Answer::nack) {
+                update.extension = 0s;
+                release(reply.ack_id);
+            }
+            auto& confirmation = confirmations.emplace_back();
+            if (reply.confirm && exactly_once_)
+                confirmation = update.confirmation.emplace().get_future();
         }
-        auto& confirmation = confirmations.emplace_back();
-        if (reply.confirm && exactly_once_)
-            confirmation = errand.confirmation.emplace().get_future();
     }
-    lock.unlock();
-    wake_.notify_one();
+    work_.notify_one();
 
     std::vector<Result<void>> results(replies.size());
     std::ranges::transform(confirmations, results.begin(),
@@ -123,57 +135,63 @@ std::vector<Result<void>> AckSender::answer(std::span<const Reply> replies) {
 }
 
 void AckSender::run() {
-    std::vector<Errand> failed;
-    Instant next_round = Instant::clock::now() + route_.periods.lease_check;
+    std::vector<Update> failed;
+    Instant next_check = Instant::clock::now() + route_.periods.lease_check;
     for (bool is_last = false; !is_last;) {
-        std::unique_lock lock{mutex_};
-        wake_.wait_until(lock, next_round, [this] { return closing_ || !answers_.empty(); });
-        is_last = closing_;
-        std::vector<Errand> errands = std::exchange(answers_, {});
-        lock.unlock();
+        std::vector<Update> updates;
+        {
+            const Lock lock{mutex_};
+            const auto has_work = [this]()
+                                      SF_REQUIRES(mutex_) { return closing_ || !answers_.empty(); };
+            work_.wait_until(mutex_, has_work, next_check);
+            is_last = closing_;
+            updates = std::exchange(answers_, {});
+        }
 
-        const bool is_round = Instant::clock::now() >= next_round;
-        if (is_round || is_last) {
-            std::ranges::move(failed, std::back_inserter(errands));
+        const bool is_check_due = Instant::clock::now() >= next_check;
+        if (is_check_due || is_last) {
+            std::ranges::move(failed, std::back_inserter(updates));
             failed.clear();
         }
-        send(errands);
-        conclude(errands, is_last);
-        std::ranges::move(errands, std::back_inserter(failed));
-        if (is_round && !is_last) {
+        send(updates);
+        complete(updates, is_last);
+        std::ranges::move(updates, std::back_inserter(failed));
+        if (is_check_due && !is_last) {
             extend_leases();
-            next_round = Instant::clock::now() + route_.periods.lease_check;
+            next_check = Instant::clock::now() + route_.periods.lease_check;
         }
     }
 }
 
-void AckSender::send(std::span<Errand> errands) const {
-    std::ranges::stable_sort(errands, {}, &Errand::extension);
+void AckSender::send(std::span<Update> updates) const {
+    std::ranges::stable_sort(updates, {}, &Update::extension);
     cloud::Status outage;
-    while (!errands.empty()) {
+    while (!updates.empty()) {
         const auto alike =
-            std::ranges::equal_range(errands, errands.front().extension, {}, &Errand::extension);
-        const std::span<Errand> part = errands.first(std::min(alike.size(), ids_per_call));
-        errands = errands.subspan(part.size());
-        // After one call has met an outage, the rest need not each wait for their deadline.
+            std::ranges::equal_range(updates, updates.front().extension, {}, &Update::extension);
+        const std::span<Update> part = updates.first(std::min(alike.size(), ids_per_call));
+        updates = updates.subspan(part.size());
+        // Once one call has timed out, the rest fail at once instead of each timing out too.
         const cloud::Status status = outage.ok() ? call(part) : outage;
         if (status.code() == cloud::StatusCode::kDeadlineExceeded) outage = status;
-        for (Errand& errand : part) errand.status = status_for(errand.ack_id, status);
+        for (Update& update : part) update.status = status_for(update.ack_id, status);
     }
 }
 
-cloud::Status AckSender::call(std::span<const Errand> errands) const {
+cloud::Status AckSender::call(std::span<const Update> updates) const {
+    SF_ASSERT(!updates.empty() && updates.size() <= ids_per_call);
+    SF_ASSERT(updates.front().extension == updates.back().extension);
     grpc::ClientContext context;
-    route_.address(context);
+    route_.add_routing(context);
     context.set_deadline(std::chrono::system_clock::now() +
                          std::min(options_.timeout, longest_call));
     const auto with_ids = [&](auto request) {
         request.set_subscription(route_.path);
-        for (const Errand& errand : errands) request.add_ack_ids(errand.ack_id);
+        for (const Update& update : updates) request.add_ack_ids(update.ack_id);
         return request;
     };
     ::google::protobuf::Empty nothing;
-    if (const auto extension = errands.front().extension) {
+    if (const auto extension = updates.front().extension) {
         auto request = with_ids(wire::ModifyAckDeadlineRequest{});
         request.set_ack_deadline_seconds(static_cast<std::int32_t>(extension->count()));
         return cloud::MakeStatusFromRpcError(
@@ -183,66 +201,70 @@ cloud::Status AckSender::call(std::span<const Errand> errands) const {
         route_.stub->Acknowledge(&context, with_ids(wire::AcknowledgeRequest{}), &nothing));
 }
 
-void AckSender::conclude(std::vector<Errand>& errands, bool is_last_try) {
+void AckSender::complete(std::vector<Update>& updates, bool is_last_try) {
     const Instant now = Instant::clock::now();
-    std::vector<Errand> kept;
-    std::vector<Error> unheard;
-    for (Errand& errand : errands) {
-        if (is_worth_retrying(errand.status) && !is_last_try && now < errand.deadline) {
-            kept.push_back(std::move(errand));
+    std::vector<Update> kept;
+    std::vector<Error> unreported;
+    for (Update& update : updates) {
+        SF_ASSERT(!update.extension || *update.extension == 0s);
+        if (is_worth_retrying(update.status) && !is_last_try && now < update.deadline) {
+            kept.push_back(std::move(update));
             continue;
         }
-        if (!errand.extension) {
-            const std::scoped_lock lock{mutex_};
-            release(errand.ack_id);
+        if (!update.extension) {
+            const Lock lock{mutex_};
+            release(update.ack_id);
         }
         Result<void> result;
-        if (!errand.status.ok()) {
-            result = tl::unexpected(error_of(errand.status, errand.extension ? "nack" : "ack"));
-            if (is_transient(errand.status)) result.error().code = ErrorCode::outcome_unknown;
+        if (!update.status.ok()) {
+            result = tl::unexpected(error_of(update.status, update.extension ? "nack" : "ack"));
+            if (is_transient(update.status)) result.error().code = ErrorCode::outcome_unknown;
         }
-        if (errand.confirmation) {
-            errand.confirmation->set_value(std::move(result));
-        } else if (!result && !(errand.extension && is_lease_lost(errand.status))) {
-            // A nack of a lease that is lost already has what it wanted.
-            unheard.push_back(std::move(result).error());
+        if (update.confirmation) {
+            update.confirmation->set_value(std::move(result));
+        } else if (!result && !(update.extension && is_lease_lost(update.status))) {
+            // A nack that failed because the lease was lost needs no warning: the message comes
+            // again either way.
+            unreported.push_back(std::move(result).error());
         }
     }
-    errands = std::move(kept);
-    if (unheard.empty()) return;
-    listener_.warn(fmt::format("{} answered message(s) may be delivered again: {}", unheard.size(),
-                               unheard.front().message));
+    updates = std::move(kept);
+    if (unreported.empty()) return;
+    listener_.warn(fmt::format("{} answered message(s) may be delivered again: {}",
+                               unreported.size(), unreported.front().message));
 }
 
 void AckSender::extend_leases() {
     const Instant now = Instant::clock::now();
-    std::vector<Errand> errands;
-    std::unique_lock lock{mutex_};
-    for (const auto& [ack_id, lease] : leases_) {
-        if (lease.due <= now) errands.push_back({ack_id, options_.lease_extension, now});
+    std::vector<Update> updates;
+    {
+        const Lock lock{mutex_};
+        for (const auto& [ack_id, lease] : leases_) {
+            if (lease.due <= now) updates.push_back({ack_id, options_.lease_extension, now});
+        }
     }
-    lock.unlock();
-    extend(errands);
+    extend(updates);
 }
 
-void AckSender::extend(std::span<Errand> errands) {
+void AckSender::extend(std::span<Update> updates) {
     const Instant sent = Instant::clock::now();
-    send(errands);
+    send(updates);
     const Instant now = Instant::clock::now();
 
-    // A lease that is lost shows before a handler takes the message, or when it is answered.
-    const std::scoped_lock lock{mutex_};
-    for (const Errand& errand : errands) {
-        const auto found = leases_.find(errand.ack_id);
-        if (found == leases_.end() || is_worth_retrying(errand.status)) continue;
+    // A lost lease is only recorded here. It is reported when a handler is about to take the
+    // message, or when the message is answered.
+    const Lock lock{mutex_};
+    for (const Update& update : updates) {
+        const auto found = leases_.find(update.ack_id);
+        if (found == leases_.end() || is_worth_retrying(update.status)) continue;
         Lease& lease = found->second;
         lease.due = sent + extension_period();
-        if (is_lease_lost(errand.status)) {
+        if (is_lease_lost(update.status)) {
             lease.due = Instant::max();
             lease.expires = sent;
-        } else if (errand.status.ok() && (exactly_once_ || now < lease.expires)) {
-            // Without exactly-once delivery, the extension of a lease that has run out succeeds
-            // too.
+        } else if (update.status.ok() && (exactly_once_ || now < lease.expires)) {
+            // Without exactly-once delivery, the service also reports success for a lease that has
+            // already run out. So success counts only if it came in time.
             lease.expires = sent + options_.lease_extension;
         }
     }

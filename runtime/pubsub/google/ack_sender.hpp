@@ -2,37 +2,44 @@
 
 #include <streamfile/pubsub_broker.hpp>
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/pubsub/google/calls.hpp"
 #include "runtime/pubsub/service/service.hpp"
 
+#include <atomic>
 #include <future>
+#include <stop_token>
+#include <thread>
 #include <unordered_map>
 
 namespace streamfile::detail::pubsub {
 
-/// Extends the leases of a subscription's messages, and carries their answers, many to a call. Once
-/// `lease` has returned, one thread makes all the calls for a message, so no extension can overtake
-/// a nack and undo it.
+/// Sends a subscription's acks and nacks in batches, and extends the leases of its unanswered
+/// messages. Once `lease` has returned, one thread makes all the calls for a message, so an
+/// extension can never arrive after a nack and undo it.
 class AckSender {
 public:
     AckSender(Route route, PubSubBrokerOptions options, Listener& listener);
     ~AckSender() { close(); }
 
     Result<void> start();
-    /// Tries once more to send what waits.
+    /// Makes one last try to send the answers that are waiting, and ends the thread.
     void close();
 
-    // The rest is thread-safe.
+    // The remaining functions are thread-safe.
 
-    /// Under exactly-once delivery it waits for a first extension, which tells whether a lease has
-    /// run out while its message was on the way.
+    /// Starts to keep these newly arrived messages leased. Under exactly-once delivery it extends
+    /// their leases before it returns, to learn whether any ran out while its message was on the
+    /// way.
     void lease(std::span<const Received> messages);
-    /// As `Pull::keep_if_leased`.
+    /// Returns false, and forgets the message, if its lease has run out.
     bool keep_if_leased(const std::string& ack_id);
     void set_exactly_once(bool on) { exactly_once_ = on; }
-    /// Until fewer messages are leased than flow control allows. False on a stop.
+    /// Blocks until fewer messages and bytes are leased than flow control allows. Returns false if
+    /// `stop` is requested.
     bool wait_for_room(const std::stop_token& stop);
-    /// As `Pull::answer`.
+    /// Queues the replies, and returns one result for each. It waits for the service only for
+    /// replies that ask for confirmation, and only under exactly-once delivery.
     std::vector<Result<void>> answer(std::span<const Reply> replies);
 
 private:
@@ -42,9 +49,10 @@ private:
         Instant expires;
         std::size_t bytes = 0;
     };
-    struct Errand {
+    /// An ack, a nack or a lease extension for one message.
+    struct Update {
         std::string ack_id;
-        /// The message's new deadline, where 0 is a nack. None for an ack.
+        /// How long the lease is to last from now, where 0 is a nack. Empty for an ack.
         std::optional<std::chrono::seconds> extension;
         /// When to stop trying.
         Instant deadline;
@@ -52,31 +60,43 @@ private:
         cloud::Status status = {};
     };
 
+    /// The body of the sender's thread.
     void run();
-    /// Sends errands, in as few calls as may be, and sets the status of each.
-    void send(std::span<Errand> errands) const;
-    [[nodiscard]] cloud::Status call(std::span<const Errand> errands) const;
-    /// Ends the errands, but for those that are worth another try.
-    void conclude(std::vector<Errand>& errands, bool is_last_try);
+    /// Sends the updates in as few calls as possible, and sets the status of each.
+    void send(std::span<Update> updates) const SF_EXCLUDES(mutex_);
+    /// Makes one call for updates that all have the same `extension`.
+    [[nodiscard]] cloud::Status call(std::span<const Update> updates) const;
+    /// Reports the results of acks and nacks that were sent, and removes them from `updates`. Those
+    /// that are worth another try stay.
+    void complete(std::vector<Update>& updates, bool is_last_try);
     void extend_leases();
-    /// Sends extensions, and notes in each lease what came of it.
-    void extend(std::span<Errand> errands);
+    /// Sends the extensions, and records each result in its lease.
+    void extend(std::span<Update> updates);
     [[nodiscard]] std::chrono::milliseconds extension_period() const;
-    /// Needs the lock. Forgets the lease, if there is one.
-    void release(const std::string& ack_id);
+    /// Forgets the lease, if there is one.
+    void release(const std::string& ack_id) SF_REQUIRES(mutex_);
 
+    // Constant after construction.
     Route route_;
     PubSubBrokerOptions options_;
     Listener& listener_;
+
+    /// Whether the subscription has exactly-once delivery, as the service last reported.
     std::atomic<bool> exactly_once_{false};
 
-    std::mutex mutex_;
-    std::condition_variable wake_;
-    std::condition_variable_any room_;
-    std::unordered_map<std::string, Lease> leases_;
-    std::size_t leased_bytes_ = 0;
-    std::vector<Errand> answers_;
-    bool closing_ = false;
+    Mutex mutex_;
+    /// The sender's thread waits on this for answers to send.
+    Condition work_;
+    /// Notified when a lease is released, for `wait_for_room`.
+    Condition room_;
+    /// The lease of each message, by ack id.
+    std::unordered_map<std::string, Lease> leases_ SF_GUARDED_BY(mutex_);
+    std::size_t leased_bytes_ SF_GUARDED_BY(mutex_) = 0;
+    /// The acks and nacks that the sender's thread has not taken yet.
+    std::vector<Update> answers_ SF_GUARDED_BY(mutex_);
+    bool closing_ SF_GUARDED_BY(mutex_) = false;
+
+    /// Only `start` and `close` use this, and they never run at the same time.
     std::thread thread_;
 };
 

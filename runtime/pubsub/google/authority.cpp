@@ -10,7 +10,8 @@ std::string authority_of(std::string_view endpoint) {
     const std::string_view host = endpoint.substr(0, endpoint.find(':'));
     const std::string_view first_label = host.substr(0, host.find('.'));
     const bool names_pubsub = first_label == "pubsub" || first_label.ends_with("-pubsub");
-    // Users choose the first label of a Private Service Connect endpoint.
+    // Users choose the first label of a Private Service Connect endpoint, so it may look like one
+    // of Pub/Sub's own.
     const bool is_private = host.ends_with(".p.googleapis.com");
     return std::string{names_pubsub && !is_private ? host : "pubsub.googleapis.com"};
 }

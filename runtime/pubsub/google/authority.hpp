@@ -5,9 +5,10 @@
 
 namespace streamfile::detail::pubsub {
 
-/// The `:authority` of calls to an endpoint, by which Google routes them. A host of Pub/Sub's own,
-/// such as a regional one, is its own authority. Any other only leads to the global service, as
-/// those of Private Service Connect and VPC Service Controls do.
+/// Returns the `:authority` header for calls to an endpoint, by which Google routes them. For one
+/// of Pub/Sub's own hosts, such as a regional one, that is the host itself. Any other host, such as
+/// one of Private Service Connect or VPC Service Controls, only leads to the global service, and
+/// gets the global service's name.
 std::string authority_of(std::string_view endpoint);
 
 }  // namespace streamfile::detail::pubsub

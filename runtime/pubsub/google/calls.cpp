@@ -31,7 +31,7 @@ ErrorCode code_of(cloud::StatusCode code) {
 
 }  // namespace
 
-void Route::address(grpc::ClientContext& context) const {
+void Route::add_routing(grpc::ClientContext& context) const {
     context.set_authority(authority);
     context.AddMetadata("x-goog-request-params",
                         "subscription=" + cloud::internal::UrlEncode(path));

@@ -13,31 +13,35 @@ namespace streamfile::detail::pubsub {
 namespace cloud = ::google::cloud;
 namespace wire = ::google::pubsub::v1;
 
-/// A subscription, and the way to it.
+/// What is needed to make calls about one subscription.
 struct Route {
     std::shared_ptr<wire::Subscriber::Stub> stub;
     std::string authority;
+    /// The subscription's full name: `projects/PROJECT/subscriptions/NAME`.
     std::string path;
     /// How long a stream of messages is used before it is replaced.
-    std::chrono::seconds stream_life;
+    std::chrono::seconds stream_lifetime;
     Periods periods;
 
-    /// Lets Google's front end send the call to where the subscription lives.
-    void address(grpc::ClientContext& context) const;
+    /// Sets the headers by which Google's front end routes a call to the subscription.
+    void add_routing(grpc::ClientContext& context) const;
 };
 
-/// Whether the same call may work later. It may also have worked already.
+/// Whether a failed call may succeed if it is repeated. Such a call may also have taken effect
+/// despite the failure.
 bool is_transient(const cloud::Status& status);
 
-/// Whether a subscriber that was running makes the call again. Besides a transient failure, that is
-/// a refused access token: the next call may have a new one.
+/// Whether a subscriber that has already connected should repeat a failed call. It should after a
+/// transient failure, and also after a refused access token, since the next call may have a new
+/// one.
 bool is_worth_retrying(const cloud::Status& status);
 
-/// `action` is what could not be done, as in "create topic orders".
+/// Converts a failed status to an error. `action` says what could not be done, such as "create
+/// topic orders".
 Error error_of(const cloud::Status& status, std::string_view action);
 
-/// The number that a message id is in practice. The service does not promise one, so any other id
-/// is hashed.
+/// Converts a message id to a sequence. Ids are decimal numbers in practice, but the service does
+/// not promise that, so any other id is hashed.
 std::uint64_t number_of(const std::string& message_id);
 
 }  // namespace streamfile::detail::pubsub

@@ -7,7 +7,8 @@
 
 namespace streamfile::detail::pubsub {
 
-/// Google's service or its emulator. Only this folder's other files see the client's headers.
+/// Returns a `Service` that calls Google's Pub/Sub or its emulator. This header includes none of
+/// Google's, so code outside this folder may use it.
 Result<std::shared_ptr<Service>> connect_to_google(const std::string& project,
                                                    PubSubBrokerOptions options,
                                                    const Periods& periods = {});

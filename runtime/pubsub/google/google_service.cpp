@@ -1,3 +1,4 @@
+#include "engine/threads/mutex.hpp"
 #include "format/errors/try.hpp"
 #include "runtime/pubsub/google/authority.hpp"
 #include "runtime/pubsub/google/connect.hpp"
@@ -20,9 +21,10 @@ namespace admin = cloud::pubsub_admin;
 grpc::ChannelArguments channel_arguments() {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(-1);
-    // The reason for each refused ack comes in the call's trailers.
+    // The reason for each refused ack comes in the call's trailers, which can be large.
     arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 4 << 20);
-    // Finds a connection that has died in silence. The service allows no more pings than this.
+    // Pings detect a connection that has died without closing. The service does not allow them more
+    // often than this.
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 10'000);
     // Channels with equal arguments would share one connection, which carries 100 calls at a time.
@@ -34,7 +36,7 @@ grpc::ChannelArguments channel_arguments() {
 Result<cloud::Options> client_options(const PubSubBrokerOptions& options) {
     cloud::Options client;
     if (!options.emulator.empty()) {
-        // Given only one of these, the client would still look for real credentials.
+        // Both credential options are needed, or the client would still look for real credentials.
         client.set<cloud::EndpointOption>(options.emulator)
             .set<cloud::GrpcCredentialOption>(grpc::InsecureChannelCredentials())
             .set<cloud::UnifiedCredentialsOption>(cloud::MakeInsecureCredentials());
@@ -55,7 +57,7 @@ Result<cloud::Options> client_options(const PubSubBrokerOptions& options) {
         .set<cloud::GrpcNumChannelsOption>(1)
         .set<cloud::GrpcBackgroundThreadPoolSizeOption>(1)
         .set<cloud::GrpcChannelArgumentsNativeOption>(channel_arguments())
-        // A retry policy looks at the time only between two tries.
+        // A retry policy checks the time only between tries, so each try needs its own deadline.
         .set<cloud::internal::GrpcSetupOption>([timeout](grpc::ClientContext& context) {
             context.set_deadline(std::chrono::system_clock::now() + timeout);
         })
@@ -96,7 +98,8 @@ public:
         subscription.set_name(subscription_path(name));
         subscription.set_topic(topic_path(topic));
         subscription.set_enable_message_ordering(ordered);
-        // Or it is deleted, with its messages, after 31 days without a consumer.
+        // An empty policy means that it never expires. By default a subscription is deleted, with
+        // its messages, after 31 days without a consumer.
         subscription.mutable_expiration_policy();
         return created(subscriptions_.CreateSubscription(subscription).status(),
                        subscription.name());
@@ -108,7 +111,7 @@ public:
         if (!found) return tl::unexpected(error_of(found.status(), "find " + path));
         SubscriptionConfig config{topic_name(found->topic()), found->enable_message_ordering()};
         if (const auto& policy = found->dead_letter_policy(); !policy.dead_letter_topic().empty()) {
-            // 0 stands for the default, which is also the least.
+            // The service reports 0 for its default of 5 attempts, which is also the minimum.
             config.dead_letter = {
                 topic_name(policy.dead_letter_topic()),
                 static_cast<std::uint32_t>(std::max(policy.max_delivery_attempts(), 5))};
@@ -142,8 +145,8 @@ public:
         const auto channel = grpc::CreateCustomChannel(client_.get<cloud::EndpointOption>(),
                                                        client_.get<cloud::GrpcCredentialOption>(),
                                                        channel_arguments());
-        // The emulator does not notice that a consumer has died, and feeds its stream until the
-        // end.
+        // The emulator does not notice that a consumer has died, and sends messages to its stream
+        // until the stream's deadline. So streams to the emulator are kept short.
         const std::chrono::seconds life{options_.emulator.empty() ? 3600 : 10};
         const Route route{wire::Subscriber::NewStub(channel), client_.get<cloud::AuthorityOption>(),
                           subscription_path(name), life, periods_};
@@ -151,17 +154,21 @@ public:
     }
 
     Completions::Wait publish(const std::string& topic, Message message) override {
-        std::unique_lock lock{mutex_};
+        return publisher_for(topic).publish(std::move(message));
+    }
+
+private:
+    /// Creates the publisher on first use. It lasts as long as the service.
+    TopicPublisher& publisher_for(const std::string& topic) {
+        const Lock lock{mutex_};
         std::unique_ptr<TopicPublisher>& publisher = publishers_[topic];
         if (!publisher) {
             publisher = std::make_unique<TopicPublisher>(cloud::pubsub::Topic{project_, topic},
                                                          client_, options_.timeout);
         }
-        lock.unlock();
-        return publisher->publish(std::move(message));
+        return *publisher;
     }
 
-private:
     [[nodiscard]] std::string subscription_path(const std::string& name) const {
         return fmt::format("projects/{}/subscriptions/{}", project_, name);
     }
@@ -174,16 +181,18 @@ private:
         return path.starts_with(own) ? path.substr(own.size()) : path;
     }
 
+    // Constant after construction.
     std::string project_;
     PubSubBrokerOptions options_;
     Periods periods_;
     cloud::Options client_;
-    /// Used only at start-up, by one thread.
+
+    // Only the thread that starts the app uses these.
     admin::TopicAdminClient topics_;
     admin::SubscriptionAdminClient subscriptions_;
 
-    std::mutex mutex_;
-    std::map<std::string, std::unique_ptr<TopicPublisher>> publishers_;
+    Mutex mutex_;
+    std::map<std::string, std::unique_ptr<TopicPublisher>> publishers_ SF_GUARDED_BY(mutex_);
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "runtime/pubsub/google/streaming_pull.hpp"
 
 #include "engine/threads/background_thread.hpp"
+#include "engine/threads/mutex.hpp"
 #include "format/errors/try.hpp"
 
 #include <google/cloud/grpc_error_delegate.h>
@@ -11,14 +12,24 @@ namespace {
 
 constexpr std::chrono::milliseconds first_pause{100};
 constexpr std::chrono::milliseconds longest_pause{10'000};
-/// The service ends healthy streams too, every minute or so.
-constexpr std::chrono::seconds healthy_life{5};
+/// A stream that has lasted this long counts as healthy, however it ends. The service ends healthy
+/// streams too, every minute or so.
+constexpr std::chrono::seconds healthy_lifetime{5};
+/// How long the service is given to end a stream before it is cancelled.
 constexpr std::chrono::seconds closing_time{2};
 
+/// Sleeps for `duration`, or until `stop` is requested.
 void pause_for(std::chrono::milliseconds duration, const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock lock{mutex};
-    std::condition_variable_any{}.wait_for(lock, stop, duration, [] { return false; });
+    // This mutex guards no data. It keeps a stop from coming between the check and the wait.
+    Mutex pause_mutex;
+    Condition stopped;
+    const std::stop_callback wake_on_stop{stop, [&] {
+                                              const Lock lock{pause_mutex};
+                                              stopped.notify_one();
+                                          }};
+    const Lock lock{pause_mutex};
+    stopped.wait_until(
+        pause_mutex, [&] { return stop.stop_requested(); }, Instant::clock::now() + duration);
 }
 
 std::int64_t clamped(std::size_t count) {
@@ -31,7 +42,7 @@ StreamingPull::StreamingPull(const Route& route, const PubSubBrokerOptions& opti
                              Listener& listener)
     : route_(route), listener_(listener), ack_sender_(route, options, listener) {
     request_.set_subscription(route.path);
-    // By this the service knows the next stream for the same consumer's.
+    // The client id tells the service that successive streams belong to the same consumer.
     request_.set_client_id(fmt::format(
         "{}-{}", getpid(), std::chrono::system_clock::now().time_since_epoch().count()));
     request_.set_stream_ack_deadline_seconds(
@@ -41,6 +52,7 @@ StreamingPull::StreamingPull(const Route& route, const PubSubBrokerOptions& opti
 }
 
 Result<void> StreamingPull::start() {
+    SF_ASSERT(!thread_.joinable());
     SF_TRY(ack_sender_.start());
     thread_ = SF_TRY(start_background_thread([this] { run(stop_.get_token()); }));
     return {};
@@ -58,17 +70,19 @@ void StreamingPull::close() {
 
 void StreamingPull::run(const std::stop_token& stop) {
     std::chrono::milliseconds pause = first_pause;
-    // The service's own flow control starts from nothing on each new stream.
+    // The service's flow control does not count messages from earlier streams, so a new stream is
+    // opened only when there is room.
     while (ack_sender_.wait_for_room(stop)) {
         const Ending ending = read_stream(stop);
         if (stop.stop_requested()) return;
         const Error error = error_of(ending.status, "pull from " + route_.path);
-        // A subscription that gets no messages may never get a response.
-        if (ending.status.ok() || ending.lasted >= healthy_life) has_run_ = true;
+        // A subscription without messages may never get a response, so a stream that lasted or
+        // ended cleanly also counts as accepted.
+        if (ending.status.ok() || ending.lasted >= healthy_lifetime) was_accepted_ = true;
         const bool goes_on =
-            has_run_ ? is_worth_retrying(ending.status) : is_transient(ending.status);
+            was_accepted_ ? is_worth_retrying(ending.status) : is_transient(ending.status);
         if (!ending.status.ok() && !goes_on) return listener_.failed(error);
-        if (ending.lasted >= healthy_life) {
+        if (ending.lasted >= healthy_lifetime) {
             pause = first_pause;
             continue;
         }
@@ -80,8 +94,9 @@ void StreamingPull::run(const std::stop_token& stop) {
 
 StreamingPull::Ending StreamingPull::read_stream(const std::stop_token& stop) {
     grpc::ClientContext context;
-    route_.address(context);
-    context.set_deadline(std::chrono::system_clock::now() + route_.stream_life + 2 * closing_time);
+    route_.add_routing(context);
+    context.set_deadline(std::chrono::system_clock::now() + route_.stream_lifetime +
+                         2 * closing_time);
     std::unique_ptr<Stream> stream;
     bool is_open = false;
     {
@@ -102,8 +117,8 @@ StreamingPull::Ending StreamingPull::read_stream(const std::stop_token& stop) {
 
 void StreamingPull::read_to_end(Stream& stream, grpc::ClientContext& context,
                                 const std::stop_token& stop) {
-    // A stream that is cancelled takes the messages on their way with it, at the cost of an
-    // attempt. So the service is first asked to end it.
+    // Cancelling a stream loses the messages that are on their way, which costs each an attempt. So
+    // the service is first asked to end the stream.
     std::stop_source ended;
     std::stop_source ending;
     const std::stop_callback on_stop{stop, [&ending] { ending.request_stop(); }};
@@ -118,7 +133,7 @@ void StreamingPull::read_to_end(Stream& stream, grpc::ClientContext& context,
         context.TryCancel();
     }
 
-    // Reading never pauses, since what is not read gets no lease.
+    // Reading never pauses, because the lease of a message that is not read cannot be extended.
     for (wire::StreamingPullResponse response; stream.Read(&response);) take(response);
     ended.request_stop();
     ending.request_stop();
@@ -126,7 +141,7 @@ void StreamingPull::read_to_end(Stream& stream, grpc::ClientContext& context,
 }
 
 void StreamingPull::send_heartbeats(Stream& stream, const std::stop_token& stop) const {
-    std::chrono::milliseconds life_left = route_.stream_life;
+    std::chrono::milliseconds life_left = route_.stream_lifetime;
     for (; life_left > route_.periods.heartbeat; life_left -= route_.periods.heartbeat) {
         pause_for(route_.periods.heartbeat, stop);
         // A write fails only on a stream that has ended, and `Finish` gives the reason.
@@ -136,7 +151,7 @@ void StreamingPull::send_heartbeats(Stream& stream, const std::stop_token& stop)
 }
 
 void StreamingPull::take(wire::StreamingPullResponse& response) {
-    has_run_ = true;
+    was_accepted_ = true;
     if (response.has_subscription_properties()) {
         const auto& properties = response.subscription_properties();
         ack_sender_.set_exactly_once(properties.exactly_once_delivery_enabled());
@@ -154,7 +169,7 @@ void StreamingPull::take(wire::StreamingPullResponse& response) {
             .published = Timestamp{std::chrono::seconds{message.publish_time().seconds()} +
                                    std::chrono::nanoseconds{message.publish_time().nanos()}},
             .ack_id = one.ack_id(),
-            .counted = static_cast<std::uint32_t>(std::max(one.delivery_attempt(), 0)),
+            .delivery_count = static_cast<std::uint32_t>(std::max(one.delivery_attempt(), 0)),
             .acked_in_order = acks_in_order_,
         });
     }

@@ -2,12 +2,16 @@
 
 #include "runtime/pubsub/google/ack_sender.hpp"
 
+#include <stop_token>
+#include <thread>
+
 namespace streamfile::detail::pubsub {
 
 /// Keeps one stream of messages open, on a thread of its own.
 ///
-/// It uses the client's generated stub. The client's `Subscriber`, as of 3.3, puts off extending
-/// leases whenever a message arrives, so that under steady traffic held messages come back early.
+/// It uses the generated gRPC stub and not Google's `Subscriber` class. As of version 3.3, that
+/// class postpones extending leases whenever a message arrives, so under steady traffic a message
+/// that waits out a delay would be delivered again too early.
 class StreamingPull final : public Pull {
 public:
     StreamingPull(const Route& route, const PubSubBrokerOptions& options, Listener& listener);
@@ -26,28 +30,41 @@ public:
 private:
     using Stream =
         grpc::ClientReaderWriter<wire::StreamingPullRequest, wire::StreamingPullResponse>;
+    /// How one stream ended.
     struct Ending {
         cloud::Status status;
         /// How long the stream was open.
         std::chrono::nanoseconds lasted{0};
     };
 
+    /// The body of the pull's thread. It opens one stream after another, until a stop or a
+    /// permanent failure.
     void run(const std::stop_token& stop);
     Ending read_stream(const std::stop_token& stop);
     void read_to_end(Stream& stream, grpc::ClientContext& context, const std::stop_token& stop);
     /// Returns on a stop, or when the stream has ended or is due to be replaced.
     void send_heartbeats(Stream& stream, const std::stop_token& stop) const;
+    /// Leases the messages of a response, and passes them to the listener.
     void take(wire::StreamingPullResponse& response);
 
+    // Constant after construction.
     Route route_;
+    /// The first request of every stream.
     wire::StreamingPullRequest request_;
     Listener& listener_;
+
+    // Thread-safe by themselves.
     AckSender ack_sender_;
-    /// Whether the service has ever accepted a stream, and so the credentials.
-    bool has_run_ = false;
-    /// As in `Received`, by the last response that had the subscription's properties.
-    bool acks_in_order_ = false;
     std::stop_source stop_;
+
+    // Only the pull's thread uses these.
+    /// Whether the service has ever accepted a stream, which shows that the credentials are good.
+    bool was_accepted_ = false;
+    /// The value for `Received::acked_in_order`, taken from the last response that had the
+    /// subscription's properties.
+    bool acks_in_order_ = false;
+
+    /// Only `start` and `stop` use this, and they never run at the same time.
     std::thread thread_;
 };
 

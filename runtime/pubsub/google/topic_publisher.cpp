@@ -40,7 +40,7 @@ Completions::Wait TopicPublisher::publish(Message message) {
     std::promise<Result<Appended>> promise;
     const std::shared_future<Result<Appended>> result = promise.get_future();
 
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     if (!client_ || keyed_messages_ >= keyed_messages_per_client) renew();
     if (!key.empty()) {
         ++keyed_messages_;
@@ -52,6 +52,7 @@ Completions::Wait TopicPublisher::publish(Message message) {
         .then([promise = std::move(promise), pending = pending_,
                topic = topic_.FullName()](auto id) mutable {
             promise.set_value(result_of(id.get(), topic));
+            SF_ASSERT(*pending > 0);
             if (--*pending == 0) pending->notify_all();
         });
     return [result] { return result.get(); };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/pubsub/google/calls.hpp"
 #include "runtime/pubsub/service/service.hpp"
 
@@ -16,18 +17,21 @@ public:
     Completions::Wait publish(Message message);
 
 private:
-    /// The client keeps something for every ordering key that it has seen, so it is replaced from
-    /// time to time. All that the old one has is sent first, to keep the order.
-    void renew();
+    /// Replaces the client, whose memory grows with every ordering key that it sees. It first waits
+    /// for the old client to send everything, so that messages stay in order.
+    void renew() SF_REQUIRES(mutex_);
 
+    // Constant after construction.
     cloud::pubsub::Topic topic_;
     cloud::Options options_;
-    /// The messages that are on their way. The client's thread counts them down.
+    /// The number of messages that have no result yet. The client's thread counts it down.
     std::shared_ptr<std::atomic<std::size_t>> pending_;
 
-    std::mutex mutex_;
-    std::optional<cloud::pubsub::Publisher> client_;
-    std::size_t keyed_messages_ = 0;
+    /// Held while the client takes a message, which blocks if the client's buffer is full.
+    Mutex mutex_;
+    std::optional<cloud::pubsub::Publisher> client_ SF_GUARDED_BY(mutex_);
+    /// How many messages with an ordering key `client_` has been given.
+    std::size_t keyed_messages_ SF_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace streamfile::detail::pubsub

@@ -6,25 +6,25 @@
 
 namespace streamfile::detail::pubsub {
 
-class MemoryService::Tap final : public Pull {
+class MemoryService::MemoryPull final : public Pull {
 public:
-    Tap(MemoryService& service, std::string name, Listener& listener)
+    MemoryPull(MemoryService& service, std::string name, Listener& listener)
         : service_(service), name_(std::move(name)), listener_(listener) {}
 
     Result<void> start() override {
-        const std::scoped_lock lock{service_.mutex_};
-        service_.backlogs_[name_].listener = &listener_;
+        const Lock lock{service_.mutex_};
+        service_.subscriptions_[name_].listener = &listener_;
         return {};
     }
     void stop() override {
-        const std::scoped_lock lock{service_.mutex_};
-        service_.backlogs_[name_].listener = nullptr;
+        const Lock lock{service_.mutex_};
+        service_.subscriptions_[name_].listener = nullptr;
     }
     void close() override { stop(); }
 
     bool keep_if_leased(const std::string& /*ack_id*/) override { return true; }
     std::vector<Result<void>> answer(std::span<const Reply> replies) override {
-        const std::scoped_lock lock{service_.mutex_};
+        const Lock lock{service_.mutex_};
         for (const Reply& reply : replies) service_.answer(name_, reply);
         return std::vector<Result<void>>(replies.size());
     }
@@ -41,44 +41,45 @@ MemoryService::MemoryService(std::string project, PubSubBrokerOptions options,
 
 Result<void> MemoryService::create_subscription(const std::string& name, const std::string& topic,
                                                 bool ordered) {
-    const std::scoped_lock lock{mutex_};
-    backlogs_.emplace(name, Backlog{{topic, ordered}});
+    const Lock lock{mutex_};
+    subscriptions_.emplace(name, MemorySubscription{{topic, ordered}});
     return {};
 }
 
 Result<SubscriptionConfig> MemoryService::find_subscription(const std::string& name) {
-    const std::scoped_lock lock{mutex_};
-    return backlogs_[name].config;
+    const Lock lock{mutex_};
+    return subscriptions_[name].config;
 }
 
 Result<void> MemoryService::set_policy(const std::string& name, const DeadLetterPolicy& policy) {
-    const std::scoped_lock lock{mutex_};
-    backlogs_[name].config.dead_letter = policy;
+    const Lock lock{mutex_};
+    subscriptions_[name].config.dead_letter = policy;
     return {};
 }
 
 std::unique_ptr<Pull> MemoryService::pull(const std::string& name, Listener& listener) {
-    return std::make_unique<Tap>(*this, name, listener);
+    return std::make_unique<MemoryPull>(*this, name, listener);
 }
 
 Completions::Wait MemoryService::publish(const std::string& topic, Message message) {
-    const std::scoped_lock lock{mutex_};
-    return [id = append(topic, std::move(message))] { return Appended{id}; };
+    const Lock lock{mutex_};
+    const Sequence id = append(topic, std::move(message));
+    return [id] { return Appended{id}; };
 }
 
 std::vector<Received> MemoryService::published(const std::string& topic) {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     return topics_[topic];
 }
 
 bool MemoryService::deliver() {
-    const std::scoped_lock lock{mutex_};
+    const Lock lock{mutex_};
     bool delivered = false;
-    for (auto& [name, backlog] : backlogs_) {
-        if (backlog.listener == nullptr) continue;
-        const std::vector<Received> messages = lease(backlog);
+    for (auto& [name, subscription] : subscriptions_) {
+        if (subscription.listener == nullptr) continue;
+        const std::vector<Received> messages = lease(subscription);
         if (messages.empty()) continue;
-        backlog.listener->arrived(messages);
+        subscription.listener->arrived(messages);
         delivered = true;
     }
     return delivered;
@@ -89,54 +90,58 @@ Sequence MemoryService::append(const std::string& topic, Message message) {
     return last_id_;
 }
 
-std::vector<Received> MemoryService::lease(Backlog& backlog) {
-    const std::vector<Received>& topic = topics_[backlog.config.topic];
-    while (backlog.taken < topic.size()) backlog.waiting.push_back(topic[backlog.taken++]);
+std::vector<Received> MemoryService::lease(MemorySubscription& subscription) {
+    const std::vector<Received>& topic = topics_[subscription.config.topic];
+    while (subscription.taken < topic.size())
+        subscription.waiting.push_back(topic[subscription.taken++]);
 
     std::size_t bytes = 0;
     std::set<std::string_view> busy_keys;
     const auto count = [&](const Message& message) {
         bytes += message.size_bytes();
-        if (backlog.config.ordered && !message.ordering_key.empty()) {
+        if (subscription.config.ordered && !message.ordering_key.empty()) {
             busy_keys.insert(message.ordering_key);
         }
     };
-    for (const auto& [ack_id, received] : backlog.leased) count(received.message);
+    for (const auto& [ack_id, received] : subscription.leased) count(received.message);
 
     std::vector<Received> messages;
-    auto next = backlog.waiting.begin();
-    while (next != backlog.waiting.end() && bytes < options_.max_outstanding_bytes &&
-           backlog.leased.size() < options_.max_outstanding_messages) {
+    auto next = subscription.waiting.begin();
+    while (next != subscription.waiting.end() && bytes < options_.max_outstanding_bytes &&
+           subscription.leased.size() < options_.max_outstanding_messages) {
         if (busy_keys.contains(next->message.ordering_key)) {
             ++next;
             continue;
         }
         next->ack_id = std::to_string(next->id);
-        if (backlog.config.dead_letter) ++next->counted;
-        count(backlog.leased.emplace(next->ack_id, *next).first->second.message);
+        if (subscription.config.dead_letter) ++next->delivery_count;
+        count(subscription.leased.emplace(next->ack_id, *next).first->second.message);
         messages.push_back(std::move(*next));
-        next = backlog.waiting.erase(next);
+        next = subscription.waiting.erase(next);
     }
     return messages;
 }
 
 void MemoryService::answer(const std::string& name, const Reply& reply) {
-    Backlog& backlog = backlogs_[name];
-    Received received = std::move(backlog.leased.extract(reply.ack_id).mapped());
+    MemorySubscription& subscription = subscriptions_[name];
+    SF_ASSERT(subscription.leased.contains(reply.ack_id));
+    Received received = std::move(subscription.leased.extract(reply.ack_id).mapped());
     if (reply.answer == Answer::ack) return;
 
-    const std::optional<DeadLetterPolicy>& policy = backlog.config.dead_letter;
-    if (policy && received.counted >= policy->max_attempts) {
+    const std::optional<DeadLetterPolicy>& policy = subscription.config.dead_letter;
+    if (policy && received.delivery_count >= policy->max_attempts) {
         auto& attributes = received.message.attributes;
-        attributes["CloudPubSubDeadLetterSourceDeliveryCount"] = std::to_string(received.counted);
+        attributes["CloudPubSubDeadLetterSourceDeliveryCount"] =
+            std::to_string(received.delivery_count);
         attributes["CloudPubSubDeadLetterSourceSubscription"] = name;
         attributes["CloudPubSubDeadLetterSourceSubscriptionProject"] = project_;
         append(policy->topic, std::move(received.message));
     } else {
         const bool keeps_its_place =
-            backlog.config.ordered && !received.message.ordering_key.empty();
-        backlog.waiting.insert(keeps_its_place ? backlog.waiting.begin() : backlog.waiting.end(),
-                               std::move(received));
+            subscription.config.ordered && !received.message.ordering_key.empty();
+        subscription.waiting.insert(
+            keeps_its_place ? subscription.waiting.begin() : subscription.waiting.end(),
+            std::move(received));
     }
 }
 

@@ -2,14 +2,16 @@
 
 #include <streamfile/pubsub_broker.hpp>
 
+#include "engine/threads/mutex.hpp"
 #include "runtime/pubsub/service/service.hpp"
 
 #include <list>
 
 namespace streamfile::detail::pubsub {
 
-/// Pub/Sub for `TestApp`. Every topic exists and keeps all its messages, a subscription starts with
-/// the first of them, counts are exact, and no lease runs out. It has no thread and no timer.
+/// An in-memory Pub/Sub for `TestApp`. Every topic exists and keeps all its messages, and a
+/// subscription starts with the first of them. Delivery counts are exact, and no lease runs out. It
+/// has no thread and no timer. Thread-safe.
 class MemoryService final : public Service {
 public:
     MemoryService(std::string project, PubSubBrokerOptions options, std::shared_ptr<Clock> clock);
@@ -24,37 +26,41 @@ public:
     std::unique_ptr<Pull> pull(const std::string& name, Listener& listener) override;
     Completions::Wait publish(const std::string& topic, Message message) override;
 
-    /// Delivers all that may be delivered, and says whether there was any.
+    /// Passes every message that can be delivered now to its listener, and returns whether there
+    /// was any.
     bool deliver();
     [[nodiscard]] std::vector<Received> published(const std::string& topic);
 
 private:
-    class Tap;
+    class MemoryPull;
 
-    struct Backlog {
+    struct MemorySubscription {
         SubscriptionConfig config;
-        /// Set while it is pulled.
+        /// Null unless a pull is running.
         Listener* listener = nullptr;
-        /// How many of the topic's messages it has taken in.
+        /// How many of the topic's messages have been copied to `waiting`.
         std::size_t taken = 0;
         std::list<Received> waiting = {};
-        /// By ack id.
+        /// The messages that are delivered and not answered, by ack id.
         std::map<std::string, Received> leased = {};
     };
 
-    // These need the lock.
-    Sequence append(const std::string& topic, Message message);
-    std::vector<Received> lease(Backlog& backlog);
-    void answer(const std::string& name, const Reply& reply);
+    /// Adds a message to a topic, and returns its id.
+    Sequence append(const std::string& topic, Message message) SF_REQUIRES(mutex_);
+    /// Leases and returns as many waiting messages as flow control and ordering allow.
+    std::vector<Received> lease(MemorySubscription& subscription) SF_REQUIRES(mutex_);
+    void answer(const std::string& name, const Reply& reply) SF_REQUIRES(mutex_);
 
+    // Constant after construction.
     std::string project_;
     PubSubBrokerOptions options_;
     std::shared_ptr<Clock> clock_;
 
-    std::mutex mutex_;
-    std::map<std::string, std::vector<Received>> topics_;
-    std::map<std::string, Backlog> backlogs_;
-    Sequence last_id_ = 0;
+    /// Held while `deliver` calls a listener, which must therefore not call back into the service.
+    Mutex mutex_;
+    std::map<std::string, std::vector<Received>> topics_ SF_GUARDED_BY(mutex_);
+    std::map<std::string, MemorySubscription> subscriptions_ SF_GUARDED_BY(mutex_);
+    Sequence last_id_ SF_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace streamfile::detail::pubsub

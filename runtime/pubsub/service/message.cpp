@@ -26,9 +26,9 @@ Result<void> check_text(std::string_view what, std::string_view text, std::size_
     return fail(ErrorCode::invalid_argument, "{} is not UTF-8, which Pub/Sub requires", what);
 }
 
-/// In the name of an attribute, Pub/Sub bans this prefix in any case.
+/// Pub/Sub bans attribute names that start with "goog", in upper or lower case.
 bool is_reserved_attribute(std::string_view name) {
-    // Google's own clients may send those with the longer prefix, so a handler may pass them on.
+    // Google's own clients send attributes with this prefix, so a handler may pass them on.
     if (name.starts_with("googclient_")) return false;
     constexpr std::string_view prefix = "goog";
     return std::ranges::equal(name.substr(0, prefix.size()), prefix, {},
@@ -111,7 +111,8 @@ OwnedRecord record_of(std::string_view topic, const Received& received) {
     Headers headers;
     for (const auto& [name, value] : message.attributes) headers.add(name, value);
     headers.erase(attempt_header);
-    if (received.counted > 0) headers.add(attempt_header, std::to_string(received.counted));
+    if (received.delivery_count > 0)
+        headers.add(attempt_header, std::to_string(received.delivery_count));
     return OwnedRecord{
         {topic, received.id, received.published, headers, message.data, message.ordering_key, {}}};
 }

@@ -26,16 +26,16 @@ struct Received {
     Timestamp published;
     std::string ack_id = {};
     /// The service's count of deliveries, or 0 where it keeps none.
-    std::uint32_t counted = 0;
+    std::uint32_t delivery_count = 0;
     /// Whether the service takes its ack only after those of all earlier messages with its ordering
     /// key, as it does with ordering and exactly-once delivery together.
     bool acked_in_order = false;
 };
 
-/// For the name of a topic or a subscription.
+/// Checks the name of a topic or a subscription against Pub/Sub's rules.
 Result<void> check_resource_name(std::string_view what, std::string_view name);
 
-/// An error if Pub/Sub cannot carry all of the record.
+/// Converts a record to a message. Fails if Pub/Sub cannot carry every part of the record.
 Result<Message> message_of(const PendingRecord& pending);
 OwnedRecord record_of(std::string_view topic, const Received& received);
 

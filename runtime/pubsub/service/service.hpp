@@ -28,20 +28,21 @@ enum class Answer : std::uint8_t { ack, nack };
 struct Reply {
     std::string ack_id;
     Answer answer = Answer::nack;
-    /// Whether to wait for the service's word, where it gives one.
+    /// Whether to wait for the service to confirm the answer. It does so only under exactly-once
+    /// delivery.
     bool confirm = false;
 };
 
-/// Hears from a `Pull`, on any thread.
+/// Receives the messages and events of a `Pull`, on any thread.
 class Listener {
 public:
     virtual ~Listener() = default;
 
     virtual void arrived(std::span<const Received> messages) = 0;
     virtual void connected() = 0;
-    /// The pull goes on trying.
+    /// The pull has lost its connection, and keeps trying to get it back.
     virtual void interrupted(const Error& error) = 0;
-    /// No more will arrive.
+    /// The pull has failed for good, and no more messages will arrive.
     virtual void failed(const Error& error) = 0;
     virtual void warn(std::string_view message) = 0;
 };
@@ -52,26 +53,28 @@ public:
     virtual ~Pull() = default;
 
     virtual Result<void> start() = 0;
-    /// Nothing arrives once this has returned. Leases and answers go on.
+    /// No message arrives once this has returned. Leases are still extended, and answers still
+    /// sent.
     virtual void stop() = 0;
     /// Stops, sends the answers that wait, and lets the other leases run out.
     virtual void close() = 0;
 
-    // The rest is thread-safe.
+    // The remaining functions are thread-safe.
 
     /// False if the message's lease has run out. It is then forgotten, and needs no answer.
     virtual bool keep_if_leased(const std::string& ack_id) = 0;
-    /// One result for each reply. Only exactly-once delivery confirms, and the failure of a reply
-    /// that is not confirmed goes to the listener.
+    /// Sends the replies, and returns one result for each. Only a reply that the service confirms
+    /// can fail here. If any other fails later, the listener gets a warning.
     virtual std::vector<Result<void>> answer(std::span<const Reply> replies) = 0;
 };
 
-/// Thread-safe.
+/// The calls that the broker makes to Pub/Sub. Thread-safe.
 class Service {
 public:
     virtual ~Service() = default;
 
-    /// These two leave alone what exists. A new subscription has no dead-letter policy.
+    /// Creating a topic or a subscription that exists succeeds, and changes nothing. A new
+    /// subscription has no dead-letter policy.
     virtual Result<void> create_topic(const std::string& topic) = 0;
     virtual Result<void> create_subscription(const std::string& name, const std::string& topic,
                                              bool ordered) = 0;
@@ -81,7 +84,8 @@ public:
 
     /// The listener must outlive the pull.
     virtual std::unique_ptr<Pull> pull(const std::string& name, Listener& listener) = 0;
-    /// Blocks only while too much is on its way.
+    /// Starts to publish a message, and returns a function that waits for the result. It blocks
+    /// only while too many bytes are waiting to be sent.
     virtual Completions::Wait publish(const std::string& topic, Message message) = 0;
 };
 

@@ -1,6 +1,6 @@
 // usage: consumer PROJECT PAYLOADS
-// Prints and acks so many payloads of topic `work`. It prints "stuck" at the next, and never
-// answers.
+// Prints and acks the first PAYLOADS messages of topic `work`. At the next message it prints
+// "stuck", and never answers.
 
 #include <streamfile/app.hpp>
 #include <streamfile/pubsub_broker.hpp>

@@ -1,4 +1,4 @@
-// What only a server can show.
+// Tests of behaviour that only a real server shows, run against the emulator.
 
 #include "tests/runtime/pubsub/pubsub_test.hpp"
 #include "tests/runtime/pubsub/relay.hpp"
@@ -176,7 +176,8 @@ protected:
         call("POST", "topics/work:publish", {{"messages", messages}});
     }
 
-    /// Notes each payload. It answers `a` with `outcome` so many times, and acks all else.
+    /// Returns a handler that notes each payload. It answers `a` with `outcome` the first `times`
+    /// times, and acks everything else.
     std::function<Outcome(const Record&)> fail_a(const Outcome& outcome, std::ptrdiff_t times = 1) {
         return [this, outcome, times](const Record& record) {
             seen.add(record.payload);
@@ -242,12 +243,13 @@ TEST_F(InOrder, ADeadLetterDoesNotTakeTheRestOfItsPartitionWithIt) {
     EXPECT_EQ(stats().dead_lettered, 1);
 }
 
-/// The app reaches the emulator through a relay, which it is given by the option alone.
+/// The app reaches the emulator through a relay that the test can cut. PUBSUB_EMULATOR_HOST is
+/// unset, since it would override the relay's address in the options.
 class Outage : public PubSubTest {
 protected:
     Outage() { unsetenv("PUBSUB_EMULATOR_HOST"); }
     void TearDown() override {
-        // The tests of a failed start have checked its error.
+        // A test that makes the start fail has already checked the error.
         (void)app.stop();
         setenv("PUBSUB_EMULATOR_HOST", direct.c_str(), 1);
     }

@@ -1,17 +1,22 @@
 #include "tests/runtime/pubsub/fake_service.hpp"
 
+#include "engine/threads/mutex.hpp"
+
 #include <google/pubsub/v1/pubsub.grpc.pb.h>
 #include <google/rpc/error_details.pb.h>
 #include <google/rpc/status.pb.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
-#include <condition_variable>
+#include <map>
 #include <thread>
 
 namespace streamfile::testing::pubsub {
 
 namespace wire = ::google::pubsub::v1;
+using detail::Condition;
+using detail::Lock;
+using detail::Mutex;
 using ::google::protobuf::Empty;
 
 class FakeService::Server final : public wire::Subscriber::Service {
@@ -28,19 +33,21 @@ public:
     }
     ~Server() override { grpc_server_->Shutdown(std::chrono::system_clock::now()); }
 
+    /// Constant after construction.
     std::string address;
 
-    std::mutex mutex;
-    std::condition_variable_any changed;
-    bool exactly_once = false;
-    bool ordered = false;
-    std::vector<std::string> undelivered;
-    std::map<std::string, Failure> failures;
-    Failure next_stream_failure = Failure::none;
-    std::multiset<std::string> events;
-    std::set<std::string> authorities;
-    std::set<std::string> pulling_peers;
-    std::string routing_header;
+    Mutex mutex;
+    /// Notified when there are messages to deliver, and when a stream ends.
+    Condition changed;
+    bool exactly_once SF_GUARDED_BY(mutex) = false;
+    bool ordered SF_GUARDED_BY(mutex) = false;
+    std::vector<std::string> undelivered SF_GUARDED_BY(mutex);
+    std::map<std::string, Failure> failures SF_GUARDED_BY(mutex);
+    Failure next_stream_failure SF_GUARDED_BY(mutex) = Failure::none;
+    std::multiset<std::string> events SF_GUARDED_BY(mutex);
+    std::set<std::string> authorities SF_GUARDED_BY(mutex);
+    std::set<std::string> pulling_peers SF_GUARDED_BY(mutex);
+    std::string routing_header SF_GUARDED_BY(mutex);
 
 private:
     using Stream =
@@ -83,14 +90,16 @@ private:
     grpc::Status StreamingPull(grpc::ServerContext* context, Stream* stream) override {
         wire::StreamingPullRequest request;
         if (!stream->Read(&request)) return grpc::Status::CANCELLED;
-        std::unique_lock lock{mutex};
-        pulling_peers.insert(context->peer());
-        const auto header = context->client_metadata().find("x-goog-request-params");
-        if (header != context->client_metadata().end()) {
-            routing_header.assign(header->second.data(), header->second.size());
+        Failure failure = Failure::none;
+        {
+            const Lock lock{mutex};
+            pulling_peers.insert(context->peer());
+            const auto header = context->client_metadata().find("x-goog-request-params");
+            if (header != context->client_metadata().end()) {
+                routing_header.assign(header->second.data(), header->second.size());
+            }
+            failure = std::exchange(next_stream_failure, Failure::none);
         }
-        const Failure failure = std::exchange(next_stream_failure, Failure::none);
-        lock.unlock();
         if (grpc::Status refusal = note(*context, "pull"); !refusal.ok()) return refusal;
         if (failure != Failure::none) {
             return stream->Write({}) ? status_of(failure) : grpc::Status::CANCELLED;
@@ -105,14 +114,19 @@ private:
     }
 
     void write_until(const std::stop_token& stop, Stream& stream) {
-        std::unique_lock lock{mutex};
-        while (changed.wait(lock, stop, [this] { return !undelivered.empty(); })) {
+        const std::stop_callback wake_on_stop{stop, [this] {
+                                                  const Lock lock{mutex};
+                                                  changed.notify_all();
+                                              }};
+        const Lock lock{mutex};
+        while (true) {
+            while (undelivered.empty() && !stop.stop_requested()) changed.wait(mutex);
+            if (undelivered.empty()) return;
             if (!stream.Write(take_response())) return;
         }
     }
 
-    /// Needs the lock.
-    wire::StreamingPullResponse take_response() {
+    wire::StreamingPullResponse take_response() SF_REQUIRES(mutex) {
         wire::StreamingPullResponse response;
         response.mutable_subscription_properties()->set_exactly_once_delivery_enabled(exactly_once);
         response.mutable_subscription_properties()->set_message_ordering_enabled(ordered);
@@ -140,7 +154,7 @@ private:
     }
 
     grpc::Status note(const grpc::ServerContext& context, const std::string& event) {
-        const std::scoped_lock lock{mutex};
+        const Lock lock{mutex};
         const grpc::string_ref authority = context.ExperimentalGetAuthority();
         authorities.emplace(authority.data(), authority.size());
         events.insert(event);
@@ -182,48 +196,48 @@ const std::string& FakeService::address() const {
 }
 
 void FakeService::enable_exactly_once() {
-    const std::scoped_lock lock{server_->mutex};
+    const Lock lock{server_->mutex};
     server_->exactly_once = true;
 }
 
 void FakeService::enable_ordering() {
-    const std::scoped_lock lock{server_->mutex};
+    const Lock lock{server_->mutex};
     server_->ordered = true;
 }
 
 void FakeService::deliver(const std::vector<std::string>& payloads) {
-    const std::scoped_lock lock{server_->mutex};
+    const Lock lock{server_->mutex};
     server_->undelivered.insert(server_->undelivered.end(), payloads.begin(), payloads.end());
     server_->changed.notify_all();
 }
 
 void FakeService::fail(const std::string& event, Failure failure) {
-    const std::scoped_lock lock{server_->mutex};
+    const Lock lock{server_->mutex};
     server_->failures[event] = failure;
 }
 
 void FakeService::fail_next_stream(Failure failure) {
-    const std::scoped_lock lock{server_->mutex};
+    const Lock lock{server_->mutex};
     server_->next_stream_failure = failure;
 }
 
 std::size_t FakeService::count(const std::string& event) const {
-    const std::scoped_lock lock{server_->mutex};
+    const Lock lock{server_->mutex};
     return server_->events.count(event);
 }
 
 std::set<std::string> FakeService::authorities() const {
-    const std::scoped_lock lock{server_->mutex};
+    const Lock lock{server_->mutex};
     return server_->authorities;
 }
 
 std::size_t FakeService::pulling_connections() const {
-    const std::scoped_lock lock{server_->mutex};
+    const Lock lock{server_->mutex};
     return server_->pulling_peers.size();
 }
 
 std::string FakeService::routing_header() const {
-    const std::scoped_lock lock{server_->mutex};
+    const Lock lock{server_->mutex};
     return server_->routing_header;
 }
 

@@ -7,9 +7,9 @@
 
 namespace streamfile::testing::pubsub {
 
-/// A Pub/Sub on loopback that does only what its test tells it, for what the emulator cannot show.
-/// Every subscription exists and reads the topic `work`. A message's payload is also its ack id.
-/// Thread-safe.
+/// A Pub/Sub server on loopback that does only what its test tells it to. It is for behaviour that
+/// the emulator cannot show. Every subscription exists and reads the topic `work`. A message's
+/// payload is also its ack id. Thread-safe.
 ///
 /// It notes each request as an event: `find`, `publish`, `pull`, `heartbeat`, and `ack ID`,
 /// `nack ID` or `extend ID` for each ack id. Any other request on a stream is `?`.
@@ -26,7 +26,7 @@ public:
     [[nodiscard]] const std::string& address() const;
 
     void enable_exactly_once();
-    /// All messages then have the same ordering key.
+    /// Turns ordering on, and gives all messages the same ordering key.
     void enable_ordering();
     /// Sends these messages in one response, on whichever stream is open first.
     void deliver(const std::vector<std::string>& payloads);

@@ -1,4 +1,4 @@
-// What holds both on the emulator and in TestApp.
+// Tests that run both on the emulator and in TestApp.
 
 #include "examples/payments/checkout.hpp"
 #include "tests/runtime/pubsub/pubsub_test.hpp"
@@ -15,7 +15,8 @@ protected:
     Anywhere() : PubSubTest(GetParam()) {}
     void TearDown() override { EXPECT_TRUE(app.stop()); }
 
-    /// Runs the example with a bank that gives these answers in turn, and the last ever after.
+    /// Runs the payments example with a bank that gives these answers in turn, and then repeats the
+    /// last.
     void start_payments(const std::vector<BankAnswer>& answers) {
         const auto bank = [this, answers](const checkout::Payment& payment, std::uint32_t attempt) {
             times.push_back(elapsed());
@@ -45,7 +46,7 @@ protected:
     static constexpr std::string_view payment = R"({"id":7,"card":"visa"})";
     /// Long enough for a message that was never answered to outlive its lease and come again.
     static constexpr auto quiet = 12s;
-    /// Of each call of the bank.
+    /// The time of each call to the bank.
     std::vector<std::chrono::milliseconds> times;
 };
 
@@ -53,7 +54,7 @@ TEST_P(Anywhere, AHeldPaymentReturnsOnlyAfterItsDelayAndHoldsNoOtherUp) {
     start_payments({BankAnswer::held, BankAnswer::charged});
     publish({"payments", payment});
     until([this] { return stats().waiting_retries == 1; });
-    // A message a second, for longer than a lease lasts.
+    // Publish a message every second, for longer than a lease lasts.
     for (int other = 0; other < 15; ++other) {
         publish({"payments", R"({"id":8,"card":"visa"})"});
         pass(1s);
@@ -241,7 +242,8 @@ TEST_P(Anywhere, NoMoreIsTakenWhileFlowControlIsFull) {
     start();
     publish("work", {"a", "b"});
     until([this] { return tokens.size() == 2; });
-    // The emulator ignores the limit. It holds there once the stream is due to be replaced.
+    // The emulator ignores flow control, so the limit takes effect only when the stream has to be
+    // replaced. Wait for that.
     pass(15s);
     publish({"work", "c"});
     pass(2s);
@@ -253,7 +255,7 @@ TEST_P(Anywhere, NoMoreIsTakenWhileFlowControlIsFull) {
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Anywhere, ::testing::Bool(),
-                         [](const auto& paused) { return paused.param ? "TestApp" : "Emulator"; });
+                         [](const auto& where) { return where.param ? "TestApp" : "Emulator"; });
 
 }  // namespace
 }  // namespace streamfile::testing::pubsub

@@ -1,4 +1,4 @@
-// What the hosted service asks of a client, and the emulator does not.
+// Tests of what Google's hosted service requires of a client, and the emulator does not.
 
 #include "runtime/pubsub/google/authority.hpp"
 #include "runtime/pubsub/google/connect.hpp"
@@ -10,7 +10,8 @@ namespace {
 
 using Failure = FakeService::Failure;
 
-/// The app takes the fake for its emulator, so it has no credentials and goes nowhere else.
+/// The app is told that the fake service is its emulator, so it uses no credentials and connects to
+/// nothing else.
 class Protocol : public PubSubTest {
 protected:
     Protocol() {
@@ -19,7 +20,7 @@ protected:
         setenv("PUBSUB_EMULATOR_HOST", fake.address().c_str(), 1);
     }
     void TearDown() override {
-        // The tests of a failed subscription have checked its error.
+        // A test that makes a subscription fail has already checked the error.
         (void)app.stop();
         setenv("PUBSUB_EMULATOR_HOST", emulator.c_str(), 1);
     }
@@ -32,7 +33,7 @@ protected:
     FakeService fake;
 };
 
-/// A pull with no app, whose times may be shorter than an app's options allow.
+/// Runs a pull without an app, so that its periods can be shorter than an app's options allow.
 class BarePull : public Protocol, private detail::pubsub::Listener {
 protected:
     void TearDown() override {

@@ -22,7 +22,7 @@ class PubSubTest : public RuntimeTest {
 protected:
     explicit PubSubTest(bool in_test_app = false);
 
-    /// Adds the app's broker, with `options` as they are now.
+    /// Returns the app's broker. The first call adds it, with `options` as they are then.
     PubSubBroker& broker();
     Result<void> try_start();
     void start() { must(try_start()); }
@@ -33,7 +33,7 @@ protected:
     void until(const std::function<bool()>& condition);
     void until_seen(std::size_t count);
     void pass(std::chrono::milliseconds duration);
-    /// On the app's clock. Any thread.
+    /// The time since the test began, by the app's clock. Any thread may call it.
     [[nodiscard]] std::chrono::milliseconds elapsed() const;
     [[nodiscard]] SubscriptionStats stats() const { return app.stats().at(0); }
 
@@ -47,7 +47,7 @@ protected:
     std::string project;
     PubSubBrokerOptions options{.create_with_topic = true, .lease_extension = 10s};
     Tokens tokens;
-    /// What handlers may note besides `seen`.
+    /// A second journal, for what handlers note apart from `seen`.
     Journal notes;
     App app = make_app(1s);
     std::optional<TestApp> test;

@@ -1,4 +1,4 @@
-// What needs no server.
+// Tests of the Pub/Sub broker that need no server.
 
 #include "runtime/pubsub/broker/response.hpp"
 #include "tests/runtime/pubsub/pubsub_test.hpp"
@@ -13,7 +13,7 @@ TEST(Responses, EachSettlementHasItsAnswerAtEachCount) {
     using enum Response::Concern;
     struct Row {
         detail::Settlement settlement;
-        std::uint32_t counted;
+        std::uint32_t delivery_count;
         std::optional<std::uint32_t> cap;
         Response response;
     };
@@ -34,14 +34,16 @@ TEST(Responses, EachSettlementHasItsAnswerAtEachCount) {
         {{dead_letter}, 5, 5, {dead_letter, Answer::nack}},
         {{dead_letter}, 6, 5, {dead_letter, Answer::nack, 1s, not_forwarded}},
         {{discard}, 0, {}, {discard, Answer::ack}},
-        // A count shows that there is a policy, though the app was not allowed to read it.
+        // A delivery count shows that there is a dead-letter policy, even if the app was not
+        // allowed to read it.
         {{discard}, 1, {}, {retry, Answer::nack}},
         {{discard}, 5, 5, {dead_letter, Answer::nack}},
         {{release}, 5, 5, {release, Answer::nack}},
         {{stop}, 1, 5, {stop, Answer::nack}},
     };
     for (const Row& row : rows) {
-        EXPECT_EQ(respond(row.settlement, row.counted, detail::pubsub::Terms{row.cap, 1h}),
+        EXPECT_EQ(respond(row.settlement, row.delivery_count,
+                          detail::pubsub::ResponseLimits{row.cap, 1h}),
                   row.response)
             << "row " << &row - rows.data();
     }
