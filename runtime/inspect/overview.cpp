@@ -10,7 +10,7 @@
 namespace streamfile {
 namespace {
 
-/// The subscription that needs the most of a key.
+/// The subscription that is furthest behind on a key, and an estimate of the bytes that it needs.
 struct Need {
     const SubscriptionInfo* subscription = nullptr;
     std::uint64_t size_bytes = 0;
@@ -31,6 +31,7 @@ std::map<std::string_view, Need> needs_by_key(const Overview& all) {
     return needs;
 }
 
+/// Whether the policy would free more if it were not for `slowest`.
 Result<bool> holds_back(const SubscriptionInfo& slowest, const PolicyUse& use,
                         detail::Handle& handle, Timestamp now) {
     const Retention& policy = use.policy;
@@ -79,7 +80,8 @@ Result<std::vector<PolicyUse>> policies_in_use(const Overview& all, const Retent
     return uses;
 }
 
-/// Makes damage a finding, so that the rest of the file can still be described.
+/// If `list` failed because of damage, notes that in `file` and returns an empty list, so that the
+/// rest of the file can still be described.
 template <class List>
 Result<List> unless_damaged(Result<List> list, FileInfo& file) {
     if (list || list.error().code != ErrorCode::damaged) return list;

@@ -60,7 +60,8 @@ void count(std::vector<Route>& routes, std::string_view key, std::string_view su
     route->letters += letters;
 }
 
-/// The sequences below the key's end that are not asked for.
+/// Returns the sequences below the key's end that `ranges` do not select. Empty `ranges` select all
+/// that the key holds.
 Result<RangeSet> unselected(std::vector<SequenceRange> ranges, std::string_view key,
                             KeyRange held) {
     if (ranges.empty()) return RangeSet{held.floor};
@@ -90,11 +91,13 @@ struct Job {
     const RedriveOptions& options;
     std::size_t commit_bytes = 0;
     RangeSet unselected;
-    /// Letters that come later, those that die again among them, are for another redrive.
+    /// The key's next sequence when the redrive began. Later dead letters are left for another
+    /// redrive, including those of messages that this one sends and that fail again.
     Sequence end = 0;
 };
 
-/// One commit of a redrive: as many letters as fit, and the note that they were sent.
+/// One commit of a redrive: copies of as many dead letters as fit, and the entry which notes that
+/// they were sent.
 class Round {
 public:
     Round(const Job& job, Sequence first, Redriven so_far)
@@ -103,20 +106,21 @@ public:
           cursor_(first),
           result_(std::move(so_far)) {}
 
-    /// False if another redrive of the key has committed meanwhile, and so this one did not.
+    /// Returns false, having committed nothing, if another redrive of the key committed first. The
+    /// caller then repeats the round.
     Result<bool> run() {
         SF_TRY(handle_.refresh());
         const std::string name = redrive_entry_name(job_.key);
         const std::optional<std::string> stored = handle_.entry(name);
         const RangeSet done_before = SF_TRY(decode_done(handle_, job_.key, stored));
         done_ = done_before;
-        if (!job_.options.again) unwanted_ = done_before;
-        unwanted_.add(job_.unselected);
+        if (!job_.options.again) skipped_ = done_before;
+        skipped_.add(job_.unselected);
 
         const Sequence first = cursor_;
         SF_TRY(gather());
         result_.done_before +=
-            job_.unselected.count_missing(first, cursor_) - unwanted_.count_missing(first, cursor_);
+            job_.unselected.count_missing(first, cursor_) - skipped_.count_missing(first, cursor_);
 
         const std::string kept = entry_name(Space::kept, job_.key);
         if (!handle_.entry(kept) && result_.sent.empty()) {
@@ -131,7 +135,8 @@ public:
         const Result<Committed> committed = handle_.commit(commit_, Durability::durable);
         if (committed) return true;
         if (committed.error().code == ErrorCode::conflict) {
-            // What the other one wrote may not have reached the file yet.
+            // The conflicting commit may still be in this handle's backlog, where `entry` cannot
+            // see it.
             SF_TRY(handle_.drain());
             if (handle_.entry(name) != stored) return false;
         }
@@ -144,15 +149,17 @@ public:
 
 private:
     Result<void> gather() {
-        // The sequence of a letter that is not synced could yet go to another.
+        // Only durable letters are read. After a power cut, the sequence of one that was not synced
+        // could be given to another record, which would then count as sent.
         Reader reader =
             SF_TRY(job_.store.read(job_.key, Position::sequence(cursor_), {Durability::durable}));
         while (true) {
-            const Sequence wanted = std::min(unwanted_.next_missing(cursor_), job_.end);
+            const Sequence wanted = std::min(skipped_.next_missing(cursor_), job_.end);
             if (wanted - cursor_ > max_skipped_records) {
                 SF_TRY(reader.seek(Position::sequence(cursor_ = wanted)));
             }
-            // The reader is also asked at the end, which is where it tells of a damaged one.
+            // Read even when no wanted record is left, because that is how the reader reports
+            // damage at the end of the key.
             const Result<std::optional<Record>> record = reader.next();
             if (!record) {
                 if (!is_loss(record.error())) return tl::unexpected(record.error());
@@ -161,9 +168,9 @@ private:
             }
             if (!*record || (*record)->sequence >= job_.end) break;
             cursor_ = (*record)->sequence;
-            if (!unwanted_.contains(cursor_) && !SF_TRY(take(**record))) return {};
+            if (!skipped_.contains(cursor_) && !SF_TRY(take(**record))) return {};
             ++cursor_;
-            tell(size_bytes(**record));
+            report_progress(size_bytes(**record));
         }
         cursor_ = job_.end;
         return {};
@@ -172,14 +179,15 @@ private:
     void note_loss(const Error& error, const Loss& loss) {
         if (loss.key.empty()) return result_.damage.push_back(error.message);
         cursor_ = std::min(loss.last + 1, job_.end);
-        const std::uint64_t missed = unwanted_.count_missing(loss.first, cursor_);
+        const std::uint64_t missed = skipped_.count_missing(loss.first, cursor_);
         if (missed == 0) return;
         if (error.code == ErrorCode::damaged) return result_.damage.push_back(error.message);
         result_.freed += missed;
         done_.add(loss.first, cursor_);
     }
 
-    /// False if the record has to wait for the next round.
+    /// Sends or counts one record. Returns false if the commit is full, so that the record must
+    /// wait for the next round.
     Result<bool> take(const Record& record) {
         const std::optional<Lineage> letter = lineage_of(record);
         if (!letter || letter->kind != Lineage::Kind::dead_letter) {
@@ -229,10 +237,10 @@ private:
         return known->second;
     }
 
-    void tell(std::size_t read_bytes) {
-        untold_bytes_ += read_bytes;
-        if (!job_.options.progress || untold_bytes_ < bytes_between_reports) return;
-        untold_bytes_ = 0;
+    void report_progress(std::size_t read_bytes) {
+        unreported_bytes_ += read_bytes;
+        if (!job_.options.progress || unreported_bytes_ < bytes_between_reports) return;
+        unreported_bytes_ = 0;
         job_.options.progress(job_.unselected.count_missing(1, cursor_),
                               job_.unselected.count_missing(1, job_.end));
     }
@@ -241,15 +249,18 @@ private:
     Handle& handle_;
     Sequence cursor_;
     Redriven result_;
-    /// What is not selected, or was done before this round.
-    RangeSet unwanted_;
+    /// The sequences that are not selected, or that were done before this round.
+    RangeSet skipped_;
+    /// The sequences that the redrive entry will list after this round.
     RangeSet done_;
+    /// Caches the answers of `can_go_back`.
     std::map<SubscriptionId, bool> reachable_;
     Commit commit_{Purpose::settlement};
-    std::size_t untold_bytes_ = 0;
+    std::size_t unreported_bytes_ = 0;
 };
 
-tl::unexpected<Error> cut_short(const Error& error, const Redriven& so_far, Sequence next) {
+tl::unexpected<Error> error_with_progress(const Error& error, const Redriven& so_far,
+                                          Sequence next) {
     std::uint64_t letters = 0;
     for (const Route& route : so_far.sent) letters += route.letters;
     if (letters == 0) return tl::unexpected(error);
@@ -273,7 +284,7 @@ Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store) {
 }
 
 Result<Redriven> redrive(Store& store, std::string_view key, const RedriveOptions& options) {
-    // The rest of a commit is for the note of what was sent.
+    // Leave room in each commit for the entry that notes what was sent.
     return redrive_in_commits(store, key, options, limits::commit_bytes - (std::size_t{16} << 20));
 }
 
@@ -297,9 +308,9 @@ Result<Redriven> detail::redrive_in_commits(Store& store, std::string_view key,
     Redriven result;
     for (Sequence next = job.unselected.floor(); next < job.end;) {
         Round round{job, next, result};
-        const Result<bool> finished = round.run();
-        if (!finished) return cut_short(finished.error(), result, next);
-        if (!*finished) continue;
+        const Result<bool> is_done = round.run();
+        if (!is_done) return error_with_progress(is_done.error(), result, next);
+        if (!*is_done) continue;
         next = round.cursor();
         result = round.result();
     }

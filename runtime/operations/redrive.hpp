@@ -4,7 +4,7 @@
 
 namespace streamfile::detail {
 
-/// As `redrive`. Letters beyond `commit_bytes` go into a further commit.
+/// Does the work of `redrive`, with about `commit_bytes` of dead letters at most in each commit.
 Result<Redriven> redrive_in_commits(Store& store, std::string_view key,
                                     const RedriveOptions& options, std::size_t commit_bytes);
 

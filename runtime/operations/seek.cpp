@@ -16,7 +16,7 @@ Result<Place> find_target(Handle& handle, std::string_view key, Position positio
     const Place place = SF_TRY(handle.resolve(key, position));
     const Sequence target = place.next;
     const KeyRange held = handle.range(key);
-    // Retention may have gone on since the position was resolved.
+    // Retention may have raised the floor since the position was resolved.
     if (position.kind() != Position::Kind::sequence) {
         return Place{std::max(target, held.floor), place.not_before};
     }
@@ -33,16 +33,18 @@ Result<Place> find_target(Handle& handle, std::string_view key, Position positio
     return place;
 }
 
-/// Whether a subscription that reads on from `target` is given the message of this record.
+/// Whether a subscription that reads on from `target` will again be given the message of the record
+/// at `sequence`.
 Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_view key,
                          Sequence sequence, Sequence target) {
     const Result<Record> record = rereader.read(store, key, sequence);
     if (!record) {
-        // Reading on tells the subscription of the loss.
+        // The record is lost. The subscription will report that when it reads this far.
         if (is_loss(record.error())) return true;
         return tl::unexpected(record.error());
     }
-    // A copy that was handled is skipped, so it is the original that counts.
+    // A copy that was already handled is skipped, so the message comes again only if the original
+    // is read again.
     const std::optional<Lineage> lineage = lineage_of(*record);
     return !lineage || lineage->kind != Lineage::Kind::addressed_copy ||
            (lineage->first.key == key && lineage->first.sequence >= target);

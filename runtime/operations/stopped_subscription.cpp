@@ -1,5 +1,6 @@
 #include "runtime/operations/stopped_subscription.hpp"
 
+#include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/retention_entry.hpp"
 #include "format/text/name.hpp"
@@ -33,7 +34,8 @@ Result<std::string> stored_value(Handle& handle, std::string_view name) {
                 names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
 }
 
-/// Reads the subscription, and has `commit` erase it, provided that it is then still the same.
+/// Reads the subscription, and adds the erasure of all its entries to `commit`. The commit will
+/// fail with `conflict` if the subscription changes before it lands.
 Result<StoppedSubscription> take_out(Handle& handle, std::string_view name, Commit& commit) {
     const std::string value = SF_TRY(stored_value(handle, name));
     std::vector<WaitingRetry> retries;
@@ -52,6 +54,7 @@ Result<StoppedSubscription> take_out(Handle& handle, std::string_view name, Comm
 
 void put_back(StoppedSubscription& subscription, std::string_view name, Commit& commit) {
     auto& [entry, retries, start_time] = subscription;
+    SF_ASSERT(std::ranges::is_sorted(retries, {}, &WaitingRetry::sequence));
     ++entry.serial;
     commit.set(subscription_entry_name(name), encode(entry));
     if (start_time) commit.set(start_time_entry_name(name), encode(*start_time, entry));
@@ -73,7 +76,7 @@ Result<void> change_stopped_subscription(
     Handle& handle = Access::handle(store);
     SF_TRY(check_name("name", name, limits::subscription_name_bytes));
     SF_TRY(handle.writer());
-    // First, so that a wrong name leaves no lock file behind.
+    // Check that the subscription exists first, so that a wrong name leaves no lock file behind.
     SF_TRY(stored_value(handle, name));
     SubscriptionLock lock = SF_TRY(SubscriptionLock::open(handle.location(), name));
 
@@ -86,7 +89,8 @@ Result<void> change_stopped_subscription(
         return {};
     };
     if (SF_TRY(lock.try_lock())) {
-        // The last commit of a killed owner can land after its lock is free.
+        // The last commit of a killed owner can land after its lock is free, so one conflict is
+        // worth a second try.
         for (int left = 2; left > 0; --left) {
             Result<void> changed = attempt();
             if (changed || changed.error().code != ErrorCode::conflict) return changed;

@@ -12,13 +12,13 @@ struct StoppedSubscription {
     SubscriptionEntry entry;
     /// In order of sequence.
     std::vector<WaitingRetry> retries;
-    /// One that the subscription had is dropped, unless the change sets another.
+    /// This starts out empty, so a stored start time is dropped unless the change sets a new one.
     std::optional<StartTime> start_time = {};
 };
 
-/// Takes the subscription's lock, and stores what `change` makes of it, with the pin that follows
-/// from that, in one durable commit. If `change` empties the optional, the subscription is removed.
-/// It may be called again, with a newer state.
+/// Takes the subscription's lock, lets `change` edit its state, and stores the result and its new
+/// pin in one durable commit. If `change` empties the optional, the subscription is removed. After
+/// a conflict, `change` may be called a second time, with the newer state.
 Result<void> change_stopped_subscription(
     Store& store, std::string_view name,
     const std::function<Result<void>(std::optional<StoppedSubscription>&)>& change);

@@ -8,7 +8,7 @@ namespace streamfile {
 Result<Unsubscribed> unsubscribe(Store& store, std::string_view subscription) {
     Unsubscribed result;
     const auto remove = [&](std::optional<detail::StoppedSubscription>& stopped) -> Result<void> {
-        const SubscriptionEntry& entry = stopped->entry;
+        const detail::SubscriptionEntry& entry = stopped->entry;
         const detail::KeyRange held = detail::Access::handle(store).range(entry.key);
         result = {entry.key, entry.settled.count_missing(held.floor, held.next),
                   stopped->retries.size()};

@@ -17,55 +17,61 @@
 // The runtime's state entries, as docs/format.md lays them out.
 namespace streamfile::detail {
 
-/// Drawn at random when a subscription is created, so that a name used again is another addressee.
+/// Drawn at random when a subscription is created. If its name is removed and used again, the new
+/// subscription therefore gets none of the copies that were addressed to the old one.
 enum class SubscriptionId : std::uint64_t {};
 
+/// The stored state of a subscription, apart from its waiting retries.
 struct SubscriptionEntry {
     SubscriptionId id{};
     std::string key;
-    /// Goes up with every commit, and each commit requires the entry before it. So of two that
-    /// think they own the subscription, only one can write.
+    /// Goes up with every commit. Each commit requires the entry to have its previous value, so if
+    /// two processes both believe that they own the subscription, only one can write.
     std::uint64_t serial = 0;
-    /// `Handle::lost_entries` when the subscription last started.
+    /// The value of `Handle::lost_entries` when the subscription last started. A greater value now
+    /// means that damage may have taken some of this state.
     std::uint64_t lost_entries = 0;
     /// No handler was called for this sequence or a later one. 0 after a clean stop.
     Sequence delivery_limit = 0;
     RangeSet settled;
-    /// What was settled before a seek. Retry copies in here are not delivered again.
+    /// The sequences that were settled before a seek. Retry copies among them are not delivered
+    /// again.
     RangeSet spent;
-    /// Attempts that were begun after an unclean stop, and not settled.
+    /// For each suspect, how many attempts were begun after an unclean stop and never settled.
     std::map<Sequence, std::uint32_t> charges;
 
     bool operator==(const SubscriptionEntry&) const = default;
 };
 
-/// With no name, the prefix of all such entries.
+/// Returns the name of a subscription's entry or, with no `name`, the prefix of all such entries.
 std::string subscription_entry_name(std::string_view name = {});
 std::string encode(const SubscriptionEntry& entry);
 std::optional<SubscriptionEntry> decode_subscription(std::string_view value);
-/// For an entry or a page of the subscription that does not decode.
+/// Returns the error for a subscription whose entry, or one of whose retry pages, does not decode.
 tl::unexpected<Error> malformed_subscription(const std::filesystem::path& file,
                                              std::string_view name);
 
 struct WaitingRetry {
-    /// Of the record to copy. 0 marks a free slot in memory.
+    /// The sequence of the record to copy. In memory, 0 marks an unused element of a page.
     Sequence sequence = 0;
     std::chrono::sys_time<std::chrono::milliseconds> due;
-    /// Deliveries so far.
+    /// How many times the message has been delivered.
     std::uint32_t attempts = 0;
 
     bool operator==(const WaitingRetry&) const = default;
 };
 
+/// Waiting retries are stored in pages. Each page is one entry, with up to this many.
 inline constexpr std::size_t retries_per_page = 32;
 
-/// The name of one of a subscription's pages is this, and the page's number in decimal.
+/// The entry of a retry page is named by this prefix, followed by the page's number in decimal.
 std::string retry_page_prefix(SubscriptionId id);
-/// Leaves free slots out.
+/// Unused elements of the page are left out.
 std::string encode(std::span<const WaitingRetry> page);
 std::optional<std::vector<WaitingRetry>> decode_retry_page(std::string_view value);
 
-/// Holds the sequences of a dead-letter key that no redrive has to look at again.
+/// Returns the name of the entry that lists the sequences of a dead-letter key which no redrive has
+/// to look at again.
 std::string redrive_entry_name(std::string_view key);
 std::string encode_redriven(const RangeSet& done);
 std::optional<RangeSet> decode_redriven(std::string_view value);

@@ -12,7 +12,7 @@
 
 namespace streamfile::detail {
 
-/// A count of attempts stops at its greatest value.
+/// Adds two counts of attempts, and saturates instead of overflowing.
 inline std::uint32_t plus(std::uint32_t attempts, std::uint32_t more) {
     return attempts + std::min(more, std::numeric_limits<std::uint32_t>::max() - attempts);
 }
@@ -25,20 +25,22 @@ struct Origin {
     bool operator==(const Origin&) const = default;
 };
 
-/// What the extension of a copy or a dead letter says. Its views point into the record.
+/// Where a copy or a dead letter came from, as stored in the record's extension. The views point
+/// into the record.
 struct Lineage {
     enum class Kind : std::uint8_t {
-        /// A retry copy that only `sender` is given.
+        /// A retry copy that is delivered only to `sender`.
         addressed_copy = 1,
-        /// A retry copy under another key, for all who read that.
+        /// A retry copy under another key, delivered to every subscription of that key.
         open_copy = 2,
         dead_letter = 3,
     };
 
     Kind kind = Kind::addressed_copy;
+    /// The subscription that retried the message or gave it up.
     SubscriptionId sender{};
     std::string_view sender_name;
-    /// Deliveries so far.
+    /// How many times the message has been delivered.
     std::uint32_t attempts = 0;
     /// Where the message was first appended.
     Origin first;
@@ -49,9 +51,11 @@ struct Lineage {
 };
 
 std::string encode(const Lineage& lineage);
-/// Nothing for a plain record, and for an extension of a kind that this version does not know.
+/// Returns nothing for a plain record, or for an extension of a kind that this version does not
+/// know.
 std::optional<Lineage> lineage_of(const Record& record);
-/// Where the message was first appended, which for a plain record is where it is.
+/// Returns where the message was first appended. For a plain record, that is the record's own
+/// place.
 Origin first_origin(const Record& record);
 
 }  // namespace streamfile::detail

@@ -1,5 +1,7 @@
 #include "runtime/persistence/range_set.hpp"
 
+#include "format/errors/assert.hpp"
+
 #include <algorithm>
 
 namespace streamfile::detail {
@@ -26,6 +28,7 @@ void RangeSet::add(const RangeSet& other) {
 }
 
 void RangeSet::remove_from(Sequence first) {
+    SF_ASSERT(first >= 1);
     floor_ = std::min(floor_, first);
     ranges_.erase(std::ranges::lower_bound(ranges_, first, {}, &Range::first), ranges_.end());
     if (!ranges_.empty()) ranges_.back().end = std::min(ranges_.back().end, first);
@@ -52,6 +55,7 @@ void RangeSet::encode(Buffer& out) const {
     out.varint(ranges_.size());
     Sequence previous = floor_;
     for (const Range& range : ranges_) {
+        SF_ASSERT(previous < range.first && range.first < range.end);
         out.varint(range.first - previous);
         out.varint(range.end - range.first);
         previous = range.end;

@@ -8,7 +8,8 @@
 
 namespace streamfile::detail {
 
-/// A set of sequences: all below a floor, and ranges above it.
+/// A set of sequences, stored as a first run that holds every sequence below `floor()`, and ranges
+/// above that.
 class RangeSet {
 public:
     RangeSet() = default;
@@ -29,14 +30,14 @@ public:
 
     /// The least sequence that is not in the set.
     [[nodiscard]] Sequence floor() const { return floor_; }
-    /// One past the greatest that is.
+    /// One past the greatest sequence that is in the set.
     [[nodiscard]] Sequence end() const { return ranges_.empty() ? floor_ : ranges_.back().end; }
     /// The least sequence, from this one on, that is not in the set.
     [[nodiscard]] Sequence next_missing(Sequence sequence) const;
     [[nodiscard]] bool contains(Sequence sequence) const {
         return sequence < end() && next_missing(sequence) != sequence;
     }
-    /// How many of `first` up to `end` are not in the set.
+    /// How many sequences from `first` up to, but not including, `end` are not in the set.
     [[nodiscard]] std::uint64_t count_missing(Sequence first, Sequence end) const;
 
     void encode(Buffer& out) const;
@@ -52,7 +53,7 @@ private:
     };
 
     Sequence floor_ = 1;
-    /// In order. None touches another, or the floor.
+    /// Sorted. At least one sequence is missing before each range.
     std::vector<Range> ranges_;
 };
 

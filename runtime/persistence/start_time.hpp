@@ -3,24 +3,26 @@
 #include "engine/store/handle.hpp"
 #include "runtime/persistence/entries.hpp"
 
-// A subscription that was started at, or moved to, a time which no record had reached. It passes
-// over the records that come before that time, as a `Reader` does.
+// A subscription may be started at, or moved to, a time that no record has reached yet. Like a
+// `Reader`, it then skips records until one reaches that time. This file stores that time.
 namespace streamfile::detail {
 
-/// Holds until a record from sequence `first` on has `time` or a later one.
+/// The subscription skips records, from sequence `first` on, until one has `time` or a later one.
 struct StartTime {
     Sequence first = 1;
     Timestamp time;
 };
 
-/// Nothing unless `Handle::resolve` has left a time in the place.
+/// Returns the start time for a place from `Handle::resolve`, or nothing if the place waits for no
+/// time.
 std::optional<StartTime> start_time_of(Place place);
 
 std::string start_time_entry_name(std::string_view subscription);
 
-/// The value holds only beside this very state of the subscription. So it lapses when release 1.0,
-/// which does not know the entry, moves or runs the subscription.
+/// The value includes the id and serial of `owner`, and is ignored once they change. So it lapses
+/// if release 1.0, which does not know this entry, moves or runs the subscription.
 std::string encode(const StartTime& start, const SubscriptionEntry& owner);
+/// Returns nothing if no start time is stored, or if it has lapsed.
 Result<std::optional<StartTime>> load_start_time(const Handle& handle,
                                                  std::string_view subscription,
                                                  const SubscriptionEntry& owner);

@@ -7,8 +7,8 @@ namespace streamfile::detail {
 
 using RetryPageVisitor = std::function<void(std::string_view name, std::span<const WaitingRetry>)>;
 
-/// Decodes a subscription's entry, and visits each page of its waiting retries, under the engine's
-/// lock.
+/// Decodes `value`, a subscription's entry, and calls `visit` for each page of its waiting retries.
+/// `visit` runs under a lock of the engine's, and must not call the engine.
 Result<SubscriptionEntry> load_subscription(const Handle& handle, std::string_view name,
                                             std::string_view value, const RetryPageVisitor& visit);
 

@@ -11,8 +11,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// The kernel tells of a close before it frees the closer's locks. So the attempt is repeated, with
-/// pauses that grow to this, in case the closer is held up between the two.
+/// The kernel reports a close before it frees the locks of the process that closed, which may be
+/// delayed between the two. So a standby tries several times, with pauses that grow up to this.
 constexpr std::chrono::seconds longest_lock_pause{20};
 constexpr int lock_pause_factor = 4;
 
@@ -42,7 +42,8 @@ Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& dat
     lock.path_ += side_file_suffix;
     lock.byte_ = byte_of(name);
 
-    // Whoever may write the data must be able to lock, whatever the first comer's umask and user.
+    // The lock file copies the data file's permissions. Anyone who may write the data can then
+    // lock, whatever the user and umask of the process that created it.
     Result<Descriptor> created = create_like(lock.path_, data_file, Likeness::as_open);
     if (!created && created.error().code != ErrorCode::already_exists) {
         return tl::unexpected(created.error());
@@ -88,7 +89,8 @@ Result<void> LockWatch::open(const SubscriptionLock& lock) {
 }
 
 void LockWatch::drain(Instant now) {
-    // The events say nothing that matters, and reading ends when there are no more.
+    // The content of the events does not matter. The descriptor does not block, so this ends when
+    // it is empty.
     std::array<char, 1024> events{};
     while (::read(events_.get(), events.data(), events.size()) > 0) continue;
     next_turn_ = now;

@@ -13,7 +13,7 @@ namespace streamfile::detail {
 /// which the kernel frees when its holder dies. Destroying this gives it up.
 class SubscriptionLock {
 public:
-    /// Creates the side file if need be. Does not take the lock.
+    /// Opens `FILE.lock`, and creates it if need be. Does not take the lock.
     static Result<SubscriptionLock> open(const std::filesystem::path& data_file,
                                          std::string_view name);
 
@@ -27,12 +27,13 @@ private:
     off_t byte_ = 0;
 };
 
-/// Asks who holds the locks, and needs only read permission. It wakes nobody who stands by.
+/// Finds out whether subscriptions are locked. It needs only read permission, and closing it does
+/// not wake the standbys.
 class LockProbe {
 public:
     explicit LockProbe(const std::filesystem::path& data_file);
 
-    /// Empty where the side file cannot be read.
+    /// Returns nothing if the lock file cannot be read.
     [[nodiscard]] std::optional<bool> is_held(std::string_view name) const;
 
 private:
@@ -40,17 +41,19 @@ private:
     bool has_no_side_file_ = false;
 };
 
-/// Tells those who stand by when it is worth trying a lock again, with no polling in between.
-/// One thread at a time.
+/// Tells standbys when it is worth trying their locks again, so that they need not poll. It watches
+/// for any process closing the lock file. One thread at a time.
 class LockWatch {
 public:
-    /// Open it, and only then make the attempt whose failure is to be waited out.
+    /// Call this before the `try_lock` whose failure you will wait on, or a release between the two
+    /// would be missed.
     Result<void> open(const SubscriptionLock& lock);
-    /// Readable when any holder may have let go. -1 before `open`.
+    /// Becomes readable when any holder may have released its lock. It is -1 before `open`.
     [[nodiscard]] int descriptor() const { return events_.get(); }
+    /// Empties the descriptor, and starts a new series of tries at `now`.
     void drain(Instant now);
 
-    /// Whether to try the locks now.
+    /// Returns whether a try at the locks is due, and if so schedules the next.
     bool take_turn(Instant now);
     [[nodiscard]] Instant next_turn() const { return next_turn_; }
 
