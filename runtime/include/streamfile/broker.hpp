@@ -49,13 +49,13 @@ Result<T> decode(const Codec& codec, const Context& context) {
     }
 }
 
-/// A batch, less the messages that did not decode.
+/// Collects the messages of a batch that decoded, and the outcomes of those that did not.
 class STREAMFILE_API DecodedBatch {
 public:
     void accept(Context context);
     void refuse(std::string reason);
     [[nodiscard]] std::span<Context> contexts() { return accepted_; }
-    /// The outcomes of the whole batch, given a call of the handler on what was accepted.
+    /// Returns the outcomes of the whole batch. `call` runs the handler on the accepted messages.
     Outcomes finish(const std::function<Outcomes()>& call);
 
 private:
@@ -65,9 +65,9 @@ private:
 
 }  // namespace detail
 
-/// Where an app's messages come from and go to. Subscribe before the app starts, on
-/// one thread; mistakes are reported by the start. A later subscription does not run, and is
-/// logged as an error. It is not for deriving from.
+/// Where an app's messages come from and go to. Subscribe on one thread, before the app starts; the
+/// start reports any mistakes. A subscription that is added later does not run, and is logged as an
+/// error. Do not derive from this class.
 ///
 /// A handler takes the message and, if it wants, a `Context&`, and returns an `Outcome`. It may be
 /// move-only. It is called on a thread of the app's, and on several at once with `workers`.
@@ -77,7 +77,8 @@ public:
     Broker& operator=(Broker&&) = delete;
     virtual ~Broker();
 
-    /// Hands over each `const Record&` of the key, undecoded and without a copy.
+    /// Calls the handler with each record of the key, as a `const Record&` that is neither decoded
+    /// nor copied.
     template <class Function>
     Subscription& subscribe(std::string_view key, Function handler) {
         return add(key, [function = share(std::move(handler))](Context& context) -> Outcome {
@@ -85,7 +86,8 @@ public:
         });
     }
 
-    /// Hands over each payload of the key as a `T`, which the handler may take by value.
+    /// Calls the handler with each payload of the key, decoded as a `T`, which it may take by
+    /// value.
     template <class T, class Function, Decoder<T> Codec = DefaultCodec<T>>
     Subscription& subscribe(std::string_view key, Function handler, Codec codec = {}) {
         return add(key,
@@ -111,7 +113,8 @@ public:
             });
     }
 
-    /// The same with a `std::span<const T>`. Messages that do not decode are left out of it.
+    /// Subscribes a batch handler that takes decoded values, as a `std::span<const T>`. Messages
+    /// that do not decode are left out of the span.
     template <class T, class Function, Decoder<T> Codec = DefaultCodec<T>>
     Subscription& subscribe_batch(std::string_view key, Function handler, Codec codec = {}) {
         return add_batch(key, [function = share(std::move(handler)),
@@ -133,7 +136,7 @@ public:
         });
     }
 
-    /// Thread-safe, at any time.
+    /// Thread-safe, and may be called before the app starts or after it stops.
     [[nodiscard]] Publisher publisher() const;
 
 protected:
@@ -145,7 +148,8 @@ private:
     virtual Result<std::shared_ptr<detail::Connection>> connect(
         const detail::AppEnvironment& environment) = 0;
 
-    /// `std::function` wants what it holds to be copyable.
+    /// Wraps a handler that may be move-only, since `std::function` must be able to copy what it
+    /// holds.
     template <class Function>
     static std::shared_ptr<Function> share(Function function) {
         return std::make_shared<Function>(std::move(function));

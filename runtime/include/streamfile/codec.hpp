@@ -44,7 +44,8 @@ enum class Notation : std::uint8_t { json, cbor, message_pack };
 [[nodiscard]] STREAMFILE_API Result<void> check_nesting(Notation notation,
                                                         std::string_view payload);
 
-/// <streamfile/json.hpp> specialises this, which leaves `DefaultCodec` to users.
+/// The base of `DefaultCodec`. <streamfile/json.hpp> specialises this template, so that users
+/// remain free to specialise `DefaultCodec` itself.
 template <class T>
 struct FallbackCodec {
     static Result<T> decode(std::string_view /*payload*/) { return missing(); }
@@ -62,7 +63,7 @@ private:
 }  // namespace detail
 
 /// The codec for `T` where none is given: `Raw` for strings, and `Json` for other types once
-/// <streamfile/json.hpp> is included. Specialise it to give a type of your own another.
+/// <streamfile/json.hpp> is included. Specialise it to choose another codec for a type of your own.
 template <class T>
 struct DefaultCodec : detail::FallbackCodec<T> {};
 

@@ -22,15 +22,15 @@ struct Deferral;
 
 /// Names a message through all its retry copies and dead letters. Use it as an idempotency key.
 struct STREAMFILE_API MessageId {
-    /// The id of the file, as in `FileInfo::id`. A pipe carries no ids: there it is drawn for each
-    /// run, and every line, a copy too, is a message of its own. On Pub/Sub it is `projects/ID`,
-    /// and a dead letter is a message of its own.
+    /// On a file, the file's id, as `FileInfo::id` gives it. A pipe carries no ids, so a stage
+    /// draws a random origin for each run, and every line is a message of its own, even a retry
+    /// copy. On Pub/Sub the origin is `projects/ID`, and a dead letter is a message of its own.
     std::string origin;
     /// Where the message was first appended.
     std::string key;
     Sequence sequence = 0;
 
-    /// `ORIGIN/KEY/SEQUENCE`.
+    /// Returns `ORIGIN/KEY/SEQUENCE`.
     [[nodiscard]] std::string to_string() const;
     auto operator<=>(const MessageId&) const = default;
 };
@@ -41,8 +41,8 @@ class Token;
 /// One thread at a time.
 class STREAMFILE_API Context {
 public:
-    /// It is not copied, since a copy that outlived the call would stand for a later message. Use
-    /// `defer`.
+    /// A context cannot be copied, since a copy that outlived the handler's call would refer to a
+    /// later message. Use `defer` to keep a message.
     Context(Context&&) noexcept = default;
     Context& operator=(Context&&) noexcept = default;
 
@@ -58,10 +58,11 @@ public:
     /// Signalled when the app begins to shut down.
     [[nodiscard]] std::stop_token stop_token() const;
 
-    /// Adds a record to the commit that settles this message, so that it is written exactly once
-    /// if the outcome is `ack` or `drop`, and otherwise never. The result need not be checked:
-    /// after an error, `ack` and `drop` count as if the handler had thrown. Pub/Sub has no commits:
-    /// there it is as `publish_to`. A replay publishes anew in every run.
+    /// Adds a record to the commit that settles this message, so that it is written exactly once if
+    /// the outcome is `ack` or `drop`, and otherwise never. The result need not be checked: after
+    /// an error, `ack` and `drop` count as if the handler had thrown. Pub/Sub has no commits, so
+    /// there the record is published at least once, before the message is settled. A replay
+    /// publishes again in every run.
     Result<void> publish(const NewRecord& record) { return stage(nullptr, record); }
 
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
@@ -70,8 +71,9 @@ public:
         return stage(nullptr, key, codec.encode(value), options);
     }
 
-    /// The same for any broker. Another broker gets the record once the outcome is known, and has
-    /// acknowledged it before this message is settled: at least once.
+    /// Like `publish`, but to any broker. If that is not the subscription's own, it gets the record
+    /// once the outcome is known, and acknowledges it before this message is settled. The record is
+    /// therefore published at least once.
     Result<void> publish_to(const Publisher& broker, const NewRecord& record) {
         return stage(&broker, record);
     }
@@ -121,7 +123,8 @@ public:
     /// False once it is settled or moved from.
     explicit operator bool() const { return deferral_ != nullptr; }
 
-    /// The message, and the way to publish and seek. The token must not be empty.
+    /// Returns the context, through which to read the message, publish and seek. The token must not
+    /// be empty.
     [[nodiscard]] Context& context();
 
     /// Settles the message and empties the token. The commit follows soon, and a crash before it

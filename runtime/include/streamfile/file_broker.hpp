@@ -15,11 +15,11 @@ namespace streamfile {
 /// When the durable subscriptions of a file end. They end together, and only once every one of
 /// them has settled all there is and has no retry waiting.
 enum class Until : std::uint8_t {
-    /// Never by themselves.
+    /// Only when the app is stopped.
     stopped,
     /// After a writer has marked the end of the stream.
     end_of_stream,
-    /// As soon as they can.
+    /// As soon as all of them have caught up, without waiting for more records.
     idle,
 };
 
@@ -30,7 +30,8 @@ struct FileBrokerOptions {
     /// Marks the end of the stream when the app stops without an error. The mark then does not end
     /// this app's own subscriptions.
     bool mark_end_of_stream = false;
-    /// Memory for the payloads of waiting retries. The others are read again when they fall due.
+    /// The most memory to use for the payloads of waiting retries. Payloads that do not fit are
+    /// read from the file again when they fall due.
     std::size_t retry_payload_bytes = std::size_t{128} << 20;
 };
 
@@ -39,8 +40,9 @@ class STREAMFILE_API FileBroker final : public Broker {
 public:
     /// The file is opened, or created, when the app starts, and closed when it stops.
     explicit FileBroker(std::filesystem::path path, const FileBrokerOptions& options = {});
-    /// Uses a store that is open, and leaves it open. `options.store` is ignored. The app's stop
-    /// flushes it, and so is the one to report a submitted commit that has failed.
+    /// Uses a store that is open, and leaves it open. `options.store` is ignored. The app flushes
+    /// the store when it stops, so it is `App::stop` that reports a submitted commit which has
+    /// failed.
     explicit FileBroker(Store store, const FileBrokerOptions& options = {});
 
 private:

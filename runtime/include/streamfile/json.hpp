@@ -53,7 +53,8 @@ struct NlohmannCodec {
 
 }  // namespace detail
 
-/// Thread-safe. They fail with `invalid_argument`, or `limit_exceeded` past `limits::json_depth`.
+/// These codecs are thread-safe. They fail with `invalid_argument`, or with `limit_exceeded` for
+/// nesting deeper than `limits::json_depth`.
 template <class T>
 using Json = detail::NlohmannCodec<T, detail::Notation::json>;
 template <class T>

@@ -17,7 +17,8 @@ enum class SubscriptionState : std::uint8_t {
     /// Another process runs a subscription of this name.
     standby,
     running,
-    /// It keeps trying: a commit failed, as on a full disk, or Pub/Sub is out of reach.
+    /// A commit has failed, for example on a full disk, or Pub/Sub is out of reach. The
+    /// subscription keeps trying.
     paused,
     /// It came to its end, or the app has stopped.
     ended,
@@ -25,12 +26,13 @@ enum class SubscriptionState : std::uint8_t {
     failed,
 };
 
-/// The name of the constant. The view lasts for ever.
+/// Returns the name of the state, such as "running". The view is valid for ever.
 [[nodiscard]] STREAMFILE_API std::string_view to_string(SubscriptionState state);
 
-/// Counts start at 0 when the app does.
+/// The state and counters of one subscription. The counters start at 0 when the app starts.
 struct SubscriptionStats {
-    /// For a replay, which has no name, `replay:KEY`, then `replay:KEY:2` and so on.
+    /// The subscription's name. A replay has none, and is called `replay:KEY`, then `replay:KEY:2`
+    /// and so on.
     std::string name;
     std::string key;
     SubscriptionState state = SubscriptionState::standby;
@@ -52,14 +54,16 @@ struct SubscriptionStats {
     /// Answers that Pub/Sub did not take, so that their messages may come again.
     std::uint64_t refused = 0;
 
-    /// Records of the key that it has not settled. On Pub/Sub, only those that have arrived.
+    /// Records of the key that the subscription has not settled. On Pub/Sub, only those that have
+    /// reached this process count.
     std::uint64_t lag = 0;
     std::uint64_t waiting_retries = 0;
-    /// Messages that queues, workers and tokens hold a copy of.
+    /// Messages that are copied into a queue, a worker or a token, and not yet settled.
     std::uint64_t in_flight = 0;
 
     std::uint64_t handler_calls = 0;
-    /// In all those calls, with codec and middleware. Calls of under 5 microseconds are sampled.
+    /// The total time in handler calls, including codec and middleware. For calls of under 5
+    /// microseconds it is estimated from samples.
     std::chrono::nanoseconds handler_time{0};
 };
 

@@ -13,16 +13,17 @@
 #include <string_view>
 #include <vector>
 
-// Changing dead letters and subscriptions from outside the apps that run them. All of it is
-// thread-safe, works while other processes use the file, and is durable when it returns.
+// These functions change dead letters and subscriptions from outside the apps that run them. They
+// are thread-safe, work while other processes use the file, and return once their changes are
+// durable.
 namespace streamfile {
 
 struct DeadLetterInfo {
     std::string key;
     /// The records that the key holds.
     std::uint64_t records = 0;
-    /// Those of them that were not redriven. Records that are not dead letters count
-    /// too, until a redrive has passed over them.
+    /// How many of those records were not redriven. Records that are not dead letters count too,
+    /// until a redrive has passed over them.
     std::uint64_t not_redriven = 0;
 };
 
@@ -36,15 +37,16 @@ struct SequenceRange {
 };
 
 struct RedriveOptions {
-    /// Sends the letters to this key, for all who read it, rather than back.
+    /// Sends the dead letters to this key, for every subscription that reads it, instead of back to
+    /// the subscriptions that gave them up.
     std::optional<std::string> to = {};
-    /// Sequences of the dead-letter key. With none given, all.
+    /// Selects sequences of the dead-letter key. If it is empty, all are selected.
     std::vector<SequenceRange> sequences = {};
     /// Says what would be sent, and writes nothing. Works on a read-only store.
     bool dry_run = false;
-    /// Told now and then how many of the records to look at have been read.
+    /// Called now and then with how many of the selected records have been read.
     std::function<void(std::uint64_t done_records, std::uint64_t total_records)> progress = {};
-    /// Also sends the letters that an earlier redrive has sent, as after one to the wrong key.
+    /// Also sends the dead letters that an earlier redrive has sent, for example to the wrong key.
     bool again = false;
 };
 
@@ -58,10 +60,12 @@ struct Redriven {
         bool operator==(const Route&) const = default;
     };
 
-    /// Sorted by key and subscription, as is `stranded`.
+    /// How many dead letters were sent to each destination. This and `stranded` are sorted by key
+    /// and subscription.
     std::vector<Route> sent;
-    /// Letters that were left, because their subscription would never get them: it was removed, was
-    /// a replay, or stands past the end of its key. `RedriveOptions::to` can still send them.
+    /// Dead letters that were not sent, because their subscription would never get them: it was
+    /// removed, it was a replay, or its position is past the end of its key. `RedriveOptions::to`
+    /// can still send them.
     std::vector<Route> stranded;
     /// Selected records that an earlier redrive has sent or passed over.
     std::uint64_t done_before = 0;
@@ -69,8 +73,8 @@ struct Redriven {
     std::uint64_t other_records = 0;
     /// Selected records that retention has freed, or that were lost before a repair.
     std::uint64_t freed = 0;
-    /// A sentence for each stretch that could not be read, around which letters were sent, and
-    /// one if damage may have taken the note of an earlier redrive.
+    /// One sentence for each stretch of the key that could not be read, and was skipped. There is
+    /// one more if damage may have taken the note of what an earlier redrive sent.
     std::vector<std::string> damage;
 };
 
@@ -86,16 +90,17 @@ struct Redriven {
 
 struct Moved {
     std::string key;
-    /// The least sequence that the subscription had not settled, and the one that it reads next.
+    /// `from` is the least sequence that the subscription had not settled, and `to` is the one that
+    /// it reads next.
     Sequence from = 0;
     Sequence to = 0;
     std::uint64_t cancelled_retries = 0;
 };
 
-/// Makes a subscription go on at `position`, which must lie within what its key holds, or at the
-/// end. Waiting retries are cancelled if their message will be read again, and, unless the move is
-/// backwards, if they lie before the position. With a time that no record has reached yet, the
-/// subscription passes over records until one does. One commit.
+/// Moves a subscription to `position`, in one commit. The position must lie within what the key
+/// holds, or at its end. A waiting retry is cancelled if its message will be read again. One that
+/// lies before the position is cancelled too, unless the move is backwards. Given a time that no
+/// record has reached yet, the subscription skips records until one does.
 ///
 /// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
 [[nodiscard]] STREAMFILE_API Result<Moved> seek(Store& store, std::string_view subscription,
@@ -108,8 +113,9 @@ struct Unsubscribed {
     std::uint64_t cancelled_retries = 0;
 };
 
-/// Removes a subscription with its waiting retries and its hold on retention, in one commit. An app
-/// that uses the name again starts a new one. Fails as `seek` does.
+/// Removes a subscription with its waiting retries and its pin, in one commit. An app that uses the
+/// name again starts a new subscription. Fails with `conflict` while the subscription runs, and
+/// with `not_found` if there is none of that name.
 [[nodiscard]] STREAMFILE_API Result<Unsubscribed> unsubscribe(Store& store,
                                                               std::string_view subscription);
 

@@ -35,9 +35,9 @@ public:
     Outcome(Kind kind, std::string reason) : kind_(kind), reason_(std::move(reason)) {}
 
     [[nodiscard]] Kind kind() const { return kind_; }
-    /// Of `retry_after`.
+    /// The delay of a `retry_after` outcome.
     [[nodiscard]] std::chrono::nanoseconds delay() const { return delay_; }
-    /// Of `dead_letter`, `undecodable` and `exception`.
+    /// The reason of a `dead_letter`, `undecodable` or `exception` outcome.
     [[nodiscard]] const std::string& reason() const { return reason_; }
 
     bool operator==(const Outcome&) const = default;
@@ -51,31 +51,33 @@ private:
 /// What a batch handler answers: one outcome for all its messages, or one for each.
 using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
 
-/// Done. What the handler published is kept.
+/// The message is done. What the handler published is kept.
 [[nodiscard]] inline Outcome ack() {
     return Outcome{Outcome::Kind::ack};
 }
 
-/// As `ack`, but counted as dropped.
+/// Has the same effect as `ack`, but the message is counted as dropped.
 [[nodiscard]] inline Outcome drop() {
     return Outcome{Outcome::Kind::drop};
 }
 
-/// Deliver it again after the subscription's back-off, or at once if it has none. After the last
-/// attempt it is given up, as by `dead_letter`. What the handler published is discarded, and later
-/// messages are not held up.
+/// Delivers the message again after the subscription's back-off, or at once if it has none. After
+/// the last attempt the message is given up, as if by `dead_letter`. What the handler published is
+/// discarded, and later messages are not held up.
 [[nodiscard]] inline Outcome retry() {
     return Outcome{Outcome::Kind::retry};
 }
 
-/// As `retry`, but after `delay` and never earlier. On a file the wait survives a crash.
+/// Like `retry`, but the message comes again after `delay`, and never earlier. On a file the wait
+/// survives a crash.
 template <class Rep, class Period>
 [[nodiscard]] Outcome retry_after(std::chrono::duration<Rep, Period> delay) {
     return {Outcome::Kind::retry_after, detail::saturated(delay)};
 }
 
-/// Give up at once: to the dead-letter key or, with none, nowhere but the log. What the handler
-/// published is discarded. The dead letter carries the first 2,048 bytes of `reason`.
+/// Gives the message up at once. It goes to the dead-letter key or, if there is none, is only
+/// logged. What the handler published is discarded. The dead letter carries the first 2,048 bytes
+/// of `reason`.
 [[nodiscard]] inline Outcome dead_letter(std::string reason) {
     return {Outcome::Kind::dead_letter, std::move(reason)};
 }

@@ -15,37 +15,41 @@
 // All that `ssdump info` shows. A read-only store is enough. Thread-safe.
 namespace streamfile {
 
-/// A policy of retention, and how the keys under it stand.
+/// A retention policy, and how much space the keys under it use.
 struct PolicyUse {
     /// Empty for the file's policy.
     std::string key;
     Retention policy;
     /// What counts towards `policy.max_bytes`.
     std::uint64_t used_bytes = 0;
-    /// The part of that which subscriptions still need, if each key's records are of one size.
+    /// The part of `used_bytes` that subscriptions still need. It is an estimate, which assumes
+    /// that the records of a key are all of one size.
     std::uint64_t needed_bytes = 0;
-    /// The subscription that most keeps the policy from freeing, or empty. It is the slowest under
-    /// `consumed`, needs a record past `max_age`, or leaves less than an eighth of `max_bytes`.
+    /// The subscription that does most to keep the policy from freeing records, or empty if none
+    /// does. It is the slowest one under `consumed`, or needs a record older than `max_age`, or
+    /// leaves less than an eighth of `max_bytes` to spare.
     std::string held_back_by = {};
 };
 
-/// What is in a file, what takes the space, who is behind and what is dead. Each list is sorted by
-/// its first field. While others write, the lists may be a few commits apart.
+/// A summary of a file: its keys, subscriptions, retention policies and dead letters. Each list is
+/// sorted by its first field. While others write, the lists may be a few commits apart.
 struct STREAMFILE_API Overview {
-    /// Its `damage` also tells of state that is malformed, whose list is then empty.
+    /// `file.damage` also reports malformed state of subscriptions or redrives. The list that it
+    /// affects is then empty.
     FileInfo file;
     std::vector<SubscriptionInfo> subscriptions;
-    /// Without one for the file, keys that have none of their own keep everything.
+    /// If the file has no policy, a key without a policy of its own keeps everything.
     std::vector<PolicyUse> policies;
     std::vector<DeadLetterInfo> dead_letters;
 
     /// Null if nothing was ever appended under the key.
     [[nodiscard]] const KeyInfo* find_key(std::string_view key) const;
-    /// What all keys together take of the file.
+    /// The bytes that all keys together take up in the file.
     [[nodiscard]] std::uint64_t stored_bytes() const;
 };
 
-/// Costs what the keys and subscriptions number, whatever the data. Ages count back from `now`.
+/// Its cost grows with the number of keys and subscriptions, not with the amount of data. The ages
+/// of records are measured from `now`.
 [[nodiscard]] STREAMFILE_API Result<Overview> overview(
     const Store& store, Timestamp now = std::chrono::system_clock::now());
 

@@ -12,8 +12,8 @@
 
 namespace streamfile {
 
-/// Gives `App::stats` to prometheus-cpp, as docs/embedding.md lists them. Register it with an
-/// `Exposer` or a `Gateway`. The app must outlive it, and stay where it is.
+/// Exports `App::stats` to prometheus-cpp, as the metrics that docs/embedding.md lists. Register it
+/// with an `Exposer` or a `Gateway`. The app must outlive the collector, and must not be moved.
 class PrometheusCollector final : public prometheus::Collectable {
 public:
     explicit PrometheusCollector(const App& app) : app_(&app) {}

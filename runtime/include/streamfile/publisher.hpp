@@ -35,7 +35,7 @@ public:
     /// Blocks until the broker has acknowledged the record. Fails as `Store::commit` does.
     [[nodiscard]] Result<Appended> publish(const NewRecord& record) const;
 
-    /// The same for a value, which may also fail to encode.
+    /// Encodes a value and publishes it. It also fails if the value cannot be encoded.
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
     [[nodiscard]] Result<Appended> publish(std::string_view key, const T& value,
                                            const PublishOptions& options = {},
@@ -45,10 +45,10 @@ public:
         return publish({key, *payload, options.headers, options.partition_key});
     }
 
-    /// Returns at once, unless the buffers are full. Records land in the order of the calls; on
-    /// Pub/Sub, only those of one partition key.
-    /// `done` is called exactly once, and before the app has stopped: on any thread, this one too,
-    /// and perhaps while a handler runs.
+    /// Publishes without waiting for the result, and blocks only while the buffers are full.
+    /// Records land in the order of the calls, but on Pub/Sub that holds only within a partition
+    /// key. `done` is called exactly once, before the app has stopped. It may run on any thread,
+    /// including the caller's, and at the same time as a handler.
     void submit(const NewRecord& record, Completion done) const;
 
     template <class T, Encoder<T> Codec = DefaultCodec<T>>

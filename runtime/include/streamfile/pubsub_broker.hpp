@@ -20,13 +20,13 @@ struct PubSubBrokerOptions {
     /// variable `PUBSUB_EMULATOR_HOST` overrides it, as in all of Google's clients.
     std::string emulator = {};
 
-    /// A subscription takes no more while it has this many messages, or bytes of them, that it has
-    /// not answered. Those that wait out a `retry_after` count.
+    /// A subscription takes no more messages while it has this many unanswered messages, or this
+    /// many bytes of them. Messages that wait out a `retry_after` count as unanswered.
     std::size_t max_outstanding_messages = 1000;
     std::size_t max_outstanding_bytes = std::size_t{100} << 20;
 
-    /// The longest that a message is kept from other consumers until its handler has answered, and
-    /// the longest `retry_after`.
+    /// The longest that a message is kept from other consumers while it waits for its handler's
+    /// answer. It is also the longest delay that `retry_after` can have.
     std::chrono::seconds max_lease = std::chrono::hours{1};
     /// Leases are extended by this much at a time, from 10 to 600 seconds. It is how long the
     /// messages of a consumer that has died may stay away.

@@ -9,17 +9,18 @@
 namespace streamfile {
 
 struct StdioBrokerOptions {
-    /// Lines under keys that no subscription reads go on to standard output. Otherwise they end
-    /// here.
+    /// Whether lines under keys that no subscription reads are copied to standard output. If not,
+    /// they are dropped.
     bool pass_through = true;
     /// What the stage writes under a key that it reads comes back to it, instead of going out.
     /// Subscriptions then need no `out_retry`.
     bool loopback = false;
     /// Reading pauses while retry copies that wait for their time take this much memory.
     std::size_t waiting_bytes = std::size_t{128} << 20;
-    /// After a stop, input from a pipe is still passed on until it ends, since an earlier stage
-    /// that got the same signal is then writing its waiting copies. This is how long the stage
-    /// waits for that input in all. It reads for half of `AppOptions::shutdown_timeout` at most.
+    /// After a stop, input from a pipe is still passed on until it ends, because an earlier stage
+    /// that got the same signal is then writing out its waiting copies. This is the longest that
+    /// the stage waits for that input, in total. Even if input keeps coming, reading ends after
+    /// half of `AppOptions::shutdown_timeout`.
     std::chrono::milliseconds linger{500};
 };
 

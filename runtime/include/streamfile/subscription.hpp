@@ -41,9 +41,9 @@ struct Backoff {
 
 /// What becomes of a message whose handler throws, or whose payload does not decode.
 enum class OnFailure : std::uint8_t {
-    /// With the subscription's back-off, or a default one.
+    /// Retry it with the subscription's back-off, or with a default one.
     retry,
-    /// Or, with no dead-letter key, log, count and skip it.
+    /// Send it to the dead-letter key. If there is none, log, count and skip it.
     dead_letter,
     drop,
     /// Leave it unsettled, and stop the subscription with an error.
@@ -61,9 +61,9 @@ enum class Ordering : std::uint8_t {
 /// Whether a replay that has reached the end waits for its retries.
 enum class WaitingRetries : std::uint8_t { report, wait };
 
-/// The settings of one subscription. Give them before the app starts, which is when they are
-/// checked, and on one thread. Its broker owns it. What differs off a file is in docs/pipelines.md
-/// and docs/pubsub.md.
+/// The settings of one subscription, which its broker owns. Give them on one thread, before the app
+/// starts; the start checks them. docs/pipelines.md and docs/pubsub.md say what differs on brokers
+/// other than a file.
 class STREAMFILE_API Subscription {
 public:
     Subscription(const Subscription&) = delete;
@@ -73,10 +73,12 @@ public:
     /// The name under which the position is stored; `<app>.<key>` unless given. Of the processes
     /// that run one name, one is active and the others stand by.
     Subscription& name(std::string_view name);
-    /// Where the first run starts; the beginning unless given. Later runs go on from the position.
-    /// With a time that no record has reached yet, it passes over records until one does.
+    /// Where the first run starts; the beginning unless given. Later runs go on from the stored
+    /// position. Given a time that no record has reached yet, the subscription skips records until
+    /// one does.
     Subscription& start_at(Position position);
-    /// Reads what is there and ends. Has no name, stores no position and keeps retries in memory.
+    /// Makes the subscription a replay, which reads the records that are there at its start and
+    /// then ends. A replay has no name, stores no position and keeps its retries in memory.
     Subscription& replay(WaitingRetries retries = WaitingRetries::report);
     /// Logs and counts damaged records and goes on, rather than stop with an error.
     Subscription& skip_damage();
@@ -91,9 +93,9 @@ public:
     /// Sends retry copies to another key, for all who read it. The count of attempts goes along.
     /// Required on a `StdioBroker`.
     Subscription& out_retry(std::string_view key);
-    /// `retry` unless given.
+    /// What to do with a message whose handler throws; `retry` unless given.
     Subscription& on_exception(OnFailure action);
-    /// `dead_letter` unless given.
+    /// What to do with a message that does not decode; `dead_letter` unless given.
     Subscription& on_undecodable(OnFailure action);
 
     /// Runs the handler on up to 1,024 threads at once. With one, the default, calls are in order.
@@ -109,9 +111,12 @@ public:
     /// 64 MiB, and 1,024 messages or two batches for each worker, whichever is more.
     Subscription& max_in_flight(std::size_t messages, std::size_t bytes = std::size_t{64} << 20);
 
-    /// `durable` unless given, so that nothing is acted on that a power cut could take back.
+    /// Whether a record is delivered as soon as it is written, or only once it is durable. It is
+    /// `durable` unless given, so that no handler acts on a record that a power cut could take
+    /// back.
     Subscription& visibility(Durability visibility);
-    /// How long a worker at the tail keeps looking before it sleeps. Trades a core for latency.
+    /// How long a worker that has caught up keeps polling for records before it sleeps. This lowers
+    /// latency, and keeps a core busy.
     Subscription& spin(std::chrono::microseconds duration);
 
     /// Adds middleware inside the app's own. The first added is the outermost.

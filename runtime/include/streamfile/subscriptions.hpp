@@ -26,16 +26,16 @@ struct SubscriptionInfo {
     std::uint64_t settled = 0;
     /// The oldest kept sequence that it, or one of its waiting retries, still needs.
     std::optional<Sequence> oldest_needed = {};
-    /// Whether any process runs it now. Unknown where the file's lock file cannot be read.
+    /// Whether any process runs it now. Empty if `FILE.lock` cannot be read.
     std::optional<bool> running = {};
 };
 
-/// Sorted by name.
+/// Returns the file's subscriptions, sorted by name.
 [[nodiscard]] STREAMFILE_API Result<std::vector<SubscriptionInfo>> subscriptions(
     const Store& store);
 
-/// If the record is a retry copy, the name of the subscription that asked for it. The view lasts
-/// as long as the record's own.
+/// If the record is a retry copy, returns the name of the subscription that asked for it. The view
+/// points into the record.
 [[nodiscard]] STREAMFILE_API std::optional<std::string_view> retry_for(const Record& record);
 
 }  // namespace streamfile

@@ -27,7 +27,7 @@ struct TestMessage {
     std::string payload;
     Headers headers = {};
     std::string partition_key = {};
-    /// Always set on a message that the test is given.
+    /// Optional in `TestAppOptions::records`, and always set in a message that `TestApp` returns.
     std::optional<Timestamp> timestamp = {};
     /// Ignored in `TestAppOptions::records`.
     Sequence sequence = 0;
@@ -39,7 +39,8 @@ struct TestMessage {
 };
 
 struct TestDelivery {
-    /// As in `SubscriptionStats::name`.
+    /// The subscription's name, or `replay:KEY` for a replay, as `SubscriptionStats::name` gives
+    /// it.
     std::string subscription;
     TestMessage message;
     std::uint32_t attempt = 0;
@@ -51,27 +52,29 @@ struct TestDelivery {
 struct TestAppOptions {
     /// A call that leads to more deliveries than this fails with `limit_exceeded`.
     std::size_t max_deliveries = 50'000;
-    /// What the first broker holds before the app starts, as for a replay.
+    /// Records that the first broker holds before the app starts, for example for a replay to read.
     std::vector<TestMessage> records = {};
 };
 
 /// Runs an unchanged `App` inside a test, with the real engine and runtime. The app's own files are
-/// not touched. Handlers run on the thread that calls, one at a time. Calls fail if the app or one
-/// of its subscriptions has. Destroying this stops the app. One thread at a time.
+/// not touched. Handlers run on the calling thread, one at a time. Calls fail once the app or one
+/// of its subscriptions has failed. Destroying this stops the app. One thread at a time.
 ///
 /// Where a call takes no broker, it means the app's first.
 class STREAMFILE_API TestApp {
 public:
-    /// Over memory, with a clock that moves only in `advance`, and jitter from a fixed seed.
+    /// Starts the app on files in memory, with a clock that moves only in `advance`, and jitter
+    /// from a fixed seed.
     [[nodiscard]] static Result<TestApp> start(App& app, const TestAppOptions& options = {});
-    /// On real files in a new temporary directory, which goes with the test, and the real clock.
+    /// Starts the app with the real clock, on real files in a new temporary directory. The
+    /// directory is removed when the `TestApp` is destroyed.
     [[nodiscard]] static Result<TestApp> start_live(App& app, const TestAppOptions& options = {});
 
     TestApp(TestApp&&) noexcept;
     TestApp& operator=(TestApp&&) noexcept;
     ~TestApp();
 
-    /// Publishes, and then settles.
+    /// Publishes a record, and then calls `settle`.
     [[nodiscard]] Result<void> publish(const NewRecord& record);
     [[nodiscard]] Result<void> publish(const Broker& broker, const NewRecord& record);
 
@@ -87,12 +90,12 @@ public:
     /// Runs handlers until all that is left waits for time or for a token. Call it after using a
     /// `Publisher` or settling a token.
     [[nodiscard]] Result<void> settle();
-    /// Settles, again and again, until `done` holds: for tokens that other threads settle. Fails
-    /// with `timeout` after that much real time.
+    /// Calls `settle` repeatedly until `done` returns true, which is useful when other threads
+    /// settle tokens. Fails with `timeout` once `timeout` has passed in real time.
     [[nodiscard]] Result<void> settle_until(
         const std::function<bool()>& done,
         std::chrono::milliseconds timeout = std::chrono::seconds{10});
-    /// Lets time pass, and settles at each moment on the way at which something falls due.
+    /// Lets time pass, and calls `settle` at each moment on the way at which something falls due.
     [[nodiscard]] Result<void> advance(std::chrono::nanoseconds duration);
     template <class Rep, class Period>
     [[nodiscard]] Result<void> advance(std::chrono::duration<Rep, Period> duration) {
@@ -101,9 +104,9 @@ public:
 
     /// The settled deliveries of this key's messages, to any subscription, in order.
     [[nodiscard]] std::vector<TestDelivery> deliveries(std::string_view key) const;
-    /// The outcomes of those.
+    /// The outcomes of `deliveries(key)`.
     [[nodiscard]] std::vector<Outcome> outcomes(std::string_view key) const;
-    /// All that lies under the key, but for the retry copies that a subscription sent to itself.
+    /// Every record under the key, except the retry copies that a subscription sent to itself.
     [[nodiscard]] Result<std::vector<TestMessage>> published(std::string_view key) const;
     [[nodiscard]] Result<std::vector<TestMessage>> published(const Broker& broker,
                                                              std::string_view key) const;
