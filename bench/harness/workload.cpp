@@ -16,7 +16,7 @@ constexpr std::size_t pool_bytes = 8 * chunk_bytes;
 const char* pool() {
     static detail::TransferMemory memory{1, pool_bytes};
     static const char* const filled = [] {
-        char* const bytes = memory.slot(0).data();
+        char* const bytes = memory.buffer(0).data();
         std::generate_n(reinterpret_cast<std::uint64_t*>(bytes), pool_bytes / sizeof(std::uint64_t),
                         std::mt19937_64{});
         return bytes;

@@ -38,7 +38,7 @@ public:
         Digest digest;
         for (std::uint64_t at = 0;; at += chunk_bytes) {
             SF_TRY(check_not_interrupted());
-            const std::string_view bytes = SF_TRY(file.read(at, buffer_.slot(0)));
+            const std::string_view bytes = SF_TRY(file.read(at, buffer_.buffer(0)));
             if (bytes.empty()) return digest;
             digest.add_each(bytes, workload.record_bytes());
         }

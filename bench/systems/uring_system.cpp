@@ -90,7 +90,7 @@ private:
             }
         };
 
-        for (unsigned slot = 0; slot < depth; ++slot) start(buffers_.slot(slot).data());
+        for (unsigned index = 0; index < depth; ++index) start(buffers_.buffer(index).data());
         while (outstanding > 0) {
             io_uring_cqe* completion = nullptr;
             const int waited = ::io_uring_wait_cqe(&ring_, &completion);

@@ -47,7 +47,7 @@ Offset Catalog::hole_limit() const {
 
 bool Catalog::is_exempt(std::string_view key) const {
     return !entries_.empty() && (entries_.contains(entry_name(Space::policy, key)) ||
-                                 entries_.contains(entry_name(Space::kept, key)));
+                                 entries_.contains(entry_name(Space::exempt, key)));
 }
 
 template <class Update>
@@ -125,7 +125,7 @@ void Catalog::store_entry(const Entry& entry) {
     } else {
         entries_.erase(found);
     }
-    if (!is_in(Space::policy, entry.name) && !is_in(Space::kept, entry.name)) return;
+    if (!is_in(Space::policy, entry.name) && !is_in(Space::exempt, entry.name)) return;
     if (KeyState* key = keys_.find(entry.name.substr(1))) {
         recount(*key, [&] { key->is_exempt = is_exempt(key->row.key); });
     }

@@ -23,7 +23,7 @@ template <class Item>
 class KeyTable {
 public:
     [[nodiscard]] const Item* find(std::string_view key) const {
-        const std::uint32_t number = slots_.empty() ? 0 : slots_[slot_of(key)];
+        const std::uint32_t number = cells_.empty() ? 0 : cells_[cell_of(key)];
         return number == 0 ? nullptr : &items_[number - 1];
     }
     [[nodiscard]] Item* find(std::string_view key) {
@@ -32,18 +32,18 @@ public:
 
     /// Adds an item whose key is not yet in the table.
     Item& add(Item item) {
-        if (2 * items_.size() >= slots_.size()) grow();
-        const std::size_t slot = slot_of(name_of(item));
-        SF_ASSERT(slots_[slot] == 0);
+        if (2 * items_.size() >= cells_.size()) grow();
+        const std::size_t cell = cell_of(name_of(item));
+        SF_ASSERT(cells_[cell] == 0);
         items_.push_back(std::move(item));
-        slots_[slot] = static_cast<std::uint32_t>(items_.size());
+        cells_[cell] = static_cast<std::uint32_t>(items_.size());
         return items_.back();
     }
 
     /// Removes all items. The cost follows their number, however large the table once was.
     void clear() {
-        if (slots_.size() > std::max(4 * items_.size(), min_slots)) slots_ = Slots{};
-        std::ranges::fill(slots_, 0);
+        if (cells_.size() > std::max(4 * items_.size(), min_cells)) cells_ = Cells{};
+        std::ranges::fill(cells_, 0);
         items_.clear();
     }
 
@@ -55,29 +55,29 @@ public:
     [[nodiscard]] auto end() const { return items_.end(); }
 
 private:
-    using Slots = std::vector<std::uint32_t>;
-    static constexpr std::size_t min_slots = 64;
+    using Cells = std::vector<std::uint32_t>;
+    static constexpr std::size_t min_cells = 64;
 
-    /// Returns the index in `slots_` that holds the key, or the free one where it would go.
-    [[nodiscard]] std::size_t slot_of(std::string_view key) const {
-        SF_ASSERT(std::has_single_bit(slots_.size()) && items_.size() < slots_.size());
-        for (std::size_t slot = hash_key(key);; ++slot) {
-            slot &= slots_.size() - 1;
-            if (slots_[slot] == 0 || name_of(items_[slots_[slot] - 1]) == key) return slot;
+    /// Returns the index in `cells_` that holds the key, or the free one where it would go.
+    [[nodiscard]] std::size_t cell_of(std::string_view key) const {
+        SF_ASSERT(std::has_single_bit(cells_.size()) && items_.size() < cells_.size());
+        for (std::size_t cell = hash_key(key);; ++cell) {
+            cell &= cells_.size() - 1;
+            if (cells_[cell] == 0 || name_of(items_[cells_[cell] - 1]) == key) return cell;
         }
     }
 
     void grow() {
-        slots_ = Slots(std::max(2 * slots_.size(), min_slots));
+        cells_ = Cells(std::max(2 * cells_.size(), min_cells));
         for (std::uint32_t number = 0; const Item& item : items_) {
-            slots_[slot_of(name_of(item))] = ++number;
+            cells_[cell_of(name_of(item))] = ++number;
         }
     }
 
     std::deque<Item> items_;
     /// An open-addressing table, whose size is a power of two and which is at most half full. Each
     /// element is an index into `items_` plus 1, or 0 if it is free.
-    Slots slots_;
+    Cells cells_;
 };
 
 }  // namespace streamfile::detail

@@ -79,7 +79,7 @@ std::optional<Rule> rule_for(const Catalog& catalog, std::string_view key) {
         return Rule{std::string{key}, decode_policy(*own)};
     }
     const auto shared = catalog.entry(entry_name(Space::policy));
-    if (!shared || catalog.entry(entry_name(Space::kept, key))) return std::nullopt;
+    if (!shared || catalog.entry(entry_name(Space::exempt, key))) return std::nullopt;
     return Rule{{}, decode_policy(*shared)};
 }
 

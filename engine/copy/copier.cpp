@@ -151,7 +151,7 @@ Result<void> Copier::write_off_doubt() {
     job_.repaired->lost_state_changes = catalog.doubt().entries;
     // A pin or a dead-letter mark may name a key of which no record is left. Subscriptions may rely
     // on that key's sequences, so they must not be given out again either.
-    for (const Space space : {Space::pin, Space::kept}) {
+    for (const Space space : {Space::pin, Space::exempt}) {
         for (const auto& entry : catalog.entries(entry_name(space))) {
             const std::string key = entry.first.substr(1, entry.first.find('/') - 1);
             if (is_name(key)) find_or_add(places_, key);

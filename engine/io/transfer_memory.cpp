@@ -11,15 +11,15 @@ namespace streamfile::detail {
 TransferMemory::~TransferMemory() {
     // A forked child lacks the buffers that were in flight at the fork, and may have mapped other
     // things at their addresses, so it unmaps nothing. `munmap` fails only for an invalid range.
-    if (memory_ != nullptr && process_.is_current()) munmap(memory_, slots_ * slot_bytes_);
+    if (memory_ != nullptr && process_.is_current()) munmap(memory_, count_ * buffer_bytes_);
 }
 
-std::span<char> TransferMemory::slot(std::size_t number) {
+std::span<char> TransferMemory::buffer(std::size_t number) {
     if (memory_ == nullptr) {
         // The memory is mapped directly, because heap memory would keep the advice below after it
         // was freed.
-        SF_ASSERT(slots_ > 0 && slot_bytes_ % page_bytes == 0);
-        const std::size_t size = slots_ * slot_bytes_;
+        SF_ASSERT(count_ > 0 && buffer_bytes_ % page_bytes == 0);
+        const std::size_t size = count_ * buffer_bytes_;
         void* memory =
             mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED) throw std::bad_alloc{};
@@ -27,12 +27,12 @@ std::span<char> TransferMemory::slot(std::size_t number) {
         // A failure is ignored, since small pages work too.
         madvise(memory, size, MADV_HUGEPAGE);
     }
-    const std::span bytes{memory_ + number % slots_ * slot_bytes_, slot_bytes_};
-    if (!is_touched_[number % slots_]) {
+    const std::span bytes{memory_ + number % count_ * buffer_bytes_, buffer_bytes_};
+    if (!is_touched_[number % count_]) {
         // A `ForkExclusion` splits the mapping into pieces that are too small for a huge page.
         // Touching the buffer now makes the kernel assign huge pages before that happens.
         bytes.front() = bytes.back() = '\0';
-        is_touched_[number % slots_] = true;
+        is_touched_[number % count_] = true;
     }
     return bytes;
 }

@@ -76,7 +76,7 @@ void Prefetcher::move_to(std::uint64_t number) {
                   number_at(log_.durable())});
     for (; end_ < goal; ++end_) {
         Chunk& added = chunk(end_);
-        added.bytes = memory_.slot(end_);
+        added.bytes = memory_.buffer(end_);
         added.is_in_flight = true;
         queue_->start_read(Offset{end_ * chunk_bytes_}, added.bytes, ReadFrom::device, end_);
     }

@@ -28,7 +28,7 @@ Result<void> FileWriter::add(const Record& record) {
     Marker& marker = markers_.try_emplace(label.key, Marker{label}).first->second;
     marker.latest.sequence = label.sequence;
     marker.latest.time_ms = std::max(marker.latest.time_ms, label.time_ms);
-    marker.running = run_on(marker.running, crc);
+    marker.running = update_running_crc(marker.running, crc);
 
     const auto place = [&] { return (written_bytes_ + unwritten_.size()) % interval_bytes_; };
     for (std::string_view rest = message_; !rest.empty();) {

@@ -71,7 +71,7 @@ Result<RetentionPolicies> retention(const Store& store) {
         for (const Rule& rule : all_rules(catalog)) {
             (rule.scope.empty() ? policies.file : policies.keys[rule.scope]) = rule.policy;
         }
-        for (const auto& entry : catalog.entries(entry_name(Space::kept))) {
+        for (const auto& entry : catalog.entries(entry_name(Space::exempt))) {
             policies.dead_letter_keys.push_back(entry.first.substr(1));
         }
         return policies;

@@ -64,8 +64,8 @@ std::span<char> Appender::lay_out() {
     place_body();
     const std::size_t size = frame.end.offset - frame.start.offset;
     const std::size_t lead = frame.start.offset - page_floor(frame.start.offset);
-    const std::span image = frame.padded && lead + size <= buffers_.slot_bytes()
-                                ? buffers_.slot(started_).subspan(lead, size)
+    const std::span image = frame.padded && lead + size <= buffers_.buffer_bytes()
+                                ? buffers_.buffer(started_).subspan(lead, size)
                                 : std::span{added.memory.place(frame.start.offset, size), size};
     copy_bytes(header_.view(), image.data());
     std::ranges::fill(image.last(frame.end.offset - frame.body.end), '\0');

@@ -28,7 +28,7 @@ enum class Space : char {
     policy = 'r',
     /// Exempts a key from the file's policy. The name continues with the key, and the value is
     /// empty.
-    kept = 'k',
+    exempt = 'k',
     /// Raises a key's floor. The name continues with the key, and the value is a `FloorChange`. The
     /// catalog applies this entry and does not keep it.
     floor = 'f',

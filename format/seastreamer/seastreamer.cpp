@@ -54,7 +54,7 @@ Crc crc_of(std::string_view bytes) {
     return continued(first_crc, bytes);
 }
 
-Crc run_on(Crc running, Crc message) {
+Crc update_running_crc(Crc running, Crc message) {
     std::string bytes;
     append_big_endian(bytes, message);
     return continued(running, bytes);

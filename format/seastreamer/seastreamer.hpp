@@ -31,7 +31,7 @@ inline constexpr Crc first_crc = 0xFFFF;
 
 Crc crc_of(std::string_view bytes);
 /// Returns a key's running CRC, updated with the CRC of one more message.
-Crc run_on(Crc running, Crc message);
+Crc update_running_crc(Crc running, Crc message);
 
 /// Converts milliseconds since 1970. Returns nothing if a `Timestamp` cannot hold the time.
 std::optional<Timestamp> time_of(std::uint64_t time_ms);

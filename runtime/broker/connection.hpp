@@ -118,7 +118,7 @@ public:
     }
     /// For tests: does at once the work that would otherwise follow after a short delay, such as
     /// committing acks. Returns whether there was any.
-    virtual bool hurry() = 0;
+    virtual bool run_deferred_work() = 0;
     /// For tests: visits what was published under a key.
     virtual Result<void> read(std::string_view key,
                               const std::function<void(const Record&)>& visit) = 0;

@@ -54,8 +54,8 @@ void InFlight::push(std::unique_ptr<Delivery> delivery) {
         ++partition.queued;
         delivery->hold->partition = &partition;
     }
-    if (is_available(*delivery)) ++available_;
     queue_.push_back(std::move(delivery));
+    if (is_available(*queue_.back())) ++available_;
 }
 
 bool InFlight::has_batch() const {

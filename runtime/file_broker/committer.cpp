@@ -38,14 +38,14 @@ std::vector<Input> Committer::inputs() {
     return {{lock_watch_.descriptor(), [this] { lock_watch_.drain(file_->clock().now()); }}};
 }
 
-Step Committer::run_due_work(Instant now, std::size_t limit, bool hurry) {
+Step Committer::run_due_work(Instant now, std::size_t limit, bool commit_now) {
     const bool tries_locks = lock_watch_.take_turn(now) && !file_->control().stopping();
     const bool is_ending = file_->is_ending();
     Step step = file_->monitor().step(now);
     for (const auto& durable : durables_) {
         if (tries_locks && durable->is_standby()) durable->try_take_over();
         if (durable->is_standby()) step += {0, lock_watch_.next_turn()};
-        step += durable->run_due_work(now, limit, hurry);
+        step += durable->run_due_work(now, limit, commit_now);
     }
     if (is_ending && end_if_all_idle()) ++step.work;
     if (drives_engine_) step += {0, file_->handle().run_due_work()};

@@ -24,7 +24,7 @@ void add_dead_letter(Commit& commit, const Sender& sender, std::string_view key,
     commit.add({key, record.payload, dead_letter_headers(delivery, source.sequence, sender.name),
                 record.partition_key},
                encode(lineage));
-    commit.set(entry_name(Space::kept, key), {});
+    commit.set(entry_name(Space::exempt, key), {});
 }
 
 }  // namespace streamfile::detail

@@ -87,7 +87,7 @@ bool DurableSource::is_wanted(Delivery& delivery) {
     if (delivery.record.extension.empty()) return is_in_time;
     const auto lineage = lineage_of(delivery.record);
     if (!lineage || lineage->kind == Lineage::Kind::dead_letter) return is_in_time;
-    delivery.attempt = plus(lineage->attempts, 1);
+    delivery.attempt = saturating_add(lineage->attempts, 1);
     if (lineage->kind == Lineage::Kind::open_copy) return is_in_time;
     // The subscription's own copies are delivered even if they lie before the start time.
     return lineage->sender == ledger_->id() && !bookmark_.spent.contains(delivery.record.sequence);
@@ -111,7 +111,7 @@ bool DurableSource::admit(Delivery& delivery) {
         return commit() && sequence < ledger_->committed_delivery_limit();
     }
     const std::uint32_t charges = ledger_->charges(sequence);
-    delivery.attempt = plus(delivery.attempt, charges);
+    delivery.attempt = saturating_add(delivery.attempt, charges);
     if (charges > 0 &&
         delivery.attempt > settings_.policy.max_attempts.value_or(delivery.attempt)) {
         --delivery.attempt;
@@ -138,8 +138,8 @@ bool DurableSource::reposition() {
         status_->log(LogLevel::info, message);
     }
     suspect_until_ = ledger_->suspect_until();
-    recovering_ = bookmark_.settled.floor() < suspect_until_;
-    return move_reader(bookmark_.settled.floor());
+    recovering_ = bookmark_.settled.base() < suspect_until_;
+    return move_reader(bookmark_.settled.base());
 }
 
 bool DurableSource::move_reader(Sequence sequence) {
@@ -218,7 +218,7 @@ Result<void> DurableSource::become_owner() {
     return {};
 }
 
-Step DurableSource::run_due_work(Instant now, std::size_t limit, bool hurry) {
+Step DurableSource::run_due_work(Instant now, std::size_t limit, bool commit_now) {
     if (!has_lock_ || broken_) return {};
     Step step;
     if (!owning_ || status_->state() == State::paused) {
@@ -243,7 +243,7 @@ Step DurableSource::run_due_work(Instant now, std::size_t limit, bool hurry) {
     const Ledger::Urgency urgency = ledger_->urgency();
     if (urgency == Ledger::Urgency::none) {
         commit_at_ = Instant::max();
-    } else if (hurry || urgency == Ledger::Urgency::now || now >= commit_at_) {
+    } else if (commit_now || urgency == Ledger::Urgency::now || now >= commit_at_) {
         commit_at_ = Instant::max();
         if (commit()) ++step.work;
     } else {

@@ -37,9 +37,9 @@ public:
     [[nodiscard]] bool is_standby() const { return !has_lock_ && !status_->is_over(); }
     /// Tries the lock again, for a standby. If it succeeds, `run_due_work` loads the ledger.
     void try_take_over();
-    /// Fires the retries that are due, and commits. With `hurry`, acks are committed at once
+    /// Fires the retries that are due, and commits. With `commit_now`, acks are committed at once
     /// instead of waiting for later ones.
-    Step run_due_work(Instant now, std::size_t limit, bool hurry);
+    Step run_due_work(Instant now, std::size_t limit, bool commit_now);
     /// The lowest unsettled sequence, or nothing if commits, retries or a seek are pending. A
     /// standby returns the pin of the app that owns the subscription.
     [[nodiscard]] std::optional<Sequence> idle_position() const;

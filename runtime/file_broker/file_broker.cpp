@@ -56,7 +56,7 @@ public:
         return closed ? flushed : closed;
     }
 
-    bool hurry() override {
+    bool run_deferred_work() override {
         return committer_->run_due_work(file_->clock().now(), 0, true).work > 0;
     }
 

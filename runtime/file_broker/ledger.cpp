@@ -84,7 +84,7 @@ Result<void> Ledger::load(const Status& status) {
     sender_.id = entry_.id;
     suspect_until_ = entry_.delivery_limit =
         std::min(entry_.delivery_limit, handle.range(entry_.key).next);
-    cursor_ = sealed_cursor_ = entry_.settled.floor();
+    cursor_ = sealed_cursor_ = entry_.settled.base();
     return retries_.load(entry_.id);
 }
 
@@ -95,7 +95,7 @@ Ledger::Bookmark Ledger::resume() {
     // After a seek past the end of the key, `spent` may cover sequences that do not exist yet.
     // Copies that are appended there later must still be delivered.
     entry_.spent.remove_from(end);
-    cursor_ = sealed_cursor_ = entry_.settled.floor();
+    cursor_ = sealed_cursor_ = entry_.settled.base();
     return {entry_.settled, entry_.spent, start_time_};
 }
 
@@ -214,7 +214,7 @@ void Ledger::fire(const RetrySchedule::Due& due, const Record* record) {
     if (record != nullptr) make_room(size_bytes(*record));
     is_half_changed_ = true;
     if (record != nullptr) add_copy(open_, sender_, copy_key(), *record, due.attempts);
-    retries_.erase(due.slot);
+    retries_.erase(due.cell);
     is_half_changed_ = false;
     changed(Urgency::now);
 }
@@ -249,16 +249,16 @@ Ledger::Urgency Ledger::urgency() const {
 void Ledger::seal() {
     SF_ASSERT(urgency_ != Urgency::none && !is_half_changed_);
     is_half_changed_ = true;
-    const Sequence floor = entry_.settled.floor();
+    const Sequence base = entry_.settled.base();
     if (closed_) {
-        entry_.delivery_limit = floor < suspect_until_ ? suspect_until_ : 0;
+        entry_.delivery_limit = base < suspect_until_ ? suspect_until_ : 0;
     } else if (!seeking_) {
         const Sequence cursor = cursor_.load(std::memory_order_relaxed);
         const Sequence read = cursor - std::min(cursor, std::exchange(sealed_cursor_, cursor));
         entry_.delivery_limit = std::max(
             entry_.delivery_limit, cursor + std::clamp(lead_factor * read, min_lead, max_lead));
     }
-    if (entry_.spent.end() <= floor && !seeking_) entry_.spent = {};
+    if (entry_.spent.end() <= base && !seeking_) entry_.spent = {};
     ++entry_.serial;
 
     open_.require(entry_name_, sealed_value_);
@@ -271,7 +271,7 @@ void Ledger::seal() {
     }
     has_sealed_start_time_ = start_time_.has_value();
     retries_.write_changes(open_, entry_.id);
-    const Sequence pin = std::min(floor, retries_.oldest().value_or(floor));
+    const Sequence pin = std::min(base, retries_.oldest().value_or(base));
     if (pin != std::exchange(sealed_pin_, pin)) {
         open_.set(pin_name(entry_.key, sender_.name), encode_numbers({pin}));
     }
@@ -323,7 +323,7 @@ std::optional<Sequence> Ledger::idle_position() const {
     if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0 || seeking_) {
         return std::nullopt;
     }
-    return entry_.settled.floor();
+    return entry_.settled.base();
 }
 
 }  // namespace streamfile::detail

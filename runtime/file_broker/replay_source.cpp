@@ -60,14 +60,14 @@ bool ReplaySource::next_retry(Delivery& delivery) {
             retry_headers_ = copy_headers(record->headers, due_->attempts);
             delivery.record = *record;
             delivery.record.headers = retry_headers_;
-            delivery.attempt = due_->attempts + 1;
-            // The tag of a retry is its slot plus 1, so that 0 can mean a record's first delivery.
-            delivery.tag = static_cast<std::uint64_t>(due_->slot) + 1;
+            delivery.attempt = saturating_add(due_->attempts, 1);
+            // The tag of a retry is its cell plus 1, so that 0 can mean a record's first delivery.
+            delivery.tag = static_cast<std::uint64_t>(due_->cell) + 1;
             return true;
         }
         if (!skip_loss_or_fail(record.error(), 1, settings_, *file_, *status_)) return false;
         const Lock lock{mutex_};
-        retries_.erase(due_->slot);
+        retries_.erase(due_->cell);
     }
 }
 
@@ -89,8 +89,9 @@ bool ReplaySource::next_record(Delivery& delivery) {
         const auto lineage = lineage_of(**record);
         if (lineage && lineage->kind == Lineage::Kind::addressed_copy) continue;
         delivery.record = **record;
-        delivery.attempt =
-            lineage && lineage->kind == Lineage::Kind::open_copy ? plus(lineage->attempts, 1) : 1;
+        delivery.attempt = lineage && lineage->kind == Lineage::Kind::open_copy
+                               ? saturating_add(lineage->attempts, 1)
+                               : 1;
         delivery.tag = 0;
         return true;
     }
@@ -135,8 +136,8 @@ bool ReplaySource::settle(Deliveries deliveries) {
             continue;
         const Lock lock{mutex_};
         if (delivery->tag != 0) {
-            const RetrySchedule::Slot slot{delivery->tag - 1};
-            settlement.settles() ? retries_.erase(slot) : retries_.put_back(slot);
+            const RetrySchedule::Cell cell{delivery->tag - 1};
+            settlement.settles() ? retries_.erase(cell) : retries_.put_back(cell);
         }
         if (settlement.action == Action::retry) {
             retries_.add(delivery->record, delivery->attempt, settlement.delay);

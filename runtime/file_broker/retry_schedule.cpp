@@ -59,49 +59,49 @@ void RetrySchedule::start_timers() {
     // The wall clock is read first, so that the time between the two readings only adds to a wait.
     const Timestamp wall = std::max(file_.clock().wall(), Timestamp{});
     const Instant now = file_.clock().now();
-    for (const auto& [retry, slot] : order) wheel_.schedule(after(now, retry->due - wall), slot);
+    for (const auto& [retry, cell] : order) wheel_.schedule(after(now, retry->due - wall), cell);
 }
 
 void RetrySchedule::add(const Record& record, std::uint32_t attempts,
                         std::chrono::nanoseconds delay) {
     const Timestamp wall = std::max(file_.clock().wall(), Timestamp{});
     const auto room = Timestamp::max() - wall - milliseconds{1};
-    const Slot slot = free_slot();
-    at(slot) = {record.sequence, std::chrono::ceil<milliseconds>(wall + std::min(delay, room)),
+    const Cell cell = free_cell();
+    at(cell) = {record.sequence, std::chrono::ceil<milliseconds>(wall + std::min(delay, room)),
                 attempts};
     ++size_;
-    changed_pages_.insert(static_cast<std::uint64_t>(slot) / retries_per_page);
+    changed_pages_.insert(static_cast<std::uint64_t>(cell) / retries_per_page);
     // A retry without a delay is given a deadline in the past, so it need not wait for the next
     // tick.
     wheel_.schedule(delay.count() > 0 ? after(file_.clock().now(), delay) : Instant{},
-                    static_cast<std::uint64_t>(slot));
-    if (file_.reserve_payload(cost_bytes(record))) records_.try_emplace(slot, record);
+                    static_cast<std::uint64_t>(cell));
+    if (file_.reserve_payload(cost_bytes(record))) records_.try_emplace(cell, record);
 }
 
 std::optional<RetrySchedule::Due> RetrySchedule::pop_due(Instant now) {
     const std::optional<std::uint64_t> fired = wheel_.pop(now);
     if (!fired) return std::nullopt;
-    const Slot slot{*fired};
-    const WaitingRetry& retry = at(slot);
+    const Cell cell{*fired};
+    const WaitingRetry& retry = at(cell);
     SF_ASSERT(retry.sequence != 0);
-    Due due{slot, retry.sequence, retry.attempts, std::nullopt};
-    if (auto kept = records_.extract(slot)) {
+    Due due{cell, retry.sequence, retry.attempts, std::nullopt};
+    if (auto kept = records_.extract(cell)) {
         file_.return_payload(cost_bytes(kept.mapped().view()));
         due.record = std::move(kept.mapped());
     }
     return due;
 }
 
-void RetrySchedule::put_back(Slot slot) {
-    SF_ASSERT(at(slot).sequence != 0);
-    wheel_.schedule(Instant{}, static_cast<std::uint64_t>(slot));
+void RetrySchedule::put_back(Cell cell) {
+    SF_ASSERT(at(cell).sequence != 0);
+    wheel_.schedule(Instant{}, static_cast<std::uint64_t>(cell));
 }
 
-void RetrySchedule::erase(Slot slot) {
-    SF_ASSERT(size_ > 0 && at(slot).sequence != 0);
-    at(slot) = {};
+void RetrySchedule::erase(Cell cell) {
+    SF_ASSERT(size_ > 0 && at(cell).sequence != 0);
+    at(cell) = {};
     --size_;
-    const std::uint64_t number = static_cast<std::uint64_t>(slot) / retries_per_page;
+    const std::uint64_t number = static_cast<std::uint64_t>(cell) / retries_per_page;
     changed_pages_.insert(number);
     pages_with_room_.insert(number);
 }
@@ -127,12 +127,12 @@ std::optional<Sequence> RetrySchedule::oldest() const {
     return *oldest_of_pages_.begin();
 }
 
-WaitingRetry& RetrySchedule::at(Slot slot) {
-    const auto number = static_cast<std::uint64_t>(slot);
+WaitingRetry& RetrySchedule::at(Cell cell) {
+    const auto number = static_cast<std::uint64_t>(cell);
     return pages_.at(number / retries_per_page).retries[number % retries_per_page];
 }
 
-RetrySchedule::Slot RetrySchedule::free_slot() {
+RetrySchedule::Cell RetrySchedule::free_cell() {
     while (true) {
         if (pages_with_room_.empty()) {
             pages_with_room_.insert(pages_.empty() ? 0 : pages_.rbegin()->first + 1);
@@ -141,7 +141,7 @@ RetrySchedule::Slot RetrySchedule::free_slot() {
         const auto& retries = pages_[number].retries;
         const auto index = static_cast<std::uint64_t>(
             std::ranges::find(retries, Sequence{0}, &WaitingRetry::sequence) - retries.begin());
-        if (index < retries_per_page) return Slot{number * retries_per_page + index};
+        if (index < retries_per_page) return Cell{number * retries_per_page + index};
         pages_with_room_.erase(number);
     }
 }

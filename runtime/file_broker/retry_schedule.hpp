@@ -18,10 +18,10 @@ class RetrySchedule {
 public:
     /// Identifies a waiting retry: its page's number times `retries_per_page`, plus its index
     /// there.
-    enum class Slot : std::uint64_t {};
+    enum class Cell : std::uint64_t {};
 
     struct Due {
-        Slot slot{};
+        Cell cell{};
         Sequence sequence = 0;
         std::uint32_t attempts = 0;
         /// Empty if the record was not kept in memory, and has to be read from the file again.
@@ -35,12 +35,12 @@ public:
     Result<void> load(SubscriptionId id);
 
     void add(const Record& record, std::uint32_t attempts, std::chrono::nanoseconds delay);
-    /// Takes the next retry that is due. It keeps its slot, so follow up with `erase` or
+    /// Takes the next retry that is due. It keeps its cell, so follow up with `erase` or
     /// `put_back`.
     std::optional<Due> pop_due(Instant now);
     /// Makes a retry that `pop_due` has returned due again at once.
-    void put_back(Slot slot);
-    void erase(Slot slot);
+    void put_back(Cell cell);
+    void erase(Cell cell);
 
     /// Adds to `commit` the pages that have changed since the last call.
     void write_changes(Commit& commit, SubscriptionId id);
@@ -57,8 +57,8 @@ private:
         Sequence oldest = 0;
     };
 
-    WaitingRetry& at(Slot slot);
-    Slot free_slot();
+    WaitingRetry& at(Cell cell);
+    Cell free_cell();
     void note_oldest(Page& page);
     void start_timers();
 
@@ -69,7 +69,7 @@ private:
     std::set<std::uint64_t> pages_with_room_;
     std::set<std::uint64_t> changed_pages_;
     std::multiset<Sequence> oldest_of_pages_;
-    std::unordered_map<Slot, OwnedRecord> records_;
+    std::unordered_map<Cell, OwnedRecord> records_;
 };
 
 }  // namespace streamfile::detail

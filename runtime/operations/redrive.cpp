@@ -33,7 +33,7 @@ Result<RangeSet> decode_done(const Handle& handle, std::string_view key,
 }
 
 std::vector<std::string> dead_letter_keys(const Handle& handle) {
-    const std::string prefix = entry_name(Space::kept);
+    const std::string prefix = entry_name(Space::exempt);
     std::vector<std::string> keys;
     handle.for_each_entry(prefix, [&](std::string_view name, std::string_view /*value*/) {
         keys.emplace_back(name.substr(prefix.size()));
@@ -122,7 +122,7 @@ public:
         result_.done_before +=
             job_.unselected.count_missing(first, cursor_) - skipped_.count_missing(first, cursor_);
 
-        const std::string kept = entry_name(Space::kept, job_.key);
+        const std::string kept = entry_name(Space::exempt, job_.key);
         if (!handle_.entry(kept) && result_.sent.empty()) {
             if (!result_.stranded.empty() || !result_.damage.empty()) return true;
             return no_dead_letters(handle_, job_.key);
@@ -306,7 +306,7 @@ Result<Redriven> detail::redrive_in_commits(Store& store, std::string_view key,
         store,    key, options, commit_bytes, SF_TRY(unselected(options.sequences, key, held)),
         held.next};
     Redriven result;
-    for (Sequence next = job.unselected.floor(); next < job.end;) {
+    for (Sequence next = job.unselected.base(); next < job.end;) {
         Round round{job, next, result};
         const Result<bool> is_done = round.run();
         if (!is_done) return error_with_progress(is_done.error(), result, next);

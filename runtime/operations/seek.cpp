@@ -53,7 +53,7 @@ Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_vie
 Result<Moved> move(const Store& store, StoppedSubscription& subscription, Position position) {
     Handle& handle = Access::handle(store);
     SubscriptionEntry& entry = subscription.entry;
-    const Sequence from = entry.settled.floor();
+    const Sequence from = entry.settled.base();
     const Place place = SF_TRY(find_target(handle, entry.key, position));
     const Sequence target = place.next;
     subscription.start_time = start_time_of(place);

@@ -63,7 +63,7 @@ void put_back(StoppedSubscription& subscription, std::string_view name, Commit& 
         commit.set(retry_page_prefix(entry.id) + std::to_string(first / retries_per_page),
                    encode(std::span{retries}.subspan(first, count)));
     }
-    Sequence pin = entry.settled.floor();
+    Sequence pin = entry.settled.base();
     if (!retries.empty()) pin = std::min(pin, retries.front().sequence);
     commit.set(pin_name(entry.key, name), encode_numbers({pin}));
 }

@@ -13,7 +13,7 @@
 namespace streamfile::detail {
 
 /// Adds two counts of attempts, and saturates instead of overflowing.
-inline std::uint32_t plus(std::uint32_t attempts, std::uint32_t more) {
+inline std::uint32_t saturating_add(std::uint32_t attempts, std::uint32_t more) {
     return attempts + std::min(more, std::numeric_limits<std::uint32_t>::max() - attempts);
 }
 

@@ -7,7 +7,7 @@
 namespace streamfile::detail {
 
 void RangeSet::add(Sequence first, Sequence end) {
-    if (end <= std::max(first, floor_)) return;
+    if (end <= std::max(first, base_)) return;
     auto from = std::ranges::lower_bound(ranges_, first, {}, &Range::end);
     const auto to = std::ranges::upper_bound(ranges_, end, {}, &Range::first);
     if (from != to) {
@@ -15,27 +15,27 @@ void RangeSet::add(Sequence first, Sequence end) {
         end = std::max(end, std::prev(to)->end);
     }
     from = ranges_.erase(from, to);
-    if (first <= floor_) {
-        floor_ = end;
+    if (first <= base_) {
+        base_ = end;
     } else {
         ranges_.insert(from, {first, end});
     }
 }
 
 void RangeSet::add(const RangeSet& other) {
-    add(1, other.floor_);
+    add(1, other.base_);
     for (const Range& range : other.ranges_) add(range.first, range.end);
 }
 
 void RangeSet::remove_from(Sequence first) {
     SF_ASSERT(first >= 1);
-    floor_ = std::min(floor_, first);
+    base_ = std::min(base_, first);
     ranges_.erase(std::ranges::lower_bound(ranges_, first, {}, &Range::first), ranges_.end());
     if (!ranges_.empty()) ranges_.back().end = std::min(ranges_.back().end, first);
 }
 
 Sequence RangeSet::next_missing(Sequence sequence) const {
-    if (sequence <= floor_) return floor_;
+    if (sequence <= base_) return base_;
     const auto range = std::ranges::upper_bound(ranges_, sequence, {}, &Range::end);
     return range != ranges_.end() && range->first <= sequence ? range->end : sequence;
 }
@@ -45,15 +45,15 @@ std::uint64_t RangeSet::count_missing(Sequence first, Sequence end) const {
         const Sequence from = std::max(range.first, first);
         return std::max(std::min(range.end, end), from) - from;
     };
-    std::uint64_t missing = overlap({floor_, end});
+    std::uint64_t missing = overlap({base_, end});
     for (const Range& range : ranges_) missing -= overlap(range);
     return missing;
 }
 
 void RangeSet::encode(Buffer& out) const {
-    out.varint(floor_);
+    out.varint(base_);
     out.varint(ranges_.size());
-    Sequence previous = floor_;
+    Sequence previous = base_;
     for (const Range& range : ranges_) {
         SF_ASSERT(previous < range.first && range.first < range.end);
         out.varint(range.first - previous);
@@ -64,7 +64,7 @@ void RangeSet::encode(Buffer& out) const {
 
 RangeSet RangeSet::decode(Parser& parser) {
     RangeSet set{parser.number()};
-    parser.require(set.floor_ > 0);
+    parser.require(set.base_ > 0);
     for (std::uint64_t left = parser.number(); left > 0 && parser.ok(); --left) {
         const Sequence first = set.end() + parser.number();
         const Sequence end = first + parser.number();

@@ -8,16 +8,16 @@
 
 namespace streamfile::detail {
 
-/// A set of sequences, stored as a first run that holds every sequence below `floor()`, and ranges
+/// A set of sequences, stored as a first run that holds every sequence below `base()`, and ranges
 /// above that.
 class RangeSet {
 public:
     RangeSet() = default;
-    explicit RangeSet(Sequence floor) : floor_(floor) {}
+    explicit RangeSet(Sequence base) : base_(base) {}
 
     void add(Sequence sequence) {
-        if (sequence == floor_ && ranges_.empty()) [[likely]] {
-            ++floor_;
+        if (sequence == base_ && ranges_.empty()) [[likely]] {
+            ++base_;
         } else {
             add(sequence, sequence + 1);
         }
@@ -29,9 +29,9 @@ public:
     void remove_from(Sequence first);
 
     /// The least sequence that is not in the set.
-    [[nodiscard]] Sequence floor() const { return floor_; }
+    [[nodiscard]] Sequence base() const { return base_; }
     /// One past the greatest sequence that is in the set.
-    [[nodiscard]] Sequence end() const { return ranges_.empty() ? floor_ : ranges_.back().end; }
+    [[nodiscard]] Sequence end() const { return ranges_.empty() ? base_ : ranges_.back().end; }
     /// The least sequence, from this one on, that is not in the set.
     [[nodiscard]] Sequence next_missing(Sequence sequence) const;
     [[nodiscard]] bool contains(Sequence sequence) const {
@@ -52,7 +52,7 @@ private:
         bool operator==(const Range&) const = default;
     };
 
-    Sequence floor_ = 1;
+    Sequence base_ = 1;
     /// Sorted. At least one sequence is missing before each range.
     std::vector<Range> ranges_;
 };

@@ -94,7 +94,7 @@ public:
         return {};
     }
 
-    bool hurry() override {
+    bool run_deferred_work() override {
         const std::vector<std::string> lines = std::exchange(arrived_, {});
         for (const std::string& line : lines) intake_->take({line, ++received_lines_});
         stage_->hand_over();

@@ -59,7 +59,7 @@ Result<Instant> TestRun::run_until_idle(std::size_t max_deliveries) {
         Step step = runner_->step(now, test_step_limit);
         SF_TRY(runner_->control()->result());
         for (const auto& connection : runner_->connections()) {
-            if (connection->hurry()) ++step.work;
+            if (connection->run_deferred_work()) ++step.work;
         }
         if (runner_->control()->stopping()) return Instant::max();
         if (delivered() > max_deliveries) {

@@ -27,13 +27,13 @@ std::optional<std::uint64_t> TimerWheel::pop(Instant now) {
     const auto ticks = std::chrono::floor<milliseconds>(std::max(now, origin_) - origin_);
     const auto now_tick = static_cast<std::uint64_t>(ticks.count());
     while (const auto index = first_occupied()) {
-        const std::uint64_t earliest_tick = slots_[index->level][index->slot].earliest_tick;
+        const std::uint64_t earliest_tick = buckets_[index->level][index->bucket].earliest_tick;
         if (earliest_tick > now_tick) break;
         SF_ASSERT(earliest_tick >= current_tick_);
         current_tick_ = earliest_tick;
         if (index->level > 0) {
             cascade(*index);
-        } else if (const Timer timer = take_front(index->slot); !forget_cancelled(timer)) {
+        } else if (const Timer timer = take_front(index->bucket); !forget_cancelled(timer)) {
             SF_ASSERT(size_ > 0);
             --size_;
             return timer.value;
@@ -45,7 +45,7 @@ std::optional<std::uint64_t> TimerWheel::pop(Instant now) {
 Instant TimerWheel::next_deadline() const {
     const auto index = first_occupied();
     if (size_ == 0 || !index) return Instant::max();
-    const milliseconds ticks{slots_[index->level][index->slot].earliest_tick};
+    const milliseconds ticks{buckets_[index->level][index->bucket].earliest_tick};
     const auto room = std::chrono::floor<milliseconds>(Instant::max() - origin_);
     return ticks > room ? Instant::max() : origin_ + ticks;
 }
@@ -53,35 +53,36 @@ Instant TimerWheel::next_deadline() const {
 inline void TimerWheel::place(Timer timer) {
     SF_ASSERT(timer.tick >= current_tick_);
     const auto level =
-        static_cast<unsigned>(std::bit_width((timer.tick ^ current_tick_) | 1) - 1) / slot_bits;
+        static_cast<unsigned>(std::bit_width((timer.tick ^ current_tick_) | 1) - 1) / bucket_bits;
     SF_ASSERT(level < levels);
-    const auto index = static_cast<unsigned>(timer.tick >> (level * slot_bits)) % slots_per_level;
-    Slot& slot = slots_[level][index];
-    if (slot.chunks.empty() || slot.chunks.back().end == slot.chunks.back().timers.size()) {
+    const auto index =
+        static_cast<unsigned>(timer.tick >> (level * bucket_bits)) % buckets_per_level;
+    Bucket& bucket = buckets_[level][index];
+    if (bucket.chunks.empty() || bucket.chunks.back().end == bucket.chunks.back().timers.size()) {
         add_chunk({level, index}, timer.tick);
     }
-    slot.earliest_tick = std::min(slot.earliest_tick, timer.tick);
-    Chunk& chunk = slot.chunks.back();
+    bucket.earliest_tick = std::min(bucket.earliest_tick, timer.tick);
+    Chunk& chunk = bucket.chunks.back();
     chunk.timers[chunk.end++] = timer;
 }
 
-void TimerWheel::add_chunk(SlotIndex index, std::uint64_t tick) {
+void TimerWheel::add_chunk(BucketIndex index, std::uint64_t tick) {
     if (spare_chunks_.empty()) spare_chunks_.emplace_back();
-    Slot& slot = slots_[index.level][index.slot];
-    if (slot.chunks.empty()) slot.earliest_tick = tick;
-    slot.chunks.splice(slot.chunks.end(), spare_chunks_, spare_chunks_.begin());
-    occupied_[index.level] |= std::uint64_t{1} << index.slot;
+    Bucket& bucket = buckets_[index.level][index.bucket];
+    if (bucket.chunks.empty()) bucket.earliest_tick = tick;
+    bucket.chunks.splice(bucket.chunks.end(), spare_chunks_, spare_chunks_.begin());
+    occupied_[index.level] |= std::uint64_t{1} << index.bucket;
 }
 
 void TimerWheel::remove_first_chunk(std::list<Chunk>& chunks) {
-    if (spare_chunks_.size() == slots_per_level) return chunks.pop_front();
+    if (spare_chunks_.size() == buckets_per_level) return chunks.pop_front();
     chunks.front().begin = chunks.front().end = 0;
     spare_chunks_.splice(spare_chunks_.begin(), chunks, chunks.begin());
 }
 
-void TimerWheel::cascade(SlotIndex index) {
-    occupied_[index.level] &= ~(std::uint64_t{1} << index.slot);
-    for (auto& chunks = slots_[index.level][index.slot].chunks; !chunks.empty();
+void TimerWheel::cascade(BucketIndex index) {
+    occupied_[index.level] &= ~(std::uint64_t{1} << index.bucket);
+    for (auto& chunks = buckets_[index.level][index.bucket].chunks; !chunks.empty();
          remove_first_chunk(chunks)) {
         const Chunk& chunk = chunks.front();
         for (std::uint32_t at = chunk.begin; at < chunk.end; ++at) {
@@ -90,13 +91,13 @@ void TimerWheel::cascade(SlotIndex index) {
     }
 }
 
-TimerWheel::Timer TimerWheel::take_front(unsigned slot) {
-    auto& chunks = slots_[0][slot].chunks;
+TimerWheel::Timer TimerWheel::take_front(unsigned bucket) {
+    auto& chunks = buckets_[0][bucket].chunks;
     Chunk& chunk = chunks.front();
     SF_ASSERT(chunk.begin < chunk.end);
     const Timer timer = chunk.timers[chunk.begin++];
     if (chunk.begin == chunk.end) remove_first_chunk(chunks);
-    if (chunks.empty()) occupied_[0] &= ~(std::uint64_t{1} << slot);
+    if (chunks.empty()) occupied_[0] &= ~(std::uint64_t{1} << bucket);
     return timer;
 }
 
@@ -108,10 +109,10 @@ bool TimerWheel::forget_cancelled(Timer timer) {
     return true;
 }
 
-std::optional<TimerWheel::SlotIndex> TimerWheel::first_occupied() const {
+std::optional<TimerWheel::BucketIndex> TimerWheel::first_occupied() const {
     for (unsigned level = 0; level < levels; ++level) {
         if (occupied_[level] != 0) {
-            return SlotIndex{level, static_cast<unsigned>(std::countr_zero(occupied_[level]))};
+            return BucketIndex{level, static_cast<unsigned>(std::countr_zero(occupied_[level]))};
         }
     }
     return std::nullopt;

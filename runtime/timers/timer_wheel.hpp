@@ -39,50 +39,50 @@ public:
     [[nodiscard]] std::size_t size() const { return size_; }
 
 private:
-    static constexpr unsigned slot_bits = 6;
-    static constexpr unsigned slots_per_level = 1U << slot_bits;
+    static constexpr unsigned bucket_bits = 6;
+    static constexpr unsigned buckets_per_level = 1U << bucket_bits;
     /// Eight levels of six bits cover the tick of any `Instant`.
     static constexpr unsigned levels = 8;
 
-    /// A slot keeps its timers in arrays, so that `cascade` walks through contiguous memory.
+    /// A bucket keeps its timers in arrays, so that `cascade` walks through contiguous memory.
     struct Chunk {
         std::array<Timer, 62> timers;
         std::uint32_t begin = 0;
         std::uint32_t end = 0;
     };
-    struct Slot {
+    struct Bucket {
         std::list<Chunk> chunks;
         std::uint64_t earliest_tick = 0;
     };
-    struct SlotIndex {
+    struct BucketIndex {
         unsigned level = 0;
-        unsigned slot = 0;
+        unsigned bucket = 0;
     };
     struct TimerHash {
         std::size_t operator()(const Timer& timer) const { return timer.value * 31 + timer.tick; }
     };
 
     void place(Timer timer);
-    [[gnu::noinline]] void add_chunk(SlotIndex index, std::uint64_t tick);
+    [[gnu::noinline]] void add_chunk(BucketIndex index, std::uint64_t tick);
     void remove_first_chunk(std::list<Chunk>& chunks);
-    /// Moves all timers of a slot to lower levels.
-    void cascade(SlotIndex index);
-    Timer take_front(unsigned slot);
+    /// Moves all timers of a bucket to lower levels.
+    void cascade(BucketIndex index);
+    Timer take_front(unsigned bucket);
     /// Returns whether the timer was cancelled, and if so removes it from `cancelled_`.
     bool forget_cancelled(Timer timer);
-    [[nodiscard]] std::optional<SlotIndex> first_occupied() const;
+    [[nodiscard]] std::optional<BucketIndex> first_occupied() const;
 
     Instant origin_;
-    /// A tick is read as digits of `slot_bits` bits, one for each level. A timer lies on the level
-    /// of the highest digit in which its tick differs from this one.
+    /// A tick is read as digits of `bucket_bits` bits, one for each level. A timer lies on the
+    /// level of the highest digit in which its tick differs from this one.
     std::uint64_t current_tick_ = 0;
     std::size_t size_ = 0;
-    /// For each level, one bit for each slot that holds timers.
+    /// For each level, one bit for each bucket that holds timers.
     std::array<std::uint64_t, levels> occupied_{};
-    std::array<std::array<Slot, slots_per_level>, levels> slots_;
+    std::array<std::array<Bucket, buckets_per_level>, levels> buckets_;
     /// Empty chunks, kept for reuse. There are at most as many as one `cascade` may need.
     std::list<Chunk> spare_chunks_;
-    /// Cancelled timers that are still in their slots, with how often each was cancelled.
+    /// Cancelled timers that are still in their buckets, with how often each was cancelled.
     std::unordered_map<Timer, std::size_t, TimerHash> cancelled_;
 };
 

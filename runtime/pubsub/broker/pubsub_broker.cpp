@@ -117,7 +117,7 @@ public:
         return {};
     }
 
-    bool hurry() override {
+    bool run_deferred_work() override {
         SF_ASSERT(memory_ != nullptr);
         return memory_->deliver();
     }

@@ -124,7 +124,7 @@ TEST_P(Engine, RepairGivesOutNoSequenceAgainOfAKeyThatOnlyStoredStateRemembers) 
         must(store.commit(batch));
         detail::Commit commit{detail::Purpose::metadata};
         commit.set(detail::pin_name("k", "reader"), detail::encode_numbers({2}));
-        commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
+        commit.set(detail::entry_name(detail::Space::exempt, "dead"), "");
         must(detail::Access::handle(store).commit(commit, Durability::durable));
     });
     flip(frames(detail::FrameInfo::Kind::data).front().offset_bytes + 5);

@@ -149,7 +149,7 @@ TEST_P(Engine, ConsumedFreesWhatAllSubscriptionsHaveSettledAndWithNoneNothing) {
 TEST_P(Engine, AKeptKeyGoesOnlyByAPolicyOfItsOwn) {
     Store store = open();
     detail::Commit commit{detail::Purpose::metadata};
-    commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
+    commit.set(detail::entry_name(detail::Space::exempt, "dead"), "");
     must(detail::Access::handle(store).commit(commit, Durability::durable));
     for (const char* key : {"dead", "exempt", "plain"}) append_at(store, key, Timestamp{});
     must(set_retention(store, "exempt", {}));
@@ -169,7 +169,7 @@ TEST_P(Engine, APlanSparesKeysThatHaveGainedASubscriptionOrADeadLetterSince) {
 
     pin(store, "subscribed", "late", 1);
     detail::Commit commit{detail::Purpose::metadata};
-    commit.set(detail::entry_name(detail::Space::kept, "dead"), "");
+    commit.set(detail::entry_name(detail::Space::exempt, "dead"), "");
     must(handle.commit(commit, Durability::written));
     must(must(handle.writer())->exclusively([&](detail::Appender& appender) {
         return detail::write_floors(plan, appender);

@@ -32,7 +32,7 @@ TEST(RangeSet, AgreesWithASetOfNumbers) {
                 ASSERT_EQ(ranges.next_missing(sequence), missing);
                 ASSERT_EQ(ranges.count_missing(sequence, 60), count);
             }
-            ASSERT_EQ(ranges.floor(), missing);
+            ASSERT_EQ(ranges.base(), missing);
             detail::Buffer bytes;
             ranges.encode(bytes);
             detail::Parser parser{bytes.view()};

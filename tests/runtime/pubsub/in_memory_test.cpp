@@ -45,7 +45,7 @@ protected:
             // The in-memory service has no thread. This one delivers, as the client's threads do.
             delivering_ = std::jthread{[this](const std::stop_token& stop) {
                 while (!stop.stop_requested()) {
-                    if (!connection_->hurry()) std::this_thread::sleep_for(200us);
+                    if (!connection_->run_deferred_work()) std::this_thread::sleep_for(200us);
                 }
             }};
         }
