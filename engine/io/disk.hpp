@@ -28,10 +28,10 @@ enum class ReadFrom : std::uint8_t {
 };
 
 /// Runs reads and writes in the background. Only one thread may use it at a time. Its destructor
-/// waits for the requests in flight, so it must be destroyed before their buffers are.
+/// waits for the outstanding requests, so it must be destroyed before their buffers are.
 class IoQueue {
 public:
-    /// The most requests that may be in flight.
+    /// The most requests that may be outstanding.
     static constexpr std::size_t depth = 8;
 
     struct Completion {
@@ -51,7 +51,7 @@ public:
     /// Starts a write, which bypasses the page cache where it can. The offset, the address and the
     /// size must be multiples of the page size.
     virtual void start_write(Offset offset, std::string_view bytes, std::uint64_t tag) = 0;
-    /// Waits until any one request has ended. At least one must be in flight.
+    /// Waits until any one request has ended. At least one must be outstanding.
     virtual Completion wait() = 0;
 };
 
@@ -145,11 +145,11 @@ public:
     virtual Result<PathState> state_of(const std::filesystem::path& path) = 0;
 
     /// Takes the write lock without waiting. Returns false if another handle has it, or if a killed
-    /// process that had it still has writes in flight.
+    /// process that had it still has writes outstanding.
     virtual Result<bool> try_lock() = 0;
     virtual Result<void> unlock() = 0;
     /// Whether another handle has the write lock, or a killed process that had it still has writes
-    /// in flight.
+    /// outstanding.
     virtual Result<bool> is_locked() = 0;
     /// Makes or withdraws this handle's request that the holder of the write lock release it.
     virtual Result<void> want_lock(bool wanted) = 0;

@@ -23,7 +23,7 @@ public:
     ~Ring() override {
         if (!is_set_up_) return;
         // A forked child shares the ring's memory, and would steal its parent's completions.
-        while (in_flight_ > 0 && process_.is_current()) reap();
+        while (outstanding_ > 0 && process_.is_current()) reap();
         io_uring_queue_exit(&ring_);
     }
 
@@ -55,7 +55,7 @@ public:
 private:
     template <class Prepare>
     void submit(std::uint64_t tag, const Prepare& prepare) {
-        SF_ASSERT(in_flight_ + refused_.size() < depth);
+        SF_ASSERT(outstanding_ + refused_.size() < depth);
         // A request that the kernel did not take stays in the ring, and a later submit would start
         // it after its buffer is gone. So after one refusal nothing more is submitted, and each
         // request completes with 0 bytes done.
@@ -68,7 +68,7 @@ private:
         if (is_broken_) {
             refused_.push_back(tag);
         } else {
-            ++in_flight_;
+            ++outstanding_;
         }
     }
 
@@ -79,7 +79,7 @@ private:
     }
 
     Completion reap() {
-        SF_ASSERT(in_flight_ > 0);
+        SF_ASSERT(outstanding_ > 0);
         // A failed wait must be repeated, because the kernel uses the buffer until the request
         // ends.
         io_uring_cqe* event = nullptr;
@@ -87,7 +87,7 @@ private:
         const Completion completion{event->user_data,
                                     static_cast<std::size_t>(std::max(event->res, 0))};
         io_uring_cqe_seen(&ring_, event);
-        --in_flight_;
+        --outstanding_;
         return completion;
     }
 
@@ -97,10 +97,10 @@ private:
     bool is_set_up_ = false;
     /// Set once the kernel has refused a request.
     bool is_broken_ = false;
-    std::size_t in_flight_ = 0;
+    std::size_t outstanding_ = 0;
     /// The tags of requests that were never submitted, and that `wait` has not yet returned.
     std::vector<std::uint64_t> refused_;
-    /// The buffers of the direct requests in flight, by tag.
+    /// The buffers of the outstanding direct requests, by tag.
     std::vector<std::pair<std::uint64_t, ForkExclusion>> excluded_;
     ProcessStamp process_;
 };

@@ -9,7 +9,7 @@
 namespace streamfile::detail {
 
 TransferMemory::~TransferMemory() {
-    // A forked child lacks the buffers that were in flight at the fork, and may have mapped other
+    // A forked child lacks the buffers that were outstanding at the fork, and may have mapped other
     // things at their addresses, so it unmaps nothing. `munmap` fails only for an invalid range.
     if (memory_ != nullptr && process_.is_current()) munmap(memory_, count_ * buffer_bytes_);
 }

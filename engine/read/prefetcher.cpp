@@ -77,18 +77,18 @@ void Prefetcher::move_to(std::uint64_t number) {
     for (; end_ < goal; ++end_) {
         Chunk& added = chunk(end_);
         added.bytes = memory_.buffer(end_);
-        added.is_in_flight = true;
+        added.is_outstanding = true;
         queue_->start_read(Offset{end_ * chunk_bytes_}, added.bytes, ReadFrom::device, end_);
     }
 }
 
 const Prefetcher::Chunk& Prefetcher::finish(std::uint64_t number) {
-    while (chunk(number).is_in_flight) {
+    while (chunk(number).is_outstanding) {
         const IoQueue::Completion completion = queue_->wait();
         Chunk& ended = chunk(completion.tag);
-        SF_ASSERT(ended.is_in_flight && completion.done_bytes <= ended.bytes.size());
+        SF_ASSERT(ended.is_outstanding && completion.done_bytes <= ended.bytes.size());
         ended.bytes = ended.bytes.first(completion.done_bytes);
-        ended.is_in_flight = false;
+        ended.is_outstanding = false;
     }
     return chunk(number);
 }

@@ -28,7 +28,7 @@ private:
     struct Chunk {
         /// Shorter than `chunk_bytes_` if the read has failed.
         std::span<char> bytes;
-        bool is_in_flight = false;
+        bool is_outstanding = false;
     };
 
     Chunk& chunk(std::uint64_t number) { return chunks_[number % chunks_.size()]; }
@@ -47,15 +47,15 @@ private:
     std::size_t chunk_bytes_;
     TransferMemory memory_{IoQueue::depth, chunk_bytes_};
     std::array<Chunk, IoQueue::depth> chunks_;
-    /// The chunks from `first_` up to `end_` are held or in flight. A chunk's number is its offset
-    /// divided by `chunk_bytes_`.
+    /// The chunks from `first_` up to `end_` are held or outstanding. A chunk's number is its
+    /// offset divided by `chunk_bytes_`.
     std::uint64_t first_ = 0;
     std::uint64_t end_ = 0;
     /// The number of bytes that the caller has read. No more than this is fetched ahead, so that a
     /// seek for one record reads little.
     std::uint64_t read_bytes_ = 0;
     bool has_asked_for_queue_ = false;
-    /// Declared after `memory_`, so that its destructor waits for reads in flight before their
+    /// Declared after `memory_`, so that its destructor waits for outstanding reads before their
     /// buffers are freed.
     std::unique_ptr<IoQueue> queue_;
 };

@@ -43,7 +43,7 @@ Result<void> ReadAhead::gather(Window& added) {
 
 Result<bool> ReadAhead::add_window() {
     Window& added = window(end_);
-    SF_ASSERT(end_ - first_ < windows_.size() && !added.is_in_flight);
+    SF_ASSERT(end_ - first_ < windows_.size() && !added.is_outstanding);
     added.extent = {};
     added.blocks.clear();
     // An error is ignored while there are blocks before it to return. The source gives it again
@@ -76,16 +76,16 @@ void ReadAhead::start_reading(Window& added) {
     if (!queue_) return;
     queue_->start_read(added.extent.begin + added.filled_bytes, added.rest(), ReadFrom::anywhere,
                        end_);
-    added.is_in_flight = added.was_cold = true;
+    added.is_outstanding = added.was_cold = true;
     ++cold_windows_;
 }
 
 Result<void> ReadAhead::finish_reading(Window& oldest) {
-    while (oldest.is_in_flight) {
+    while (oldest.is_outstanding) {
         const IoQueue::Completion completion = queue_->wait();
-        SF_ASSERT(window(completion.tag).is_in_flight);
+        SF_ASSERT(window(completion.tag).is_outstanding);
         window(completion.tag).filled_bytes += completion.done_bytes;
-        window(completion.tag).is_in_flight = false;
+        window(completion.tag).is_outstanding = false;
     }
     if (!oldest.rest().empty()) {
         const Offset from = oldest.extent.begin + oldest.filled_bytes;
@@ -98,7 +98,7 @@ Result<void> ReadAhead::finish_reading(Window& oldest) {
 
 Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
     if (Window& done = window(first_); first_ != end_ && done.taken == done.blocks.size()) {
-        SF_ASSERT(!done.is_in_flight && held_bytes_ >= done.extent.size());
+        SF_ASSERT(!done.is_outstanding && held_bytes_ >= done.extent.size());
         SF_ASSERT(!done.was_cold || cold_windows_ > 0);
         if (done.was_cold) --cold_windows_;
         held_bytes_ -= done.extent.size();

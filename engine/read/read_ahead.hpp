@@ -9,7 +9,7 @@ namespace streamfile::detail {
 
 /// Reads the blocks that a `BlockSource` lists, with one read for each window of neighbouring
 /// blocks. While the blocks are in the page cache it reads them just in time, into memory that
-/// stays in the processor's cache. When they are not, it keeps several reads in flight.
+/// stays in the processor's cache. When they are not, it keeps several reads outstanding.
 class ReadAhead {
 public:
     struct Block {
@@ -40,7 +40,7 @@ private:
         std::size_t filled_bytes = 0;
         /// Whether the window missed the page cache, and was read through the queue.
         bool was_cold = false;
-        bool is_in_flight = false;
+        bool is_outstanding = false;
         /// Set once the window is read. It points into `memory`, or to bytes that the source has
         /// lent.
         std::optional<std::string_view> bytes;
@@ -75,7 +75,7 @@ private:
     /// that a seek for one record reads little.
     std::size_t allowed_bytes_ = 0;
     bool has_asked_for_queue_ = false;
-    /// Declared after `windows_`, so that its destructor waits for reads in flight before their
+    /// Declared after `windows_`, so that its destructor waits for outstanding reads before their
     /// buffers are freed.
     std::unique_ptr<IoQueue> queue_;
 };

@@ -102,7 +102,7 @@ Result<void> Appender::write(std::string_view body) {
 Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
     const Offset end = frame.end.offset;
     // The kernel runs writes that extend a file one at a time, so the file is extended ahead of
-    // them. Extending the reserve also waits for the writes in flight, so both are done together.
+    // them. Extending the reserve also waits for the outstanding writes, so both are done together.
     if (frame.padded && end > allocated_) {
         const Offset ahead = end + allocation_bytes(log_->own_catalog());
         if (reserve_.extend(*log_, ahead, Purpose::publish)) {
@@ -125,7 +125,7 @@ Result<void> Appender::send(std::string_view image) {
     SF_ASSERT(sent.frame.start == next_ && image.size() == extent.size());
     if (queued_from > extent.begin) {
         // The page cache works in units larger than a page, and writing one of them back could
-        // undo a direct write beside it. So the two kinds are never in flight together.
+        // undo a direct write beside it. So the two kinds are never outstanding together.
         SF_TRY(drain());
         SF_TRY(log_->file().write(extent.begin, image.substr(0, queued_from - extent.begin)));
     }

@@ -28,7 +28,7 @@ public:
     Result<void> start(Draft& draft);
     /// Waits until one more frame is published.
     Result<void> wait();
-    /// Waits for the writes in flight, and cuts off what is not whole.
+    /// Waits for the outstanding writes, and cuts off what is not whole.
     Result<void> recover();
 
     /// To write a frame that is not a draft, call `begin` while idle, fill in the frame that it
@@ -79,7 +79,7 @@ private:
 
     TransferMemory buffers_{IoQueue::depth, 3 * mib / 2};
     std::array<PendingWrite, IoQueue::depth> writes_;
-    /// The writes numbered from `published_` up to `started_` are in flight.
+    /// The writes numbered from `published_` up to `started_` are outstanding.
     std::uint64_t started_ = 0;
     std::uint64_t published_ = 0;
     /// How many of them io_uring has yet to complete.

@@ -71,7 +71,7 @@ Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
 
         Draft* draft = queue.backlog.first_unstarted();
         if (draft != nullptr && draft->status->number > goal) draft = nullptr;
-        // Slots and checkpoints are written only while no frame is in flight.
+        // Slots and checkpoints are written only while no frame is outstanding.
         const bool is_idle = appender_.is_idle();
         const bool must_record = queue.schedule.record_due() <= now;
         const bool must_checkpoint = draft != nullptr && is_checkpoint_due(appender_);

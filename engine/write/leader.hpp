@@ -13,7 +13,7 @@ namespace streamfile::detail {
 /// functions and is the leader until it returns. So a lone commit meets no other thread.
 ///
 /// Each function must be called when the queue has no leader. It releases the queue's mutex during
-/// I/O, and never returns with a write in flight.
+/// I/O, and never returns with a write outstanding.
 class Leader {
 public:
     using Work = std::function<Result<void>(Appender&)>;

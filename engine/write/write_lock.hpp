@@ -12,7 +12,7 @@ public:
     /// Waits at most `timeout` for the lock of the file that the path leads to now, and returns
     /// that file's log, ready for writing. After an error, call `release`.
     Result<std::shared_ptr<Log>> acquire(std::chrono::milliseconds timeout);
-    /// Call only with no write in flight.
+    /// Call only with no write outstanding.
     void release();
     /// Whether the holder's turn is over because another handle waits. Cheap to ask often.
     bool should_yield(Instant now);
