@@ -1,9 +1,10 @@
 public_includes += include_directories('include')
 library_sources += files(
+  'batch/batch.cpp',
+  'batch/commit.cpp',
   'catalog/catalog.cpp',
   'catalog/key_table.cpp',
   'catalog/policies.cpp',
-  'commit/commit.cpp',
   'copy/compaction.cpp',
   'copy/copier.cpp',
   'diagnostics/logging.cpp',
@@ -44,7 +45,6 @@ library_sources += files(
   'seastreamer/file_reader.cpp',
   'seastreamer/file_writer.cpp',
   'seastreamer/spliced_bytes.cpp',
-  'store/batch.cpp',
   'store/handle.cpp',
   'store/maintenance.cpp',
   'store/reader.cpp',

@@ -2,7 +2,7 @@
 
 #include <streamfile/store.hpp>
 
-#include "engine/commit/commit.hpp"
+#include "engine/batch/commit.hpp"
 #include "engine/io/disk.hpp"
 #include "engine/read/place.hpp"
 #include "engine/write/commit_limits.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/commit/commit.hpp"
+#include "engine/batch/commit.hpp"
 #include "engine/log/log.hpp"
 #include "engine/write/draft.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <streamfile/error.hpp>
 
-#include "engine/commit/commit.hpp"
+#include "engine/batch/commit.hpp"
 #include "engine/threads/mutex.hpp"
 
 #include <memory>

@@ -2,7 +2,7 @@
 
 #include <streamfile/context.hpp>
 
-#include "engine/commit/commit.hpp"
+#include "engine/batch/commit.hpp"
 #include "engine/io/clock.hpp"
 #include "runtime/delivery/settlement.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/commit/commit.hpp"
+#include "engine/batch/commit.hpp"
 #include "runtime/delivery/delivery.hpp"
 #include "runtime/persistence/entries.hpp"
 

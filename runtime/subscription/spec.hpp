@@ -2,7 +2,7 @@
 
 #include <streamfile/subscription.hpp>
 
-#include "engine/commit/commit.hpp"
+#include "engine/batch/commit.hpp"
 #include "runtime/delivery/settlement.hpp"
 
 #include <memory>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/commit/commit.hpp"
+#include "engine/batch/commit.hpp"
 #include "runtime/delivery/owned_record.hpp"
 
 #include <map>

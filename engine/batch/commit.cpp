@@ -1,4 +1,4 @@
-#include "engine/commit/commit.hpp"
+#include "engine/batch/commit.hpp"
 
 #include <streamfile/batch.hpp>
 

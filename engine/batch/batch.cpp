@@ -1,6 +1,6 @@
 #include <streamfile/batch.hpp>
 
-#include "engine/commit/commit.hpp"
+#include "engine/batch/commit.hpp"
 
 namespace streamfile {
 
