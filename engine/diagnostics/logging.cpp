@@ -15,6 +15,9 @@ std::string_view to_string(LogLevel level) {
 namespace detail {
 namespace {
 
+/// How many calls of a log sink this thread is inside. A sink may cause a log line itself.
+thread_local int sink_depth = 0;
+
 void write_to_standard_error(const LogEvent& event) {
     const std::string_view owner = event.app.empty() ? "streamfile" : event.app;
     const std::string line =
@@ -33,11 +36,19 @@ void write_log_line(const LogSink& sink, LogEvent event) {
         line, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, '?');
     event.message = line;
     if (!sink) return write_to_standard_error(event);
+    bool has_thrown = false;
+    ++sink_depth;
     try {
         sink(event);
     } catch (...) {
-        write_to_standard_error(event);
+        has_thrown = true;
     }
+    --sink_depth;
+    if (has_thrown) write_to_standard_error(event);
+}
+
+bool is_in_log_sink() {
+    return sink_depth > 0;
 }
 
 }  // namespace detail

@@ -1,11 +1,8 @@
 #include "runtime/broker/completions.hpp"
 
+#include "engine/diagnostics/logging.hpp"
+
 namespace streamfile::detail {
-namespace {
-
-constexpr std::size_t max_waiting = 65'536;
-
-}  // namespace
 
 Completions::Completions(std::shared_ptr<Control> control)
     : Task(std::make_shared<Wakeup>()), control_(std::move(control)) {}
@@ -16,7 +13,8 @@ void Completions::add(Result<Wait> wait, Publisher::Completion done) {
     {
         const Lock lock{mutex_};
         waiting_.push_back({*std::move(wait), std::move(done)});
-        must_help = closed_ || waiting_.size() > max_waiting;
+        // A log sink must not wait for a completion, which may itself be waiting to log.
+        must_help = closed_ || (waiting_.size() > max_waiting && !is_in_log_sink());
     }
     wakeup().notify();
     if (must_help) complete_oldest();

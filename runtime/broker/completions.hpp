@@ -14,13 +14,16 @@ namespace streamfile::detail {
 /// order, waits until the broker has acknowledged each, and then calls its completion.
 class Completions final : public Task {
 public:
+    static constexpr std::size_t max_waiting = 65'536;
+
     explicit Completions(std::shared_ptr<Control> control);
 
     /// Blocks until the broker has acknowledged a record.
     using Wait = std::function<Result<Appended>()>;
 
-    /// Queues a completion, or calls it at once if `wait` is an error. If too many are queued, the
-    /// caller completes the oldest itself, which slows it down. May be called from any thread.
+    /// Queues a completion, or calls it at once if `wait` is an error. If more than `max_waiting`
+    /// are queued, the caller completes the oldest itself, which slows it down. May be called from
+    /// any thread.
     void add(Result<Wait> wait, Publisher::Completion done);
     Step step(Instant now, std::size_t limit) override;
     /// Completes everything that is queued. From then on, `add` completes records on its caller's

@@ -1,6 +1,7 @@
 test_sources += shop_test_sources + files(
   'app/embedding_test.cpp',
   'app/prometheus_test.cpp',
+  'broker/completions_test.cpp',
   'codecs/codecs_test.cpp',
   'delivery/outcomes_test.cpp',
   'delivery/settlement_test.cpp',
