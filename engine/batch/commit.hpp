@@ -25,8 +25,8 @@ enum class Purpose : std::uint8_t {
     /// A producer's commit. It alone is held to byte limits and to the limit on keys, may wait for
     /// space, and removes the mark that ends the stream.
     publish,
-    /// The outcomes of messages, with what their handlers published, or a redrive. No limit keeps
-    /// it out, because settling messages is what lets retention make room.
+    /// A subscription's settlements, with what its handlers published to this file, or a redrive.
+    /// No limit keeps it out, because settling messages is what lets retention make room.
     settlement,
     /// Changes to entries, with no records.
     metadata,

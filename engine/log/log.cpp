@@ -194,7 +194,7 @@ void Log::end_writing() {
     is_writing_ = false;
 }
 
-void Log::publish(const Frame& frame) {
+void Log::reveal(const Frame& frame) {
     {
         const Lock lock{recovery_mutex_};
         SF_ASSERT(is_writing_);

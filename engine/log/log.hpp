@@ -79,12 +79,12 @@ public:
 
     // Writing. Only the holder of the write lock may call these.
 
-    /// Catches up, and cuts off any torn tail. From now until `end_writing`, only `publish` changes
+    /// Catches up, and cuts off any torn tail. From now until `end_writing`, only `reveal` changes
     /// the catalog. With `after_failure`, the file is cut even if no tail is seen.
     Result<void> begin_writing(bool after_failure);
     void end_writing();
     /// Shows readers a frame that is now written, as all those before it are.
-    void publish(const Frame& frame);
+    void reveal(const Frame& frame);
     /// Writes this handle's last sync into a slot, unless the newest slot covers it already. With
     /// `in_both`, the other slot is brought up to date as well.
     Result<void> record_sync(bool in_both);

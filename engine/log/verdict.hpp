@@ -15,7 +15,7 @@ enum class Finding : std::uint8_t {
 
 struct Evidence {
     Finding finding = Finding::whole;
-    /// Whether a slot or a later frame says that the place was synced.
+    /// Whether a slot or a later frame says that this offset was synced.
     bool was_synced = false;
     /// Whether the finding is from a second look, past the page cache.
     bool was_reread = false;
@@ -24,7 +24,7 @@ struct Evidence {
 enum class Verdict : std::uint8_t {
     /// The frame is part of the log. A reader that comes to a bad block in it reports that.
     accept,
-    /// The place must be read again, from the device, before it is called damage.
+    /// The bytes must be read again, from the device, before they are called damage.
     reread,
     /// The bytes are kept and reported, and recovery goes on at the next sound frame.
     damage,

@@ -9,8 +9,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// Each attempt at a commit that has met a limit takes the write lock and makes a plan. So the
-/// pause between attempts grows as the wait goes on, within these bounds.
+/// A publish that fails with `no_space` is tried again. Each try takes the write lock and may run
+/// retention, so the pause between tries grows, within these bounds.
 constexpr std::chrono::nanoseconds shortest_space_pause = std::chrono::milliseconds{1};
 constexpr std::chrono::nanoseconds longest_space_pause = std::chrono::milliseconds{100};
 

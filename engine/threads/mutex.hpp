@@ -7,6 +7,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
+#include <stop_token>
 #include <thread>
 
 // The standard mutexes, in a form that Clang's thread safety analysis understands.
@@ -135,6 +136,27 @@ public:
 private:
     /// It waits on the standard mutex inside a `Mutex`.
     std::condition_variable condition_;
+};
+
+/// While it lives, a request to stop wakes the threads that wait on `condition`. It locks `mutex`
+/// to do so, and must therefore be created and destroyed while that is not held.
+class WakeOnStop {
+public:
+    WakeOnStop(const std::stop_token& stop, Mutex& mutex, Condition& condition)
+        : callback_(stop, Wake{mutex, condition}) {}
+
+private:
+    struct Wake {
+        void operator()() const {
+            const Lock lock{mutex};
+            condition.notify_all();
+        }
+
+        Mutex& mutex;
+        Condition& condition;
+    };
+
+    std::stop_callback<Wake> callback_;
 };
 
 }  // namespace streamfile::detail

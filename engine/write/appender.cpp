@@ -25,7 +25,7 @@ Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
     if (log != log_) {
         queue_.reset();
         has_asked_for_queue_ = false;
-        started_ = published_ = 0;
+        started_ = revealed_ = 0;
         log_ = log;
     }
     SF_ASSERT(is_idle());
@@ -45,7 +45,7 @@ Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
 Frame& Appender::begin(FrameKind kind) {
     SF_ASSERT(has_room());
     // Starting again at the first of `writes_` keeps small commits from touching the memory of all.
-    if (is_idle()) published_ = started_ += (writes_.size() - started_ % writes_.size());
+    if (is_idle()) revealed_ = started_ += (writes_.size() - started_ % writes_.size());
     Frame& frame = pending(started_).frame;
     frame.reset(kind, next_, log_->durable());
     frame.epoch = std::exchange(epoch_, 0);
@@ -137,13 +137,13 @@ Result<void> Appender::send(std::string_view image) {
     }
     next_ = sent.frame.end;
     ++started_;
-    publish_written();
+    reveal_written();
     return {};
 }
 
 Result<void> Appender::wait() {
     SF_ASSERT(!is_idle() && queued_ > 0);
-    for (const std::uint64_t before = published_; published_ == before;) {
+    for (const std::uint64_t before = revealed_; revealed_ == before;) {
         // A request that fell short is finished by a plain call, once all others have ended.
         std::vector<IoQueue::Completion> short_writes;
         do {
@@ -155,14 +155,14 @@ Result<void> Appender::wait() {
         } while (!short_writes.empty() && queued_ > 0);
         std::ranges::sort(short_writes, {}, &IoQueue::Completion::tag);
         for (const auto [tag, done_bytes] : short_writes) {
-            publish_written();
+            reveal_written();
             PendingWrite& ended = pending(tag);
             const std::string_view rest = ended.queued.substr(done_bytes);
             SF_TRY(
                 log_->file().write(Offset{to_bytes(ended.frame.end.offset) - rest.size()}, rest));
             ended.is_written = true;
         }
-        publish_written();
+        reveal_written();
     }
     if (is_idle()) log_->file().announce();
     return {};
@@ -173,19 +173,20 @@ Result<void> Appender::drain() {
     return {};
 }
 
-void Appender::publish_written() {
-    for (; !is_idle() && pending(published_).is_written; ++published_) {
-        PendingWrite& written = pending(published_);
-        log_->publish(written.frame);
+void Appender::reveal_written() {
+    for (; !is_idle() && pending(revealed_).is_written; ++revealed_) {
+        PendingWrite& written = pending(revealed_);
+        log_->reveal(written.frame);
         if (written.memory.capacity() > kept_bytes) written = {};
     }
 }
 
 Result<void> Appender::recover() {
     for (; queued_ > 0; --queued_) queue_->wait();
-    started_ = published_ = 0;
-    // A refused frame has left nothing to cut. Cutting would give up the reserve for a moment, in
-    // which another program could take the space.
+    started_ = revealed_ = 0;
+    // A frame that was refused because the reserve could not be extended wrote nothing, so there is
+    // nothing to cut off. Truncating anyway would release the reserve for a moment, and another
+    // program could take the space.
     if (!std::exchange(has_refused_, false)) {
         SF_TRY(log_->begin_writing(true));
         reserve_.renew(*log_);

@@ -9,8 +9,8 @@
 
 namespace streamfile::detail {
 
-/// Puts frames at the end of the file, several at a time, and publishes them in order. One thread
-/// at a time, under the write lock. After an error, `recover` must follow.
+/// Puts frames at the end of the file, several at a time, and reveals them to readers in order. One
+/// thread at a time, under the write lock. After an error, `recover` must follow.
 class Appender {
 public:
     explicit Appender(Compression compression) : compression_(compression) {}
@@ -21,12 +21,12 @@ public:
 
     /// Where the last frame that was started ends.
     [[nodiscard]] Offset end() const { return next_.offset; }
-    [[nodiscard]] bool is_idle() const { return started_ == published_; }
-    [[nodiscard]] bool has_room() const { return started_ - published_ < writes_.size(); }
+    [[nodiscard]] bool is_idle() const { return started_ == revealed_; }
+    [[nodiscard]] bool has_room() const { return started_ - revealed_ < writes_.size(); }
 
-    /// Starts writing a draft, which must live until it is published.
+    /// Starts writing a draft, which must live until it is revealed.
     Result<void> start(Draft& draft);
-    /// Waits until one more frame is published.
+    /// Waits until one more frame is revealed.
     Result<void> wait();
     /// Waits for the outstanding writes, and cuts off what is not whole.
     Result<void> recover();
@@ -58,7 +58,7 @@ private:
     Result<void> set_aside(const Frame& frame, Purpose purpose);
     Result<void> send(std::string_view image);
     Result<void> drain();
-    void publish_written();
+    void reveal_written();
     /// Writes zeros past `end`, for later small durable frames to overwrite.
     void fill_ahead(Offset end);
 
@@ -79,9 +79,9 @@ private:
 
     TransferMemory buffers_{IoQueue::depth, 3 * mib / 2};
     std::array<PendingWrite, IoQueue::depth> writes_;
-    /// The writes numbered from `published_` up to `started_` are outstanding.
+    /// The writes numbered from `revealed_` up to `started_` are outstanding.
     std::uint64_t started_ = 0;
-    std::uint64_t published_ = 0;
+    std::uint64_t revealed_ = 0;
     /// How many of them io_uring has yet to complete.
     std::size_t queued_ = 0;
     bool has_asked_for_queue_ = false;

@@ -43,7 +43,8 @@ public:
 
     /// Makes all commits so far durable. Fails if a submitted one has failed since the last flush.
     Result<void> flush();
-    /// Flushes, ends the threads and writes a last checkpoint. Later calls return the same result.
+    /// Flushes, and ends the threads. If this handle has written and no sync has failed, it also
+    /// writes a last checkpoint. Later calls return the same result.
     Result<void> close();
     /// For a handle without threads: syncs and writes what is due. Returns when to call it again.
     Instant run_due_work();
@@ -51,8 +52,8 @@ public:
 private:
     using FramePointer = std::shared_ptr<FrameStatus>;
 
-    /// The failures to take the write lock. Producers that waited behind an attempt share its
-    /// failure, so that none of them waits for longer than the timeout.
+    /// Counts failed attempts to take the write lock. Producers that were waiting during one fail
+    /// with it, so none waits longer than `lock_timeout`.
     struct LockFailures {
         std::uint64_t count = 0;
         Error last;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-// The states of a handle's writer, as a pure function. docs/architecture.md has a picture.
+// The writer's states, and a pure function for the transitions. docs/architecture.md has a picture.
 namespace streamfile::detail {
 
 /// Says whether the handle has the write lock, whether a thread is its leader, and whether it takes
@@ -17,9 +17,10 @@ enum class WriterState : std::uint8_t {
     holding,
     /// The handle has the lock and takes commits, while the leader writes.
     writing,
-    /// The handle takes no commit, and keeps the lock only until a leader has written the backlog.
+    /// The handle takes no commit, and will release the lock once the backlog is empty. There is no
+    /// leader yet to empty it.
     yielding,
-    /// The handle takes no commit, and the leader is writing the rest of the backlog or failing it.
+    /// As `yielding`, but with a leader, which is writing the rest of the backlog or failing it.
     finishing,
     /// The handle takes no commit, and the leader has the file to itself, as retention needs.
     exclusive,
@@ -35,7 +36,7 @@ enum class WriterEvent : std::uint8_t {
     start_writing,
     /// A thread needs the file to itself, and becomes the leader.
     start_exclusive,
-    /// Another handle wants the lock, or a commit has failed.
+    /// Another handle wants the lock, a write has failed, or memory has run out.
     must_yield,
     /// The leader leaves, and the handle keeps the lock.
     step_down,

@@ -57,9 +57,9 @@ public:
 
     // The remaining methods may be called from any thread.
 
-    /// Carries out all the settlements with their effects, or none of them. Returns false if the
-    /// source has closed or failed. A broker that has its own rules for settling may change a
-    /// delivery's action to what really happened, or set its `refusal`.
+    /// Carries out the settlements with their effects. Returns false if the source has closed or
+    /// failed, and then none counts as settled. A broker that has its own rules for settling may
+    /// change a delivery's action to what really happened, or set its `refusal`.
     virtual bool settle(Deliveries deliveries) = 0;
     /// Whether a message that has waited in a queue since `next` may still go to a handler. If not,
     /// it is settled as abandoned.

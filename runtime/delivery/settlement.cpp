@@ -78,7 +78,7 @@ Settlement decide(const Outcome& outcome, std::uint32_t attempt, const RetryPoli
         case Kind::abandoned:
             break;
     }
-    return {Action::release};
+    return {Action::abandon};
 }
 
 }  // namespace streamfile::detail

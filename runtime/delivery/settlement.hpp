@@ -29,7 +29,7 @@ struct Settlement {
         /// Give it up without a dead letter, because the subscription has no dead-letter key.
         discard,
         /// Leave it unsettled.
-        release,
+        abandon,
         /// Leave it unsettled, and stop the subscription.
         stop,
     };
@@ -40,7 +40,7 @@ struct Settlement {
     std::chrono::nanoseconds delay{0};
 
     [[nodiscard]] bool settles() const {
-        return action != Action::release && action != Action::stop;
+        return action != Action::abandon && action != Action::stop;
     }
     bool operator==(const Settlement&) const = default;
 };

@@ -98,7 +98,7 @@ private:
     Settler settler_;
 
     /// Serialises the workers' reading: their calls of `Source::next` and `Source::resume`, and
-    /// their use of `view_`. With `direct_` there is only one worker, which does not take it.
+    /// their use of `view_`. With `direct_` there is only one worker, so it is not locked.
     Mutex read_mutex_;
     /// The delivery that the source fills in. Its record points into the source's memory.
     Delivery view_;

@@ -15,8 +15,9 @@ public:
     bool settle(Deliveries deliveries);
 
 private:
-    /// Publishes the records for other brokers, and checks that the rest fit in the settlement. A
-    /// delivery for which either fails gets another outcome.
+    /// Publishes the records that handlers addressed to other brokers, and checks that those for
+    /// this broker fit in the settlement. If either fails, the outcome becomes `exception`, or
+    /// `abandoned` if a broker has closed during shutdown.
     void send_effects(Deliveries deliveries) const;
     /// A pseudo-random number in [0, 1).
     double chance();

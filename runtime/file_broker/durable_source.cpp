@@ -74,7 +74,7 @@ bool DurableSource::read(Delivery& delivery) {
         if (!*record) return false;
         delivery.record = **record;
         cursor_ = delivery.record.sequence + 1;
-        ledger_->note_reading(delivery.record.sequence);
+        ledger_->set_cursor(delivery.record.sequence);
         if (is_wanted(delivery)) return true;
         ledger_->skip(delivery.record.sequence, cursor_);
     }

@@ -113,18 +113,18 @@ std::uint32_t Ledger::charges(Sequence sequence) const {
     const Lock lock{mutex_};
     const auto found = entry_.charges.find(sequence);
     if (found == entry_.charges.end()) return 0;
-    return found->second - (charged_in_this_run_.contains(sequence) ? 1 : 0);
+    return found->second - (charged_by_this_owner_.contains(sequence) ? 1 : 0);
 }
 
 void Ledger::charge(Sequence sequence) {
     const Lock lock{mutex_};
-    if (closed_ || !charged_in_this_run_.insert(sequence).second) return;
+    if (closed_ || !charged_by_this_owner_.insert(sequence).second) return;
     ++entry_.charges[sequence];
     changed(Urgency::soon);
 }
 
 void Ledger::refund(Sequence sequence) {
-    if (charged_in_this_run_.erase(sequence) == 0) return;
+    if (charged_by_this_owner_.erase(sequence) == 0) return;
     if (--entry_.charges[sequence] == 0) entry_.charges.erase(sequence);
 }
 
@@ -183,7 +183,7 @@ void Ledger::apply(const Delivery& delivery) {
     if (!seeking_ || record.sequence < *seeking_) entry_.settled.add(record.sequence);
     if (!entry_.charges.empty()) {
         entry_.charges.erase(record.sequence);
-        charged_in_this_run_.erase(record.sequence);
+        charged_by_this_owner_.erase(record.sequence);
     }
 }
 
@@ -199,7 +199,7 @@ void Ledger::apply_seek(Seek seek) {
     entry_.settled.add(seek.from, target);
     entry_.delivery_limit = suspect_until_ = 0;
     entry_.charges.clear();
-    charged_in_this_run_.clear();
+    charged_by_this_owner_.clear();
     seeking_ = target;
 }
 
@@ -308,7 +308,7 @@ Result<void> Ledger::commit() {
 void Ledger::close() {
     const Lock lock{mutex_};
     closed_ = true;
-    while (!charged_in_this_run_.empty()) refund(*charged_in_this_run_.begin());
+    while (!charged_by_this_owner_.empty()) refund(*charged_in_this_run_.begin());
     changed(Urgency::now);
 }
 

@@ -24,8 +24,8 @@ public:
     /// `soon` that they may wait a little, to share a commit with later ones.
     enum class Urgency : std::uint8_t { none, soon, now };
 
-    /// A snapshot of the state that tells the source where to read and what to pass over.
-    /// `SubscriptionEntry` describes the two sets.
+    /// Tells the source where to read, and which sequences to skip. The fields are copies of those
+    /// in `SubscriptionEntry`, which describes them.
     struct Bookmark {
         RangeSet settled;
         RangeSet spent;
@@ -38,9 +38,9 @@ public:
         Place to;
     };
 
-    /// Loads the subscription from the file, or creates it. It then commits a change to its entry,
-    /// which makes any later commit of a previous owner fail. `file`, `settings` and `status` must
-    /// outlive the ledger.
+    /// Loads the subscription from the file, or creates it. Then it changes the subscription's
+    /// entry, so that any later commit of a previous owner fails. `file`, `settings` and `status`
+    /// must outlive the ledger.
     static Result<std::unique_ptr<Ledger>> take_ownership(SharedFile& file,
                                                           const Settings& settings,
                                                           const Status& status);
@@ -60,16 +60,16 @@ public:
     Bookmark resume();
     /// Unsettled messages below this sequence are suspects.
     [[nodiscard]] Sequence suspect_until() const;
-    /// Records how far the reader is, so that the next commit sets the delivery limit ahead of it.
-    void note_reading(Sequence sequence) { cursor_.store(sequence, std::memory_order_relaxed); }
+    /// Notes the sequence that was read last. The next commit sets the delivery limit beyond it.
+    void set_cursor(Sequence sequence) { cursor_.store(sequence, std::memory_order_relaxed); }
     /// The delivery limit that is in the file. A handler may be called only for sequences below it.
     [[nodiscard]] Sequence committed_delivery_limit() const { return committed_delivery_limit_; }
     /// Makes the next commit move the delivery limit past the record that is being read.
     void ask_for_delivery_limit();
-    /// How many attempts at this suspect were charged by earlier runs, and never settled.
+    /// How many attempts at this suspect were charged by earlier owners, and never settled.
     [[nodiscard]] std::uint32_t charges(Sequence sequence) const;
-    /// Makes the next commit store one more attempt at this suspect. A message is charged at most
-    /// once in a run.
+    /// Makes the next commit store one more attempt at this suspect. Each owner charges a message
+    /// at most once.
     void charge(Sequence sequence);
     /// Marks the sequences from `first` up to but not including `end` as settled, without a
     /// delivery. It is for records that are lost, or are not meant for this subscription.
@@ -86,8 +86,8 @@ public:
 
     /// Takes the next waiting retry that is due. It stays stored until it is passed to `fire`.
     std::optional<RetrySchedule::Due> pop_due(Instant now);
-    /// Appends the retry's copy and erases the waiting retry, in the same commit. `record` is null
-    /// if the original is lost, and then there is no copy.
+    /// Adds the retry copy to the open group, and erases the waiting retry in the same group.
+    /// `record` is null if the original is lost, and then there is no copy.
     void fire(const RetrySchedule::Due& due, const Record* record);
     /// When the next waiting retry falls due.
     [[nodiscard]] Instant next_deadline() const;
@@ -114,7 +114,7 @@ private:
     Result<void> load(const Status& status) SF_UNCHECKED;
     void apply(const Delivery& delivery) SF_REQUIRES(mutex_);
     void apply_seek(Seek seek) SF_REQUIRES(mutex_);
-    /// Takes back this run's charge for a suspect that is left unsettled without a crash.
+    /// Takes back this owner's charge for a suspect that is left unsettled without a crash.
     void refund(Sequence sequence) SF_REQUIRES(mutex_);
     /// Seals the open group if `incoming_bytes` more would make it too large.
     void make_room(std::size_t incoming_bytes) SF_REQUIRES(mutex_);
@@ -129,7 +129,7 @@ private:
     Sender sender_;
     std::string entry_name_;
 
-    // These are atomic, so that the reader needs no lock to use them for each message.
+    // These are atomic, so that the source can use them for each message without a lock.
     std::atomic<Sequence> cursor_{0};
     std::atomic<Sequence> committed_delivery_limit_{0};
     std::atomic<bool> is_full_{false};
@@ -143,7 +143,7 @@ private:
     RetrySchedule retries_ SF_GUARDED_BY(mutex_);
     std::optional<StartTime> start_time_ SF_GUARDED_BY(mutex_);
     Sequence suspect_until_ SF_GUARDED_BY(mutex_) = 0;
-    std::set<Sequence> charged_in_this_run_ SF_GUARDED_BY(mutex_);
+    std::set<Sequence> charged_by_this_owner_ SF_GUARDED_BY(mutex_);
     /// The target of a seek that is under way. Until `resume` ends the seek, any settlement is of a
     /// message that was read before it.
     std::optional<Sequence> seeking_ SF_GUARDED_BY(mutex_);

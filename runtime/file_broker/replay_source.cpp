@@ -156,7 +156,8 @@ Result<void> ReplaySource::check_effects(const CommitView& records) {
 
 Result<void> ReplaySource::write_effects(Deliveries deliveries) {
     // Settling a replay's message lets retention free nothing. So the records that it publishes are
-    // subject to the same limits as any producer's.
+    // subject to the same limits as any producer's. A dead letter must not be refused, though, so
+    // one makes the whole commit a settlement.
     Commit commit{Purpose::publish};
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) commit.append(*published);

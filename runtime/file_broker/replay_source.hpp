@@ -8,7 +8,7 @@
 namespace streamfile::detail {
 
 /// The source of a replay. It delivers what a key held when the app started, and then ends. It
-/// stores no state, so it works on a read-only file unless it has to write a dead letter or its
+/// stores no state, so it works on a read-only file unless it has a dead-letter key or its
 /// handler publishes.
 class ReplaySource final : public Source {
 public:

@@ -31,8 +31,10 @@ struct SubscriptionEntry {
     /// The value of `Handle::lost_entries` when the subscription last started. A greater value now
     /// means that damage may have taken some of this state.
     std::uint64_t lost_entries = 0;
-    /// No handler was called for this sequence or a later one. 0 after a clean stop.
+    /// Handlers have been called only for sequences below this. A clean stop sets it to 0, unless
+    /// suspects from an earlier crash are still unsettled.
     Sequence delivery_limit = 0;
+    /// The subscription's position: the sequences that it is done with.
     RangeSet settled;
     /// The sequences that were settled before a seek. Retry copies among them are not delivered
     /// again.

@@ -67,11 +67,7 @@ PipeOutput::Mark PipeOutput::write(std::string_view lines, std::string_view endi
 
 Result<void> PipeOutput::wait_until_written(Mark mark) {
     const auto bytes = static_cast<std::uint64_t>(mark);
-    // The callback takes the mutex, so it must be created and destroyed outside the lock.
-    const std::stop_callback wake_on_stop{control_->stop_token(), [this] {
-                                              const Lock lock{mutex_};
-                                              progress_.notify_all();
-                                          }};
+    const WakeOnStop wake{control_->stop_token(), mutex_, progress_};
     const Lock lock{mutex_};
     SF_ASSERT(bytes <= given_bytes_);
     awaited_bytes_ = std::max(awaited_bytes_, bytes);

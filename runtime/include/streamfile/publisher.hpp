@@ -45,10 +45,10 @@ public:
         return publish({key, *payload, options.headers, options.partition_key});
     }
 
-    /// Publishes without waiting for the result, and blocks only while the buffers are full.
-    /// Records land in the order of the calls, but on Pub/Sub that holds only within a partition
-    /// key. `done` is called exactly once, before the app has stopped. It may run on any thread,
-    /// including the caller's, and at the same time as a handler.
+    /// Publishes without waiting for the result. It may block while many earlier records have no
+    /// result yet. Records land in the order of the calls, but on Pub/Sub that holds only within a
+    /// partition key. `done` is called exactly once, before the app has stopped. It may run on any
+    /// thread, including the caller's, and at the same time as a handler.
     void submit(const NewRecord& record, Completion done) const;
 
     template <class T, Encoder<T> Codec = DefaultCodec<T>>

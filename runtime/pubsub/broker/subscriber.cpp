@@ -83,7 +83,7 @@ bool Subscriber::keep_if_leased(UnansweredMessages::iterator message) {
 bool Subscriber::settle(Deliveries deliveries) {
     const auto refuse = [](Delivery& delivery, Error reason) {
         delivery.refusal = std::move(reason);
-        if (delivery.settlement.settles()) delivery.settlement = {Settlement::Action::release};
+        if (delivery.settlement.settles()) delivery.settlement = {Settlement::Action::abandon};
     };
     std::vector<Reply> replies;
     std::vector<Delivery*> answered;
@@ -137,7 +137,7 @@ bool Subscriber::settle(Deliveries deliveries) {
 std::optional<Error> Subscriber::refusal_of_late(const Delivery& delivery) {
     const bool was_withdrawn = withdrawn_.erase(delivery.tag) > 0;
     const Settlement::Action action = delivery.settlement.action;
-    if (action == Settlement::Action::release) return std::nullopt;
+    if (action == Settlement::Action::abandon) return std::nullopt;
     if (!was_withdrawn) return Error{ErrorCode::timeout, "it came after max_lease had run out"};
     if (action == Settlement::Action::retry) return std::nullopt;
     return Error{ErrorCode::conflict,

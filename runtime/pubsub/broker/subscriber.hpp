@@ -64,8 +64,8 @@ private:
     void failed(const Error& error) override { status_->fail(error); }
     void warn(std::string_view message) override { status_->log(LogLevel::warning, message); }
 
-    /// Returns false if the message's lease has run out, so that another consumer may have it by
-    /// now. The messages that must be acked after it are then withdrawn.
+    /// Returns false if the message's lease has run out or has been held for `max_lease`, so that
+    /// another consumer may have it. The messages that must be acked after it are then withdrawn.
     bool keep_if_leased(UnansweredMessages::iterator message) SF_REQUIRES(mutex_);
     /// Moves a range of messages from `unanswered_` to `nacks`, and withdraws the later messages of
     /// their partitions.

@@ -92,11 +92,7 @@ void AckSender::release(const std::string& ack_id) {
 }
 
 bool AckSender::wait_for_room(const std::stop_token& stop) {
-    // The callback takes the mutex, so it must be created and destroyed outside the lock.
-    const std::stop_callback wake_on_stop{stop, [this] {
-                                              const Lock lock{mutex_};
-                                              room_.notify_all();
-                                          }};
+    const WakeOnStop wake{stop, mutex_, room_};
     const Lock lock{mutex_};
     room_.wait_until(mutex_, [&]() SF_REQUIRES(mutex_) {
         return stop.stop_requested() || (leases_.size() < options_.max_outstanding_messages &&

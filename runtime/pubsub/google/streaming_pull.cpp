@@ -23,10 +23,7 @@ void pause_for(std::chrono::milliseconds duration, const std::stop_token& stop) 
     // This mutex guards no data. It keeps a stop from coming between the check and the wait.
     Mutex pause_mutex;
     Condition stopped;
-    const std::stop_callback wake_on_stop{stop, [&] {
-                                              const Lock lock{pause_mutex};
-                                              stopped.notify_one();
-                                          }};
+    const WakeOnStop wake{stop, pause_mutex, stopped};
     const Lock lock{pause_mutex};
     stopped.wait_until(
         pause_mutex, [&] { return stop.stop_requested(); }, Instant::clock::now() + duration);

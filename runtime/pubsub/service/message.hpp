@@ -27,8 +27,8 @@ struct Received {
     std::string ack_id = {};
     /// The service's count of deliveries, or 0 where it keeps none.
     std::uint32_t delivery_count = 0;
-    /// Whether the service takes its ack only after those of all earlier messages with its ordering
-    /// key, as it does with ordering and exactly-once delivery together.
+    /// True if this message must be acked after all earlier ones with the same ordering key.
+    /// Pub/Sub requires that when ordering and exactly-once delivery are both on.
     bool acked_in_order = false;
 };
 

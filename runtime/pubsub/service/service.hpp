@@ -63,8 +63,9 @@ public:
 
     /// False if the message's lease has run out. It is then forgotten, and needs no answer.
     virtual bool keep_if_leased(const std::string& ack_id) = 0;
-    /// Sends the replies, and returns one result for each. Only a reply that the service confirms
-    /// can fail here. If any other fails later, the listener gets a warning.
+    /// Sends the replies, and returns one result for each. After `close` they all fail. Before it,
+    /// only a reply that the service confirms can fail here, and if any other fails later, the
+    /// listener gets a warning.
     virtual std::vector<Result<void>> answer(std::span<const Reply> replies) = 0;
 };
 
@@ -84,8 +85,8 @@ public:
 
     /// The listener must outlive the pull.
     virtual std::unique_ptr<Pull> pull(const std::string& name, Listener& listener) = 0;
-    /// Starts to publish a message, and returns a function that waits for the result. It blocks
-    /// only while too many bytes are waiting to be sent.
+    /// Starts to publish a message, and returns a function that waits for the result. It may
+    /// block while many earlier messages have no result yet.
     virtual Completions::Wait publish(const std::string& topic, Message message) = 0;
 };
 
