@@ -308,7 +308,7 @@ Result<void> Ledger::commit() {
 void Ledger::close() {
     const Lock lock{mutex_};
     closed_ = true;
-    while (!charged_by_this_owner_.empty()) refund(*charged_in_this_run_.begin());
+    while (!charged_by_this_owner_.empty()) refund(*charged_by_this_owner_.begin());
     changed(Urgency::now);
 }
 
