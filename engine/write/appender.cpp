@@ -8,8 +8,8 @@ namespace {
 
 constexpr std::size_t kept_bytes = std::size_t{3} << 20;
 constexpr std::size_t zero_fill_bytes = std::size_t{256} << 10;
-/// Zeros are written ahead only after this many frames, so that a program which commits once and
-/// exits does not pay for them.
+/// Zeros are written ahead only after this many small durable frames, so that a program which
+/// commits once and exits does not pay for writing them.
 constexpr std::uint64_t frames_before_zero_fill = 8;
 
 /// How much space to allocate ahead. Allocating stalls the writes, so the amount grows with the
@@ -30,9 +30,9 @@ Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
     }
     SF_ASSERT(is_idle());
     const LogEnd& end = log_->own_catalog().end();
-    // A killed writer may have left a whole frame behind a torn one. It must not chain on to a
-    // frame of ours, even if ours has the same bytes as the torn one. So our first frame after
-    // anyone else's carries a random epoch.
+    // A killed writer may have left a torn frame with a whole frame after it. If our next frame had
+    // the same bytes as the torn one, that leftover frame would continue our chain and be accepted.
+    // So our first frame after anyone else's carries a random epoch, which changes its checksum.
     if (next_ != end || started_ == 0) {
         epoch_ = static_cast<std::uint32_t>(SF_TRY(log_->environment().disk->random())) | 1;
         reserve_.forget();
@@ -44,7 +44,8 @@ Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
 
 Frame& Appender::begin(FrameKind kind) {
     SF_ASSERT(has_room());
-    // Starting again at the first of `writes_` keeps small commits from touching the memory of all.
+    // When no write is outstanding, skip ahead to the first element of `writes_`. A series of small
+    // commits then reuses the memory of one element, instead of cycling through all of them.
     if (is_idle()) revealed_ = started_ += (writes_.size() - started_ % writes_.size());
     Frame& frame = pending(started_).frame;
     frame.reset(kind, next_, log_->durable());
@@ -102,7 +103,8 @@ Result<void> Appender::write(std::string_view body) {
 Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
     const Offset end = frame.end.offset;
     // The kernel runs writes that extend a file one at a time, so the file is extended ahead of
-    // them. Extending the reserve also waits for the outstanding writes, so both are done together.
+    // them. Extending the file and extending the reserve each wait for the outstanding writes, so
+    // both are done here together, and the writes stall only once.
     if (frame.padded && end > allocated_) {
         const Offset ahead = end + allocation_bytes(log_->own_catalog());
         if (reserve_.extend(*log_, ahead, Purpose::publish)) {
@@ -199,13 +201,14 @@ void Appender::fill_ahead(Offset end) {
     // A sync is about twice as fast when it need not record a new size or new blocks.
     allocated_ = page_floor(end + zero_fill_bytes);
     log_->file().allocate({end, allocated_});
-    // If there is no room for zeros, there may still be some for the frame.
+    // If the allocation failed, skip the zeros. The disk may still have room for the frame itself.
     if (log_->file().size().value_or(FileSize{}).end < allocated_) return;
     static_cast<void>(log_->file().write(end, std::string(allocated_ - end, '\0')));
 }
 
 Result<void> Appender::trim() {
-    // If someone has truncated the file, do not grow it back, which would hide that from readers.
+    // If another program has truncated the file, do not extend it again. That would hide the
+    // truncation from readers.
     allocated_ = std::min(SF_TRY(log_->file().size()).end, next_.offset);
     SF_TRY(log_->file().truncate(allocated_));
     reserve_.renew(*log_);

@@ -9,8 +9,9 @@
 
 namespace streamfile::detail {
 
-/// Puts frames at the end of the file, several at a time, and reveals them to readers in order. One
-/// thread at a time, under the write lock. After an error, `recover` must follow.
+/// Writes frames at the end of the file, several at a time, and reveals them to readers in order.
+/// Only one thread may use it at a time, and that thread must hold the write lock. After any error,
+/// call `recover` before anything else.
 class Appender {
 public:
     explicit Appender(Compression compression) : compression_(compression) {}
@@ -28,7 +29,7 @@ public:
     Result<void> start(Draft& draft);
     /// Waits until one more frame is revealed.
     Result<void> wait();
-    /// Waits for the outstanding writes, and cuts off what is not whole.
+    /// Waits for the outstanding writes, and cuts off any frame that was only partly written.
     Result<void> recover();
 
     /// To write a frame that is not a draft, call `begin` while idle, fill in the frame that it
@@ -73,7 +74,7 @@ private:
     /// The size of the file, as far as this writer knows.
     Offset allocated_{};
     Reserve reserve_;
-    /// Set when a frame was refused before any of it was written.
+    /// Set when `set_aside` refused a frame for lack of disk space, before any of it was written.
     bool has_refused_ = false;
     std::uint64_t small_durable_frames_ = 0;
 
@@ -82,10 +83,11 @@ private:
     /// The writes numbered from `revealed_` up to `started_` are outstanding.
     std::uint64_t started_ = 0;
     std::uint64_t revealed_ = 0;
-    /// How many of them io_uring has yet to complete.
+    /// How many of the outstanding writes io_uring has yet to complete.
     std::size_t queued_ = 0;
     bool has_asked_for_queue_ = false;
-    /// This is declared last, so that it waits for its writes before their memory is destroyed.
+    /// The queue's destructor waits for the outstanding writes. It is declared last so that it is
+    /// destroyed before the memory that those writes use.
     std::unique_ptr<IoQueue> queue_;
 };
 

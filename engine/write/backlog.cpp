@@ -16,7 +16,8 @@ constexpr std::size_t max_spare_drafts = IoQueue::depth;
 }  // namespace
 
 Backlog::Backlog() {
-    // The leader calls `pop_front` where it could not recover from running out of memory.
+    // With this capacity `pop_front` never allocates. The leader calls it at points where it could
+    // not recover from running out of memory.
     spare_.reserve(max_spare_drafts);
 }
 
@@ -68,8 +69,9 @@ Result<void> Backlog::check(const CommitView& commit) const {
                         quoted(requirement.name), log_->path().native());
         }
     }
-    // One message must not fail a whole settlement, so `Handle::check_limits` has counted the keys
-    // of each message separately.
+    // A settlement is not checked against the limit on keys here, because one message with too many
+    // keys would then fail the settlements of all the others. `Handle::check_limits` has already
+    // checked each message separately.
     return commit.purpose == Purpose::publish ? check_key_count(commit) : Result<void>{};
 }
 
@@ -120,7 +122,8 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
         draft.add_entry(entry);
         if (entry.name == end_of_stream_name) is_marked_ended_ = entry.value.has_value();
     }
-    // A settlement that adds no records may use the same space as any other change to entries.
+    // A settlement that adds no records only changes entries, so on a full disk it counts as
+    // `Purpose::metadata`, which is refused last.
     if (commit.purpose != Purpose::settlement || !commit.records.empty()) {
         draft.purpose = std::min(draft.purpose, commit.purpose);
     }

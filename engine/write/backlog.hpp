@@ -10,9 +10,9 @@
 
 namespace streamfile::detail {
 
-/// The commits that are appended and not yet written, as drafts in order. It gives out sequences
-/// and checks requirements, against the drafts and then the catalog. Not thread-safe, and only for
-/// the holder of the write lock.
+/// The commits that are appended and not yet written, as drafts in order. The backlog assigns
+/// sequences and checks requirements. For both it looks first in the drafts, and then in the
+/// catalog. Not thread-safe, and only for the holder of the write lock.
 class Backlog {
 public:
     Backlog();
@@ -20,18 +20,20 @@ public:
     /// Call this each time the write lock is taken.
     void restart(const Log& log);
 
-    /// Refuses a commit whose requirements do not hold, or that brings too many keys.
+    /// Fails if the commit's requirements do not hold, or if it is a publish whose new keys would
+    /// exceed the file's limit on keys.
     [[nodiscard]] Result<void> check(const CommitView& commit) const;
-    /// Adds a commit to the last draft, and fills in a sequence for each record. If this throws,
-    /// the backlog is spoiled.
+    /// Adds a commit to the last draft, or to a new one if the last is full or being written, and
+    /// fills in a sequence for each record. If this throws, `is_spoiled` becomes true.
     Draft& add(const CommitView& commit, std::span<Sequence> sequences);
-    /// Whether the last draft may hold part of a commit, and so must not be written. It stays so
-    /// until `restart`.
+    /// Whether `add` has thrown. The last draft may then hold part of a commit, and so must not be
+    /// written. This stays true until `restart`.
     [[nodiscard]] bool is_spoiled() const { return is_spoiled_; }
 
     /// The oldest draft whose write has not started, or null.
     [[nodiscard]] Draft* first_unstarted() const;
-    /// Records that the write of that draft is starting, which closes it to further commits.
+    /// Records that the write of `first_unstarted()` is starting. No further commit is added to
+    /// that draft.
     void start_next();
     [[nodiscard]] bool has_started() const { return started_ > 0; }
 
@@ -51,7 +53,7 @@ private:
 
     const Log* log_ = nullptr;
     std::deque<std::unique_ptr<Draft>> drafts_;
-    /// Drafts that were written, and are kept for their memory.
+    /// Finished drafts, which are kept so that their memory can be reused.
     std::vector<std::unique_ptr<Draft>> spare_;
     /// How many drafts, from the front, are being written.
     std::size_t started_ = 0;

@@ -14,7 +14,8 @@ public:
     [[nodiscard]] bool has_policies() const { return has_policies_; }
 
     /// Whether every limit has room for the backlog's `unwritten_bytes` and for `incoming_bytes`
-    /// more. It looks at the catalog only once the room that it last found is used up.
+    /// more. The room is cached in `room_bytes_`, and is computed from the catalog again only when
+    /// the cached amount is too small.
     [[nodiscard]] bool is_surely_open(std::size_t unwritten_bytes, std::uint64_t incoming_bytes);
     /// Fails if one of the commit's keys would be at its limit with `unwritten_bytes` more.
     [[nodiscard]] Result<void> check(const CommitView& commit, std::size_t unwritten_bytes) const;

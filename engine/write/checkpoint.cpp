@@ -100,11 +100,14 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
         SF_TRY(log.sync_through(last.end));
         SF_TRY(log.record_sync(false));
     }
-    // A full checkpoint is written once the chain of changes costs as much to read as it would.
+    // A checkpoint of changes builds on earlier ones, and opening the file reads the whole chain.
+    // So a full checkpoint is written once the changes in the chain cost as much to read as the
+    // full checkpoint at its start.
     const bool is_full =
         coverage == Coverage::full || !last.is_whole || last.total_bytes >= 2 * last.full_bytes;
     CheckpointWriter writer{catalog, appender, is_full ? Offset{0} : last.frame};
-    // Writing a part changes the catalog, but adds to no list that is being walked here.
+    // Writing a part changes the catalog while these loops iterate over it. That is safe, because
+    // it adds nothing to the containers that they iterate over.
     if (is_full) {
         for (const KeyState& key : catalog.keys()) SF_TRY(writer.add_key(key));
         for (const auto& entry : catalog.entries()) SF_TRY(writer.add_entry(entry.first));

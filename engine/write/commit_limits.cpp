@@ -9,11 +9,11 @@
 namespace streamfile::detail {
 namespace {
 
-/// An upper bound on what a record takes beyond its bytes, even with a block and an index entry of
-/// its own.
+/// An upper bound on the stored size of a record beyond the bytes of its fields. It holds even if
+/// the record is alone in its block, and so bears the whole cost of the block and its index entry.
 constexpr std::uint64_t most_overhead_bytes = 192;
-/// No key is reserved while the file is this far from its limit. It is far more keys than the
-/// subscriptions of one process can have waiting for their commit.
+/// No key is reserved while the file has room for at least this many more keys. The subscriptions
+/// of one process can never have nearly as many new keys waiting to be committed.
 constexpr std::size_t reservation_margin = 1'000'000;
 
 std::uint64_t most_stored_bytes(const Record& record) {
@@ -47,7 +47,8 @@ std::map<std::string, Share> share_out(const Catalog& catalog, const CommitView&
     return shares;
 }
 
-/// Encodes the records as the writer would, since compression may make them fit.
+/// Returns the stored size of the records, by encoding them as the writer would. An upper bound is
+/// not enough, because compression may bring them under the limit.
 std::uint64_t stored_bytes(const Share& share, Timestamp now, Compression compression) {
     Draft draft;
     for (const PendingRecord* pending : share.records) {

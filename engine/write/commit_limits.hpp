@@ -6,8 +6,8 @@
 
 #include <set>
 
-// The limits of a file that a commit can exceed by itself, so that waiting is of no use. All fail
-// with `limit_exceeded`.
+// Checks of the limits for which it does not help to wait for retention: a commit that alone would
+// reach a byte limit, and the number of keys in a file. Each fails with `limit_exceeded`.
 namespace streamfile::detail {
 
 /// Returns a cheap upper bound on what the commit adds to the stored size of its keys.
@@ -19,16 +19,18 @@ Result<void> check_stored_size(const Log& log, const CommitView& commit, Compres
 
 tl::unexpected<Error> too_many_keys(const Log& log, std::string_view key);
 
-/// Counts the new keys of commits that are checked some time before they are made. Thread-safe.
+/// Enforces the limit on keys for commits that `Handle::check_limits` checks some time before they
+/// are appended. Their new keys are not in the catalog yet, so they are counted here. Thread-safe.
 class KeyReservations {
 public:
-    /// Reserves a place in the file for each new key of the commit, or for none.
+    /// Counts the commit's new keys towards the limit. If they do not all fit, it fails and counts
+    /// none of them.
     Result<void> reserve(const Log& log, const CommitView& commit);
 
 private:
     Mutex mutex_;
     std::set<std::string, std::less<>> reserved_ SF_GUARDED_BY(mutex_);
-    /// The file's number of keys when `reserved_` was last cleared of keys that are now stored.
+    /// How many keys the catalog had when `reserve` last removed the stored keys from `reserved_`.
     std::size_t stored_at_last_look_ SF_GUARDED_BY(mutex_) = 0;
 };
 

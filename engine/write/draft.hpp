@@ -11,8 +11,8 @@
 
 namespace streamfile::detail {
 
-/// What has become of the commits in one draft. Their tickets share it. The write queue's mutex
-/// guards it until it is finished, and after that it does not change.
+/// The result of the commits in one draft, which their tickets share. `WriteQueue::mutex` guards it
+/// until `is_finished()`, and after that it does not change.
 struct FrameStatus {
     /// A writer numbers its drafts from 1.
     std::uint64_t number = 0;
@@ -30,7 +30,7 @@ public:
     struct Key {
         std::string name;
         Sequence next = 1;
-        /// No block of several records grows past this.
+        /// The size limit for the key's blocks. Only a block with a single record may exceed it.
         std::size_t block_bytes = block_target_bytes;
         /// The block that takes the key's next record, if it has room.
         BlockBuilder* block = nullptr;
@@ -62,7 +62,7 @@ public:
     std::shared_ptr<FrameStatus> status;
     /// Where the frame will end. Set before its first byte is written.
     std::optional<Offset> end;
-    /// Whether one of the commits is acknowledged as `durable`.
+    /// Whether one of the commits asked for `Durability::durable`.
     bool is_durable = false;
     /// Whether one of the commits came through `submit`, so that perhaps nobody waits for it.
     bool is_submitted = false;

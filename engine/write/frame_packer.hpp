@@ -4,14 +4,15 @@
 
 namespace streamfile::detail {
 
-/// Writes entries, and blocks that are already sealed, in frames of moderate size, with checkpoints
-/// as they fall due. What is added may land in several frames, the last of them at `flush`.
+/// Packs entries, and blocks that are already sealed, into frames of about `Tuning::frame_bytes`,
+/// and writes checkpoints as they fall due. The items may be spread over several frames, so they do
+/// not land atomically. `flush` writes the last frame.
 class FramePacker {
 public:
     /// The appender must be idle.
     explicit FramePacker(Appender& appender) : appender_(appender) {}
 
-    /// `key` must last until `flush`. A gap has no bytes, and 0 for a checksum.
+    /// `key` must stay valid until `flush`. For a gap, `stored` is empty and `checksum` is 0.
     Result<void> add_block(std::string_view key, const BlockRef& ref, std::string_view stored,
                            std::uint64_t checksum);
     Result<void> add_entry(std::string name, std::optional<std::string> value);

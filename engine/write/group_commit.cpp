@@ -6,7 +6,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// Ample time for a thread to wake and commit again, if that is all it does.
+/// How long the next sync waits for each thread that the last one released. It is ample time for a
+/// thread to wake and commit again, if the thread does nothing else in between.
 constexpr std::chrono::microseconds return_time{20};
 
 }  // namespace
@@ -46,7 +47,7 @@ void GroupCommit::run_sync(Mutex& mutex, const Sync& sync) {
     const std::shared_ptr<Group> next = next_;
     expected_waiters_ = group->waiters + (next ? next->waiters : 0);
     deadline_ = end + std::min<Instant::duration>(end - start, group->waiters * return_time);
-    // If the mutex were held, the threads that wake would at once fall asleep on it.
+    // Notify without the mutex. Otherwise the threads that wake would at once block on it.
     const Unlock unlock{mutex};
     group->changed.notify_all();
     if (next) next->changed.notify_one();

@@ -13,7 +13,7 @@ namespace streamfile::detail {
 /// Threads that commit in a loop would otherwise split into two groups that take turns, each
 /// waiting out the other's sync. To prevent that, the next sync waits a moment for the threads that
 /// the last one released. A thread on its own never waits. The mutex that is passed to `join`
-/// guards this.
+/// guards all fields of this class.
 class GroupCommit {
 public:
     using Sync = std::function<void()>;
@@ -22,8 +22,9 @@ public:
 
     [[nodiscard]] bool is_under_way() const { return is_under_way_; }
 
-    /// Returns once some thread, perhaps this one, has finished a call of its `sync` that began
-    /// after this call did. `sync` is called with the mutex held, and may release it for a while.
+    /// Waits for a sync that starts after this call. One thread of the group, perhaps this one,
+    /// runs its own `sync` function on behalf of all. `sync` is called with the mutex held, and may
+    /// release it for a while.
     void join(Mutex& mutex, const Sync& sync) SF_REQUIRES(mutex);
 
 private:

@@ -8,8 +8,8 @@ namespace {
 
 /// Tells the handle's monitor how the write of a slot went.
 void note_recording(WriteQueue& queue, const Result<void>& recorded) SF_REQUIRES(queue.mutex) {
-    // A full disk is not reported here, since commits report it. The first commit that gets through
-    // has its sync recorded.
+    // A full disk is not reported here, because commits already report it with `no_space`. A slot
+    // is written again after the next commit that succeeds.
     if (!recorded && recorded.error().code == ErrorCode::no_space) return;
     queue.live().monitor().note(Activity::recording_syncs, recorded);
     queue.wake_threads();
@@ -35,7 +35,8 @@ Result<void> Leader::acquire(WriteQueue& queue, std::chrono::milliseconds timeou
     queue.backlog.restart(*log);
     queue.limits.restart(*log);
     queue.has_policies.store(queue.limits.has_policies(), std::memory_order_relaxed);
-    // The threads are not woken yet, or they would release the lock before the caller has used it.
+    // The background threads are not woken yet. The writing thread would find the lock idle, and
+    // release it before the caller has used it.
     queue.apply(WriterEvent::lock_taken);
     return {};
 }
@@ -54,7 +55,7 @@ void Leader::write(WriteQueue& queue, std::uint64_t goal) {
         return release(queue);
     }
     SF_ASSERT(appender_.is_idle());
-    // An idle handle keeps the lock only if it has a thread to release it later.
+    // An idle handle keeps the lock only if it has a writing thread, which can release it later.
     const bool expects_commits =
         takes_commits(queue.state()) && queue.has_threads() && *ended < queue.keep_lock_until;
     if (queue.backlog.empty() && !expects_commits) return release(queue);
@@ -83,7 +84,8 @@ Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
             note_recording(queue, stepped);
         } else if (is_idle && must_checkpoint) {
             stepped = queue.unlocked([&] { return write_checkpoint(appender_); });
-            // The next checkpoint would otherwise have to wait for this one to be synced.
+            // Have this checkpoint synced now, in the background. Otherwise the next
+            // `write_checkpoint` might have to wait for that sync.
             queue.schedule.note_written_urgently(written_end(), now);
             queue.wake_threads();
         } else if (draft != nullptr &&
@@ -142,7 +144,8 @@ void Leader::lock_and_record(WriteQueue& queue) {
         queue.schedule.record_at(queue.now());
         return write(queue, all_drafts);
     }
-    // The handle that has the lock may have recorded the sync for us.
+    // The handle that has the lock may have written a slot that covers our frames, so read the
+    // slots again before scheduling another try.
     const Result<void> looked = acquired.error().code == ErrorCode::timeout
                                     ? queue.unlocked([log = queue.log] { return log->catch_up(); })
                                     : acquired;
@@ -156,10 +159,12 @@ Result<void> Leader::run_exclusively(WriteQueue& queue, const Work& work) {
     queue.apply(WriterEvent::start_exclusive);
     const Offset before = appender_.end();
     Result<void> done = queue.unlocked([&] { return work(appender_); });
-    // If the cut fails too, the next holder of the lock finds a torn tail and cuts it off.
+    // `recover` cuts off what the failed work left half written. If that fails too, the next holder
+    // of the lock finds a torn tail and cuts it off.
     if (!done) static_cast<void>(queue.unlocked([&] { return appender_.recover(); }));
     if (written_end() != before) queue.schedule.note_written_urgently(written_end(), queue.now());
-    // The work may have changed policies or floors, which are read when the lock is next taken.
+    // The lock is always released, because the work may have changed policies or floors, and
+    // `acquire` is where the backlog and the byte limits take in such changes.
     release(queue);
     return done;
 }
@@ -168,7 +173,7 @@ Result<void> Leader::write_closing_checkpoint(WriteQueue& queue) {
     queue.apply(WriterEvent::start_exclusive);
     Log& log = *queue.log;
     Result<void> written = queue.unlocked([&]() -> Result<void> {
-        // If there is no room for the checkpoint, the rest is still worth doing.
+        // If the checkpoint fails, as on a full disk, the file is still trimmed and synced.
         const Catalog& catalog = log.own_catalog();
         if (catalog.checkpoint().end < catalog.end().offset && !write_checkpoint(appender_)) {
             SF_TRY(appender_.recover());

@@ -8,9 +8,10 @@
 
 namespace streamfile::detail {
 
-/// The work that one thread at a time does for all: locking the file, writing to it, and unlocking
-/// it. A thread that needs such work done, and finds that there is no leader, calls one of these
-/// functions and is the leader until it returns. So a lone commit meets no other thread.
+/// Takes the write lock, writes to the file, and releases the lock, on behalf of all threads of a
+/// handle. A thread that needs such work done, and finds that there is no leader, calls one of
+/// these functions and is the leader until the function returns. So a lone commit is written by its
+/// own thread, with no handover to another.
 ///
 /// Each function must be called when the queue has no leader. It releases the queue's mutex during
 /// I/O, and never returns with a write outstanding.
@@ -21,30 +22,33 @@ public:
 
     explicit Leader(LiveLog& live) : write_lock_(live), appender_(live.options().compression) {}
 
-    /// Takes the write lock, which the handle must not have. After success the caller must go on to
-    /// one of the other functions or add a commit, or nothing would release the lock.
+    /// Takes the write lock, which the handle must not have. After success the caller must call one
+    /// of the other functions or add a commit to the backlog. Otherwise nothing would release the
+    /// lock.
     Result<void> acquire(WriteQueue& queue, std::chrono::milliseconds timeout)
         SF_REQUIRES(queue.mutex);
 
     /// Writes the drafts up to the one numbered `goal`, and any checkpoint or slot that is due.
-    /// Then releases the write lock, unless it is worth keeping. A failure is left in the drafts.
+    /// Then releases the write lock, unless drafts remain or more commits are expected soon. After
+    /// a failure, each draft of the backlog has the error in its `FrameStatus`.
     void write(WriteQueue& queue, std::uint64_t goal) SF_REQUIRES(queue.mutex);
 
     /// Takes the write lock just to write the slot that is due. If another handle has the lock,
-    /// this does not wait, which would hold up commits, but schedules another try.
+    /// this schedules another try instead of waiting, because waiting would hold up commits.
     void lock_and_record(WriteQueue& queue) SF_REQUIRES(queue.mutex);
 
-    // For the rest the handle must have the write lock, and an empty backlog.
+    // For the functions below, the handle must have the write lock and an empty backlog.
 
     /// Runs `work`, and releases the write lock.
     Result<void> run_exclusively(WriteQueue& queue, const Work& work) SF_REQUIRES(queue.mutex);
-    /// Leaves the file quick to open and no larger than it need be, and releases the write lock.
+    /// Writes a checkpoint so that the next open is quick, gives back the space that was allocated
+    /// ahead, syncs, and records the sync in both slots. Then releases the write lock.
     Result<void> write_closing_checkpoint(WriteQueue& queue) SF_REQUIRES(queue.mutex);
     /// Releases the write lock, and writes nothing.
     void release_unused(WriteQueue& queue) SF_REQUIRES(queue.mutex);
 
 private:
-    /// Returns the time at which it found nothing more to do.
+    /// Does the writing for `write`. Returns the time at which nothing was left to write.
     Result<Instant> write_drafts(WriteQueue& queue, std::uint64_t goal) SF_REQUIRES(queue.mutex);
     void finish_written_drafts(WriteQueue& queue, Instant now) SF_REQUIRES(queue.mutex);
     void fail_backlog(WriteQueue& queue, const Error& error) SF_REQUIRES(queue.mutex);

@@ -5,7 +5,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// Setting space aside in steps keeps it off the path of most commits.
+/// The reserve is extended by this much more than is needed, so that most commits need no system
+/// call to extend it.
 constexpr std::uint64_t step_bytes = 256 * kib;
 constexpr std::uint64_t indexed_block_bytes = 16;
 

@@ -6,18 +6,20 @@
 namespace streamfile::detail {
 
 /// Disk space that is set aside past the end of the file, so that a full disk refuses commits in
-/// the order of their `Purpose`. Even the last leaves enough for retention, which writes its frames
-/// without asking. Only the holder of the write lock uses this.
+/// the order of their `Purpose`. Even `Purpose::metadata`, which is refused last, leaves enough
+/// space for retention, whose frames are not checked against the reserve. Only the holder of the
+/// write lock uses this.
 class Reserve {
 public:
     /// How much is set aside beyond the end of the file while the disk has room.
     static std::uint64_t size_bytes(const Catalog& catalog);
 
-    /// Call this when the file may have been cut, which gives back what was set aside.
+    /// Call this when the file may have been truncated, because truncating releases the reserved
+    /// space.
     void forget() { end_ = {}; }
     /// Whether enough is set aside already for a frame of this purpose to end at `end`.
     [[nodiscard]] bool covers(const Log& log, Offset end, Purpose purpose) const;
-    /// Sets aside enough for such a frame, or fails because the disk is full.
+    /// Sets aside enough for `covers` to hold, or fails because the disk is full.
     Result<void> extend(const Log& log, Offset end, Purpose purpose);
     /// Sets aside as much of the reserve as the disk has room for, after the file was cut.
     void renew(const Log& log);

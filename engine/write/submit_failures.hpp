@@ -9,8 +9,8 @@
 namespace streamfile::detail {
 
 /// Remembers that submitted commits have failed, because nobody may be waiting for their tickets.
-/// The next `flush` reports the failure. So does the next `submit`, or its commit would land
-/// although earlier ones of the same producer are missing. Not thread-safe.
+/// The next `flush` reports the failure. The next `submit` also reports it, because otherwise its
+/// commit would land although earlier commits of the same producer are missing. Not thread-safe.
 class SubmitFailures {
 public:
     /// Records that a submitted commit has failed, as have all drafts from `first_draft` on.
@@ -25,7 +25,8 @@ public:
         return std::exchange(first_since_flush_, std::nullopt);
     }
 
-    /// Returns the error that must refuse this `submit`, unless the producer has heard of it.
+    /// Returns the error with which this `submit` must fail. Returns nothing if there was no
+    /// failure, or if `submit`, `flush` or a ticket has already reported the latest one.
     std::optional<Error> take_for_submit() {
         return std::exchange(unreported_from_, std::nullopt) ? first_since_flush_ : std::nullopt;
     }
@@ -37,8 +38,8 @@ public:
 
 private:
     std::optional<Error> first_since_flush_;
-    /// The first draft that the latest failure took. It is cleared once `submit`, `flush` or a
-    /// ticket has reported that failure.
+    /// The number of the first draft that was lost in the latest failure. It is cleared once
+    /// `submit`, `flush` or a ticket has reported that failure.
     std::optional<std::uint64_t> unreported_from_;
 };
 

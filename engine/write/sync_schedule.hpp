@@ -13,7 +13,7 @@ namespace streamfile::detail {
 class SyncSchedule {
 public:
     explicit SyncSchedule(std::chrono::milliseconds sync_interval)
-        // The other half of the interval is left for the sync itself.
+        // A sync starts after half of the interval, which leaves the other half for it to finish.
         : sync_delay_(std::min(sync_interval, longest_interval) / 2) {}
 
     /// The end of the last frame that this handle has written.
@@ -25,34 +25,39 @@ public:
 
     /// Schedules the sync of a draft that has just been written.
     void note_written(const Draft& draft, Offset end, Instant now) {
-        // A thread that waits for a durable commit syncs it. The scheduled sync then finds nothing
-        // to do, and only leads to a slot being written.
+        // A durable commit that was submitted is synced at once. Any other durable commit is synced
+        // by the thread that waits for it. The scheduled sync then has nothing to do, and serves
+        // only to schedule the write of a slot.
         std::chrono::nanoseconds delay = sync_delay_;
         if (draft.is_durable) delay = draft.is_submitted ? std::chrono::seconds{0} : record_delay;
         written_ = end;
         sync_due_ = std::min(sync_due_, after(now, delay));
     }
-    /// Has frames that are not drafts, such as a checkpoint's, synced at once.
+    /// Schedules an immediate sync for frames that are not drafts, such as those of a checkpoint.
     void note_written_urgently(Offset end, Instant now) {
         written_ = end;
         sync_due_ = now;
     }
-    /// Moves on to the successor of a file that was durable up to `old_durable`.
+    /// Call this when compaction has replaced the file. The old file was durable up to
+    /// `old_durable`.
     void note_new_file(Offset old_durable) {
         if (!has_written()) return;
-        // What was durable in the old file is durable in the new one. Anything else was lost by a
-        // failed sync, so aim at an offset that is never durable, and the next sync reports that.
+        // If all our frames were durable in the old file, they are durable in the new one, and
+        // nothing is left to sync. Otherwise a sync of the old file has failed. `written_` is then
+        // set to an offset that never becomes durable, so that the next sync is not skipped and
+        // reports that failure.
         written_ = old_durable >= written_ ? first_frame_offset : Offset{max_number};
     }
 
     void note_sync_started() { sync_due_ = Instant::max(); }
     void note_record_started() { record_due_ = Instant::max(); }
-    /// Has a sync that has ended recorded shortly.
+    /// Schedules the write of a slot for a sync that has ended, at most `record_delay` from now.
     void record_soon(Instant now) { record_due_ = std::min(record_due_, now + record_delay); }
     void record_at(Instant when) { record_due_ = when; }
 
 private:
-    /// A sync is recorded within 100 ms. Waiting for part of that lets one slot cover many syncs.
+    /// A slot should record a sync within 100 ms. Waiting for part of that time lets one write of a
+    /// slot cover many syncs.
     static constexpr std::chrono::milliseconds record_delay{30};
     static constexpr std::chrono::milliseconds longest_interval = std::chrono::hours{24};
 

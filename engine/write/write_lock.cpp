@@ -11,8 +11,8 @@ using namespace std::chrono_literals;
 constexpr auto turn = 4ms;
 /// After its turn, the holder looks this often whether another handle waits.
 constexpr auto look_interval = 100us;
-/// A handle that has yielded stays away for up to this long, so that the waiter finds the lock
-/// free.
+/// A handle that has yielded the lock waits up to this long before it takes the lock again, so that
+/// the waiting handle finds it free.
 constexpr auto yield_time = 1ms;
 // A waiter polls, with pauses between these bounds. A blocking wait could be ended only by a
 // signal, and signals belong to the program that embeds the library.
@@ -51,7 +51,8 @@ Result<void> WriteLock::lock_current_log(std::chrono::milliseconds timeout) {
         SF_TRY(file.want_lock(false));
         SF_TRY(taken);
     }
-    // This comes first, since the frames of a file that was copied over ours look like a torn tail.
+    // The path is checked before `begin_writing`. If another file was copied over ours, its frames
+    // would look like a torn tail, and `begin_writing` would cut them off.
     SF_TRY(log_->check_path());
     SF_TRY(log_->begin_writing(false));
     next_look_ = clock.now() + turn;
@@ -76,8 +77,8 @@ Result<std::shared_ptr<Log>> WriteLock::acquire(std::chrono::milliseconds timeou
 
 void WriteLock::release() {
     log_->end_writing();
-    // If this fails the lock is still ours, which harms nothing that is written. Others time out
-    // and say so, and the next release tries again.
+    // If unlocking fails, this handle keeps the lock, which harms no data. Other handles then fail
+    // with `timeout`, and the next `release` tries again.
     static_cast<void>(log_->file().unlock());
     if (is_yielding_) not_before_ = log_->clock().now() + yield_time;
 }

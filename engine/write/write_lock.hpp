@@ -4,7 +4,8 @@
 
 namespace streamfile::detail {
 
-/// Takes turns at the write lock with other handles. One thread at a time.
+/// Takes and releases the write lock, so that handles which compete for it take turns. Only one
+/// thread may use it at a time.
 class WriteLock {
 public:
     explicit WriteLock(LiveLog& live) : live_(live), log_(live.current()) {}

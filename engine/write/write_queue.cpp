@@ -25,9 +25,12 @@ void WriteQueue::apply(WriterEvent event) {
     SF_ASSERT(next.has_value());
     const bool had_leader = has_leader(state_);
     state_ = next.value_or(state_);
-    // Sequences are given out only under the write lock, and stay good only while it is held.
+    // The backlog's sequences were assigned under the write lock. Once the lock is released another
+    // handle may assign the same ones, so the backlog must be empty by then.
     SF_ASSERT(backlog.empty() || (has_write_lock(state_) && state_ != WriterState::exclusive));
-    // Only the wait for a draft brings a leader back to release the lock.
+    // In `yielding` the handle has the lock but no leader. It relies on a thread that needs a draft
+    // written to become the leader and release the lock, so there must be a draft. If the backlog
+    // is spoiled, `Writer::append` becomes the leader instead.
     SF_ASSERT(state_ != WriterState::yielding || !backlog.empty() || backlog.is_spoiled());
     if (had_leader && !has_leader(state_)) progressed.notify_all();
 }
@@ -37,7 +40,8 @@ bool WriteQueue::has_background_backlog() const {
 }
 
 Instant WriteQueue::writing_due() const {
-    // A leader does all that falls due, and wakes the threads when it leaves.
+    // While there is a leader, it does the work that falls due. It calls `wake_threads` when it
+    // leaves.
     if (has_leader(state_)) return Instant::max();
     if (has_background_backlog()) return Instant::min();
     return std::min(schedule.record_due(),
@@ -45,8 +49,8 @@ Instant WriteQueue::writing_due() const {
 }
 
 Instant WriteQueue::syncing_due() const {
-    // The syncing thread also passes on log lines. The writing thread cannot, because a sink that
-    // commits would wait for it.
+    // The syncing thread also delivers log lines. The writing thread cannot do so, because a log
+    // sink that commits could then wait for the very thread that it runs on.
     return live_->monitor().has_queued() ? Instant::min() : schedule.sync_due();
 }
 

@@ -31,7 +31,7 @@ public:
     [[nodiscard]] bool has_threads() const { return live_->environment().threads; }
 
     [[nodiscard]] WriterState state() const SF_REQUIRES(mutex) { return state_; }
-    /// Moves to the next state, and wakes those who wait if there is no leader any more.
+    /// Moves to the next state. If the leader has thereby left, notifies `progressed`.
     void apply(WriterEvent event) SF_REQUIRES(mutex);
 
     /// Whether the backlog holds submitted commits, which the writing thread will write.
@@ -39,7 +39,7 @@ public:
     /// When the writing thread and the syncing thread next have work.
     [[nodiscard]] Instant writing_due() const SF_REQUIRES(mutex);
     [[nodiscard]] Instant syncing_due() const SF_REQUIRES(mutex);
-    /// Call this whenever their work may have fallen due sooner than before.
+    /// Call this whenever `writing_due` or `syncing_due` may have become earlier.
     void wake_threads() SF_REQUIRES(mutex);
 
     /// Syncs all that this handle has written. The mutex is released meanwhile.

@@ -10,7 +10,8 @@ namespace {
 /// commit it is released at once, so that an occasional writer never makes another wait.
 constexpr std::chrono::milliseconds linger{2};
 
-/// A commit whose sync has failed is in the file for now, but may not be after a power cut.
+/// Turns the failure of a sync into `outcome_unknown`. The commit is in the file for now, but may
+/// be gone after a power cut.
 Result<void> as_unknown(Result<void> synced) {
     if (!synced) synced.error().code = ErrorCode::outcome_unknown;
     return synced;
@@ -80,9 +81,9 @@ Result<void> Writer::check_byte_limits(const CommitView& commit, bool is_submitt
     if (queue_.limits.is_surely_open(unwritten_bytes, incoming_bytes)) return {};
     SF_TRY(check_stored_size(*queue_.log, commit, queue_.live().options().compression));
     if (queue_.limits.check(commit, unwritten_bytes + incoming_bytes)) return {};
-    // Near a limit the exact sizes are needed, which are known only once the drafts are written.
-    // Writing them also gives a commit that crosses the limit its own frame, which retention
-    // spares.
+    // Near a limit the exact sizes are needed, and they are known only once the drafts are written.
+    // Writing the drafts also makes a commit that crosses the limit start a new frame. That
+    // protects it, because retention keeps as much of the newest frame as fits within the limit.
     finish_backlog();
     SF_TRY(wait_for_room(is_submitted));
     return queue_.limits.check(commit, 0);
@@ -136,12 +137,13 @@ Result<void> Writer::commit(const CommitView& commit, Durability durability,
         frame = SF_TRY(append(commit, durability, sequences, false));
         if (!frame) return {};
         if (durability == Durability::durable) {
-            // This thread may now wait for a slow sync. The writing thread must release the write
-            // lock on time even so.
+            // This thread is about to wait for a sync that is under way, which may be slow. Wake
+            // the writing thread, so that it still releases the write lock on time.
             if (group_commit_.is_under_way()) queue_.wake_threads();
             group_commit_.join(queue_.mutex, [&]() SF_REQUIRES(queue_.mutex) {
                 finish_backlog();
-                // The log keeps a failure, and each waiter gets it from `acknowledge`.
+                // The result can be ignored here. The `Log` remembers a failed sync, and each
+                // waiter gets the error from `acknowledge`.
                 static_cast<void>(queue_.sync_written());
             });
         }
@@ -165,7 +167,8 @@ Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
         }
         wait_until_finished(*ticket.frame_);
     }
-    // With no threads the caller has done the work. The ticket reports any failure.
+    // Without background threads, this thread has written the commit, and now syncs it if it is to
+    // be durable. The ticket reports any failure.
     static_cast<void>(acknowledge(*ticket.frame_, durability));
     return ticket;
 }

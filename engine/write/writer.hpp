@@ -28,7 +28,7 @@ public:
                         std::span<Sequence> sequences);
     /// Returns once the commit is appended. The writing thread takes it from there.
     Result<Ticket> submit(const CommitView& commit, Durability durability);
-    /// These two are behind `Ticket::wait` and `Ticket::ready`.
+    /// These two implement `Ticket::wait` and `Ticket::ready`.
     Result<void> wait(const FrameStatus& frame, Durability durability);
     [[nodiscard]] bool is_ready(const FrameStatus& frame, Durability durability);
 
@@ -52,8 +52,9 @@ public:
 private:
     using FramePointer = std::shared_ptr<FrameStatus>;
 
-    /// Counts failed attempts to take the write lock. Producers that were waiting during one fail
-    /// with it, so none waits longer than `lock_timeout`.
+    /// The failed attempts to take the write lock. When an attempt fails, all producers that were
+    /// waiting in `wait_for_room` fail with its error. Otherwise each would try in turn, and wait
+    /// for longer than `lock_timeout`.
     struct LockFailures {
         std::uint64_t count = 0;
         Error last;
@@ -73,7 +74,8 @@ private:
     void wait_until_finished(const FrameStatus& frame) SF_REQUIRES(queue_.mutex);
     void finish_backlog() SF_REQUIRES(queue_.mutex);
     Result<void> flush_backlog() SF_REQUIRES(queue_.mutex);
-    /// Gives up the write lock for good, after a closing checkpoint if one is called for.
+    /// Releases the write lock for the last time. If this handle has written and no sync has
+    /// failed, it first writes a closing checkpoint, taking the lock for that if necessary.
     void leave_file() SF_REQUIRES(queue_.mutex);
 
     WriteQueue queue_;

@@ -8,13 +8,14 @@
 namespace streamfile::detail {
 
 /// The two background threads of a writer, which sleep while nothing is due. The writing thread
-/// leads when no producer would: it writes submitted commits and slots, and releases an idle write
-/// lock. The syncing thread is a separate one so that a slow sync never keeps the lock held.
+/// becomes the leader for work that no producer waits for: it writes submitted commits and slots,
+/// and releases an idle write lock. Syncs have a thread of their own, so that a slow sync never
+/// delays the release of the lock.
 class WriterThreads {
 public:
     explicit WriterThreads(Leader& leader) : leader_(leader) {}
 
-    /// Starts those that are not running, unless the handle is to have no threads.
+    /// Starts whichever thread is not running yet. Does nothing if `Environment::threads` is false.
     Result<void> start(WriteQueue& queue) SF_REQUIRES(queue.mutex);
     /// Ends the threads, and waits for that with the mutex released.
     void stop(WriteQueue& queue) SF_REQUIRES(queue.mutex);
