@@ -179,11 +179,11 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
                   std::max(doubt_.entries, theirs.entries)};
     }
     for (KeyRow& row : table.rows) {
-        // A row normally repeats what the frames have said. After damage it may differ, so the key
-        // counts as changed.
+        // A row normally repeats what the catalog already knows from the data frames. After damage
+        // it may differ, so the key is marked as changed for the next checkpoint.
         KeyState& key = has_met_damage_ ? change(row.key) : find_or_add(row.key);
-        // The row is copied field by field, and keeps its `key` string, because others may hold
-        // views of that.
+        // The row is copied field by field, so that `key.row.key` is not replaced. Other code may
+        // hold views of that string.
         recount(key, [&] {
             key.row.floor = row.floor;
             key.row.held = row.held;

@@ -20,8 +20,8 @@ struct KeyState {
     std::unique_ptr<std::vector<BlockRef>> unindexed;
     /// Whether the row has changed since the last checkpoint, so that the next must include it.
     bool changed = false;
-    /// Whether the key is exempt from the file's policy, because it has a policy of its own or is
-    /// marked as kept, as dead-letter keys are.
+    /// Whether the key is exempt from the file's policy, because it has a policy of its own or an
+    /// entry in `Space::exempt`, as dead-letter keys do.
     bool is_exempt = false;
 
     /// The blocks in `unindexed`, oldest first.
@@ -37,12 +37,13 @@ struct TableChain {
     /// Where the chain's last frame starts, or 0 if there is none. `end` is where that frame ends.
     Offset frame{};
     Offset end = first_frame_offset;
-    /// The cost of reading the full checkpoint that the chain starts with.
+    /// The cost of reading the full checkpoint that the chain starts with. A cost is the size of
+    /// the table frames, plus a fixed number of bytes for each.
     std::uint64_t full_bytes = 0;
     /// The cost of reading the whole chain.
     std::uint64_t total_bytes = 0;
-    /// False if a frame of the chain is unknown or damage was met. A new checkpoint cannot then
-    /// build on the chain.
+    /// False if the catalog has not seen every frame of the chain, or has met damage. The next
+    /// checkpoint must then be a full one.
     bool is_whole = true;
 };
 
@@ -63,7 +64,8 @@ public:
     /// Loads one table frame of a checkpoint's chain. Call it for each, oldest first. Returns false
     /// if the frame is malformed.
     [[nodiscard]] bool load(const Frame& frame);
-    /// Moves `end()` over unreadable bytes to `resume`, and adds what they held to the doubt.
+    /// Moves `end()` over unreadable bytes to `resume`, and adds the number of sequences and
+    /// entries that they held to `doubt()`.
     void skip_hole(const LogEnd& resume);
     /// Sets or erases an entry, without counting that as a change for the next checkpoint.
     void store_entry(const Entry& entry);
@@ -100,8 +102,8 @@ public:
     /// How many sequences damage may have taken from the end of a key. Pass null for a key that the
     /// catalog does not have.
     [[nodiscard]] std::uint64_t doubted_sequences(const KeyState* key) const;
-    /// Whether this catalog has skipped a hole, or has applied a table whose writer had a different
-    /// doubt. It may then disagree with the checkpoints in the file.
+    /// Whether this catalog has skipped a hole, or has applied a table whose `Doubt` differs from
+    /// its own. In either case the catalog may disagree with the checkpoints in the file.
     [[nodiscard]] bool has_met_damage() const { return has_met_damage_; }
     /// The holes that were met in building this catalog.
     [[nodiscard]] const std::vector<Extent>& holes() const { return holes_; }

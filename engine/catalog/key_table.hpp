@@ -40,7 +40,7 @@ public:
         return items_.back();
     }
 
-    /// Removes all items. The cost follows their number, however large the table once was.
+    /// Removes all items, in time proportional to their number, however large the table once was.
     void clear() {
         if (cells_.size() > std::max(4 * items_.size(), min_cells)) cells_ = Cells{};
         std::ranges::fill(cells_, 0);

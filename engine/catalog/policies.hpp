@@ -8,8 +8,8 @@
 namespace streamfile::detail {
 
 inline constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
-/// When a `max_bytes` is reached, retention frees `max_bytes / limit_shares`, so that the limit is
-/// not reached again at once.
+/// When a `max_bytes` is reached, retention frees records until the keys are
+/// `max_bytes / limit_shares` below it, so that the limit is not reached again at once.
 inline constexpr std::uint64_t limit_shares = 8;
 /// Records may outlive a `max_age` by `max_age / age_shares`, which limits how often passes run.
 inline constexpr int age_shares = 64;

@@ -15,8 +15,8 @@ class ChangeSignal {
 public:
     explicit ChangeSignal(std::shared_ptr<File> file) : file_(std::move(file)) {}
 
-    /// Has each watch also fire when this absolute path may have come to lead elsewhere. Call
-    /// before the signal is shared.
+    /// Makes each watch also wake when a part of this absolute path is moved, deleted or created.
+    /// Call it before other threads use the signal.
     void watch_path(std::filesystem::path path) { paths_.push_back(std::move(path)); }
 
     /// To miss no change, read this count, then look at the file, and then pass the count to
@@ -30,7 +30,7 @@ public:
     /// Wakes the sleepers after a write through this handle. The kernel's own event is not enough,
     /// because it arrives before the frame is in the catalog.
     void notify();
-    /// Moves all watches on to the file that has taken this one's place, at `path`.
+    /// Makes all watches also watch `successor`, the file that has replaced this one at `path`.
     Result<void> follow(std::shared_ptr<File> successor, const std::filesystem::path& path);
 
 private:

@@ -34,7 +34,8 @@ Result<std::string_view> ReadBuffer::read(Extent extent, Offset limit, ReadFrom 
     ahead_bytes_ = is_sequential ? std::min(2 * ahead_bytes_, max_ahead_bytes) : page_bytes;
     Offset end = std::max(extent.end, std::min(extent.begin + ahead_bytes_, limit));
     if (extent.size() > max_ahead_bytes) {
-        // The size may be a damaged one, so no more memory is taken than the file could fill.
+        // The size may come from a damaged header, so allocate no more memory than the file could
+        // fill.
         end = std::clamp(SF_TRY(file_.size()).end, extent.begin, end);
     }
     forget();
@@ -106,7 +107,8 @@ Result<bool> FrameReader::find_header(Extent extent) {
 Result<Offset> FrameReader::end_of_nonzero(Extent extent) {
     while (extent.begin < extent.end) {
         const Offset start{to_bytes(extent.end) - std::min(extent.size(), max_ahead_bytes)};
-        // Space that a writer has set aside is not worth reading.
+        // Skip a piece that the file system knows to be all zeros, such as space that a writer has
+        // allocated ahead.
         if (extent.size() <= page_bytes || file_.skip_zeros(start) < extent.end) {
             const std::string_view piece = SF_TRY(bytes({start, extent.end}));
             if (!is_zero(piece)) return start + (piece.find_last_not_of('\0') + 1);

@@ -25,13 +25,14 @@ private:
     std::size_t ahead_bytes_ = page_bytes;
 };
 
-/// Reads and checks frames. A frame's views last until the next one is read.
+/// Reads and checks frames. The views in `frame()` are valid until the next frame is read.
 class FrameReader {
 public:
     FrameReader(ByteSource& file, std::uint64_t salt)
         : file_(file), headers_(file), bodies_(file), salt_(salt) {}
 
-    /// Nothing from `limit` on is kept for later calls, since it may still change.
+    /// Bytes at or after `limit` are not kept in the buffers between calls, because a writer may
+    /// still change them.
     void set_limit(Offset limit) { limit_ = limit; }
     /// Drops what was read ahead.
     void forget();
@@ -69,7 +70,8 @@ public:
     FrameWalk(ByteSource& file, std::uint64_t salt, Offset start)
         : reader_(file, salt), at_(start) {}
 
-    /// Steps over the next frame or hole. `limit` must be the end of a catalog, past or present.
+    /// Steps over the next frame or hole. `limit` must be an offset that `Catalog::end` has or once
+    /// had, so that recovery has accepted all frames before it.
     Result<Step> next(Offset limit);
 
     /// The bytes that the last step went over.

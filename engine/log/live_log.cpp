@@ -82,8 +82,8 @@ Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
         return nullptr;
     }
     auto successor = SF_TRY(open_at_location(options_));
-    // A file that was replaced while it was being opened has an empty catalog, which other threads
-    // must not see.
+    // A further compaction may have replaced the successor while it was being opened. Its catalog
+    // is then empty, and other threads must not see that, so open the path again.
     while (successor->replacement() == Replacement::done) {
         const FileHeader replaced = successor->header();
         successor = SF_TRY(open_at_location(options_));

@@ -16,7 +16,8 @@ public:
     LiveLog(std::shared_ptr<Log> log, std::filesystem::path location, const StoreOptions& options,
             std::shared_ptr<Monitor> monitor);
 
-    /// The path as the user gave it, for messages, and the same with all links resolved.
+    /// `path` is the path as the user gave it, for messages. `location` is the same path with all
+    /// symbolic links resolved.
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
     [[nodiscard]] const std::filesystem::path& location() const { return location_; }
     /// The header of the file that was first opened. Its successors differ only in their salt.
@@ -26,7 +27,7 @@ public:
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
     [[nodiscard]] Disk& disk() const { return *environment_.disk; }
     [[nodiscard]] Monitor& monitor() const { return *monitor_; }
-    /// Fails in a forked child, which must then touch nothing else.
+    /// Fails with `closed` in a forked child. The child must not use anything else of this object.
     [[nodiscard]] Result<void> check_process() const;
 
     /// The newest log that this handle has opened.
@@ -36,8 +37,9 @@ public:
     /// The log that has taken the place of this one, or null if none has.
     Result<std::shared_ptr<Log>> successor_of(Log& log);
 
-    /// Opens a separate read-only log, which changes only when the caller catches it up. While it
-    /// lives, no handle punches holes in its file or cuts it.
+    /// Opens a separate read-only log, which changes only when the caller catches it up. It holds
+    /// `Claim::freed_bytes` while it lives, so no handle punches holes in its file, or truncates
+    /// the file after compaction has replaced it.
     [[nodiscard]] Result<std::shared_ptr<Log>> snapshot() const;
     /// Opens a separate read-only log, without keeping other handles from freeing its bytes.
     [[nodiscard]] Result<std::shared_ptr<Log>> open_again() const;

@@ -12,7 +12,7 @@ Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path,
                                        environment);
     SF_TRY(log->catch_up_thoroughly());
     // The file's creator may die before it syncs the directory. So each writer that finds the file
-    // empty does so, and a file with a frame is sure to have a durable name.
+    // empty syncs the directory too. A file that holds a frame is then sure to have a durable name.
     if (!options.read_only && log->end() == first_frame_offset) {
         SF_TRY(environment.disk->sync_directory_of(path));
     }
@@ -46,7 +46,8 @@ Offset Log::end() const {
 
 template <class Value>
 Result<Value> Log::recover(Result<Value> (Recovery::*step)()) {
-    // Other threads may be waiting for the view, so it is shown even if memory runs out.
+    // The step may hide the view, and other threads then wait until it is shown again. So
+    // `note_progress`, which shows it, must run even if memory runs out.
     Result<Value> result;
     try {
         result = (recovery_.*step)();
@@ -60,15 +61,17 @@ Result<Value> Log::recover(Result<Value> (Recovery::*step)()) {
 
 void Log::note_progress() {
     const Losses& losses = recovery_.losses();
-    // The durable offset falls before readers see new frames, and rises after, so that a reader
-    // never takes a frame for durable because another frame at the same offset is.
+    // After a rewind, new frames lie at the offsets of lost ones. So the durable offset is lowered
+    // before `view_.show`, and raised only after it. Otherwise a reader could take a frame for
+    // durable because a different frame at the same offset was synced.
     if (losses.rewinds != view_.rewinds()) {
         if (own_end_ > durable()) syncs_.fail_for_lost_commits();
         syncs_.note_rewind(losses.rewound_to);
     }
     view_.show(recovery_.slot(), losses);
-    // Another handle's sync does not vouch for our own frames. A sync may have failed, after which
-    // that handle wrote other frames in their place. Only a sync through our descriptor tells.
+    // The synced mark is ignored while this handle has frames of its own that are not durable. A
+    // sync may have failed and lost them, and the mark may cover other frames that another handle
+    // wrote in their place. Only a sync through our own descriptor would report that failure.
     if (own_end_ <= durable()) syncs_.note_synced_mark(recovery_.synced_mark());
 }
 
@@ -121,8 +124,9 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
         const Catalog& catalog = recovery_.catalog();
         const Slot covered{.synced = catalog.end(), .checkpoint = catalog.checkpoint().frame};
         const std::uint64_t rebuilds = recovery_.losses().rebuilds;
-        // Without the write lock, a frame that was half written at the open may be finished later,
-        // and must be checked against the device then.
+        // Whether this sync covers all the frames that were in the file when it was opened. Without
+        // the write lock it may not: another writer may still be finishing one of them, and a later
+        // sync must then check that frame against the device.
         const bool covers_all_at_open =
             is_writing_ || covered.synced.offset >= opened_.size_at_open;
         const bool covers_own_frames = own_end_ > durable();
@@ -141,13 +145,13 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
 
         std::optional<Offset> missing;
         if (!is_device_checked_) {
-            // If a sync failed before this descriptor was opened, our sync does not hear of it, and
-            // the page cache shows frames that the device lacks.
+            // If a sync failed before this descriptor was opened, the kernel does not report that
+            // to our sync, and the page cache may show frames that the device lacks.
             missing = SF_TRY(recovery_.find_frame_missing_on_device(covered.synced.offset));
             // Another writer may have cut those frames off, and put its own on the device.
             if (!is_writing_) SF_TRY(recover(&Recovery::advance));
         }
-        // After a rebuild the catalog holds other frames than the sync has covered.
+        // After a rebuild the catalog may hold frames that this sync did not cover, so sync again.
         if (rebuilds != recovery_.losses().rebuilds) continue;
         if (missing) return missing;
         is_device_checked_ |= covers_all_at_open;

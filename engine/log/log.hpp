@@ -35,7 +35,7 @@ public:
     /// watches, its path check, and any failed sync. Call it before this log is shared.
     Result<void> succeed(Log& predecessor);
 
-    // What is known of the file. `LogView` describes these.
+    // What is known of the file. `LogView` and `Losses` document these functions.
 
     template <class Look>
     auto inspect(const Look& look) const {
@@ -61,16 +61,17 @@ public:
     /// Fails with `not_found` if the file was deleted or replaced. From then on the log behaves as
     /// it does after a failed sync.
     Result<void> check_path();
-    /// Puts an entry into the catalog although the file lacks it. Only for a read-only log that no
-    /// other thread uses, and that does not catch up afterwards.
+    /// Puts an entry into the catalog without writing it to the file, as a preview of retention
+    /// does with a policy. Use it only on a read-only log that no other thread uses, and that does
+    /// not catch up afterwards.
     void suppose(const Entry& entry);
 
     // Syncing.
 
     [[nodiscard]] Offset durable() const { return syncs_.durable(); }
-    /// Makes the file durable up to `end`, or up to its own end if it was cut shorter. One sync
-    /// serves all the threads that wait for it. This handle's own frames count as durable only if
-    /// the file passes `check_path` after the sync.
+    /// Makes the file durable up to `end`, or up to the end of the log if the file was cut shorter
+    /// than that. One sync serves all the threads that wait for it. This handle's own frames count
+    /// as durable only if the file passes `check_path` after the sync.
     Result<void> sync_through(Offset end);
     /// Syncs the file even if all its frames are durable.
     Result<void> sync();
@@ -83,7 +84,8 @@ public:
     /// the catalog. With `after_failure`, the file is cut even if no tail is seen.
     Result<void> begin_writing(bool after_failure);
     void end_writing();
-    /// Shows readers a frame that is now written, as all those before it are.
+    /// Enters a written frame in the catalog, so that readers see it. All earlier frames must have
+    /// been revealed.
     void reveal(const Frame& frame);
     /// Writes this handle's last sync into a slot, unless the newest slot covers it already. With
     /// `in_both`, the other slot is brought up to date as well.
@@ -98,8 +100,9 @@ private:
     /// Passes on what `recovery_` has found to `view_` and `syncs_`.
     void note_progress() SF_REQUIRES(recovery_mutex_);
 
-    /// Syncs the file, unless it is durable up to `goal`. Returns the offset of a frame that the
-    /// device lacks even so, if there is one. In that case nothing more counts as durable.
+    /// Syncs the file, unless it is durable up to `goal`. If an earlier failed sync has left a
+    /// frame in the page cache that the device lacks, this returns the frame's offset and does not
+    /// advance `durable()`.
     Result<std::optional<Offset>> try_sync(std::optional<Offset> goal) SF_EXCLUDES(recovery_mutex_);
     /// Does `try_sync`, and turns a frame that the device lacks into an error.
     Result<void> sync_or_fail(std::optional<Offset> goal) SF_EXCLUDES(recovery_mutex_);
@@ -118,8 +121,8 @@ private:
     LogView view_;
     SyncState syncs_;
 
-    /// Lets one thread at a time move the log on. It is held while frames are read, but released
-    /// during a sync.
+    /// Lets one thread at a time apply frames to the catalog. It is held while frames are read, but
+    /// released during a sync.
     Mutex recovery_mutex_;
     Recovery recovery_ SF_GUARDED_BY(recovery_mutex_);
     bool is_writing_ SF_GUARDED_BY(recovery_mutex_) = false;
@@ -127,7 +130,7 @@ private:
     /// The end of the last frame that this handle has written, or 0.
     Offset own_end_ SF_GUARDED_BY(recovery_mutex_){};
     /// Whether the frames that were unsynced when the file was opened are known to be on the
-    /// device. A sync that failed before then leaves them in the page cache alone.
+    /// device. If a sync failed before the file was opened, they may exist only in the page cache.
     bool is_device_checked_ SF_GUARDED_BY(recovery_mutex_) = false;
 };
 

@@ -14,7 +14,7 @@ Result<std::shared_ptr<File>> open_or_create(const std::filesystem::path& path,
     }
     const FileHeader header = SF_TRY(new_header(disk));
     const Result<void> created = disk.create(path, encode_preamble(header));
-    // Whoever wins a race to create the file, all open the same one.
+    // `already_exists` means that another handle has just created the file, so open that one.
     if (!created && created.error().code != ErrorCode::already_exists) {
         return tl::unexpected(created.error());
     }

@@ -11,21 +11,22 @@ namespace streamfile::detail {
 
 /// How often frames that were in the catalog have gone from the file.
 struct Losses {
-    /// Counts the times that the catalog was built again: because frames were cut off or freed, or
-    /// because a checkpoint told what a damaged frame held.
+    /// Counts the times that the catalog was built again. That happens when frames in it were cut
+    /// off or freed, and when a checkpoint is loaded after damage.
     std::uint64_t rebuilds = 0;
-    /// Counts the rebuilds whose frames are known to have been cut off.
+    /// Counts the rebuilds that happened because a writer cut frames off, as opposed to retention
+    /// freeing them.
     std::uint64_t rewinds = 0;
-    /// The last rewind took no frame before this offset.
+    /// All frames before this offset survived the last rewind.
     Offset rewound_to{};
 };
 
 /// What the threads of a handle see of a log: its catalog and its newest slot. Any thread may read
 /// it, and only the log's `Recovery` changes it.
 ///
-/// Readers do not wait while recovery reads frames, since each frame takes the catalog from one
-/// true state to the next. That does not hold while the catalog is built again or taken past
-/// damage, so for that time recovery hides it, and readers wait.
+/// Readers do not wait while recovery reads frames, because the catalog is consistent after each
+/// frame. It is not consistent during a rebuild, or while recovery skips damage. For that time
+/// recovery calls `hide`, and `inspect` waits until `show`.
 class LogView {
 public:
     /// Calls `look` with the catalog, under the lock, and returns its result.
@@ -53,7 +54,7 @@ public:
     [[nodiscard]] Replacement replacement() const { return replacement_; }
     [[nodiscard]] std::uint64_t freed_sequences() const { return freed_sequences_; }
 
-    /// Calls `change` with the catalog, under the lock. It must do no I/O.
+    /// Calls `change` with the catalog, under the lock. The callback must do no I/O.
     template <class Change>
     void change(const Change& change) SF_EXCLUDES(mutex_) {
         const Lock lock{mutex_};

@@ -23,12 +23,14 @@ Result<void> PathCheck::run(File& file, const FileHeader& header, const Slot& kn
     const auto [newest, older] =
         decode_slots(preamble.substr(std::min(page_bytes, preamble.size())));
     if (state == PathState::deleted || state == PathState::replaced) {
-        // Compaction marks the slots of a file before it gives the name to another.
+        // Compaction sets `replacement` in the slots before it renames the successor over the file,
+        // so in that case the file is not lost.
         if (newest && newest->replacement != Replacement::none) return {};
         return file_is_gone(given_, state);
     }
-    // If an older copy of the same file was written over it, its slots have an older generation.
-    // That proves nothing while one slot is unreadable, since it may be the newer one.
+    // If an older copy of the same file was written over it, the slots have an older generation
+    // than `known`. That test needs both slots to be readable, since an unreadable one may be the
+    // newer.
     if (decode_preamble(preamble) != header ||
         (newest && older && newest->generation < known.generation)) {
         return file_is_gone(given_, state);

@@ -13,13 +13,14 @@ tl::unexpected<Error> file_is_gone(const std::filesystem::path& path, PathState 
 /// what is written to one that was deleted or replaced. Thread-safe.
 class PathCheck {
 public:
-    /// `given` is for messages, and `absolute` is the same path whatever the working directory.
+    /// `given` is the path as the user gave it, for messages. `absolute` is the path that is
+    /// checked, and does not depend on the working directory.
     PathCheck(std::filesystem::path given, std::filesystem::path absolute,
               std::shared_ptr<Monitor> monitor);
 
     /// Fails with `not_found` if `file` has been deleted, replaced or overwritten, other than by
-    /// compaction. `header` and `known` are what was last read from it. A file that was only
-    /// renamed passes, with one warning.
+    /// compaction. `header` and `known` are the header and the newest slot that were last read from
+    /// the file. A file that was only renamed passes, and a warning is logged the first time.
     Result<void> run(File& file, const FileHeader& header, const Slot& known);
 
 private:

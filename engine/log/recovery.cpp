@@ -52,14 +52,16 @@ Result<bool> Recovery::has_last_frame() {
 }
 
 Result<void> Recovery::advance() {
-    // Writers never cut off a synced frame, so only an unsynced last frame is looked for again. If
-    // a synced one is gone, that is damage, and the readers that need it report it.
+    // Writers never cut off a synced frame, so the check below that the last frame is still in the
+    // file is made only if that frame is unsynced. If a synced frame is gone, that is damage, and
+    // the readers that need the frame report it.
     const Offset known_synced = confirmed_mark_;
     // The slots are read before the frames, so every frame below the mark is already complete.
     SF_TRY(read_slots());
     reader_.forget();
     const bool has_vanished = last_frame_ >= known_synced && !SF_TRY(has_last_frame());
-    // Retention and compaction write the slots before they remove frames, so look at those again.
+    // Retention and compaction write the slots before they remove frames. So read the slots again,
+    // in case one of them removed this frame.
     if (has_vanished) SF_TRY(read_slots());
     if (is_replaced()) return {};
     if (has_vanished) ++losses_.rebuilds;
@@ -88,7 +90,8 @@ Result<void> Recovery::advance() {
 Result<void> Recovery::follow() {
     SF_TRY(advance());
     // A hole that retention punched after the slots were read looks like the end of the log. But
-    // retention has then moved the synced mark past that place, which a second look shows.
+    // before it punches, retention writes slots whose synced mark lies past the hole. So read the
+    // slots again, and go on if the mark is beyond the catalog's end.
     const std::optional<Slot> newest = SF_TRY(peek_slots())[0];
     return newest && newest->synced.offset > catalog().end().offset ? advance() : Result<void>{};
 }
@@ -116,7 +119,7 @@ Result<void> Recovery::apply_frames() {
         const Offset at = catalog().end().offset;
         apply(reader_.frame());
         // The writer of a checkpoint may have met damage that we did not, or the reverse. Later
-        // frames build on that writer's catalog, so take it in place of ours.
+        // frames build on that writer's catalog, so replace our catalog with the checkpoint.
         if (catalog().checkpoint().frame == at && catalog().has_met_damage()) {
             SF_TRY(load_checkpoint(at));
         }
@@ -125,14 +128,17 @@ Result<void> Recovery::apply_frames() {
 }
 
 void Recovery::skip_hole(const LogEnd& to) {
-    // What the hole has taken is in doubt until the later frames, or a checkpoint, have been read.
+    // Which keys have lost records in the hole is not known until the later frames, or a
+    // checkpoint, have been read. So the catalog is hidden from readers until then.
     view_.hide();
     view_.change([&](Catalog& changed) { changed.skip_hole(to); });
 }
 
 Result<void> Recovery::pass_damage() {
     if (SF_TRY(load_newer_checkpoint())) return {};
-    // Retention may have freed these bytes, and those checkpoints, since the slots were read.
+    // Since the slots were read, retention may have freed the bad bytes and the checkpoints that
+    // were just tried. If the slots now name another checkpoint, return so that the caller tries
+    // again.
     const Offset tried = slot().checkpoint;
     SF_TRY(read_slots());
     if (slot().checkpoint != tried || is_replaced()) return {};
@@ -144,7 +150,8 @@ Result<void> Recovery::pass_damage() {
     } else if (slot_is_ahead) {
         skip_hole(slot().synced);
     } else {
-        // The frame that raised the mark is gone.
+        // No later frame exists and no slot covers `at`, so the mark came from a frame that is no
+        // longer in the file. Lowering the mark makes the bad bytes count as a torn tail.
         mark_ = at;
         confirmed_mark_ = std::min(confirmed_mark_, at);
     }
@@ -204,7 +211,8 @@ Result<std::uint64_t> Recovery::advance_thoroughly() {
             at = reader_.frame().end.offset;
         }
         if (mark_ <= end) return tail_end - end;
-        // The frames that were found may have replaced some that are in the catalog.
+        // A frame that was found says that the bytes at `end` were synced. Either they are damage,
+        // or another writer has replaced frames that are in the catalog. `advance` handles both.
         SF_TRY(advance());
         if (catalog().end().offset == end) return tail_end - end;
     }
@@ -214,7 +222,8 @@ Result<std::uint64_t> Recovery::advance_thoroughly() {
 Result<std::uint64_t> Recovery::find_torn_tail() {
     const std::uint64_t tail_bytes = SF_TRY(advance_thoroughly());
     if (tail_bytes == 0 || SF_TRY(file_.is_locked())) return 0;
-    // A writer that has let go of the lock since the search has finished its frame.
+    // A writer may have finished its frame and released the lock since the search. So read on, and
+    // report a torn tail only if no new frame has appeared.
     const Offset end = catalog().end().offset;
     SF_TRY(advance());
     return catalog().end().offset == end ? tail_bytes : 0;

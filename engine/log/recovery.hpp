@@ -11,10 +11,10 @@ namespace streamfile::detail {
 
 /// Reads a file's frames into the catalog of a `LogView`. Opening a file, recovering from a crash
 /// and following other writers are all this one procedure. It never writes to the file, and after
-/// an error the catalog still describes a prefix of it. One thread at a time.
+/// an error the catalog still describes a prefix of the file. Only one thread may use it at a time.
 ///
-/// Other threads see each frame as it is applied. The caller must then call `LogView::show`, even
-/// after an error, since the view may have been hidden.
+/// Other threads see each frame as it is applied. After a function that reads frames, the caller
+/// must call `LogView::show`, even after an error, since the function may have hidden the view.
 class Recovery {
 public:
     Recovery(File& file, std::uint64_t salt, LogView& view)
@@ -25,23 +25,24 @@ public:
     /// Does `advance` for a caller without the write lock, while another handle may be freeing or
     /// moving frames.
     Result<void> follow();
-    /// Does `advance`, and then searches the rest of the file for a later frame which proves that
-    /// a bad one was synced, and so is damage. Returns the size of the torn tail.
+    /// Does `advance`, and then searches the rest of the file for frames beyond the point where it
+    /// stopped. If one of them says that the file was synced past that point, the bad bytes there
+    /// are damage and not a torn tail. Returns the size of the torn tail.
     Result<std::uint64_t> advance_thoroughly();
     /// Does `advance_thoroughly` for a caller without the write lock. Returns 0 if the tail may be
     /// a write that is still under way.
     Result<std::uint64_t> find_torn_tail();
     /// Whether the bytes at which the last `advance` stopped are anything but zeros.
     Result<bool> ends_at_nonzero_bytes();
-    /// Reads the frames from the synced mark to `end` past the page cache. Returns the offset of
-    /// the first one that the device does not hold whole.
+    /// Reads the frames between the synced mark and `end` from the device, bypassing the page
+    /// cache. Returns the offset of the first one that is not whole on the device.
     Result<std::optional<Offset>> find_frame_missing_on_device(Offset end);
 
     /// Applies a frame without reading it, as for one that this handle has just written.
     void apply(const Frame& frame);
     /// Records a slot that this handle has just written.
     void set_slot(const Slot& slot);
-    /// Puts an entry into the catalog although the file lacks it.
+    /// Puts an entry into the catalog without writing it to the file. See `Log::suppose`.
     void suppose(const Entry& entry);
 
     [[nodiscard]] const Catalog& catalog() const { return view_.own_catalog(); }
@@ -73,12 +74,14 @@ private:
     File& file_;
     FrameReader reader_;
     LogView& view_;
-    /// The newer slot comes first. A slot that fails its checksum counts as that of a new file.
+    /// The newer slot comes first. A slot that fails its checksum is treated as a default `Slot`,
+    /// which is what a new file has.
     std::array<Slot, 2> slots_;
-    /// How far the file says that it was synced.
+    /// The synced mark: the furthest offset that a slot or a frame says was synced.
     Offset mark_ = first_frame_offset;
-    /// What `mark_` was when the catalog's last frame was last seen in the file. A later mark may
-    /// be for frames that another writer has put in the place of ours.
+    /// The value of `mark_` when the catalog's last frame was last seen in the file. A later mark
+    /// cannot be trusted yet, because it may cover frames that another writer has put in the place
+    /// of those in the catalog.
     Offset confirmed_mark_ = first_frame_offset;
     /// The offset and checksum of the last frame that was applied, or 0.
     Offset last_frame_{};
@@ -87,7 +90,8 @@ private:
     Offset unloadable_{};
     /// False if memory ran out while a frame was being applied.
     bool is_intact_ = true;
-    /// Set from when a frame is missed until it is known whether it was cut off or freed.
+    /// Set when `advance` finds that the last applied frame is no longer in the file. Cleared once
+    /// the rebuilt catalog shows whether a writer cut the frame off or retention freed it.
     std::optional<Vanished> vanished_;
     Losses losses_;
 };

@@ -51,7 +51,8 @@ public:
     /// Makes `check` fail from now on, since the kernel may have dropped pages and will not say so
     /// twice. Only the first failure is kept.
     void fail(const std::string& cause, ErrorCode code = ErrorCode::io);
-    /// Fails because a rewind has taken this handle's commits. It allocates no memory.
+    /// Makes `check` fail from now on, because a rewind has taken this handle's commits. Unlike
+    /// `fail`, it allocates no memory.
     void fail_for_lost_commits();
     /// Takes over the failure of another log, if it has one.
     void inherit_failure(const SyncState& predecessor);
@@ -67,7 +68,8 @@ private:
     Condition turn_ended_;
     bool is_turn_taken_ SF_GUARDED_BY(mutex_) = false;
     Slot last_sync_ SF_GUARDED_BY(mutex_);
-    /// Until there is a failure, this holds the one for `fail_for_lost_commits`.
+    /// The error that `check` returns once `has_failed_` is set. It starts as the error for
+    /// `fail_for_lost_commits`, so that this function need not allocate one.
     Error failure_ SF_GUARDED_BY(mutex_);
 
     // These change only under the lock. Every commit reads them without it.

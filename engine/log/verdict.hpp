@@ -6,7 +6,8 @@ namespace streamfile::detail {
 
 /// What recovery has found at the offset where the next frame should be.
 enum class Finding : std::uint8_t {
-    /// A sound header that continues the chain, and a body that is right or was not looked at.
+    /// A sound header that continues the chain, and a body that passed its checks. The body of a
+    /// frame below the synced mark is not checked, and counts as having passed.
     whole,
     bad_body,
     /// No sound header, or one that does not continue the chain.
@@ -17,7 +18,7 @@ struct Evidence {
     Finding finding = Finding::whole;
     /// Whether a slot or a later frame says that this offset was synced.
     bool was_synced = false;
-    /// Whether the finding is from a second look, past the page cache.
+    /// Whether the finding comes from a second read, which bypassed the page cache.
     bool was_reread = false;
 };
 
