@@ -13,7 +13,8 @@
 namespace streamfile {
 namespace {
 
-/// What a record or an entry is taken to cost beyond its name, when a commit is measured.
+/// For the size of a commit, an entry counts as its name and value plus this many bytes. A record
+/// counts as at least its key plus this many bytes.
 constexpr std::size_t overhead_bytes = 32;
 constexpr std::size_t max_extension_bytes = 4096;
 constexpr std::size_t min_chunk_bytes = 1024;
@@ -33,7 +34,8 @@ Result<void> within(std::string_view what, std::size_t size, std::size_t limit) 
 }
 
 /// Checks the headers against their limits, and returns the bytes that they add to the size of a
-/// commit. One of each of the runtime's own headers is exempt from the limits on headers.
+/// commit. The runtime's own headers do not count towards the limits on headers, as long as each
+/// occurs once and its value is within `max_value_bytes`.
 Result<std::size_t> measure(HeadersView headers) {
     namespace own = detail::runtime_headers;
     std::bitset<own::all.size()> exempted;

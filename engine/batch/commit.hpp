@@ -20,13 +20,14 @@ struct PendingRecord {
     bool has_timestamp = false;
 };
 
-/// What a commit is for. On a disk that fills, commits are refused in this order.
+/// What a commit is for. As a disk fills up, commits are refused in the order of these values.
 enum class Purpose : std::uint8_t {
-    /// A producer's commit. It alone is held to byte limits and to the limit on keys, may wait for
-    /// space, and removes the mark that ends the stream.
+    /// A producer's commit. Only for this purpose does the writer enforce byte limits and the limit
+    /// on keys. Only such a commit may wait for space, and removes the end-of-stream mark.
     publish,
     /// A subscription's settlements, with what its handlers published to this file, or a redrive.
-    /// No limit keeps it out, because settling messages is what lets retention make room.
+    /// It is admitted even when a byte limit is reached, because settling messages is what lets
+    /// retention make room.
     settlement,
     /// Changes to entries, with no records.
     metadata,
@@ -43,9 +44,9 @@ struct CommitView {
 /// Makes a `PendingRecord` that points into `record`, which must have passed `check_record`.
 PendingRecord pending(const NewRecord& record);
 
-/// Called for a name that `is_name` has refused, to give the error or to accept the name after all.
-/// A file uses `check_name`, which always gives an error. A broker that allows more names has its
-/// own.
+/// Decides about a name that `is_name` has refused: it returns the error, or accepts the name after
+/// all. A file uses `check_name`, which always returns an error for such a name. A broker that
+/// allows more names passes its own function.
 using NameCheck = Result<void> (*)(std::string_view what, std::string_view name,
                                    std::size_t max_bytes);
 

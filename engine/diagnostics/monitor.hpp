@@ -16,7 +16,7 @@
 
 namespace streamfile::detail {
 
-/// Work that a handle does in the background, where no caller hears of a failure.
+/// Work that a handle does in the background, where there is no caller to return an error to.
 enum class Activity : std::uint8_t { syncing, recording_syncs, retention, compaction };
 
 /// Collects a handle's log lines, and remembers which of its background work is failing.
@@ -29,8 +29,8 @@ public:
     /// `sink` may be empty.
     Monitor(std::filesystem::path path, LogSink sink);
 
-    /// If there is no sink, log lines go to `listener` for as long as it lives. It must be
-    /// thread-safe.
+    /// If there is no sink, log lines go to `listener` for as long as the listener lives. The
+    /// listener must be thread-safe.
     void add_listener(std::weak_ptr<const LogSink> listener);
     /// Delivers the queued log lines. The sink is never called after this has returned.
     void close();

@@ -160,14 +160,15 @@ public:
     virtual Result<bool> claim(Claim claim, ClaimMode mode) = 0;
 
     virtual Result<std::unique_ptr<Watch>> watch() = 0;
-    /// Wakes those who watch the file. Call it after writes through an `IoQueue`, which on some
-    /// kernels do not wake them.
+    /// Wakes every `Watch` on the file. Call it after writes through an `IoQueue`, because on some
+    /// kernels those writes wake no watch.
     virtual void announce() = 0;
 };
 
 /// What a copy of a file is for.
 enum class CopyRole : std::uint8_t {
-    /// The copy is a file of its own. Nobody may read it who may not read the original.
+    /// The copy is a file of its own, such as a backup. It is no more widely readable than the
+    /// original.
     separate,
     /// The copy will replace the original, so it gets the same owner and permissions.
     successor,
@@ -206,14 +207,15 @@ public:
 
 std::shared_ptr<Disk> system_disk();
 
-/// Settings that only tests change, so that a little data reaches code which otherwise needs a lot.
+/// Settings that only tests change, so that a small amount of data exercises code which otherwise
+/// runs only with a large amount.
 struct Tuning {
     /// Once a frame has reached this size, no further commit is added to it.
     std::size_t frame_bytes = std::size_t{1} << 20;
     /// A frame of at least this size is padded to whole pages, and written through the `IoQueue`.
     std::size_t bulk_bytes = std::size_t{128} << 10;
-    /// A checkpoint is due after this many bytes of frames. A slot may be one checkpoint behind, so
-    /// opening a file reads at most a little more than twice this.
+    /// A checkpoint is due after this many bytes of frames. The slots may still point to the
+    /// checkpoint before the newest, so opening a file reads at most a little more than twice this.
     std::size_t checkpoint_bytes = std::size_t{30} << 20;
     /// Without threads, `submit` normally writes its commit at once. With this set, the commit is
     /// written only when someone waits for it, so the test must wait.

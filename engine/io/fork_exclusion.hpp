@@ -5,12 +5,12 @@
 
 namespace streamfile::detail {
 
-/// Keeps memory out of any child that is forked while this object lives. open(2) asks for that for
-/// the buffer of a direct read or write: after a fork, copy-on-write could leave the device using
-/// other pages than the process does.
+/// Marks memory `MADV_DONTFORK` while this object lives, so that a forked child does not inherit
+/// it. open(2) asks for this on the buffer of a direct read or write: after a fork, copy-on-write
+/// could leave the device and the process using different pages.
 ///
-/// Keep it for one request only, since a child may use records that its parent has read into the
-/// buffer.
+/// Keep the object only while one request is outstanding. A child that is forked later needs the
+/// buffer, because it may use records that its parent has read into it.
 class ForkExclusion {
 public:
     /// The caller must own all of `memory`. Only the whole pages in it are affected.

@@ -85,7 +85,8 @@ Result<void> grant(const Descriptor& created, const fs::path& path, const Permis
     if (is_identical && !is_alike) {
         return system_failure(errno, "give the original's owner and access list to", path);
     }
-    // A file system such as FAT has no modes to set.
+    // A file system such as FAT has no modes, so its refusal is ignored unless the permissions must
+    // be identical.
     if (fchmod(file, is_alike ? wanted.mode : mode_for_any_group(wanted)) != 0 &&
         (is_identical || (errno != EPERM && errno != ENOTSUP && errno != ENOSYS))) {
         return system_failure(errno, "set the permissions of", path);

@@ -9,10 +9,11 @@ namespace streamfile::detail {
 
 /// How closely the permissions of a new file follow those of the file that it is made from.
 enum class Likeness : std::uint8_t {
-    /// The new file is no more open than the original. The caller owns it, and the umask applies.
+    /// The new file grants no access that the original does not. The caller owns it, and the umask
+    /// applies.
     no_more_open,
-    /// Whoever may use the original may use the new file, as far as the caller can bring that
-    /// about.
+    /// Whoever may use the original may use the new file, as far as the caller has the right to set
+    /// its owner, group and access list.
     as_open,
     /// The new file has the same owner, group, mode and access list, or the call fails.
     identical,

@@ -22,7 +22,8 @@ public:
     Ring& operator=(const Ring&) = delete;
     ~Ring() override {
         if (!is_set_up_) return;
-        // A forked child shares the ring's memory, and would steal its parent's completions.
+        // A forked child does not wait for the requests. It shares the ring's memory, and would
+        // take completions that belong to its parent.
         while (outstanding_ > 0 && process_.is_current()) reap();
         io_uring_queue_exit(&ring_);
     }

@@ -36,8 +36,8 @@ Result<void> rename_without_replacing(const fs::path& temporary, const fs::path&
     const long status = syscall(SYS_renameat2, AT_FDCWD, temporary.c_str(), AT_FDCWD, path.c_str(),
                                 RENAME_NOREPLACE);
     if (status == 0) return {};
-    // EINVAL means that the file system lacks RENAME_NOREPLACE. A hard link does not replace a file
-    // either.
+    // EINVAL means that the file system lacks RENAME_NOREPLACE. `link` serves instead, because it
+    // too fails if `path` exists.
     if (errno == EINVAL && link(temporary.c_str(), path.c_str()) == 0) return {};
     return system_failure(errno, "create", path);
 }

@@ -16,8 +16,8 @@ namespace streamfile::detail {
 namespace {
 
 bool are_only_writes(std::string_view events) {
-    // The event for a write carries no name. So all events up to the first of another kind have the
-    // same size.
+    // An inotify event varies in size only by the name that follows it, and the event for a write
+    // has none. The loop stops at the first event of another kind, so it can step by a fixed size.
     for (; events.size() >= sizeof(inotify_event); events.remove_prefix(sizeof(inotify_event))) {
         std::uint32_t mask = 0;
         std::memcpy(&mask, &events[offsetof(inotify_event, mask)], sizeof mask);
@@ -38,8 +38,8 @@ public:
             epoll_event event{.events = EPOLLIN, .data = {}};
             SF_TRY(checked(epoll_ctl(either_.get(), EPOLL_CTL_ADD, source, &event)));
         }
-        // A watch that is added through /proc is on the open file, even if its path now leads to
-        // another.
+        // Watching through /proc reaches the open file, even if its path now leads to another file.
+        // If that fails, the path is watched instead.
         const std::string open_file = fmt::format("/proc/self/fd/{}", descriptor);
         return follow(open_file) ? Result<void>{} : follow(path_);
     }

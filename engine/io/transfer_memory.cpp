@@ -9,15 +9,16 @@
 namespace streamfile::detail {
 
 TransferMemory::~TransferMemory() {
-    // A forked child lacks the buffers that were outstanding at the fork, and may have mapped other
-    // things at their addresses, so it unmaps nothing. `munmap` fails only for an invalid range.
+    // A forked child unmaps nothing. It lacks the buffers that were under a `ForkExclusion` at the
+    // fork, and may have mapped other things at their addresses. The result of `munmap` is ignored,
+    // because it fails only for an invalid range.
     if (memory_ != nullptr && process_.is_current()) munmap(memory_, count_ * buffer_bytes_);
 }
 
 std::span<char> TransferMemory::buffer(std::size_t number) {
     if (memory_ == nullptr) {
-        // The memory is mapped directly, because heap memory would keep the advice below after it
-        // was freed.
+        // The memory comes from `mmap` and not from the heap, because heap memory would stay marked
+        // `MADV_HUGEPAGE` after it was freed.
         SF_ASSERT(count_ > 0 && buffer_bytes_ % page_bytes == 0);
         const std::size_t size = count_ * buffer_bytes_;
         void* memory =

@@ -138,8 +138,8 @@ private:
     std::condition_variable condition_;
 };
 
-/// While it lives, a request to stop wakes the threads that wait on `condition`. It locks `mutex`
-/// to do so, and must therefore be created and destroyed while that is not held.
+/// While this object lives, a stop request on `stop` wakes the threads that wait on `condition`.
+/// The callback locks `mutex`, so do not create or destroy this object while holding that mutex.
 class WakeOnStop {
 public:
     WakeOnStop(const std::stop_token& stop, Mutex& mutex, Condition& condition)
