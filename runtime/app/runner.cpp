@@ -52,7 +52,8 @@ Result<void> Runner::start(AppEnvironment environment, Drive drive, std::shared_
                     detail::quoted(control_->app()));
     }
     const CallerScope inside{caller_};
-    // `wait` reads `drive_` without the lock as soon as it sees the new phase.
+    // Set `drive_` before `phase_`, because `wait` reads `drive_` without the lock as soon as it
+    // sees the new phase.
     drive_ = drive;
     phase_ = Phase::starting;
     environment.control = control_;
@@ -121,7 +122,8 @@ Result<void> Runner::open(const AppEnvironment& environment) {
     SF_ASSERT(name == names.end());
     for (const auto& connection : connections_) SF_TRY(connection->ready());
     tasks_.assign(dispatchers_.begin(), dispatchers_.end());
-    // Publishers start to work only now that all subscriptions exist, so that none misses a record.
+    // Publishers start to work only now that all subscriptions exist, so that no subscription
+    // misses a record.
     auto broker = setup_.brokers.begin();
     for (const auto& connection : connections_) {
         RuntimeAccess::holder(**broker++)->set(connection);

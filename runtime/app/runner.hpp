@@ -12,7 +12,7 @@
 
 namespace streamfile::detail {
 
-/// What the user has put into an app.
+/// The brokers, middleware and hooks that the user has added to an app.
 struct AppSetup {
     using Hook = std::function<Result<void>()>;
 
@@ -85,7 +85,8 @@ private:
     std::shared_ptr<Control> control_;
     ProcessStamp process_;
 
-    /// The user fills this in on one thread. Only stop hooks still count if added after the start.
+    /// The user fills this in on one thread. Of what is added after the start, only stop hooks take
+    /// effect.
     AppSetup setup_;
 
     // These two change only under `lifecycle_mutex_`. They are atomic so that any thread can read

@@ -22,8 +22,8 @@ public:
     using Wait = std::function<Result<Appended>()>;
 
     /// Queues a completion, or calls it at once if `wait` is an error. If more than `max_waiting`
-    /// are queued, the caller completes the oldest itself, which slows it down. May be called from
-    /// any thread.
+    /// are queued, the calling thread waits for the oldest record and calls its completion, which
+    /// slows down a publisher that is too fast. May be called from any thread.
     void add(Result<Wait> wait, Publisher::Completion done);
     Step step(Instant now, std::size_t limit) override;
     /// Completes everything that is queued. From then on, `add` completes records on its caller's

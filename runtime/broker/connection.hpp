@@ -25,7 +25,8 @@ struct AppEnvironment {
     /// Set only under a `TestApp`. Brokers then use a stand-in for their real file, pipe or
     /// service, and put any files that they need into this directory.
     std::optional<std::filesystem::path> sandbox = {};
-    /// Whether other processes can reach the disk.
+    /// Whether other processes can open the app's files. It is false for the disk in memory that
+    /// `TestApp::start` uses.
     bool shared = true;
     /// Called for each broker, once it is open and before it has subscriptions.
     std::function<Result<void>(Connection&)> prepare = {};
@@ -68,14 +69,15 @@ public:
     /// Whether the records that a handler publishes to its own broker are committed with the
     /// settlement. If not, they are published first, like records for another broker.
     [[nodiscard]] virtual bool commits_effects() const { return true; }
-    /// Fails if what one message has published cannot be part of its settlement.
+    /// Fails if the records that the handler published for one message cannot be committed with its
+    /// settlement, for example because the file could never hold them.
     virtual Result<void> check_effects(const CommitView& /*records*/) { return {}; }
     /// Whether more messages may still arrive. If not, a partial batch is delivered without
     /// waiting.
     [[nodiscard]] virtual bool expects_more() const { return true; }
     /// Whether the next message may be a suspect, and so must run alone.
     [[nodiscard]] virtual bool recovering() const { return false; }
-    /// Makes what was settled survive the death of the process.
+    /// Commits the settlements so far, so that they survive the death of the process.
     virtual void flush() {}
     /// When to call `next` again even if neither the wakeup nor an input has asked for it.
     [[nodiscard]] virtual Instant deadline() const { return Instant::max(); }

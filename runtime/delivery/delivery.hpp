@@ -29,7 +29,8 @@ struct Effects {
     std::optional<Error> error;
 };
 
-/// What one message counts against the limits of `InFlight`, until it is released there.
+/// One message's share of the limits in `InFlight`: its size, and its partition if order is kept.
+/// Pass it to `InFlight::release` when the message is no longer in flight.
 struct Hold {
     std::size_t bytes = 0;
     Partition* partition = nullptr;
@@ -40,8 +41,8 @@ struct Delivery {
     // The source fills in these.
     Record record;
     std::uint32_t attempt = 1;
-    /// Set if the process died during `attempt`, and that was the last one allowed. The message is
-    /// then settled without a call of the handler.
+    /// Set if the process died during attempt number `attempt`, and `max_attempts` allows no more.
+    /// The message is then settled without a call of the handler.
     bool exhausted = false;
     /// A value by which the source recognises the message when it is settled.
     std::uint64_t tag = 0;

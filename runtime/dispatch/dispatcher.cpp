@@ -103,7 +103,7 @@ bool Dispatcher::deliver_queued(bool alone, Instant& next) {
     InFlight::Batch batch = gather(alone, next);
     if (batch.empty()) return false;
     // The subscription may have halted with an earlier message of the same partition unsettled.
-    // Delivering these would then break their order.
+    // Delivering this batch would then break the partition's order.
     if (is_halted()) {
         abandon(batch);
         return false;
@@ -122,8 +122,9 @@ bool Dispatcher::deliver_queued(bool alone, Instant& next) {
 InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
     const Lock lock{read_mutex_};
     if (seeking_) abandon(in_flight_.take_from(seek_origin_));
-    // Reading a suspect charges it an attempt. So do not read one while it might have to wait in
-    // the queue behind its partition.
+    // Reading a suspect charges it an attempt. So do not read one while other messages are in
+    // flight: it might have to wait for one with the same partition key, and a crash meanwhile
+    // would cost it an attempt.
     if (alone && settings_.ordering != Ordering::none && in_flight() > 0) return in_flight_.take();
     while (!in_flight_.has_batch() && may_read()) {
         if (!source_->next(view_, alone)) {

@@ -17,7 +17,7 @@ public:
         Handlers handlers;
         std::shared_ptr<Source> source;
         std::shared_ptr<Status> status;
-        /// Leads to the subscription's own broker.
+        /// Gives access to the connection of the subscription's own broker.
         std::shared_ptr<ConnectionHolder> holder;
         /// Seeds the jitter of back-offs.
         std::uint64_t seed = 0;
@@ -45,7 +45,8 @@ public:
     [[nodiscard]] std::size_t in_flight() const { return in_flight_.messages(); }
     /// Returns the queued messages, which no worker has taken, to the source unsettled.
     void abandon_queue() { abandon(in_flight_.take_from(0)); }
-    /// Destroys the handler and releases the source. If steps are running, the last to end does so.
+    /// Destroys the handler and releases the source. If steps are still running, both are put off
+    /// until the last step ends.
     void close();
 
     [[nodiscard]] const Settings& settings() const { return settings_; }
@@ -64,7 +65,8 @@ private:
     bool deliver_queued(bool alone, Instant& next);
     /// Reads from the source into the queue, and takes a batch from there.
     InFlight::Batch gather(bool alone, Instant& next);
-    /// Whether another message may be read. It also ends a seek, once nothing is in flight.
+    /// Returns whether another message may be read. During a seek none may be, until nothing is in
+    /// flight. This function then ends the seek by calling `Source::resume`.
     bool may_read();
     void deliver(Deliveries deliveries);
     void abandon(const InFlight::Batch& batch);
@@ -89,7 +91,8 @@ private:
     std::shared_ptr<ConnectionHolder> holder_;
     std::shared_ptr<IsolationLock> isolation_;
     std::shared_ptr<Clock> clock_;
-    /// Whether the handler is given the source's own bytes, with no queue between.
+    /// Whether messages go straight from the source's memory to the handler, without being copied
+    /// or queued. That needs one worker, no batches and no ordering.
     bool direct_;
 
     // These are thread-safe themselves.
@@ -103,17 +106,19 @@ private:
     /// The delivery that the source fills in. Its record points into the source's memory.
     Delivery view_;
 
-    /// Set from the settlement of a seek until all that was read before it is settled too.
+    /// Set when a message whose handler asked for a seek is settled, and cleared once no message is
+    /// in flight.
     std::atomic<bool> seeking_{false};
-    /// The message that asked for the seek. Queued messages before it are still delivered.
+    /// The sequence of the message whose handler asked for the seek. Queued messages with lower
+    /// sequences are still delivered, and the others are abandoned.
     std::atomic<Sequence> seek_origin_{0};
     std::atomic<Instant> spin_until_{};
 
     mutable Mutex mutex_;
     std::size_t running_ SF_GUARDED_BY(mutex_) = 0;
     bool closed_ SF_GUARDED_BY(mutex_) = false;
-    /// Set while the isolation lock is kept for a suspect's token, to when it will be released
-    /// anyway.
+    /// Has a value while the isolation lock is kept for a suspect's token. It is the time at which
+    /// the lock is released even if the token is still unsettled.
     std::optional<Instant> isolation_deadline_ SF_GUARDED_BY(mutex_);
     /// Cleared once a token has outlasted that deadline. The lock is then not kept for later
     /// tokens.

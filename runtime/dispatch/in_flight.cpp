@@ -6,7 +6,8 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::size_t default_messages = 1024;
-/// A batch is cut off here, so that its copies or dead letters fit one commit.
+/// A batch takes no more messages once it has this many bytes, so that its retry copies or dead
+/// letters fit in one commit.
 constexpr std::size_t max_batch_bytes = std::size_t{64} << 20;
 
 bool is_available(const Delivery& delivery) {

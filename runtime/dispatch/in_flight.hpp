@@ -16,7 +16,8 @@ struct Partition {
     std::string key;
     /// How many are in the queue.
     std::size_t queued = 0;
-    /// How many have left the queue and are not yet settled. While any have, the rest must wait.
+    /// How many have left the queue and are not yet settled. While this is above 0, the queued
+    /// messages of the partition must wait.
     std::size_t taken = 0;
 };
 
@@ -59,7 +60,7 @@ private:
     std::size_t max_bytes_;
     Ordering ordering_;
 
-    // These are atomic, so that a message that is not queued needs no lock.
+    // These are atomic, so that counting a message that bypasses the queue needs no lock.
     std::atomic<std::size_t> messages_{0};
     std::atomic<std::size_t> bytes_{0};
 

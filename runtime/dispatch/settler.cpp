@@ -14,7 +14,8 @@ using Kind = Outcome::Kind;
 /// The most bytes of records in one settlement. It leaves room in the commit for the position and
 /// for waiting retries.
 constexpr std::size_t max_settlement_bytes = limits::commit_bytes - (std::size_t{2} << 20);
-/// What the runtime's headers and extension may add to a record.
+/// The most bytes that the runtime's headers and `Lineage` may add to a record, when it becomes a
+/// retry copy or a dead letter.
 constexpr std::size_t copy_overhead_bytes = 4096;
 
 bool is_done(const Delivery& delivery) {

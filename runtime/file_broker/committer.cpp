@@ -12,8 +12,8 @@ Committer::Committer(std::shared_ptr<SharedFile> file, const AppEnvironment& env
 
 Result<std::shared_ptr<Source>> Committer::add(const Settings& settings,
                                                std::shared_ptr<Status> status) {
-    // The committer must hear of changes of state: it retries a subscription that has paused, and
-    // one that is over may allow the others to end.
+    // The committer must hear of changes of state: it tries the commit of a paused subscription
+    // again, and when one subscription ends or fails, the others may be able to end.
     status->also_notify(file_->committer_wakeup());
     if (settings.replay) {
         auto replay = std::make_shared<ReplaySource>(file_, settings, std::move(status));

@@ -24,8 +24,8 @@ public:
     Result<void> close();
 
 private:
-    /// Ends all durable subscriptions together, if none has anything left to do. Returns whether it
-    /// did.
+    /// Ends all subscriptions in `durables_` together, if none has anything left to do and every
+    /// replay is over. Returns whether it did.
     bool end_if_all_idle();
 
     std::shared_ptr<SharedFile> file_;

@@ -18,8 +18,8 @@ struct Sender {
 void add_copy(Commit& commit, const Sender& sender, std::string_view key, const Record& record,
               std::uint32_t attempts);
 
-/// Adds the dead letter of a delivery under `key`, and exempts that key from the file's policy of
-/// retention.
+/// Adds the dead letter of a delivery under `key`, and exempts that key from the file's retention
+/// rule.
 void add_dead_letter(Commit& commit, const Sender& sender, std::string_view key,
                      const Delivery& delivery);
 

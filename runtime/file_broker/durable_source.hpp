@@ -43,8 +43,9 @@ public:
     /// The lowest unsettled sequence, or nothing if commits, retries or a seek are pending. A
     /// standby returns the pin of the app that owns the subscription.
     [[nodiscard]] std::optional<Sequence> idle_position() const;
-    /// Whether the last read found no more records. Damage at the end of the key is reported only
-    /// when the reader gets there.
+    /// Whether the last read found no more records. The committer waits for this before it ends the
+    /// subscription, because damage at the end of the key is reported only when the reader gets
+    /// there.
     [[nodiscard]] bool has_read_to_the_end() const { return has_read_to_the_end_; }
     Result<void> close();
 

@@ -191,10 +191,12 @@ void Ledger::apply_seek(Seek seek) {
     const Sequence target = std::min(seek.to.next, max_number);
     start_time_ = start_time_of(seek.to);
     entry_.spent.add(entry_.settled);
-    // If another seek is under way, this one replaces it, and starts from what was settled before.
+    // If another seek is under way, this one replaces it. So undo that seek's change to `settled`:
+    // `spent` holds everything that was settled before it.
     if (seeking_) entry_.settled = entry_.spent;
-    // A seek forward passes over the records from the seeking message up to the target. Unsettled
-    // records before both of those must still be delivered.
+    // Everything from the target on becomes unsettled. A forward seek also settles the records from
+    // the message that asked for it up to the target. Unsettled records that lie before both that
+    // message and the target must still be delivered.
     entry_.settled.remove_from(target);
     entry_.settled.add(seek.from, target);
     entry_.delivery_limit = suspect_until_ = 0;

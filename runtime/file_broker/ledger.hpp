@@ -24,8 +24,8 @@ public:
     /// `soon` that they may wait a little, to share a commit with later ones.
     enum class Urgency : std::uint8_t { none, soon, now };
 
-    /// Tells the source where to read, and which sequences to skip. The fields are copies of those
-    /// in `SubscriptionEntry`, which describes them.
+    /// Tells the source where to read, and which sequences to skip. `settled` and `spent` are
+    /// copies of the fields in `SubscriptionEntry`, which describes them.
     struct Bookmark {
         RangeSet settled;
         RangeSet spent;
@@ -118,7 +118,7 @@ private:
     void refund(Sequence sequence) SF_REQUIRES(mutex_);
     /// Seals the open group if `incoming_bytes` more would make it too large.
     void make_room(std::size_t incoming_bytes) SF_REQUIRES(mutex_);
-    /// Raises the urgency to at least this, and wakes the committer if it has risen.
+    /// Raises `urgency_` to at least `urgency`, and wakes the committer if that changes it.
     void changed(Urgency urgency) SF_REQUIRES(mutex_);
     void seal() SF_REQUIRES(mutex_);
     [[nodiscard]] std::string_view copy_key() const;
@@ -144,12 +144,12 @@ private:
     std::optional<StartTime> start_time_ SF_GUARDED_BY(mutex_);
     Sequence suspect_until_ SF_GUARDED_BY(mutex_) = 0;
     std::set<Sequence> charged_by_this_owner_ SF_GUARDED_BY(mutex_);
-    /// The target of a seek that is under way. Until `resume` ends the seek, any settlement is of a
-    /// message that was read before it.
+    /// The target of a seek that is under way. Until `resume` ends the seek, every message that is
+    /// settled was read before the seek began.
     std::optional<Sequence> seeking_ SF_GUARDED_BY(mutex_);
     bool closed_ SF_GUARDED_BY(mutex_) = false;
-    /// Set during a change of several steps. If an allocation throws in the middle it stays set,
-    /// and the inconsistent state is never committed.
+    /// Set while a function updates several fields that must agree. If an allocation throws in the
+    /// middle, the flag stays set, and the inconsistent state is never committed.
     bool is_half_changed_ SF_GUARDED_BY(mutex_) = false;
 
     Urgency urgency_ SF_GUARDED_BY(mutex_) = Urgency::none;

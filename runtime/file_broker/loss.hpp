@@ -6,7 +6,7 @@
 
 namespace streamfile::detail {
 
-/// How many records were lost, or 0 if the damage hides which key it hit.
+/// How many records were lost, or 0 if it is not known which keys the damage affected.
 inline std::uint64_t lost_record_count(const Loss& loss) {
     return loss.key.empty() ? 0 : loss.last + 1 - loss.first;
 }

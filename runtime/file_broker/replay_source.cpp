@@ -155,9 +155,10 @@ Result<void> ReplaySource::check_effects(const CommitView& records) {
 }
 
 Result<void> ReplaySource::write_effects(Deliveries deliveries) {
-    // Settling a replay's message lets retention free nothing. So the records that it publishes are
-    // subject to the same limits as any producer's. A dead letter must not be refused, though, so
-    // one makes the whole commit a settlement.
+    // `Purpose::settlement` is exempt from a producer's limits, because settling lets retention
+    // free records. A replay has no pin, so its settlements free nothing, and what its handler
+    // publishes has `Purpose::publish`. Those limits must not refuse a dead letter, though, so a
+    // commit that holds one gets `Purpose::settlement`.
     Commit commit{Purpose::publish};
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) commit.append(*published);

@@ -6,7 +6,8 @@
 
 namespace streamfile::detail {
 
-/// Reading past this many records costs about what a seek does.
+/// To skip more records than this, seek instead of reading past them. At this distance the two cost
+/// about the same.
 inline constexpr Sequence max_skipped_records = 1024;
 
 /// Reads the record of a waiting retry from the file, when it was not kept in memory. One thread at

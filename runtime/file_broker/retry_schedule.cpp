@@ -56,7 +56,8 @@ void RetrySchedule::start_timers() {
     }
     std::ranges::sort(
         order, {}, [](const auto& one) { return std::pair{one.first->due, one.first->sequence}; });
-    // The wall clock is read first, so that the time between the two readings only adds to a wait.
+    // The wall clock is read first, so that any time that passes before the steady clock is read
+    // makes a retry later, and never earlier.
     const Timestamp wall = std::max(file_.clock().wall(), Timestamp{});
     const Instant now = file_.clock().now();
     for (const auto& [retry, cell] : order) wheel_.schedule(after(now, retry->due - wall), cell);

@@ -8,8 +8,8 @@ namespace streamfile::detail {
 namespace {
 
 Until choose_until(const FileBrokerOptions& options, const AppEnvironment& environment) {
-    // A test's file is idle until the test publishes something, which must not end the
-    // subscriptions.
+    // Under `TestApp` the subscriptions are idle until the test publishes something, and they must
+    // not end in the meantime.
     if (environment.sandbox) return Until::stopped;
     // An app that marks the end of the stream must not be ended by the mark from its own last run.
     if (options.mark_end_of_stream && options.until == Until::end_of_stream) return Until::stopped;

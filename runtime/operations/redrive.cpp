@@ -91,8 +91,9 @@ struct Job {
     const RedriveOptions& options;
     std::size_t commit_bytes = 0;
     RangeSet unselected;
-    /// The key's next sequence when the redrive began. Later dead letters are left for another
-    /// redrive, including those of messages that this one sends and that fail again.
+    /// The key's next sequence when the redrive began. Dead letters from here on are left for
+    /// another redrive. So a message that this redrive sends, and that fails again, is not sent in
+    /// a loop.
     Sequence end = 0;
 };
 
@@ -149,8 +150,8 @@ public:
 
 private:
     Result<void> gather() {
-        // Only durable letters are read. After a power cut, the sequence of one that was not synced
-        // could be given to another record, which would then count as sent.
+        // Only durable letters are read. A power cut could lose a letter that was not synced. Its
+        // sequence could then be given to another record, which would wrongly count as sent.
         Reader reader =
             SF_TRY(job_.store.read(job_.key, Position::sequence(cursor_), {Durability::durable}));
         while (true) {

@@ -33,8 +33,8 @@ Result<Place> find_target(Handle& handle, std::string_view key, Position positio
     return place;
 }
 
-/// Whether a subscription that reads on from `target` will again be given the message of the record
-/// at `sequence`.
+/// Whether the message in the record at `sequence` will be delivered again after a seek to
+/// `target`.
 Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_view key,
                          Sequence sequence, Sequence target) {
     const Result<Record> record = rereader.read(store, key, sequence);
@@ -43,8 +43,8 @@ Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_vie
         if (is_loss(record.error())) return true;
         return tl::unexpected(record.error());
     }
-    // A copy that was already handled is skipped, so the message comes again only if the original
-    // is read again.
+    // A retry copy that this subscription has settled is spent after the seek, and is skipped. So
+    // its message comes again only if the original record is read again.
     const std::optional<Lineage> lineage = lineage_of(*record);
     return !lineage || lineage->kind != Lineage::Kind::addressed_copy ||
            (lineage->first.key == key && lineage->first.sequence >= target);

@@ -7,7 +7,7 @@
 
 namespace streamfile::detail {
 
-/// All that a file holds of a subscription.
+/// The stored state of a subscription that no app is running, loaded so that it can be changed.
 struct StoppedSubscription {
     SubscriptionEntry entry;
     /// In order of sequence.

@@ -11,7 +11,7 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::uint64_t entry_version = 1;
-/// Later times do not fit a `Timestamp`.
+/// The latest time at which a waiting retry can be due. Later times do not fit in a `Timestamp`.
 constexpr std::uint64_t latest_due_ms = std::numeric_limits<std::int64_t>::max() / 1'000'000;
 
 std::uint32_t parse_attempts(Parser& parser) {

@@ -17,8 +17,9 @@
 // The runtime's state entries, as docs/format.md lays them out.
 namespace streamfile::detail {
 
-/// Drawn at random when a subscription is created. If its name is removed and used again, the new
-/// subscription therefore gets none of the copies that were addressed to the old one.
+/// A subscription's id, drawn at random when the subscription is created. If its name is removed
+/// and used again, the new subscription therefore gets none of the copies that were addressed to
+/// the old one.
 enum class SubscriptionId : std::uint64_t {};
 
 /// The stored state of a subscription, apart from its waiting retries.
@@ -72,8 +73,8 @@ std::string retry_page_prefix(SubscriptionId id);
 std::string encode(std::span<const WaitingRetry> page);
 std::optional<std::vector<WaitingRetry>> decode_retry_page(std::string_view value);
 
-/// Returns the name of the entry that lists the sequences of a dead-letter key which no redrive has
-/// to look at again.
+/// Returns the name of the entry that lists which sequences of the dead-letter key `key` a redrive
+/// has already sent or passed over.
 std::string redrive_entry_name(std::string_view key);
 std::string encode_redriven(const RangeSet& done);
 std::optional<RangeSet> decode_redriven(std::string_view value);

@@ -17,7 +17,7 @@ inline std::uint32_t saturating_add(std::uint32_t attempts, std::uint32_t more) 
     return attempts + std::min(more, std::numeric_limits<std::uint32_t>::max() - attempts);
 }
 
-/// A record's place in its file.
+/// The key and the sequence that identify a record within its file.
 struct Origin {
     std::string_view key;
     Sequence sequence = 0;
@@ -44,7 +44,8 @@ struct Lineage {
     std::uint32_t attempts = 0;
     /// Where the message was first appended.
     Origin first;
-    /// For a dead letter, where `sender` read it.
+    /// Only for a dead letter: the key that `sender` was reading, and the message's sequence there.
+    /// If the message was first appended under that key, this equals `first`.
     Origin source;
 
     bool operator==(const Lineage&) const = default;
@@ -54,8 +55,8 @@ std::string encode(const Lineage& lineage);
 /// Returns nothing for a plain record, or for an extension of a kind that this version does not
 /// know.
 std::optional<Lineage> lineage_of(const Record& record);
-/// Returns where the message was first appended. For a plain record, that is the record's own
-/// place.
+/// Returns where the message was first appended. For a record that is neither a copy nor a dead
+/// letter, that is its own key and sequence.
 Origin first_origin(const Record& record);
 
 }  // namespace streamfile::detail

@@ -8,8 +8,8 @@
 
 namespace streamfile::detail {
 
-/// A set of sequences, stored as a first run that holds every sequence below `base()`, and ranges
-/// above that.
+/// A set of sequences, stored as `base()`, below which every sequence is in the set, and a list of
+/// ranges above it.
 class RangeSet {
 public:
     RangeSet() = default;

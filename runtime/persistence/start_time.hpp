@@ -7,7 +7,8 @@
 // `Reader`, it then skips records until one reaches that time. This file stores that time.
 namespace streamfile::detail {
 
-/// The subscription skips records, from sequence `first` on, until one has `time` or a later one.
+/// The subscription skips records, from sequence `first` on, until one has a timestamp of `time` or
+/// later.
 struct StartTime {
     Sequence first = 1;
     Timestamp time;
@@ -19,10 +20,13 @@ std::optional<StartTime> start_time_of(Place place);
 
 std::string start_time_entry_name(std::string_view subscription);
 
-/// The value includes the id and serial of `owner`, and is ignored once they change. So it lapses
-/// if release 1.0, which does not know this entry, moves or runs the subscription.
+/// Encodes the start time with the id and serial of `owner`, the subscription's entry.
+/// `load_start_time` ignores the value if they no longer match. Release 1.0 does not know about
+/// start times, so this keeps a stale one from applying after that release has moved or run the
+/// subscription.
 std::string encode(const StartTime& start, const SubscriptionEntry& owner);
-/// Returns nothing if no start time is stored, or if it has lapsed.
+/// Returns nothing if no start time is stored, or if it was stored for another id or serial than
+/// those of `owner`.
 Result<std::optional<StartTime>> load_start_time(const Handle& handle,
                                                  std::string_view subscription,
                                                  const SubscriptionEntry& owner);

@@ -11,8 +11,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// The kernel reports a close before it frees the locks of the process that closed, which may be
-/// delayed between the two. So a standby tries several times, with pauses that grow up to this.
+/// When the lock file is closed, the kernel sends the inotify event first and frees the lock
+/// afterwards, and the closing process may be delayed in between. So after an event a standby tries
+/// the lock several times, with pauses that grow up to this length.
 constexpr std::chrono::seconds longest_lock_pause{20};
 constexpr int lock_pause_factor = 4;
 
@@ -83,7 +84,8 @@ Result<void> LockWatch::open(const SubscriptionLock& lock) {
     if (!events_ || inotify_add_watch(events_.get(), lock.path().c_str(), IN_CLOSE_WRITE) < 0) {
         return system_failure(errno, "watch", lock.path());
     }
-    // A close from just before the watch began may not have freed its lock yet.
+    // A holder that closed the file just before the watch began may still have its lock, and no
+    // event will follow. So start a series of tries now.
     drain(Instant{});
     return {};
 }

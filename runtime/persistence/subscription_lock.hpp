@@ -17,7 +17,8 @@ public:
     static Result<SubscriptionLock> open(const std::filesystem::path& data_file,
                                          std::string_view name);
 
-    /// False if anyone else has it, in this process or another.
+    /// Takes the lock without waiting. Returns false if anyone else holds it, in this process or
+    /// another.
     Result<bool> try_lock();
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
@@ -27,8 +28,8 @@ private:
     off_t byte_ = 0;
 };
 
-/// Finds out whether subscriptions are locked. It needs only read permission, and closing it does
-/// not wake the standbys.
+/// Finds out whether subscriptions are locked. It opens the lock file read-only, so it needs only
+/// read permission, and closing the file does not wake the standbys.
 class LockProbe {
 public:
     explicit LockProbe(const std::filesystem::path& data_file);
@@ -42,7 +43,7 @@ private:
 };
 
 /// Tells standbys when it is worth trying their locks again, so that they need not poll. It watches
-/// for any process closing the lock file. One thread at a time.
+/// for any process closing a writable descriptor of the lock file. One thread at a time.
 class LockWatch {
 public:
     /// Call this before the `try_lock` whose failure you will wait on, or a release between the two

@@ -2,7 +2,7 @@ if not get_option('pubsub')
   subdir_done()
 endif
 
-# Never through pkg-config, which does not get through Abseil's graph of dependencies.
+# Find the client with CMake, because pkg-config cannot cope with Abseil's graph of dependencies.
 google_dep = dependency(
   'google_cloud_cpp_pubsub',
   method: 'cmake',

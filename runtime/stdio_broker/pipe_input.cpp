@@ -11,8 +11,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// A signal to the whole pipeline may kill the previous stage first. It may take this much longer
-/// to stop this app.
+/// A signal to the whole pipeline may kill the previous stage in the middle of a line, before it
+/// stops this app. So a last line without LF waits this long for a stop, and is refused if one
+/// comes.
 constexpr std::chrono::milliseconds signal_delay{50};
 
 /// Returns the file type of a descriptor, or 0 if it is closed. The type is also 0 if the number of
@@ -84,8 +85,8 @@ Result<void> PipeInput::run() {
         const Instant now = Instant::clock::now();
         if (control_->stopping()) deadline = std::min(deadline, after(now, longest_linger_));
         const bool is_lingering = deadline != Instant::max();
-        // Lines in the buffer would be lost with it, so the last round takes them all, even if the
-        // stage is full.
+        // Lines that stay in the splitter's buffer would be lost, so the last round takes them all,
+        // even if the stage is full.
         const bool is_last =
             is_lingering && (now >= deadline || linger_left_ <= linger_left_.zero());
         const bool has_room = take_lines(is_last);

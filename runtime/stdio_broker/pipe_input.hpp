@@ -9,7 +9,8 @@ namespace streamfile::detail {
 
 /// Reads standard input whenever the stage has room for more. The first step starts a thread for
 /// this, because epoll refuses a regular file, and because reading goes on after the app's other
-/// tasks have stopped. That last period is the linger of `StdioBrokerOptions`.
+/// tasks have stopped. `StdioBrokerOptions::linger` limits how long it waits for input after that
+/// stop.
 class PipeInput final : public Task {
 public:
     PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,
@@ -43,7 +44,7 @@ private:
     bool watches_output_ = false;
 
     // Only the input thread uses these.
-    /// How much longer it may wait for more input after a stop.
+    /// How much longer the input thread may wait for more input after a stop.
     std::chrono::nanoseconds linger_left_;
     LineSplitter splitter_{max_pipe_line_bytes};
 

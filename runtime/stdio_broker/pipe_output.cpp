@@ -18,8 +18,9 @@ constexpr std::size_t batch_bytes = std::size_t{64} << 10;
 constexpr std::chrono::milliseconds gather_time = 1ms;
 
 /// Returns the bytes for the next `write` call, ending at a line's end if possible. During a stop
-/// that is at most `PIPE_BUF` bytes, which a pipe takes atomically. A slow reader then shows
-/// progress often, and a reader that times out is not left with half a line.
+/// that is at most `PIPE_BUF` bytes, which a pipe takes atomically. Each call then returns soon
+/// even with a slow reader, which keeps `stall_timeout_` from passing. If it does pass, the reader
+/// is not left with half a line.
 std::string_view next_portion(std::string_view bytes, bool is_stopping) {
     bytes = bytes.substr(0, is_stopping ? PIPE_BUF : batch_bytes);
     const std::size_t last = bytes.rfind('\n');
@@ -139,7 +140,8 @@ void PipeOutput::run() {
             };
             work_.wait_until(mutex_, is_urgent, last_write + gather_time);
             if (error_) return;
-            // `close` always leaves an error, which is what ends this thread.
+            // `close` sets `error_` along with `closed_`, so this thread has returned above if the
+            // output is closed.
             SF_ASSERT(!closed_);
             taken.swap(buffer_);
         }

@@ -20,8 +20,8 @@ public:
     explicit PipeOutput(const AppEnvironment& environment);
 
     Result<void> start();
-    /// Adds a wakeup to notify when the output fails, and when it may have stopped being full or
-    /// become drained since a caller last asked.
+    /// Adds a wakeup to notify when the output fails. It is also notified when the answer may have
+    /// changed after `is_full` returned true or `is_drained` returned false.
     void add_wakeup(std::shared_ptr<Wakeup> wakeup);
 
     /// Buffers `lines` and `ending`, which together must be whole lines, and returns the mark after
@@ -48,8 +48,8 @@ public:
 private:
     static constexpr std::size_t full_bytes = std::size_t{1} << 20;
 
-    /// Whether at least `bytes` are still to be written. If so, asks for the wakeups to be
-    /// notified.
+    /// Whether at least `bytes` are still to be written. If so, it sets `wants_wakeup_`, so that
+    /// `advance` notifies `wakeups_`.
     bool has_unwritten(std::size_t bytes);
     /// The body of the output thread.
     void run();

@@ -147,8 +147,8 @@ Step Stage::step(Instant now, std::size_t limit) {
         if (inbox.is_halted()) pass_queue_on(inbox);
     }
     flush();
-    // The subscriptions end only after the last write. Ending them stops the app, and a stopping
-    // app does not wait for a slow reader indefinitely.
+    // End the subscriptions only once all output is written. Ending them stops the app, and a
+    // stopping app gives up on a reader that stalls, which would lose lines.
     if (!is_done() || !output_->is_drained()) return step;
     for (const Inbox& inbox : inboxes_) inbox.status->end();
     return step;

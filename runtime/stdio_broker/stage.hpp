@@ -32,9 +32,9 @@ public:
     // Only the thread that reads the input may call the next three functions.
 
     /// Takes a record for the subscriptions that read its key, or for all of them if it has no key.
-    /// Without a `sequence`, it gets the one after the subscription's previous record. The record
-    /// may be held back until `hand_over`: locking for every line would leave the input thread and
-    /// the handlers spending most of their time waking each other.
+    /// If `sequence` is empty, the record is numbered one higher than the subscription's previous
+    /// record. The record may be held back until `hand_over`: locking for every line would leave
+    /// the input thread and the handlers spending most of their time waking each other.
     void accept(Record record, std::optional<Sequence> sequence);
     /// Moves the accepted records into their subscriptions' queues.
     void hand_over();
@@ -61,7 +61,8 @@ private:
     class InboxSource;
 
     struct Message {
-        /// Counts the stage's messages from 1.
+        /// Identifies the message within the stage. Messages are numbered from 1, as they are
+        /// queued.
         std::uint64_t number = 0;
         std::shared_ptr<const OwnedRecord> record;
     };
@@ -108,11 +109,12 @@ private:
     void enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record) SF_REQUIRES(mutex_);
     Message dequeue(Inbox& inbox) SF_REQUIRES(mutex_);
     /// Gives the record the next sequence of its key, and writes it. With loopback, a record whose
-    /// key this stage reads is queued instead: for `addressee` if given, or else for all who read
-    /// it.
+    /// key this stage reads is queued instead: for `addressee` if given, or else for every
+    /// subscription of that key.
     Sequence send(Record record, Inbox* addressee = nullptr) SF_REQUIRES(mutex_);
     Sequence send(const PendingRecord& pending) SF_REQUIRES(mutex_);
-    /// Sends a retry copy. One that loops back under the subscription's own key goes to it alone.
+    /// Sends a retry copy. With loopback, a copy under the key of `sender` is queued for `sender`
+    /// alone.
     void send_copy(Inbox& sender, Record record) SF_REQUIRES(mutex_);
     /// Writes a message that this stage will not handle, under the key for its retry copies.
     void pass_on(const Inbox& inbox, Record record) SF_REQUIRES(mutex_);
@@ -131,7 +133,7 @@ private:
     std::shared_ptr<PipeOutput> output_;
     std::shared_ptr<Clock> clock_;
     std::shared_ptr<Control> control_;
-    /// The origin in the ids of this run's messages.
+    /// The `MessageId::origin` of all messages in this run.
     std::string run_id_;
     std::shared_ptr<Wakeup> room_wakeup_ = std::make_shared<Wakeup>();
 

@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::size_t copies_at_once = 256;
 
-/// Two stages in one process would each get pieces of the other's lines.
+/// Set while a `StdioBroker` runs. A second one in the same process is refused, because each would
+/// read pieces of the other's lines.
 std::atomic<bool> streams_in_use{false};
 
 class StdioConnection final : public Connection {
@@ -72,8 +73,9 @@ public:
     }
 
     Result<void> close() override {
-        // Send the waiting copies before this stage's linger. A later stage that got the same
-        // signal lingers no longer than this one, and would otherwise miss them.
+        // Send the waiting retry copies before `input_->close()` waits out
+        // `StdioBrokerOptions::linger`. A later stage that got the same signal stops reading when
+        // its own linger is over, and would otherwise miss them.
         while (stage_->step(clock_->now(), copies_at_once).work > 0) continue;
         input_->close();
         completions_->close();

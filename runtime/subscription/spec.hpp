@@ -51,7 +51,7 @@ Handlers wrap(Handlers handlers, const Layers& layers);
 
 class Status;
 
-/// All that the user has said about one subscription.
+/// The settings, handler and middleware that the user has given one subscription.
 struct SubscriptionSpec {
     Settings settings;
     Handlers handlers;

@@ -39,8 +39,8 @@ public:
     void run();
     void pause(const Error& error);
     void end();
-    /// Stops the subscription with an error. It also stops the app, if the error means that the
-    /// broker takes no more commits.
+    /// Stops the subscription with an error. If the code is `outcome_unknown` or `closed`, it also
+    /// stops the app, because the broker then takes no more commits.
     void fail(const Error& error);
 
     /// The error, with the subscription's name in front.

@@ -33,7 +33,7 @@ public:
     [[nodiscard]] bool stopping() const { return stop_.stop_requested(); }
     [[nodiscard]] std::stop_token stop_token() const { return stop_.get_token(); }
 
-    /// Keeps the error for `App::stop` to return, unless an earlier one is kept already.
+    /// Stores the error for `App::stop` to return, unless an earlier one is already stored.
     void note(const Error& error);
     /// Logs and keeps an error, and stops the app.
     void fail(const Error& error);
@@ -44,7 +44,8 @@ public:
     /// read.
     void changed();
     /// Blocks until `condition` holds or the deadline passes, and returns whether it holds.
-    /// `condition` runs under this object's mutex, so it must not call a method that takes that.
+    /// `condition` runs under this object's mutex, so it must not call a method that locks
+    /// `mutex_`, such as `result`.
     bool wait_until(Instant deadline, const std::function<bool()>& condition);
 
 private:

@@ -15,7 +15,8 @@ Result<void> Poller::open(std::vector<std::shared_ptr<Task>> tasks) {
     if (!epoll_) return system_failure(errno, "create", "an epoll instance");
     timer_ = Descriptor{timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
     if (!timer_) return system_failure(errno, "create", "a timerfd");
-    // The timer needs no drain function, because every poll sets it, and that drains it.
+    // The timer needs no drain function, because every `poll` calls `timerfd_settime`, which clears
+    // any expiry.
     SF_TRY(watch({timer_.get(), [] {}}));
     for (const auto& task : tasks_) {
         SF_TRY(watch(task->wakeup().listen()));
@@ -26,8 +27,9 @@ Result<void> Poller::open(std::vector<std::shared_ptr<Task>> tasks) {
 
 Result<std::size_t> Poller::poll(std::size_t limit) {
     SF_ASSERT(epoll_ && timer_);
-    // Draining an input may notify wakeups. A second round drains those too, since the steps below
-    // do their work, and they would otherwise cause a needless poll.
+    // Draining an input may notify wakeups. The steps below do the work that those wakeups
+    // announce, so drain them too. Otherwise the descriptor would stay readable, and the host would
+    // poll again for nothing.
     if (SF_TRY(drain_ready())) SF_TRY(drain_ready());
     Step all;
     for (const auto& task : tasks_) all += task->step(Instant::clock::now(), limit);

@@ -9,7 +9,7 @@ namespace streamfile::detail {
 
 /// What one call of `Task::step` did, and when the next is due.
 struct Step {
-    /// How many things were done.
+    /// How many items of work the step did, such as deliveries or commits.
     std::size_t work = 0;
     /// When to step again, unless the task's wakeup or one of its inputs asks for a step sooner.
     Instant next = Instant::max();

@@ -76,9 +76,9 @@ Result<void> TestRun::advance(std::chrono::nanoseconds duration) {
     Clock& clock = *environment_.engine.clock;
     const std::size_t before = delivered();
     const std::size_t max_deliveries = before + std::min(options_.max_deliveries, ~before);
-    // On the real clock, only the time spent sleeping counts against `duration`, and a timer may be
-    // due up to one tick late. A test therefore sees the same retries fall due as on the paused
-    // clock, however long its handlers take.
+    // On the real clock, only the time spent sleeping counts against `duration`, and a timer that
+    // is due up to one tick (1 ms) after the end still fires. A test therefore sees the same
+    // retries fall due as on the paused clock, however long its handlers take.
     const std::chrono::milliseconds lateness{environment_.shared && duration.count() > 0 ? 1 : 0};
     std::chrono::nanoseconds left = std::clamp<std::chrono::nanoseconds>(
         duration, std::chrono::nanoseconds::zero(), std::chrono::years{100});

@@ -11,8 +11,8 @@ namespace streamfile::detail {
 /// and the clock of whatever environment it is given.
 class TestRun {
 public:
-    /// If the environment's disk is `shared`, and so is the real one, the destructor removes the
-    /// sandbox directory.
+    /// If `environment.shared` is set, the sandbox is a directory on the real disk, and the
+    /// destructor removes it.
     TestRun(const App& app, AppEnvironment environment, const TestAppOptions& options);
     TestRun(const TestRun&) = delete;
     TestRun& operator=(const TestRun&) = delete;
@@ -23,8 +23,8 @@ public:
 
     /// The connection of `broker`, or of the app's first broker if that is null.
     [[nodiscard]] Result<std::shared_ptr<Connection>> connection(const Broker* broker) const;
-    /// An empty commit that checks keys by the rule of `broker`, or of the first broker if that is
-    /// null.
+    /// Returns an empty commit that checks keys with the `name_check` of `broker`, or of the first
+    /// broker if `broker` is null.
     [[nodiscard]] Commit commit_for(const Broker* broker) const;
     [[nodiscard]] std::vector<TestDelivery> deliveries(std::string_view key) const;
 

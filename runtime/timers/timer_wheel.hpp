@@ -74,7 +74,7 @@ private:
 
     Instant origin_;
     /// A tick is read as digits of `bucket_bits` bits, one for each level. A timer lies on the
-    /// level of the highest digit in which its tick differs from this one.
+    /// level of the highest digit in which its tick differs from `current_tick_`.
     std::uint64_t current_tick_ = 0;
     std::size_t size_ = 0;
     /// For each level, one bit for each bucket that holds timers.

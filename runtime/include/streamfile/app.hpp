@@ -33,8 +33,9 @@ struct AppOptions {
 
 /// A service: brokers, their subscriptions, and what runs them. Set it up on one thread, then start
 /// it, once, in one of three ways: `run_main`, `start` or `start_polled`. `request_stop` and the
-/// functions declared after it are thread-safe. Setting up after the start has no effect, and logs
-/// an error. An app that was moved from may only be destroyed.
+/// functions declared after it are thread-safe. A setup call after the start has no effect and logs
+/// an error, except that `on_stop` still adds its hook. An app that was moved from may only be
+/// destroyed.
 class STREAMFILE_API App {
 public:
     explicit App(std::string name, AppOptions options = {});
@@ -72,8 +73,8 @@ public:
     }
 
     /// For a whole program: starts, runs until SIGINT, SIGTERM or `finished`, stops, logs any error
-    /// and returns the exit status, 0 or 1. Handlers that outlast the timeout are left behind, to
-    /// end with the process.
+    /// and returns the exit status, 0 or 1. It does not wait for handlers that outlast
+    /// `shutdown_timeout`: their threads are detached, and end with the process.
     int run_main();
 
     /// Checks the settings, opens the brokers and starts the app's threads. After a failure, which
@@ -85,8 +86,8 @@ public:
     /// app owns the descriptor.
     [[nodiscard]] Result<int> start_polled();
     /// Runs the work that is due on the calling thread, with up to `limit` deliveries for each
-    /// subscription, and returns how many things it did. It waits for the disk, but never for
-    /// messages or time.
+    /// subscription, and returns a count of the work done, such as deliveries, retries fired and
+    /// commits. It waits for the disk, but never for messages or time.
     [[nodiscard]] Result<std::size_t> poll(std::size_t limit = 64);
 
     /// Signals the stop token and ends deliveries. Returns at once; handlers may call it, but a
@@ -97,10 +98,10 @@ public:
     [[nodiscard]] bool finished() const;
     /// After `start`, blocks until `finished`, and then stops.
     Result<void> wait();
-    /// Requests the stop, waits for handlers and tokens, and commits. It does not wait for retry
-    /// delays, nor for the tokens of a polled app. Returns the first error that stopped the app or
-    /// a subscription, or `timeout` if handlers outlasted `shutdown_timeout`. Do not call it from a
-    /// handler or a hook.
+    /// Requests the stop, waits for handlers and tokens, and commits their settlements. It does not
+    /// wait for retry delays, nor for the tokens of a polled app. Returns the first error that
+    /// stopped the app or a subscription, or `timeout` if handlers outlasted `shutdown_timeout`. Do
+    /// not call it from a handler or a hook.
     Result<void> stop();
 
     /// Fails with the first reason why the app is not working: it is not running, a subscription is

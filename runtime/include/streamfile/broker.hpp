@@ -70,7 +70,8 @@ private:
 /// error. Do not derive from this class.
 ///
 /// A handler takes the message and, if it wants, a `Context&`, and returns an `Outcome`. It may be
-/// move-only. It is called on a thread of the app's, and on several at once with `workers`.
+/// move-only. It is called on one of the app's threads, or on several at once if
+/// `Subscription::workers` is more than 1.
 class STREAMFILE_API Broker {
 public:
     Broker(Broker&&) noexcept;
@@ -159,7 +160,7 @@ private:
     Subscription& keep(std::unique_ptr<Subscription> subscription);
 
     std::vector<std::unique_ptr<Subscription>> subscriptions_;
-    /// Set when the app starts.
+    /// The app's `Control`, or null until the app starts. A later `subscribe` logs its error there.
     std::shared_ptr<detail::Control> started_app_;
     std::shared_ptr<detail::ConnectionHolder> holder_;
 };

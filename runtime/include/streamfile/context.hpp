@@ -26,7 +26,7 @@ struct STREAMFILE_API MessageId {
     /// draws a random origin for each run, and every line is a message of its own, even a retry
     /// copy. On Pub/Sub the origin is `projects/ID`, and a dead letter is a message of its own.
     std::string origin;
-    /// Where the message was first appended.
+    /// The key and the sequence under which the message was first appended.
     std::string key;
     Sequence sequence = 0;
 
@@ -48,7 +48,8 @@ public:
 
     [[nodiscard]] const Record& record() const { return *record_; }
     [[nodiscard]] HeadersView headers() const { return record_->headers; }
-    /// Where the record lies. Seeking there delivers it again, unless it is a retry copy.
+    /// The record's position in its key. A seek to this position delivers the record again, unless
+    /// it is a retry copy.
     [[nodiscard]] Position position() const { return Position::sequence(record_->sequence); }
     /// The number of this delivery, from 1.
     [[nodiscard]] std::uint32_t attempt() const;
@@ -59,10 +60,10 @@ public:
     [[nodiscard]] std::stop_token stop_token() const;
 
     /// Adds a record to the commit that settles this message, so that it is written exactly once if
-    /// the outcome is `ack` or `drop`, and otherwise never. The result need not be checked: after
-    /// an error, `ack` and `drop` count as if the handler had thrown. Pub/Sub has no commits, so
-    /// there the record is published at least once, before the message is settled. A replay
-    /// publishes again in every run.
+    /// the outcome is `ack` or `drop`, and otherwise never. The result need not be checked: if this
+    /// call fails, an `ack` or a `drop` from the handler is treated as an exception. Pub/Sub has no
+    /// commits, so there the record is published at least once, before the message is settled. A
+    /// replay publishes again in every run.
     Result<void> publish(const NewRecord& record) { return stage(nullptr, record); }
 
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
@@ -71,9 +72,9 @@ public:
         return stage(nullptr, key, codec.encode(value), options);
     }
 
-    /// Like `publish`, but to any broker. If that is not the subscription's own, it gets the record
-    /// once the outcome is known, and acknowledges it before this message is settled. The record is
-    /// therefore published at least once.
+    /// Like `publish`, but to any broker. If `broker` is not the subscription's own, the record is
+    /// sent after an `ack` or a `drop`, and this message is settled only once that broker has
+    /// acknowledged the record. The record is therefore published at least once.
     Result<void> publish_to(const Publisher& broker, const NewRecord& record) {
         return stage(&broker, record);
     }
@@ -112,7 +113,8 @@ private:
 };
 
 /// A message to be settled later, from any thread, by one thread at a time. It owns its bytes and
-/// may outlive the app. Destroying it unsettled is a `retry`, or costs no attempt during shutdown.
+/// may outlive the app. Destroying an unsettled token answers `retry`. If the app is stopping or
+/// the subscription has stopped, it abandons the message instead, which costs no attempt.
 class STREAMFILE_API Token {
 public:
     Token();

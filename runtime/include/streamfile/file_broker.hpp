@@ -12,8 +12,8 @@
 
 namespace streamfile {
 
-/// When the durable subscriptions of a file end. They end together, and only once every one of
-/// them has settled all there is and has no retry waiting.
+/// Says when the subscriptions of a file end, other than replays. They end together, and only once
+/// each has settled every record of its key and has no retry waiting.
 enum class Until : std::uint8_t {
     /// Only when the app is stopped.
     stopped,
@@ -40,9 +40,9 @@ class STREAMFILE_API FileBroker final : public Broker {
 public:
     /// The file is opened, or created, when the app starts, and closed when it stops.
     explicit FileBroker(std::filesystem::path path, const FileBrokerOptions& options = {});
-    /// Uses a store that is open, and leaves it open. `options.store` is ignored. The app flushes
-    /// the store when it stops, so it is `App::stop` that reports a submitted commit which has
-    /// failed.
+    /// Uses a store that is open, and leaves it open. `options.store` is ignored. The app calls
+    /// `Store::flush` when it stops, so a failure that only a flush would report, such as that of a
+    /// submitted commit, is returned by `App::stop`.
     explicit FileBroker(Store store, const FileBrokerOptions& options = {});
 
 private:

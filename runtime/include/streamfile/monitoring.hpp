@@ -14,7 +14,7 @@
 namespace streamfile {
 
 enum class SubscriptionState : std::uint8_t {
-    /// Another process runs a subscription of this name.
+    /// Another app runs a subscription of this name, and this one waits to take over.
     standby,
     running,
     /// A commit has failed, for example on a full disk, or Pub/Sub is out of reach. The
@@ -39,19 +39,21 @@ struct SubscriptionStats {
     /// Why it is paused or has failed.
     std::optional<Error> error;
 
-    // Each settled delivery is in exactly one of these five.
+    // Each settled delivery is counted in exactly one of the five counters from `acked` to
+    // `discarded`.
     std::uint64_t acked = 0;
     std::uint64_t dropped = 0;
     std::uint64_t retried = 0;
     std::uint64_t dead_lettered = 0;
-    /// Given up, with no dead-letter key to go to.
+    /// Messages that were given up without a dead letter, because there is no dead-letter key.
     std::uint64_t discarded = 0;
 
     std::uint64_t exceptions = 0;
     std::uint64_t undecodable = 0;
     /// Records that were skipped because damage or retention took them.
     std::uint64_t lost = 0;
-    /// Answers that Pub/Sub did not take, so that their messages may come again.
+    /// Settlements that Pub/Sub refused, or that came too late to be sent. Their messages may be
+    /// delivered again.
     std::uint64_t refused = 0;
 
     /// Records of the key that the subscription has not settled. On Pub/Sub, only those that have

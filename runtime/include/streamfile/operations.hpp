@@ -30,7 +30,7 @@ struct DeadLetterInfo {
 /// The keys that have received dead letters, sorted. Reads no record. Works on a read-only store.
 [[nodiscard]] STREAMFILE_API Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store);
 
-/// Both ends are included.
+/// A range of sequences that includes both `first` and `last`.
 struct SequenceRange {
     Sequence first = 1;
     Sequence last = std::numeric_limits<Sequence>::max();
@@ -53,7 +53,7 @@ struct RedriveOptions {
 struct Redriven {
     struct Route {
         std::string key;
-        /// Empty if the letters are for all who read the key.
+        /// Empty if the dead letters go to every subscription of the key.
         std::string subscription;
         std::uint64_t letters = 0;
 
@@ -73,8 +73,8 @@ struct Redriven {
     std::uint64_t other_records = 0;
     /// Selected records that retention has freed, or that were lost before a repair.
     std::uint64_t freed = 0;
-    /// One sentence for each stretch of the key that could not be read, and was skipped. There is
-    /// one more if damage may have taken the note of what an earlier redrive sent.
+    /// One error message for each stretch of the key that could not be read, and was skipped. There
+    /// is one more if damage may have taken the entry that lists what earlier redrives sent.
     std::vector<std::string> damage;
 };
 
@@ -82,9 +82,9 @@ struct Redriven {
 /// the subscription that gave it up. The copy has the same message id, starts again at attempt 1,
 /// and has no retry or dead-letter headers. The letter itself stays where it is.
 ///
-/// The copies and the note that they were sent are one commit, or one for each 240 MiB. So
-/// no letter is sent twice, whether calls are repeated, killed, or made at the same time, unless
-/// `RedriveOptions::again` asks for that.
+/// The copies land in the same commit as an entry that marks their letters as sent. A large redrive
+/// makes one such commit for each 240 MiB. So no letter is sent twice, whether calls are repeated,
+/// killed, or made at the same time, unless `RedriveOptions::again` asks for that.
 [[nodiscard]] STREAMFILE_API Result<Redriven> redrive(Store& store, std::string_view key,
                                                       const RedriveOptions& options = {});
 
@@ -98,9 +98,9 @@ struct Moved {
 };
 
 /// Moves a subscription to `position`, in one commit. The position must lie within what the key
-/// holds, or at its end. A waiting retry is cancelled if its message will be read again. One that
-/// lies before the position is cancelled too, unless the move is backwards. Given a time that no
-/// record has reached yet, the subscription skips records until one does.
+/// holds, or at its end. A waiting retry is cancelled if its message will be read again. A retry
+/// whose record lies before `position` is cancelled too, unless the move is backwards. Given a time
+/// that no record has reached yet, the subscription skips records until one does.
 ///
 /// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
 [[nodiscard]] STREAMFILE_API Result<Moved> seek(Store& store, std::string_view subscription,

@@ -11,8 +11,9 @@
 
 namespace streamfile {
 
-/// How a delivery ended. A plain value. Handlers make one with the functions below; the
-/// constructors are for a test that expects one of the runtime's own.
+/// How a delivery ended. It is a plain value. Handlers make one with the functions below. The
+/// constructors let a test build an outcome that only the runtime gives, such as `undecodable`, to
+/// compare with.
 class Outcome {
 public:
     enum class Kind : std::uint8_t {
@@ -25,7 +26,7 @@ public:
         // The runtime makes the rest. Middleware and `TestApp` may see them.
         undecodable,  ///< The codec refused the payload.
         exception,    ///< The handler threw, or what it published could not be sent.
-        crashed,      ///< The process died in every attempt that the cap allowed.
+        crashed,      ///< The process died in the last attempt that `max_attempts` allowed.
         abandoned,    ///< Left unsettled by a shutdown or a seek, at the cost of no attempt.
     };
 
@@ -61,9 +62,10 @@ using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
     return Outcome{Outcome::Kind::drop};
 }
 
-/// Delivers the message again after the subscription's back-off, or at once if it has none. After
-/// the last attempt the message is given up, as if by `dead_letter`. What the handler published is
-/// discarded, and later messages are not held up.
+/// Delivers the message again after the subscription's back-off, or at once if it has none. Without
+/// `max_attempts`, only the first five retries come at once, and later ones get the default
+/// `Backoff`. After the last attempt the message is given up, as if by `dead_letter`. What the
+/// handler published is discarded, and later messages are not held up.
 [[nodiscard]] inline Outcome retry() {
     return Outcome{Outcome::Kind::retry};
 }

@@ -12,7 +12,8 @@
 #include <string_view>
 #include <vector>
 
-// All that `ssdump info` shows. A read-only store is enough. Thread-safe.
+// `overview` gathers everything that `ssdump info` shows. It works on a read-only store, and is
+// thread-safe.
 namespace streamfile {
 
 /// A retention policy, and how much space the keys under it use.
@@ -26,16 +27,18 @@ struct PolicyUse {
     /// that the records of a key are all of one size.
     std::uint64_t needed_bytes = 0;
     /// The subscription that does most to keep the policy from freeing records, or empty if none
-    /// does. It is the slowest one under `consumed`, or needs a record older than `max_age`, or
-    /// leaves less than an eighth of `max_bytes` to spare.
+    /// does. The slowest subscription of a key holds a policy back if the policy has `consumed`.
+    /// Unless the policy has `discard_unread`, it also does if it needs a record older than
+    /// `max_age`, if `used_bytes` has reached `max_bytes`, or if `needed_bytes` is over seven
+    /// eighths of `max_bytes`.
     std::string held_back_by = {};
 };
 
 /// A summary of a file: its keys, subscriptions, retention policies and dead letters. Each list is
 /// sorted by its first field. While others write, the lists may be a few commits apart.
 struct STREAMFILE_API Overview {
-    /// `file.damage` also reports malformed state of subscriptions or redrives. The list that it
-    /// affects is then empty.
+    /// `file.damage` also reports a malformed entry of a subscription or of a redrive. The list
+    /// `subscriptions` or `dead_letters`, respectively, is then empty.
     FileInfo file;
     std::vector<SubscriptionInfo> subscriptions;
     /// If the file has no policy, a key without a policy of its own keeps everything.

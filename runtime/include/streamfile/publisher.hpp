@@ -19,7 +19,7 @@ class ConnectionHolder;
 struct RuntimeAccess;
 }  // namespace detail
 
-/// What may go with a published value.
+/// The optional parts of a record that is published from a value.
 struct PublishOptions {
     Headers headers = {};
     std::string partition_key = {};

@@ -28,8 +28,8 @@ struct PubSubBrokerOptions {
     /// The longest that a message is kept from other consumers while it waits for its handler's
     /// answer. It is also the longest delay that `retry_after` can have.
     std::chrono::seconds max_lease = std::chrono::hours{1};
-    /// Leases are extended by this much at a time, from 10 to 600 seconds. It is how long the
-    /// messages of a consumer that has died may stay away.
+    /// Leases are extended by this much at a time, from 10 to 600 seconds. If a consumer dies,
+    /// Pub/Sub may wait this long before it delivers that consumer's messages again.
     std::chrono::seconds lease_extension{60};
     /// For how long a call at start-up, a publish or an answer is tried again before it fails.
     std::chrono::milliseconds timeout{30'000};

@@ -12,15 +12,16 @@ struct StdioBrokerOptions {
     /// Whether lines under keys that no subscription reads are copied to standard output. If not,
     /// they are dropped.
     bool pass_through = true;
-    /// What the stage writes under a key that it reads comes back to it, instead of going out.
-    /// Subscriptions then need no `out_retry`.
+    /// If set, a record that the stage writes under a key that it subscribes to is delivered to its
+    /// own subscriptions, instead of going to standard output. Subscriptions then need no
+    /// `out_retry`.
     bool loopback = false;
     /// Reading pauses while retry copies that wait for their time take this much memory.
     std::size_t waiting_bytes = std::size_t{128} << 20;
     /// After a stop, input from a pipe is still passed on until it ends, because an earlier stage
-    /// that got the same signal is then writing out its waiting copies. This is the longest that
-    /// the stage waits for that input, in total. Even if input keeps coming, reading ends after
-    /// half of `AppOptions::shutdown_timeout`.
+    /// that got the same signal is then writing out the retry copies that it held. This is the
+    /// longest that the stage waits for that input, in total. Even if input keeps coming, reading
+    /// ends after half of `AppOptions::shutdown_timeout`.
     std::chrono::milliseconds linger{500};
 };
 

@@ -58,7 +58,8 @@ enum class Ordering : std::uint8_t {
     per_partition,
 };
 
-/// Whether a replay that has reached the end waits for its retries.
+/// What a replay does if it reaches the end while retries are waiting: `report` logs their number
+/// and ends, and `wait` goes on until they are settled.
 enum class WaitingRetries : std::uint8_t { report, wait };
 
 /// The settings of one subscription, which its broker owns. Give them on one thread, before the app
@@ -70,8 +71,8 @@ public:
     Subscription& operator=(const Subscription&) = delete;
     ~Subscription();
 
-    /// The name under which the position is stored; `<app>.<key>` unless given. Of the processes
-    /// that run one name, one is active and the others stand by.
+    /// The name under which the position is stored; `<app>.<key>` unless given. If several apps run
+    /// a subscription of the same name, one is active and the others stand by.
     Subscription& name(std::string_view name);
     /// Where the first run starts; the beginning unless given. Later runs go on from the stored
     /// position. Given a time that no record has reached yet, the subscription skips records until
@@ -83,15 +84,17 @@ public:
     /// Logs and counts damaged records and goes on, rather than stop with an error.
     Subscription& skip_damage();
 
-    /// The most deliveries of one message, the first included. There is no cap unless given.
+    /// Limits how often one message is delivered, counting the first delivery. There is no limit
+    /// unless given.
     Subscription& max_attempts(std::uint32_t count);
     /// Where messages go that are given up. Needs `max_attempts`.
     Subscription& dead_letter(std::string_view key);
-    /// The wait after `retry`, an exception or a dropped token. Unless given, an exception has the
-    /// default `Backoff`, and the others no wait.
+    /// Sets the wait before a retry that follows `retry()`, an exception, or a token that was
+    /// destroyed unsettled. Unless given, an exception gets the default `Backoff`, and the other
+    /// two are retried at once, as `retry()` describes.
     Subscription& backoff(const Backoff& backoff);
-    /// Sends retry copies to another key, for all who read it. The count of attempts goes along.
-    /// Required on a `StdioBroker`.
+    /// Sends retry copies to another key, where every subscription of that key gets them. Each copy
+    /// carries its count of attempts. A `StdioBroker` requires this, unless it has `loopback`.
     Subscription& out_retry(std::string_view key);
     /// What to do with a message whose handler throws; `retry` unless given.
     Subscription& on_exception(OnFailure action);
@@ -101,14 +104,16 @@ public:
     /// Runs the handler on up to 1,024 threads at once. With one, the default, calls are in order.
     Subscription& workers(std::size_t count, Ordering ordering = Ordering::none);
     /// For `subscribe_batch`: a batch is handed over when it has `size` messages, or when there is
-    /// no more to read and its first has waited for `wait`. 100 and no wait unless given.
+    /// no more to read and its first message has waited for `wait`. Unless given, `size` is 100 and
+    /// there is no wait.
     Subscription& batch(std::size_t size, std::chrono::nanoseconds wait = {});
     template <class Rep, class Period>
     Subscription& batch(std::size_t size, std::chrono::duration<Rep, Period> wait) {
         return batch(size, detail::saturated(wait));
     }
     /// Reading pauses while this many messages or bytes are read and not settled. Unless given,
-    /// 64 MiB, and 1,024 messages or two batches for each worker, whichever is more.
+    /// `bytes` is 64 MiB, and `messages` is 1,024 or two batches for each worker, whichever is
+    /// more.
     Subscription& max_in_flight(std::size_t messages, std::size_t bytes = std::size_t{64} << 20);
 
     /// Whether a record is delivered as soon as it is written, or only once it is durable. It is
@@ -119,7 +124,8 @@ public:
     /// latency, and keeps a core busy.
     Subscription& spin(std::chrono::microseconds duration);
 
-    /// Adds middleware inside the app's own. The first added is the outermost.
+    /// Adds middleware for this subscription, which runs inside the middleware of `App::use`. The
+    /// first added is the outermost.
     Subscription& use(Middleware middleware);
     Subscription& use_batch(BatchMiddleware middleware);
 

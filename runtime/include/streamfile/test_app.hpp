@@ -60,7 +60,7 @@ struct TestAppOptions {
 /// not touched. Handlers run on the calling thread, one at a time. Calls fail once the app or one
 /// of its subscriptions has failed. Destroying this stops the app. One thread at a time.
 ///
-/// Where a call takes no broker, it means the app's first.
+/// A call that takes no broker uses the first broker that was added to the app.
 class STREAMFILE_API TestApp {
 public:
     /// Starts the app on files in memory, with a clock that moves only in `advance`, and jitter
@@ -87,8 +87,8 @@ public:
         return publish({key, *payload, options.headers, options.partition_key});
     }
 
-    /// Runs handlers until all that is left waits for time or for a token. Call it after using a
-    /// `Publisher` or settling a token.
+    /// Runs handlers until the only work left is waiting for time to pass or for a token to be
+    /// settled. Call it after using a `Publisher` or settling a token.
     [[nodiscard]] Result<void> settle();
     /// Calls `settle` repeatedly until `done` returns true, which is useful when other threads
     /// settle tokens. Fails with `timeout` once `timeout` has passed in real time.

@@ -4,7 +4,8 @@
 #include "runtime/subscription/spec.hpp"
 #include "runtime/subscription/status.hpp"
 
-// Makes Pub/Sub's subscriptions agree with an app's settings.
+// These functions check an app's settings against Pub/Sub, and create the topics and subscriptions
+// that it needs.
 namespace streamfile::detail::pubsub {
 
 /// Fails if the settings ask for something that Pub/Sub cannot do. It makes no call to the service.

@@ -18,10 +18,11 @@ struct Response {
     /// Something to warn the user of.
     enum class Concern : std::uint8_t {
         none,
-        /// The delay is over `max_lease`.
+        /// The retry delay is longer than `max_lease`, so the message is nacked at once.
         cannot_wait,
         /// The message should become a dead letter, but the service does not count its deliveries,
-        /// or has not forwarded it at the cap.
+        /// or has delivered it more often than `cap` without forwarding it to the dead-letter
+        /// topic.
         not_forwarded,
     };
 

@@ -14,9 +14,10 @@ namespace streamfile::detail::pubsub {
 /// answered. As a task it starts and stops the pull, and nacks the messages whose retry delay has
 /// passed or that have outlasted `max_lease`.
 ///
-/// Some subscriptions take acks only in order. There, a message cannot be acked while an earlier
-/// one of its partition is still to be delivered again. Such a message is *withdrawn*: it reaches
-/// no handler, and is nacked together with the earlier one.
+/// A subscription with both ordering and exactly-once delivery takes acks only in order. There, a
+/// message cannot be acked while an earlier one of its partition is still to be delivered again.
+/// Such a message is *withdrawn*: it reaches no handler, and is nacked together with the earlier
+/// one.
 class Subscriber final : public Source, public Task, private Listener {
 public:
     Subscriber(std::shared_ptr<Service> service, std::string_view project, Settings settings,
@@ -76,7 +77,8 @@ private:
     void withdraw(UnansweredMessages::iterator begin, const std::set<std::string>& partitions,
                   std::vector<Reply>& nacks) SF_REQUIRES(mutex_);
     /// For a delivery whose message has expired or was withdrawn, returns the error with which to
-    /// refuse its settlement. Returns nothing if the settlement asks for what happens anyway.
+    /// refuse its settlement. Returns nothing if the settlement is an abandon, or a retry of a
+    /// withdrawn message, since the message comes again anyway.
     std::optional<Error> refusal_of_late(const Delivery& delivery) SF_REQUIRES(mutex_);
 
     void warn_of(Response::Concern concern, const Delivery& delivery) SF_EXCLUDES(mutex_);

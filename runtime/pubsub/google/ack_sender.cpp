@@ -10,7 +10,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A message comes with a lease of 10 s or more, and most are answered before they need another.
+/// A new lease is first extended after this long. A message arrives with a lease of 10 s or more,
+/// so the wait is safe, and most messages are answered without needing an extension.
 constexpr std::chrono::milliseconds first_extension_after = 2s;
 constexpr std::chrono::milliseconds longest_call = 10s;
 /// This many ack ids keep a request under the service's limit of 512 kB.

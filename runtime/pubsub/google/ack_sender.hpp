@@ -44,7 +44,7 @@ public:
 
 private:
     struct Lease {
-        /// When to extend it.
+        /// When the lease is next to be extended.
         Instant due;
         Instant expires;
         std::size_t bytes = 0;

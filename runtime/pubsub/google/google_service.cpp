@@ -28,7 +28,8 @@ grpc::ChannelArguments channel_arguments() {
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 10'000);
     // Channels with equal arguments would share one connection, which carries 100 calls at a time.
-    // Each streaming pull is such a call, so 100 of them would keep all acks out.
+    // Each streaming pull is such a call, so 100 pulls would leave no room for the calls that send
+    // acks.
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
     return arguments;
 }
@@ -98,8 +99,8 @@ public:
         subscription.set_name(subscription_path(name));
         subscription.set_topic(topic_path(topic));
         subscription.set_enable_message_ordering(ordered);
-        // An empty policy means that it never expires. By default a subscription is deleted, with
-        // its messages, after 31 days without a consumer.
+        // An empty expiration policy means that the subscription never expires. By default a
+        // subscription is deleted, with its messages, after 31 days without a consumer.
         subscription.mutable_expiration_policy();
         return created(subscriptions_.CreateSubscription(subscription).status(),
                        subscription.name());

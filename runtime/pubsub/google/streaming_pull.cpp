@@ -68,7 +68,7 @@ void StreamingPull::close() {
 void StreamingPull::run(const std::stop_token& stop) {
     std::chrono::milliseconds pause = first_pause;
     // The service's flow control does not count messages from earlier streams, so a new stream is
-    // opened only when there is room.
+    // opened only when fewer messages and bytes are leased than the options allow.
     while (ack_sender_.wait_for_room(stop)) {
         const Ending ending = read_stream(stop);
         if (stop.stop_requested()) return;

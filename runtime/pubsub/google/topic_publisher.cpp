@@ -44,7 +44,8 @@ Completions::Wait TopicPublisher::publish(Message message) {
     if (!client_ || keyed_messages_ >= keyed_messages_per_client) renew();
     if (!key.empty()) {
         ++keyed_messages_;
-        // After a failure the client would refuse the key for ever.
+        // After a failed publish, Google's client refuses all messages with that ordering key until
+        // `ResumePublish` is called.
         client_->ResumePublish(key);
     }
     ++*pending_;

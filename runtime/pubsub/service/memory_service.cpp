@@ -22,7 +22,8 @@ public:
     }
     void close() override { stop(); }
 
-    /// It is called under the subscriber's mutex, and so must never lock the service's.
+    /// This is called under `Subscriber::mutex_`, so it must not lock `MemoryService::mutex_`.
+    /// `deliver` takes the two in the opposite order.
     bool keep_if_leased(const std::string& /*ack_id*/) override { return true; }
     std::vector<Result<void>> answer(std::span<const Reply> replies) override {
         const Lock lock{service_.mutex_};

@@ -5,8 +5,9 @@
 
 #include <span>
 
-// What the broker uses of Pub/Sub: Google's service, or the stand-in of a test. A topic or a
-// subscription of the broker's project goes by its short name, and any other by its full path.
+// The interface through which the broker uses Pub/Sub. Google's service and a test's stand-in both
+// implement it. A topic or a subscription of the broker's project goes by its short name, and any
+// other by its full path.
 namespace streamfile::detail::pubsub {
 
 struct DeadLetterPolicy {
@@ -28,8 +29,8 @@ enum class Answer : std::uint8_t { ack, nack };
 struct Reply {
     std::string ack_id;
     Answer answer = Answer::nack;
-    /// Whether to wait for the service to confirm the answer. It does so only under exactly-once
-    /// delivery.
+    /// Whether to wait for the service to confirm the answer. The service confirms answers only
+    /// under exactly-once delivery, so otherwise this has no effect.
     bool confirm = false;
 };
 
@@ -56,16 +57,17 @@ public:
     /// No message arrives once this has returned. Leases are still extended, and answers still
     /// sent.
     virtual void stop() = 0;
-    /// Stops, sends the answers that wait, and lets the other leases run out.
+    /// Stops the pull, and sends the acks and nacks that are queued. The leases of unanswered
+    /// messages are left to run out.
     virtual void close() = 0;
 
     // The remaining functions are thread-safe.
 
     /// False if the message's lease has run out. It is then forgotten, and needs no answer.
     virtual bool keep_if_leased(const std::string& ack_id) = 0;
-    /// Sends the replies, and returns one result for each. After `close` they all fail. Before it,
-    /// only a reply that the service confirms can fail here, and if any other fails later, the
-    /// listener gets a warning.
+    /// Sends the replies, and returns one result for each. After `close` they all fail. Until then,
+    /// a result can be an error only if the call waited for the service to confirm that reply. If
+    /// any other reply fails, the listener gets a warning later.
     virtual std::vector<Result<void>> answer(std::span<const Reply> replies) = 0;
 };
 
