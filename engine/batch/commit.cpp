@@ -96,7 +96,7 @@ PendingRecord pending(const NewRecord& record) {
         if (!error_) error_ = size_bytes.error();
         return;
     }
-    if (!admit(*size_bytes)) return;
+    if (!grow_by(*size_bytes)) return;
     PendingRecord added = pending(record);
     added.record.extension = extension;
     copy(added);
@@ -130,7 +130,7 @@ void Commit::require(std::string_view name, std::optional<std::string_view> valu
 }
 
 void Commit::add_entry(std::vector<Entry>& list, const Entry& entry) {
-    if (admit(entry.name.size() + entry.value.value_or("").size() + overhead_bytes)) {
+    if (grow_by(entry.name.size() + entry.value.value_or("").size() + overhead_bytes)) {
         list.push_back(copy(entry));
     }
 }
@@ -142,13 +142,13 @@ Entry Commit::copy(const Entry& entry) {
 void Commit::append(const Commit& other) {
     SF_ASSERT(&other != this);
     if (!error_) error_ = other.error_;
-    if (!admit(other.size_bytes_)) return;
+    if (!grow_by(other.size_bytes_)) return;
     for (const PendingRecord& record : other.records_) copy(record);
     for (const Entry& entry : other.entries_) entries_.push_back(copy(entry));
     for (const Entry& entry : other.requirements_) requirements_.push_back(copy(entry));
 }
 
-bool Commit::admit(std::size_t size_bytes) {
+bool Commit::grow_by(std::size_t size_bytes) {
     SF_ASSERT(size_bytes_ <= limits::commit_bytes);
     if (size_bytes_ + size_bytes <= limits::commit_bytes) {
         size_bytes_ += size_bytes;

@@ -93,7 +93,7 @@ private:
     void add_entry(std::vector<Entry>& list, const Entry& entry);
     /// Adds to the commit's size. If that would exceed the limit, it stores the error and returns
     /// false.
-    bool admit(std::size_t size_bytes);
+    bool grow_by(std::size_t size_bytes);
     /// Allocates `size` bytes in a chunk.
     char* room(std::size_t size);
     [[gnu::noinline]] void add_chunk(std::size_t size);

@@ -40,9 +40,9 @@ Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
     // callback.
     SF_TRY(copier.copy_blocks(Copier::reporting_to({})));
     SF_TRY(copier.finish());
-    SF_TRY(log.record_replacement(Replacement::pending));
+    SF_TRY(log.write_replacement(Replacement::pending));
     SF_TRY(copier.install());
-    return log.record_replacement(Replacement::done);
+    return log.write_replacement(Replacement::done);
 }
 
 }  // namespace

@@ -177,8 +177,8 @@ Result<void> Copier::finish() {
     SF_TRY(write_checkpoint(appender_));
     SF_TRY(appender_.trim());
     SF_TRY(copy_->sync());
-    SF_TRY(copy_->record_replacement(job_.role == CopyRole::successor ? Replacement::pending
-                                                                      : Replacement::none));
+    SF_TRY(copy_->write_replacement(job_.role == CopyRole::successor ? Replacement::pending
+                                                                     : Replacement::none));
     return copy_->sync();
 }
 

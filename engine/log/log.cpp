@@ -209,11 +209,11 @@ void Log::reveal(const Frame& frame) {
     changes_->notify();
 }
 
-Result<void> Log::record_sync(bool in_both) {
+Result<void> Log::write_synced_mark(bool in_both) {
     return write_slots(in_both ? 1 : 0, replacement());
 }
 
-Result<void> Log::record_replacement(Replacement replacement) {
+Result<void> Log::write_replacement(Replacement replacement) {
     return write_slots(2, replacement);
 }
 

@@ -89,9 +89,9 @@ public:
     void reveal(const Frame& frame);
     /// Writes this handle's last sync into a slot, unless the newest slot covers it already. With
     /// `in_both`, the other slot is brought up to date as well.
-    Result<void> record_sync(bool in_both);
+    Result<void> write_synced_mark(bool in_both);
     /// Writes the state of a compaction into both slots, along with the last sync.
-    Result<void> record_replacement(Replacement replacement);
+    Result<void> write_replacement(Replacement replacement);
 
 private:
     /// Runs one function of `recovery_`, and then `note_progress`.

@@ -86,7 +86,7 @@ Result<void> move_hole_limit(Appender& appender, Offset hole_limit) {
     SF_TRY(write_checkpoint(appender, Coverage::full));
     SF_TRY(write_checkpoint(appender, Coverage::full));
     SF_TRY(appender.log().sync());
-    return appender.log().record_sync(true);
+    return appender.log().write_synced_mark(true);
 }
 
 }  // namespace

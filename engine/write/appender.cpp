@@ -183,7 +183,7 @@ void Appender::reveal_written() {
     }
 }
 
-Result<void> Appender::recover() {
+Result<void> Appender::undo_failed_writes() {
     for (; queued_ > 0; --queued_) queue_->wait();
     started_ = revealed_ = 0;
     // A frame that was refused because the reserve could not be extended wrote nothing, so there is

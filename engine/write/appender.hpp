@@ -11,7 +11,7 @@ namespace streamfile::detail {
 
 /// Writes frames at the end of the file, several at a time, and reveals them to readers in order.
 /// Only one thread may use it at a time, and that thread must hold the write lock. After any error,
-/// call `recover` before anything else.
+/// call `undo_failed_writes` before anything else.
 class Appender {
 public:
     explicit Appender(Compression compression) : compression_(compression) {}
@@ -30,7 +30,7 @@ public:
     /// Waits until one more frame is revealed.
     Result<void> wait();
     /// Waits for the outstanding writes, and cuts off any frame that was only partly written.
-    Result<void> recover();
+    Result<void> undo_failed_writes();
 
     /// To write a frame that is not a draft, call `begin` while idle, fill in the frame that it
     /// returns, and call `write`.

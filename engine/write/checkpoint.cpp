@@ -98,7 +98,7 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
     const TableChain last = catalog.checkpoint();
     if (log.slot().checkpoint < last.frame) {
         SF_TRY(log.sync_through(last.end));
-        SF_TRY(log.record_sync(false));
+        SF_TRY(log.write_synced_mark(false));
     }
     // A checkpoint of changes builds on earlier ones, and opening the file reads the whole chain.
     // So a full checkpoint is written once the changes in the chain cost as much to read as the

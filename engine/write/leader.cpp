@@ -74,13 +74,13 @@ Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
         if (draft != nullptr && draft->status->number > goal) draft = nullptr;
         // Slots and checkpoints are written only while no frame is outstanding.
         const bool is_idle = appender_.is_idle();
-        const bool must_record = queue.schedule.record_due() <= now;
+        const bool must_write_slot = queue.schedule.slot_due() <= now;
         const bool must_checkpoint = draft != nullptr && is_checkpoint_due(appender_);
 
         Result<void> stepped;
-        if (is_idle && must_record) {
-            queue.schedule.note_record_started();
-            stepped = queue.unlocked([&] { return log.record_sync(false); });
+        if (is_idle && must_write_slot) {
+            queue.schedule.note_slot_write_started();
+            stepped = queue.unlocked([&] { return log.write_synced_mark(false); });
             note_recording(queue, stepped);
         } else if (is_idle && must_checkpoint) {
             stepped = queue.unlocked([&] { return write_checkpoint(appender_); });
@@ -89,7 +89,7 @@ Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
             queue.schedule.note_written_urgently(written_end(), now);
             queue.wake_threads();
         } else if (draft != nullptr &&
-                   (is_idle || (!must_record && !must_checkpoint && appender_.has_room() &&
+                   (is_idle || (!must_write_slot && !must_checkpoint && appender_.has_room() &&
                                 draft->size_bytes() >= log.tuning().bulk_bytes))) {
             SF_TRY(log.check_no_failed_sync());
             queue.backlog.start_next();
@@ -121,7 +121,7 @@ void Leader::finish_written_drafts(WriteQueue& queue, Instant now) {
 
 void Leader::fail_backlog(WriteQueue& queue, const Error& error) {
     queue.apply(WriterEvent::must_yield);
-    const Result<void> cut = queue.unlocked([&] { return appender_.recover(); });
+    const Result<void> cut = queue.unlocked([&] { return appender_.undo_failed_writes(); });
     const Offset end = written_end();
     Backlog& backlog = queue.backlog;
     const std::uint64_t first_number = backlog.empty() ? 0 : backlog.front().status->number;
@@ -137,11 +137,11 @@ void Leader::fail_backlog(WriteQueue& queue, const Error& error) {
     }
 }
 
-void Leader::lock_and_record(WriteQueue& queue) {
-    queue.schedule.note_record_started();
+void Leader::lock_and_write_slot(WriteQueue& queue) {
+    queue.schedule.note_slot_write_started();
     const Result<void> acquired = acquire(queue, std::chrono::milliseconds{0});
     if (acquired) {
-        queue.schedule.record_at(queue.now());
+        queue.schedule.write_slot_at(queue.now());
         return write(queue, all_drafts);
     }
     // The handle that has the lock may have written a slot that covers our frames, so read the
@@ -159,9 +159,9 @@ Result<void> Leader::run_exclusively(WriteQueue& queue, const Work& work) {
     queue.apply(WriterEvent::start_exclusive);
     const Offset before = appender_.end();
     Result<void> done = queue.unlocked([&] { return work(appender_); });
-    // `recover` cuts off what the failed work left half written. If that fails too, the next holder
-    // of the lock finds a torn tail and cuts it off.
-    if (!done) static_cast<void>(queue.unlocked([&] { return appender_.recover(); }));
+    // `undo_failed_writes` cuts off what the failed work left half written. If that fails too, the
+    // next holder of the lock finds a torn tail and cuts it off.
+    if (!done) static_cast<void>(queue.unlocked([&] { return appender_.undo_failed_writes(); }));
     if (written_end() != before) queue.schedule.note_written_urgently(written_end(), queue.now());
     // The lock is always released, because the work may have changed policies or floors, and
     // `acquire` is where the backlog and the byte limits take in such changes.
@@ -176,11 +176,11 @@ Result<void> Leader::write_closing_checkpoint(WriteQueue& queue) {
         // If the checkpoint fails, as on a full disk, the file is still trimmed and synced.
         const Catalog& catalog = log.own_catalog();
         if (catalog.checkpoint().end < catalog.end().offset && !write_checkpoint(appender_)) {
-            SF_TRY(appender_.recover());
+            SF_TRY(appender_.undo_failed_writes());
         }
         SF_TRY(appender_.trim());
         SF_TRY(log.sync_through(log.end()));
-        return log.record_sync(true);
+        return log.write_synced_mark(true);
     });
     release(queue);
     return written;

@@ -35,7 +35,7 @@ public:
 
     /// Takes the write lock just to write the slot that is due. If another handle has the lock,
     /// this schedules another try instead of waiting, because waiting would hold up commits.
-    void lock_and_record(WriteQueue& queue) SF_REQUIRES(queue.mutex);
+    void lock_and_write_slot(WriteQueue& queue) SF_REQUIRES(queue.mutex);
 
     // For the functions below, the handle must have the write lock and an empty backlog.
 

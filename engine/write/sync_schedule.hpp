@@ -21,7 +21,7 @@ public:
     [[nodiscard]] bool has_written() const { return written_ != Offset{0}; }
     /// These are `Instant::max()` if nothing is due.
     [[nodiscard]] Instant sync_due() const { return sync_due_; }
-    [[nodiscard]] Instant record_due() const { return record_due_; }
+    [[nodiscard]] Instant slot_due() const { return slot_due_; }
 
     /// Schedules the sync of a draft that has just been written.
     void note_written(const Draft& draft, Offset end, Instant now) {
@@ -29,7 +29,7 @@ public:
         // by the thread that waits for it. The scheduled sync then has nothing to do, and serves
         // only to schedule the write of a slot.
         std::chrono::nanoseconds delay = sync_delay_;
-        if (draft.is_durable) delay = draft.is_submitted ? std::chrono::seconds{0} : record_delay;
+        if (draft.is_durable) delay = draft.is_submitted ? std::chrono::seconds{0} : slot_delay;
         written_ = end;
         sync_due_ = std::min(sync_due_, after(now, delay));
     }
@@ -50,21 +50,21 @@ public:
     }
 
     void note_sync_started() { sync_due_ = Instant::max(); }
-    void note_record_started() { record_due_ = Instant::max(); }
-    /// Schedules the write of a slot for a sync that has ended, at most `record_delay` from now.
-    void record_soon(Instant now) { record_due_ = std::min(record_due_, now + record_delay); }
-    void record_at(Instant when) { record_due_ = when; }
+    void note_slot_write_started() { slot_due_ = Instant::max(); }
+    /// Schedules the write of a slot for a sync that has ended, at most `slot_delay` from now.
+    void write_slot_soon(Instant now) { slot_due_ = std::min(slot_due_, now + slot_delay); }
+    void write_slot_at(Instant when) { slot_due_ = when; }
 
 private:
     /// A slot should record a sync within 100 ms. Waiting for part of that time lets one write of a
     /// slot cover many syncs.
-    static constexpr std::chrono::milliseconds record_delay{30};
+    static constexpr std::chrono::milliseconds slot_delay{30};
     static constexpr std::chrono::milliseconds longest_interval = std::chrono::hours{24};
 
     std::chrono::milliseconds sync_delay_;
     Offset written_{};
     Instant sync_due_ = Instant::max();
-    Instant record_due_ = Instant::max();
+    Instant slot_due_ = Instant::max();
 };
 
 }  // namespace streamfile::detail

@@ -70,7 +70,7 @@ Result<std::shared_ptr<Log>> WriteLock::acquire(std::chrono::milliseconds timeou
         // The rename of a compaction may not be durable yet. A power cut could then give the path
         // back to the old file, which lacks what is committed next.
         SF_TRY(live_.disk().sync_directory_of(live_.location()));
-        SF_TRY(log_->record_replacement(Replacement::none));
+        SF_TRY(log_->write_replacement(Replacement::none));
     }
     return log_;
 }

@@ -44,8 +44,7 @@ Instant WriteQueue::writing_due() const {
     // leaves.
     if (has_leader(state_)) return Instant::max();
     if (has_background_backlog()) return Instant::min();
-    return std::min(schedule.record_due(),
-                    has_write_lock(state_) ? keep_lock_until : Instant::max());
+    return std::min(schedule.slot_due(), has_write_lock(state_) ? keep_lock_until : Instant::max());
 }
 
 Instant WriteQueue::syncing_due() const {
@@ -65,7 +64,7 @@ Result<void> WriteQueue::sync_written() {
 
 void WriteQueue::schedule_record() {
     if (!schedule.has_written()) return;
-    schedule.record_soon(now());
+    schedule.write_slot_soon(now());
     wake_threads();
 }
 

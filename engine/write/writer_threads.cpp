@@ -63,7 +63,7 @@ void WriterThreads::write_if_due(WriteQueue& queue) {
     if (has_write_lock(queue.state())) {
         leader_.write(queue, Leader::all_drafts);
     } else {
-        leader_.lock_and_record(queue);
+        leader_.lock_and_write_slot(queue);
     }
 }
 

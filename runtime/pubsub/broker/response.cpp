@@ -31,7 +31,7 @@ Response respond(const Settlement& settlement, std::uint32_t delivery_count,
         case dead_letter:
         case discard:
             return give_up();
-        case release:
+        case abandon:
         case stop:
             break;
     }

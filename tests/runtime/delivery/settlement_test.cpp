@@ -58,7 +58,7 @@ TEST(Settling, FollowsTheTableOfOutcomes) {
         {Outcome{Kind::undecodable}, 1, lax, {retry, false, 100ms}},
         {Outcome{Kind::crashed}, 3, with_key, {dead_letter}},
         {Outcome{Kind::crashed}, 3, capped, {discard}},
-        {Outcome{Kind::abandoned}, 3, with_key, {release}},
+        {Outcome{Kind::abandoned}, 3, with_key, {abandon}},
     };
     for (const Row& row : rows) {
         EXPECT_EQ(detail::decide(row.outcome, row.attempt, row.policy, 0), row.expected)

@@ -38,7 +38,7 @@ TEST(Responses, EachSettlementHasItsAnswerAtEachCount) {
         // allowed to read it.
         {{discard}, 1, {}, {retry, Answer::nack}},
         {{discard}, 5, 5, {dead_letter, Answer::nack}},
-        {{release}, 5, 5, {release, Answer::nack}},
+        {{abandon}, 5, 5, {abandon, Answer::nack}},
         {{stop}, 1, 5, {stop, Answer::nack}},
     };
     for (const Row& row : rows) {
