@@ -10,15 +10,17 @@ namespace {
 constexpr std::uint64_t gib = mib << 10;
 constexpr std::uint64_t tib = gib << 10;
 
-/// Writers must wait for the last round of copying, which holds the write lock. So rounds go on
-/// without the lock until one copies no more than this, or `max_rounds` are done.
+/// Writers must wait for the last round of copying, which holds the write lock. To keep that round
+/// short, rounds are first made without the lock, until one of them copies no more than this many
+/// bytes or `max_rounds` have been made.
 constexpr std::uint64_t small_round_bytes = 4 * mib;
 constexpr int max_rounds = 8;
 
 Result<void> check_room(LiveLog& live, const Log& log) {
     const std::uint64_t live_bytes = SF_TRY(measure_waste(log)).live_bytes;
     const std::uint64_t free_bytes = SF_TRY(log.file().free_bytes());
-    // A copy that filled the disk would make commits fail.
+    // Ask for a margin beyond the size of the copy, because a copy that filled the disk would make
+    // commits fail.
     const std::uint64_t needed_bytes = live_bytes + live_bytes / 16 + mib;
     if (free_bytes >= needed_bytes) return {};
     return fail(ErrorCode::no_space, "compacting {} needs {} bytes of free space, and there are {}",
@@ -84,11 +86,11 @@ Result<void> compact(LiveLog& live, Log& log, Writer& writer,
     }
     SF_TRY(writer.exclusively(
         [&](Appender& appender) { return replace(live, appender.log(), *source, copier); }));
-    // Taking the write lock again moves this handle on to the successor, and clears the successor's
-    // mark that a replacement is pending.
+    // Take the write lock once more, with nothing to write. That moves this handle on to the
+    // successor, and changes the successor's `Replacement::pending` to `none`.
     SF_TRY(writer.exclusively([](Appender&) { return Result<void>{}; }));
-    // The old file is truncated, because an idle handle that still has it open would keep all of it
-    // on the disk.
+    // Truncate the old file. Otherwise all its disk space would stay in use for as long as an idle
+    // handle has it open.
     const auto claim = SF_TRY(
         HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
     return claim && log.replacement() == Replacement::done ? log.file().truncate(first_frame_offset)

@@ -24,8 +24,8 @@ struct Waste {
 
 Result<Waste> measure_waste(const Log& log);
 
-/// Replaces the file with a copy of what it keeps. The caller must hold `Claim::retention` on
-/// `log`.
+/// Replaces the file with a copy that leaves out the freed records. The caller must hold
+/// `Claim::retention` on `log`.
 Result<void> compact(LiveLog& live, Log& log, Writer& writer,
                      const Copier::OnProgress& on_progress);
 

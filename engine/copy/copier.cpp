@@ -149,8 +149,9 @@ Result<void> Copier::write_off_doubt() {
     const Catalog& catalog = source_->own_catalog();
     job_.repaired->unplaced_records = catalog.doubt().sequences;
     job_.repaired->lost_state_changes = catalog.doubt().entries;
-    // A pin or a dead-letter mark may name a key of which no record is left. Subscriptions may rely
-    // on that key's sequences, so they must not be given out again either.
+    // A pin, or the `Space::exempt` entry of a dead-letter key, may name a key that has no record
+    // left. Subscriptions may still refer to that key's lost sequences, so add the key here, and
+    // the loop below writes them off too.
     for (const Space space : {Space::pin, Space::exempt}) {
         for (const auto& entry : catalog.entries(entry_name(space))) {
             const std::string key = entry.first.substr(1, entry.first.find('/') - 1);

@@ -14,8 +14,8 @@ std::filesystem::path temporary_path(const std::filesystem::path& path);
 Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
                              const std::filesystem::path& original);
 
-/// Copies what a log keeps to a new file, for backup, repair and compaction. Blocks are checked,
-/// and copied without being decoded.
+/// Copies a log's entries, and its records that are not freed, to a new file, for backup, repair
+/// and compaction. Blocks are checked, and copied without being decoded.
 ///
 /// Call `create`, then `copy_blocks` once or more, then `finish` and `install`. The destructor
 /// removes a copy that was not installed.
@@ -25,17 +25,19 @@ public:
     /// error.
     using OnProgress =
         std::function<Result<void>(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
-    /// Adapts a user's callback, which may be empty. The result never returns an error.
+    /// Wraps a user's callback, which may be empty, in an `OnProgress` that always succeeds.
     static OnProgress reporting_to(Progress progress);
 
     struct Job {
         std::filesystem::path path;
         CopyRole role = CopyRole::separate;
-        /// For a repair, this receives what was lost. If it is null, damage makes the copy fail.
+        /// In a repair, this receives the list of what was lost. In any other copy it is null, and
+        /// damage makes the copy fail.
         Repaired* repaired = nullptr;
     };
 
-    /// Nobody but the caller may catch `source` up, and its floors must not change during the copy.
+    /// Only the caller may call `catch_up` on `source`, and the floors in `source` must not change
+    /// during the copy.
     Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job);
     Copier(const Copier&) = delete;
     Copier& operator=(const Copier&) = delete;
@@ -55,7 +57,8 @@ private:
     /// Whether the file at the temporary path is still this copy. Another copy to the same path may
     /// have replaced it.
     [[nodiscard]] bool has_temporary_file() const;
-    /// Starts each key that is new in the source at its floor, and writes that floor to the copy.
+    /// Adds to `places_` each key that the source has gained, with its floor as the place. A floor
+    /// above 1 is also written to the copy.
     Result<void> add_new_keys();
     Result<void> copy(const ReadAhead::Block& block);
     /// Writes a gap for the key's sequences up to `last`. Readers of the copy report them as freed,
@@ -64,8 +67,8 @@ private:
     /// Deals with damage that has taken the key's sequences up to `last`. A repair notes them and
     /// writes them off, and any other copy fails.
     Result<void> lose(KeyPlace& key, Sequence last);
-    /// Writes off the sequences that each key may have lost at its end, so that the copy never
-    /// gives them out again.
+    /// When it is not known which keys damage has hit, each key may have lost its last sequences.
+    /// This writes those sequences off, so that the copy never assigns them to new records.
     Result<void> write_off_doubt();
 
     const LiveLog& live_;

@@ -14,14 +14,15 @@ struct BlockInfo {
     std::uint64_t offset_bytes = 0;
     /// 0 for a block that stands for sequences lost to damage.
     std::uint64_t size_bytes = 0;
-    /// Retention has freed all its records, so its bytes may be gone.
+    /// Whether retention has freed all the block's records, in which case its bytes may be gone.
     bool freed = false;
 };
 
 /// One stretch of the file, as docs/format.md describes it.
 struct FrameInfo {
-    /// A `freed` stretch is a hole before the hole limit, where retention has returned space. Only
-    /// `verify` can tell whether it also hides damage.
+    /// A `freed` stretch is a hole before the hole limit, where retention has returned space.
+    /// Damage there looks the same, and only `verify` can tell whether the hole has taken a block
+    /// that should have been kept.
     enum class Kind : std::uint8_t { data, index, table, damage, freed };
 
     Kind kind = Kind::data;

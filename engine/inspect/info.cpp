@@ -47,8 +47,8 @@ std::string describe_hole(Extent hole) {
 
 Result<std::vector<std::string>> known_damage(const Log& log) {
     std::vector<std::string> damage = SF_TRY(preamble_damage(log.file()));
-    // A slot that another handle is writing can look damaged, so a finding is checked with a second
-    // read.
+    // A slot that another handle is writing can look damaged, so any damage is confirmed with a
+    // second read.
     if (!damage.empty()) damage = SF_TRY(preamble_damage(log.file()));
     const Offset synced = log.slot().synced.offset;
     if (const Offset size = SF_TRY(log.file().size()).end; size < synced) {

@@ -14,8 +14,8 @@ namespace streamfile {
 namespace detail {
 namespace {
 
-/// A running checksum of a key's blocks, so that the frames and the index can be compared in little
-/// memory.
+/// A running checksum over the `BlockRef`s of one key. One is computed from the frames and one from
+/// the index, so that the two can be compared without keeping a list of all blocks.
 struct Digest {
     Sequence next = 0;
     std::uint64_t sum = 0;
@@ -78,7 +78,8 @@ private:
     Offset last_table_{};
 };
 
-/// Checks a snapshot of a log, which nobody else catches up meanwhile.
+/// Checks a log from `LiveLog::snapshot`. Nothing but this class reads new frames into that log, so
+/// its catalog does not change during the checks.
 class Verifier {
 public:
     explicit Verifier(Log& log)
@@ -119,8 +120,8 @@ private:
             tally_.pass_hole();
             expected_.reset();
         }
-        // A hole before the hole limit is normally retention's. If it has taken a block that is
-        // kept, `check_index` finds that.
+        // A hole before the hole limit is not reported, since retention has normally punched it. If
+        // it has taken a block that is not freed, `check_index` finds that the block is missing.
         if (step == FrameWalk::Step::hole && walk_.extent().end > catalog_.hole_limit()) {
             std::string sentence = describe_hole(walk_.extent());
             if (std::ranges::count(found_.damage, sentence) == 0) report(std::move(sentence));
@@ -204,7 +205,8 @@ private:
     const Catalog& catalog_;
     FrameWalk walk_;
     Offset end_{};
-    /// What the next frame must start with. It is unknown after a hole.
+    /// The offset, chain and totals that the next frame must start with. They are unknown after a
+    /// hole.
     std::optional<LogEnd> expected_ = LogEnd{};
     EntryTally tally_;
     std::map<std::string, Digest> digests_;

@@ -13,12 +13,12 @@ public:
     /// Returns the next block, or nothing if the catalog has no more. After an error, the next call
     /// tries the same block again.
     virtual Result<std::optional<WantedBlock>> next() = 0;
-    /// The source from which the caller should read the bytes of these blocks.
+    /// The `ByteSource` from which the caller should read the bytes of these blocks.
     virtual ByteSource& bytes() = 0;
 };
 
-/// Makes a source that uses the index to list the blocks of the keys in `places`, each from its
-/// place on.
+/// Makes a source that uses the index to list the blocks of the keys in `places`, starting at each
+/// key's place.
 std::unique_ptr<BlockSource> make_index_source(Log& log, Places& places);
 
 /// Makes a source that lists the blocks of all keys by walking the frames from `start` on, which

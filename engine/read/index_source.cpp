@@ -57,7 +57,7 @@ private:
     Log& log_;
     std::vector<Key> keys_;
     std::priority_queue<Ready, std::vector<Ready>, std::greater<>> ready_;
-    /// Keys whose next block is still to be looked up.
+    /// The indexes in `keys_` of the keys whose next block is still to be looked up.
     std::vector<std::size_t> waiting_;
     /// The end of the log when `ready_` last ran empty.
     Offset limit_{};

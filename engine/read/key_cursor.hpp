@@ -24,8 +24,8 @@ public:
 
     /// The sequence that follows all blocks which the cursor has looked up or skipped.
     [[nodiscard]] Sequence listed_end() const { return place_.next; }
-    /// The first run of the index that was damaged, if any. The cursor found its blocks by walking
-    /// the frames.
+    /// Where the first damaged run of the index lies, if the cursor has met one. The cursor found
+    /// the blocks under that run by walking the frames instead.
     [[nodiscard]] std::optional<Extent> damaged_run() const { return damaged_run_; }
 
 private:

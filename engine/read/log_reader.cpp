@@ -56,8 +56,9 @@ Result<void> LogReader::seek(Position position) {
         opened_end_ =
             is_end || position.kind() == Position::Kind::last ? catalog.end().offset : Offset{};
     });
-    // A time is turned into sequences right away. Otherwise, if retention freed records from before
-    // that time, this reader would report them as lost.
+    // `first_wanted_frame` also moves each place up to the first block that reaches the time. That
+    // is done right away, because a place that stayed at the floor would make this reader report a
+    // loss when retention frees older records, which it never wanted.
     if (position.kind() == Position::Kind::time) scan_start_ = SF_TRY(first_wanted_frame());
     return {};
 }
@@ -91,7 +92,7 @@ bool LogReader::has_read_what_is_missing_from(const Log& successor) const {
             return place_of(Position::end(), catalog.find(key.name)).next;
         };
         // A seek may have put the place past the end of both logs, which does not mean that
-        // anything was lost.
+        // anything was lost. So the place is capped at the key's end in the current log.
         return successor.inspect(end) < std::min(key.place.next, log_->inspect(end));
     });
 }
@@ -162,8 +163,8 @@ Result<bool> LogReader::open_next_block() {
             is_at_end_of_stream_ = is_marked_ended;
             return false;
         } else {
-            // The end-of-stream mark is read before the last look for blocks. So every block that
-            // was written before the mark is returned before the end is reported.
+            // Read the end-of-stream mark first, and then look for blocks one last time. That way
+            // every block that was written before the mark is returned before the end is reported.
             if (SF_TRY(refresh())) continue;
             is_last_look = true;
             is_marked_ended = log_->inspect([](const Catalog& catalog) {
@@ -183,21 +184,23 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
     }
     if (options_.visibility == Durability::durable) {
         if (log_->durable() <= ref.frame) SF_TRY(log_->sync_through(ref.frame + 1));
-        // If the log has lost frames meanwhile, what is durable at this offset may be another
-        // block.
+        // If a rewind has happened meanwhile, the sync may have covered a new block at this offset,
+        // and not the one that was listed.
         if (is_listing_stale()) return false;
     }
     // A block that starts past the place means that sequences are missing, unless the index has
     // skipped blocks on purpose because they precede the time that is sought.
     const bool follows_gap = ref.first > place.next && (reads_all_ || !place.seeks_time());
     if (follows_gap || !SF_TRY(decode(block))) {
-        // What looks like damage may have been freed, or moved to another file.
+        // The block may only look damaged because retention has freed it, or compaction has moved
+        // it to a successor. If the log has changed, list the blocks again before reporting a loss.
         if (SF_TRY(refresh())) {
             drop_listed();
             return false;
         }
-        // A failed sync may have caused this loss, and the sequences may then be given out again.
-        // So a rewind to before this block must be reported too.
+        // If a failed sync caused this loss, a writer will cut the block off and assign its
+        // sequences again. The place is about to move past the loss, so a rewind to before the
+        // block's end must be reported, as it is for a block that was read.
         opened_end_ = std::max(opened_end_, ref.extent().end);
         if (follows_gap) return report_loss(*block.wanted.key, ref.first - 1);
         blocks_->pop();

@@ -8,7 +8,7 @@
 
 namespace streamfile::detail {
 
-/// Returns the place that `position` means in a key. Pass null for a key that does not exist.
+/// Converts `position` to a place in one key. Pass null for a key that does not exist.
 Place place_of(Position position, const KeyState* key);
 
 /// Implements `Reader`, whose header gives the contract. It decodes blocks into records, and
@@ -76,7 +76,7 @@ private:
     bool reads_all_;
     /// The reader's place in each key. It moves past a block as soon as the block is opened.
     Places places_;
-    /// The place at which a key starts that appears after the seek.
+    /// The starting place for any key that is created after the seek.
     Place new_key_;
     /// The offset at which a reader of all keys can start walking the frames, if it is known.
     std::optional<Offset> scan_start_;
@@ -99,14 +99,15 @@ private:
     std::uint64_t rewinds_ = 0;
     /// The value of `Log::freed_sequences` when the places were last compared with the floors.
     std::uint64_t freed_sequences_ = 0;
-    /// The keys whose floor was then past their place, each with that floor. They have yet to be
-    /// reported.
+    /// The keys whose floor was above their place in that comparison, each with the floor.
+    /// `report_freed` has yet to report their losses.
     std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;
-    /// The end of the part of the file that the places depend on. A rewind to before it must be
-    /// reported.
+    /// The offset up to which this reader has passed blocks, by opening them, reporting them lost,
+    /// or seeking relative to the end. A rewind to before this offset must be reported, because the
+    /// places may then be past sequences that will be assigned again.
     Offset opened_end_{};
-    /// Set when a failed sync may have lost records that this reader has passed, until that is
-    /// reported.
+    /// Set when a failed sync may have lost records that this reader has passed. `report_rewind`
+    /// clears it.
     bool has_unreported_rewind_ = false;
     bool is_at_end_of_stream_ = false;
 };

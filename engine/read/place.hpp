@@ -33,7 +33,7 @@ struct KeyPlace {
 /// A reader's place in each of its keys.
 using Places = KeyTable<KeyPlace>;
 
-/// Returns the key's item, which is first added with `place` if it is missing.
+/// Returns the `KeyPlace` of `key`. If `places` has none, one is first added with `place`.
 inline KeyPlace& find_or_add(Places& places, std::string_view key, Place place = {}) {
     KeyPlace* found = places.find(key);
     return found != nullptr ? *found : places.add({std::string{key}, place});

@@ -67,8 +67,8 @@ void Prefetcher::move_to(std::uint64_t number) {
         while (first_ < end_) finish(first_++);
         first_ = end_ = number;
     }
-    // The chunk before `number` is kept, because a frame's header is read before the last blocks of
-    // the previous frame.
+    // The chunk before `number` is kept, because the reader goes back to it: it reads a frame's
+    // header before it reads the last blocks of the previous frame.
     while (first_ + 1 < number) finish(first_++);
 
     const std::uint64_t goal =

@@ -10,14 +10,14 @@ namespace streamfile::detail {
 /// Reads a log's bytes for a reader that goes through all of them in order.
 ///
 /// Bytes that are in the page cache are read from there. From the first cache miss on, the bytes
-/// ahead are fetched from the device in chunks, several at a time, before anyone knows which frames
-/// they hold. Only durable bytes are fetched, since the rest may still change, or differ on the
-/// device.
+/// ahead are fetched from the device in chunks, several at a time, without waiting for the frame
+/// headers that say what they hold. Only durable bytes are fetched, since later bytes may still
+/// change, and may not have reached the device.
 class Prefetcher final : public ByteSource {
 public:
     explicit Prefetcher(Log& log);
 
-    /// Unlike a file, this waits for bytes that are not cached even with `ReadFrom::cache`.
+    /// Unlike `File::read`, this waits for bytes that are not cached even with `ReadFrom::cache`.
     Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) override;
     std::optional<std::string_view> lend(Extent extent) override;
     Result<FileSize> size() override { return log_.file().size(); }

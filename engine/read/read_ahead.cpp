@@ -11,8 +11,8 @@ namespace {
 constexpr std::uint64_t warm_window_bytes = std::uint64_t{256} << 10;
 constexpr std::uint64_t cold_window_bytes = std::uint64_t{1} << 20;
 constexpr std::size_t max_window_blocks = 4096;
-/// Two blocks at most this far apart are read together, since the bytes between them cost less than
-/// a second call.
+/// Two blocks at most this far apart are read together, since the bytes between them cost less to
+/// read than a second system call does.
 constexpr std::uint64_t max_bridge_bytes = 2 * page_bytes;
 
 }  // namespace
@@ -46,8 +46,8 @@ Result<bool> ReadAhead::add_window() {
     SF_ASSERT(end_ - first_ < windows_.size() && !added.is_outstanding);
     added.extent = {};
     added.blocks.clear();
-    // An error is ignored while there are blocks before it to return. The source gives it again
-    // later.
+    // An error from the source is held back while there are earlier blocks to return. Nothing is
+    // lost by that, because the next call to the source tries the same block again.
     const Result<void> gathered = gather(added);
     if (added.blocks.empty()) {
         if (first_ == end_) SF_TRY(gathered);
@@ -55,8 +55,8 @@ Result<bool> ReadAhead::add_window() {
     }
     added.taken = 0;
     added.was_cold = false;
-    // A source that lends its bytes has no queue, so no window is read ahead and no earlier loan is
-    // still in use.
+    // A new `lend` invalidates the bytes of the previous one. That is safe here: a source that
+    // lends has no `IoQueue`, so no window is read ahead, and no earlier window is still in use.
     added.bytes = source_->bytes().lend(added.extent);
     SF_ASSERT(!added.bytes || first_ == end_);
     if (!added.bytes) start_reading(added);

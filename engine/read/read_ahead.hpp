@@ -41,8 +41,8 @@ private:
         /// Whether the window missed the page cache, and was read through the queue.
         bool was_cold = false;
         bool is_outstanding = false;
-        /// Set once the window is read. It points into `memory`, or to bytes that the source has
-        /// lent.
+        /// Set once the window is read. It points into `memory`, or to bytes that
+        /// `ByteSource::lend` has returned.
         std::optional<std::string_view> bytes;
 
         /// The part that is still to be read.
@@ -52,7 +52,8 @@ private:
     };
 
     Window& window(std::uint64_t number) { return windows_[number % windows_.size()]; }
-    /// Starts reading one more window. Returns false if the source has no more blocks.
+    /// Starts reading one more window. Returns false if the source has no more blocks, or if it
+    /// fails while earlier windows are still in use.
     Result<bool> add_window();
     /// Takes blocks from the source for as long as they fit into the window.
     Result<void> gather(Window& added);
@@ -67,7 +68,7 @@ private:
     /// The windows numbered from `first_` up to `end_` are in use.
     std::uint64_t first_ = 0;
     std::uint64_t end_ = 0;
-    /// How many of the windows in use are cold.
+    /// How many of the windows in use have `was_cold` set.
     std::size_t cold_windows_ = 0;
     /// The total size of the windows in use.
     std::size_t held_bytes_ = 0;

@@ -50,7 +50,8 @@ private:
     }
 
     /// Adds the frame's wanted blocks to `listed_`. Returns true if the frame lies before the hole
-    /// limit and one of its keys has skipped sequences, which an earlier hole may hold.
+    /// limit, and one of its blocks starts past the next sequence expected for its key. The missing
+    /// sequences may be in an earlier hole.
     bool list(const Frame& frame) {
         bool has_skipped = false;
         for (const auto& [name, ref] : frame.blocks) {
@@ -89,11 +90,13 @@ private:
     Place new_key_;
     Prefetcher bytes_;
     FrameWalk walk_;
-    /// The end of the log, as it was when the walk last reached it.
+    /// The offset at which the walk stops. Whenever the walk reaches it, it is moved to the current
+    /// end of the log.
     Offset limit_{};
-    /// Spans the holes that the index has not yet been asked about. Before the hole limit there are
-    /// many holes, and they rarely hold a wanted block. So there the index is asked only when a key
-    /// skips sequences, or when the walk reaches the hole limit or the end of the log.
+    /// One extent that covers all the holes that the index has not yet been asked about. Before the
+    /// hole limit there are many holes, and they rarely hold a wanted block. So there the index is
+    /// asked only when a key skips sequences, or when the walk reaches the hole limit or the end of
+    /// the log.
     std::optional<Extent> holes_;
     Offset hole_limit_;
     /// For each key, the sequence that follows its last listed block. Kept only before the hole

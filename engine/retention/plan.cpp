@@ -11,7 +11,7 @@
 namespace streamfile::detail {
 namespace {
 
-/// A key that the planner is working on, with the `FloorRaise` that it has made so far.
+/// A key that the planner is working on, with the `FloorRaise` that is planned for it so far.
 struct Candidate {
     FloorRaise raise;
     Sequence next = 1;
@@ -22,8 +22,8 @@ struct Candidate {
     [[nodiscard]] std::uint64_t left_bytes() const {
         return excess(stored_bytes, raise.freed.stored_bytes);
     }
-    /// The highest floor that `max_bytes` or `max_age` may set. Pins hold it back, unless the
-    /// policy discards unread records.
+    /// The highest floor that `max_bytes` or `max_age` may set. It is no higher than the key's
+    /// lowest pin, unless the policy has `discard_unread`.
     [[nodiscard]] Sequence bound() const {
         return raise.rule.policy.discard_unread ? next : std::min(next, pin.value_or(next));
     }
@@ -89,7 +89,8 @@ private:
         return key.cursor->peek();
     }
 
-    /// Raises the key's new floor past `block`, its oldest, but no further than `bound`.
+    /// Raises the key's new floor past `block`, which is the key's oldest block, but no further
+    /// than `bound`.
     Result<void> free(Candidate& key, BlockRef block, Sequence bound) {
         FloorRaise& raise = key.raise;
         if (raise.to == raise.from) raise.frames = {block.frame, block.frame};
@@ -126,12 +127,13 @@ private:
         return {};
     }
 
-    /// Frees blocks in the order of the file, until the keys hold less than `limit_bytes` by a
-    /// margin. A key that a pin holds back is skipped.
+    /// Frees blocks in the order of the file, until the keys hold less than `limit_bytes` minus
+    /// `limit_bytes / limit_shares`. A key is skipped once a pin needs any record of its oldest
+    /// block.
     ///
-    /// The newest frame was acknowledged only a moment ago, so as much of it is kept as fits within
-    /// the limit. In that test, the bytes of keys that pins hold back count only if a commit is
-    /// waiting for room.
+    /// The commits in `newest_frame` may have been acknowledged only a moment ago, so its blocks
+    /// are freed only while the total is at or above `limit_bytes` itself. In a routine pass that
+    /// total leaves out the skipped keys. When a commit is waiting for room, it includes them.
     Result<void> free_oldest(std::vector<Candidate>& keys, std::uint64_t held_bytes,
                              std::uint64_t limit_bytes, Offset newest_frame) {
         using Front = std::pair<Offset, Candidate*>;
@@ -169,8 +171,9 @@ private:
     RetentionPlan plan_;
 };
 
-/// Checks a raise again under the write lock. Since the plan was made, a subscription may have been
-/// created or have moved back, or a dead letter may have exempted the key from the file's policy.
+/// Checks a `FloorRaise` again under the write lock. Since the plan was made, a subscription may
+/// have been created or have moved back, or a dead letter may have exempted the key from the file's
+/// policy.
 bool is_still_allowed(const FloorRaise& raise, const Catalog& catalog) {
     const KeyState* key = catalog.find(raise.key);
     if (key == nullptr || key->row.floor != raise.from ||

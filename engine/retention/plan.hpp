@@ -25,7 +25,8 @@ struct FloorRaise {
 
 struct RetentionPlan {
     std::vector<FloorRaise> raises;
-    /// The value of `Log::rewinds` when the plan was made. A later rewind voids the plan.
+    /// The value of `Log::rewinds` when the plan was made. If the log is rewound after that,
+    /// `write_floors` drops the whole plan.
     std::uint64_t rewinds = 0;
     /// When to plan again because of a `max_age`. Empty if no record is waiting to expire.
     std::optional<Timestamp> next_expiry;
@@ -48,8 +49,8 @@ Result<Amount> preview_retention(const LiveLog& live, const std::optional<Policy
 /// frame than it does in a routine pass.
 enum class Occasion : std::uint8_t { routine, commit_waits };
 
-/// Works out what the policies free now. The caller must hold `Claim::retention`, so that no floor
-/// or policy changes meanwhile.
+/// Works out what the policies free now. No floor or policy may change meanwhile, so the caller
+/// must hold `Claim::retention`, or pass a log from `LiveLog::snapshot`.
 Result<RetentionPlan> make_plan(Log& log, Occasion occasion = Occasion::routine);
 
 /// Removes from the plan the raises that are no longer allowed, and writes the new floors of the

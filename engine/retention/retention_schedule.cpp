@@ -4,8 +4,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// An idle handle checks at least this often, so that it soon learns if another has shortened a
-/// `max_age`.
+/// If the file has a `max_age`, even an idle handle makes a pass at least this often, unless
+/// `pause_` is longer. So it soon learns if another handle has shortened that age.
 constexpr std::chrono::minutes longest_age_check_interval{1};
 
 }  // namespace
@@ -42,7 +42,7 @@ void RetentionWorker::schedule(Instant due) {
     if (thread) {
         thread_ = *std::move(thread);
     } else {
-        // The next commit tries again.
+        // Clear the flag, so that the next commit tries again to start the thread.
         is_pass_requested_ = false;
         live_.monitor().note(Activity::retention, tl::unexpected(thread.error()));
     }
@@ -82,7 +82,7 @@ void RetentionWorker::try_pass() {
             is_claimed_by_other = !claimed && claimed.error().code == ErrorCode::timeout;
             passed = claimed ? pass(*claimed->log) : tl::unexpected(claimed.error());
         }
-        // It is no failure that another handle is running retention.
+        // Another handle is running retention. That is not a failure, so just try again later.
         if (is_claimed_by_other) return schedule_pass();
     } catch (const std::bad_alloc&) {
         passed = tl::unexpected(Error{ErrorCode::io, "out of memory"});

@@ -11,13 +11,13 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A commit that waits for room also waits for a sweep, if at least this much is freed and not yet
-/// swept. Less is left to the next pass.
+/// `make_room` sweeps, and so delays the commit that waits for it, only if at least this many bytes
+/// are freed and not yet swept, or if the disk is full. A smaller amount is left to the next pass.
 constexpr std::uint64_t urgent_sweep_bytes = 16 * mib;
-/// With less than this free, the disk counts as full.
+/// `make_room` treats the disk as full if it has less free space than this.
 constexpr std::uint64_t tight_disk_bytes = 64 * mib;
-/// A caller who asks for retention also gets a compaction, if more than this and more than a
-/// quarter of the live bytes are wasted.
+/// `free_all` compacts even when no compaction is due, if the waste exceeds both this many bytes
+/// and a quarter of the live bytes.
 constexpr std::uint64_t least_waste_bytes = mib / 4;
 /// The pause before a pass is at least this many times as long as the last plan took, which bounds
 /// the share of time spent on planning.
@@ -30,8 +30,8 @@ std::uint64_t worthwhile_bytes(const Log& log) {
                     8 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }));
 }
 
-/// Removes the copy that a killed compaction has left. Retention goes on even if that fails, as it
-/// does in a read-only directory.
+/// Removes the copy that a killed compaction has left. A failure is ignored, so that retention
+/// still works where the directory is read-only.
 void remove_leftover(const LiveLog& live) {
     static_cast<void>(live.disk().remove(temporary_path(live.location())));
 }
@@ -49,8 +49,8 @@ Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::mill
         }
         auto now = SF_TRY(live_.refresh());
         if (now == log) {
-            // If the path now leads to another file, the temporary file beside it may belong to
-            // that file's compaction, and must be left alone.
+            // Fail if the path now leads to another file. The temporary file beside it may then
+            // belong to a compaction of that other file, and this handle must not remove it.
             SF_TRY(log->check_path());
             if (std::exchange(salt_, log->header().salt) != log->header().salt) {
                 passed_end_ = {};
@@ -98,7 +98,7 @@ Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
 
 Result<void> RetentionWorker::sweep_all(Log& log) {
     // Sweeping the whole file also finds pages that an earlier process freed and did not sweep, and
-    // pages that were superseded where no floor has risen.
+    // old tables and entries in parts of the file where no floor has risen.
     unswept_ = {{first_frame_offset, log.end()}};
     has_swept_all_ = true;
     return sweep_freed(log, 0);

@@ -31,7 +31,7 @@ public:
         if (writer_.has_policies() && !is_pass_requested_.load(std::memory_order_relaxed))
             schedule_pass();
     }
-    /// Call after each commit. It requests a pass, and has `close` make a last one.
+    /// Call after each commit. It requests a pass, and makes `close` run one last pass.
     void note_commit() {
         if (!has_committed_.load(std::memory_order_relaxed)) has_committed_ = true;
         request_pass();
@@ -69,10 +69,11 @@ private:
         HeldClaim claim;
     };
 
-    // The work itself, in retention_worker.cpp.
+    // The following functions do the work of retention. They are in retention_worker.cpp.
 
     /// Takes `Claim::retention` on the current log. Fails with `timeout` if another handle keeps
-    /// it. Destroy the result before releasing the mutex, since a handle's claims do not nest.
+    /// it. Destroy the result before releasing `work_mutex_`. Claims are not counted, so a late
+    /// release would also drop a claim that another thread of this handle had taken meanwhile.
     Result<ClaimedLog> claim_log(std::chrono::milliseconds timeout) SF_REQUIRES(work_mutex_);
     /// Makes a plan, writes its new floors, and notes which parts of the file to sweep.
     Result<void> raise_floors(Log& log, Occasion occasion = Occasion::routine)
@@ -81,17 +82,19 @@ private:
     Result<void> sweep_freed(Log& log, std::uint64_t least_bytes) SF_REQUIRES(work_mutex_);
     /// Punches holes wherever the file has freed pages.
     Result<void> sweep_all(Log& log) SF_REQUIRES(work_mutex_);
-    /// Frees all that the policies allow, and returns the space, for a caller who has asked for it.
+    /// Frees all that the policies allow, and returns the space to the file system. `apply` and
+    /// `set_policy` use it.
     Result<void> free_all(Log& log) SF_REQUIRES(work_mutex_);
     /// One routine pass. It raises floors, and punches holes or compacts if that is worth its cost.
     Result<void> pass(Log& log) SF_REQUIRES(work_mutex_);
     Result<void> compact_if_due(Log& log) SF_REQUIRES(work_mutex_);
 
-    // When the work is done, in retention_schedule.cpp.
+    // The following functions decide when passes run. They are in retention_schedule.cpp.
 
     /// Schedules a pass for `pause_` from now.
     void schedule_pass();
-    /// Has a pass start no later than `due`, and starts the thread if it is not yet running.
+    /// Schedules a pass for `due`, unless one is scheduled earlier, and starts the thread if it is
+    /// not yet running.
     void schedule(Instant due) SF_EXCLUDES(schedule_mutex_);
     /// The body of the worker's thread.
     void run();
@@ -108,8 +111,8 @@ private:
     /// Held for the whole of a pass or of a caller's request, disk I/O included, so that one thread
     /// of this handle works at a time. It is locked before `schedule_mutex_`.
     Mutex work_mutex_;
-    /// Identifies the physical file that the next four fields describe. They are reset when
-    /// compaction has replaced it.
+    /// The salt of the physical file that the next four fields describe. They are reset when
+    /// compaction has replaced that file.
     std::uint64_t salt_ SF_GUARDED_BY(work_mutex_) = 0;
     /// Where the log ended when the last pass began, or 0 if that pass failed.
     Offset passed_end_ SF_GUARDED_BY(work_mutex_){};
@@ -129,7 +132,8 @@ private:
     // These are atomic, so that commits and passes can use them without `schedule_mutex_`.
     std::atomic<bool> is_pass_requested_{false};
     std::atomic<bool> has_committed_{false};
-    /// Set under `schedule_mutex_`, so that the thread cannot miss it on its way to sleep.
+    /// Set under `schedule_mutex_`, so that the worker's thread cannot check it and then sleep
+    /// through the notification.
     std::atomic<bool> is_closing_{false};
     /// The delay from a request to its pass. It grows with the time that planning takes.
     std::atomic<std::chrono::nanoseconds> pause_{std::chrono::seconds{1}};

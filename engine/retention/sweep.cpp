@@ -81,8 +81,8 @@ Result<void> move_hole_limit(Appender& appender, Offset hole_limit) {
     FramePacker packer{appender};
     SF_TRY(packer.add_entry(std::string{hole_limit_name}, encode_numbers({to_bytes(hole_limit)})));
     SF_TRY(packer.flush());
-    // There are two checkpoints so that one can stand in if the other is damaged. The frames that
-    // they could be rebuilt from are about to go.
+    // Write two checkpoints, so that one can be used if the other is damaged. The catalog cannot be
+    // rebuilt from the earlier frames once the sweep has punched them out.
     SF_TRY(write_checkpoint(appender, Coverage::full));
     SF_TRY(write_checkpoint(appender, Coverage::full));
     SF_TRY(appender.log().sync());
@@ -96,7 +96,8 @@ Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
     const auto claim = SF_TRY(
         HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
     if (!claim) return std::nullopt;
-    // The frames are synced first, because no writer cuts off or replaces a frame that is durable.
+    // Sync the frames before looking for dead pages in them. No writer cuts off or replaces a
+    // durable frame, so the pages that are found stay dead until they are punched.
     const std::uint64_t rewinds = log.rewinds();
     const Offset hole_limit = log.end();
     SF_TRY(log.sync_through(hole_limit));

@@ -4,12 +4,13 @@
 
 namespace streamfile::detail {
 
-/// Punches holes where the pages within `regions` hold only what is freed or superseded. Each
-/// region must start at a frame, and the caller must hold `Claim::retention`.
+/// Punches out the pages within `regions` that hold only freed blocks, or frames that a new
+/// checkpoint makes unnecessary. Each region must start at a frame, and the caller must hold
+/// `Claim::retention`.
 ///
-/// Returns the number of bytes punched. That is 0 if the checkpoints which a sweep writes would
-/// take more space than it returns. Returns nothing if another handle, such as a backup, needs
-/// freed bytes to stay.
+/// Returns the number of bytes punched. That is 0 if the sweep's two checkpoints would take at
+/// least as much space as the holes would give back. Returns nothing if `Claim::freed_bytes` is
+/// taken, as it is during a backup.
 Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
                                            std::span<const Extent> regions);
 

@@ -95,15 +95,15 @@ Result<bool> FileReader::read_message() {
             bytes_->move_to(start_bytes);
             return false;
         }
-        // The bytes that were read ahead may be such a rest of an end mark, which a new message has
-        // overwritten since. So the message is read again.
+        // The bytes that were read ahead may have been the remains of an end mark, which a writer
+        // has since overwritten with a new message. So read the message again from the file.
         SF_TRY(bytes_->start_message());
         found = SF_TRY(find_at(start_bytes));
     }
     if (found.is_sound()) return true;
     if (found.took == Took::cut_short) return stop_at(start_bytes);
     // A good CRC or a good delimiter shows that the message's size is right, so that only this
-    // message is lost. With neither, the start of the next one is unknown.
+    // message is lost. If both are bad, it is not known where the next message starts.
     if (!found.has_its_crc && !found.is_delimited) return lose_from(start_bytes);
     return fail(ErrorCode::damaged, "{} is damaged: sequence {} of key {}, at byte {}, {}",
                 path_.native(), head_.label.sequence, quoted(head_.label.key), start_bytes,

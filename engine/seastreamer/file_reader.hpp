@@ -7,9 +7,9 @@
 
 namespace streamfile::detail::sea {
 
-/// Reads the user's messages in a SeaStreamer file from start to end. It keeps their sequences,
-/// opens their envelopes and checks their CRCs. Its memory use grows with the largest message. Only
-/// one thread may use it at a time.
+/// Reads a SeaStreamer file's messages from start to end, except those under its reserved keys. It
+/// keeps their sequences, opens their envelopes and checks their CRCs. Its memory use grows with
+/// the largest message. Only one thread may use it at a time.
 class FileReader {
 public:
     /// Returns nothing if the file does not start with SeaStreamer's magic bytes.
@@ -37,7 +37,7 @@ public:
     [[nodiscard]] Result<FileSize> size() const { return file_->size(); }
 
 private:
-    /// The result of trying to read one message. The three checks are false unless `took` is `all`.
+    /// The result of trying to read one message. The three flags are false unless `took` is `all`.
     struct Found {
         SplicedBytes::Took took = SplicedBytes::Took::all;
         bool has_its_crc = false;
@@ -69,7 +69,7 @@ private:
     std::unique_ptr<Watch> watch_;
     /// Empty until the file's header has been read in full.
     std::optional<SplicedBytes> bytes_;
-    /// Set while damage hides where the next message starts.
+    /// Set after damage, until a beacon shows where the next message starts.
     bool has_lost_framing_ = false;
 
     MessageHead head_;

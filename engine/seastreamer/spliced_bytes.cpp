@@ -81,7 +81,8 @@ Result<std::string_view> SplicedBytes::peek(std::size_t size_bytes) {
 
 Result<DecodedBeacon> SplicedBytes::peek_beacon() {
     SF_ASSERT(is_at_beacon());
-    // A beacon leaves room for at least one byte before the next.
+    // A valid beacon is shorter than the interval: at least one byte of a message lies between two
+    // beacons.
     const std::size_t room_bytes = std::min<std::size_t>(max_beacon_bytes, interval_bytes_ - 1);
     const std::string_view bytes = SF_TRY(peek(room_bytes));
     DecodedBeacon found = decode_beacon(bytes);

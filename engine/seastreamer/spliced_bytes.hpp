@@ -24,7 +24,7 @@ public:
     /// Empties `message`, and skips a beacon if one lies before the next message.
     Result<Took> start_message();
     /// Reads until `message` holds `size_bytes`. Memory is allocated only as bytes arrive, so a
-    /// damaged size does no harm.
+    /// damaged size cannot cause a huge allocation.
     Result<Took> take(std::size_t size_bytes);
     /// Sets the size of the message, so that beacons can be checked against it. Returns `misframed`
     /// if a beacon has already given another size.
@@ -36,8 +36,8 @@ public:
     Result<bool> find_message();
 
     [[nodiscard]] std::uint64_t offset_bytes() const { return offset_bytes_; }
-    /// Moves to this offset in the file. It forgets what was read ahead, since a writer may have
-    /// replaced that.
+    /// Moves to this offset in the file. It discards the bytes that were read ahead, since a writer
+    /// may have overwritten them.
     void move_to(std::uint64_t offset_bytes);
     /// Whether the rest of the file is the remainder of an end mark, whose start a shorter message
     /// has overwritten.

@@ -123,8 +123,8 @@ auto Handle::write(const CommitView& commit, const Attempt& attempt)
         if (!refused_at) refused_at = live_->clock().now();
         const std::optional<std::uint64_t> freed_now = SF_TRY(retention_->make_room());
         if (std::exchange(freed, freed_now) != freed_now) continue;
-        // Only a producer waits for space. A subscription pauses instead, because the thread that
-        // commits for it also serves other subscriptions.
+        // Only a producer waits for space. A subscription gets the error at once and pauses,
+        // because waiting here would block the thread that also commits for other subscriptions.
         if (commit.purpose != Purpose::publish || !wait_for_space(*refused_at)) return result;
     }
 }
@@ -203,8 +203,8 @@ Result<Place> Handle::resolve(std::string_view key, Position position) {
     SF_TRY(reader.seek(position));
     const Result<std::optional<Record>> first = reader.next();
     if (first) return *first ? Place{(*first)->sequence} : end;
-    // The first record is lost. The place is put at the loss, so that a reader which starts there
-    // reports it.
+    // If the first record at that time is lost, return the first lost sequence, so that a reader
+    // which starts there reports the loss.
     if (!is_loss(first.error())) return tl::unexpected(first.error());
     return reader.loss().key.empty() ? end : Place{reader.loss().first};
 }

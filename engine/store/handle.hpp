@@ -49,9 +49,10 @@ public:
     /// record.
     Result<void> commit(const CommitView& commit, Durability durability,
                         std::span<Sequence> sequences);
-    /// Checks records that will later be committed in a settlement, to which no limit applies.
-    /// Fails with `limit_exceeded` if the file could never hold them, however long the caller
-    /// waited.
+    /// Checks records that will later be committed in a settlement, since such a commit is itself
+    /// checked neither against a `max_bytes` nor against the limit on keys. Fails with
+    /// `limit_exceeded` if they would reach a `max_bytes` by themselves, or take the file past its
+    /// limit on keys. Near that limit it also reserves their new keys.
     Result<void> check_limits(const CommitView& commit);
     /// Waits until all submitted commits are finished. It does not report a failed commit: the
     /// producer still learns of that from `submit`, `flush` or the ticket.
@@ -79,7 +80,7 @@ public:
     void for_each_entry(
         std::string_view prefix,
         const std::function<void(std::string_view name, std::string_view value)>& visit) const;
-    /// How many changes to entries damage has taken in the life of the file.
+    /// The number of changes to entries that were lost to damage, over the life of the file.
     [[nodiscard]] std::uint64_t lost_entries() const;
 
     /// Refreshes, and returns the place at which a reader of `key` would start. If `position` is a
@@ -89,7 +90,7 @@ public:
 
     /// Makes a watch that fires when any process, this one included, may have made new records
     /// readable. To miss none, make the watch first, then read until there is nothing, and then
-    /// wait. Each watch uses one of the user's inotify instances.
+    /// wait. Each watch uses an inotify instance, of which Linux allows each user a limited number.
     Result<std::shared_ptr<Watch>> watch();
 
     /// For an `Environment` without threads: does the background work that is due, such as syncs,
@@ -108,8 +109,8 @@ private:
     template <class Attempt>
     auto write(const CommitView& commit, const Attempt& attempt)
         -> decltype(attempt(std::declval<Writer&>()));
-    /// Sleeps briefly. Returns false instead if `StoreOptions::wait_for_space` has passed since
-    /// `since`.
+    /// Sleeps briefly and returns true. Returns false at once if `since` is
+    /// `StoreOptions::wait_for_space` or longer ago.
     bool wait_for_space(Instant since);
 
     // The pointers are constant after construction. `writer_` and `retention_` are null if the
@@ -118,7 +119,8 @@ private:
     std::shared_ptr<Writer> writer_;
     std::shared_ptr<RetentionWorker> retention_;
     std::shared_ptr<KeyReservations> reservations_;
-    /// Set once a caller has had the result of `close`.
+    /// Set by `close`, so that the destructor does not close again and log a failure that the
+    /// caller has already seen.
     std::atomic<bool> was_closed_{false};
 };
 

@@ -24,8 +24,9 @@ public:
     Batch& operator=(Batch&&) noexcept;
     ~Batch();
 
-    /// Copies a record into the batch. One that `check_record` refuses, or that takes the batch
-    /// past `limits::commit_bytes`, is not copied, and makes the commit fail with that error.
+    /// Copies a record into the batch. If `check_record` refuses the record, or it would take the
+    /// batch past `limits::commit_bytes`, it is not copied, and committing the batch fails with
+    /// that error.
     void add(const NewRecord& record);
     void add(std::string_view key, std::string_view payload, const Headers& headers = {});
 
@@ -37,7 +38,7 @@ public:
     [[nodiscard]] bool empty() const;
     /// The number of records.
     [[nodiscard]] std::size_t size() const;
-    /// What counts towards `limits::commit_bytes`.
+    /// The size of the batch, as it is counted towards `limits::commit_bytes`.
     [[nodiscard]] std::size_t size_bytes() const;
 
 private:

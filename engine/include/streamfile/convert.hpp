@@ -15,15 +15,17 @@ namespace streamfile {
 struct Converted {
     std::uint64_t records = 0;
     std::uint64_t keys = 0;
-    /// Records whose sequence has changed, because a stream file numbers each key's records from 1
-    /// and skips none.
+    /// The number of records whose sequence has changed, because a stream file numbers each key's
+    /// records from 1 and skips none.
     std::uint64_t renumbered_records = 0;
-    /// Keys that had several shards, whose messages are now one stream in the order of the file.
+    /// The number of keys that had several SeaStreamer shards. The messages of such a key become
+    /// one stream, in the order in which the original file has them.
     std::uint64_t merged_keys = 0;
-    /// Records whose timestamp has changed, because SeaStreamer stores whole milliseconds from 1970
-    /// on.
+    /// The number of records whose timestamp has changed, because SeaStreamer stores whole
+    /// milliseconds from 1970 on.
     std::uint64_t rounded_times = 0;
-    /// Whether the original has subscriptions or policies, which SeaStreamer cannot hold.
+    /// Whether subscriptions or retention policies were left out, because a SeaStreamer file cannot
+    /// hold them.
     bool left_state = false;
     /// The size of an unfinished message or commit at the end of the original. It is not copied.
     std::uint64_t torn_tail_bytes = 0;
@@ -32,8 +34,8 @@ struct Converted {
 };
 
 /// Writes the records of `original` to `copy` in the format `to`. It keeps their keys, their order
-/// within a key, their times, headers and payloads, and the mark of the end of the stream. `copy`
-/// appears whole or not at all. Memory use grows with the number of keys and the largest record.
+/// within a key, their times, headers and payloads, and the end-of-stream mark. `copy` appears
+/// whole or not at all. Memory use grows with the number of keys and the largest record.
 /// Thread-safe.
 ///
 /// Fails with `already_exists` if `copy` exists, and with `invalid_argument` if `original` already

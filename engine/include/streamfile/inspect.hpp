@@ -34,12 +34,12 @@ struct FileInfo {
     FileKind kind = FileKind::streamfile;
     /// The version of that kind's format.
     std::uint32_t format = 0;
-    /// 32 hexadecimal digits, drawn when the file was created.
+    /// The file's random id, as 32 hexadecimal digits. It is chosen when the file is created.
     std::string id;
     std::uint64_t size_bytes = 0;
     /// The space that the file takes on the disk.
     std::uint64_t disk_bytes = 0;
-    /// Where the last whole commit ends.
+    /// The offset at which the last whole commit ends.
     std::uint64_t written_bytes = 0;
     /// How much of the file is known to be synced.
     std::uint64_t durable_bytes = 0;

@@ -31,8 +31,8 @@ using LogSink = std::function<void(const LogEvent&)>;
 
 namespace detail {
 
-/// Holds a `LogSink`, or nothing. Options that have one can still be `constexpr` while it is empty,
-/// which a `std::function` would not allow.
+/// Holds a `LogSink`, or nothing. `StoreOptions` uses this in place of a `std::function`, so that
+/// options with no sink can be `constexpr`.
 class OptionalLogSink {
 public:
     constexpr OptionalLogSink() = default;

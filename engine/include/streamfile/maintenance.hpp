@@ -25,10 +25,10 @@ namespace streamfile {
 /// one setting allows it. Unless `discard_unread` is set, it is kept while a subscription has not
 /// settled it or a waiting retry needs it. The default policy keeps everything.
 struct Retention {
-    /// When the records reach this size, the oldest eighth is freed. If a subscription still needs
-    /// those, appends fail with `no_space`, but what subscriptions write as they settle messages
-    /// still goes through. A commit that would reach this size by itself fails with
-    /// `limit_exceeded`.
+    /// When the records reach this size, the oldest eighth of them is freed. If a subscription
+    /// still needs those records, appends fail with `no_space`. The commits that subscriptions make
+    /// to settle messages are still accepted. A commit that would reach this size by itself fails
+    /// with `limit_exceeded`.
     std::optional<std::uint64_t> max_bytes = {};
     /// Frees records whose timestamps are older than this, which may be up to 100 years. Records
     /// that were written together are freed when the newest of them is old enough.
@@ -56,8 +56,8 @@ struct RetentionPolicies {
 [[nodiscard]] STREAMFILE_API Result<RetentionPolicies> retention(const Store& store);
 
 /// Stores the file's policy, and applies it. From then on every handle that writes applies it in
-/// the background. After `outcome_unknown` the policy may have been stored, but was not fully
-/// applied.
+/// the background. If the call fails with `outcome_unknown`, the policy may have been stored, but
+/// was not fully applied.
 [[nodiscard]] STREAMFILE_API Result<void> set_retention(Store& store, const Retention& policy);
 /// Stores and applies a policy for one key, which need not exist yet. The file's policy then no
 /// longer applies to that key.
@@ -66,13 +66,14 @@ struct RetentionPolicies {
 /// Removes a key's own policy, and applies the file's to it.
 [[nodiscard]] STREAMFILE_API Result<void> clear_retention(Store& store, std::string_view key);
 
-/// Frees now all that the policies allow, and returns the space. Works on a full disk.
+/// Frees all the records that the policies allow to be freed, and returns their space to the file
+/// system. Works on a full disk.
 [[nodiscard]] STREAMFILE_API Result<void> apply_retention(Store& store);
 
-/// Applies retention, and replaces the file with one that holds only what is kept. Open handles
-/// move on to the new file. It needs room for that copy, and write permission on the directory. It
-/// refuses a file that has damage, which needs `repair`, or more than one hard link. `progress`
-/// must not write through `store`.
+/// Applies retention, and replaces the file with a copy that leaves out the freed records. Open
+/// handles move on to the copy. The call needs disk space for the copy, and write permission on the
+/// directory. It fails if the file has more than one hard link, or has damage, for which see
+/// `repair`. `progress` must not write through `store`.
 [[nodiscard]] STREAMFILE_API Result<void> compact(Store& store, const Progress& progress = {});
 
 /// Writes a compact copy of the file as it is at one moment, subscriptions and waiting retries
@@ -88,20 +89,20 @@ struct Repaired {
     std::uint64_t saved_records = 0;
     /// The sequences that the copy lacks.
     std::vector<Loss> lost;
-    /// If damage hides which keys it hit, these are the sequences that each key may have lost. The
-    /// copy does not give them out again.
+    /// When it is not known which keys the damage has hit, these are the sequences that each key
+    /// may have lost. The copy never assigns them to new records.
     std::vector<Loss> perhaps_lost;
     /// The number of lost records whose keys are unknown. They belonged to keys in `perhaps_lost`,
     /// or to keys of which nothing is left.
     std::uint64_t unplaced_records = 0;
-    /// The number of changes to stored state that are lost. If there are any, subscriptions may get
-    /// messages again.
+    /// The number of lost changes to entries, such as subscriptions' positions and retention
+    /// policies. If there are any, subscriptions may get messages again.
     std::uint64_t lost_state_changes = 0;
 };
 
 /// Writes a copy as `backup` does, but skips damage instead of failing. It never changes the
-/// original. The copy passes `verify`, and its readers report the lost sequences as `freed`, which
-/// stops no subscription.
+/// original. The copy passes `verify`, and its readers report the lost sequences as `freed`. Unlike
+/// `damaged`, that error does not stop a subscription.
 [[nodiscard]] STREAMFILE_API Result<Repaired> repair(const Store& store,
                                                      const std::filesystem::path& copy,
                                                      const Progress& progress = {});

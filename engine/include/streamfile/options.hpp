@@ -8,7 +8,7 @@
 
 namespace streamfile {
 
-/// How far a commit has come.
+/// How safely a commit is stored.
 enum class Durability : std::uint8_t {
     /// The kernel has the commit. It survives the death of the process, and is synced soon after.
     written,
@@ -16,7 +16,8 @@ enum class Durability : std::uint8_t {
     durable,
 };
 
-/// How a handle compresses what it writes. Every reader can read both kinds.
+/// How a handle compresses what it writes. Readers need no setting: they read both compressed and
+/// uncompressed blocks.
 enum class Compression : std::uint8_t { none, zstd };
 
 /// How large appends, and reads that miss the page cache, reach the disk.
@@ -25,13 +26,16 @@ enum class IoPath : std::uint8_t { io_uring, plain };
 /// Settings of one handle. None is stored in the file, so each process that opens it may choose its
 /// own.
 struct StoreOptions {
-    /// Never write, lock or create anything. Read permission is enough.
+    /// Never write to the file, create it or take its write lock. Read permission is enough.
+    /// `verify`, `backup` and `repair` still take a shared lock, which keeps retention from
+    /// punching holes while they run.
     bool read_only = false;
     /// Fail with `not_found` rather than create the file.
     bool must_exist = false;
-    /// How far a commit must have come before it is acknowledged, unless the call says otherwise.
+    /// The durability that a commit must reach before it is acknowledged, unless the call says
+    /// otherwise.
     Durability durability = Durability::durable;
-    /// Applied block by block, and kept only where it saves space.
+    /// Each block is compressed separately, and is stored uncompressed if that saves no space.
     Compression compression = Compression::none;
     /// Where the kernel refuses io_uring, plain system calls are used. `Store::io_path` says which
     /// is in use.
@@ -40,12 +44,12 @@ struct StoreOptions {
     std::chrono::milliseconds sync_interval{100};
     /// How long a commit waits for another process to give up the write lock.
     std::chrono::milliseconds lock_timeout{10'000};
-    /// Commits wait while this much is appended and not yet written.
+    /// New commits wait while this many bytes are appended and not yet written.
     std::size_t buffer_bytes = std::size_t{8} << 20;
-    /// A `LogSink` for what no call can report, such as a failure in the background. Unless it is
-    /// set, log lines go to the sink of any app that runs on the store, or else to standard error.
-    /// It should return promptly, and must not close the store. It is never called after the store
-    /// is destroyed.
+    /// A `LogSink` for events that no call can return as an error, such as a failure in the
+    /// background. If none is set, log lines go to the sink of any app that runs on the store, or
+    /// else to standard error. The sink should return promptly, and must not close the store. It is
+    /// never called after the store is destroyed.
     detail::OptionalLogSink log = {};
     /// How long an append that has met a `Retention::max_bytes` waits for subscriptions to make
     /// room, before it fails with `no_space`. On a full disk `append` and `commit` wait equally

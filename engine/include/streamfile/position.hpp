@@ -6,7 +6,7 @@
 
 namespace streamfile {
 
-/// A place to start reading. With several keys it applies to each on its own.
+/// Where a reader starts. If it reads several keys, the position applies to each key separately.
 class Position {
 public:
     enum class Kind : std::uint8_t { beginning, end, sequence, time, last };
@@ -15,9 +15,10 @@ public:
     static Position beginning() { return {Kind::beginning, 0, {}}; }
     /// The end of the key, so that only records which are appended later are read.
     static Position end() { return {Kind::end, 0, {}}; }
-    /// The record with this sequence, which need not exist yet. 0 is the beginning.
+    /// The record with this sequence, which need not exist yet. Sequence 0 means the same as
+    /// `beginning()`.
     static Position sequence(Sequence sequence) { return {Kind::sequence, sequence, {}}; }
-    /// The first record at or after this time. All records after that one follow, also those
+    /// The first record at or after this time. All records after that one are read too, even those
     /// whose time is earlier because the clock stepped back.
     static Position time(Timestamp time) { return {Kind::time, 0, time}; }
     /// The last `count` records, or the beginning if there are fewer.

@@ -21,7 +21,8 @@ struct Access;
 
 /// Settings of one `Reader`.
 struct ReadOptions {
-    /// With `durable`, a record is handed out only once a power cut cannot take it back.
+    /// With `durable`, a record is returned only once it is synced, so that a power cut cannot lose
+    /// it.
     Durability visibility = Durability::written;
     /// How long a reader at the end of the file keeps polling before it sleeps. This lowers
     /// latency, and keeps a core busy.
@@ -30,7 +31,7 @@ struct ReadOptions {
 
 /// A range of records that a reader could not return. It includes both `first` and `last`.
 struct Loss {
-    /// Empty when the damage hides which keys it hit.
+    /// Empty if it is not known which keys have lost records.
     std::string key;
     Sequence first = 0;
     Sequence last = 0;
@@ -43,7 +44,7 @@ struct Loss {
 }
 
 /// Reads records in order of sequence within each key. Across keys the order is that of the
-/// commits, except that commits which were written together come key by key.
+/// commits, except that the records of commits which were written together are grouped by key.
 ///
 /// Only one thread may use a reader at a time. It takes no lock on the file, and may outlive its
 /// `Store`. A reader that was moved from may only be assigned to or destroyed.
@@ -73,11 +74,11 @@ public:
     /// Moves the reader to `position` in each of its keys.
     [[nodiscard]] Result<void> seek(Position position);
 
-    /// What the last `damaged` or `freed` error was about.
+    /// The records that the last `damaged` or `freed` error reported as lost.
     [[nodiscard]] const Loss& loss() const;
 
-    /// Whether the last `next` gave nothing, and a writer has marked that end as the end of the
-    /// stream with `Store::mark_end_of_stream`.
+    /// Whether the last `next` returned nothing, and the file has the mark that
+    /// `Store::mark_end_of_stream` sets.
     [[nodiscard]] bool at_end_of_stream() const;
 
 private:

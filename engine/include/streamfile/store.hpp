@@ -23,12 +23,12 @@ class Writer;
 struct FrameStatus;
 }  // namespace detail
 
-/// Where `Store::append` put its record.
+/// The sequence that `Store::append` gave to its record.
 struct Appended {
     Sequence sequence = 0;
 };
 
-/// Where a commit put its records.
+/// The sequences that a commit gave to its records.
 struct Committed {
     /// One for each record, in the order they were added to the batch.
     std::vector<Sequence> sequences;
@@ -55,9 +55,9 @@ private:
 
 /// An open stream file. Thread-safe, and any number of processes may have the same file open.
 ///
-/// Copies share one handle, which closes with the last of them. A forked child may destroy its
-/// copies and open the file anew, but any other use of them fails there with `closed`. A store that
-/// was moved from may only be assigned to or destroyed.
+/// Copies share one handle, which closes with the last of them. A forked child may destroy the
+/// copies that it has inherited, and open the file again. Any other use of an inherited copy fails
+/// with `closed`. A store that was moved from may only be assigned to or destroyed.
 class STREAMFILE_API Store {
 public:
     /// Opens the file, or creates it atomically. A file that is not a stream file is never changed.
@@ -78,24 +78,24 @@ public:
     /// threads share one write and one sync.
     ///
     /// After `outcome_unknown` the commit may have been made. Any other code, such as `no_space` or
-    /// `timeout`, means that nothing was written. A commit that a `Retention::max_bytes` cannot
-    /// hold fails with `limit_exceeded`. After a failed sync every commit fails, until the file is
-    /// opened again.
+    /// `timeout`, means that nothing was written. A commit that would reach a
+    /// `Retention::max_bytes` by itself fails with `limit_exceeded`. After a failed sync every
+    /// commit fails, until the file is opened again.
     ///
     /// Once the file is deleted or replaced, commits fail with `not_found`, and one that is under
-    /// way fails with `outcome_unknown`. A steady run of `written` commits may still succeed until
-    /// the next sync.
+    /// way fails with `outcome_unknown`. `written` commits that follow each other closely may still
+    /// succeed until the next sync, which notices that the file is gone.
     [[nodiscard]] Result<Committed> commit(const Batch& batch,
                                            std::optional<Durability> durability = {});
 
     /// Starts a commit, and returns without waiting unless the buffers are full. The batch may be
     /// reused at once. Commits land in the order they were submitted.
     ///
-    /// A failed write also fails the commits that were queued behind it. It fails the next `submit`
-    /// too, unless a ticket or `flush` has reported it. So a producer's submitted commits never
-    /// land after a failed one that it does not know of. If several producers need that guarantee,
-    /// each must open its own `Store`. An earlier failure does not stop `commit` or `append`, so
-    /// call `flush` before those.
+    /// A failed write also fails the commits that were queued behind it. The next `submit` fails
+    /// too, unless a ticket or `flush` has already reported the failure. So a submitted commit
+    /// never lands after a failed one that its producer has not been told of. If several producers
+    /// need that guarantee, each must open its own `Store`. `commit` and `append` do not check for
+    /// an earlier failure, so call `flush` before switching to them.
     [[nodiscard]] Result<Ticket> submit(const Batch& batch,
                                         std::optional<Durability> durability = {});
 
@@ -104,23 +104,24 @@ public:
     [[nodiscard]] Result<void> flush();
 
     /// Tells followers of every key that no more is coming. The next append removes the mark, but
-    /// what subscriptions write as they settle messages does not.
+    /// the commits that subscriptions make to settle messages do not.
     [[nodiscard]] Result<void> mark_end_of_stream();
 
     /// Reads one key, which need not exist yet. Fails with `invalid_argument` for a bad key.
     [[nodiscard]] Result<Reader> read(std::string_view key, Position from = Position::beginning(),
                                       const ReadOptions& options = {}) const;
-    /// Reads these keys, and no bytes of any other.
+    /// Reads these keys. The index leads to their blocks, so the rest of the file is not scanned.
     [[nodiscard]] Result<Reader> read_keys(const std::vector<std::string>& keys,
                                            Position from = Position::beginning(),
                                            const ReadOptions& options = {}) const;
-    /// Reads every key, those that appear later too.
+    /// Reads every key, including keys that are created later.
     [[nodiscard]] Result<Reader> read_all(Position from = Position::beginning(),
                                           const ReadOptions& options = {}) const;
 
-    /// Flushes, and ends writing for every copy of this handle. Reading goes on. The destructor
-    /// does the same, but can only log a failure. Both may take a while: they apply retention that
-    /// is due, and wait for the write lock.
+    /// Flushes, and ends writing for every copy of this handle. Reading is still possible
+    /// afterwards. Destroying the last copy closes the store too, but can only log a failure.
+    /// Closing may take a while either way, because it applies any retention that is due, and waits
+    /// for the write lock.
     [[nodiscard]] Result<void> close();
 
     /// Fails if the store is not working as it should, with the first of these reasons that holds:
