@@ -5,7 +5,8 @@
 #include <boost/endian/conversion.hpp>
 #include <string>
 
-// Writes and reads big-endian integers, which SeaStreamer's and RustStream's formats use.
+// Writes and reads big-endian integers, which SeaStreamer files and envelopes use. See
+// docs/format-seastreamer.md.
 namespace streamfile::detail {
 
 template <std::unsigned_integral T>

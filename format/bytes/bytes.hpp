@@ -13,14 +13,15 @@
 #include <string_view>
 #include <utility>
 
-// The primitives of docs/format.md: fixed integers, varints, and strings led by their length.
+// The primitives of docs/format.md: fixed integers, varints, and length-prefixed strings.
 namespace streamfile::detail {
 
 static_assert(std::endian::native == std::endian::little, "integers are stored as they lie");
 
 inline constexpr std::size_t max_varint_bytes = 10;
 
-/// Maps a signed difference to an unsigned number, so that one near zero makes a short varint.
+/// Maps a signed difference to an unsigned number, so that a difference near zero makes a short
+/// varint.
 constexpr std::uint64_t zigzag(std::uint64_t difference) {
     return (difference << 1) ^ (0 - (difference >> 63));
 }

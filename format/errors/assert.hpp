@@ -23,7 +23,8 @@ inline constexpr bool assertions_enabled = false;
 /// States an invariant: something that holds unless this library has a bug. A build with assertions
 /// aborts if it does not hold. A release build compiles the condition and never evaluates it.
 ///
-/// Whatever a file, a system call or a user can bring about is an error, and not an assertion.
+/// Do not assert what a bad file, a failed system call or a user's mistake can make false. Return
+/// an error for those.
 #define SF_ASSERT(...)                                                                  \
     do {                                                                                \
         if constexpr (::streamfile::detail::assertions_enabled) {                       \

@@ -10,8 +10,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// The flags of a stored block. Its "lead" is its greatest timestamp minus that of its first
-/// record.
+/// The flags of a stored block. A block's "lead" is its greatest timestamp minus the timestamp of
+/// its first record. It is stored only if it is not 0.
 constexpr std::uint8_t has_lead = 1;
 constexpr std::uint8_t is_compressed = 2;
 constexpr std::size_t max_prefetch_bytes = 1024;
@@ -114,7 +114,7 @@ void BlockBuilder::reset_as_gap(std::string_view key, Sequence first, std::uint6
 
 std::size_t BlockBuilder::add(const Record& record) {
     SF_ASSERT(!is_sealed());
-    // Only a gap has sequences and no heads.
+    // No record may be added to a gap, which is the only block that has sequences but no heads.
     SF_ASSERT(ref_.count == 0 || heads_.size() > 0);
     if (ref_.count++ == 0) first_time_ = previous_time_ = record.timestamp;
     ref_.latest = std::max(ref_.latest, record.timestamp);
@@ -132,8 +132,8 @@ std::size_t BlockBuilder::add(const Record& record) {
     if (!record.partition_key.empty()) heads_.string(record.partition_key);
     if (!record.extension.empty()) heads_.string(record.extension);
     body_.bytes(record.payload);
-    // Another core read this memory last, so it is not in this core's cache. Prefetching it now
-    // saves the next record a cache miss.
+    // When this builder was last used, another thread may have copied the block out, so the memory
+    // may not be in this core's cache. Prefetching it now saves the next record a cache miss.
     body_.prefetch(std::min(record.payload.size(), max_prefetch_bytes));
     return heads_.size() - before + record.payload.size();
 }

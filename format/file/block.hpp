@@ -123,7 +123,7 @@ private:
 std::optional<std::uint64_t> check_block(std::string_view key, const BlockRef& ref,
                                          std::string_view stored);
 
-/// Decodes the records of a block. They are views, which last until the next `open`.
+/// Decodes the records of a block. The records hold views, which are valid until the next `open`.
 class BlockDecoder {
 public:
     /// Checks a block and prepares to decode it. Returns false if it is damaged. `key` and `stored`

@@ -32,7 +32,7 @@ struct FileHeader {
 };
 
 /// How many sequences and entry changes were committed before some point in the log. Comparing the
-/// totals on both sides of a hole tells how much the hole has taken.
+/// totals on both sides of a hole tells how many were lost in the hole.
 struct Totals {
     std::uint64_t sequences = 0;
     std::uint64_t entries = 0;

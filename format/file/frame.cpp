@@ -7,7 +7,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// The marker and the checksum, which start a header and which the checksum does not cover.
+/// The size of the marker and the checksum that start a frame's header. The checksum covers the
+/// rest of the header.
 constexpr std::size_t unchecked_bytes = frame_marker_bytes + sizeof(std::uint64_t);
 constexpr std::size_t max_fields_bytes = 2 * limits::commit_bytes;
 constexpr std::uint8_t kind_mask = 3;
@@ -15,7 +16,8 @@ constexpr std::uint8_t is_padded = 4;
 constexpr std::uint8_t has_epoch = 8;
 
 /// Returns the four bytes that a frame at `offset` starts with. The marker is odd, so zeros never
-/// match it. It depends on the salt and the offset, so a producer cannot plant one in a payload.
+/// match it. It depends on the salt and the offset, so a producer cannot make bytes in a payload
+/// look like the start of a frame.
 std::uint32_t marker_at(Offset offset, std::uint64_t salt) {
     return static_cast<std::uint32_t>(((to_bytes(offset) ^ salt) * 0x9E3779B97F4A7C15) >> 32) | 1;
 }

@@ -12,7 +12,7 @@
 // Frames: the unit that is written, and that recovery keeps or cuts as a whole.
 namespace streamfile::detail {
 
-/// How many bytes from the start of a frame `frame_header_size` needs.
+/// `frame_header_size` needs this many bytes from the start of a frame.
 inline constexpr std::size_t frame_prefix_bytes = 17;
 
 enum class FrameKind : std::uint8_t {
@@ -44,9 +44,9 @@ struct Frame {
     LogEnd start;
     /// How far the file was synced when the frame was written.
     Offset synced = first_frame_offset;
-    /// A random number in the first frame that a writer writes after another writer's, and
-    /// otherwise 0. It changes the chain, so a stale frame from a killed writer cannot continue
-    /// this one.
+    /// A random number if this is the first frame that its writer has written since another
+    /// writer's, and otherwise 0. It changes this frame's checksum, and so the chain. A leftover
+    /// frame of a killed writer therefore cannot pass as the next frame.
     std::uint32_t epoch = 0;
     /// Whether zeros follow the body, up to a page boundary.
     bool padded = false;

@@ -11,7 +11,8 @@
 // links to older runs, its children.
 namespace streamfile::detail {
 
-/// This limit keeps a run to a few kilobytes, which is what each step of a seek reads.
+/// The most blocks in one run. Each step of a seek reads a whole run, and this limit keeps that to
+/// a few kilobytes.
 inline constexpr std::size_t max_run_blocks = 512;
 inline constexpr std::size_t max_links = 64;
 

@@ -21,8 +21,8 @@ enum class Space : char {
     /// Present while the stream is marked as ended. The name is this byte alone, and the value is
     /// empty.
     end_of_stream = 'e',
-    /// A pin. The name continues with a key, `/` and an owner. The value is the oldest sequence
-    /// that the owner still needs.
+    /// A pin. The name continues with a key, `/` and the name of a subscription. The value is the
+    /// oldest sequence that the subscription still needs.
     pin = 'p',
     /// A retention policy. The name continues with a key, or with nothing for the file's policy.
     policy = 'r',
@@ -55,7 +55,8 @@ constexpr bool is_in(Space space, std::string_view entry_name) {
 
 std::string entry_name(Space space, std::string_view name = {});
 std::string pin_name(std::string_view key, std::string_view owner);
-/// Returns the pinned sequence. For a malformed value it returns 0, which keeps the whole key.
+/// Returns the pinned sequence. For a malformed value it returns 0, so that the pin protects every
+/// record of the key.
 Sequence decode_pin(std::string_view value);
 
 std::string encode_numbers(std::initializer_list<std::uint64_t> numbers);

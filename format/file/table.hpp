@@ -11,10 +11,10 @@
 // Encodes and decodes the table of keys that the table frames of a checkpoint hold.
 namespace streamfile::detail {
 
-/// The sequences and entry changes that damage has taken, and that no later frame has traced to a
-/// key.
+/// Counts what was lost in holes and cannot be listed: changes to entries, and sequences whose key
+/// no later frame has shown.
 struct Doubt {
-    /// The start of the newest hole that took sequences.
+    /// The start of the newest hole in which sequences were lost.
     Offset offset{};
     /// Any key with no block after `offset` may have lost up to this many sequences.
     std::uint64_t sequences = 0;

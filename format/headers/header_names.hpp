@@ -4,8 +4,9 @@
 #include <cstddef>
 #include <string_view>
 
-// The headers that the runtime sets. One of each name, with a value of up to `max_value_bytes`,
-// does not count against a record's limits, so any record can be retried, piped and stored again.
+// The headers that the runtime sets. For each of these names, one header with a value of up to
+// `max_value_bytes` does not count against a record's limits. So even a record that is at the
+// limits can be retried, sent through a pipe and stored again.
 namespace streamfile::detail::runtime_headers {
 
 inline constexpr std::string_view count = "x-ruststream-retry-count";
@@ -13,8 +14,9 @@ inline constexpr std::string_view key = "x-dead-letter-key";
 inline constexpr std::string_view sequence = "x-dead-letter-sequence";
 inline constexpr std::string_view subscription = "x-dead-letter-subscription";
 inline constexpr std::string_view reason = "x-dead-letter-reason";
-/// Used only on a pipe. It marks a dead letter whose `count` is that of its own deliveries, and not
-/// that of the message that was given up.
+/// Used only on a pipe, where it marks a retry copy of a dead letter. With this header, `count` is
+/// the number of attempts at the dead letter itself. Without it, a dead letter's `count` is that of
+/// the original message, and its own attempts start from 1.
 inline constexpr std::string_view retried = "x-dead-letter-retried";
 
 inline constexpr std::array all{count, key, sequence, subscription, reason, retried};

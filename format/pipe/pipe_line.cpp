@@ -18,9 +18,9 @@ std::optional<std::uint64_t> read_number(std::string_view field) {
     return error == std::errc{} && end == field.end() ? std::optional{number} : std::nullopt;
 }
 
-/// Whether to try reading the first field in the brackets as a time. Log lines often start with a
-/// date in brackets, which should stay in the payload. So a field that is alone in the brackets
-/// counts only if it starts with a year and a dash.
+/// Whether to try reading the first field in the brackets as a time. Other programs' logs often
+/// start each line with a date in brackets, which should stay in the payload. So a field that is
+/// alone in the brackets is tried only if it starts with a year and a dash.
 bool may_be_time(std::string_view field, bool is_alone) {
     if (field.size() > max_time_bytes) return false;
     if (!is_alone) return true;
@@ -44,12 +44,13 @@ std::string stray_bracket_warning(const PipeLine& line) {
 
 Result<std::optional<PipeLine>> PipeLineParser::parse(const Line& line) {
     // Other programs write a payload with a NUL in it without an envelope, so NUL is allowed in a
-    // line that starts with `[`. In UTF-16 that `[` would be followed by a NUL, which is refused.
+    // line that starts with `[`. UTF-16 input is still refused, because there the byte after the
+    // `[` is a NUL.
     const bool is_narrow = line.bytes.size() > 1 && line.bytes[0] == '[' && line.bytes[1] != '\0';
     std::string_view text = SF_TRY(
         text_of(line, "; other bytes need an envelope", is_narrow ? Nul::allowed : Nul::refused));
-    // Concatenated files have byte order marks on later lines too. One that stayed would hide the
-    // opening bracket, and the line would lose its key.
+    // Concatenated files have byte order marks on later lines too. If such a mark were not removed,
+    // it would hide the opening bracket, and the line would lose its key.
     if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
     const std::string_view rest = trimmed(text);
     if (rest.empty()) return std::nullopt;

@@ -7,8 +7,8 @@ namespace streamfile::detail::sea {
 namespace {
 
 constexpr std::size_t ending_bytes = sizeof(std::uint32_t) + end_mark.size() + foot_bytes;
-/// An end mark's 8-byte time lies just before its ending. Only the last six bytes vary, since the
-/// first two are zero until the year 10889.
+/// An end mark's 8-byte time lies just before its last `ending_bytes`. Only the last six bytes of
+/// the time vary, since the first two are zero until the year 10889.
 constexpr std::size_t varying_time_bytes = 6;
 
 /// Returns an encoded end mark whose time is 0.
@@ -32,7 +32,7 @@ bool ends_end_mark(std::string_view bytes) {
     return true;
 }
 
-/// Whether `bytes` could be a suffix of a beacon that starts somewhere in the beacon's markers.
+/// Whether `bytes` could be the end of a beacon, from somewhere in its markers on.
 bool ends_beacon(std::string_view bytes) {
     // The shard, the sequence, the time and the CRC follow a marker's key.
     constexpr std::size_t after_key_bytes = 3 * sizeof(std::uint64_t) + sizeof(Crc);
@@ -73,8 +73,8 @@ bool is_rest_of_end_mark(std::string_view tail, std::uint64_t offset_bytes,
     const std::size_t past_beacon_bytes = offset_bytes % interval_bytes;
     const std::size_t before_beacon_bytes = interval_bytes - past_beacon_bytes;
     if (tail.size() > before_beacon_bytes) {
-        // The message ended before a beacon that interrupted the old end mark, so that beacon is
-        // still whole. Without it, the tail must be a suffix of an end mark.
+        // The new message ended before a beacon that lay inside the old end mark, so that beacon is
+        // still whole. With the beacon taken out, the tail must be a suffix of an end mark.
         const DecodedBeacon found = decode_beacon(tail.substr(before_beacon_bytes));
         if (found.kind != DecodedBeacon::Kind::whole) return false;
         const std::string_view after = tail.substr(before_beacon_bytes + found.size_bytes);
@@ -84,9 +84,9 @@ bool is_rest_of_end_mark(std::string_view tail, std::uint64_t offset_bytes,
     }
     if (tail.size() < mark_bytes && ends_end_mark(tail)) return true;
 
-    // The message may have overwritten the start of a beacon in the old end mark, with a shorter
-    // beacon of its own. The tail is then a suffix of the old beacon, followed by one of the end
-    // mark.
+    // The new message may have overwritten the start of a beacon that lay inside the old end mark,
+    // with a shorter beacon of its own. The tail is then a suffix of the old beacon, followed by a
+    // suffix of the end mark.
     if (offset_bytes < interval_bytes ||
         past_beacon_bytes + tail.size() > max_rest_of_end_mark_bytes(interval_bytes)) {
         return false;

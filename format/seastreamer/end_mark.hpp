@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <string_view>
 
-// A SeaStreamer writer ends a file with an end mark. One that reopens the file appends over that
-// mark and does not truncate, so part of the mark may remain. These functions recognise such
-// remains. See docs/format-seastreamer.md.
+// A SeaStreamer writer ends a file with an end mark. A writer that reopens the file writes its
+// first message over that mark and does not truncate the file, so part of the mark may remain.
+// These functions recognise such remains. See docs/format-seastreamer.md.
 namespace streamfile::detail::sea {
 
 /// Returns the bytes that every end mark ends with: the payload's size, the payload and the foot.

@@ -48,8 +48,9 @@ std::string_view sized(Parser& parser) {
     return parser.bytes(big_endian<std::uint32_t>(parser));
 }
 
-/// Returns the headers to put into the envelope, with the partition key as the last. An empty
-/// partition key is added too if the record's own last header would be mistaken for one.
+/// Returns the headers to put into the envelope, with the partition key as the last. If the record
+/// has no partition key, but its own last header is named `partition_header`, an empty partition
+/// key is added, so that a reader does not take that header for the partition key.
 Headers carried_headers(const Record& record) {
     std::string_view last_name;
     for (const Header header : record.headers) last_name = header.name;

@@ -7,7 +7,8 @@
 
 #include <string>
 
-// RustStream's envelope, which puts headers into a payload. See docs/format-seastreamer.md.
+// The envelope of the RustStream framework, which packs a record's headers and payload into one
+// payload. See docs/format-seastreamer.md.
 namespace streamfile::detail {
 
 /// The size limit of an enveloped payload. A longer one cannot hold a record that is within the

@@ -11,13 +11,14 @@ namespace streamfile::detail {
 /// Whether `name` is 1 to `max_bytes` of `A-Z a-z 0-9 . _ -`.
 bool is_name(std::string_view name, std::size_t max_bytes = limits::key_bytes);
 
-/// Fails unless `is_name` holds. The error calls the name `what`, such as "key".
+/// Fails unless `is_name` holds. `what` is the word that the error uses for the name, such as
+/// "key".
 Result<void> check_name(std::string_view what, std::string_view name,
                         std::size_t max_bytes = limits::key_bytes);
 
 /// `quoted(bytes)` returns any bytes as printable ASCII in quotes, truncated if long, so that they
-/// are safe in an error or a log line. It is an object because argument-dependent lookup would make
-/// a call to a function of this name find `std::quoted`.
+/// are safe in an error or a log line. It is an object and not a function, because for a function,
+/// argument-dependent lookup would also find `std::quoted`.
 inline constexpr struct Quoted {
     std::string operator()(std::string_view bytes, std::size_t shown_bytes = 200) const;
 } quoted;

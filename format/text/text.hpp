@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
-// What counts as text: UTF-8, as editors and shells save it.
+// Checks and trims lines of text. Text is UTF-8, and may have a byte order mark and CRLF line ends.
 namespace streamfile::detail {
 
 inline constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";

@@ -3,8 +3,8 @@
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 
-// GCC warns that the date library's parser for %S can use an uninitialised number. No layout in
-// this file has %S.
+// GCC warns that the date library's parser for %S can use an uninitialised number. The warning is
+// turned off, since no format string in this file has %S.
 #pragma GCC diagnostic push
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
@@ -55,7 +55,8 @@ bool names_utc(std::string_view zone) {
 ///
 ///     [weekday] date [clock [AM or PM]] [zone] [year] [zone] [remarks]
 ///
-/// where the year may come late, after a date that names its month.
+/// where `clock` is the time of day, and `remarks` is what `skip_remarks` skips. The separate
+/// `year` is for a date that has none, such as "Jan 2".
 class TimeReader {
 public:
     explicit TimeReader(std::string_view text) : text_(text), rest_(text) {
@@ -69,8 +70,9 @@ public:
     Result<std::optional<Timestamp>> read() {
         const std::size_t digits = next_digits().size();
         if (digits == 1 || digits == 2) SF_TRY(check_day_is_not_first());
-        // Tell a count of seconds from a date: a date that starts with a number has a separator or
-        // a month after that number.
+        // Decide whether leading digits are seconds since 1970 or the start of a date. In a date
+        // they are at most eight, and are followed by something other than a decimal point or
+        // comma.
         const bool is_number = digits > 0 && (digits == rest_.size() || digits > 8 ||
                                               rest_[digits] == '.' || rest_[digits] == ',');
         const bool counts_seconds = is_number || rest_.starts_with('@');
@@ -120,8 +122,8 @@ private:
         return true;
     }
 
-    /// Reads a number of one or two digits. Every line of an import has several of those, and
-    /// `take` is too slow for them.
+    /// Reads a number of one or two digits. It does not use `take`, which is too slow when every
+    /// line of input has a time with several such numbers.
     template <class Duration>
     bool take_count(Duration& value) {
         const std::string_view digits = next_digits().substr(0, 2);
@@ -135,7 +137,7 @@ private:
         return fail(ErrorCode::invalid_argument, "{} {}", quoted(text_), cause);
     }
 
-    /// Refuses a date such as 01/02/2026.
+    /// Refuses a date such as 01/02/2026, which could start with the day or with the month.
     [[nodiscard]] Result<void> check_day_is_not_first() const {
         const std::string_view after = rest_.substr(next_digits().size());
         const std::size_t second = after.find_first_not_of("0123456789", 1);
@@ -166,8 +168,8 @@ private:
         if (next_digits().empty()) return std::nullopt;
         WideTime seconds = 0;
         for (const char digit : next_digits()) {
-            // Cap the number so that it cannot overflow. The cap is out of range too, so it gives
-            // the same error.
+            // Cap the number so that it cannot overflow. A capped number is still out of range for
+            // a `Timestamp`, so the caller reports the same error.
             seconds = std::min(seconds * 10 + (digit - '0'), wide_second_ns * wide_second_ns);
             rest_.remove_prefix(1);
         }
@@ -225,7 +227,7 @@ private:
         return true;
     }
 
-    /// Reads a year. One of two digits is consumed but leaves `year_` unset, so that the error can
+    /// Reads a year. A two-digit year is consumed but leaves `year_` unset, so that the error can
     /// ask for four digits.
     bool read_year(std::string_view separators) {
         const std::string_view start = rest_;
@@ -259,7 +261,7 @@ private:
             is_sound = is_sound && hours >= 1h && hours <= 12h;
             hours = date::make24(hours, *is_pm);
         }
-        // A leap second is number 60.
+        // The seconds may be 60, for a leap second.
         if (is_sound && hours < 24h && minutes < 60min && seconds <= 60s) {
             return hours + minutes + seconds + fraction;
         }

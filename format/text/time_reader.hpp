@@ -8,7 +8,8 @@
 
 namespace streamfile::detail {
 
-/// Reads a time as common programs print it: see docs/tools.md. No zone means UTC.
+/// Reads a time as common programs print it: see docs/tools.md. A time without a zone is taken as
+/// UTC.
 ///
 /// Returns nothing if the text is not a time at all. Fails with `invalid_argument` if it could mean
 /// several times, with a message that says why and what to write instead. Fails with

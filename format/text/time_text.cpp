@@ -18,7 +18,8 @@ Result<Timestamp> parse_timestamp(std::string_view text) {
 
 void append_timestamp(std::string& out, Timestamp time) {
     constexpr std::chrono::nanoseconds::rep second_ns = 1'000'000'000;
-    // Convert to seconds first, because midnight of the earliest day does not fit in nanoseconds.
+    // Convert to seconds first, because the midnight before `Timestamp::min()` would overflow in
+    // nanoseconds.
     const auto second = std::chrono::floor<std::chrono::seconds>(time);
     const auto fraction_ns = (time.time_since_epoch().count() % second_ns + second_ns) % second_ns;
     const auto midnight = std::chrono::floor<std::chrono::days>(second);

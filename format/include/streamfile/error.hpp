@@ -12,22 +12,22 @@ namespace streamfile {
 /// Later releases may add codes.
 enum class ErrorCode : std::uint8_t {
     invalid_argument,   ///< A bad key, name or option.
-    limit_exceeded,     ///< Past one of `streamfile::limits`, or larger than a `max_bytes`.
+    limit_exceeded,     ///< Exceeds one of `streamfile::limits`, or a whole `max_bytes`.
     not_found,          ///< No such file, subscription or topic.
-    already_exists,     ///< The path of a new file is taken.
-    permission_denied,  ///< The file, its directory or a topic may not be used so.
+    already_exists,     ///< A file already exists at the path of a new one.
+    permission_denied,  ///< Access to the file, its directory or a topic is denied.
     not_a_file,         ///< A directory, a pipe or a device.
     empty_file,         ///< A file of no bytes.
     foreign_file,       ///< Some other program's file.
     newer_format,       ///< Written by a later streamfile, in a way this one cannot read.
     read_only,          ///< A write through a handle opened read-only.
-    closed,             ///< The store or app is closed, or belongs to this process's parent.
+    closed,             ///< The store or app is closed, or was inherited through a fork.
     timeout,            ///< A wait ran out: for the write lock, for handlers, or for a server.
     conflict,           ///< Someone else owns, or has changed, what the call relied on.
-    no_space,           ///< The disk or a quota is full. Appends resume when there is room.
+    no_space,           ///< The disk, a quota or a `max_bytes` is full, until room is made.
     io,                 ///< Any other failure of the system.
     damaged,            ///< Stored bytes are wrong or missing.
-    freed,              ///< Retention removed records before they were read.
+    freed,              ///< Retention freed the records, or they were lost before a repair.
     outcome_unknown,    ///< The commit may or may not have been made.
 };
 
@@ -67,7 +67,8 @@ namespace streamfile {
 template <class T>
 using Result = tl::expected<T, Error>;
 
-/// Throws on an error as `value()` does, for a `Result<void>`, which has no `value()`.
+/// Throws if `result` is an error, as `value()` does. It exists because a `Result<void>` has no
+/// `value()`.
 inline void or_throw(const Result<void>& result) {
     if (!result) tl::expected<bool, Error>{tl::unexpect, result.error()}.value();
 }

@@ -16,7 +16,7 @@ namespace detail {
 struct HeadersAccess;
 }
 
-/// One header. Name and value are both bytes.
+/// One header. Its name and its value may hold any bytes.
 struct Header {
     Header() = default;
     // This is a template so that `{{"a", "1"}, {"b", "2"}}` cannot be taken for a single header.
@@ -33,7 +33,8 @@ struct Header {
     bool operator==(const Header&) const = default;
 };
 
-/// The headers of a record, in their order and spelling. Owns nothing, like `std::string_view`.
+/// The headers of a record, in their original order and with the case of their names unchanged. It
+/// does not own the bytes, like `std::string_view`.
 class STREAMFILE_API HeadersView {
 public:
     /// Yields each `Header` by value. The iterator and the headers are valid as long as the

@@ -2,7 +2,8 @@
 
 #include <cstddef>
 
-/// Past any of these a call fails with `ErrorCode::limit_exceeded`, and nothing is written.
+/// A call that would exceed one of these limits fails with `ErrorCode::limit_exceeded`, and nothing
+/// is written.
 namespace streamfile::limits {
 
 /// Keys and app names are made of `A-Z a-z 0-9 . _ -`.

@@ -15,7 +15,8 @@ using Sequence = std::uint64_t;
 /// Wall-clock time. Within a key it may go backwards.
 using Timestamp = std::chrono::sys_time<std::chrono::nanoseconds>;
 
-/// A stored record. It owns nothing: whoever hands it out says how long its views last.
+/// A stored record. It does not own its bytes. The function that returns a record documents how
+/// long its views are valid.
 struct Record {
     std::string_view key;
     Sequence sequence = 0;
