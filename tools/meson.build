@@ -1,6 +1,6 @@
 program_deps = [streamfile_dep, fmt_dep]
 
-# CLI11 is slow to optimise, and runs once.
+# CLI11 takes long to compile with full optimisation, and runs only once, at a program's start.
 command_line_lib = static_library(
   'command-line',
   'cli/command_line.cpp',

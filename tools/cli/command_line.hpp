@@ -20,8 +20,9 @@ class App;
 
 namespace streamfile::tools {
 
-/// The arguments of one command. The command declares what it takes, then calls `parse`, which
-/// fills the variables that were named. Only this class sees CLI11, which is slow to compile.
+/// The arguments of one command. The command declares its options, each with a variable to fill,
+/// and then calls `parse`. The CLI11 library is slow to compile, so only command_line.cpp includes
+/// it.
 class CommandLine {
 public:
     struct Help {

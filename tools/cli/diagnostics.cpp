@@ -25,7 +25,8 @@ bool on_terminal() {
 }
 
 void say(std::string_view text) {
-    // There is nowhere left to report that standard error has failed.
+    // The result is ignored, because a failure to write to standard error cannot be reported
+    // anywhere.
     std::ignore = std::fwrite(text.data(), 1, text.size(), stderr);
 }
 

@@ -27,7 +27,7 @@ bool ask(std::string_view question);
 tl::unexpected<Error> errno_failure(int number, std::string_view action);
 
 /// A line of progress that is rewritten in place, and erased by the destructor. It appears only on
-/// a terminal, and is first `due` after half a second.
+/// a terminal, and `due` stays false for the first half second, so quick commands show none.
 class ProgressLine {
 public:
     explicit ProgressLine(bool wanted = true);

@@ -8,7 +8,7 @@ enum class ExitStatus : std::uint8_t {
     fine = 0,
     failed = 1,
     wrong_usage = 2,
-    /// The work was finished, but met damage.
+    /// The command finished its work, but found damage in the file.
     damage = 3,
 };
 

@@ -79,8 +79,8 @@ Result<void> check_input_is_not(const std::filesystem::path& file) {
     return {};
 }
 
-/// If the input has paused, submits the gathered records. Then waits for the outstanding commits,
-/// one by one, until input arrives again.
+/// If no input arrives within `input_timeout`, submits the gathered records. Then waits for the
+/// outstanding commits, one by one, until input arrives again.
 Result<void> commit_if_paused(const LineSplitter& input, CommitPipeline& pipeline) {
     if (SF_TRY(input.readable(pipeline.input_timeout()))) return {};
     pipeline.submit();

@@ -59,8 +59,8 @@ Result<void> check_program(const std::string& program) {
 }
 
 /// Opens /dev/null in place of each closed standard descriptor. Otherwise the next file that this
-/// process or a child opens would get that number, and diagnostics would be written into it. It is
-/// opened read-only, so writes still fail as they did while the descriptor was closed.
+/// process or a child opens would get that number, and diagnostics would be written into it.
+/// /dev/null is opened read-only, so writes still fail as they did while the descriptor was closed.
 Result<void> plug_closed_standard_descriptors() {
     for (const int number : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
         if (::fcntl(number, F_GETFD) < 0 && ::open("/dev/null", O_RDONLY) < 0) {
@@ -179,8 +179,9 @@ Result<ChildProcesses::Ending> ChildProcesses::run(std::string_view input,
     pid_t child = 0;
     Result<void> sent;
     {
-        // Children are started one at a time, under the lock. That keeps many workers from using up
-        // the descriptors, and keeps `signal` from missing a child that is being started.
+        // Children are started one at a time, under the lock. So only one payload's descriptor is
+        // open at a time, however many workers there are, and `signal` cannot miss a child that is
+        // being started.
         const Lock lock{mutex_};
         child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input));
         running_.insert(child);
@@ -213,7 +214,8 @@ Result<void> ChildProcesses::signal(int number, Reach reach) {
     last_signal_ = number;
     Result<void> all;
     for (const pid_t child : running_) {
-        // If `getpgid` fails, the child is signalled: a second signal is better than none.
+        // If `getpgid` fails, the child is signalled anyway, since getting the signal twice is
+        // better than not getting it.
         if (reach == Reach::other_groups && ::getpgid(child) == ::getpgrp()) continue;
         if (Result<void> sent = send(number, child); all) all = std::move(sent);
     }

@@ -16,8 +16,8 @@ namespace streamfile::tools {
 
 /// Runs one command, any number of times and from any number of threads.
 ///
-/// A child shares this process's standard output, standard error and process group. It has no
-/// other descriptor, no blocked signal and no ignored one.
+/// A child shares this process's standard output, standard error and process group. Apart from its
+/// own standard input it has no other descriptor, and no signal is blocked or ignored in it.
 class ChildProcesses {
 public:
     /// How a child ended. Exactly one of the two fields is set.
@@ -43,8 +43,9 @@ public:
     Result<void> prepare() const;
 
     /// Runs the command to its end, with `variables`, each `NAME=VALUE`, put into its environment.
-    /// Its standard input is a file in memory that holds all of `input` from the start: it need not
-    /// be read, and is not cut short if this process dies.
+    /// Its standard input is a file in memory that holds all of `input` from the start. So, unlike
+    /// with a pipe, the command need not read it, and the input is not cut short if this process
+    /// dies.
     Result<Ending> run(std::string_view input, std::vector<std::string> variables);
 
     /// Sends a signal to the children that are running, and to any that start later.
@@ -55,7 +56,8 @@ private:
     Result<Ending> wait(pid_t child);
 
     const std::vector<std::string> command_;
-    /// Also held while a child is started or reaped, so that `signal` sees neither half done.
+    /// Also held while a child is started or reaped, so that `signal` never misses a new child, or
+    /// signals the id of a reaped one.
     detail::Mutex mutex_;
     /// The children that have not been reaped, so their ids cannot have been reused by other
     /// processes.

@@ -11,7 +11,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// This many commits are enough to keep writing during a slow sync.
+/// The most commits that may be outstanding. This many are enough to keep writing during a slow
+/// sync.
 constexpr std::size_t max_outstanding_commits = 64;
 
 }  // namespace
@@ -30,9 +31,9 @@ void CommitPipeline::add(const NewRecord& record, std::uint64_t line_number) {
 }
 
 std::chrono::milliseconds CommitPipeline::input_timeout() const {
-    // A busy producer leaves its pipe empty for brief moments, and waiting 1 ms keeps each of them
-    // from costing a sync. The wait stops once the batch is 10 ms old, so that a steady trickle of
-    // input cannot hold records back.
+    // A busy producer leaves its pipe empty for brief moments, and without a wait of 1 ms each such
+    // moment would cause a commit and a sync. The wait stops once the batch is 10 ms old, so that a
+    // steady trickle of input cannot hold records back.
     return !batch_.empty() && Clock::now() - gathering_since_ < 10ms ? 1ms : 0ms;
 }
 

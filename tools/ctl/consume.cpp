@@ -86,9 +86,9 @@ public:
           interruption_(interruption) {}
 
     Result<ExitStatus> run() {
-        // The exit status must say whether there was damage, but a subscription that skips damage
-        // counts it together with freed records. So run first without skipping, and again with
-        // skipping if that run stops at damage.
+        // The exit status must say whether there was damage, but with `skip_damage` a subscription
+        // counts damaged and freed records together. So run the app without `skip_damage` first,
+        // and run it again with that setting only if it stops at damage.
         Result<void> ended = run_app(OnDamage::stop);
         const bool met_damage = !ended && ended.error().code == ErrorCode::damaged;
         if (met_damage) {
@@ -129,8 +129,8 @@ private:
         if (answer && *answer) return **answer;
         if (!answer && !failed_.exchange(true)) note(answer.error().message);
         app.request_stop();
-        // Dropping a token during shutdown leaves the message unsettled, and does not count as an
-        // attempt.
+        // Abandon the delivery: a token that is dropped during shutdown leaves its message
+        // unsettled, and the delivery does not count as an attempt.
         const Token dropped = context.defer();
         return deferred();
     }
@@ -157,8 +157,8 @@ private:
     Store store_;
     ChildProcesses& children_;
     const Interruption& interruption_;
-    /// Set if the command could not be run. That is not the message's fault, so it costs no
-    /// attempt.
+    /// Set if the command could not be run. That is not the message's fault, so the delivery does
+    /// not count as an attempt.
     std::atomic<bool> failed_{false};
 };
 

@@ -5,7 +5,8 @@
 
 #include <streamfile/maintenance.hpp>
 
-// The commands that copy the records that a file keeps: `compact`, `backup` and `repair`.
+// The commands that write a copy of a file without its freed records: `compact`, `backup` and
+// `repair`.
 namespace streamfile::tools {
 namespace {
 

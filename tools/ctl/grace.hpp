@@ -7,8 +7,8 @@
 // Call them only on the main thread.
 namespace streamfile::tools {
 
-/// After this call, the first SIGINT or SIGTERM does not end the process at once. It ends when it
-/// has waited 3 s in a row for input, or 30 s after the signal, or at a second signal.
+/// After this call, the first SIGINT or SIGTERM does not end the process at once. The process ends
+/// when it has waited 3 s in a row for input, or 30 s after the signal, or at a second signal.
 Result<void> delay_stop_signals();
 /// Call this when the program starts and stops waiting for input.
 void set_waiting_for_input(bool is_waiting);

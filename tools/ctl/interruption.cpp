@@ -79,9 +79,10 @@ Result<void> Interruption::watch() {
 }
 
 Result<bool> Interruption::has_happened() const {
-    // The kernel signals a whole process group before any of its members can be reaped, so the
-    // signal has reached this process too. `serve` requests the stop before it reads the signal. So
-    // checking the descriptor first and `stop_` second cannot miss it.
+    // If a child has died of Ctrl-C, this process has the signal too, because the kernel signals a
+    // whole process group before any member can be reaped. Either the signal is still pending on
+    // `signals_`, or `serve` has read it, and `serve` sets `stop_` before it reads. So checking
+    // `signals_` first and `stop_` second cannot miss the signal.
     std::array<pollfd, 2> causes{{{signals_.get(), POLLIN, 0}, {output_, 0, 0}}};
     return SF_TRY(await(causes, Clock::now())) || stop_.stop_requested();
 }

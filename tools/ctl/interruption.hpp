@@ -13,7 +13,8 @@ namespace streamfile::tools {
 
 /// Watches for a reason to stop: SIGINT, SIGTERM, SIGHUP unless it is ignored, or a pipe on
 /// standard output that has lost its reader. A signal is passed on to the children, unless the
-/// terminal has sent it to them too, and those that outlast it by ten seconds are killed.
+/// terminal has sent it to them too. Children that still run ten seconds after the signal are
+/// killed.
 class Interruption {
 public:
     explicit Interruption(ChildProcesses& children) : children_(children) {}

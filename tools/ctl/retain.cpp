@@ -118,8 +118,8 @@ Result<void> change(Store& store, const RetainSettings& settings) {
     return set_retention(store, *settings.key, settings.policy);
 }
 
-/// Prints the policy that was replaced. Users easily overlook that a new policy replaces all rules
-/// of the old one.
+/// Prints the policy that was replaced. Users easily overlook that a new policy replaces all
+/// settings of the old one.
 void mention_replaced(const RetentionPolicies& before, const RetainSettings& settings,
                       Output& output) {
     Retention old = settings.key ? Retention{} : before.file;

@@ -33,20 +33,20 @@ struct CatSettings {
     bool no_retries = false;
     bool has_index = true;
     LineFormat format = LineFormat::text;
-    /// The most sequences that any selected key has lost to damage. `-n` starts that much earlier,
-    /// so that it still finds enough records.
+    /// The greatest number of sequences that any one selected key has lost to damage. `-n` starts
+    /// that many sequences earlier, so that it still finds enough records.
     std::uint64_t missing = 0;
 
-    /// Whether to print the record. Every record's time is tested, because the clock may have
-    /// stepped back within a key.
+    /// Whether to print the record. The time is tested even though the reader may have started at
+    /// `since`, because the clock may have stepped back within a key.
     [[nodiscard]] bool selects(const Record& record) const {
         return (has_index || keys.empty() || keys.contains(record.key)) &&
                record.sequence >= from && (!since || record.timestamp >= *since) &&
                (!until || record.timestamp < *until) && !(no_retries && retry_for(record));
     }
 
-    /// Whether the index can find where `-n` starts. It can unless a filter on time or retries may
-    /// reject some of the last records.
+    /// Whether the index can find where `-n` starts. That needs a file with an index, and is not
+    /// possible if a filter on time or retries may reject some of the last records.
     [[nodiscard]] bool index_finds_last() const {
         return has_index && last && !since && !until && !no_retries;
     }
@@ -204,7 +204,7 @@ Result<ExitStatus> report_on_file(const Store& store, const CatSettings& setting
             note(fmt::format("the file has no key {}: 'ssdump info' lists its keys", key));
         }
     }
-    // A follower reports no torn tail, because the commit there may still be being written.
+    // A follower reports no torn tail, because a writer may still be writing that commit.
     return report_findings(described.damage, settings.follow ? 0 : described.torn_tail_bytes,
                            output);
 }

@@ -5,7 +5,7 @@
 
 #include <streamfile/store.hpp>
 
-// The commands of ssdump, each in the file of its name.
+// The commands of ssdump, each defined in the source file that is named after it.
 namespace streamfile::tools {
 
 /// Every command of ssdump opens its store with this, so that none can write.

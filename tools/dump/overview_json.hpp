@@ -6,7 +6,8 @@
 
 namespace streamfile::tools {
 
-/// Writes one JSON object, with a line for each row, and never holds more than one row as JSON.
+/// Writes one JSON object, with a line for each row. Rows are converted to JSON one at a time, to
+/// save memory.
 void write_json(const Overview& overview, Output& output);
 
 }  // namespace streamfile::tools

@@ -50,7 +50,7 @@ struct Section {
     }
 };
 
-/// Records a second, for each row of a table. Empty while there is no earlier sample.
+/// The rate of each row of a table, in records per second. Empty while there is no earlier sample.
 using Rates = std::vector<double>;
 
 /// Returns, for each row, how much its `count` grew per second since `earlier`. Both lists must be
@@ -69,7 +69,8 @@ Rates rates_of(const std::vector<Row>& rows, const std::vector<Row>& earlier, do
     return rates;
 }
 
-/// Puts a rate and its bar before column `at`. The greatest rate fills the bar.
+/// Inserts two columns before column `at`: the rate as a number, and as a bar. The greatest rate
+/// fills the bar.
 Section with_rates(Section section, const std::string& title, std::size_t at, const Rates& rates) {
     const double most = rates.empty() ? 0 : std::ranges::max(rates);
     section.columns.insert(section.columns.begin() + at, {{title}, {"", left, 3}});

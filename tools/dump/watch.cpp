@@ -115,7 +115,7 @@ Result<ExitStatus> run_watch(CommandLine& line, Output& output) {
     SF_TRY(sampler.take());
     SF_TRY(::isatty(STDOUT_FILENO) == 1 ? fill_screen(sampler, output)
                                         : print_snapshots(sampler, output));
-    // No torn tail is reported, because in a live file the commit there may still be being written.
+    // No torn tail is reported, because a writer may still be writing that commit.
     return report_findings(sampler.file().damage, 0, output);
 }
 

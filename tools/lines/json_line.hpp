@@ -55,7 +55,8 @@ inline Result<void> walk(json::value value, std::size_t depth) {
             is_null(value);
             break;
         default:
-            // Where earlier releases of simdjson threw, release 4 gives the type `unknown`.
+            // For an invalid token, simdjson 4 returns the type `unknown` where earlier releases
+            // throw. Throw here, so that all releases behave alike.
             throw simdjson::simdjson_error{simdjson::TAPE_ERROR};
     }
     return {};

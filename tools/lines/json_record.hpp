@@ -14,7 +14,7 @@ struct JsonRecord {
     Headers headers;
     std::optional<std::string> partition_key;
     std::optional<std::string> payload;
-    /// The payload is empty because Kafka's was null.
+    /// Whether the Kafka message had a null payload. `payload` is then an empty string.
     bool is_tombstone = false;
     /// The name of the first field that the format does not define.
     std::optional<std::string> unknown_field;

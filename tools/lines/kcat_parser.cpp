@@ -11,7 +11,7 @@ namespace {
 
 using detail::fail;
 
-/// What Kafka gives as the time of a message that has none.
+/// The timestamp that Kafka reports for a message without one.
 constexpr Timestamp no_kafka_time{std::chrono::milliseconds{-1}};
 
 struct KcatMessage {

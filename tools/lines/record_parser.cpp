@@ -29,7 +29,8 @@ RecordParser::RecordParser(InputFormat format, std::string key, Headers headers)
     : format_(format), key_(std::move(key)), headers_(std::move(headers)) {}
 
 std::size_t RecordParser::max_line_bytes() const {
-    // JSON spells a control character in six bytes. The extra MiB holds all the other fields.
+    // A payload may grow sixfold in JSON, where the escape for a control character takes six bytes.
+    // The extra MiB holds all the other fields.
     if (format_ == InputFormat::ndjson || format_ == InputFormat::kcat) {
         return 6 * limits::payload_bytes + (std::size_t{1} << 20);
     }

@@ -8,7 +8,7 @@
 namespace streamfile::tools {
 
 std::string signal_name(int number) {
-    // glibc has a call for this, and musl does not.
+    // A table is used because glibc's `sigabbrev_np` is missing from musl.
     static const std::map<int, std::string_view> names{
         {SIGHUP, "SIGHUP"},       {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"},
         {SIGILL, "SIGILL"},       {SIGTRAP, "SIGTRAP"}, {SIGABRT, "SIGABRT"},

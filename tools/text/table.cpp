@@ -45,8 +45,8 @@ std::vector<std::size_t> Table::widths_within(std::size_t width) const {
         for (const std::size_t own : widths) total += own == 0 ? 0 : own + gap.size();
         return total <= gap.size() || total - gap.size() <= width;
     };
-    // Cuts names to the greatest length that fits, but not below `least`. Returns whether the table
-    // fits.
+    // Narrows the `Align::name` columns to the greatest width that fits, but not below `least`.
+    // Returns whether the table fits.
     const auto cut_names = [&](std::size_t least) {
         for (std::size_t most = std::ranges::max(widths_); most >= least; --most) {
             for (std::size_t column = 0; column < widths.size(); ++column) {
