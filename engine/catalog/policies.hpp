@@ -58,7 +58,7 @@ std::vector<const KeyState*> keys_under(const Catalog& catalog, const Rule& rule
 
 struct Pin {
     Sequence sequence = 0;
-    std::string_view owner;
+    std::string_view subscription;
 };
 
 /// Returns the key's pin with the lowest sequence, or nothing if it has no pin.

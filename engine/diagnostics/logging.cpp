@@ -19,9 +19,9 @@ namespace {
 thread_local int sink_depth = 0;
 
 void write_to_standard_error(const LogEvent& event) {
-    const std::string_view owner = event.app.empty() ? "streamfile" : event.app;
+    const std::string_view origin = event.app.empty() ? "streamfile" : event.app;
     const std::string line =
-        fmt::format("{}: {}: {}\n", event.subscription.empty() ? owner : event.subscription,
+        fmt::format("{}: {}: {}\n", event.subscription.empty() ? origin : event.subscription,
                     to_string(event.level), event.message);
     // If standard error cannot be written, there is nowhere to report that.
     (void)std::fwrite(line.data(), 1, line.size(), stderr);

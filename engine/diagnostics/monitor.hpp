@@ -40,7 +40,8 @@ public:
     /// Records the result of one attempt at an activity. It queues a log line when the activity
     /// starts to fail, fails with another code, or works again.
     void note(Activity activity, const Result<void>& result);
-    /// Returns the error of the first activity whose last attempt failed, if there is one.
+    /// Fails if the last attempt at any activity failed. If several did, returns the error of the
+    /// one that is listed first in `Activity`.
     [[nodiscard]] Result<void> health() const;
 
     [[nodiscard]] bool has_queued() const { return has_queued_.load(std::memory_order_relaxed); }

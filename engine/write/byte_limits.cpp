@@ -24,7 +24,7 @@ std::string describe_obstacle(const Catalog& catalog, const Rule& rule) {
         sentence = fmt::format(
             "subscription {} still needs sequence {} of key {}; let it catch up, seek it or "
             "unsubscribe it, or change the policy",
-            quoted(pin->owner), pin->sequence, quoted(key->row.key));
+            quoted(pin->subscription), pin->sequence, quoted(key->row.key));
     }
     return sentence;
 }

@@ -28,9 +28,9 @@ void WriteQueue::apply(WriterEvent event) {
     // The backlog's sequences were assigned under the write lock. Once the lock is released another
     // handle may assign the same ones, so the backlog must be empty by then.
     SF_ASSERT(backlog.empty() || (has_write_lock(state_) && state_ != WriterState::exclusive));
-    // In `yielding` the handle has the lock but no leader. It relies on a thread that needs a draft
-    // written to become the leader and release the lock, so there must be a draft. If the backlog
-    // is spoiled, `Writer::append` becomes the leader instead.
+    // In `yielding` the handle holds the lock but has no leader to release it. The next thread that
+    // waits for a draft becomes that leader, so a draft must exist. The exception is a spoiled
+    // backlog, for which `Writer::append` becomes the leader itself.
     SF_ASSERT(state_ != WriterState::yielding || !backlog.empty() || backlog.is_spoiled());
     if (had_leader && !has_leader(state_)) progressed.notify_all();
 }

@@ -8,8 +8,8 @@ std::string entry_name(Space space, std::string_view name) {
     return std::string(1, static_cast<char>(space)).append(name);
 }
 
-std::string pin_name(std::string_view key, std::string_view owner) {
-    return entry_name(Space::pin, key).append(1, '/').append(owner);
+std::string pin_name(std::string_view key, std::string_view subscription) {
+    return entry_name(Space::pin, key).append(1, '/').append(subscription);
 }
 
 Sequence decode_pin(std::string_view value) {

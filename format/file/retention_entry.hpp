@@ -54,7 +54,7 @@ constexpr bool is_in(Space space, std::string_view entry_name) {
 }
 
 std::string entry_name(Space space, std::string_view name = {});
-std::string pin_name(std::string_view key, std::string_view owner);
+std::string pin_name(std::string_view key, std::string_view subscription);
 /// Returns the pinned sequence. For a malformed value it returns 0, so that the pin protects every
 /// record of the key.
 Sequence decode_pin(std::string_view value);

@@ -5,7 +5,7 @@
 namespace streamfile::detail {
 namespace {
 
-/// A busy file is checked no more often than this.
+/// The least time between two checks that the file has not been deleted or replaced.
 constexpr std::chrono::milliseconds check_interval{100};
 
 }  // namespace

@@ -14,9 +14,10 @@
 namespace streamfile {
 namespace {
 
-std::optional<Sequence> oldest_needed(const detail::Handle& handle, const SubscriptionInfo& owner,
+std::optional<Sequence> oldest_needed(const detail::Handle& handle,
+                                      const SubscriptionInfo& subscription,
                                       detail::KeyRange range) {
-    const auto stored = handle.entry(detail::pin_name(owner.key, owner.name));
+    const auto stored = handle.entry(detail::pin_name(subscription.key, subscription.name));
     if (!stored) return std::nullopt;
     const Sequence oldest = std::max(detail::decode_pin(*stored), range.floor);
     return oldest < range.next ? std::optional{oldest} : std::nullopt;

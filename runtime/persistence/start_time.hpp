@@ -20,15 +20,15 @@ std::optional<StartTime> start_time_of(Place place);
 
 std::string start_time_entry_name(std::string_view subscription);
 
-/// Encodes the start time with the id and serial of `owner`, the subscription's entry.
+/// Encodes the start time with the id and serial of `subscription`, the subscription's entry.
 /// `load_start_time` ignores the value if they no longer match. Release 1.0 does not know about
 /// start times, so this keeps a stale one from applying after that release has moved or run the
 /// subscription.
-std::string encode(const StartTime& start, const SubscriptionEntry& owner);
+std::string encode(const StartTime& start, const SubscriptionEntry& subscription);
 /// Returns nothing if no start time is stored, or if it was stored for another id or serial than
-/// those of `owner`.
+/// those of `subscription`.
 Result<std::optional<StartTime>> load_start_time(const Handle& handle,
                                                  std::string_view subscription,
-                                                 const SubscriptionEntry& owner);
+                                                 const SubscriptionEntry& subscription);
 
 }  // namespace streamfile::detail

@@ -27,9 +27,9 @@ Result<void> Poller::open(std::vector<std::shared_ptr<Task>> tasks) {
 
 Result<std::size_t> Poller::poll(std::size_t limit) {
     SF_ASSERT(epoll_ && timer_);
-    // Draining an input may notify wakeups. The steps below do the work that those wakeups
-    // announce, so drain them too. Otherwise the descriptor would stay readable, and the host would
-    // poll again for nothing.
+    // Drain twice, because draining an input may notify a wakeup. The steps below do that wakeup's
+    // work anyway. Left undrained, it would keep `epoll_` readable, and the host would poll again
+    // for nothing.
     if (SF_TRY(drain_ready())) SF_TRY(drain_ready());
     Step all;
     for (const auto& task : tasks_) all += task->step(Instant::clock::now(), limit);

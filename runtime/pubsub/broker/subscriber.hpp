@@ -14,10 +14,10 @@ namespace streamfile::detail::pubsub {
 /// answered. As a task it starts and stops the pull, and nacks the messages whose retry delay has
 /// passed or that have outlasted `max_lease`.
 ///
-/// A subscription with both ordering and exactly-once delivery takes acks only in order. There, a
-/// message cannot be acked while an earlier one of its partition is still to be delivered again.
-/// Such a message is *withdrawn*: it reaches no handler, and is nacked together with the earlier
-/// one.
+/// With both ordering and exactly-once delivery, Pub/Sub accepts a partition's acks only in order.
+/// So when a message must be redelivered, the later messages of its partition are *withdrawn*: they
+/// are nacked along with it. A withdrawn message is not passed to a handler. If a handler already
+/// has it, its ack is refused.
 class Subscriber final : public Source, public Task, private Listener {
 public:
     Subscriber(std::shared_ptr<Service> service, std::string_view project, Settings settings,
@@ -104,7 +104,8 @@ private:
     std::uint64_t last_taken_ SF_GUARDED_BY(mutex_) = 0;
     /// How many messages have lost their lease since the last warning.
     std::size_t lost_leases_ SF_GUARDED_BY(mutex_) = 0;
-    /// The tags of messages that were withdrawn after `next`, and are not settled yet.
+    /// The tags of messages that were withdrawn after `next` had handed them out. Each stays until
+    /// its delivery is settled, so that `refusal_of_late` can tell it from one that has expired.
     std::set<std::uint64_t> withdrawn_ SF_GUARDED_BY(mutex_);
     /// The nacks that the next step will send.
     std::vector<Reply> due_nacks_ SF_GUARDED_BY(mutex_);
