@@ -20,10 +20,12 @@ struct PendingRecord {
     bool has_timestamp = false;
 };
 
-/// What a commit is for. As a disk fills up, commits are refused in the order of these values.
+/// What a commit is for. As a disk fills up, publishes are refused first, then settlements, and
+/// metadata last. The writer relies on the values being in that order.
 enum class Purpose : std::uint8_t {
-    /// A producer's commit. Only for this purpose does the writer enforce byte limits and the limit
-    /// on keys. Only such a commit may wait for space, and removes the end-of-stream mark.
+    /// A producer's commit. It is the only kind that the writer checks against a `max_bytes` and
+    /// against the limit on keys, the only kind that may wait for space, and the only kind that
+    /// removes the end-of-stream mark.
     publish,
     /// A subscription's settlements, with what its handlers published to this file, or a redrive.
     /// It is admitted even when a byte limit is reached, because settling messages is what lets
@@ -44,9 +46,9 @@ struct CommitView {
 /// Makes a `PendingRecord` that points into `record`, which must have passed `check_record`.
 PendingRecord pending(const NewRecord& record);
 
-/// Decides about a name that `is_name` has refused: it returns the error, or accepts the name after
-/// all. A file uses `check_name`, which always returns an error for such a name. A broker that
-/// allows more names passes its own function.
+/// A function that is called for a key that `is_name` has refused. It returns the error to report,
+/// or succeeds to accept the key after all. Commits to a file use `check_name`, which always
+/// returns an error for such a key. A broker that allows more names passes its own function.
 using NameCheck = Result<void> (*)(std::string_view what, std::string_view name,
                                    std::size_t max_bytes);
 
@@ -84,7 +86,7 @@ public:
     [[nodiscard]] Result<CommitView> view() const;
     [[nodiscard]] bool empty() const { return records_.empty() && entries_.empty(); }
     [[nodiscard]] std::size_t record_count() const { return records_.size(); }
-    /// What counts towards `limits::commit_bytes`.
+    /// The size of the commit, as it is counted towards `limits::commit_bytes`.
     [[nodiscard]] std::size_t size_bytes() const { return size_bytes_; }
 
 private:

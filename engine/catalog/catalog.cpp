@@ -7,8 +7,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// The fixed cost of reading one table frame, expressed in bytes. Counting it keeps a chain of
-/// small tables from growing long.
+/// The fixed cost of reading one table frame, expressed in bytes. A full checkpoint is written once
+/// the earlier tables cost too much to read. Without this fixed cost, very many small tables could
+/// pile up before that happened.
 constexpr std::uint64_t table_weight_bytes = 512;
 /// The typical size of a row in a table, not counting the name of its key.
 constexpr std::uint64_t typical_row_bytes = 144;
@@ -17,7 +18,8 @@ constexpr std::uint64_t typical_row_bytes = 144;
 
 BlockRef gap_before(const BlockRef& next, Sequence first) {
     SF_ASSERT(first < next.first);
-    // `Timestamp::min()` is avoided, because it marks a gap that a repair has written off.
+    // The gap's time must not be `Timestamp::min()`, because that value marks a gap that a repair
+    // has written off.
     const Timestamp latest = std::max(next.latest, Timestamp::min() + Timestamp::duration{1});
     return {next.frame, next.offset, first, next.first - first, latest, 0};
 }
@@ -180,7 +182,8 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
     }
     for (KeyRow& row : table.rows) {
         // A row normally repeats what the catalog already knows from the data frames. After damage
-        // it may differ, so the key is marked as changed for the next checkpoint.
+        // the two may differ, so the key is then marked as changed, which makes the next checkpoint
+        // include it.
         KeyState& key = has_met_damage_ ? change(row.key) : find_or_add(row.key);
         // The row is copied field by field, so that `key.row.key` is not replaced. Other code may
         // hold views of that string.
@@ -206,8 +209,9 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
     if (!table.head.complete) return;
 
     if (chain.full_bytes == 0) chain.full_bytes = chain.total_bytes;
-    // After damage this catalog may hold changes that the checkpoint lacks. So no later checkpoint
-    // may build on this one, until the catalog has been loaded from it.
+    // After damage this catalog may hold changes that the checkpoint in the file lacks. A later
+    // checkpoint that built on that one could lack them too. So the next checkpoint must be a full
+    // one, unless the catalog is first replaced by loading the one in the file.
     if (has_met_damage_) chain.is_whole = false;
     checkpoint_ = chain;
     for (KeyState* key : changed_keys_) key->changed = false;

@@ -18,7 +18,8 @@ struct KeyState {
     /// The key's newest blocks, which the index on disk (`row.roots`) does not yet list. It is a
     /// pointer to save memory, since in a file with many keys most have no such blocks.
     std::unique_ptr<std::vector<BlockRef>> unindexed;
-    /// Whether the row has changed since the last checkpoint, so that the next must include it.
+    /// Whether the row has changed since the last checkpoint, in which case the next checkpoint
+    /// must include it.
     bool changed = false;
     /// Whether the key is exempt from the file's policy, because it has a policy of its own or an
     /// entry in `Space::exempt`, as dead-letter keys do.
@@ -31,8 +32,8 @@ struct KeyState {
     friend std::string_view name_of(const KeyState& key) { return key.row.key; }
 };
 
-/// A table frame together with those that it builds on. Each table frame names its parent, back to
-/// the start of a full checkpoint.
+/// A table frame, together with the earlier table frames that must be read before it to load the
+/// catalog. Each table frame names its parent, back to the first frame of a full checkpoint.
 struct TableChain {
     /// Where the chain's last frame starts, or 0 if there is none. `end` is where that frame ends.
     Offset frame{};
@@ -40,7 +41,7 @@ struct TableChain {
     /// The cost of reading the full checkpoint that the chain starts with. A cost is the size of
     /// the table frames, plus a fixed number of bytes for each.
     std::uint64_t full_bytes = 0;
-    /// The cost of reading the whole chain.
+    /// The cost of reading all the table frames of the chain, counted as for `full_bytes`.
     std::uint64_t total_bytes = 0;
     /// False if the catalog has not seen every frame of the chain, or has met damage. The next
     /// checkpoint must then be a full one.
@@ -85,7 +86,8 @@ public:
         std::uint64_t stored_bytes = 0;
         /// The part of `stored_bytes` that the file's policy covers, which leaves out exempt keys.
         std::uint64_t shared_bytes = 0;
-        /// The number of sequences below all floors. It changes whenever a floor does.
+        /// The number of freed sequences, summed over all keys. It changes whenever any key's floor
+        /// does.
         std::uint64_t freed_sequences = 0;
         /// The total length of the keys' names.
         std::uint64_t key_bytes = 0;
@@ -110,10 +112,10 @@ public:
 
     /// The newest complete checkpoint.
     [[nodiscard]] const TableChain& checkpoint() const { return checkpoint_; }
-    /// The keys and the entries that have changed since that checkpoint.
+    /// The keys and the entries that have changed since the newest complete checkpoint.
     [[nodiscard]] const std::vector<KeyState*>& changed_keys() const { return changed_keys_; }
     [[nodiscard]] const Names& changed_entries() const { return changed_entries_; }
-    /// The number of blocks that were added since that checkpoint.
+    /// The number of blocks that were added since the newest complete checkpoint.
     [[nodiscard]] std::uint64_t recent_blocks() const { return recent_blocks_; }
 
 private:
@@ -121,7 +123,7 @@ private:
     /// Finds or adds the key, and marks it as changed for the next checkpoint.
     KeyState& change(std::string_view key);
     [[nodiscard]] bool is_exempt(std::string_view key) const;
-    /// Calls `update`, and keeps the sums in step with what it does to the key.
+    /// Calls `update`, which changes `key`, and adjusts `sums_` to match the change.
     template <class Update>
     void recount(KeyState& key, const Update& update);
     void add_block(KeyState& key, const BlockRef& ref);

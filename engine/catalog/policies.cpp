@@ -37,7 +37,8 @@ std::string PolicyChange::entry_name() const {
 }
 
 std::optional<std::string> PolicyChange::entry_value() const {
-    // For the file, a policy that keeps everything is the same as none.
+    // A file-wide policy that keeps everything is the same as none, so its entry is erased. A key's
+    // own policy is stored even if it keeps everything, because it exempts the key from the file's.
     if (!policy || (scope.empty() && *policy == Retention{})) return std::nullopt;
     return encode_policy(*policy);
 }

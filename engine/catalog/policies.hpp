@@ -8,14 +8,15 @@
 namespace streamfile::detail {
 
 inline constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
-/// When a `max_bytes` is reached, retention frees records until the keys are
-/// `max_bytes / limit_shares` below it, so that the limit is not reached again at once.
+/// When a `max_bytes` is reached, retention frees records until their stored size is `max_bytes /
+/// limit_shares` below the limit, so that the limit is not reached again at once.
 inline constexpr std::uint64_t limit_shares = 8;
 /// Records may outlive a `max_age` by `max_age / age_shares`, which limits how often passes run.
 inline constexpr int age_shares = 64;
 
 std::string encode_policy(const Retention& policy);
-/// A value that cannot be decoded gives the default policy, which keeps everything.
+/// Decodes the value of a policy's entry. A malformed value gives the default policy, which keeps
+/// everything.
 Retention decode_policy(std::string_view value);
 
 /// A change to the policy of the key `scope`, or to that of the file if `scope` is empty. An empty
@@ -42,8 +43,8 @@ struct Rule {
 /// Names what the rule covers, for an error message: its key and the file, or the file alone.
 std::string describe_scope(const Rule& rule, const std::filesystem::path& file);
 
-/// The size that blocks should have under this rule. Retention frees whole blocks, so a small limit
-/// needs small ones.
+/// The size that blocks should have under this rule. Retention frees whole blocks to meet a
+/// `max_bytes`, so a small `max_bytes` needs small blocks.
 std::size_t block_bytes_under(const std::optional<Rule>& rule);
 
 bool has_policies(const Catalog& catalog);

@@ -10,9 +10,10 @@ namespace {
 constexpr std::uint64_t gib = mib << 10;
 constexpr std::uint64_t tib = gib << 10;
 
-/// Writers must wait for the last round of copying, which holds the write lock. To keep that round
-/// short, rounds are first made without the lock, until one of them copies no more than this many
-/// bytes or `max_rounds` have been made.
+/// Compaction copies in rounds, each of which copies what was written since the round before. The
+/// last round holds the write lock, so writers must wait for it. To keep it short, rounds are first
+/// made without the lock, until one of them copies no more than this many bytes or `max_rounds`
+/// have been made.
 constexpr std::uint64_t small_round_bytes = 4 * mib;
 constexpr int max_rounds = 8;
 
@@ -57,7 +58,7 @@ Result<Waste> measure_waste(const Log& log) {
             excess(to_bytes(size.end), end_bytes) + Reserve::size_bytes(catalog);
         const std::uint64_t live_bytes = catalog.sums().stored_bytes + catalog.table_bytes();
         // A user who sets a `max_bytes` cares more about space than about the cost of compacting,
-        // so less waste is allowed.
+        // so such a file is allowed less waste before it is compacted.
         const bool is_limited = std::ranges::any_of(
             all_rules(catalog), [](const Rule& rule) { return rule.policy.max_bytes.has_value(); });
         return Waste{

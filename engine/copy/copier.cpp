@@ -45,7 +45,8 @@ Copier::Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job)
       temporary_(temporary_path(job_.path)) {}
 
 Copier::~Copier() {
-    // If this fails, the next copy to the same path removes the temporary file.
+    // A failure to remove the temporary file is ignored, because the next copy to the same path
+    // removes it.
     if (has_temporary_file()) static_cast<void>(live_.disk().remove(temporary_));
 }
 
@@ -149,9 +150,9 @@ Result<void> Copier::write_off_doubt() {
     const Catalog& catalog = source_->own_catalog();
     job_.repaired->unplaced_records = catalog.doubt().sequences;
     job_.repaired->lost_state_changes = catalog.doubt().entries;
-    // A pin, or the `Space::exempt` entry of a dead-letter key, may name a key that has no record
-    // left. Subscriptions may still refer to that key's lost sequences, so add the key here, and
-    // the loop below writes them off too.
+    // Damage may have taken all the records of a key, so that only a pin or a dead-letter key's
+    // `Space::exempt` entry still names it. Subscriptions may still refer to the lost sequences.
+    // Such a key is added to `places_` here, so that the next loop writes off its sequences too.
     for (const Space space : {Space::pin, Space::exempt}) {
         for (const auto& entry : catalog.entries(entry_name(space))) {
             const std::string key = entry.first.substr(1, entry.first.find('/') - 1);

@@ -36,8 +36,8 @@ public:
         Repaired* repaired = nullptr;
     };
 
-    /// Only the caller may call `catch_up` on `source`, and the floors in `source` must not change
-    /// during the copy.
+    /// `source` is the log to copy. No thread but the one that runs the copy may call `catch_up` on
+    /// it, and its floors must not change during the copy.
     Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job);
     Copier(const Copier&) = delete;
     Copier& operator=(const Copier&) = delete;
@@ -57,12 +57,12 @@ private:
     /// Whether the file at the temporary path is still this copy. Another copy to the same path may
     /// have replaced it.
     [[nodiscard]] bool has_temporary_file() const;
-    /// Adds to `places_` each key that the source has gained, with its floor as the place. A floor
-    /// above 1 is also written to the copy.
+    /// Adds to `places_` each key of the source that is not there yet, so that copying starts at
+    /// the key's floor. A floor above 1 is also written to the copy.
     Result<void> add_new_keys();
     Result<void> copy(const ReadAhead::Block& block);
-    /// Writes a gap for the key's sequences up to `last`. Readers of the copy report them as freed,
-    /// and not as damage.
+    /// Writes a gap to the copy for the key's sequences from its place up to `last`. Readers of the
+    /// copy report those sequences as freed, and not as damage.
     Result<void> write_off(KeyPlace& key, Sequence last);
     /// Deals with damage that has taken the key's sequences up to `last`. A repair notes them and
     /// writes them off, and any other copy fails.

@@ -15,7 +15,8 @@ std::string_view to_string(LogLevel level) {
 namespace detail {
 namespace {
 
-/// How many calls of a log sink this thread is inside. A sink may cause a log line itself.
+/// How many calls of a log sink this thread is inside. The calls can nest, because a sink may do
+/// something that logs another line.
 thread_local int sink_depth = 0;
 
 void write_to_standard_error(const LogEvent& event) {

@@ -26,11 +26,11 @@ enum class Activity : std::uint8_t { syncing, recording_syncs, retention, compac
 /// may need.
 class Monitor {
 public:
-    /// `sink` may be empty.
+    /// `path` names the file in log lines. `sink` is the user's log sink, and may be empty.
     Monitor(std::filesystem::path path, LogSink sink);
 
-    /// If there is no sink, log lines go to `listener` for as long as the listener lives. The
-    /// listener must be thread-safe.
+    /// Adds a listener, which gets the log lines if this monitor has no sink. It stops getting them
+    /// when it is destroyed. The listener must be thread-safe.
     void add_listener(std::weak_ptr<const LogSink> listener);
     /// Delivers the queued log lines. The sink is never called after this has returned.
     void close();
@@ -65,7 +65,7 @@ private:
     RecursiveMutex sink_mutex_;
     LogSink sink_ SF_GUARDED_BY(sink_mutex_);
 
-    /// Never held while the user's code runs.
+    /// This mutex is never held while a sink or a listener runs.
     mutable Mutex mutex_;
     std::deque<Line> queued_ SF_GUARDED_BY(mutex_);
     std::vector<std::weak_ptr<const LogSink>> listeners_ SF_GUARDED_BY(mutex_);

@@ -12,7 +12,7 @@ struct BlockInfo {
     Sequence first = 0;
     std::uint64_t count = 0;
     std::uint64_t offset_bytes = 0;
-    /// 0 for a block that stands for sequences lost to damage.
+    /// The stored size of the block. It is 0 for a gap, which stands for sequences lost to damage.
     std::uint64_t size_bytes = 0;
     /// Whether retention has freed all the block's records, in which case its bytes may be gone.
     bool freed = false;

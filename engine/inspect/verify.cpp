@@ -78,8 +78,8 @@ private:
     Offset last_table_{};
 };
 
-/// Checks a log from `LiveLog::snapshot`. Nothing but this class reads new frames into that log, so
-/// its catalog does not change during the checks.
+/// Does the checks of `verify` on a log from `LiveLog::snapshot`. Nothing but this class reads new
+/// frames into that log, so its catalog does not change during the checks.
 class Verifier {
 public:
     explicit Verifier(Log& log)
@@ -120,8 +120,9 @@ private:
             tally_.pass_hole();
             expected_.reset();
         }
-        // A hole before the hole limit is not reported, since retention has normally punched it. If
-        // it has taken a block that is not freed, `check_index` finds that the block is missing.
+        // A hole before the hole limit is not reported, because it is normally one that retention
+        // has punched. If the hole has taken a block that is not freed, `check_index` finds that
+        // the block is missing.
         if (step == FrameWalk::Step::hole && walk_.extent().end > catalog_.hole_limit()) {
             std::string sentence = describe_hole(walk_.extent());
             if (std::ranges::count(found_.damage, sentence) == 0) report(std::move(sentence));

@@ -19,8 +19,8 @@ std::atomic<unsigned> fork_count{0};
 
 /// The descriptors that a forked child closes.
 struct Registry {
-    /// Also held while a descriptor is opened or closed, and across `fork`, so that the list in a
-    /// child matches the descriptors that it has inherited.
+    /// Guards `numbers`. It is also held while a descriptor is opened or closed, and across `fork`,
+    /// so that a child's `numbers` matches the descriptors that the child has inherited.
     Mutex mutex;
     std::vector<int> numbers SF_GUARDED_BY(mutex);
 };

@@ -23,7 +23,8 @@ enum class ReadFrom : std::uint8_t {
     /// Only from the page cache: the read stops short at the first byte that is not cached. On a
     /// file system that cannot tell, this is the same as `anywhere`.
     cache,
-    /// From the device, bypassing the page cache. The two may differ after a failed sync.
+    /// From the device, bypassing the page cache. After a failed sync, the page cache may hold
+    /// bytes that the device lacks.
     device,
 };
 
@@ -37,8 +38,9 @@ public:
     struct Completion {
         /// The tag that the request was started with.
         std::uint64_t tag = 0;
-        /// After any failure this is less than was asked for. The caller then does the rest with
-        /// `File::read` or `File::write`, which either succeeds or says what is wrong.
+        /// The number of bytes that were read or written. After any failure it is less than was
+        /// asked for. The caller then does the rest with `File::read` or `File::write`, which
+        /// either succeeds or says what is wrong.
         std::size_t done_bytes = 0;
     };
 
@@ -68,17 +70,18 @@ public:
     virtual Result<void> wait(Instant deadline) = 0;
     /// Ends the current or the next `wait`. Any thread may call it.
     virtual void interrupt() = 0;
-    /// Also watches the file that is now at `path`. Any thread may call it.
+    /// Makes this watch cover the file that is now at `path`, as well as those that it covers
+    /// already. Any thread may call it.
     virtual Result<void> follow(const std::filesystem::path& path) = 0;
-    /// Also wakes when a part of `path` is moved, deleted or created, so that the path may lead to
-    /// another file. Call it before the first `wait`.
+    /// Makes this watch also wake when a component of `path` is moved, deleted or created, since
+    /// the path may then lead to another file. Call it before the first `wait`.
     virtual void watch_path(const std::filesystem::path& path) = 0;
 };
 
 /// What has become of the path by which a file was opened.
 enum class PathState : std::uint8_t {
-    /// The path leads to the file. Also given if the process is not allowed to look at the path,
-    /// and the file still has a name.
+    /// The path leads to the file. This is also assumed if the process is not allowed to look at
+    /// the path, as long as the file still has some name.
     unchanged,
     /// The path leads to nothing, and the file has another name.
     renamed,
@@ -105,13 +108,14 @@ enum class Claim : std::uint8_t {
 
 enum class ClaimMode : std::uint8_t { none, shared, exclusive };
 
-/// The reading half of a file. Readers use it so that a `Prefetcher` can stand in for the file.
+/// The part of `File` that reads. Readers use this interface so that a `Prefetcher` can stand in
+/// for the file.
 class ByteSource {
 public:
     virtual ~ByteSource() = default;
 
-    /// Returns the number of bytes read. That is short only at the end of the file, or with
-    /// `ReadFrom::cache`.
+    /// Reads into `into`, and returns the number of bytes read. That is less than the size of
+    /// `into` only at the end of the file, or with `ReadFrom::cache`.
     virtual Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) = 0;
     /// Returns the bytes without copying, if the source has them in memory in one piece. The view
     /// is valid until the next `read` or `lend`.
@@ -151,7 +155,8 @@ public:
     /// Whether another handle has the write lock, or a killed process that had it still has writes
     /// outstanding.
     virtual Result<bool> is_locked() = 0;
-    /// Makes or withdraws this handle's request that the holder of the write lock release it.
+    /// Asks whichever handle holds the write lock to release it, or withdraws that request if
+    /// `wanted` is false.
     virtual Result<void> want_lock(bool wanted) = 0;
     /// Whether another handle is asking for the write lock with `want_lock`.
     virtual Result<bool> lock_wanted() = 0;
@@ -218,7 +223,8 @@ struct Tuning {
     /// checkpoint before the newest, so opening a file reads at most a little more than twice this.
     std::size_t checkpoint_bytes = std::size_t{30} << 20;
     /// Without threads, `submit` normally writes its commit at once. With this set, the commit is
-    /// written only when someone waits for it, so the test must wait.
+    /// written only when someone waits for it, so a test that sets this must wait for its submitted
+    /// commits.
     bool defers_submits = false;
     std::size_t keys_in_file = limits::keys_in_file;
 };

@@ -12,8 +12,8 @@ ForkExclusion::ForkExclusion(std::span<const char> memory) {
     std::size_t size = memory.size();
     if (std::align(system_page_bytes, system_page_bytes, start, size) == nullptr) return;
     pages_ = {static_cast<char*>(start), size - size % system_page_bytes};
-    // This fails only in a process that has run out of mappings. The request then goes ahead
-    // unprotected, and checksums catch any bytes that a fork corrupts.
+    // `madvise` fails only in a process that has run out of mappings. The direct read or write then
+    // goes ahead unprotected, and checksums catch any bytes that a fork corrupts.
     madvise(pages_.data(), pages_.size(), MADV_DONTFORK);
 }
 

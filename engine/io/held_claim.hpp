@@ -23,7 +23,8 @@ public:
 private:
     struct GiveUp {
         Claim claim;
-        // If this fails, the claim ends when the file is closed.
+        // A failure to release the claim is ignored, because the claim ends anyway when the file is
+        // closed.
         void operator()(File* file) const {
             static_cast<void>(file->claim(claim, ClaimMode::none));
         }

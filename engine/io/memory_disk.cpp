@@ -114,8 +114,8 @@ public:
     Offset skip_zeros(Offset offset) override { return offset; }
     Result<std::uint64_t> free_bytes() override { return max_number; }
 
-    /// No other program can reach these files, so none is ever deleted or replaced, except by
-    /// compaction.
+    /// Always says `unchanged`. No other program can reach the files of this disk, so none is ever
+    /// deleted or replaced, except by compaction.
     Result<PathState> state_of(const std::filesystem::path& /*path*/) override {
         return PathState::unchanged;
     }

@@ -21,8 +21,8 @@ constexpr mode_t owner_reads_and_writes = 0600;
 struct Permissions {
     uid_t owner = 0;
     gid_t group = 0;
-    /// If there is an access list, the group's bits are its mask: the most that any of its entries
-    /// grants.
+    /// The permission bits. If the file has an access list, the group's bits hold that list's mask,
+    /// which caps what the list grants to groups and to named users.
     mode_t mode = 0;
     /// The POSIX access list as the kernel encodes it, or empty if the file has none.
     std::string access_list;
@@ -73,7 +73,8 @@ Result<void> grant(const Descriptor& created, const fs::path& path, const Permis
     if (fremovexattr(file, access_list_name) != 0 && errno != ENODATA && errno != ENOTSUP) {
         return system_failure(errno, "clear the access list of", path);
     }
-    // Only root can change a file's owner. Other users can still set a group that they belong to.
+    // Only root can change a file's owner. If that fails, try setting the group alone, which any
+    // user may do for a group that they belong to.
     const bool is_identical = likeness == Likeness::identical;
     const bool has_group =
         (likeness != Likeness::no_more_open && fchown(file, wanted.owner, wanted.group) == 0) ||
@@ -85,8 +86,8 @@ Result<void> grant(const Descriptor& created, const fs::path& path, const Permis
     if (is_identical && !is_alike) {
         return system_failure(errno, "give the original's owner and access list to", path);
     }
-    // A file system such as FAT has no modes, so its refusal is ignored unless the permissions must
-    // be identical.
+    // A file system such as FAT has no modes, so its refusal of `fchmod` is ignored unless the
+    // permissions must be identical.
     if (fchmod(file, is_alike ? wanted.mode : mode_for_any_group(wanted)) != 0 &&
         (is_identical || (errno != EPERM && errno != ENOTSUP && errno != ENOSYS))) {
         return system_failure(errno, "set the permissions of", path);

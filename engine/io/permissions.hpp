@@ -20,8 +20,8 @@ enum class Likeness : std::uint8_t {
 };
 
 /// Creates a file for reading and writing, or fails with `already_exists`. Apart from the caller,
-/// nobody who lacks access to `original` has access to it at any moment. After any other failure
-/// the new file may be left behind.
+/// nobody who lacks access to `original` has access to the new file at any moment. After a failure
+/// other than `already_exists`, the new file may be left behind.
 Result<Descriptor> create_like(const std::filesystem::path& path,
                                const std::filesystem::path& original, Likeness likeness);
 

@@ -81,8 +81,8 @@ private:
 
     Completion reap() {
         SF_ASSERT(outstanding_ > 0);
-        // A failed wait must be repeated, because the kernel uses the buffer until the request
-        // ends.
+        // If the wait fails it is repeated. Returning early would let the caller free a buffer that
+        // the kernel is still using.
         io_uring_cqe* event = nullptr;
         while (io_uring_wait_cqe(&ring_, &event) != 0) std::this_thread::yield();
         const Completion completion{event->user_data,
@@ -99,7 +99,8 @@ private:
     /// Set once the kernel has refused a request.
     bool is_broken_ = false;
     std::size_t outstanding_ = 0;
-    /// The tags of requests that were never submitted, and that `wait` has not yet returned.
+    /// The tags of the requests that were not submitted because of `is_broken_`. `wait` has yet to
+    /// return each of them, with 0 bytes done.
     std::vector<std::uint64_t> refused_;
     /// The buffers of the outstanding direct requests, by tag.
     std::vector<std::pair<std::uint64_t, ForkExclusion>> excluded_;

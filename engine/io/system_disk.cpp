@@ -32,7 +32,7 @@ Result<Identity> identify(const Descriptor& descriptor, const fs::path& path) {
 /// Gives a file the name `path`, or fails if that is taken. The old name may remain, so the caller
 /// removes it.
 Result<void> rename_without_replacing(const fs::path& temporary, const fs::path& path) {
-    // musl 1.2.5 has no wrapper for this call.
+    // `renameat2` is called through `syscall`, because musl 1.2.5 has no wrapper for it.
     const long status = syscall(SYS_renameat2, AT_FDCWD, temporary.c_str(), AT_FDCWD, path.c_str(),
                                 RENAME_NOREPLACE);
     if (status == 0) return {};
@@ -59,9 +59,11 @@ public:
             Descriptor buffered = SF_TRY(open_without_waiting(path, access));
             const Identity identity = SF_TRY(identify(buffered, path));
             Descriptor direct = Descriptor::open(path, access | O_DIRECT);
-            // EINVAL means that the file system lacks O_DIRECT, which the file can do without.
+            // EINVAL means that the file system lacks O_DIRECT. That is no error, because
+            // `SystemFile` works without a direct descriptor.
             if (!direct && errno != EINVAL) return system_failure(errno, "open", path);
-            // The name may have passed to another file between the two calls.
+            // Another file may have taken the path between the two opens. If the two descriptors
+            // are not of the same file, start again.
             if (direct && SF_TRY(identify(direct, path)) != identity) continue;
             return std::make_shared<SystemFile>(path, std::move(buffered), std::move(direct),
                                                 options.io_path);

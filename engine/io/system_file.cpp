@@ -41,8 +41,8 @@ SystemFile::SystemFile(std::filesystem::path path, Descriptor buffered, Descript
 Result<std::size_t> SystemFile::read(Offset offset, std::span<char> into, ReadFrom from) {
     if (from == ReadFrom::device) return read_device(offset, into);
     if (from == ReadFrom::cache) {
-        // An error counts as a cache miss. If it is a real one, the caller meets it again when it
-        // reads the rest.
+        // An error from `preadv2` counts as a cache miss. If it is a real I/O error, the caller
+        // meets it again when it reads the missing bytes without `ReadFrom::cache`.
         const iovec part{into.data(), into.size()};
         const ssize_t size = preadv2(buffered_.get(), &part, 1, to_off(offset), RWF_NOWAIT);
         if (size >= 0 || errno != EOPNOTSUPP) return std::max<ssize_t>(size, 0);
@@ -102,8 +102,9 @@ Result<void> SystemFile::sync() {
 }
 
 Result<FileSize> SystemFile::size() {
-    // Unlike fstat, this does not ask for the file's times. Once they have been asked for, the
-    // kernel must update the inode at the next write.
+    // `statx` is used instead of `fstat` to avoid asking for the file's timestamps. Once they have
+    // been asked for, the kernel must update the inode at the next write, which slows that write
+    // down.
     struct statx status{};
     if (statx(buffered_.get(), "", AT_EMPTY_PATH, STATX_SIZE | STATX_BLOCKS, &status) != 0) {
         return system_failure(errno, "examine", path_);
@@ -182,8 +183,10 @@ Result<PathState> SystemFile::state_of(const std::filesystem::path& path) {
 }
 
 Result<bool> SystemFile::set_lock(LockByte byte, short type) {
-    // The write lock has a byte for each of the two descriptors. When a process is killed, the
-    // kernel keeps a descriptor's lock until the writes through that descriptor have ended.
+    // The write lock consists of two locked bytes, one locked through the buffered descriptor and
+    // one through the direct one. When a process is killed, the kernel keeps a descriptor's lock
+    // until the writes through that descriptor have ended. So no other process gets the write lock
+    // while a write of either kind is outstanding.
     const Descriptor& holder = byte == LockByte::direct && direct_ ? direct_ : buffered_;
     struct flock range{};
     range.l_type = type;

@@ -80,7 +80,8 @@ public:
         return {};
     }
 
-    // The write fails only when the eventfd's counter is full, and then the waiter wakes anyway.
+    // The result of `eventfd_write` is ignored. It fails only when the eventfd's counter is full,
+    // and then the waiting thread wakes anyway.
     void interrupt() override { eventfd_write(interrupts_.get(), 1); }
 
 private:
@@ -112,7 +113,8 @@ private:
 
     /// The path for error messages.
     std::filesystem::path path_;
-    /// Filled before the first `wait`, and from then on used only by the waiting thread.
+    /// The paths that were given to `watch_path`. They are all added before the first `wait`, and
+    /// from then on only the waiting thread uses them.
     std::vector<std::filesystem::path> watched_paths_;
     // These are constant after `set_up`: the inotify instance, the eventfd that `interrupt` writes
     // to, and an epoll instance that is readable when either of those is.

@@ -25,7 +25,7 @@ std::span<char> TransferMemory::buffer(std::size_t number) {
             mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (memory == MAP_FAILED) throw std::bad_alloc{};
         memory_ = static_cast<char*>(memory);
-        // A failure is ignored, since small pages work too.
+        // A failure to get huge pages is ignored, since ordinary pages work too.
         madvise(memory, size, MADV_HUGEPAGE);
     }
     const std::span bytes{memory_ + number % count_ * buffer_bytes_, buffer_bytes_};

@@ -14,7 +14,8 @@ Result<void> ChangeSignal::wait(std::uint64_t seen, Instant deadline) {
     const Lock lock{mutex_};
     if (!shared_watch_) {
         shared_watch_ = SF_TRY(make_watch());
-        // The watch has missed any change before now, so have the caller look again.
+        // The new watch cannot report changes from before it was made. Raising the count makes this
+        // call return at once, so that the caller looks at the file again.
         ++count_;
     }
     if (count_ != seen) return {};

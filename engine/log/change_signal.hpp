@@ -9,8 +9,8 @@
 
 namespace streamfile::detail {
 
-/// Lets threads sleep until a file changes, through this handle or any other. They share one watch,
-/// because the kernel gives each user only a few inotify instances. Thread-safe.
+/// Lets threads sleep until a file changes, through this handle or any other. The threads share one
+/// watch, because the kernel gives each user only a few inotify instances. Thread-safe.
 class ChangeSignal {
 public:
     explicit ChangeSignal(std::shared_ptr<File> file) : file_(std::move(file)) {}
@@ -19,16 +19,16 @@ public:
     /// Call it before other threads use the signal.
     void watch_path(std::filesystem::path path) { paths_.push_back(std::move(path)); }
 
-    /// To miss no change, read this count, then look at the file, and then pass the count to
-    /// `wait`.
+    /// A counter that goes up whenever the file may have changed. To miss no change, read the
+    /// count, then look at the file, and then pass the count to `wait`.
     [[nodiscard]] std::uint64_t count() const { return count_; }
-    /// Returns when there may have been a change since `seen`, or at the deadline.
+    /// Sleeps until the file may have changed since `count` returned `seen`, or until the deadline.
     Result<void> wait(std::uint64_t seen, Instant deadline);
     /// Makes a separate watch for the caller, which `notify` also interrupts.
     Result<std::shared_ptr<Watch>> watch();
 
-    /// Wakes the sleepers after a write through this handle. The kernel's own event is not enough,
-    /// because it arrives before the frame is in the catalog.
+    /// Wakes the waiting threads after a write through this handle. The inotify event for the write
+    /// is not enough, because it arrives before the frame is in the catalog, where readers look.
     void notify();
     /// Makes all watches also watch `successor`, the file that has replaced this one at `path`.
     Result<void> follow(std::shared_ptr<File> successor, const std::filesystem::path& path);
@@ -36,7 +36,8 @@ public:
 private:
     Result<std::unique_ptr<Watch>> make_watch() SF_REQUIRES(mutex_);
 
-    /// This does not change once the signal is shared.
+    /// The paths that were given to `watch_path`. They do not change once other threads use the
+    /// signal, so they need no lock.
     std::vector<std::filesystem::path> paths_;
 
     Mutex mutex_;
@@ -47,7 +48,8 @@ private:
     /// Whether a thread sleeps on the shared watch. Any others sleep on `changed_`.
     bool is_watching_ SF_GUARDED_BY(mutex_) = false;
     std::vector<std::weak_ptr<Watch>> other_watches_ SF_GUARDED_BY(mutex_);
-    /// This changes only under the lock.
+    /// This is changed only under `mutex_`. It is atomic so that `count` can read it without the
+    /// mutex.
     std::atomic<std::uint64_t> count_{0};
 };
 

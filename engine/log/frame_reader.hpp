@@ -10,8 +10,8 @@ class ReadBuffer {
 public:
     explicit ReadBuffer(ByteSource& file) : file_(file) {}
 
-    /// Returns the bytes of `extent`, or fewer at the end of the file. They last until the next
-    /// call. It reads no further ahead than `limit`.
+    /// Returns the bytes of `extent`, or fewer at the end of the file. The view is valid until the
+    /// next call. Reading ahead of `extent` stops at `limit`.
     Result<std::string_view> read(Extent extent, Offset limit, ReadFrom from);
     /// Returns the bytes of `extent` if they are all in the buffer already.
     [[nodiscard]] std::optional<std::string_view> held(Extent extent, ReadFrom from) const;
@@ -43,7 +43,8 @@ public:
     Result<bool> read_header(Offset offset, ReadFrom from = ReadFrom::anywhere);
     /// Whether all of `frame()` is in the file, with every checksum right.
     Result<bool> check_body(ReadFrom from = ReadFrom::anywhere);
-    /// Looks for the first sound header that starts within `extent`.
+    /// Looks for the first sound header that starts within `extent`. If there is one, it returns
+    /// true and the header is in `frame()`.
     Result<bool> find_header(Extent extent);
     /// Returns the offset just past the last nonzero byte of `extent`, or its start if there is
     /// none.
@@ -70,8 +71,8 @@ public:
     FrameWalk(ByteSource& file, std::uint64_t salt, Offset start)
         : reader_(file, salt), at_(start) {}
 
-    /// Steps over the next frame or hole. `limit` must be an offset that `Catalog::end` has or once
-    /// had, so that recovery has accepted all frames before it.
+    /// Steps over the next frame or hole. `limit` must be the catalog's end, now or at some earlier
+    /// time, so that recovery has accepted all frames before it.
     Result<Step> next(Offset limit);
 
     /// The bytes that the last step went over.

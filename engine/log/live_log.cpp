@@ -28,7 +28,8 @@ Result<std::shared_ptr<LiveLog>> LiveLog::open(const std::filesystem::path& path
     auto log = SF_TRY(Log::open(path, options, environment));
     auto monitor = make_process_bound<Monitor>(path, options.log.get());
     const Result<std::filesystem::path> location = environment.disk->locate(path);
-    // A file that never had a name, or has none any more, can still be opened through /proc.
+    // A file that never had a name, or has none any more, can still be opened through /proc. Such a
+    // file has no path that could be checked or watched.
     const bool is_nameless = !location && location.error().code == ErrorCode::not_found &&
                              SF_TRY(log->file().state_of(path)) == PathState::unchanged;
     if (!is_nameless) {
@@ -91,7 +92,8 @@ Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
     }
     SF_TRY(successor->succeed(log));
     current_ = successor;
-    // The watches have missed any change to the new file before now, so wake their readers.
+    // The watches have only now begun to cover the successor, and have missed any earlier change to
+    // it. So wake the readers that wait on them.
     successor->changes()->notify();
     return successor;
 }

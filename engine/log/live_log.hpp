@@ -34,7 +34,7 @@ public:
     [[nodiscard]] std::shared_ptr<Log> current() const;
     /// Reads what other handles have written, moving on to a successor if there is one.
     Result<std::shared_ptr<Log>> refresh();
-    /// The log that has taken the place of this one, or null if none has.
+    /// Returns the log that has taken the place of `log` through compaction, or null if none has.
     Result<std::shared_ptr<Log>> successor_of(Log& log);
 
     /// Opens a separate read-only log, which changes only when the caller catches it up. It holds
@@ -48,7 +48,7 @@ private:
     [[nodiscard]] Result<std::shared_ptr<Log>> open_at_location(StoreOptions options) const;
     [[nodiscard]] tl::unexpected<Error> lost_track() const;
 
-    // These never change.
+    // These fields are constant after construction, so they need no lock.
     std::filesystem::path path_;
     std::filesystem::path location_;
     FileHeader header_;
@@ -57,7 +57,8 @@ private:
     std::shared_ptr<Monitor> monitor_;
     ProcessStamp process_;
 
-    /// It is held while a successor is opened, so that only one thread opens it.
+    /// Guards `current_`. It stays locked while a successor is opened, so that only one thread
+    /// opens the successor.
     mutable Mutex mutex_;
     std::shared_ptr<Log> current_ SF_GUARDED_BY(mutex_);
 };

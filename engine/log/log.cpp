@@ -31,8 +31,9 @@ Result<void> Log::succeed(Log& predecessor) {
         const Lock lock{predecessor.recovery_mutex_};
         return predecessor.own_end_;
     }();
-    // This file holds all of this handle's commits only if no failed sync of the old file has lost
-    // them. Syncing the old file finds that out, and a failure is inherited below.
+    // If a sync of the old file has failed, some of this handle's commits may be missing from the
+    // successor. Syncing the old file now brings any such failure to light. The result can be
+    // ignored, because `inherit_failure` takes the failure over.
     static_cast<void>(predecessor.sync_through(own_end));
     syncs_.inherit_failure(predecessor.syncs_);
     changes_ = predecessor.changes_;
@@ -46,8 +47,8 @@ Offset Log::end() const {
 
 template <class Value>
 Result<Value> Log::recover(Result<Value> (Recovery::*step)()) {
-    // The step may hide the view, and other threads then wait until it is shown again. So
-    // `note_progress`, which shows it, must run even if memory runs out.
+    // `step` may call `LogView::hide`, which makes other threads wait for the catalog until
+    // `note_progress` shows it again. So `note_progress` must run even if memory runs out.
     Result<Value> result;
     try {
         result = (recovery_.*step)();
@@ -117,16 +118,17 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
     const SyncState::Turn turn{syncs_, goal};
     if (!turn.is_taken()) return std::nullopt;
     const Lock lock{recovery_mutex_};
-    // A thread that was catching up may have found that another handle has synced that far.
+    // While this thread waited for the mutex, another may have caught up with the file and learnt
+    // that some other handle has already synced it up to `goal`.
     if (goal && durable() >= *goal) return std::nullopt;
     while (true) {
         SF_TRY(syncs_.check());
         const Catalog& catalog = recovery_.catalog();
         const Slot covered{.synced = catalog.end(), .checkpoint = catalog.checkpoint().frame};
         const std::uint64_t rebuilds = recovery_.losses().rebuilds;
-        // Whether this sync covers all the frames that were in the file when it was opened. Without
-        // the write lock it may not: another writer may still be finishing one of them, and a later
-        // sync must then check that frame against the device.
+        // Whether this sync covers all the frames that were in the file when it was opened. If this
+        // handle lacks the write lock, another writer may still be finishing one of those frames. A
+        // later sync must then check that the device has that frame.
         const bool covers_all_at_open =
             is_writing_ || covered.synced.offset >= opened_.size_at_open;
         const bool covers_own_frames = own_end_ > durable();
@@ -145,10 +147,13 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
 
         std::optional<Offset> missing;
         if (!is_device_checked_) {
-            // If a sync failed before this descriptor was opened, the kernel does not report that
-            // to our sync, and the page cache may show frames that the device lacks.
+            // If another handle's sync failed before we opened the file, the kernel does not report
+            // the failure to our sync, and the page cache may show frames that the device lacks. So
+            // read the unsynced frames back from the device.
             missing = SF_TRY(recovery_.find_frame_missing_on_device(covered.synced.offset));
-            // Another writer may have cut those frames off, and put its own on the device.
+            // Another writer may meanwhile have cut off the frames that are in our catalog, so that
+            // the check above read that writer's new frames instead. Catching up detects that, and
+            // rebuilds the catalog.
             if (!is_writing_) SF_TRY(recover(&Recovery::advance));
         }
         // After a rebuild the catalog may hold frames that this sync did not cover, so sync again.

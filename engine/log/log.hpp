@@ -18,7 +18,7 @@ public:
                                              const StoreOptions& options,
                                              const Environment& environment);
 
-    /// Reads nothing. The catalog is empty until the log has caught up.
+    /// The constructor does not read the file, so the catalog is empty until the first `catch_up`.
     Log(LogFile opened, Environment environment);
 
     [[nodiscard]] const std::filesystem::path& path() const { return opened_.path; }
@@ -29,7 +29,8 @@ public:
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
     [[nodiscard]] const std::shared_ptr<ChangeSignal>& changes() const { return changes_; }
 
-    /// Until this is called, `check_path` always passes. Call it before the log is shared.
+    /// Sets the check that `check_path` runs. Without one, `check_path` always succeeds. Call this
+    /// before other threads use the log.
     void set_path_check(std::shared_ptr<PathCheck> check) { path_check_ = std::move(check); }
     /// Makes this log the successor of one that compaction has replaced: it takes over that log's
     /// watches, its path check, and any failed sync. Call it before this log is shared.
@@ -41,7 +42,8 @@ public:
     auto inspect(const Look& look) const {
         return view_.inspect(look);
     }
-    /// Only for the holder of the write lock, or for a log that no other thread uses.
+    /// Gives the catalog without locking it. The caller must hold the write lock, or be the only
+    /// thread that uses this log.
     [[nodiscard]] const Catalog& own_catalog() const { return view_.own_catalog(); }
     [[nodiscard]] Offset end() const;
     [[nodiscard]] Slot slot() const { return view_.slot(); }
@@ -75,13 +77,15 @@ public:
     Result<void> sync_through(Offset end);
     /// Syncs the file even if all its frames are durable.
     Result<void> sync();
-    /// Once a sync has failed, this and every later sync return that failure.
+    /// Fails if any sync of this log has failed, with that sync's error. Every later sync fails in
+    /// the same way.
     [[nodiscard]] Result<void> check_no_failed_sync() const { return syncs_.check(); }
 
     // Writing. Only the holder of the write lock may call these.
 
     /// Catches up, and cuts off any torn tail. From now until `end_writing`, only `reveal` changes
-    /// the catalog. With `after_failure`, the file is cut even if no tail is seen.
+    /// the catalog. With `after_failure`, the file is truncated to the end of the log even if no
+    /// torn tail is found.
     Result<void> begin_writing(bool after_failure);
     void end_writing();
     /// Enters a written frame in the catalog, so that readers see it. All earlier frames must have

@@ -36,7 +36,8 @@ public:
         while (is_hidden_) shown_.wait(mutex_);
         return look(catalog_);
     }
-    /// Gives the catalog without the lock. That is safe only for the one thread that changes it.
+    /// Gives the catalog without locking `mutex_`. That is safe only on the one thread that changes
+    /// the catalog.
     [[nodiscard]] const Catalog& own_catalog() const SF_UNCHECKED { return catalog_; }
 
     [[nodiscard]] Slot slot() const {
@@ -48,7 +49,7 @@ public:
         return rewound_to_;
     }
 
-    // Readers ask for these at every block, so they take no lock.
+    // These four getters take no lock, because readers call them for every block.
     [[nodiscard]] std::uint64_t rebuilds() const { return rebuilds_; }
     [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
     [[nodiscard]] Replacement replacement() const { return replacement_; }
@@ -88,7 +89,8 @@ private:
     Slot slot_ SF_GUARDED_BY(mutex_);
     Offset rewound_to_ SF_GUARDED_BY(mutex_){};
 
-    // These change only under the lock.
+    // These are changed only under `mutex_`. They are atomic so that their getters need not lock
+    // it.
     std::atomic<std::uint64_t> rebuilds_{0};
     std::atomic<std::uint64_t> rewinds_{0};
     std::atomic<Replacement> replacement_{Replacement::none};

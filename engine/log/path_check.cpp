@@ -23,14 +23,15 @@ Result<void> PathCheck::run(File& file, const FileHeader& header, const Slot& kn
     const auto [newest, older] =
         decode_slots(preamble.substr(std::min(page_bytes, preamble.size())));
     if (state == PathState::deleted || state == PathState::replaced) {
-        // Compaction sets `replacement` in the slots before it renames the successor over the file,
-        // so in that case the file is not lost.
+        // The file is not lost if it was compaction that replaced it. The slots show that, because
+        // compaction sets their `replacement` before it renames the successor over the file.
         if (newest && newest->replacement != Replacement::none) return {};
         return file_is_gone(given_, state);
     }
-    // If an older copy of the same file was written over it, the slots have an older generation
-    // than `known`. That test needs both slots to be readable, since an unreadable one may be the
-    // newer.
+    // Detect a file that was overwritten in place. Another file has a different header. An older
+    // copy of the same file has the same header, but its slots have an older generation than
+    // `known`. The generations are compared only if both slots are readable, since an unreadable
+    // slot may be the newer one.
     if (decode_preamble(preamble) != header ||
         (newest && older && newest->generation < known.generation)) {
         return file_is_gone(given_, state);

@@ -10,7 +10,7 @@ namespace streamfile::detail {
 tl::unexpected<Error> file_is_gone(const std::filesystem::path& path, PathState state);
 
 /// Checks that the path which a user opened still leads to the handle's file, since nobody can read
-/// what is written to one that was deleted or replaced. Thread-safe.
+/// what is written to a file that was deleted or replaced. Thread-safe.
 class PathCheck {
 public:
     /// `given` is the path as the user gave it, for messages. `absolute` is the path that is

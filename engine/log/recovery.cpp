@@ -5,8 +5,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// For a catalog that is further behind than this, loading a checkpoint is cheaper than reading
-/// every frame.
+/// If the newest checkpoint lies more than this many bytes past the catalog's end, loading the
+/// checkpoint is cheaper than reading every frame up to it.
 constexpr std::uint64_t far_behind_bytes = std::uint64_t{128} << 20;
 
 }  // namespace
@@ -39,7 +39,8 @@ Result<std::array<std::optional<Slot>, 2>> Recovery::peek_slots() {
 
 Result<void> Recovery::read_slots() {
     const auto slots = SF_TRY(peek_slots());
-    // A slot that was read before stays true even if it is damaged now, so keep the newer one.
+    // What a slot said earlier stays true even if the slot is damaged now. So the slots in memory
+    // are not replaced by older ones from the file.
     if (slots[0] && slots[0]->generation >= slots_[0].generation) {
         slots_ = {*slots[0], slots[1].value_or(Slot{})};
     }
@@ -52,16 +53,18 @@ Result<bool> Recovery::has_last_frame() {
 }
 
 Result<void> Recovery::advance() {
-    // Writers never cut off a synced frame, so the check below that the last frame is still in the
-    // file is made only if that frame is unsynced. If a synced frame is gone, that is damage, and
-    // the readers that need the frame report it.
+    // Another writer may have cut off the last frame that was applied, so `has_last_frame` is used
+    // below to look for it. That is needed only for an unsynced frame, since writers never cut off
+    // a synced one. If a synced frame is gone, that is damage, and the readers that need the frame
+    // report it.
     const Offset known_synced = confirmed_mark_;
-    // The slots are read before the frames, so every frame below the mark is already complete.
+    // The slots are read before the frames, so every frame below their synced mark is already
+    // complete.
     SF_TRY(read_slots());
     reader_.forget();
     const bool has_vanished = last_frame_ >= known_synced && !SF_TRY(has_last_frame());
     // Retention and compaction write the slots before they remove frames. So read the slots again,
-    // in case one of them removed this frame.
+    // to learn whether it was retention or compaction that removed the vanished frame.
     if (has_vanished) SF_TRY(read_slots());
     if (is_replaced()) return {};
     if (has_vanished) ++losses_.rebuilds;
@@ -150,8 +153,8 @@ Result<void> Recovery::pass_damage() {
     } else if (slot_is_ahead) {
         skip_hole(slot().synced);
     } else {
-        // No later frame exists and no slot covers `at`, so the mark came from a frame that is no
-        // longer in the file. Lowering the mark makes the bad bytes count as a torn tail.
+        // No later frame exists and no slot covers `at`, so the synced mark came from a frame that
+        // is no longer in the file. Lowering the mark makes the bad bytes count as a torn tail.
         mark_ = at;
         confirmed_mark_ = std::min(confirmed_mark_, at);
     }
@@ -184,7 +187,8 @@ Result<bool> Recovery::load_checkpoint(Offset last) {
     }
     if (loaded.checkpoint().frame != last) return false;
     if (catalog().has_met_damage()) {
-        // The checkpoint may list blocks that readers have passed over as part of a hole.
+        // The checkpoint may list blocks that readers have passed over as part of a hole. Counting
+        // a rebuild makes the readers list their blocks again.
         view_.hide();
         ++losses_.rebuilds;
     }
@@ -211,8 +215,9 @@ Result<std::uint64_t> Recovery::advance_thoroughly() {
             at = reader_.frame().end.offset;
         }
         if (mark_ <= end) return tail_end - end;
-        // A frame that was found says that the bytes at `end` were synced. Either they are damage,
-        // or another writer has replaced frames that are in the catalog. `advance` handles both.
+        // A frame further on in the file says that the bytes at `end` were synced, so they are no
+        // torn tail. Either they are damage, or another writer has replaced frames that are in the
+        // catalog. `advance` handles both.
         SF_TRY(advance());
         if (catalog().end().offset == end) return tail_end - end;
     }
@@ -237,7 +242,8 @@ Result<std::optional<Offset>> Recovery::find_frame_missing_on_device(Offset end)
             at = reader_.frame().end.offset;
             continue;
         }
-        // Another handle may have synced the frame meanwhile, and freed it.
+        // The frame may be unreadable only because another handle has meanwhile synced it and then
+        // freed it. In that case the slots now hold a synced mark past the frame.
         SF_TRY(read_slots());
         if (at >= mark_) return at;
         at = mark_;

@@ -59,7 +59,8 @@ private:
         Offset known_synced{};
     };
 
-    /// Once compaction has replaced the file its frames may be gone, so none is read any more.
+    /// Whether compaction has replaced this file. Its frames may then be gone, so recovery reads no
+    /// more of them.
     [[nodiscard]] bool is_replaced() const { return slot().replacement == Replacement::done; }
     void skip_hole(const LogEnd& to);
     Result<std::array<std::optional<Slot>, 2>> peek_slots();
@@ -74,21 +75,22 @@ private:
     File& file_;
     FrameReader reader_;
     LogView& view_;
-    /// The newer slot comes first. A slot that fails its checksum is treated as a default `Slot`,
-    /// which is what a new file has.
+    /// The file's two slots, with the newer one first. A slot that fails its checksum is treated as
+    /// a default `Slot`, which is what a new file has.
     std::array<Slot, 2> slots_;
     /// The synced mark: the furthest offset that a slot or a frame says was synced.
     Offset mark_ = first_frame_offset;
-    /// The value of `mark_` when the catalog's last frame was last seen in the file. A later mark
-    /// cannot be trusted yet, because it may cover frames that another writer has put in the place
-    /// of those in the catalog.
+    /// The value of `mark_` when the catalog's last frame was last seen in the file. A higher
+    /// `mark_` cannot be trusted until that frame is seen again, because it may cover frames that
+    /// another writer has put in the place of those in the catalog.
     Offset confirmed_mark_ = first_frame_offset;
     /// The offset and checksum of the last frame that was applied, or 0.
     Offset last_frame_{};
     std::uint64_t last_checksum_ = 0;
     /// Checkpoints up to this offset were tried, and could not be loaded.
     Offset unloadable_{};
-    /// False if memory ran out while a frame was being applied.
+    /// False if memory ran out while a frame was being applied. The catalog may then hold only part
+    /// of that frame, so the next `advance` builds it again.
     bool is_intact_ = true;
     /// Set when `advance` finds that the last applied frame is no longer in the file. Cleared once
     /// the rebuilt catalog shows whether a writer cut the frame off or retention freed it.

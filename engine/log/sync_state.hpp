@@ -38,7 +38,7 @@ public:
     explicit SyncState(const std::filesystem::path& path);
 
     [[nodiscard]] Offset durable() const { return durable_; }
-    /// What a slot would say about this handle's last sync.
+    /// Describes this handle's last sync, in the form in which a slot records it.
     [[nodiscard]] Slot last_sync() const;
 
     /// Records that a sync through this handle has covered what `covered` describes.
@@ -48,8 +48,9 @@ public:
     /// Records that the frames from `offset` on may have been cut off.
     void note_rewind(Offset offset);
 
-    /// Makes `check` fail from now on, since the kernel may have dropped pages and will not say so
-    /// twice. Only the first failure is kept.
+    /// Records a failed sync, and makes `check` fail from now on. A later sync that succeeded would
+    /// prove nothing, because the kernel may have dropped the unwritten pages and reports that only
+    /// once. Only the first failure is kept.
     void fail(const std::string& cause, ErrorCode code = ErrorCode::io);
     /// Makes `check` fail from now on, because a rewind has taken this handle's commits. Unlike
     /// `fail`, it allocates no memory.
@@ -69,10 +70,11 @@ private:
     bool is_turn_taken_ SF_GUARDED_BY(mutex_) = false;
     Slot last_sync_ SF_GUARDED_BY(mutex_);
     /// The error that `check` returns once `has_failed_` is set. It starts as the error for
-    /// `fail_for_lost_commits`, so that this function need not allocate one.
+    /// `fail_for_lost_commits`, so that `fail_for_lost_commits` need not allocate one.
     Error failure_ SF_GUARDED_BY(mutex_);
 
-    // These change only under the lock. Every commit reads them without it.
+    // These are changed only under `mutex_`. They are atomic so that every commit can read them
+    // without the mutex.
     std::atomic<Offset> durable_{first_frame_offset};
     std::atomic<bool> has_failed_{false};
 };

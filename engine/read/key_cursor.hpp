@@ -35,8 +35,8 @@ private:
     /// Reads the run that `link` points to, and pushes it on `path_`. If the run is damaged, it
     /// calls `scan_for` instead.
     Result<void> descend(IndexLink link);
-    /// Lists the blocks of a damaged index tree by walking the frames. Sequences that it cannot
-    /// find become gaps.
+    /// Finds the blocks that the damaged run at `link` and its children would have listed, by
+    /// walking the frames. Sequences that it cannot find become gaps.
     Result<void> scan_for(const IndexLink& link);
     /// Adds to `listed_` the blocks that `place_` has not passed, up to `max_run_blocks`, and moves
     /// `place_` past them.

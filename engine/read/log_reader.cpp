@@ -56,9 +56,10 @@ Result<void> LogReader::seek(Position position) {
         opened_end_ =
             is_end || position.kind() == Position::Kind::last ? catalog.end().offset : Offset{};
     });
-    // `first_wanted_frame` also moves each place up to the first block that reaches the time. That
-    // is done right away, because a place that stayed at the floor would make this reader report a
-    // loss when retention frees older records, which it never wanted.
+    // For a seek to a time, `first_wanted_frame` also moves each key's place from the floor up to
+    // the first block that reaches that time. This is not left until the first read. If retention
+    // freed older records in between, a place still at the floor would make the reader report the
+    // loss of records that it never wanted.
     if (position.kind() == Position::Kind::time) scan_start_ = SF_TRY(first_wanted_frame());
     return {};
 }
@@ -198,9 +199,10 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
             drop_listed();
             return false;
         }
-        // If a failed sync caused this loss, a writer will cut the block off and assign its
-        // sequences again. The place is about to move past the loss, so a rewind to before the
-        // block's end must be reported, as it is for a block that was read.
+        // The reader is about to report a loss and move past it. If a failed sync caused the loss,
+        // a writer will later cut the block off and assign its sequences again, and the reader
+        // would skip the new records. Raising `opened_end_` makes the reader report that rewind, as
+        // it would for a block that it had read.
         opened_end_ = std::max(opened_end_, ref.extent().end);
         if (follows_gap) return report_loss(*block.wanted.key, ref.first - 1);
         blocks_->pop();
@@ -317,7 +319,8 @@ Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) 
         const Result<void> is_in_place = log_->check_path();
         live_->monitor().deliver();
         if (!is_in_place) {
-            // Records may have been written just before the file was deleted or replaced.
+            // The file was deleted or replaced, but records may have been written just before that.
+            // So read once more before reporting the error.
             result = next();
             if (!result || *result || is_at_end_of_stream_) return result;
             return tl::unexpected(is_in_place.error());

@@ -61,9 +61,9 @@ private:
     /// Sets `has_unreported_rewind_` if the log's latest rewinds may have taken anything that this
     /// reader has passed.
     void note_rewind();
-    // Each of these returns the error for one kind of loss, sets `loss_`, and updates the reader so
-    // that the loss is reported only once. Those that return a `Result` succeed if there is no
-    // loss.
+    // Each `report_` function returns the error for one kind of loss, sets `loss_`, and updates the
+    // reader so that the loss is reported only once. Those that return a `Result` succeed if there
+    // is no loss.
     tl::unexpected<Error> report_rewind();
     Result<void> report_freed();
     Result<void> report_doubt();
@@ -85,7 +85,8 @@ private:
     BlockDecoder decoder_;
     /// The key of the block that is in the decoder.
     KeyPlace* open_key_ = nullptr;
-    /// The key's place before that block was opened. Records before this place are skipped.
+    /// The place that `open_key_` had before the block in the decoder was opened. The block's
+    /// records before this place are skipped.
     Place within_block_;
     /// True until the open block has yielded its first wanted record.
     bool is_skipping_ = true;
@@ -94,13 +95,13 @@ private:
     Loss loss_;
     /// The `Doubt::offset` that was last reported.
     Offset reported_doubt_{};
-    /// The log's counters of the same names, as this reader last saw them.
+    /// The values of `Log::rebuilds` and `Log::rewinds` that this reader last saw.
     std::uint64_t rebuilds_ = 0;
     std::uint64_t rewinds_ = 0;
     /// The value of `Log::freed_sequences` when the places were last compared with the floors.
     std::uint64_t freed_sequences_ = 0;
-    /// The keys whose floor was above their place in that comparison, each with the floor.
-    /// `report_freed` has yet to report their losses.
+    /// The keys in which retention has freed records that this reader has not read, each with its
+    /// floor. `report_freed` has yet to report these losses.
     std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;
     /// The offset up to which this reader has passed blocks, by opening them, reporting them lost,
     /// or seeking relative to the end. A rewind to before this offset must be reported, because the

@@ -26,7 +26,8 @@ public:
 
 private:
     struct Chunk {
-        /// Shorter than `chunk_bytes_` if the read has failed.
+        /// The chunk's buffer. Once the read has ended, this is only the part that was filled,
+        /// which is less than `chunk_bytes_` if the read failed.
         std::span<char> bytes;
         bool is_outstanding = false;
     };

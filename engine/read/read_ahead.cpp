@@ -6,8 +6,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// The largest size of a window while reads hit the page cache (warm), and while they miss it
-/// (cold).
+/// A window is a stretch of the file that is read with one request. These are its largest sizes
+/// while reads hit the page cache (warm), and while they miss it (cold).
 constexpr std::uint64_t warm_window_bytes = std::uint64_t{256} << 10;
 constexpr std::uint64_t cold_window_bytes = std::uint64_t{1} << 20;
 constexpr std::size_t max_window_blocks = 4096;
@@ -105,8 +105,8 @@ Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
         allowed_bytes_ =
             std::min(allowed_bytes_ + 2 * done.extent.size(), windows_.size() * cold_window_bytes);
         if (done.memory.capacity() > 2 * cold_window_bytes) done.memory = {};
-        // Starting again at window 0 lets warm reads reuse one buffer, which stays in the
-        // processor's cache.
+        // When no window is in use, the numbering starts again at 0. Reads that hit the page cache
+        // then keep reusing the first window's buffer, which stays in the processor's cache.
         if (++first_ == end_) first_ = end_ = 0;
     }
     if (first_ == end_ && !SF_TRY(add_window())) return std::nullopt;

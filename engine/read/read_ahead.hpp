@@ -41,7 +41,7 @@ private:
         /// Whether the window missed the page cache, and was read through the queue.
         bool was_cold = false;
         bool is_outstanding = false;
-        /// Set once the window is read. It points into `memory`, or to bytes that
+        /// The window's bytes, once they are read. The view points into `memory`, or to bytes that
         /// `ByteSource::lend` has returned.
         std::optional<std::string_view> bytes;
 

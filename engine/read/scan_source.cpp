@@ -94,13 +94,13 @@ private:
     /// end of the log.
     Offset limit_{};
     /// One extent that covers all the holes that the index has not yet been asked about. Before the
-    /// hole limit there are many holes, and they rarely hold a wanted block. So there the index is
-    /// asked only when a key skips sequences, or when the walk reaches the hole limit or the end of
-    /// the log.
+    /// hole limit, retention has left many holes, and they rarely hold a wanted block. So in that
+    /// part of the file the index is asked only when a key skips sequences, or when the walk
+    /// reaches the hole limit or the end of the log.
     std::optional<Extent> holes_;
     Offset hole_limit_;
-    /// For each key, the sequence that follows its last listed block. Kept only before the hole
-    /// limit.
+    /// For each key, the sequence that follows its last listed block. It is updated only while the
+    /// walk is before the hole limit, where `list` uses it to notice skipped sequences.
     std::unordered_map<const KeyPlace*, Sequence> listed_next_;
     std::vector<WantedBlock> listed_;
     std::size_t taken_ = 0;

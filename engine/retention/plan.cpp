@@ -132,13 +132,15 @@ private:
     /// block.
     ///
     /// The commits in `newest_frame` may have been acknowledged only a moment ago, so its blocks
-    /// are freed only while the total is at or above `limit_bytes` itself. In a routine pass that
-    /// total leaves out the skipped keys. When a commit is waiting for room, it includes them.
+    /// are freed only while the keys still hold `limit_bytes` or more. For this test a routine pass
+    /// counts only the keys that are not skipped, and a pass for a commit that is waiting for room
+    /// counts all keys.
     Result<void> free_oldest(std::vector<Candidate>& keys, std::uint64_t held_bytes,
                              std::uint64_t limit_bytes, Offset newest_frame) {
         using Front = std::pair<Offset, Candidate*>;
         std::priority_queue<Front, std::vector<Front>, std::greater<>> fronts;
-        // The stored bytes of the keys in `fronts`, whose oldest block can be freed.
+        // `fronts` holds the keys whose oldest block can be freed. `freeable_bytes` is the stored
+        // size that those keys have left.
         std::uint64_t freeable_bytes = 0;
         const auto enter = [&](Candidate& key) -> Result<void> {
             const BlockRef* block = SF_TRY(oldest(key, key.bound()));

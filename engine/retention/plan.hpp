@@ -45,8 +45,9 @@ struct Amount {
 /// nothing.
 Result<Amount> preview_retention(const LiveLog& live, const std::optional<PolicyChange>& change);
 
-/// Why a plan is made. When a commit waits for room, a `max_bytes` may free more of the newest
-/// frame than it does in a routine pass.
+/// Why a plan is made: for a routine pass, or for a commit that is waiting for room. For a waiting
+/// commit, the plan may free more of the most recently written records to meet a `max_bytes`. See
+/// `Planner::free_oldest`.
 enum class Occasion : std::uint8_t { routine, commit_waits };
 
 /// Works out what the policies free now. No floor or policy may change meanwhile, so the caller

@@ -5,7 +5,8 @@ namespace streamfile::detail {
 namespace {
 
 /// If the file has a `max_age`, even an idle handle makes a pass at least this often, unless
-/// `pause_` is longer. So it soon learns if another handle has shortened that age.
+/// `pause_` is longer. That is how an idle handle learns that another handle has shortened the
+/// `max_age`.
 constexpr std::chrono::minutes longest_age_check_interval{1};
 
 }  // namespace

@@ -11,8 +11,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// `make_room` sweeps, and so delays the commit that waits for it, only if at least this many bytes
-/// are freed and not yet swept, or if the disk is full. A smaller amount is left to the next pass.
+/// A sweep in `make_room` delays the commit that is waiting for room. So unless the disk is full,
+/// `make_room` sweeps only if at least this many bytes are freed and not yet swept. A smaller
+/// amount is left to the next pass.
 constexpr std::uint64_t urgent_sweep_bytes = 16 * mib;
 /// `make_room` treats the disk as full if it has less free space than this.
 constexpr std::uint64_t tight_disk_bytes = 64 * mib;
@@ -20,7 +21,8 @@ constexpr std::uint64_t tight_disk_bytes = 64 * mib;
 /// and a quarter of the live bytes.
 constexpr std::uint64_t least_waste_bytes = mib / 4;
 /// The pause before a pass is at least this many times as long as the last plan took, which bounds
-/// the share of time spent on planning.
+/// the share of time spent on planning. Likewise, the pause after a failed compaction is at least
+/// this many times as long as that attempt took.
 constexpr int pause_factor = 20;
 
 /// The least number of freed bytes that is worth a sweep, given that a sweep writes two full
@@ -49,8 +51,8 @@ Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::mill
         }
         auto now = SF_TRY(live_.refresh());
         if (now == log) {
-            // Fail if the path now leads to another file. The temporary file beside it may then
-            // belong to a compaction of that other file, and this handle must not remove it.
+            // Fail if the path now leads to another file. A temporary file beside the path may then
+            // belong to a compaction of that other file, and `remove_leftover` must not remove it.
             SF_TRY(log->check_path());
             if (std::exchange(salt_, log->header().salt) != log->header().salt) {
                 passed_end_ = {};

@@ -52,11 +52,13 @@ public:
     Result<void> apply();
     Result<void> compact(const Progress& progress);
 
-    /// The total that this handle has freed since it was opened. Waits for any work under way.
+    /// The records and bytes that this handle has freed since it was opened. The call waits until
+    /// any retention work of this handle has ended.
     [[nodiscard]] Amount freed();
 
-    /// Makes a pass if one is due, and returns when the next one is. The worker's thread calls
-    /// this, or `Handle::run_due_work` does where there are no threads.
+    /// Makes a pass if one is due, and returns the time at which the next pass is due. The
+    /// retention thread calls this. In an `Environment` without threads, `Handle::run_due_work`
+    /// does.
     Instant run_due_work() SF_EXCLUDES(work_mutex_, schedule_mutex_);
     /// Stops the thread. If this handle has committed to a file with a policy, it then makes a last
     /// pass. Later calls do nothing.
@@ -96,7 +98,7 @@ private:
     /// Schedules a pass for `due`, unless one is scheduled earlier, and starts the thread if it is
     /// not yet running.
     void schedule(Instant due) SF_EXCLUDES(schedule_mutex_);
-    /// The body of the worker's thread.
+    /// The body of the retention thread.
     void run();
     /// Schedules the next pass that a `max_age` calls for.
     void schedule_after_plan(const Log& log) SF_REQUIRES(work_mutex_);
@@ -132,10 +134,11 @@ private:
     // These are atomic, so that commits and passes can use them without `schedule_mutex_`.
     std::atomic<bool> is_pass_requested_{false};
     std::atomic<bool> has_committed_{false};
-    /// Set under `schedule_mutex_`, so that the worker's thread cannot check it and then sleep
-    /// through the notification.
+    /// Set by `close`. It is set under `schedule_mutex_`, so that the retention thread cannot see
+    /// it as false and then sleep through the notification.
     std::atomic<bool> is_closing_{false};
-    /// The delay from a request to its pass. It grows with the time that planning takes.
+    /// The delay between `request_pass` and the pass that it asks for. It grows with the time that
+    /// planning takes.
     std::atomic<std::chrono::nanoseconds> pause_{std::chrono::seconds{1}};
 
     Mutex schedule_mutex_;

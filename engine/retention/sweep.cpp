@@ -66,7 +66,8 @@ Result<std::vector<Extent>> find_dead_pages(Log& log, std::span<const Extent> re
         while (true) {
             const FrameWalk::Step step = SF_TRY(walk.next(std::min(region.end, hole_limit)));
             if (step == FrameWalk::Step::end) break;
-            // A hole is left as it is, because it may be damage with sound blocks in it.
+            // A stretch with no sound frame is not punched, because it may be a frame with a
+            // damaged header, whose blocks are still sound.
             if (step == FrameWalk::Step::hole) continue;
             log.inspect(
                 [&](const Catalog& catalog) { add_dead_parts(walk.frame(), catalog, dead); });

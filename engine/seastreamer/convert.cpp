@@ -176,7 +176,8 @@ Result<Converted> convert(const fs::path& original, const fs::path& copy, FileKi
         return converted;
     };
     Result<Converted> converted = write();
-    // If this fails, the next copy to the same path removes the temporary file.
+    // A failure to remove the temporary file is ignored, because the next copy to the same path
+    // removes it.
     if (!converted && is_named(*file, temporary, disk)) static_cast<void>(disk.remove(temporary));
     return converted;
 }

@@ -38,7 +38,8 @@ Result<bool> FileReader::read_header() {
     if (header.size() < header_bytes) return false;
     const std::optional<std::uint32_t> interval_bytes = decode_header(header);
     if (!interval_bytes) {
-        // The code is not `damaged`, because that would tell the caller that reading can go on.
+        // The error code is not `damaged`, because `damaged` tells the caller that reading can go
+        // on.
         return fail(ErrorCode::foreign_file, "{} is a SeaStreamer file whose header is damaged",
                     path_.native());
     }
@@ -137,8 +138,9 @@ Result<Took> FileReader::take_message() {
 Result<bool> FileReader::stop_at(std::uint64_t start_bytes) {
     const std::uint64_t size_bytes = to_bytes(SF_TRY(file_->size()).end);
     const std::string_view ending = ending_of_end_mark();
-    // If the file ends in an end mark, its writer left no message unfinished. So this is no torn
-    // tail, and the message's size must be damaged.
+    // The message seems to run past the end of the file. But if the file ends in an end mark, its
+    // writer left no message unfinished. Then this is no torn tail, and the message's size must be
+    // damaged.
     if (size_bytes == bytes_->offset_bytes() && size_bytes >= start_bytes + ending.size() &&
         SF_TRY(read_bytes(*file_, size_bytes - ending.size(), ending.size())) == ending) {
         return lose_from(start_bytes);

@@ -69,7 +69,8 @@ private:
     std::unique_ptr<Watch> watch_;
     /// Empty until the file's header has been read in full.
     std::optional<SplicedBytes> bytes_;
-    /// Set after damage, until a beacon shows where the next message starts.
+    /// True from the time that damage hides where the next message starts, until a beacon shows the
+    /// start of one.
     bool has_lost_framing_ = false;
 
     MessageHead head_;

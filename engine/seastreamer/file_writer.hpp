@@ -34,7 +34,7 @@ private:
     std::string message_;
     std::map<std::string, Marker, std::less<>> markers_;
     /// The key of the last marker that was written. A beacon may not have room for every key, so
-    /// the next one starts after this key.
+    /// the next beacon starts with the key after this one.
     std::string last_marked_;
 };
 

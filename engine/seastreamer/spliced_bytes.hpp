@@ -39,8 +39,8 @@ public:
     /// Moves to this offset in the file. It discards the bytes that were read ahead, since a writer
     /// may have overwritten them.
     void move_to(std::uint64_t offset_bytes);
-    /// Whether the rest of the file is the remainder of an end mark, whose start a shorter message
-    /// has overwritten.
+    /// Whether all that is left of the file is the tail of an old end mark. Such a tail remains
+    /// when a writer reopens the file and overwrites the mark with a shorter message.
     Result<bool> is_at_rest_of_end_mark();
 
 private:

@@ -49,10 +49,11 @@ public:
     /// record.
     Result<void> commit(const CommitView& commit, Durability durability,
                         std::span<Sequence> sequences);
-    /// Checks records that will later be committed in a settlement, since such a commit is itself
-    /// checked neither against a `max_bytes` nor against the limit on keys. Fails with
-    /// `limit_exceeded` if they would reach a `max_bytes` by themselves, or take the file past its
-    /// limit on keys. Near that limit it also reserves their new keys.
+    /// Checks records that will later be committed as part of a settlement. This is needed because
+    /// the writer does not check a settlement against a `max_bytes` or the limit on keys. Fails
+    /// with `limit_exceeded` if the records would reach a `max_bytes` by themselves, or take the
+    /// file past its limit on keys. If the file is near its limit on keys, the records' new keys
+    /// count towards that limit from now on.
     Result<void> check_limits(const CommitView& commit);
     /// Waits until all submitted commits are finished. It does not report a failed commit: the
     /// producer still learns of that from `submit`, `flush` or the ticket.
@@ -67,7 +68,8 @@ public:
     Result<void> check_file();
     /// Implements `Store::health`.
     Result<void> health();
-    /// Must not be used in a forked child.
+    /// The handle's log lines and the health of its background work. A forked child must not use
+    /// this.
     [[nodiscard]] Monitor& monitor() const;
 
     /// Catches up with what other handles have written. The queries below answer as of the last
@@ -109,8 +111,9 @@ private:
     template <class Attempt>
     auto write(const CommitView& commit, const Attempt& attempt)
         -> decltype(attempt(std::declval<Writer&>()));
-    /// Sleeps briefly and returns true. Returns false at once if `since` is
-    /// `StoreOptions::wait_for_space` or longer ago.
+    /// Pauses before another try at a commit that was first refused for lack of space at `since`,
+    /// and returns true. Returns false at once if `StoreOptions::wait_for_space` has passed since
+    /// then.
     bool wait_for_space(Instant since);
 
     // The pointers are constant after construction. `writer_` and `retention_` are null if the

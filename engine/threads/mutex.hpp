@@ -55,7 +55,7 @@ private:
     [[nodiscard]] bool is_held() const;
 #endif
 
-    /// Each user of this class says what it guards.
+    /// What this guards is stated wherever a mutex of this class is declared.
     std::mutex mutex_;
 };
 
@@ -66,7 +66,7 @@ public:
     void unlock() SF_RELEASES() { mutex_.unlock(); }
 
 private:
-    /// Each user of this class says what it guards.
+    /// What this guards is stated wherever a mutex of this class is declared.
     std::recursive_mutex mutex_;
 };
 
@@ -105,7 +105,7 @@ public:
     void notify_one() { condition_.notify_one(); }
     void notify_all() { condition_.notify_all(); }
 
-    /// Returns false if the deadline has passed.
+    /// Waits for a notification, with `mutex` released. Returns false if the deadline has passed.
     bool wait(Mutex& mutex, Deadline deadline = Deadline::max()) SF_REQUIRES(mutex) {
         mutex.assert_held();
         mutex.set_owner(false);
@@ -122,8 +122,8 @@ public:
     }
 
     /// Waits until `is_done()` or the deadline, and returns the last answer of `is_done`. Annotate
-    /// a lambda that reads guarded fields with `SF_REQUIRES`. The analysis is off in here because
-    /// it cannot tell that `mutex` is the one that the lambda names.
+    /// a lambda that reads guarded fields with `SF_REQUIRES`. Clang's thread safety analysis is off
+    /// in this function, because it cannot tell that `mutex` is the one that the lambda names.
     template <class IsDone>
     bool wait_until(Mutex& mutex, const IsDone& is_done, Deadline deadline = Deadline::max())
         SF_REQUIRES(mutex) SF_UNCHECKED {
@@ -134,7 +134,7 @@ public:
     }
 
 private:
-    /// It waits on the standard mutex inside a `Mutex`.
+    /// `wait` uses this with the `std::mutex` inside the caller's `Mutex`.
     std::condition_variable condition_;
 };
 

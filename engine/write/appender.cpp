@@ -8,8 +8,9 @@ namespace {
 
 constexpr std::size_t kept_bytes = std::size_t{3} << 20;
 constexpr std::size_t zero_fill_bytes = std::size_t{256} << 10;
-/// Zeros are written ahead only after this many small durable frames, so that a program which
-/// commits once and exits does not pay for writing them.
+/// `fill_ahead` writes zeros past the end of the log, to make the syncs of later small frames
+/// faster. It starts only after this many small durable frames, so that a program which commits
+/// once and exits does not pay for the zeros.
 constexpr std::uint64_t frames_before_zero_fill = 8;
 
 /// How much space to allocate ahead. Allocating stalls the writes, so the amount grows with the
@@ -126,8 +127,9 @@ Result<void> Appender::send(std::string_view image) {
 
     SF_ASSERT(sent.frame.start == next_ && image.size() == extent.size());
     if (queued_from > extent.begin) {
-        // The page cache works in units larger than a page, and writing one of them back could
-        // undo a direct write beside it. So the two kinds are never outstanding together.
+        // Wait for the direct writes before making this buffered one. The page cache works in units
+        // larger than a page, and writing such a unit back could undo a direct write next to it. So
+        // buffered and direct writes are never outstanding together.
         SF_TRY(drain());
         SF_TRY(log_->file().write(extent.begin, image.substr(0, queued_from - extent.begin)));
     }
@@ -146,7 +148,8 @@ Result<void> Appender::send(std::string_view image) {
 Result<void> Appender::wait() {
     SF_ASSERT(!is_idle() && queued_ > 0);
     for (const std::uint64_t before = revealed_; revealed_ == before;) {
-        // A request that fell short is finished by a plain call, once all others have ended.
+        // If io_uring writes only part of a request, the rest is written with `File::write`. That
+        // is a buffered write, so it has to wait until all the other direct writes have ended.
         std::vector<IoQueue::Completion> short_writes;
         do {
             const IoQueue::Completion completion = queue_->wait();
@@ -198,7 +201,8 @@ Result<void> Appender::undo_failed_writes() {
 
 void Appender::fill_ahead(Offset end) {
     if (++small_durable_frames_ < frames_before_zero_fill || end <= allocated_) return;
-    // A sync is about twice as fast when it need not record a new size or new blocks.
+    // Later frames will overwrite these zeros. That makes their syncs about twice as fast, because
+    // the file system need not record a new file size or newly allocated space.
     allocated_ = page_floor(end + zero_fill_bytes);
     log_->file().allocate({end, allocated_});
     // If the allocation failed, skip the zeros. The disk may still have room for the frame itself.

@@ -16,7 +16,8 @@ class Appender {
 public:
     explicit Appender(Compression compression) : compression_(compression) {}
 
-    /// Call this first, each time the write lock is taken.
+    /// Prepares to write at the end of `log`. Call it each time the write lock is taken, before any
+    /// other function.
     Result<void> restart(const std::shared_ptr<Log>& log);
     [[nodiscard]] Log& log() const { return *log_; }
 
@@ -68,7 +69,8 @@ private:
     Compressor compressor_;
     Buffer header_;
 
-    /// Where the next frame starts, and the epoch that it is to carry, or 0.
+    /// `next_` is where the next frame starts. `epoch_` is the epoch for that frame, or 0 if it
+    /// needs none.
     LogEnd next_;
     std::uint32_t epoch_ = 0;
     /// The size of the file, as far as this writer knows.

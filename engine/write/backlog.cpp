@@ -69,9 +69,9 @@ Result<void> Backlog::check(const CommitView& commit) const {
                         quoted(requirement.name), log_->path().native());
         }
     }
-    // A settlement is not checked against the limit on keys here, because one message with too many
-    // keys would then fail the settlements of all the others. `Handle::check_limits` has already
-    // checked each message separately.
+    // A settlement is not checked against the limit on keys here, because one commit settles many
+    // messages, and a single handler that published to too many new keys would make all of them
+    // fail. `Handle::check_limits` has already checked each message separately.
     return commit.purpose == Purpose::publish ? check_key_count(commit) : Result<void>{};
 }
 
@@ -97,7 +97,8 @@ Draft::Key& Backlog::add_key(Draft& draft, std::string_view key, Timestamp now) 
         return std::pair{state == nullptr ? 1 : state->row.next, catalog.doubted_sequences(state)};
     });
     Draft::Key& added = draft.add_key(key, next, block_bytes);
-    // Damage may have taken records of this key, whose sequences must not be given out again.
+    // Damage may have taken the last records of this key. Their sequences must not be given out
+    // again, so a gap skips them.
     if (doubted > 0) draft.add_gap(added, doubted, now);
     return added;
 }

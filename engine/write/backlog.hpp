@@ -17,7 +17,8 @@ class Backlog {
 public:
     Backlog();
 
-    /// Call this each time the write lock is taken.
+    /// Reads from `log` what the backlog needs to know of the file. Call it each time the write
+    /// lock is taken, since other handles may have written meanwhile.
     void restart(const Log& log);
 
     /// Fails if the commit's requirements do not hold, or if it is a publish whose new keys would

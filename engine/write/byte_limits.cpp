@@ -11,8 +11,9 @@ std::uint64_t room_under(const Catalog& catalog, const Rule& rule) {
     return excess(rule.policy.max_bytes.value_or(max_number), bytes_under(catalog, rule));
 }
 
-/// Returns advice for the error message. Of the rule's keys that a subscription still needs, it
-/// names the largest, and the subscription that is furthest behind on it.
+/// Returns advice for the error that says a `max_bytes` is reached. Among the rule's keys that a
+/// subscription still needs, it picks the one with the most stored bytes. It names that key, and
+/// the subscription that is furthest behind on it.
 std::string describe_obstacle(const Catalog& catalog, const Rule& rule) {
     std::string sentence = "nothing could be freed; try again";
     std::uint64_t most_bytes = 0;

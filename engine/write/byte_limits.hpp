@@ -9,7 +9,8 @@ namespace streamfile::detail {
 /// only for the holder of the write lock.
 class ByteLimits {
 public:
-    /// Call on taking the write lock. Policies do not change while it is held.
+    /// Call this each time the write lock is taken. It notes whether the file has any policy, which
+    /// cannot change while the lock is held.
     void restart(const Log& log);
     [[nodiscard]] bool has_policies() const { return has_policies_; }
 

@@ -107,7 +107,7 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
         coverage == Coverage::full || !last.is_whole || last.total_bytes >= 2 * last.full_bytes;
     CheckpointWriter writer{catalog, appender, is_full ? Offset{0} : last.frame};
     // Writing a part changes the catalog while these loops iterate over it. That is safe, because
-    // it adds nothing to the containers that they iterate over.
+    // applying a part adds no element to any container that the loops use.
     if (is_full) {
         for (const KeyState& key : catalog.keys()) SF_TRY(writer.add_key(key));
         for (const auto& entry : catalog.entries()) SF_TRY(writer.add_entry(entry.first));

@@ -12,8 +12,9 @@ namespace {
 /// An upper bound on the stored size of a record beyond the bytes of its fields. It holds even if
 /// the record is alone in its block, and so bears the whole cost of the block and its index entry.
 constexpr std::uint64_t most_overhead_bytes = 192;
-/// No key is reserved while the file has room for at least this many more keys. The subscriptions
-/// of one process can never have nearly as many new keys waiting to be committed.
+/// `KeyReservations::reserve` does nothing while the file has room for at least this many more
+/// keys. That is safe, because the subscriptions of one process never have nearly this many new
+/// keys waiting to be committed.
 constexpr std::size_t reservation_margin = 1'000'000;
 
 std::uint64_t most_stored_bytes(const Record& record) {

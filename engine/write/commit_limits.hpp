@@ -6,8 +6,9 @@
 
 #include <set>
 
-// Checks of the limits for which it does not help to wait for retention: a commit that alone would
-// reach a byte limit, and the number of keys in a file. Each fails with `limit_exceeded`.
+// Checks two limits that waiting for retention cannot help with: that a commit does not reach a
+// `max_bytes` by itself, and that a file does not get too many keys. Both checks fail with
+// `limit_exceeded`.
 namespace streamfile::detail {
 
 /// Returns a cheap upper bound on what the commit adds to the stored size of its keys.

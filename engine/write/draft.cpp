@@ -12,7 +12,8 @@ constexpr std::size_t kept_builder_bytes = std::size_t{3} << 20;
 }  // namespace
 
 void Draft::reset(std::uint64_t number) {
-    // Keep only the blocks that the last use needed, and none if a large commit made them big.
+    // Keep for reuse only as many block builders as the previous draft needed. Keep none if a large
+    // commit has made them take much memory.
     blocks_.resize(block_count_);
     std::size_t capacity_bytes = 0;
     for (const auto& block : blocks_) capacity_bytes += block->capacity_bytes() + overhead_bytes;

@@ -14,7 +14,7 @@ namespace streamfile::detail {
 /// The result of the commits in one draft, which their tickets share. `WriteQueue::mutex` guards it
 /// until `is_finished()`, and after that it does not change.
 struct FrameStatus {
-    /// A writer numbers its drafts from 1.
+    /// The number of the draft. A writer numbers its drafts in order, from 1.
     std::uint64_t number = 0;
     /// Where the frame ends, and in which log, once it is written.
     std::optional<Offset> end;
@@ -64,9 +64,10 @@ public:
     std::optional<Offset> end;
     /// Whether one of the commits asked for `Durability::durable`.
     bool is_durable = false;
-    /// Whether one of the commits came through `submit`, so that perhaps nobody waits for it.
+    /// Whether one of the commits came through `submit`, in which case there may be no thread
+    /// waiting to write this draft.
     bool is_submitted = false;
-    /// Of its commits' purposes, the one that a full disk refuses first.
+    /// Among the purposes of the draft's commits, the one that a full disk refuses first.
     Purpose purpose = Purpose::metadata;
 
 private:

@@ -6,8 +6,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// How long the next sync waits for each thread that the last one released. It is ample time for a
-/// thread to wake and commit again, if the thread does nothing else in between.
+/// When a sync ends, the threads that waited for it may soon commit again. The next sync is put off
+/// by up to this long for each of them, so that they can share it. This is ample time for a thread
+/// to wake and commit, if it does nothing else in between.
 constexpr std::chrono::microseconds return_time{20};
 
 }  // namespace

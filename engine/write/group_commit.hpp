@@ -11,9 +11,9 @@ namespace streamfile::detail {
 /// Lets threads that commit at the same time share one write and one sync.
 ///
 /// Threads that commit in a loop would otherwise split into two groups that take turns, each
-/// waiting out the other's sync. To prevent that, the next sync waits a moment for the threads that
-/// the last one released. A thread on its own never waits. The mutex that is passed to `join`
-/// guards all fields of this class.
+/// waiting out the other's sync. To prevent that, the next sync waits a moment so that the threads
+/// which shared the previous sync can commit again and join it. A thread on its own never waits.
+/// The mutex that is passed to `join` guards all fields of this class.
 class GroupCommit {
 public:
     using Sync = std::function<void()>;
@@ -31,7 +31,8 @@ private:
     /// The threads that will share one sync.
     struct Group {
         std::size_t waiters = 0;
-        /// One waiter sleeps with a deadline, and the others sleep until the sync is done.
+        /// Whether one of the waiters sleeps only until `deadline_`, so that it can start the sync
+        /// then. One is enough, so the other waiters sleep with no deadline.
         bool has_timed_waiter = false;
         bool is_done = false;
         Condition changed;
@@ -43,7 +44,8 @@ private:
     /// The group that new threads join.
     std::shared_ptr<Group> next_;
     bool is_under_way_ = false;
-    /// The next sync starts once it has this many waiters, or at the deadline.
+    /// The next sync starts once this many threads wait for it, or at `deadline_` if that is
+    /// sooner.
     std::size_t expected_waiters_ = 0;
     Instant deadline_;
 };

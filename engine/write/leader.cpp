@@ -35,8 +35,8 @@ Result<void> Leader::acquire(WriteQueue& queue, std::chrono::milliseconds timeou
     queue.backlog.restart(*log);
     queue.limits.restart(*log);
     queue.has_policies.store(queue.limits.has_policies(), std::memory_order_relaxed);
-    // The background threads are not woken yet. The writing thread would find the lock idle, and
-    // release it before the caller has used it.
+    // The background threads are not woken yet. The writing thread would find the write lock idle,
+    // and release it before the caller has used it.
     queue.apply(WriterEvent::lock_taken);
     return {};
 }
@@ -55,7 +55,8 @@ void Leader::write(WriteQueue& queue, std::uint64_t goal) {
         return release(queue);
     }
     SF_ASSERT(appender_.is_idle());
-    // An idle handle keeps the lock only if it has a writing thread, which can release it later.
+    // With nothing left to write, the handle keeps the write lock only if more commits are expected
+    // soon, and it has a background thread to release the lock should none come.
     const bool expects_commits =
         takes_commits(queue.state()) && queue.has_threads() && *ended < queue.keep_lock_until;
     if (queue.backlog.empty() && !expects_commits) return release(queue);
@@ -163,7 +164,7 @@ Result<void> Leader::run_exclusively(WriteQueue& queue, const Work& work) {
     // next holder of the lock finds a torn tail and cuts it off.
     if (!done) static_cast<void>(queue.unlocked([&] { return appender_.undo_failed_writes(); }));
     if (written_end() != before) queue.schedule.note_written_urgently(written_end(), queue.now());
-    // The lock is always released, because the work may have changed policies or floors, and
+    // The write lock is always released, because the work may have changed policies or floors, and
     // `acquire` is where the backlog and the byte limits take in such changes.
     release(queue);
     return done;

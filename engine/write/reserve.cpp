@@ -11,7 +11,8 @@ constexpr std::uint64_t step_bytes = 256 * kib;
 constexpr std::uint64_t indexed_block_bytes = 16;
 
 std::uint64_t margin_bytes(const Catalog& catalog, Purpose purpose) {
-    // Retention writes the floors and two full checkpoints before it gets any space back.
+    // This part of the reserve is for retention, which must write the floors and two full
+    // checkpoints before it gets any space back.
     const std::uint64_t for_retention = std::min(
         64 * kib + indexed_block_bytes * catalog.recent_blocks() + 3 * catalog.table_bytes(),
         16 * mib);

@@ -5,10 +5,10 @@
 
 namespace streamfile::detail {
 
-/// Disk space that is set aside past the end of the file, so that a full disk refuses commits in
-/// the order of their `Purpose`. Even `Purpose::metadata`, which is refused last, leaves enough
-/// space for retention, whose frames are not checked against the reserve. Only the holder of the
-/// write lock uses this.
+/// Disk space that is set aside past the end of the file, so that a disk which is filling up
+/// refuses publishes first, then settlements, and changes to entries last. When even those are
+/// refused, enough space remains for retention, whose frames are not checked against the reserve.
+/// Only the holder of the write lock uses this.
 class Reserve {
 public:
     /// How much is set aside beyond the end of the file while the disk has room.

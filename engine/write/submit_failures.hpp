@@ -13,7 +13,8 @@ namespace streamfile::detail {
 /// commit would land although earlier commits of the same producer are missing. Not thread-safe.
 class SubmitFailures {
 public:
-    /// Records that a submitted commit has failed, as have all drafts from `first_draft` on.
+    /// Records that a submitted commit has failed. `first_draft` is the number of the oldest draft
+    /// that the same failure hit.
     void add(const Error& error, std::uint64_t first_draft) {
         if (!first_since_flush_) first_since_flush_ = error;
         unreported_from_ = first_draft;

@@ -19,15 +19,17 @@ public:
     /// The end of the last frame that this handle has written.
     [[nodiscard]] Offset written() const { return written_; }
     [[nodiscard]] bool has_written() const { return written_ != Offset{0}; }
-    /// These are `Instant::max()` if nothing is due.
+    /// When the next sync and the next write of a slot are due. Each is `Instant::max()` if none is
+    /// scheduled.
     [[nodiscard]] Instant sync_due() const { return sync_due_; }
     [[nodiscard]] Instant slot_due() const { return slot_due_; }
 
     /// Schedules the sync of a draft that has just been written.
     void note_written(const Draft& draft, Offset end, Instant now) {
-        // A durable commit that was submitted is synced at once. Any other durable commit is synced
-        // by the thread that waits for it. The scheduled sync then has nothing to do, and serves
-        // only to schedule the write of a slot.
+        // A durable commit that came through `submit` may have no thread waiting for it, so its
+        // sync is due at once. Any other durable commit is synced by the thread that waits for it.
+        // A background sync is still scheduled for such a commit: it will find nothing to sync, but
+        // it schedules the write of a slot.
         std::chrono::nanoseconds delay = sync_delay_;
         if (draft.is_durable) delay = draft.is_submitted ? std::chrono::seconds{0} : slot_delay;
         written_ = end;

@@ -7,15 +7,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// The holder may keep the lock for this long even if another handle waits.
+/// A handle may keep the write lock for this long even if another handle is waiting for it.
 constexpr auto turn = 4ms;
-/// After its turn, the holder looks this often whether another handle waits.
+/// Once a handle has held the write lock for a `turn`, it checks at this interval whether another
+/// handle is waiting for the lock.
 constexpr auto look_interval = 100us;
 /// A handle that has yielded the lock waits up to this long before it takes the lock again, so that
 /// the waiting handle finds it free.
 constexpr auto yield_time = 1ms;
-// A waiter polls, with pauses between these bounds. A blocking wait could be ended only by a
-// signal, and signals belong to the program that embeds the library.
+// A handle that waits for the write lock polls for it, with pauses between these bounds. A blocking
+// wait could be timed out only with a signal, and signals belong to the program that embeds the
+// library.
 constexpr std::chrono::nanoseconds min_pause = 50us;
 constexpr std::chrono::nanoseconds max_pause = 2ms;
 

@@ -13,9 +13,10 @@ public:
     /// Waits at most `timeout` for the lock of the file that the path leads to now, and returns
     /// that file's log, ready for writing. After an error, call `release`.
     Result<std::shared_ptr<Log>> acquire(std::chrono::milliseconds timeout);
-    /// Call only with no write outstanding.
+    /// Releases the write lock. No write may be outstanding.
     void release();
-    /// Whether the holder's turn is over because another handle waits. Cheap to ask often.
+    /// Whether this handle should release the write lock, because it has had its turn and another
+    /// handle is waiting. It is cheap enough to call often.
     bool should_yield(Instant now);
 
 private:
@@ -27,7 +28,8 @@ private:
     /// When `should_yield` next asks the kernel whether another handle waits.
     Instant next_look_;
     bool is_yielding_ = false;
-    /// After yielding, the lock is not taken again before this time while another handle waits.
+    /// After this handle has given up the write lock for another, it waits until this time before
+    /// it tries to take the lock again. It stops waiting early if no other handle wants the lock.
     Instant not_before_;
 };
 

@@ -40,8 +40,8 @@ bool WriteQueue::has_background_backlog() const {
 }
 
 Instant WriteQueue::writing_due() const {
-    // While there is a leader, it does the work that falls due. It calls `wake_threads` when it
-    // leaves.
+    // While there is a leader, the writing thread has nothing to do, because the leader does any
+    // work that falls due. The leader calls `wake_threads` when it has finished.
     if (has_leader(state_)) return Instant::max();
     if (has_background_backlog()) return Instant::min();
     return std::min(schedule.slot_due(), has_write_lock(state_) ? keep_lock_until : Instant::max());

@@ -31,7 +31,8 @@ public:
     [[nodiscard]] bool has_threads() const { return live_->environment().threads; }
 
     [[nodiscard]] WriterState state() const SF_REQUIRES(mutex) { return state_; }
-    /// Moves to the next state. If the leader has thereby left, notifies `progressed`.
+    /// Moves to the state that `event` leads to. If there was a leader and now is none, it notifies
+    /// `progressed`.
     void apply(WriterEvent event) SF_REQUIRES(mutex);
 
     /// Whether the backlog holds submitted commits, which the writing thread will write.
@@ -60,7 +61,8 @@ public:
     static Error out_of_memory() { return {ErrorCode::io, "out of memory"}; }
 
     mutable Mutex mutex;
-    /// Notified when a draft is finished, when the leader leaves, and when the writer closes.
+    /// Notified when a draft is finished, when a thread stops being the leader, and when the writer
+    /// closes.
     Condition progressed;
 
     /// The log of the file that was last locked.

@@ -32,7 +32,8 @@ Writer::Writer(std::shared_ptr<LiveLog> live)
     : queue_(std::move(live)), leader_(queue_.live()), group_commit_(queue_.live().clock()) {}
 
 Writer::~Writer() {
-    // The handle has closed the writer before this, and has reported any failure.
+    // The result is ignored, because `Handle` has already closed the writer and reported any
+    // failure.
     static_cast<void>(close());
 }
 
@@ -81,9 +82,10 @@ Result<void> Writer::check_byte_limits(const CommitView& commit, bool is_submitt
     if (queue_.limits.is_surely_open(unwritten_bytes, incoming_bytes)) return {};
     SF_TRY(check_stored_size(*queue_.log, commit, queue_.live().options().compression));
     if (queue_.limits.check(commit, unwritten_bytes + incoming_bytes)) return {};
-    // Near a limit the exact sizes are needed, and they are known only once the drafts are written.
-    // Writing the drafts also makes a commit that crosses the limit start a new frame. That
-    // protects it, because retention keeps as much of the newest frame as fits within the limit.
+    // This commit may cross a `max_bytes`, so the backlog is written first, for two reasons. The
+    // check below needs exact stored sizes, which are known only once the drafts are written. And
+    // this commit then starts a new frame, which keeps retention from freeing it at once: retention
+    // keeps as much of the newest frame as fits within the limit.
     finish_backlog();
     SF_TRY(wait_for_room(is_submitted));
     return queue_.limits.check(commit, 0);
@@ -95,7 +97,9 @@ Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability
     Backlog& backlog = queue_.backlog;
     const Result<void> admitted = admit(commit, is_submitted);
     if (!admitted || (commit.records.empty() && commit.entries.empty())) {
-        // The write lock may have been taken for this commit alone, and must not stay held.
+        // This commit adds nothing to the backlog, but the write lock may have been taken just for
+        // it. With nothing to write, `Leader::write` releases the lock unless more commits are
+        // expected soon.
         if (queue_.state() == WriterState::holding && backlog.empty()) leader_.write(queue_, 0);
         SF_TRY(admitted);
         return FramePointer{};
@@ -112,7 +116,9 @@ Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability
         draft.is_submitted |= is_submitted;
         return draft.status;
     } catch (const std::bad_alloc&) {
-        // The backlog is spoiled. The leader sees that, and fails all its commits.
+        // Memory ran out, so the last draft may hold only part of this commit and must not be
+        // written. The leader sees that through `Backlog::is_spoiled`, and fails every commit in
+        // the backlog.
         queue_.apply(WriterEvent::must_yield);
         if (!has_leader(queue_.state())) leader_.write(queue_, 0);
         return tl::unexpected(WriteQueue::out_of_memory());
@@ -259,7 +265,8 @@ void Writer::leave_file() {
     Result<void> left;
     if (!has_lock) left = leader_.acquire(queue_, queue_.live().options().lock_timeout);
     if (left) left = leader_.write_closing_checkpoint(queue_);
-    // All commits are durable, so a failure loses nothing: the file opens as it would after a kill.
+    // A failure to write the closing checkpoint is only a warning, because all commits are already
+    // durable. The file then opens as it would after its writer was killed.
     if (!left && left.error().code != ErrorCode::not_found) {
         queue_.live().monitor().report(
             LogLevel::warning,

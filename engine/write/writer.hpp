@@ -26,13 +26,14 @@ public:
     /// Returns once the commit is as durable as asked, with a sequence filled in for each record.
     Result<void> commit(const CommitView& commit, Durability durability,
                         std::span<Sequence> sequences);
-    /// Returns once the commit is appended. The writing thread takes it from there.
+    /// Returns once the commit is appended. A background thread then writes it.
     Result<Ticket> submit(const CommitView& commit, Durability durability);
     /// These two implement `Ticket::wait` and `Ticket::ready`.
     Result<void> wait(const FrameStatus& frame, Durability durability);
     [[nodiscard]] bool is_ready(const FrameStatus& frame, Durability durability);
 
-    /// Runs `work` under the write lock, after all commits so far are written and before any other.
+    /// Runs `work` under the write lock, once all the commits appended so far are written. No new
+    /// commit is admitted until `work` has returned.
     Result<void> exclusively(const Leader::Work& work);
     /// Waits until all commits so far are written, or have failed.
     void drain();

@@ -38,9 +38,9 @@ enum class WriterEvent : std::uint8_t {
     start_exclusive,
     /// Another handle wants the lock, a write has failed, or memory has run out.
     must_yield,
-    /// The leader leaves, and the handle keeps the lock.
+    /// The thread stops being the leader, and the handle keeps the write lock.
     step_down,
-    /// The leader releases the lock, and leaves.
+    /// The thread releases the write lock, and stops being the leader.
     release,
     close,
 };

@@ -32,7 +32,7 @@ private:
     static void sync_if_due(WriteQueue& queue) SF_REQUIRES(queue.mutex);
 
     Leader& leader_;
-    // The queue's mutex guards these.
+    // `WriteQueue::mutex` guards the three fields below.
     bool is_stopping_ = false;
     std::thread writing_;
     std::thread syncing_;

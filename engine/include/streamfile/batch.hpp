@@ -30,7 +30,7 @@ public:
     void add(const NewRecord& record);
     void add(std::string_view key, std::string_view payload, const Headers& headers = {});
 
-    /// Empties the batch, and keeps its memory for the next one.
+    /// Empties the batch. It keeps its memory for reuse, unless it had grown large.
     void clear();
 
     /// Whether nothing was added. A batch whose records were all refused is not empty, so that the

@@ -23,7 +23,8 @@ struct KeyInfo {
     /// The space that the key takes in the file, after compression. This is what counts towards a
     /// `Retention::max_bytes`.
     std::uint64_t stored_bytes = 0;
-    /// No record of the key has a later timestamp. It is `Timestamp::min()` if no record is kept.
+    /// An upper bound on the timestamps of the key's records. It is `Timestamp::min()` if no record
+    /// is kept.
     Timestamp latest;
 };
 
@@ -32,7 +33,7 @@ enum class FileKind : std::uint8_t { streamfile, seastreamer };
 
 struct FileInfo {
     FileKind kind = FileKind::streamfile;
-    /// The version of that kind's format.
+    /// The version of the format that `kind` names.
     std::uint32_t format = 0;
     /// The file's random id, as 32 hexadecimal digits. It is chosen when the file is created.
     std::string id;
@@ -46,7 +47,8 @@ struct FileInfo {
     /// The size of an unfinished commit that a killed writer has left. This is not damage, and the
     /// next writer cuts it off. A write that is still under way does not count.
     std::uint64_t torn_tail_bytes = 0;
-    /// A sentence for each fault that shows without reading the records. `verify` finds the rest.
+    /// One sentence for each fault that can be found without reading the records. `verify` finds
+    /// the other faults.
     std::vector<std::string> damage;
     /// Sorted by key.
     std::vector<KeyInfo> keys;

@@ -20,9 +20,11 @@ struct LogEvent {
     LogLevel level = LogLevel::info;
     /// The name of the app. Empty in a store's log lines.
     std::string_view app;
-    /// Empty unless the event concerns one subscription.
+    /// The name of the subscription that the event concerns. Empty if it concerns no single
+    /// subscription.
     std::string_view subscription;
-    /// Holds no control characters: text from handlers and payloads is quoted and escaped.
+    /// The text of the line. It holds no control characters: text from handlers and payloads is
+    /// quoted and escaped.
     std::string_view message;
 };
 

@@ -22,16 +22,17 @@
 namespace streamfile {
 
 /// A policy that says which records may be freed. A record is freed, oldest first, as soon as any
-/// one setting allows it. Unless `discard_unread` is set, it is kept while a subscription has not
-/// settled it or a waiting retry needs it. The default policy keeps everything.
+/// one setting allows it. Unless `discard_unread` is set, a record is nevertheless kept while a
+/// subscription has not settled it or a waiting retry needs it. The default policy keeps
+/// everything.
 struct Retention {
     /// When the records reach this size, the oldest eighth of them is freed. If a subscription
     /// still needs those records, appends fail with `no_space`. The commits that subscriptions make
     /// to settle messages are still accepted. A commit that would reach this size by itself fails
     /// with `limit_exceeded`.
     std::optional<std::uint64_t> max_bytes = {};
-    /// Frees records whose timestamps are older than this, which may be up to 100 years. Records
-    /// that were written together are freed when the newest of them is old enough.
+    /// Frees records whose timestamps are older than this age. The age may be at most 100 years.
+    /// Records that were written together are freed when the newest of them is old enough.
     std::optional<std::chrono::milliseconds> max_age = {};
     /// Frees the records that every subscription on the key has settled. It frees nothing on a key
     /// without subscriptions.
@@ -72,8 +73,8 @@ struct RetentionPolicies {
 
 /// Applies retention, and replaces the file with a copy that leaves out the freed records. Open
 /// handles move on to the copy. The call needs disk space for the copy, and write permission on the
-/// directory. It fails if the file has more than one hard link, or has damage, for which see
-/// `repair`. `progress` must not write through `store`.
+/// directory. It fails if the file has more than one hard link. It also fails if the file is
+/// damaged; use `repair` then. `progress` must not write through `store`.
 [[nodiscard]] STREAMFILE_API Result<void> compact(Store& store, const Progress& progress = {});
 
 /// Writes a compact copy of the file as it is at one moment, subscriptions and waiting retries
@@ -102,7 +103,7 @@ struct Repaired {
 
 /// Writes a copy as `backup` does, but skips damage instead of failing. It never changes the
 /// original. The copy passes `verify`, and its readers report the lost sequences as `freed`. Unlike
-/// `damaged`, that error does not stop a subscription.
+/// `damaged`, a `freed` error does not stop a subscription.
 [[nodiscard]] STREAMFILE_API Result<Repaired> repair(const Store& store,
                                                      const std::filesystem::path& copy,
                                                      const Progress& progress = {});

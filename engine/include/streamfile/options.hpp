@@ -37,8 +37,8 @@ struct StoreOptions {
     Durability durability = Durability::durable;
     /// Each block is compressed separately, and is stored uncompressed if that saves no space.
     Compression compression = Compression::none;
-    /// Where the kernel refuses io_uring, plain system calls are used. `Store::io_path` says which
-    /// is in use.
+    /// The I/O path to ask for. Where the kernel refuses io_uring, plain system calls are used
+    /// instead. `Store::io_path` says which path is in use.
     IoPath io_path = IoPath::io_uring;
     /// A `written` commit is synced within this time, if its process lives and the disk keeps up.
     std::chrono::milliseconds sync_interval{100};
@@ -52,8 +52,8 @@ struct StoreOptions {
     /// never called after the store is destroyed.
     detail::OptionalLogSink log = {};
     /// How long an append that has met a `Retention::max_bytes` waits for subscriptions to make
-    /// room, before it fails with `no_space`. On a full disk `append` and `commit` wait equally
-    /// long, but `submit` does not wait.
+    /// room, before it fails with `no_space`. When it is the disk that is full, `append` and
+    /// `commit` also wait up to this long, but `submit` does not wait.
     std::chrono::milliseconds wait_for_space{0};
 };
 

@@ -25,9 +25,9 @@ public:
     static Position last(std::uint64_t count) { return {Kind::last, count, {}}; }
 
     [[nodiscard]] Kind kind() const { return kind_; }
-    /// The argument of `sequence` or `last`.
+    /// The number that was passed to `Position::sequence` or `Position::last`.
     [[nodiscard]] std::uint64_t number() const { return number_; }
-    /// The argument of `time`.
+    /// The time that was passed to `Position::time`.
     [[nodiscard]] Timestamp timestamp() const { return time_; }
 
     bool operator==(const Position&) const = default;

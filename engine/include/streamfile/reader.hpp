@@ -24,14 +24,14 @@ struct ReadOptions {
     /// With `durable`, a record is returned only once it is synced, so that a power cut cannot lose
     /// it.
     Durability visibility = Durability::written;
-    /// How long a reader at the end of the file keeps polling before it sleeps. This lowers
-    /// latency, and keeps a core busy.
+    /// How long a reader at the end of the file keeps polling before it sleeps. Polling lowers
+    /// latency, at the cost of keeping a core busy.
     std::chrono::microseconds spin{0};
 };
 
 /// A range of records that a reader could not return. It includes both `first` and `last`.
 struct Loss {
-    /// Empty if it is not known which keys have lost records.
+    /// The key that has lost the records. Empty if it is not known which keys have lost records.
     std::string key;
     Sequence first = 0;
     Sequence last = 0;
@@ -57,8 +57,8 @@ public:
     /// Returns the next record, or nothing at the end of what is in the file now. The record's
     /// views are valid until the next call on this reader.
     ///
-    /// After `damaged` or `freed`, `loss` names the records, and the next call goes on after them.
-    /// After any other error the next call tries the same place again.
+    /// After `damaged` or `freed`, `loss` says which records are gone, and the next call goes on
+    /// after them. After any other error the next call tries the same place again.
     [[nodiscard]] Result<std::optional<Record>> next();
 
     /// Like `next()`, but at the end of the file it sleeps until any process appends, or for

@@ -30,7 +30,7 @@ struct Appended {
 
 /// The sequences that a commit gave to its records.
 struct Committed {
-    /// One for each record, in the order they were added to the batch.
+    /// One sequence for each record, in the order in which the records were added to the batch.
     std::vector<Sequence> sequences;
 };
 
@@ -55,9 +55,10 @@ private:
 
 /// An open stream file. Thread-safe, and any number of processes may have the same file open.
 ///
-/// Copies share one handle, which closes with the last of them. A forked child may destroy the
-/// copies that it has inherited, and open the file again. Any other use of an inherited copy fails
-/// with `closed`. A store that was moved from may only be assigned to or destroyed.
+/// Copies of a `Store` share one handle, which closes when the last copy is destroyed. A forked
+/// child may destroy the copies that it has inherited, and open the file again. Any other use of an
+/// inherited copy fails with `closed`. A store that was moved from may only be assigned to or
+/// destroyed.
 class STREAMFILE_API Store {
 public:
     /// Opens the file, or creates it atomically. A file that is not a stream file is never changed.
@@ -119,14 +120,15 @@ public:
                                           const ReadOptions& options = {}) const;
 
     /// Flushes, and ends writing for every copy of this handle. Reading is still possible
-    /// afterwards. Destroying the last copy closes the store too, but can only log a failure.
-    /// Closing may take a while either way, because it applies any retention that is due, and waits
-    /// for the write lock.
+    /// afterwards. Destroying the last copy closes the store too, but can only log a failure. Both
+    /// ways of closing may take a while, because closing applies any retention that is due, and
+    /// waits for the write lock.
     [[nodiscard]] Result<void> close();
 
-    /// Fails if the store is not working as it should, with the first of these reasons that holds:
-    /// its file was deleted or replaced, a sync has failed, or the last attempt at retention or
-    /// compaction in the background has failed. The first two last until the file is opened again.
+    /// Fails if the store is not working as it should. The error is the first in this list that
+    /// applies: the file was deleted or replaced; a sync has failed; or the latest background
+    /// attempt to record a sync in the file, to apply retention or to compact has failed. The first
+    /// two errors last until the file is opened again.
     [[nodiscard]] Result<void> health() const;
 
     /// The I/O path in use, which is `plain` where the kernel refuses io_uring.
