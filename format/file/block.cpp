@@ -71,8 +71,8 @@ bool Compressor::compress(std::string_view heads, Buffer& payloads) {
     if (heads.size() + payloads.size() < min_compressed_bytes) return false;
     if (!context_) context_.reset(ZSTD_createCCtx(), ZSTD_freeCCtx);
     if (!context_) throw std::bad_alloc{};
-    // The output buffer is smaller than the input, so zstd fails exactly when compressing would not
-    // save space.
+    // zstd is given less room for its output than the input takes. So when compressing would not
+    // save space, zstd fails, and the block is stored uncompressed.
     const std::size_t room = heads.size() + payloads.size() - max_varint_bytes;
     scratch_.clear();
     char* const out = scratch_.extend(room);

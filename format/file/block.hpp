@@ -102,7 +102,7 @@ public:
     }
 
 private:
-    /// Always false for a gap, which has nothing to seal.
+    /// Whether `seal` has run. It stays false for a gap, which has nothing to seal.
     [[nodiscard]] bool is_sealed() const { return prefix_.size() > 0; }
 
     std::string_view key_;

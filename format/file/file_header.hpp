@@ -19,9 +19,11 @@ inline constexpr Offset first_frame_offset{3 * page_bytes};
 
 struct FileHeader {
     std::uint32_t version = format_version;
-    /// Features that a reader must know. None is defined.
+    /// A bit for each feature of the format that a program must know in order to read the file. No
+    /// such feature is defined yet.
     std::uint32_t required_features = 0;
-    /// Features that a reader may ignore, and a writer must know. None is defined.
+    /// A bit for each feature of the format that a reader may ignore, but a writer must know. No
+    /// such feature is defined yet.
     std::uint32_t optional_features = 0;
     /// The file's random id. Compaction keeps it.
     std::array<std::uint64_t, 2> id{};
@@ -55,18 +57,18 @@ struct LogEnd {
 enum class Replacement : std::uint8_t {
     /// No replacement is under way: the path durably names this file.
     none,
-    /// The path may already name another file, or it names this one and the rename is not yet
-    /// durable.
+    /// A compaction is passing the path on. In the old file, this means that the path may already
+    /// name the successor. In the successor, it means that the rename may not be durable yet.
     pending,
     /// The path names another file, and the frames of this one may be gone.
     done,
 };
 
-/// Says how far the file was synced, and where opening starts. Writers use the two slots in turn,
-/// so a torn write leaves the other one intact.
+/// Says how far the file was synced, and which checkpoint to load when the file is opened. Writers
+/// use the two slots in turn, so a torn write leaves the other one intact.
 struct Slot {
-    /// The newer slot has the greater generation. An even one is stored in slot 0, and an odd one
-    /// in slot 1.
+    /// Counts the writes of slots, so the newer slot has the greater generation. An even generation
+    /// is stored in slot 0, and an odd one in slot 1.
     std::uint64_t generation = 0;
     LogEnd synced;
     /// The offset of the last frame of the newest synced checkpoint, or 0 if there is none.

@@ -108,8 +108,9 @@ void Frame::reset(FrameKind new_kind, const LogEnd& new_start, Offset new_synced
 }
 
 void encode_frame_header(Frame& frame, std::uint64_t salt, Buffer& out) {
-    // The prefix holds the size of the fields as a varint, so its own size is not known yet. Encode
-    // the fields after room for the longest prefix, and then move them into place.
+    // The header's fields are preceded by their total size as a varint, and the length of that
+    // varint is not known until they are encoded. So leave room for the longest possible prefix,
+    // encode the fields, and then move them into place.
     out.clear();
     out.extend(frame_prefix_bytes);
     encode_fields(frame, out);

@@ -44,9 +44,9 @@ struct Frame {
     LogEnd start;
     /// How far the file was synced when the frame was written.
     Offset synced = first_frame_offset;
-    /// A random number if this is the first frame that its writer has written since another
-    /// writer's, and otherwise 0. It changes this frame's checksum, and so the chain. A leftover
-    /// frame of a killed writer therefore cannot pass as the next frame.
+    /// A random number on a writer's first frame, and on its first frame after another writer's or
+    /// after a failed write. Otherwise it is 0. It changes this frame's checksum, and so the chain.
+    /// A leftover frame of a killed writer therefore cannot pass as the frame after this one.
     std::uint32_t epoch = 0;
     /// Whether zeros follow the body, up to a page boundary.
     bool padded = false;

@@ -62,8 +62,8 @@ private:
 /// Appends a run of 1 to `max_run_blocks` blocks to `out`, and updates the key's `run_count` and
 /// `roots`. `base` is the file offset at which `out` will be written.
 ///
-/// Like a carry in binary counting, the nth run takes one root as a child for each trailing zero
-/// bit of n. That keeps both the number of roots and the depth logarithmic.
+/// The key's nth run takes the newest roots as its children, one for each trailing zero bit of n,
+/// like a carry in binary counting. That keeps both the number of roots and the depth logarithmic.
 void append_run(std::string_view key, std::span<const BlockRef> blocks, std::uint64_t& run_count,
                 std::vector<IndexLink>& roots, Offset base, Buffer& out);
 

@@ -11,8 +11,9 @@
 // Encodes and decodes the table of keys that the table frames of a checkpoint hold.
 namespace streamfile::detail {
 
-/// Counts what was lost in holes and cannot be listed: changes to entries, and sequences whose key
-/// no later frame has shown.
+/// Counts what damage has taken, where only the amount is known and not what it was: changes to
+/// entries, and sequences that cannot be assigned to a key because no later frame shows a gap for
+/// them.
 struct Doubt {
     /// The start of the newest hole in which sequences were lost.
     Offset offset{};

@@ -14,9 +14,10 @@ inline constexpr std::string_view key = "x-dead-letter-key";
 inline constexpr std::string_view sequence = "x-dead-letter-sequence";
 inline constexpr std::string_view subscription = "x-dead-letter-subscription";
 inline constexpr std::string_view reason = "x-dead-letter-reason";
-/// Used only on a pipe, where it marks a retry copy of a dead letter. With this header, `count` is
-/// the number of attempts at the dead letter itself. Without it, a dead letter's `count` is that of
-/// the original message, and its own attempts start from 1.
+/// Marks a retry copy of a dead letter, and is used only on a pipe. It says how to read the `count`
+/// header of a dead letter. If this header is present, `count` is the number of attempts at the
+/// dead letter itself. If not, `count` belongs to the original message, and the attempts at the
+/// dead letter start from 1.
 inline constexpr std::string_view retried = "x-dead-letter-retried";
 
 inline constexpr std::array all{count, key, sequence, subscription, reason, retried};

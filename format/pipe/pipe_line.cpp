@@ -43,9 +43,9 @@ std::string stray_bracket_warning(const PipeLine& line) {
 }
 
 Result<std::optional<PipeLine>> PipeLineParser::parse(const Line& line) {
-    // Other programs write a payload with a NUL in it without an envelope, so NUL is allowed in a
-    // line that starts with `[`. UTF-16 input is still refused, because there the byte after the
-    // `[` is a NUL.
+    // When a payload contains a NUL, other programs write it as it is, with no envelope. So NUL is
+    // allowed in a line that starts with `[`. UTF-16 input is still refused, because in UTF-16 the
+    // byte after the `[` is a NUL.
     const bool is_narrow = line.bytes.size() > 1 && line.bytes[0] == '[' && line.bytes[1] != '\0';
     std::string_view text = SF_TRY(
         text_of(line, "; other bytes need an envelope", is_narrow ? Nul::allowed : Nul::refused));

@@ -19,7 +19,7 @@ struct PipeLine {
     /// Empty if the line has no key.
     std::string_view key;
     std::optional<Sequence> sequence;
-    /// The payload. If it is an envelope, that has not been opened.
+    /// The payload. If it is an envelope, it is still wrapped; `EnvelopeOpener` unwraps it.
     std::string_view payload;
     /// True if the line starts with `[` but no valid fields follow, so that all of it is payload.
     bool has_stray_bracket = false;

@@ -32,7 +32,7 @@ bool ends_end_mark(std::string_view bytes) {
     return true;
 }
 
-/// Whether `bytes` could be the end of a beacon, from somewhere in its markers on.
+/// Whether `bytes` could be the last part of a beacon, beginning somewhere among its markers.
 bool ends_beacon(std::string_view bytes) {
     // The shard, the sequence, the time and the CRC follow a marker's key.
     constexpr std::size_t after_key_bytes = 3 * sizeof(std::uint64_t) + sizeof(Crc);
@@ -73,8 +73,9 @@ bool is_rest_of_end_mark(std::string_view tail, std::uint64_t offset_bytes,
     const std::size_t past_beacon_bytes = offset_bytes % interval_bytes;
     const std::size_t before_beacon_bytes = interval_bytes - past_beacon_bytes;
     if (tail.size() > before_beacon_bytes) {
-        // The new message ended before a beacon that lay inside the old end mark, so that beacon is
-        // still whole. With the beacon taken out, the tail must be a suffix of an end mark.
+        // The tail reaches past the place of a beacon. So the message that overwrote the old end
+        // mark ended before a beacon inside that mark, and the beacon is still whole. With the
+        // beacon taken out, the tail must be a suffix of an end mark.
         const DecodedBeacon found = decode_beacon(tail.substr(before_beacon_bytes));
         if (found.kind != DecodedBeacon::Kind::whole) return false;
         const std::string_view after = tail.substr(before_beacon_bytes + found.size_bytes);
@@ -84,9 +85,9 @@ bool is_rest_of_end_mark(std::string_view tail, std::uint64_t offset_bytes,
     }
     if (tail.size() < mark_bytes && ends_end_mark(tail)) return true;
 
-    // The new message may have overwritten the start of a beacon that lay inside the old end mark,
-    // with a shorter beacon of its own. The tail is then a suffix of the old beacon, followed by a
-    // suffix of the end mark.
+    // One case is left. A beacon lay inside the old end mark, and the writer that overwrote the
+    // mark put a shorter beacon in its place. The tail is then a suffix of the old beacon, followed
+    // by a suffix of the end mark.
     if (offset_bytes < interval_bytes ||
         past_beacon_bytes + tail.size() > max_rest_of_end_mark_bytes(interval_bytes)) {
         return false;

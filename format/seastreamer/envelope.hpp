@@ -36,7 +36,8 @@ private:
 
     std::string bytes_;
     Buffer headers_;
-    /// The last header that was added, and its offset in `headers_`. It may be the partition key.
+    /// The last header that was added, and its offset in `headers_`. If it turns out to carry the
+    /// partition key, `open` removes it from the headers.
     Header last_;
     std::size_t last_offset_ = 0;
 };

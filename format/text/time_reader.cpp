@@ -70,9 +70,9 @@ public:
     Result<std::optional<Timestamp>> read() {
         const std::size_t digits = next_digits().size();
         if (digits == 1 || digits == 2) SF_TRY(check_day_is_not_first());
-        // Decide whether leading digits are seconds since 1970 or the start of a date. In a date
-        // they are at most eight, and are followed by something other than a decimal point or
-        // comma.
+        // Decide whether leading digits are seconds since 1970 or the start of a date. A date
+        // starts with at most eight digits, which are followed by something other than a decimal
+        // point or comma.
         const bool is_number = digits > 0 && (digits == rest_.size() || digits > 8 ||
                                               rest_[digits] == '.' || rest_[digits] == ',');
         const bool counts_seconds = is_number || rest_.starts_with('@');
@@ -272,7 +272,7 @@ private:
     /// Reads AM or PM, and returns true for PM. Returns nothing if neither follows.
     std::optional<bool> read_half_of_day() {
         const std::string_view start = rest_;
-        // Java and JavaScript put a narrow no-break space here.
+        // Java and JavaScript put a narrow no-break space (U+202F) before AM or PM.
         if (!skip(" ")) skip("\u202f");
         const std::string_view word = next_while(is_letter);
         const bool is_pm = word == "PM" || word == "pm";

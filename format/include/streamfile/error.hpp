@@ -12,7 +12,7 @@ namespace streamfile {
 /// Later releases may add codes.
 enum class ErrorCode : std::uint8_t {
     invalid_argument,   ///< A bad key, name or option.
-    limit_exceeded,     ///< Exceeds one of `streamfile::limits`, or a whole `max_bytes`.
+    limit_exceeded,     ///< Exceeds one of `streamfile::limits`, or by itself fills a `max_bytes`.
     not_found,          ///< No such file, subscription or topic.
     already_exists,     ///< A file already exists at the path of a new one.
     permission_denied,  ///< Access to the file, its directory or a topic is denied.
