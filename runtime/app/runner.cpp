@@ -10,7 +10,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// Marks the calling thread as one that runs the user's code for the app.
+/// Stores the calling thread's id in `caller` for as long as it lives. That is how
+/// `Runner::is_inside` recognises a call from a hook or a handler that this thread is running.
 class CallerScope {
 public:
     explicit CallerScope(std::atomic<std::thread::id>& caller) : caller_(caller) {

@@ -36,8 +36,8 @@ public:
     ~Runner();
 
     [[nodiscard]] AppSetup& setup() { return setup_; }
-    /// Returns the setup for the function `call` to change. Logs an error if the app has already
-    /// started, since the change then has no effect.
+    /// Returns the setup, so that a method of `App` can change it. `call` is that method's name,
+    /// for the error that is logged if the app has already started and the change has no effect.
     AppSetup& setup_for(std::string_view call);
     [[nodiscard]] const std::shared_ptr<Control>& control() const { return control_; }
     [[nodiscard]] bool is_in_forked_child() const { return !process_.is_current(); }
@@ -66,7 +66,8 @@ public:
 private:
     enum class Phase : std::uint8_t { unstarted, starting, running, stopped };
 
-    /// Checks every subscription's settings, and returns their names in order.
+    /// Checks every subscription's settings, and returns the subscriptions' names, broker by broker
+    /// and in the order of subscribing.
     Result<std::vector<std::string>> check_specs() const;
     Result<void> open(const AppEnvironment& environment) SF_REQUIRES(lifecycle_mutex_);
     Result<void> subscribe(const AppEnvironment& environment, const Broker& broker,
@@ -85,8 +86,8 @@ private:
     std::shared_ptr<Control> control_;
     ProcessStamp process_;
 
-    /// The user fills this in on one thread. Of what is added after the start, only stop hooks take
-    /// effect.
+    /// The user fills this in on one thread, before the start. Anything that is added later has no
+    /// effect, except for a stop hook.
     AppSetup setup_;
 
     // These two change only under `lifecycle_mutex_`. They are atomic so that any thread can read
@@ -102,7 +103,7 @@ private:
     // These do not change once the phase is past `starting`.
     std::vector<std::shared_ptr<Connection>> connections_;
     std::vector<std::shared_ptr<Dispatcher>> dispatchers_;
-    /// Begins with the dispatchers, in the same order as `dispatchers_`.
+    /// All of the app's tasks. The dispatchers come first, in the same order as in `dispatchers_`.
     std::vector<std::shared_ptr<Task>> tasks_;
 
     /// Held through `start`, `stop`, `poll` and `step`, and so while these run hooks and handlers.

@@ -13,8 +13,9 @@ void Completions::add(Result<Wait> wait, Publisher::Completion done) {
     {
         const Lock lock{mutex_};
         waiting_.push_back({*std::move(wait), std::move(done)});
-        // A thread that is inside a log sink must not help just because the queue is long. It would
-        // wait for the running completion, which may itself be waiting to log.
+        // When the queue is too long, the caller helps by running the oldest completion itself. A
+        // caller that is inside a log sink is excused: it would wait for the completion that is
+        // running, which may itself be waiting to log.
         must_help = closed_ || (waiting_.size() > max_waiting && !is_in_log_sink());
     }
     wakeup().notify();

@@ -10,8 +10,9 @@
 
 namespace streamfile::detail {
 
-/// The task that calls the completions of `Publisher::submit`. It takes the submitted records in
-/// order, waits until the broker has acknowledged each, and then calls its completion.
+/// The task that calls *completions*: the callbacks that users pass to `Publisher::submit`. It
+/// takes the submitted records in order, waits until the broker has acknowledged each, and then
+/// calls that record's completion.
 class Completions final : public Task {
 public:
     static constexpr std::size_t max_waiting = 65'536;
@@ -37,7 +38,8 @@ private:
     };
 
     std::optional<Waiting> take_oldest();
-    /// Returns false if the queue is empty.
+    /// Waits for the oldest queued record, and calls its completion. Returns false if the queue is
+    /// empty.
     bool complete_oldest();
     void call_completion(const Publisher::Completion& done, const Result<Appended>& result);
 

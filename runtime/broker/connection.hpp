@@ -52,18 +52,18 @@ public:
     /// record's views are valid until the next call. `alone` says that no other handler is running
     /// in the process. One thread at a time.
     virtual bool next(Delivery& delivery, bool alone) = 0;
-    /// Makes `next` go on from the target of a seek. It is called when nothing is in flight, and
-    /// never at the same time as `next`.
+    /// Makes `next` go on from the target of a seek. `resume` is called only when no message is in
+    /// flight, and never at the same time as `next`.
     virtual void resume() {}
 
     // The remaining methods may be called from any thread.
 
     /// Carries out the settlements with their effects. Returns false if the source has closed or
-    /// failed, and then none counts as settled. A broker that has its own rules for settling may
-    /// change a delivery's action to what really happened, or set its `refusal`.
+    /// failed, and then none of the deliveries counts as settled. A broker that has its own rules
+    /// for settling may change a delivery's action to what really happened, or set its `refusal`.
     virtual bool settle(Deliveries deliveries) = 0;
-    /// Whether a message that has waited in a queue since `next` may still go to a handler. If not,
-    /// it is settled as abandoned.
+    /// Whether a message may still go to a handler, after `next` returned it and it waited in the
+    /// dispatcher's queue. If not, the dispatcher abandons it.
     virtual bool may_deliver(const Delivery& /*delivery*/) { return true; }
     [[nodiscard]] virtual bool can_seek() const { return true; }
     /// Whether the records that a handler publishes to its own broker are committed with the
@@ -79,7 +79,8 @@ public:
     [[nodiscard]] virtual bool recovering() const { return false; }
     /// Commits the settlements so far, so that they survive the death of the process.
     virtual void flush() {}
-    /// When to call `next` again even if neither the wakeup nor an input has asked for it.
+    /// The time at which the dispatcher should call `next` again, even if no wakeup or input has
+    /// woken it by then.
     [[nodiscard]] virtual Instant deadline() const { return Instant::max(); }
     [[nodiscard]] virtual std::vector<Input> inputs() = 0;
 

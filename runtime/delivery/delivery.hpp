@@ -24,13 +24,13 @@ struct Effects {
     /// those for the subscription's own broker if its source cannot commit effects.
     std::vector<std::pair<std::shared_ptr<ConnectionHolder>, Commit>> elsewhere;
     std::optional<Position> seek;
-    /// The first error that the handler met in publishing. It turns an ack or a drop into a
-    /// failure.
+    /// The first error that the handler met in publishing. If the handler then answers ack or drop,
+    /// its outcome becomes `exception`.
     std::optional<Error> error;
 };
 
-/// One message's share of the limits in `InFlight`: its size, and its partition if order is kept.
-/// Pass it to `InFlight::release` when the message is no longer in flight.
+/// What `InFlight` counts for one message: its size and, if messages are kept in order, its
+/// partition. Pass this to `InFlight::release` when the message is no longer in flight.
 struct Hold {
     std::size_t bytes = 0;
     Partition* partition = nullptr;
@@ -80,14 +80,15 @@ struct Delivery {
 
 using Deliveries = std::span<Delivery* const>;
 
-/// What a `Token` owns.
+/// A delivery that a handler has deferred, with what is needed to settle it later. A `Token` owns
+/// it.
 struct Deferral {
     std::shared_ptr<Dispatcher> dispatcher;
     Delivery delivery;
     std::optional<Context> context;
 };
 
-/// Why a message was given up, for its dead letter and the log.
+/// Returns the text that says why a delivery failed, for a dead letter's header or a log line.
 std::string reason_of(const Delivery& delivery);
 
 }  // namespace streamfile::detail

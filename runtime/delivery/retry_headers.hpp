@@ -2,25 +2,25 @@
 
 #include "runtime/delivery/delivery.hpp"
 
-// These functions set the runtime's own headers on copies and dead letters. A header replaces any
-// earlier one of the same name, so headers do not pile up over retries.
+// These functions set the runtime's own headers on retry copies and dead letters. A header replaces
+// any earlier one of the same name, so headers do not pile up over retries.
 namespace streamfile::detail {
 
 /// The headers for a copy of a message that has been delivered `attempts` times.
 Headers copy_headers(HeadersView headers, std::uint32_t attempts);
 
-/// The headers for a copy that goes through a pipe, where only headers can carry the count of
-/// attempts. A dead letter arrives with the count of its original message, so a copy of one also
-/// gets the header `x-dead-letter-retried`, which says that the count is now of the dead letter's
-/// own deliveries.
+/// The headers for a retry copy that goes through a pipe, where only a header can carry the count
+/// of attempts. In a dead letter, that header counts the attempts at the original message. So when
+/// a dead letter is itself retried, its copy also gets the header `x-dead-letter-retried`, which
+/// says that the count now refers to deliveries of the dead letter.
 Headers piped_copy_headers(HeadersView headers, std::uint32_t attempts);
-/// The attempt with which a message from a pipe is to be delivered. It is 1 if the header with the
-/// count of attempts is missing or is not a number, and for a dead letter that has not been retried
-/// itself.
+/// Returns the attempt number for a message that was read from a pipe: one more than the count of
+/// attempts in its headers. Returns 1 if that count is missing or is not a number, or if the
+/// message is a dead letter that has not itself been retried.
 std::uint32_t piped_attempt(HeadersView headers);
 
-/// The headers for the dead letter of a delivery. `sequence` is that of the original message, in
-/// the key from which it was delivered.
+/// The headers for the dead letter of a delivery. `sequence` is the original message's sequence in
+/// the key that the subscription reads.
 Headers dead_letter_headers(const Delivery& delivery, Sequence sequence,
                             std::string_view subscription);
 

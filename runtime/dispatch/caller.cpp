@@ -10,7 +10,8 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::chrono::microseconds quick_call{5};
-/// While calls take less than `quick_call`, one in this many is timed. It must be a power of two.
+/// While calls of the handler take less than `quick_call`, only one call in this many is timed. The
+/// number must be a power of two.
 constexpr std::uint64_t quick_stride = 16;
 
 }  // namespace

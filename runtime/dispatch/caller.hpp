@@ -28,7 +28,8 @@ private:
     Handlers handlers_;
     std::shared_ptr<Status> status_;
     std::shared_ptr<Clock> clock_;
-    /// One call in this many is timed, because reading the clock costs as much as a quick handler.
+    /// Only one call of the handler in this many is timed, because reading the clock costs as much
+    /// as a quick handler does.
     std::atomic<std::uint64_t> stride_{1};
 };
 

@@ -7,8 +7,9 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::size_t default_batch_size = 100;
-/// How long the isolation lock is kept for a suspect's token. There has to be a limit, because the
-/// token's owner may be waiting for later messages before it settles this one.
+/// When a handler defers a suspect, the isolation lock stays held until the token is settled, but
+/// for no longer than this. There has to be a limit, because the code that holds the token may be
+/// waiting for later messages before it settles this one.
 constexpr std::chrono::seconds max_isolation_for_token{1};
 
 template <class Function>
@@ -47,7 +48,7 @@ Dispatcher::Dispatcher(Parts parts, const AppEnvironment& environment)
       caller_(std::move(parts.handlers), status_, clock_),
       settler_(settings_.policy, source_, status_, environment, parts.seed) {
     view_.dispatcher = this;
-    // On a test's paused clock a spin would never end.
+    // Turn spinning off under `TestApp`, whose paused clock would never reach the end of the spin.
     if (environment.sandbox) settings_.spin = {};
 }
 
@@ -122,9 +123,9 @@ bool Dispatcher::deliver_queued(bool alone, Instant& next) {
 InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
     const Lock lock{read_mutex_};
     if (seeking_) abandon(in_flight_.take_from(seek_origin_));
-    // Reading a suspect charges it an attempt. So do not read one while other messages are in
-    // flight: it might have to wait for one with the same partition key, and a crash meanwhile
-    // would cost it an attempt.
+    // Reading a suspect charges it an attempt, so do not read one while other messages are in
+    // flight. The suspect might have to wait behind a message with the same partition key, and a
+    // crash during that wait would cost it an attempt although no handler had seen it.
     if (alone && settings_.ordering != Ordering::none && in_flight() > 0) return in_flight_.take();
     while (!in_flight_.has_batch() && may_read()) {
         if (!source_->next(view_, alone)) {
@@ -158,7 +159,8 @@ bool Dispatcher::may_read() {
 }
 
 void Dispatcher::deliver(Deliveries deliveries) {
-    // An exhausted message is a suspect and is read alone, so it is the only one in its batch.
+    // Only a suspect can be `exhausted`, and suspects are read one at a time. So it is enough to
+    // check the first delivery of the batch.
     if (deliveries.front()->exhausted) [[unlikely]] {
         deliveries.front()->outcome = Outcome{Outcome::Kind::crashed};
     } else {

@@ -33,14 +33,14 @@ public:
     /// that can outlive the call, and marks the original as deferred.
     std::unique_ptr<Deferral> defer(Delivery& delivery);
     /// Settles deliveries that have an outcome, on any thread. Returns false if the source has
-    /// closed or failed. Either way they are no longer in flight.
+    /// closed or failed. Even then, the deliveries stop counting as in flight.
     bool settle(Deliveries deliveries);
 
     /// Whether the subscription takes no more messages.
     [[nodiscard]] bool is_halted() const {
         return status_->control().stopping() || status_->is_over();
     }
-    /// How many steps, and so at most how many handlers, are running.
+    /// How many threads are in `step`. At most that many calls of the handler are running.
     [[nodiscard]] std::size_t running() const;
     [[nodiscard]] std::size_t in_flight() const { return in_flight_.messages(); }
     /// Returns the queued messages, which no worker has taken, to the source unsettled.
@@ -60,25 +60,28 @@ private:
     Step run_under_isolation_lock(Instant now, std::size_t limit, bool alone);
     /// Delivers one message straight from the source's memory. Returns false if there is none.
     bool deliver_view(bool alone);
-    /// Delivers one batch from the queue. Returns false if there is none, and then sets `next` if a
-    /// partial batch will fall due.
+    /// Delivers one batch from the queue, or returns false if no batch is ready. If a partial batch
+    /// is waiting to fill, it sets `next` to the time at which that wait ends.
     bool deliver_queued(bool alone, Instant& next);
     /// Reads from the source into the queue, and takes a batch from there.
     InFlight::Batch gather(bool alone, Instant& next);
-    /// Returns whether another message may be read. During a seek none may be, until nothing is in
-    /// flight. This function then ends the seek by calling `Source::resume`.
+    /// Returns whether another message may be read from the source. After a handler has asked for a
+    /// seek, reading stops until no message is in flight. At that point this function calls
+    /// `Source::resume`, which ends the seek.
     bool may_read();
     void deliver(Deliveries deliveries);
     void abandon(const InFlight::Batch& batch);
 
-    /// Decides whether to keep the isolation lock after a step, because a token still holds the
-    /// suspect. If so, it sets a deadline for releasing the lock and returns true.
+    /// Called after a step that ran alone. If the handler deferred the suspect and its token is
+    /// still unsettled, the isolation lock normally stays held: this function then sets a deadline
+    /// for releasing it, and returns true.
     bool keep_isolation();
     /// Releases an isolation lock that was kept for a token, if the token is settled or the
     /// deadline has passed. Returns the deadline if the lock is still kept.
     std::optional<Instant> release_isolation_if_due(Instant now);
-    /// Returns `now` while the worker should poll rather than sleep, and otherwise
-    /// `Instant::max()`.
+    /// Returns when a worker that has found no more messages should step again: `now` if it last
+    /// did work less than `Settings::spin` ago, and otherwise `Instant::max()`, which lets it
+    /// sleep.
     Instant spin(Instant now, bool worked);
     /// Counts a step as running. Returns false instead if the subscription is halted or closed.
     bool enter_step();
@@ -120,8 +123,8 @@ private:
     /// Has a value while the isolation lock is kept for a suspect's token. It is the time at which
     /// the lock is released even if the token is still unsettled.
     std::optional<Instant> isolation_deadline_ SF_GUARDED_BY(mutex_);
-    /// Cleared once a token has outlasted that deadline. The lock is then not kept for later
-    /// tokens.
+    /// Cleared once a token is still unsettled at `isolation_deadline_`. From then on, the
+    /// isolation lock is not kept for tokens.
     bool waits_for_tokens_ SF_GUARDED_BY(mutex_) = true;
 };
 

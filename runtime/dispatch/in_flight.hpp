@@ -14,10 +14,10 @@ namespace streamfile::detail {
 /// The messages in flight that share a partition key.
 struct Partition {
     std::string key;
-    /// How many are in the queue.
+    /// How many of the partition's messages are in the queue.
     std::size_t queued = 0;
-    /// How many have left the queue and are not yet settled. While this is above 0, the queued
-    /// messages of the partition must wait.
+    /// How many of the partition's messages have left the queue and are not yet settled. While this
+    /// is above 0, the queued messages of the partition must wait.
     std::size_t taken = 0;
 };
 
@@ -37,7 +37,8 @@ public:
 
     /// Counts a message as in flight, without queueing it.
     Hold admit(const Record& record);
-    /// Stops counting a message, which may let the next ones of its partition be taken.
+    /// Stops counting a message as in flight. Queued messages of its partition may then become free
+    /// to take.
     void release(const Hold& hold);
 
     /// Queues a delivery that owns its record.

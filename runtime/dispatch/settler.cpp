@@ -11,8 +11,8 @@ namespace {
 using Action = Settlement::Action;
 using Kind = Outcome::Kind;
 
-/// The most bytes of records in one settlement. It leaves room in the commit for the position and
-/// for waiting retries.
+/// The most bytes of records that one settlement may append. It is less than the limit of a commit,
+/// to leave room for the subscription's position and its waiting retries.
 constexpr std::size_t max_settlement_bytes = limits::commit_bytes - (std::size_t{2} << 20);
 /// The most bytes that the runtime's headers and `Lineage` may add to a record, when it becomes a
 /// retry copy or a dead letter.

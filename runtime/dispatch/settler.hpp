@@ -4,8 +4,9 @@
 
 namespace streamfile::detail {
 
-/// Settles deliveries that have an outcome. It publishes their records for other brokers, decides
-/// each settlement, hands those to the source, and then counts and logs them. Thread-safe.
+/// Settles deliveries that have an outcome. It publishes the records that handlers addressed to
+/// other brokers, turns each outcome into a settlement, hands the settlements to the source, and
+/// then counts and logs them. Thread-safe.
 class Settler {
 public:
     Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared_ptr<Status> status,
@@ -15,9 +16,10 @@ public:
     bool settle(Deliveries deliveries);
 
 private:
-    /// Publishes the records that handlers addressed to other brokers, and checks that those for
-    /// this broker fit in the settlement. If either fails, the outcome becomes `exception`, or
-    /// `abandoned` if a broker has closed during shutdown.
+    /// For each delivery that was acked or dropped, checks that `Effects::records` fits in the
+    /// settlement's commit, and publishes `Effects::elsewhere`. If either fails, the delivery's
+    /// outcome becomes `exception`, or `abandoned` if the cause is a broker that has closed during
+    /// shutdown.
     void send_effects(Deliveries deliveries) const;
     /// A pseudo-random number in [0, 1).
     double chance();
@@ -29,7 +31,8 @@ private:
     std::shared_ptr<Status> status_;
     std::function<void(const Status&, const Delivery&)> observer_;
 
-    /// Starts at the seed. `chance` increments it and hashes it.
+    /// The state of the random numbers. It starts at the seed, and each call of `chance` hashes it
+    /// and adds 1.
     std::atomic<std::uint64_t> random_counter_;
 };
 

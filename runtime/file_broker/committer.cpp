@@ -12,8 +12,9 @@ Committer::Committer(std::shared_ptr<SharedFile> file, const AppEnvironment& env
 
 Result<std::shared_ptr<Source>> Committer::add(const Settings& settings,
                                                std::shared_ptr<Status> status) {
-    // The committer must hear of changes of state: it tries the commit of a paused subscription
-    // again, and when one subscription ends or fails, the others may be able to end.
+    // Wake the committer whenever the subscription's state changes. If the subscription pauses, the
+    // committer has to try its commit again. If it ends or fails, the committer may be able to end
+    // the other subscriptions.
     status->also_notify(file_->committer_wakeup());
     if (settings.replay) {
         auto replay = std::make_shared<ReplaySource>(file_, settings, std::move(status));
@@ -56,8 +57,9 @@ bool Committer::end_if_all_idle() {
     if (!std::ranges::all_of(replays_, [](const auto& one) { return one->status().is_over(); })) {
         return false;
     }
-    // A handler may publish to another subscription's key. Reading all positions first, and the
-    // ends of the keys afterwards, ensures that such a record is not missed.
+    // A subscription is idle if its position has reached the end of its key. A handler may publish
+    // to another subscription's key while this is being checked. So that such a record is not
+    // missed, read all positions first, and the ends of the keys afterwards.
     std::vector<std::pair<DurableSource*, Sequence>> idle;
     for (const auto& durable : durables_) {
         if (durable->status().is_over()) continue;

@@ -4,7 +4,7 @@
 #include "runtime/delivery/delivery.hpp"
 #include "runtime/persistence/entries.hpp"
 
-// These functions build the records that a settlement appends: copies and dead letters.
+// These functions build the records that a settlement appends: retry copies and dead letters.
 namespace streamfile::detail {
 
 /// The subscription that appends a copy or a dead letter.
@@ -13,8 +13,9 @@ struct Sender {
     std::string_view name;
 };
 
-/// Adds a copy of `record`, which has been delivered `attempts` times, under `key`. If that is the
-/// record's own key, only `sender` will be given the copy. Otherwise every reader of `key` will.
+/// Adds to `commit` a retry copy of `record`, which has been delivered `attempts` times. The copy
+/// goes under `key`. If that is the record's own key, the copy is delivered only to `sender`, and
+/// otherwise to every subscription of `key`.
 void add_copy(Commit& commit, const Sender& sender, std::string_view key, const Record& record,
               std::uint32_t attempts);
 

@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 using State = SubscriptionState;
 
-/// How long a plain ack waits to share a commit with later ones.
+/// How long an ack that appends no records waits, so that later acks can share its commit.
 constexpr auto ack_delay = 10ms;
 constexpr auto shortest_pause = 10ms;
 constexpr auto longest_pause = 1000ms;
@@ -89,7 +89,8 @@ bool DurableSource::is_wanted(Delivery& delivery) {
     if (!lineage || lineage->kind == Lineage::Kind::dead_letter) return is_in_time;
     delivery.attempt = saturating_add(lineage->attempts, 1);
     if (lineage->kind == Lineage::Kind::open_copy) return is_in_time;
-    // The subscription's own copies are delivered even if they lie before the start time.
+    // What remains is a retry copy that is addressed to one subscription. If that is this one, the
+    // copy is delivered even if it lies before the start time.
     return lineage->sender == ledger_->id() && !bookmark_.spent.contains(delivery.record.sequence);
 }
 
@@ -170,7 +171,8 @@ void DurableSource::flush() {
 }
 
 Lag DurableSource::lag() const {
-    // An error can be ignored here, because reading or committing will meet it too and report it.
+    // An error from `refresh` can be ignored here, because the next read or commit will meet it
+    // too, and report it.
     (void)file_->handle().refresh();
     if (owning_) return ledger_->lag();
     const auto all = subscriptions(file_->store()).value_or(std::vector<SubscriptionInfo>{});
@@ -207,8 +209,8 @@ void DurableSource::try_take_over() {
 Result<void> DurableSource::become_owner() {
     SF_ASSERT(has_lock_ && !owning_);
     auto owned = Ledger::take_ownership(*file_, settings_, *status_);
-    // The last commit of an owner that was killed can land after its lock is free, so try once
-    // more.
+    // If the previous owner was killed, its last commit can land after the subscription's lock is
+    // free, and conflict with this one. So try once more.
     if (!owned && owned.error().code == ErrorCode::conflict) {
         owned = Ledger::take_ownership(*file_, settings_, *status_);
     }
@@ -293,7 +295,8 @@ std::optional<Sequence> DurableSource::idle_position() const {
     if (!is_standby()) {
         return status_->state() == State::running ? ledger_->idle_position() : std::nullopt;
     }
-    // The owner's pin reaches the end of the key only when all is settled and no retry waits.
+    // A standby has no ledger, so it goes by the pin that the owner has stored. That pin reaches
+    // the end of the key only when every record is settled and no retry is waiting.
     const auto stored = file_->handle().entry(pin_name(settings_.key, status_->name()));
     return stored ? std::optional{decode_pin(*stored)} : std::nullopt;
 }

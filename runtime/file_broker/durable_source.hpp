@@ -31,14 +31,16 @@ public:
 
     // The methods from here to `close` are for the committer, on one thread at a time.
 
-    /// Becomes the subscription's owner. If another app has its lock, it becomes a standby instead,
-    /// and opens `watch` in order to hear when the lock is released.
+    /// Makes this app the subscription's owner. If another app holds the subscription's lock, this
+    /// source becomes a standby instead, and opens `watch` in order to hear when the lock is
+    /// released.
     Result<void> start(LockWatch& watch);
     [[nodiscard]] bool is_standby() const { return !has_lock_ && !status_->is_over(); }
-    /// Tries the lock again, for a standby. If it succeeds, `run_due_work` loads the ledger.
+    /// Lets a standby try again to take the subscription's lock. If it gets the lock, the next
+    /// `run_due_work` loads the ledger.
     void try_take_over();
     /// Fires the retries that are due, and commits. With `commit_now`, acks are committed at once
-    /// instead of waiting for later ones.
+    /// instead of waiting to share a commit with later acks.
     Step run_due_work(Instant now, std::size_t limit, bool commit_now);
     /// The lowest unsettled sequence, or nothing if commits, retries or a seek are pending. A
     /// standby returns the pin of the app that owns the subscription.
@@ -56,7 +58,8 @@ private:
     /// Reads the next unsettled record that is for this subscription. Returns false if there is
     /// none.
     bool read(Delivery& delivery);
-    /// Returns whether the record is to be delivered to this subscription, and sets its attempt.
+    /// Returns whether `delivery.record` is to be delivered to this subscription, and sets
+    /// `delivery.attempt`.
     bool is_wanted(Delivery& delivery);
     bool is_before_start_time(const Record& record);
     /// Moves the reader to the ledger's position, at the start and after a seek.
@@ -84,7 +87,8 @@ private:
     std::unique_ptr<Ledger> ledger_;
     /// Tells other threads that `ledger_` is set.
     std::atomic<bool> owning_{false};
-    /// Set once a commit has failed for good. No more are tried.
+    /// Set once a commit has failed with an error that trying again cannot cure. No further commit
+    /// is tried.
     std::atomic<bool> broken_{false};
     /// Set while suspects are left to be read.
     std::atomic<bool> recovering_{false};
@@ -96,7 +100,8 @@ private:
     Ledger::Bookmark bookmark_;
     Sequence suspect_until_ = 0;
     Sequence cursor_ = 0;
-    /// A record that was read but not delivered, because `admit` failed. It is tried again first.
+    /// A record that was read but not delivered, because `admit` failed. The next `read` returns it
+    /// again before any other.
     std::optional<Record> undelivered_;
     /// The headers of the current suspect, with its charges added to the retry count.
     Headers retry_headers_;

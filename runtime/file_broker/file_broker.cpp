@@ -97,8 +97,9 @@ Result<std::shared_ptr<detail::Connection>> FileBroker::connect(
     std::filesystem::path path = path_;
     StoreOptions options = options_.store;
     if (environment.sandbox) {
-        // The stand-in is named after the real path, so that brokers of the same file share it. It
-        // is always writable, because the test has to fill it.
+        // Under `TestApp`, a file in the sandbox stands in for the real one. Its name is a hash of
+        // the real path, so that brokers with the same path share it. It is always writable,
+        // because the test has to fill it.
         path = *environment.sandbox /
                fmt::format("{:016x}.ss", detail::checksum(path_.lexically_normal().native()));
         options.read_only = options.must_exist = false;

@@ -17,7 +17,8 @@ public:
     /// The handle must outlive the monitor. `wakeup` belongs to the task that calls `step`.
     FileMonitor(Handle& handle, std::shared_ptr<Control> control, std::shared_ptr<Wakeup> wakeup);
 
-    /// Asks a later `step` to check the file. It is cheap, and may be called from any thread.
+    /// Asks a later `step` to check that the file has not been deleted or replaced. This call is
+    /// cheap, and may be called from any thread.
     void note_change();
     Step step(Instant now);
     /// Passes on the remaining log lines, and stops listening for more.

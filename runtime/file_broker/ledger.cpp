@@ -8,7 +8,8 @@ namespace {
 
 using Action = Settlement::Action;
 
-/// A group is sealed when it would grow beyond this size.
+/// The open group of changes is sealed, and a new one begun, when its commit would grow beyond this
+/// size.
 constexpr std::size_t group_bytes = std::size_t{4} << 20;
 
 /// The delivery limit is set ahead of the reader by `lead_factor` times the number of records read
@@ -93,7 +94,7 @@ Ledger::Bookmark Ledger::resume() {
     const Lock lock{mutex_};
     seeking_.reset();
     // After a seek past the end of the key, `spent` may cover sequences that do not exist yet.
-    // Copies that are appended there later must still be delivered.
+    // Remove those, or retry copies that get these sequences later would not be delivered.
     entry_.spent.remove_from(end);
     cursor_ = sealed_cursor_ = entry_.settled.base();
     return {entry_.settled, entry_.spent, start_time_};
@@ -159,8 +160,8 @@ bool Ledger::settle(Deliveries deliveries, std::optional<Seek> seek) {
     for (const Delivery* delivery : deliveries) apply(*delivery);
     if (seek) apply_seek(*seek);
     is_half_changed_ = false;
-    // Readers are waiting for new records, and a retry or a seek must not be held up. Only plain
-    // acks can wait to share a commit with later ones.
+    // Commit at once if the settlements append records, which readers may be waiting for, or
+    // include a retry or a seek. Only plain acks can wait to share a commit with later ones.
     changed(incoming_bytes > 0 || seek ? Urgency::now : Urgency::soon);
     return true;
 }
@@ -191,12 +192,13 @@ void Ledger::apply_seek(Seek seek) {
     const Sequence target = std::min(seek.to.next, max_number);
     start_time_ = start_time_of(seek.to);
     entry_.spent.add(entry_.settled);
-    // If another seek is under way, this one replaces it. So undo that seek's change to `settled`:
-    // `spent` holds everything that was settled before it.
+    // If an earlier seek is still under way, this one replaces it, so undo the earlier seek's
+    // change to `settled`. At this point `spent` includes everything that was settled before the
+    // earlier seek.
     if (seeking_) entry_.settled = entry_.spent;
-    // Everything from the target on becomes unsettled. A forward seek also settles the records from
-    // the message that asked for it up to the target. Unsettled records that lie before both that
-    // message and the target must still be delivered.
+    // Everything from the target on becomes unsettled. A forward seek also marks the records that
+    // it jumps over as settled, starting at `seek.from`, the message that asked for it. Unsettled
+    // records below both `seek.from` and the target stay unsettled, and are still delivered.
     entry_.settled.remove_from(target);
     entry_.settled.add(seek.from, target);
     entry_.delivery_limit = suspect_until_ = 0;
@@ -292,9 +294,9 @@ Result<void> Ledger::commit() {
         Group& group = sealed_.front();
         {
             const Unlock unlock{mutex_};
-            // `written` is enough. If a power cut loses this commit, its messages are delivered
-            // again, and no subscription has acted on its records, unless it chose to see records
-            // before they are durable.
+            // The commit need not be durable. If a power cut loses it, the messages that it settles
+            // are delivered again. No subscription will have acted on the records that it appends,
+            // except one whose `visibility` is `written`.
             SF_TRY(file_.handle().commit(group.commit, Durability::written));
             committed_delivery_limit_ = group.delivery_limit;
             group.commit.clear();

@@ -20,8 +20,8 @@ namespace streamfile::detail {
 /// that matches the records in it.
 class Ledger {
 public:
-    /// When the uncommitted changes should be committed. `none` means that there are none, and
-    /// `soon` that they may wait a little, to share a commit with later ones.
+    /// How soon the ledger's changes should be committed. `none` means that nothing has changed,
+    /// and `soon` that the changes may wait a little, to share a commit with later ones.
     enum class Urgency : std::uint8_t { none, soon, now };
 
     /// Tells the source where to read, and which sequences to skip. `settled` and `spent` are
@@ -66,7 +66,8 @@ public:
     [[nodiscard]] Sequence committed_delivery_limit() const { return committed_delivery_limit_; }
     /// Makes the next commit move the delivery limit past the record that is being read.
     void ask_for_delivery_limit();
-    /// How many attempts at this suspect were charged by earlier owners, and never settled.
+    /// How many attempts at this suspect the subscription's earlier owners charged and never
+    /// settled.
     [[nodiscard]] std::uint32_t charges(Sequence sequence) const;
     /// Makes the next commit store one more attempt at this suspect. Each owner charges a message
     /// at most once.
@@ -84,7 +85,8 @@ public:
     /// after `close` or after memory has run out during an earlier change.
     bool settle(Deliveries deliveries, std::optional<Seek> seek);
 
-    /// Takes the next waiting retry that is due. It stays stored until it is passed to `fire`.
+    /// Takes the next waiting retry that is due. The retry stays stored in the file until the
+    /// caller passes it to `fire`.
     std::optional<RetrySchedule::Due> pop_due(Instant now);
     /// Adds the retry copy to the open group, and erases the waiting retry in the same group.
     /// `record` is null if the original is lost, and then there is no copy.
@@ -114,7 +116,8 @@ private:
     Result<void> load(const Status& status) SF_UNCHECKED;
     void apply(const Delivery& delivery) SF_REQUIRES(mutex_);
     void apply_seek(Seek seek) SF_REQUIRES(mutex_);
-    /// Takes back this owner's charge for a suspect that is left unsettled without a crash.
+    /// Takes back the attempt that this owner charged to a suspect, if it did. Call it when the
+    /// suspect is left unsettled for a reason other than a crash, such as a shutdown.
     void refund(Sequence sequence) SF_REQUIRES(mutex_);
     /// Seals the open group if `incoming_bytes` more would make it too large.
     void make_room(std::size_t incoming_bytes) SF_REQUIRES(mutex_);
@@ -135,7 +138,8 @@ private:
     std::atomic<bool> is_full_{false};
 
     /// Serialises the calls of `commit`, so that groups reach the file in order. It is taken before
-    /// `mutex_`, and stays held during the write, while `mutex_` does not.
+    /// `mutex_`, and stays held while a group is written to the file. `mutex_` is released for that
+    /// write.
     Mutex commit_mutex_;
 
     mutable Mutex mutex_;
@@ -158,8 +162,8 @@ private:
     /// The emptied commit of an earlier group, kept so that the next group can reuse its memory.
     Commit spare_ SF_GUARDED_BY(mutex_){Purpose::settlement};
 
-    // These describe the last sealed group. `sealed_value_` is the subscription's entry as that
-    // group leaves it, which the next group requires to be unchanged.
+    // These describe the last sealed group. `sealed_value_` is the value that this group gives the
+    // subscription's entry. The next group's commit requires the entry to still have that value.
     std::optional<std::string> sealed_value_ SF_GUARDED_BY(mutex_);
     Sequence sealed_cursor_ SF_GUARDED_BY(mutex_) = 0;
     Sequence sealed_pin_ SF_GUARDED_BY(mutex_) = 0;

@@ -61,7 +61,9 @@ bool ReplaySource::next_retry(Delivery& delivery) {
             delivery.record = *record;
             delivery.record.headers = retry_headers_;
             delivery.attempt = saturating_add(due_->attempts, 1);
-            // The tag of a retry is its cell plus 1, so that 0 can mean a record's first delivery.
+            // The tag tells `settle` which waiting retry this is. It is the retry's cell in
+            // `retries_` plus 1, because the tag 0 means a record that came straight from the
+            // reader.
             delivery.tag = static_cast<std::uint64_t>(due_->cell) + 1;
             return true;
         }
@@ -155,10 +157,10 @@ Result<void> ReplaySource::check_effects(const CommitView& records) {
 }
 
 Result<void> ReplaySource::write_effects(Deliveries deliveries) {
-    // `Purpose::settlement` is exempt from a producer's limits, because settling lets retention
-    // free records. A replay has no pin, so its settlements free nothing, and what its handler
-    // publishes has `Purpose::publish`. Those limits must not refuse a dead letter, though, so a
-    // commit that holds one gets `Purpose::settlement`.
+    // A commit with `Purpose::settlement` is exempt from the limits on producers, because settling
+    // lets retention free records. A replay has no pin, so its settlements free nothing, and it
+    // commits with `Purpose::publish` instead. The exception is a commit that holds a dead letter,
+    // which those limits must not refuse.
     Commit commit{Purpose::publish};
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) commit.append(*published);

@@ -48,16 +48,18 @@ private:
     // Only the thread that reads uses these.
     std::optional<Reader> reader_;
     Rereader rereader_;
-    /// The retry that `next` returned last. It may own the bytes of that delivery.
+    /// The retry that `next` returned last. It is kept because that delivery's record may point
+    /// into it.
     std::optional<RetrySchedule::Due> due_;
-    /// The headers of that retry, with the retry count brought up to date.
+    /// The headers of the retry in `due_`, with the retry count brought up to date.
     Headers retry_headers_;
 
     /// The next sequence to read. It is past `end_` once the reader has found no more.
     std::atomic<Sequence> cursor_{0};
     /// How many messages are in flight.
     std::atomic<std::size_t> unsettled_{0};
-    /// Set by the first retry. Until then `next` need not lock or read the clock for each message.
+    /// Set when the first retry is scheduled. Until then, `next` does not look for due retries,
+    /// which saves a lock and a reading of the clock for each message.
     std::atomic<bool> has_retried_{false};
     std::atomic<bool> closed_{false};
 

@@ -6,15 +6,16 @@
 
 namespace streamfile::detail {
 
-/// To skip more records than this, seek instead of reading past them. At this distance the two cost
-/// about the same.
+/// To move a reader forward by more records than this, seek instead of reading past them. At this
+/// distance, seeking and reading cost about the same.
 inline constexpr Sequence max_skipped_records = 1024;
 
 /// Reads the record of a waiting retry from the file, when it was not kept in memory. One thread at
 /// a time.
 class Rereader {
 public:
-    /// The views last until the next call. Fails with `damaged` or `freed` if the record is gone.
+    /// Returns the record at `sequence`, whose views last until the next call. Fails with `damaged`
+    /// or `freed` if the record is gone.
     Result<Record> read(const Store& store, std::string_view key, Sequence sequence);
 
 private:

@@ -56,8 +56,8 @@ void RetrySchedule::start_timers() {
     }
     std::ranges::sort(
         order, {}, [](const auto& one) { return std::pair{one.first->due, one.first->sequence}; });
-    // The wall clock is read first, so that any time that passes before the steady clock is read
-    // makes a retry later, and never earlier.
+    // Due times are stored by the wall clock, and timers run on the steady clock. The wall clock is
+    // read first, so that a delay between the two readings makes a retry late, and never early.
     const Timestamp wall = std::max(file_.clock().wall(), Timestamp{});
     const Instant now = file_.clock().now();
     for (const auto& [retry, cell] : order) wheel_.schedule(after(now, retry->due - wall), cell);
@@ -72,8 +72,8 @@ void RetrySchedule::add(const Record& record, std::uint32_t attempts,
                 attempts};
     ++size_;
     changed_pages_.insert(static_cast<std::uint64_t>(cell) / retries_per_page);
-    // A retry without a delay is given a deadline in the past, so it need not wait for the next
-    // tick.
+    // A retry without a delay is given a deadline in the past, so it need not wait for the timer
+    // wheel's next tick.
     wheel_.schedule(delay.count() > 0 ? after(file_.clock().now(), delay) : Instant{},
                     static_cast<std::uint64_t>(cell));
     if (file_.reserve_payload(cost_bytes(record))) records_.try_emplace(cell, record);

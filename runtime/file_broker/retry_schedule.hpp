@@ -35,10 +35,10 @@ public:
     Result<void> load(SubscriptionId id);
 
     void add(const Record& record, std::uint32_t attempts, std::chrono::nanoseconds delay);
-    /// Takes the next retry that is due. It keeps its cell, so follow up with `erase` or
-    /// `put_back`.
+    /// Takes the next retry that is due. The retry still occupies its cell, so the caller must
+    /// later pass that cell to `erase` or `put_back`.
     std::optional<Due> pop_due(Instant now);
-    /// Makes a retry that `pop_due` has returned due again at once.
+    /// Returns a retry that was taken with `pop_due` to the schedule, where it is due at once.
     void put_back(Cell cell);
     void erase(Cell cell);
 
@@ -53,7 +53,8 @@ public:
 private:
     struct Page {
         std::array<WaitingRetry, retries_per_page> retries;
-        /// This page's element of `oldest_of_pages_`, or 0 if it has none.
+        /// The lowest sequence among the page's retries, as last entered in `oldest_of_pages_`. It
+        /// is 0 if the page has no element there.
         Sequence oldest = 0;
     };
 

@@ -30,7 +30,8 @@ SharedFile::SharedFile(Store store, const FileBrokerOptions& options,
 Result<void> SharedFile::follow(std::shared_ptr<Wakeup> wakeup) {
     if (!watch_) {
         watch_ = SF_TRY(handle().watch());
-        // The new watch does not report earlier changes, so have the file checked once.
+        // The new watch does not report earlier changes, so have the monitor check once that the
+        // file has not been deleted or replaced.
         monitor_.note_change();
     }
     followers_.push_back(std::move(wakeup));

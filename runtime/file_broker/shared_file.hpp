@@ -33,8 +33,8 @@ public:
     /// made.
     Result<void> follow(std::shared_ptr<Wakeup> wakeup);
     /// The input that becomes readable when the file changes. Every idle subscription waits on it
-    /// directly, so that an append wakes it with no thread in between. Whichever one drains it
-    /// notifies all the others.
+    /// directly, so that an append wakes it with no thread in between. The subscription that drains
+    /// the input wakes all the others.
     [[nodiscard]] std::vector<Input> changes();
 
     /// Whether the subscriptions should end once they have nothing left to do.

@@ -60,8 +60,9 @@ void count(std::vector<Route>& routes, std::string_view key, std::string_view su
     route->letters += letters;
 }
 
-/// Returns the sequences below the key's end that `ranges` do not select. Empty `ranges` select all
-/// that the key holds.
+/// Returns the sequences that a redrive is to leave out: those before the end of the key that are
+/// in none of `ranges`. If `ranges` is empty, only the sequences below the key's floor are left
+/// out.
 Result<RangeSet> unselected(std::vector<SequenceRange> ranges, std::string_view key,
                             KeyRange held) {
     if (ranges.empty()) return RangeSet{held.floor};
@@ -107,8 +108,8 @@ public:
           cursor_(first),
           result_(std::move(so_far)) {}
 
-    /// Returns false, having committed nothing, if another redrive of the key committed first. The
-    /// caller then repeats the round.
+    /// Gathers the copies and commits them. Returns false, having committed nothing, if another
+    /// redrive of the key committed first. The caller then repeats the round.
     Result<bool> run() {
         SF_TRY(handle_.refresh());
         const std::string name = redrive_entry_name(job_.key);
@@ -136,8 +137,9 @@ public:
         const Result<Committed> committed = handle_.commit(commit_, Durability::durable);
         if (committed) return true;
         if (committed.error().code == ErrorCode::conflict) {
-            // The conflicting commit may still be in this handle's backlog, where `entry` cannot
-            // see it.
+            // The commit that this one conflicts with may still be in this handle's backlog, where
+            // `Handle::entry` cannot see it. So have the backlog written before looking at the
+            // entry.
             SF_TRY(handle_.drain());
             if (handle_.entry(name) != stored) return false;
         }
@@ -225,7 +227,8 @@ private:
         return true;
     }
 
-    /// Whether the letter's subscription would be given a copy that is appended now.
+    /// Whether a copy of the dead letter, if appended now, would be delivered to the subscription
+    /// that gave the message up.
     Result<bool> can_go_back(const Lineage& letter) {
         const auto [known, is_new] = reachable_.try_emplace(letter.sender, false);
         if (!is_new) return known->second;
@@ -250,7 +253,8 @@ private:
     Handle& handle_;
     Sequence cursor_;
     Redriven result_;
-    /// The sequences that are not selected, or that were done before this round.
+    /// The sequences that are not selected, or that were already sent or passed over before this
+    /// round. With `RedriveOptions::again`, only those that are not selected.
     RangeSet skipped_;
     /// The sequences that the redrive entry will list after this round.
     RangeSet done_;

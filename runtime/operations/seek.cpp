@@ -43,8 +43,9 @@ Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_vie
         if (is_loss(record.error())) return true;
         return tl::unexpected(record.error());
     }
-    // A retry copy that this subscription has settled is spent after the seek, and is skipped. So
-    // its message comes again only if the original record is read again.
+    // If the record is a retry copy that this subscription has settled, the seek makes it spent,
+    // and it will be skipped. Its message then comes again only if the seek goes back far enough to
+    // read the original record.
     const std::optional<Lineage> lineage = lineage_of(*record);
     return !lineage || lineage->kind != Lineage::Kind::addressed_copy ||
            (lineage->first.key == key && lineage->first.sequence >= target);

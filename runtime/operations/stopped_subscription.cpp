@@ -89,8 +89,8 @@ Result<void> change_stopped_subscription(
         return {};
     };
     if (SF_TRY(lock.try_lock())) {
-        // The last commit of a killed owner can land after its lock is free, so one conflict is
-        // worth a second try.
+        // If the subscription's owner was killed, its last commit can land after the lock is free,
+        // and conflict with this change. So try a second time after a conflict.
         for (int left = 2; left > 0; --left) {
             Result<void> changed = attempt();
             if (changed || changed.error().code != ErrorCode::conflict) return changed;

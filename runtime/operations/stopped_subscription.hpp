@@ -12,7 +12,8 @@ struct StoppedSubscription {
     SubscriptionEntry entry;
     /// In order of sequence.
     std::vector<WaitingRetry> retries;
-    /// This starts out empty, so a stored start time is dropped unless the change sets a new one.
+    /// The stored start time is not loaded into this field. So it is dropped from the file, unless
+    /// the change sets a new one here.
     std::optional<StartTime> start_time = {};
 };
 

@@ -26,11 +26,12 @@ enum class SubscriptionId : std::uint64_t {};
 struct SubscriptionEntry {
     SubscriptionId id{};
     std::string key;
-    /// Goes up with every commit. Each commit requires the entry to have its previous value, so if
-    /// two processes both believe that they own the subscription, only one can write.
+    /// Goes up with every commit of this entry. Each such commit requires the entry to still have
+    /// the value that its writer last saw. So if two processes both believe that they own the
+    /// subscription, only one can write.
     std::uint64_t serial = 0;
-    /// The value of `Handle::lost_entries` when the subscription last started. A greater value now
-    /// means that damage may have taken some of this state.
+    /// The value of `Handle::lost_entries` when the subscription last started. If the handle now
+    /// reports a greater value, damage may have taken some of the subscription's state.
     std::uint64_t lost_entries = 0;
     /// Handlers have been called only for sequences below this. A clean stop sets it to 0, unless
     /// suspects from an earlier crash are still unsettled.
@@ -69,7 +70,7 @@ inline constexpr std::size_t retries_per_page = 32;
 
 /// The entry of a retry page is named by this prefix, followed by the page's number in decimal.
 std::string retry_page_prefix(SubscriptionId id);
-/// Unused elements of the page are left out.
+/// Encodes a page of waiting retries. Unused elements are left out.
 std::string encode(std::span<const WaitingRetry> page);
 std::optional<std::vector<WaitingRetry>> decode_retry_page(std::string_view value);
 

@@ -25,8 +25,8 @@ struct Origin {
     bool operator==(const Origin&) const = default;
 };
 
-/// Where a copy or a dead letter came from, as stored in the record's extension. The views point
-/// into the record.
+/// Where a retry copy or a dead letter came from, as stored in the record's extension. The views
+/// point into the record.
 struct Lineage {
     enum class Kind : std::uint8_t {
         /// A retry copy that is delivered only to `sender`.
@@ -52,8 +52,8 @@ struct Lineage {
 };
 
 std::string encode(const Lineage& lineage);
-/// Returns nothing for a plain record, or for an extension of a kind that this version does not
-/// know.
+/// Decodes the lineage in a record's extension. Returns nothing for a plain record, or for an
+/// extension of a kind that this version does not know.
 std::optional<Lineage> lineage_of(const Record& record);
 /// Returns where the message was first appended. For a record that is neither a copy nor a dead
 /// letter, that is its own key and sequence.

@@ -8,8 +8,7 @@
 
 namespace streamfile::detail {
 
-/// A set of sequences, stored as `base()`, below which every sequence is in the set, and a list of
-/// ranges above it.
+/// A set of sequences. It contains every sequence below `base()`, and a list of ranges above that.
 class RangeSet {
 public:
     RangeSet() = default;
@@ -53,7 +52,7 @@ private:
     };
 
     Sequence base_ = 1;
-    /// Sorted. At least one sequence is missing before each range.
+    /// The ranges above `base_`, in ascending order. None touches `base_` or another range.
     std::vector<Range> ranges_;
 };
 

@@ -4,7 +4,8 @@
 #include "runtime/persistence/entries.hpp"
 
 // A subscription may be started at, or moved to, a time that no record has reached yet. Like a
-// `Reader`, it then skips records until one reaches that time. This file stores that time.
+// `Reader`, it then skips records until one reaches that time. The functions here store that start
+// time in an entry, and load it.
 namespace streamfile::detail {
 
 /// The subscription skips records, from sequence `first` on, until one has a timestamp of `time` or
@@ -14,19 +15,19 @@ struct StartTime {
     Timestamp time;
 };
 
-/// Returns the start time for a place from `Handle::resolve`, or nothing if the place waits for no
-/// time.
+/// Returns the start time for a place that `Handle::resolve` returned, or nothing if the place is
+/// only a sequence, with no time still to be reached.
 std::optional<StartTime> start_time_of(Place place);
 
 std::string start_time_entry_name(std::string_view subscription);
 
-/// Encodes the start time with the id and serial of `subscription`, the subscription's entry.
-/// `load_start_time` ignores the value if they no longer match. Release 1.0 does not know about
-/// start times, so this keeps a stale one from applying after that release has moved or run the
-/// subscription.
+/// Encodes the start time together with the id and the serial of the subscription's entry.
+/// `load_start_time` ignores a start time whose id or serial no longer matches. The reason is that
+/// release 1.0 does not know about start times: when it moves or runs the subscription, it leaves a
+/// stale one behind.
 std::string encode(const StartTime& start, const SubscriptionEntry& subscription);
-/// Returns nothing if no start time is stored, or if it was stored for another id or serial than
-/// those of `subscription`.
+/// Loads a subscription's start time. Returns nothing if none is stored, or if it was stored with
+/// an id or a serial that differs from the one in the subscription's entry.
 Result<std::optional<StartTime>> load_start_time(const Handle& handle,
                                                  std::string_view subscription,
                                                  const SubscriptionEntry& subscription);

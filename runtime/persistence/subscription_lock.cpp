@@ -85,14 +85,14 @@ Result<void> LockWatch::open(const SubscriptionLock& lock) {
         return system_failure(errno, "watch", lock.path());
     }
     // A holder that closed the file just before the watch began may still have its lock, and no
-    // event will follow. So start a series of tries now.
+    // event will follow. So have the standbys try their locks now, as they would after an event.
     drain(Instant{});
     return {};
 }
 
 void LockWatch::drain(Instant now) {
-    // The content of the events does not matter. The descriptor does not block, so this ends when
-    // it is empty.
+    // Discard the inotify events, whose content does not matter. The descriptor does not block, so
+    // the loop ends when no event is left.
     std::array<char, 1024> events{};
     while (::read(events_.get(), events.data(), events.size()) > 0) continue;
     next_turn_ = now;

@@ -28,8 +28,9 @@ private:
     off_t byte_ = 0;
 };
 
-/// Finds out whether subscriptions are locked. It opens the lock file read-only, so it needs only
-/// read permission, and closing the file does not wake the standbys.
+/// Finds out whether subscriptions are locked. It opens the lock file read-only, for two reasons:
+/// that needs only read permission, and standbys wake up whenever a writable descriptor of the file
+/// is closed.
 class LockProbe {
 public:
     explicit LockProbe(const std::filesystem::path& data_file);
@@ -46,12 +47,14 @@ private:
 /// for any process closing a writable descriptor of the lock file. One thread at a time.
 class LockWatch {
 public:
-    /// Call this before the `try_lock` whose failure you will wait on, or a release between the two
-    /// would be missed.
+    /// Starts to watch the lock file, unless it is already being watched. It may be called after
+    /// `try_lock` has failed: a new watch makes a try due at once, so a release in between is not
+    /// missed.
     Result<void> open(const SubscriptionLock& lock);
     /// Becomes readable when any holder may have released its lock. It is -1 before `open`.
     [[nodiscard]] int descriptor() const { return events_.get(); }
-    /// Empties the descriptor, and starts a new series of tries at `now`.
+    /// Reads all pending events from `descriptor()`, and starts a new series of tries at the locks.
+    /// The first is due at `now`, and the others follow after growing pauses.
     void drain(Instant now);
 
     /// Returns whether a try at the locks is due, and if so schedules the next.

@@ -10,7 +10,8 @@ google_dep = dependency(
   include_type: 'system',
 )
 
-# The client may come with its own copies of other libraries, so only this part sees its headers.
+# Google's client may come with its own copies of other libraries, so only the code in google/ sees
+# its headers.
 google_part = static_library(
   'streamfile-google',
   'google/ack_sender.cpp',
@@ -25,7 +26,7 @@ google_part = static_library(
   include_directories: [private_includes, public_includes],
   dependencies: [google_dep, fmt_dep],
 )
-# Static only, since it uses the core's hidden symbols.
+# This library is static only, since it uses symbols that the core's shared library hides.
 pubsub_lib = static_library(
   'streamfile-pubsub',
   'broker/held_messages.cpp',

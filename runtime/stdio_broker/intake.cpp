@@ -40,7 +40,8 @@ Result<void> Intake::route(const Line& line) {
     record.timestamp = parsed->time ? *parsed->time : clock_->wall();
     record.payload = parsed->payload;
     opener_.open(record);
-    // The parser has checked the key, which may be absent, so a placeholder stands in for it.
+    // `check_record` needs a key, but a line need not have one. The parser has already checked any
+    // key that is there, so pass a placeholder.
     SF_TRY(check_record({"any", record.payload, record.headers, record.partition_key}));
     stage_->accept(record, parsed->sequence);
     return {};

@@ -43,7 +43,7 @@ public:
 
     /// Whether the buffer has bytes that `take` has not returned.
     [[nodiscard]] bool holds_bytes() const { return start_ < end_; }
-    /// Whether `read` has met the end of input.
+    /// Whether `read` has reached the end of input.
     [[nodiscard]] bool ended() const { return ended_; }
     [[nodiscard]] std::uint64_t lines_taken() const { return lines_taken_; }
 

@@ -11,9 +11,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// A signal to the whole pipeline may kill the previous stage in the middle of a line, before it
-/// stops this app. So a last line without LF waits this long for a stop, and is refused if one
-/// comes.
+/// A signal to the whole pipeline may kill the previous stage in the middle of a line, a moment
+/// before the same signal stops this app. So when the last line has no LF, the input thread waits
+/// this long for a stop, and refuses the line if one comes.
 constexpr std::chrono::milliseconds signal_delay{50};
 
 /// Returns the file type of a descriptor, or 0 if it is closed. The type is also 0 if the number of
@@ -48,8 +48,8 @@ PipeInput::PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stag
       longest_linger_(environment.shutdown_timeout / 2),
       control_(environment.control),
       linger_left_(std::clamp<std::chrono::milliseconds>(linger, {}, std::chrono::years{100})) {
-    // Input that is left unread in a file or a terminal is not lost, so only a pipe is read on
-    // after a stop.
+    // After a stop, go on reading only from a pipe or a socket. Input that is left unread in a file
+    // or a terminal is not lost.
     const mode_t input = type_of(STDIN_FILENO);
     is_pipe_ = input == S_IFIFO || input == S_IFSOCK;
     if (!is_pipe_) linger_left_ = {};
@@ -97,8 +97,8 @@ Result<void> PipeInput::run() {
             }
             break;
         }
-        // Only time spent waiting for the previous stage uses up the linger. Time spent on input
-        // that is already there does not.
+        // `linger_left_` goes down only while this thread waits for the previous stage to write
+        // more. Time spent on input that has already arrived does not count.
         const bool uses_linger = is_lingering && has_room && !SF_TRY(splitter_.readable({}));
         const Instant start = Instant::clock::now();
         SF_TRY(wait(uses_linger ? std::min(deadline, after(start, linger_left_)) : deadline,

@@ -9,8 +9,8 @@ namespace streamfile::detail {
 
 /// Reads standard input whenever the stage has room for more. The first step starts a thread for
 /// this, because epoll refuses a regular file, and because reading goes on after the app's other
-/// tasks have stopped. `StdioBrokerOptions::linger` limits how long it waits for input after that
-/// stop.
+/// tasks have stopped. `StdioBrokerOptions::linger` limits how long that thread waits for input
+/// once the app is stopping.
 class PipeInput final : public Task {
 public:
     PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,
@@ -27,8 +27,8 @@ private:
     /// Passes complete lines to the intake while the stage has room, or all of them if `takes_all`.
     /// Returns whether there is room left.
     bool take_lines(bool takes_all);
-    /// Waits for the deadline, a stop or room in the stage. If `reads`, it also waits for input,
-    /// and reads what comes.
+    /// Waits for the deadline, a stop or room in the stage. If `reads` is set, it also waits for
+    /// input, and reads what comes.
     Result<void> wait(Instant deadline, bool reads);
 
     // Constant after construction.

@@ -12,15 +12,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A write of less than `batch_bytes` waits until `gather_time` after the previous write. So a line
-/// goes out at once when the stage is idle, and lines are batched when it is busy.
+/// With less than `batch_bytes` to write, the output thread waits until `gather_time` has passed
+/// since its previous write. So a line goes out at once when the stage is idle, and lines are
+/// batched when it is busy.
 constexpr std::size_t batch_bytes = std::size_t{64} << 10;
 constexpr std::chrono::milliseconds gather_time = 1ms;
 
 /// Returns the bytes for the next `write` call, ending at a line's end if possible. During a stop
-/// that is at most `PIPE_BUF` bytes, which a pipe takes atomically. Each call then returns soon
-/// even with a slow reader, which keeps `stall_timeout_` from passing. If it does pass, the reader
-/// is not left with half a line.
+/// it returns at most `PIPE_BUF` bytes, which a pipe takes atomically. Such small writes finish
+/// soon even if the reader is slow, so a slow reader is not mistaken for one that has stalled. And
+/// if the reader does stall, it is not left with half a line.
 std::string_view next_portion(std::string_view bytes, bool is_stopping) {
     bytes = bytes.substr(0, is_stopping ? PIPE_BUF : batch_bytes);
     const std::size_t last = bytes.rfind('\n');
@@ -99,7 +100,8 @@ Result<void> PipeOutput::wait_until_written(Mark mark) {
 bool PipeOutput::has_unwritten(std::size_t bytes) {
     if (unwritten_bytes_ < bytes) return false;
     wants_wakeup_ = true;
-    // The output thread may have written the bytes before it could see the flag, so look again.
+    // The output thread may have written the bytes before it could see `wants_wakeup_`, so look
+    // again.
     return unwritten_bytes_ >= bytes;
 }
 
@@ -108,7 +110,7 @@ void PipeOutput::hang_up() {
 }
 
 void PipeOutput::close() {
-    // `fail_output` has told the app of any failure.
+    // The result can be ignored, because `fail_output` has already told the app of any failure.
     (void)wait_until_written(write({}));
     bool is_stuck = false;
     {
@@ -184,8 +186,8 @@ void PipeOutput::advance(std::size_t bytes) {
 
 void PipeOutput::fail_output(const Error& error) {
     if (failed_.exchange(true)) return;
-    // Stop the app before any waiter sees the error. A delivery that fails because of it then
-    // counts as interrupted by the stop, and costs its message no attempt.
+    // Stop the app before any waiter sees the error. A delivery that fails because of this error
+    // then counts as interrupted by the stop, and costs its message no attempt.
     error.code == ErrorCode::closed ? control_->request_stop() : control_->fail(error);
     const Lock lock{mutex_};
     error_ = error;

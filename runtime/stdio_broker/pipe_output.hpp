@@ -20,8 +20,9 @@ public:
     explicit PipeOutput(const AppEnvironment& environment);
 
     Result<void> start();
-    /// Adds a wakeup to notify when the output fails. It is also notified when the answer may have
-    /// changed after `is_full` returned true or `is_drained` returned false.
+    /// Adds a wakeup to notify when the output fails. Also, once `is_full` has returned true or
+    /// `is_drained` false, the wakeup is notified when enough has been written that it is worth
+    /// asking again.
     void add_wakeup(std::shared_ptr<Wakeup> wakeup);
 
     /// Buffers `lines` and `ending`, which together must be whole lines, and returns the mark after
@@ -74,8 +75,8 @@ private:
     std::string buffer_ SF_GUARDED_BY(mutex_);
     std::uint64_t given_bytes_ SF_GUARDED_BY(mutex_) = 0;
     std::uint64_t written_bytes_ SF_GUARDED_BY(mutex_) = 0;
-    /// The highest mark that `wait_until_written` was asked for. The bytes up to it are written
-    /// without waiting for more to gather.
+    /// The highest mark that `wait_until_written` was asked for. The output thread writes the bytes
+    /// up to that mark at once, without waiting for more lines to gather.
     std::uint64_t awaited_bytes_ SF_GUARDED_BY(mutex_) = 0;
     std::optional<Error> error_ SF_GUARDED_BY(mutex_);
     bool closed_ SF_GUARDED_BY(mutex_) = false;
@@ -83,7 +84,8 @@ private:
 
     // Atomic, so that `is_full`, `is_drained` and `has_failed` need no lock.
     std::atomic<std::size_t> unwritten_bytes_{0};
-    /// Whether a caller has found the output full or not drained since `wakeups_` were notified.
+    /// Set when `is_full` returns true or `is_drained` returns false. `advance` clears it when it
+    /// notifies `wakeups_`.
     std::atomic<bool> wants_wakeup_{false};
     std::atomic<bool> failed_{false};
 

@@ -30,7 +30,8 @@ Result<void> check_for_pipe(const Settings& settings, const StdioBrokerOptions& 
 
 }  // namespace
 
-/// One inbox, as its dispatcher sees it.
+/// The `Source` of one subscription of the stage. It hands the messages of that subscription's
+/// inbox to the dispatcher.
 class Stage::InboxSource final : public Source {
 public:
     InboxSource(std::shared_ptr<Stage> stage, Inbox& inbox)

@@ -33,8 +33,9 @@ public:
 
     /// Takes a record for the subscriptions that read its key, or for all of them if it has no key.
     /// If `sequence` is empty, the record is numbered one higher than the subscription's previous
-    /// record. The record may be held back until `hand_over`: locking for every line would leave
-    /// the input thread and the handlers spending most of their time waking each other.
+    /// record. Records are collected, and may not reach the queues until `hand_over`. If each were
+    /// queued at once, the input thread and the handlers would spend most of their time waking each
+    /// other.
     void accept(Record record, std::optional<Sequence> sequence);
     /// Moves the accepted records into their subscriptions' queues.
     void hand_over();
@@ -54,7 +55,7 @@ public:
 
     Step step(Instant now, std::size_t limit) override;
     /// Writes out every unsettled message for a later stage. The app must be stopping, and `step`
-    /// must already have sent the waiting copies.
+    /// must already have sent all retry copies that were waiting out a delay.
     void close();
 
 private:
@@ -116,10 +117,11 @@ private:
     /// Sends a retry copy. With loopback, a copy under the key of `sender` is queued for `sender`
     /// alone.
     void send_copy(Inbox& sender, Record record) SF_REQUIRES(mutex_);
-    /// Writes a message that this stage will not handle, under the key for its retry copies.
+    /// Writes out a message that this stage will not handle, so that a later stage can. It goes
+    /// under the key that the subscription uses for its retry copies.
     void pass_on(const Inbox& inbox, Record record) SF_REQUIRES(mutex_);
     void pass_queue_on(Inbox& inbox) SF_REQUIRES(mutex_);
-    /// Sends up to `limit` of the waiting copies that are due, and returns how many it sent.
+    /// Sends up to `limit` of the waiting retry copies that are due, and returns how many it sent.
     std::size_t send_due(Instant now, std::size_t limit) SF_REQUIRES(mutex_);
     Sequence next_sequence(std::string_view key) SF_REQUIRES(mutex_);
     void write(const Record& record) SF_REQUIRES(mutex_);
@@ -141,7 +143,8 @@ private:
     std::deque<Inbox> inboxes_;
     std::map<std::string, std::vector<Inbox*>, std::less<>> by_key_;
 
-    /// The size of the records in every `Inbox::arrived`. Only the thread that reads uses it.
+    /// The size of the records in every `Inbox::arrived`. Only the thread that reads the input uses
+    /// it.
     std::size_t arrived_bytes_ = 0;
 
     mutable Mutex mutex_;
@@ -158,7 +161,7 @@ private:
     // These two change only under `mutex_`. They are atomic so that `has_room` needs no lock.
     std::atomic<std::size_t> queued_bytes_{0};
     std::atomic<std::size_t> waiting_bytes_{0};
-    /// Set once, by the thread that reads.
+    /// Set once, by the thread that reads the input.
     std::atomic<bool> input_ended_{false};
 };
 

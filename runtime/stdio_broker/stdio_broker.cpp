@@ -73,9 +73,9 @@ public:
     }
 
     Result<void> close() override {
-        // Send the waiting retry copies before `input_->close()` waits out
+        // Send the waiting retry copies first, because `input_->close()` may block for all of
         // `StdioBrokerOptions::linger`. A later stage that got the same signal stops reading when
-        // its own linger is over, and would otherwise miss them.
+        // its own `linger` is over, and would miss copies that were sent after that.
         while (stage_->step(clock_->now(), copies_at_once).work > 0) continue;
         input_->close();
         completions_->close();

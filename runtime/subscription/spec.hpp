@@ -46,7 +46,8 @@ struct Layers {
     std::vector<BatchMiddleware> batch;
 };
 
-/// Wraps the handler in those of `layers` that are for its kind.
+/// Wraps the handler in its middleware: `layers.single` for a handler of single messages, and
+/// `layers.batch` for a batch handler.
 Handlers wrap(Handlers handlers, const Layers& layers);
 
 class Status;

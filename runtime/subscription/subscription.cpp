@@ -8,7 +8,8 @@
 namespace streamfile {
 namespace {
 
-/// Returns the spec for the setter `call` to change. Logs an error if the app has already started.
+/// Returns `spec`, so that a setter can change it. `call` is the setter's name, for the error that
+/// is logged if the app has already started.
 detail::SubscriptionSpec& change(detail::SubscriptionSpec& spec, std::string_view call) {
     if (const std::shared_ptr<detail::Status> status = spec.started.lock()) {
         status->control().log_late_setup(status->name(), call);

@@ -14,8 +14,8 @@ namespace streamfile::detail {
 
 /// What all parts of one app share: its log, its stop token and its first error. Thread-safe.
 ///
-/// Logging runs the user's sink, and stopping runs the user's stop callbacks. That code may call
-/// back into the app, so do not log or stop while holding a lock that it may need.
+/// Logging runs the user's sink, and stopping runs the user's stop callbacks. Both may call back
+/// into the app, so do not log or stop while holding a lock that such a call may need.
 class Control {
 public:
     Control(std::string app, LogSink sink);
@@ -35,7 +35,7 @@ public:
 
     /// Stores the error for `App::stop` to return, unless an earlier one is already stored.
     void note(const Error& error);
-    /// Logs and keeps an error, and stops the app.
+    /// Logs the error, stores it as `note` does, and asks the app to stop.
     void fail(const Error& error);
     /// The first error that was given to `note` or `fail`, if any.
     [[nodiscard]] Result<void> result() const;

@@ -42,12 +42,14 @@ private:
     void drain_event();
 
     std::atomic<bool> notified_{false};
-    /// Whether anyone is watching `event_`. If not, `notify` need not write to it.
+    /// Whether a sleeping thread or a host's event loop is polling `event_`. If not, `notify` need
+    /// not write to it.
     std::atomic<bool> listening_{false};
     /// Constant after `open`.
     Descriptor event_;
 
-    // One waiting thread, the watcher, polls the descriptors. The others wait to take its place.
+    // Of the threads in `wait`, only one, the watcher, polls the descriptors. The others wait on
+    // `watcher_left_` to take its place.
     Mutex mutex_;
     Condition watcher_left_;
     bool has_watcher_ SF_GUARDED_BY(mutex_) = false;

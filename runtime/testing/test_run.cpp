@@ -76,9 +76,10 @@ Result<void> TestRun::advance(std::chrono::nanoseconds duration) {
     Clock& clock = *environment_.engine.clock;
     const std::size_t before = delivered();
     const std::size_t max_deliveries = before + std::min(options_.max_deliveries, ~before);
-    // On the real clock, only the time spent sleeping counts against `duration`, and a timer that
-    // is due up to one tick (1 ms) after the end still fires. A test therefore sees the same
-    // retries fall due as on the paused clock, however long its handlers take.
+    // Two rules make a test on the real clock see the same retries fall due as on the paused clock,
+    // however long its handlers take. Only the time spent sleeping counts against `duration`. And a
+    // timer still fires if it is due up to 1 ms, one tick of the timer wheel, after `duration` has
+    // run out.
     const std::chrono::milliseconds lateness{environment_.shared && duration.count() > 0 ? 1 : 0};
     std::chrono::nanoseconds left = std::clamp<std::chrono::nanoseconds>(
         duration, std::chrono::nanoseconds::zero(), std::chrono::years{100});

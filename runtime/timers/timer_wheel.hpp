@@ -25,9 +25,11 @@ public:
     /// Ticks are counted from `origin`.
     explicit TimerWheel(Instant origin) : origin_(origin) {}
 
-    /// O(1). No two timers that are waiting may have the same value.
+    /// Starts a timer, in constant time. `pop` returns `value` once the timer is due. No two
+    /// waiting timers may have the same value.
     Timer schedule(Instant deadline, std::uint64_t value);
-    /// O(1). The timer must be waiting. Its memory is freed by the time it would have fired.
+    /// Cancels a timer, in constant time. The timer must still be waiting. Its memory is freed by
+    /// the time it would have fired.
     void cancel(Timer timer);
     /// Removes the earliest timer that is due, and returns its value. The cost does not depend on
     /// how many empty ticks have passed.
@@ -73,8 +75,9 @@ private:
     [[nodiscard]] std::optional<BucketIndex> first_occupied() const;
 
     Instant origin_;
-    /// A tick is read as digits of `bucket_bits` bits, one for each level. A timer lies on the
-    /// level of the highest digit in which its tick differs from `current_tick_`.
+    /// The tick that the wheel has advanced to. Think of a tick as a number with one digit of
+    /// `bucket_bits` bits for each level. A timer lies on the level of the highest digit in which
+    /// its tick differs from this one.
     std::uint64_t current_tick_ = 0;
     std::size_t size_ = 0;
     /// For each level, one bit for each bucket that holds timers.

@@ -54,7 +54,8 @@ public:
         return kept;
     }
 
-    /// Adds middleware around every handler of its kind. The first added is the outermost.
+    /// `use` adds middleware around every handler of single messages, and `use_batch` around every
+    /// batch handler. The first added is the outermost.
     App& use(Middleware middleware);
     App& use_batch(BatchMiddleware middleware);
 
@@ -90,8 +91,8 @@ public:
     /// commits. It waits for the disk, but never for messages or time.
     [[nodiscard]] Result<std::size_t> poll(std::size_t limit = 64);
 
-    /// Signals the stop token and ends deliveries. Returns at once; handlers may call it, but a
-    /// signal handler may not.
+    /// Signals the stop token, and tells the subscriptions to take no more messages. It returns at
+    /// once. A message handler may call it, but a signal handler may not.
     void request_stop();
     /// Whether only `stop` remains to be called: a stop was requested, an error has stopped the
     /// app, or every subscription has ended or failed.

@@ -101,8 +101,9 @@ public:
                    });
     }
 
-    /// The handler takes a `std::span<const Record>` and, if it wants, a `std::span<Context>` of
-    /// the same size, and returns `Outcomes`. A batch is settled in one commit.
+    /// Subscribes a batch handler. It takes a `std::span<const Record>` and, if it wants, a
+    /// `std::span<Context>` of the same size, and returns `Outcomes`. A batch is settled in one
+    /// commit.
     template <class Function>
     Subscription& subscribe_batch(std::string_view key, Function handler) {
         return add_batch(
@@ -137,7 +138,8 @@ public:
         });
     }
 
-    /// Thread-safe, and may be called before the app starts or after it stops.
+    /// Returns a publisher for this broker. Thread-safe, and may be called before the app starts or
+    /// after it stops.
     [[nodiscard]] Publisher publisher() const;
 
 protected:
@@ -160,7 +162,8 @@ private:
     Subscription& keep(std::unique_ptr<Subscription> subscription);
 
     std::vector<std::unique_ptr<Subscription>> subscriptions_;
-    /// The app's `Control`, or null until the app starts. A later `subscribe` logs its error there.
+    /// The app's `Control`, or null until the app starts. A `subscribe` that comes after the start
+    /// logs its error through this.
     std::shared_ptr<detail::Control> started_app_;
     std::shared_ptr<detail::ConnectionHolder> holder_;
 };

@@ -25,7 +25,8 @@ concept Encoder = requires(const Codec& codec, const T& value) {
     { *codec.encode(value) } -> std::convertible_to<std::string_view>;
 };
 
-/// The payload as it is. `T` is `std::string_view`, or `std::string` for a copy.
+/// The codec that leaves a payload as it is. `T` is `std::string_view`, or `std::string` for a
+/// copy.
 template <class T = std::string_view>
 struct Raw {
     static Result<T> decode(std::string_view payload) { return T{payload}; }
@@ -40,7 +41,8 @@ concept Text = std::same_as<T, std::string> || std::same_as<T, std::string_view>
 
 enum class Notation : std::uint8_t { json, cbor, message_pack };
 
-/// Refuses what is nested deeper than `limits::json_depth`, before a parser recurses into it.
+/// Fails if the payload is nested deeper than `limits::json_depth`. Call it before parsing, so that
+/// a recursive parser cannot overflow the stack.
 [[nodiscard]] STREAMFILE_API Result<void> check_nesting(Notation notation,
                                                         std::string_view payload);
 

@@ -22,9 +22,10 @@ struct Deferral;
 
 /// Names a message through all its retry copies and dead letters. Use it as an idempotency key.
 struct STREAMFILE_API MessageId {
-    /// On a file, the file's id, as `FileInfo::id` gives it. A pipe carries no ids, so a stage
-    /// draws a random origin for each run, and every line is a message of its own, even a retry
-    /// copy. On Pub/Sub the origin is `projects/ID`, and a dead letter is a message of its own.
+    /// Where the message comes from. On a file, this is the file's id, as `FileInfo::id` gives it.
+    /// In a pipeline it is a random value for each run of the stage, because a pipe carries no ids.
+    /// Every line there has an id of its own, even a retry copy. On Pub/Sub it is `projects/ID`,
+    /// and a dead letter does not keep the id of its original.
     std::string origin;
     /// The key and the sequence under which the message was first appended.
     std::string key;
@@ -85,9 +86,9 @@ public:
         return stage(&broker, key, codec.encode(value), options);
     }
 
-    /// Moves the subscription, in the commit that settles this message. Delivery goes on from
-    /// there once the messages in flight are settled. Waiting retries keep waiting. Only a file
-    /// can seek: any other broker logs an error.
+    /// Moves the subscription to `position`, in the commit that settles this message. Delivery goes
+    /// on from `position` once the messages in flight are settled. Waiting retries keep waiting.
+    /// Only a file can seek: any other broker logs an error.
     void seek(Position position);
 
     /// Hands the message, with what was published so far, to a token that settles it later. The
@@ -129,9 +130,10 @@ public:
     /// be empty.
     [[nodiscard]] Context& context();
 
-    /// Settles the message and empties the token. The commit follows soon, and a crash before it
-    /// delivers the message again. Fails with `closed` if the app has stopped, and then the next
-    /// run delivers the message again. Also fails if Pub/Sub refuses the answer.
+    /// Settles the message and empties the token. The settlement is committed soon afterwards, and
+    /// if the process dies before that, the message is delivered again. Fails with `closed` if the
+    /// app has stopped, and then the next run delivers the message again. Also fails if Pub/Sub
+    /// refuses the answer.
     Result<void> settle(Outcome outcome);
 
 private:

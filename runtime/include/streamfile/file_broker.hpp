@@ -24,7 +24,8 @@ enum class Until : std::uint8_t {
 };
 
 struct FileBrokerOptions {
-    /// How to open the file. Its `durability` is that of the broker's publishers.
+    /// How to open the file. The broker's publishers commit with the `durability` that is given
+    /// here.
     StoreOptions store = {};
     Until until = Until::end_of_stream;
     /// Marks the end of the stream when the app stops without an error. The mark then does not end

@@ -20,7 +20,8 @@ enum class SubscriptionState : std::uint8_t {
     /// A commit has failed, for example on a full disk, or Pub/Sub is out of reach. The
     /// subscription keeps trying.
     paused,
-    /// It came to its end, or the app has stopped.
+    /// The subscription has nothing more to read, as at the end of a replay, or the app has
+    /// stopped.
     ended,
     /// An error stopped it.
     failed,
@@ -36,7 +37,7 @@ struct SubscriptionStats {
     std::string name;
     std::string key;
     SubscriptionState state = SubscriptionState::standby;
-    /// Why it is paused or has failed.
+    /// Why the subscription is paused or has failed.
     std::optional<Error> error;
 
     // Each settled delivery is counted in exactly one of the five counters from `acked` to

@@ -22,8 +22,8 @@ struct DeadLetterInfo {
     std::string key;
     /// The records that the key holds.
     std::uint64_t records = 0;
-    /// How many of those records were not redriven. Records that are not dead letters count too,
-    /// until a redrive has passed over them.
+    /// How many of the key's records no redrive has dealt with yet. This includes records that are
+    /// not dead letters, until a redrive has passed over them.
     std::uint64_t not_redriven = 0;
 };
 
@@ -40,9 +40,11 @@ struct RedriveOptions {
     /// Sends the dead letters to this key, for every subscription that reads it, instead of back to
     /// the subscriptions that gave them up.
     std::optional<std::string> to = {};
-    /// Selects sequences of the dead-letter key. If it is empty, all are selected.
+    /// Which records of the dead-letter key to redrive, by sequence. An empty list selects all of
+    /// them.
     std::vector<SequenceRange> sequences = {};
-    /// Says what would be sent, and writes nothing. Works on a read-only store.
+    /// If set, `redrive` only reports what it would send, and writes nothing. It then works on a
+    /// read-only store.
     bool dry_run = false;
     /// Called now and then with how many of the selected records have been read.
     std::function<void(std::uint64_t done_records, std::uint64_t total_records)> progress = {};
@@ -73,14 +75,16 @@ struct Redriven {
     std::uint64_t other_records = 0;
     /// Selected records that retention has freed, or that were lost before a repair.
     std::uint64_t freed = 0;
-    /// One error message for each stretch of the key that could not be read, and was skipped. There
-    /// is one more if damage may have taken the entry that lists what earlier redrives sent.
+    /// One error message for each stretch of the key that could not be read, and was skipped. A
+    /// further message is added if damage may have taken the entry that lists what earlier redrives
+    /// sent.
     std::vector<std::string> damage;
 };
 
-/// Appends a copy of each dead letter that `key` holds now to the key it came from, addressed to
-/// the subscription that gave it up. The copy has the same message id, starts again at attempt 1,
-/// and has no retry or dead-letter headers. The letter itself stays where it is.
+/// Sends back the dead letters that `key` holds now. For each one, it appends a copy to the key
+/// that the letter came from, addressed to the subscription that gave the message up. The copy has
+/// the same message id, starts again at attempt 1, and has no retry or dead-letter headers. The
+/// letter itself stays where it is.
 ///
 /// The copies land in the same commit as an entry that marks their letters as sent. A large redrive
 /// makes one such commit for each 240 MiB. So no letter is sent twice, whether calls are repeated,
@@ -98,9 +102,10 @@ struct Moved {
 };
 
 /// Moves a subscription to `position`, in one commit. The position must lie within what the key
-/// holds, or at its end. A waiting retry is cancelled if its message will be read again. A retry
-/// whose record lies before `position` is cancelled too, unless the move is backwards. Given a time
-/// that no record has reached yet, the subscription skips records until one does.
+/// holds, or at its end. A waiting retry is cancelled if the move will deliver its message again
+/// anyway. Unless the move is backwards, the waiting retries of records before `position` are
+/// cancelled too. Given a time that no record has reached yet, the subscription skips records until
+/// one does.
 ///
 /// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
 [[nodiscard]] STREAMFILE_API Result<Moved> seek(Store& store, std::string_view subscription,
@@ -108,7 +113,7 @@ struct Moved {
 
 struct Unsubscribed {
     std::string key;
-    /// Records of the key that it had not settled.
+    /// Records of the key that the subscription had not settled.
     std::uint64_t lag = 0;
     std::uint64_t cancelled_retries = 0;
 };

@@ -23,7 +23,7 @@ public:
         retry_after,
         dead_letter,
         deferred,
-        // The runtime makes the rest. Middleware and `TestApp` may see them.
+        // Only the runtime gives the kinds below. Middleware and `TestApp` may see them.
         undecodable,  ///< The codec refused the payload.
         exception,    ///< The handler threw, or what it published could not be sent.
         crashed,      ///< The process died in the last attempt that `max_attempts` allowed.

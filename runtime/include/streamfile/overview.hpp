@@ -27,21 +27,24 @@ struct PolicyUse {
     /// that the records of a key are all of one size.
     std::uint64_t needed_bytes = 0;
     /// The subscription that does most to keep the policy from freeing records, or empty if none
-    /// does. The slowest subscription of a key holds a policy back if the policy has `consumed`.
-    /// Unless the policy has `discard_unread`, it also does if it needs a record older than
-    /// `max_age`, if `used_bytes` has reached `max_bytes`, or if `needed_bytes` is over seven
-    /// eighths of `max_bytes`.
+    /// does. Only the slowest subscription of each key is considered. If the policy has `consumed`,
+    /// that subscription always holds it back. Otherwise it does so only if the policy lacks
+    /// `discard_unread` and one of these is true: the subscription needs a record older than
+    /// `max_age`, `used_bytes` has reached `max_bytes`, or `needed_bytes` is over seven eighths of
+    /// `max_bytes`.
     std::string held_back_by = {};
 };
 
 /// A summary of a file: its keys, subscriptions, retention policies and dead letters. Each list is
 /// sorted by its first field. While others write, the lists may be a few commits apart.
 struct STREAMFILE_API Overview {
-    /// `file.damage` also reports a malformed entry of a subscription or of a redrive. The list
-    /// `subscriptions` or `dead_letters`, respectively, is then empty.
+    /// If the entry of a subscription is malformed, `file.damage` says so and `subscriptions` is
+    /// empty. If the entry of a redrive is malformed, `file.damage` says so and `dead_letters` is
+    /// empty.
     FileInfo file;
     std::vector<SubscriptionInfo> subscriptions;
-    /// If the file has no policy, a key without a policy of its own keeps everything.
+    /// The file's policy, if it has one, and the policies of single keys. If the file has none, a
+    /// key that is not listed here keeps everything.
     std::vector<PolicyUse> policies;
     std::vector<DeadLetterInfo> dead_letters;
 
@@ -51,8 +54,8 @@ struct STREAMFILE_API Overview {
     [[nodiscard]] std::uint64_t stored_bytes() const;
 };
 
-/// Its cost grows with the number of keys and subscriptions, not with the amount of data. The ages
-/// of records are measured from `now`.
+/// Returns a summary of the store's file. The cost grows with the number of keys and subscriptions,
+/// not with the amount of data. The ages of records are measured from `now`.
 [[nodiscard]] STREAMFILE_API Result<Overview> overview(
     const Store& store, Timestamp now = std::chrono::system_clock::now());
 

@@ -31,7 +31,8 @@ struct PubSubBrokerOptions {
     /// Leases are extended by this much at a time, from 10 to 600 seconds. If a consumer dies,
     /// Pub/Sub may wait this long before it delivers that consumer's messages again.
     std::chrono::seconds lease_extension{60};
-    /// For how long a call at start-up, a publish or an answer is tried again before it fails.
+    /// How long a failing call to Pub/Sub is tried again before it is given up. This applies to the
+    /// calls at start-up, to publishes, and to acks and nacks.
     std::chrono::milliseconds timeout{30'000};
 };
 

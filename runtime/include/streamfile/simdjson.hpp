@@ -8,7 +8,8 @@
 
 namespace streamfile {
 
-/// Decodes a JSON object with simdjson's On Demand parser, and a function beside `T`:
+/// Decodes a JSON object with simdjson's On Demand parser. It calls a function that you declare in
+/// the namespace of `T`:
 ///
 ///     void from_simdjson(simdjson::ondemand::object object, Order& order) {
 ///         order.id = object["id"];

@@ -16,18 +16,19 @@ struct StdioBrokerOptions {
     /// own subscriptions, instead of going to standard output. Subscriptions then need no
     /// `out_retry`.
     bool loopback = false;
-    /// Reading pauses while retry copies that wait for their time take this much memory.
+    /// Reading pauses while the retry copies that are not yet due take more memory than this.
     std::size_t waiting_bytes = std::size_t{128} << 20;
-    /// After a stop, input from a pipe is still passed on until it ends, because an earlier stage
-    /// that got the same signal is then writing out the retry copies that it held. This is the
-    /// longest that the stage waits for that input, in total. Even if input keeps coming, reading
-    /// ends after half of `AppOptions::shutdown_timeout`.
+    /// After a stop, the stage goes on reading from a pipe and passing the lines on, until the
+    /// input ends. The reason is that an earlier stage, stopped by the same signal, writes out the
+    /// retry copies that it held. `linger` is the longest that the stage waits for this input, in
+    /// total. Even if input keeps coming, reading ends after half of
+    /// `AppOptions::shutdown_timeout`.
     std::chrono::milliseconds linger{500};
 };
 
 /// Standard input and output as a broker: the app is one stage of a shell pipeline. Each
-/// subscription needs `out_retry`, and all of them end with the input. With no subscription the
-/// input is left alone.
+/// subscription needs `out_retry`, and all subscriptions end when the input does. If there is no
+/// subscription, standard input is not read.
 ///
 /// A process runs one of these at a time, and must not otherwise use standard input or output
 /// meanwhile. A pipe stores nothing: what a stage holds is lost if it is killed.

@@ -30,8 +30,8 @@ using BatchHandler = std::function<Outcomes(std::span<Context>)>;
 using Middleware = std::function<Outcome(Context&, const Handler& next)>;
 using BatchMiddleware = std::function<Outcomes(std::span<Context>, const BatchHandler& next)>;
 
-/// The wait after attempt n is `initial` times `factor` to the power of n - 1, at most `ceiling`,
-/// less a random share of up to `jitter`.
+/// How the wait before a retry grows. After attempt n it is `initial` times `factor` to the power
+/// of n - 1, but at most `ceiling`. A random fraction of up to `jitter` is then taken off.
 struct Backoff {
     std::chrono::nanoseconds initial = std::chrono::milliseconds{100};
     std::chrono::nanoseconds ceiling = std::chrono::minutes{1};
@@ -50,7 +50,8 @@ enum class OnFailure : std::uint8_t {
     stop,
 };
 
-/// Which messages several workers keep in order. A retry always goes to the back of the stream.
+/// Which messages are kept in order when a subscription has several workers. A message that is
+/// retried always goes to the back of the stream.
 enum class Ordering : std::uint8_t {
     none,
     /// A message waits until those before it with its partition key are settled. One that has no
@@ -87,7 +88,8 @@ public:
     /// Limits how often one message is delivered, counting the first delivery. There is no limit
     /// unless given.
     Subscription& max_attempts(std::uint32_t count);
-    /// Where messages go that are given up. Needs `max_attempts`.
+    /// The key that receives the dead letter of each message that is given up. Needs
+    /// `max_attempts`.
     Subscription& dead_letter(std::string_view key);
     /// Sets the wait before a retry that follows `retry()`, an exception, or a token that was
     /// destroyed unsettled. Unless given, an exception gets the default `Backoff`, and the other

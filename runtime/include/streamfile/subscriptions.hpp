@@ -18,15 +18,17 @@ namespace streamfile {
 struct SubscriptionInfo {
     std::string name;
     std::string key;
-    /// Records of the key that it has not settled.
+    /// Records of the key that the subscription has not settled.
     std::uint64_t lag = 0;
     /// Messages that wait for their retry to fall due.
     std::uint64_t waiting_retries = 0;
-    /// Records that it has settled or moved past, freed ones included. Only a seek lowers this.
+    /// How many records the subscription has settled or moved past, including those that retention
+    /// has since freed. Only a seek lowers this.
     std::uint64_t settled = 0;
-    /// The oldest kept sequence that it, or one of its waiting retries, still needs.
+    /// The oldest sequence that the file still keeps and that the subscription, or one of its
+    /// waiting retries, still needs.
     std::optional<Sequence> oldest_needed = {};
-    /// Whether any process runs it now. Empty if `FILE.lock` cannot be read.
+    /// Whether any process runs the subscription now. Empty if `FILE.lock` cannot be read.
     std::optional<bool> running = {};
 };
 

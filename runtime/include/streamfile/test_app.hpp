@@ -50,7 +50,8 @@ struct TestDelivery {
 };
 
 struct TestAppOptions {
-    /// A call that leads to more deliveries than this fails with `limit_exceeded`.
+    /// If one call of a `TestApp` method leads to more deliveries than this, it fails with
+    /// `limit_exceeded`.
     std::size_t max_deliveries = 50'000;
     /// Records that the first broker holds before the app starts, for example for a replay to read.
     std::vector<TestMessage> records = {};

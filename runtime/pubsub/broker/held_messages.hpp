@@ -16,16 +16,17 @@ class HeldMessages {
 public:
     explicit HeldMessages(Instant now) : wheel_(now) {}
 
-    /// Holds a message until `due`. Unless `partition` is empty, that partition is paused until
-    /// then.
+    /// Holds a message until `due`. Unless `partition` is empty, it also *pauses* that partition:
+    /// none of its messages is to be delivered until the delays of all its held messages have
+    /// passed.
     void hold(std::uint64_t tag, std::string ack_id, const std::string& partition, Instant due);
     [[nodiscard]] bool is_paused(const std::string& partition) const {
         return paused_.contains(partition);
     }
     /// Keeps a message of a paused partition until the pause ends.
     void add_behind(std::uint64_t tag, std::string ack_id, const std::string& partition);
-    /// Appends the nacks that are due to `nacks`. Those of one partition come together, in order of
-    /// arrival.
+    /// Appends the nacks that are due to `nacks`. The messages of a partition are nacked together
+    /// when its pause ends, in the order in which they arrived.
     void take_due(Instant now, std::vector<Reply>& nacks);
 
     [[nodiscard]] Instant next_deadline() const { return wheel_.next_deadline(); }

@@ -48,7 +48,8 @@ Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, c
     const Result<SubscriptionConfig> found = service.find_subscription(name);
     if (!found) {
         const Error& error = found.error();
-        // Pub/Sub's subscriber role allows pulling, but not reading the subscription's settings.
+        // Pub/Sub's subscriber role allows pulling, but not reading the subscription's settings. So
+        // go on without checking them, unless the app has a dead-letter policy to set.
         if (error.code == ErrorCode::permission_denied && !wanted) {
             status.log(LogLevel::warning,
                        "its topic, ordering and cap are unknown: " + error.message);

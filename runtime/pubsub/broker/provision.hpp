@@ -11,8 +11,9 @@ namespace streamfile::detail::pubsub {
 /// Fails if the settings ask for something that Pub/Sub cannot do. It makes no call to the service.
 Result<void> check_settings(const std::string& name, const Settings& settings);
 
-/// Checks that the subscription exists with the right topic and ordering, after creating it if
-/// `create`. Returns its current dead-letter policy, if it has one that the app may read.
+/// Checks that the subscription exists, with the right topic and ordering. If `create` is set, it
+/// first creates the subscription and its topics where they are missing. Returns the subscription's
+/// current dead-letter policy, or nothing if it has none or the app may not read it.
 Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, const Status& status,
                                                              const Settings& settings, bool create);
 

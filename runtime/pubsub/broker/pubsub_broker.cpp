@@ -75,8 +75,9 @@ public:
             if (!found) return tl::unexpected(status.named(found.error()));
             policies.push_back(*std::move(found));
         }
-        // Policies are set only once every subscription exists. Other consumers may be running and
-        // fill a dead-letter topic at once, and a topic without a subscription loses its messages.
+        // Set the dead-letter policies only once every subscription exists, including any on a
+        // dead-letter topic. If other consumers are running, a policy can send messages to its
+        // topic at once, and a topic without a subscription loses them.
         auto found = policies.begin();
         for (const auto& subscriber : subscribers_) {
             if (const auto applied = apply_policy(*subscriber, *found++); !applied) {
@@ -153,7 +154,7 @@ private:
     }
 
     /// Starts to publish the records, and returns a way to wait for each. If Pub/Sub cannot carry
-    /// one of them, it sends none.
+    /// one of the records, none is sent.
     Result<std::vector<Completions::Wait>> send(const Commit& records) {
         std::vector<std::pair<std::string, Message>> messages;
         for (const PendingRecord& pending : SF_TRY(records.view()).records) {

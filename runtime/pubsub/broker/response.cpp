@@ -7,7 +7,9 @@ Response respond(const Settlement& settlement, std::uint32_t delivery_count,
     using enum Settlement::Action;
     const bool is_last = limits.cap && delivery_count >= *limits.cap;
 
-    // Only the service can dead-letter, and it does so when the last delivery is nacked.
+    // Only Pub/Sub itself can move a message to the dead-letter topic, which it does when the last
+    // allowed delivery is nacked. So to give a message up, nack every delivery until then. If the
+    // subscription has no dead-letter policy, ack the message instead, which discards it.
     const auto give_up = [&]() -> Response {
         if (!limits.cap && delivery_count == 0) return {discard, Answer::ack};
         const Settlement::Action action = is_last ? dead_letter : retry;

@@ -71,7 +71,8 @@ bool Subscriber::keep_if_leased(UnansweredMessages::iterator message) {
     if (!message->second.partition.empty()) {
         withdraw(std::next(message), {message->second.partition}, due_nacks_);
     }
-    // A message past `max_lease` still has its lease, so it stays for the next step to nack.
+    // Forget a message whose lease is lost. One that has only outlasted `max_lease` is still
+    // leased, so it stays in `unanswered_` until the next step nacks it.
     if (!has_expired) {
         unanswered_.erase(message);
         ++lost_leases_;

@@ -42,8 +42,8 @@ public:
     [[nodiscard]] Lag lag() const override;
 
     Step step(Instant now, std::size_t limit) override;
-    /// Nacks the messages that no handler has answered. Those that wait out a delay are not nacked,
-    /// and come again when their leases run out.
+    /// Nacks the messages that no handler has answered, and closes the pull. Messages that are
+    /// waiting out a retry delay are not nacked, and come again when their leases run out.
     void close();
 
 private:
@@ -52,9 +52,10 @@ private:
         std::shared_ptr<const OwnedRecord> record;
         std::string ack_id;
         std::uint32_t delivery_count = 0;
-        /// When it will have been kept for `max_lease`.
+        /// The message's time of arrival plus `max_lease`. If it is still unanswered then, it is
+        /// nacked.
         Instant expires;
-        /// Its ordering key if acks must come in order, and otherwise empty.
+        /// The message's ordering key if acks must come in order, and otherwise empty.
         std::string partition;
     };
     using UnansweredMessages = std::map<std::uint64_t, Unanswered>;
@@ -65,20 +66,23 @@ private:
     void failed(const Error& error) override { status_->fail(error); }
     void warn(std::string_view message) override { status_->log(LogLevel::warning, message); }
 
-    /// Returns false if the message's lease has run out or has been held for `max_lease`, so that
-    /// another consumer may have it. The messages that must be acked after it are then withdrawn.
+    /// Returns whether the message may still go to a handler. It may not if its lease has run out
+    /// or it has been kept for `max_lease`, since another consumer may then get it. In that case
+    /// the later messages of its partition are withdrawn: they will be nacked, and not handled.
     bool keep_if_leased(UnansweredMessages::iterator message) SF_REQUIRES(mutex_);
     /// Moves a range of messages from `unanswered_` to `nacks`, and withdraws the later messages of
     /// their partitions.
     void give_back(UnansweredMessages::iterator begin, UnansweredMessages::iterator end,
                    std::vector<Reply>& nacks) SF_REQUIRES(mutex_);
-    /// Withdraws the messages of these partitions, from `begin` on. Those of a paused partition
-    /// wait in `held_`, and the others go to `nacks`.
+    /// Removes the messages of these partitions from `unanswered_`, from `begin` on, so that they
+    /// are nacked and not handled. If a partition is paused for a retry delay, its messages wait in
+    /// `held_` until the pause ends. The others go to `nacks`.
     void withdraw(UnansweredMessages::iterator begin, const std::set<std::string>& partitions,
                   std::vector<Reply>& nacks) SF_REQUIRES(mutex_);
-    /// For a delivery whose message has expired or was withdrawn, returns the error with which to
-    /// refuse its settlement. Returns nothing if the settlement is an abandon, or a retry of a
-    /// withdrawn message, since the message comes again anyway.
+    /// Call this for a delivery whose message is no longer in `unanswered_`, because it has expired
+    /// or was withdrawn. Returns the error with which to refuse the settlement. There is no error
+    /// for an abandon, or for a retry of a withdrawn message, because the message comes again just
+    /// as the settlement asks.
     std::optional<Error> refusal_of_late(const Delivery& delivery) SF_REQUIRES(mutex_);
 
     void warn_of(Response::Concern concern, const Delivery& delivery) SF_EXCLUDES(mutex_);
@@ -97,7 +101,8 @@ private:
     mutable Mutex mutex_;
     /// Keeps the record of the last delivery alive until the next one, even if it is settled first.
     std::shared_ptr<const OwnedRecord> current_ SF_GUARDED_BY(mutex_);
-    /// The messages by tag. Tags count arrivals, so this is also the order in which they expire.
+    /// The unanswered messages, by tag. A tag is a message's number in order of arrival, so this is
+    /// also the order in which they expire.
     UnansweredMessages unanswered_ SF_GUARDED_BY(mutex_);
     std::uint64_t last_arrived_ SF_GUARDED_BY(mutex_) = 0;
     /// The tag of the last message that `next` has delivered or skipped.

@@ -71,8 +71,9 @@ void AckSender::lease(std::span<const Received> messages) {
                 first_extensions.push_back({received.ack_id, options_.lease_extension, now});
         }
     }
-    // It is safe to send these from this thread: the messages have not been delivered yet, so there
-    // is no nack that an extension could undo.
+    // Extensions are normally left to the sender's thread, so that none can overtake a nack and
+    // undo it. These first ones are safe to send from here, because their messages have not been
+    // delivered yet and so cannot have been nacked.
     extend(first_extensions);
 }
 
@@ -112,8 +113,8 @@ std::vector<Result<void>> AckSender::answer(std::span<const Reply> replies) {
         if (closing_) return {replies.size(), fail(ErrorCode::closed, "the app has stopped")};
         for (const Reply& reply : replies) {
             Update& update = answers_.emplace_back(Update{reply.ack_id, std::nullopt, deadline});
-            // An acked message stays leased until `complete` is done with it, since the ack may
-            // take many tries.
+            // A nack ends the lease here. An acked message keeps its lease until `complete` has the
+            // ack's final result, since sending the ack may take many tries.
             if (reply.answer == Answer::nack) {
                 update.extension = 0s;
                 release(reply.ack_id);

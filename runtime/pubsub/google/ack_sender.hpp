@@ -29,8 +29,8 @@ public:
     // The remaining functions are thread-safe.
 
     /// Starts to keep these newly arrived messages leased. Under exactly-once delivery it extends
-    /// their leases before it returns, to learn whether any ran out while its message was on the
-    /// way.
+    /// their leases before it returns, to learn whether a lease ran out while its message was on
+    /// the way from the service.
     void lease(std::span<const Received> messages);
     /// Returns false, and forgets the message, if its lease has run out.
     bool keep_if_leased(const std::string& ack_id);
@@ -52,7 +52,8 @@ private:
     /// An ack, a nack or a lease extension for one message.
     struct Update {
         std::string ack_id;
-        /// How long the lease is to last from now, where 0 is a nack. Empty for an ack.
+        /// For a lease extension, how long the lease is to last from now. It is 0 for a nack, and
+        /// empty for an ack.
         std::optional<std::chrono::seconds> extension;
         /// When to stop trying.
         Instant deadline;
@@ -66,8 +67,8 @@ private:
     void send(std::span<Update> updates) const SF_EXCLUDES(mutex_);
     /// Makes one call for updates that all have the same `extension`.
     [[nodiscard]] cloud::Status call(std::span<const Update> updates) const;
-    /// Reports the results of acks and nacks that were sent, and removes them from `updates`. Those
-    /// that are worth another try stay.
+    /// Reports the results of acks and nacks that were sent, and removes them from `updates`. An
+    /// update that failed and is worth another try stays in `updates`, and is not reported yet.
     void complete(std::vector<Update>& updates, bool is_last_try);
     void extend_leases();
     /// Sends the extensions, and records each result in its lease.

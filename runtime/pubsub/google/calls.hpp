@@ -31,9 +31,9 @@ struct Route {
 /// despite the failure.
 bool is_transient(const cloud::Status& status);
 
-/// Whether a subscriber that has already connected should repeat a failed call. It should after a
-/// transient failure, and also after a refused access token, since the next call may have a new
-/// one.
+/// Whether a subscriber that has connected before should repeat a failed call. This is true for a
+/// transient failure, and also for a refused access token, since the next call may carry a new
+/// token.
 bool is_worth_retrying(const cloud::Status& status);
 
 /// Converts a failed status to an error. `action` says what could not be done, such as "create

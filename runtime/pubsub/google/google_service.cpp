@@ -27,9 +27,9 @@ grpc::ChannelArguments channel_arguments() {
     // often than this.
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 10'000);
-    // Channels with equal arguments would share one connection, which carries 100 calls at a time.
-    // Each streaming pull is such a call, so 100 pulls would leave no room for the calls that send
-    // acks.
+    // Give each channel its own connection. By default, channels with equal arguments share one,
+    // which carries at most 100 calls at a time. Each streaming pull is such a call, so 100 pulls
+    // would leave no room for the calls that send acks.
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
     return arguments;
 }
@@ -51,7 +51,8 @@ Result<cloud::Options> client_options(const PubSubBrokerOptions& options) {
             "or PUBSUB_EMULATOR_HOST for an emulator");
     }
     const std::chrono::milliseconds timeout = options.timeout;
-    // The default pauses grow to a minute, and would carry a call far past its timeout.
+    // The client's default pauses between tries grow to a minute, and would carry a call far past
+    // its timeout.
     const cloud::ExponentialBackoffPolicy backoff{std::chrono::milliseconds{100},
                                                   std::chrono::seconds{1}, 2.0};
     client.set<cloud::AuthorityOption>(authority_of(options.endpoint))

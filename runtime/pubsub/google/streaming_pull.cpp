@@ -15,7 +15,7 @@ constexpr std::chrono::milliseconds longest_pause{10'000};
 /// A stream that has lasted this long counts as healthy, however it ends. The service ends healthy
 /// streams too, every minute or so.
 constexpr std::chrono::seconds healthy_lifetime{5};
-/// How long the service is given to end a stream before it is cancelled.
+/// After asking the service to end a stream, the pull waits this long before it cancels the stream.
 constexpr std::chrono::seconds closing_time{2};
 
 /// Sleeps for `duration`, or until `stop` is requested.
@@ -73,8 +73,9 @@ void StreamingPull::run(const std::stop_token& stop) {
         const Ending ending = read_stream(stop);
         if (stop.stop_requested()) return;
         const Error error = error_of(ending.status, "pull from " + route_.path);
-        // A subscription without messages may never get a response, so a stream that lasted or
-        // ended cleanly also counts as accepted.
+        // A response shows that the service has accepted the credentials, but a subscription
+        // without messages may never get one. So a stream that lasted `healthy_lifetime`, or ended
+        // without an error, also counts as accepted.
         if (ending.status.ok() || ending.lasted >= healthy_lifetime) was_accepted_ = true;
         const bool goes_on =
             was_accepted_ ? is_worth_retrying(ending.status) : is_transient(ending.status);
@@ -115,7 +116,8 @@ StreamingPull::Ending StreamingPull::read_stream(const std::stop_token& stop) {
 void StreamingPull::read_to_end(Stream& stream, grpc::ClientContext& context,
                                 const std::stop_token& stop) {
     // Cancelling a stream loses the messages that are on their way, which costs each an attempt. So
-    // the service is first asked to end the stream.
+    // the thread below first asks the service to end the stream, and cancels it only if that takes
+    // longer than `closing_time`.
     std::stop_source ended;
     std::stop_source ending;
     const std::stop_callback on_stop{stop, [&ending] { ending.request_stop(); }};

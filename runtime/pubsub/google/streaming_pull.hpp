@@ -42,7 +42,8 @@ private:
     void run(const std::stop_token& stop);
     Ending read_stream(const std::stop_token& stop);
     void read_to_end(Stream& stream, grpc::ClientContext& context, const std::stop_token& stop);
-    /// Returns on a stop, or when the stream has ended or is due to be replaced.
+    /// Sends empty requests to keep an idle stream open. Returns on a stop, or when the stream has
+    /// ended or is due to be replaced.
     void send_heartbeats(Stream& stream, const std::stop_token& stop) const;
     /// Leases the messages of a response, and passes them to the listener.
     void take(wire::StreamingPullResponse& response);

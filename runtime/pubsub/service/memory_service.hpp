@@ -21,7 +21,7 @@ public:
                                      bool ordered) override;
     Result<SubscriptionConfig> find_subscription(const std::string& name) override;
     Result<void> set_policy(const std::string& name, const DeadLetterPolicy& policy) override;
-    /// True, since the test can read any topic.
+    /// Always true: a test can read any topic, so a topic without subscriptions loses no messages.
     Result<bool> has_subscriptions(const std::string& /*topic*/) override { return true; }
     std::unique_ptr<Pull> pull(const std::string& name, Listener& listener) override;
     Completions::Wait publish(const std::string& topic, Message message) override;

@@ -63,7 +63,8 @@ public:
 
     // The remaining functions are thread-safe.
 
-    /// False if the message's lease has run out. It is then forgotten, and needs no answer.
+    /// Returns whether the message is still leased. If its lease has run out, the pull forgets the
+    /// message, which then needs no answer.
     virtual bool keep_if_leased(const std::string& ack_id) = 0;
     /// Sends the replies, and returns one result for each. After `close` they all fail. Until then,
     /// a result can be an error only if the call waited for the service to confirm that reply. If
