@@ -10,7 +10,8 @@
 // What a tool says on standard error.
 namespace streamfile::tools {
 
-/// Writes one line, after the program's name. Control characters are escaped.
+/// Writes one line to standard error, starting with the program's name. Control characters are
+/// escaped.
 void note(std::string_view message);
 
 /// Writes a log line with `note`. Pass it as `StoreOptions::log`.

@@ -7,8 +7,9 @@
 
 namespace streamfile::tools {
 
-/// Buffered standard output. After the first failure it drops all it is given, so a command only
-/// has to stop when `good` is false, and `run_program` reports the cause.
+/// Buffered standard output. After the first failed write it discards all further text. A command
+/// therefore need not check each write: it only has to stop once `good` is false, and `run_program`
+/// reports the cause.
 class Output {
 public:
     /// Buffers `text`. One call's text is always flushed together, so whole lines stay whole.

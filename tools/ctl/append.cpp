@@ -79,8 +79,8 @@ Result<void> check_input_is_not(const std::filesystem::path& file) {
     return {};
 }
 
-/// If no input arrives within `input_timeout`, submits the gathered records. Then waits for the
-/// outstanding commits, one by one, until input arrives again.
+/// If no input arrives within `input_timeout`, submits the gathered records. In that case it also
+/// waits for the outstanding commits, one by one, until input arrives again.
 Result<void> commit_if_paused(const LineSplitter& input, CommitPipeline& pipeline) {
     if (SF_TRY(input.readable(pipeline.input_timeout()))) return {};
     pipeline.submit();
@@ -107,8 +107,8 @@ Result<void> feed(const AppendSettings& settings, CommitPipeline& pipeline, cons
     RecordParser parser{settings.format, settings.key, settings.headers};
     LineSplitter input{parser.max_line_bytes()};
     if (::fcntl(STDIN_FILENO, F_GETPIPE_SZ) >= 0) {
-        // A larger pipe lets the producer keep writing during a commit. A failure, as when the
-        // user's quota of pipe memory is used up, does no harm.
+        // A larger pipe lets the producer keep writing during a commit. It does no harm if the pipe
+        // cannot be enlarged, as when the user's quota of pipe memory is used up.
         std::ignore = ::fcntl(STDIN_FILENO, F_SETPIPE_SZ, 1 << 20);
         if (settings.format == InputFormat::pipe) SF_TRY(delay_stop_signals());
     }

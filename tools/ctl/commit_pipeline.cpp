@@ -31,9 +31,9 @@ void CommitPipeline::add(const NewRecord& record, std::uint64_t line_number) {
 }
 
 std::chrono::milliseconds CommitPipeline::input_timeout() const {
-    // A busy producer leaves its pipe empty for brief moments, and without a wait of 1 ms each such
-    // moment would cause a commit and a sync. The wait stops once the batch is 10 ms old, so that a
-    // steady trickle of input cannot hold records back.
+    // Wait 1 ms for more input, because even a busy producer leaves its pipe empty for brief
+    // moments, and each of those would otherwise cause a commit and a sync. Do not wait once the
+    // batch is 10 ms old, so that a steady trickle of input cannot hold records back.
     return !batch_.empty() && Clock::now() - gathering_since_ < 10ms ? 1ms : 0ms;
 }
 
@@ -64,8 +64,8 @@ void CommitPipeline::split() {
     const std::span records = detail::Access::commit(whole).view()->records;
     SF_ASSERT(records.size() == lines.size());
     for (std::size_t index = 0; index < records.size() && !failure_; ++index) {
-        // Always cut in the middle, so that each part has fewer records than the whole and repeated
-        // splitting ends.
+        // Submit at the middle record whatever the size so far. Each part then has fewer records
+        // than the whole, so splitting cannot go on for ever.
         if (index == records.size() / 2) submit();
         const auto& [record, has_timestamp] = records[index];
         add({record.key, record.payload, record.headers, record.partition_key,

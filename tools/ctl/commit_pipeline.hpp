@@ -48,7 +48,8 @@ private:
     /// The part of the input that one commit holds.
     struct Portion {
         std::uint64_t first_line = 0;
-        /// The key of each record, each followed by a space. It is filled only if acks are printed.
+        /// The keys of the commit's records, in order, with a space after each. This is filled only
+        /// if acks are printed.
         std::string keys;
     };
 

@@ -70,7 +70,8 @@ std::string describe(const ChildProcesses::Ending& ending) {
 }
 
 void log(const LogEvent& event) {
-    // An error ends the app and is printed as its result, so do not print it here too.
+    // Skip log lines of level `error`. Such an error ends the app, and is then printed as the
+    // command's result, so it would appear twice.
     if (event.level != LogLevel::error) note(event.message);
 }
 

@@ -113,8 +113,8 @@ Result<void> Interruption::pass_signal_on() {
     if (uninterrupted([&] { return ::read(signals_.get(), &taken, sizeof taken); }) < 0) {
         return errno_failure(errno, watching);
     }
-    // The terminal sends Ctrl-C to the children too. Do not repeat it, because many programs
-    // abandon their cleanup at a second SIGINT.
+    // The terminal sends Ctrl-C to the children too. Do not send it to them again, because many
+    // programs abandon their cleanup at a second SIGINT.
     const bool is_from_terminal = taken.ssi_signo == SIGINT && taken.ssi_code == SI_KERNEL;
     using Reach = ChildProcesses::Reach;
     return children_.signal(static_cast<int>(taken.ssi_signo),

@@ -20,16 +20,17 @@ public:
     explicit Interruption(ChildProcesses& children) : children_(children) {}
     ~Interruption();
 
-    /// Blocks the signals permanently, and starts the thread that watches for them. Call it before
-    /// the process has a second thread.
+    /// Blocks the signals that this class watches, permanently, and starts the thread that watches
+    /// for them. Call it before the process has a second thread.
     Result<void> watch();
 
     /// Returns a stop token that is signalled soon after an interruption. It is also signalled if
     /// watching fails, after the error has been printed.
     [[nodiscard]] std::stop_token token() const { return stop_.get_token(); }
 
-    /// Whether an interruption has happened. The stop token may be signalled a little late, but
-    /// this is already true once a child has died of Ctrl-C or of the closed pipe. Thread-safe.
+    /// Whether an interruption has happened. Unlike the stop token, which may be signalled a little
+    /// late, this is sure to be true by the time a child has died of Ctrl-C or of a closed pipe on
+    /// standard output. Thread-safe.
     [[nodiscard]] Result<bool> has_happened() const;
 
     [[nodiscard]] bool has_failed() const { return failed_; }

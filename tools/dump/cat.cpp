@@ -33,8 +33,8 @@ struct CatSettings {
     bool no_retries = false;
     bool has_index = true;
     LineFormat format = LineFormat::text;
-    /// The greatest number of sequences that any one selected key has lost to damage. `-n` starts
-    /// that many sequences earlier, so that it still finds enough records.
+    /// The most sequences that damage has taken from any one of the selected keys. For `-n`,
+    /// reading starts that many sequences earlier, so that enough records are still found.
     std::uint64_t missing = 0;
 
     /// Whether to print the record. The time is tested even though the reader may have started at
@@ -45,8 +45,8 @@ struct CatSettings {
                (!until || record.timestamp < *until) && !(no_retries && retry_for(record));
     }
 
-    /// Whether the index can find where `-n` starts. That needs a file with an index, and is not
-    /// possible if a filter on time or retries may reject some of the last records.
+    /// Whether the index can locate the last records that `-n` asks for. It cannot if the file has
+    /// no index, or if `--since`, `--until` or `--no-retries` may reject some of those records.
     [[nodiscard]] bool index_finds_last() const {
         return has_index && last && !since && !until && !no_retries;
     }
@@ -83,7 +83,8 @@ void declare(CommandLine& line, CatSettings& settings) {
     line.flag("--no-retries", "Leave out retry copies", settings.no_retries);
 }
 
-/// Prints the records that the settings select from a reader of either kind of file.
+/// Prints the records that the settings select. `Source` is the reader of a stream file or of a
+/// SeaStreamer file.
 template <class Source>
 class Printer {
 public:
@@ -204,7 +205,8 @@ Result<ExitStatus> report_on_file(const Store& store, const CatSettings& setting
             note(fmt::format("the file has no key {}: 'ssdump info' lists its keys", key));
         }
     }
-    // A follower reports no torn tail, because a writer may still be writing that commit.
+    // With `--follow`, report no torn tail, because it may be a commit that a writer is still
+    // writing.
     return report_findings(described.damage, settings.follow ? 0 : described.torn_tail_bytes,
                            output);
 }

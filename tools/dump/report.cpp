@@ -34,7 +34,8 @@ double fraction(std::uint64_t part, std::uint64_t whole) {
     return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
 
-/// A table whose cells are made only for the rows that are shown.
+/// One table of the report. It has `size` rows, but `cells` is called only for the rows that are
+/// shown.
 struct Section {
     std::size_t size = 0;
     std::vector<Table::Column> columns;
@@ -250,7 +251,8 @@ Lines lay_out(std::string_view heading, const Overview& all, Section keys, Secti
     for (const Section& section : sections) append_section(lines, section, room.width);
 
     lines.resize(std::min(lines.size(), room.height));
-    // Cutting at `width` bytes is enough, because no character takes more columns than bytes.
+    // Cut each line to `room.width` bytes. It then fits the width, because no character takes more
+    // columns than it has bytes.
     for (std::string& line : lines) {
         line.resize(detail::utf8_prefix_bytes(std::string_view{line}.substr(0, room.width)));
     }

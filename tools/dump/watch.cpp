@@ -23,7 +23,7 @@ struct WatchSettings {
     std::uint64_t count = std::numeric_limits<std::uint64_t>::max();
 };
 
-/// The two latest samples of a file.
+/// Takes overviews of a file, and keeps the two latest so that rates can be worked out from them.
 class Sampler {
 public:
     Sampler(const WatchSettings& settings, Store store)
@@ -115,7 +115,7 @@ Result<ExitStatus> run_watch(CommandLine& line, Output& output) {
     SF_TRY(sampler.take());
     SF_TRY(::isatty(STDOUT_FILENO) == 1 ? fill_screen(sampler, output)
                                         : print_snapshots(sampler, output));
-    // No torn tail is reported, because a writer may still be writing that commit.
+    // Report no torn tail, because it may be a commit that a writer is still writing.
     return report_findings(sampler.file().damage, 0, output);
 }
 

@@ -26,7 +26,8 @@ public:
     /// Parses a line. On success, the record's `payload` is set.
     Result<JsonRecord> parse(std::string_view line);
 
-    /// Whether the line has the fields that kcat always prints, and none that only ndjson has.
+    /// Whether the line looks like kcat's output: it has all the fields that kcat always prints,
+    /// and none of those that only ssdump's ndjson format has.
     bool recognizes(std::string_view line);
 
 private:

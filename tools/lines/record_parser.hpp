@@ -16,8 +16,8 @@ namespace streamfile::tools {
 /// Turns lines of input into records.
 class RecordParser {
 public:
-    /// `key` and `headers` are the defaults for records whose lines do not give them. `key` may be
-    /// empty.
+    /// `key` is used for a line that names no key, and may be empty. Each of `headers` is added to
+    /// every record that has no header of that name.
     RecordParser(InputFormat format, std::string key, Headers headers);
 
     /// Returns the size limit of a line. A longer one cannot hold a record that is within the

@@ -10,8 +10,9 @@ namespace streamfile::tools {
 namespace {
 
 constexpr std::string_view gap = "  ";
-/// To make a table fit, names are first cut to `readable_name`. Then columns are left out, and only
-/// after that are names cut to `shortest_name`.
+/// A table that is too wide is narrowed in three steps. First its `Align::name` columns are cut to
+/// `readable_name` characters, then whole columns are left out, and last the name columns are cut
+/// to `shortest_name` characters.
 constexpr std::size_t readable_name = 24;
 constexpr std::size_t shortest_name = 8;
 
