@@ -13,10 +13,10 @@ std::string start_time_entry_name(std::string_view subscription) {
     return entry_name(Space::state, "start/").append(subscription);
 }
 
-std::string encode(const StartTime& start, const SubscriptionEntry& subscription) {
+std::string encode(const StartTime& start, const SubscriptionEntry& entry) {
     Buffer out;
-    out.fixed(static_cast<std::uint64_t>(subscription.id));
-    out.varint(subscription.serial);
+    out.fixed(static_cast<std::uint64_t>(entry.id));
+    out.varint(entry.serial);
     out.varint(start.first);
     out.fixed(time_bits(start.time));
     return std::string{out.view()};
@@ -24,7 +24,7 @@ std::string encode(const StartTime& start, const SubscriptionEntry& subscription
 
 Result<std::optional<StartTime>> load_start_time(const Handle& handle,
                                                  std::string_view subscription,
-                                                 const SubscriptionEntry& subscription) {
+                                                 const SubscriptionEntry& entry) {
     const std::optional<std::string> value = handle.entry(start_time_entry_name(subscription));
     if (!value) return std::nullopt;
     Parser parser{*value};
@@ -32,7 +32,7 @@ Result<std::optional<StartTime>> load_start_time(const Handle& handle,
     const std::uint64_t serial = parser.varint();
     const StartTime start{parser.number(), time_from_bits(parser.fixed<std::uint64_t>())};
     if (!parser.done()) return malformed_subscription(handle.path(), subscription);
-    if (id != subscription.id || serial != subscription.serial) return std::nullopt;
+    if (id != entry.id || serial != entry.serial) return std::nullopt;
     return start;
 }
 

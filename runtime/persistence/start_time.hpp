@@ -25,11 +25,11 @@ std::string start_time_entry_name(std::string_view subscription);
 /// `load_start_time` ignores a start time whose id or serial no longer matches. The reason is that
 /// release 1.0 does not know about start times: when it moves or runs the subscription, it leaves a
 /// stale one behind.
-std::string encode(const StartTime& start, const SubscriptionEntry& subscription);
+std::string encode(const StartTime& start, const SubscriptionEntry& entry);
 /// Loads a subscription's start time. Returns nothing if none is stored, or if it was stored with
 /// an id or a serial that differs from the one in the subscription's entry.
 Result<std::optional<StartTime>> load_start_time(const Handle& handle,
                                                  std::string_view subscription,
-                                                 const SubscriptionEntry& subscription);
+                                                 const SubscriptionEntry& entry);
 
 }  // namespace streamfile::detail
