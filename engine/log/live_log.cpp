@@ -83,8 +83,9 @@ Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
         return nullptr;
     }
     auto successor = SF_TRY(open_at_location(options_));
-    // A further compaction may have replaced the successor while it was being opened. Its catalog
-    // is then empty, and other threads must not see that, so open the path again.
+    // Another compaction may have replaced `successor` while it was being opened. Recovery reads no
+    // frames from a replaced file, so the catalog of `successor` may be empty. Other threads must
+    // not see that, so open the path again.
     while (successor->replacement() == Replacement::done) {
         const FileHeader replaced = successor->header();
         successor = SF_TRY(open_at_location(options_));

@@ -21,10 +21,10 @@ std::optional<StartTime> start_time_of(Place place);
 
 std::string start_time_entry_name(std::string_view subscription);
 
-/// Encodes the start time together with the id and the serial of the subscription's entry.
-/// `load_start_time` ignores a start time whose id or serial no longer matches. The reason is that
-/// release 1.0 does not know about start times: when it moves or runs the subscription, it leaves a
-/// stale one behind.
+/// Encodes the start time with `entry.id` and `entry.serial`, so that `load_start_time` can tell if
+/// it is stale. Release 1.0 does not know about start times, and leaves the stored one in place
+/// when it seeks or runs the subscription. Its commits raise the entry's `serial`, though, so the
+/// two then no longer match.
 std::string encode(const StartTime& start, const SubscriptionEntry& entry);
 /// Loads a subscription's start time. Returns nothing if none is stored, or if it was stored with
 /// an id or a serial that differs from the one in the subscription's entry.

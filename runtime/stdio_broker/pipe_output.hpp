@@ -36,7 +36,8 @@ public:
     [[nodiscard]] bool is_full() { return has_unwritten(full_bytes); }
     [[nodiscard]] bool is_drained() { return !has_unwritten(1); }
     [[nodiscard]] bool has_failed() const { return failed_; }
-    /// Notes that the reader has gone, which stops the app without an error.
+    /// Call this when the process that reads standard output has closed the pipe. It stops the app
+    /// without an error.
     void hang_up();
 
     /// Writes what is left and ends the thread. It returns no error, since a failure is reported to

@@ -6,7 +6,8 @@
 #include <string>
 #include <string_view>
 
-// Codecs for the types that nlohmann-json converts. Including this makes `Json` their default.
+// JSON, CBOR and MessagePack codecs for any type that nlohmann-json can convert. A program that
+// includes this header gets `Json` as the default codec for every type except strings.
 namespace streamfile {
 
 namespace detail {
