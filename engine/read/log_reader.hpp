@@ -100,8 +100,8 @@ private:
     std::uint64_t rewinds_ = 0;
     /// The value of `Log::freed_sequences` when the places were last compared with the floors.
     std::uint64_t freed_sequences_ = 0;
-    /// The keys in which retention has freed records that this reader has not read, each with its
-    /// floor. `report_freed` has yet to report these losses.
+    /// The keys whose floor has passed this reader's place, each paired with that floor.
+    /// `report_freed` has not yet reported the records that they have lost.
     std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;
     /// The offset up to which this reader has passed blocks, by opening them, reporting them lost,
     /// or seeking relative to the end. A rewind to before this offset must be reported, because the

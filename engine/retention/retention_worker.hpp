@@ -77,7 +77,7 @@ private:
     /// it. Destroy the result before releasing `work_mutex_`. Claims are not counted, so a late
     /// release would also drop a claim that another thread of this handle had taken meanwhile.
     Result<ClaimedLog> claim_log(std::chrono::milliseconds timeout) SF_REQUIRES(work_mutex_);
-    /// Makes a plan, writes its new floors, and notes which parts of the file to sweep.
+    /// Decides what to free, commits the new floors, and notes which parts of the file to sweep.
     Result<void> raise_floors(Log& log, Occasion occasion = Occasion::routine)
         SF_REQUIRES(work_mutex_);
     /// Punches holes where floors were raised, if at least `least_bytes` were freed there.
