@@ -101,7 +101,7 @@ private:
     /// The value of `Log::freed_sequences` when the places were last compared with the floors.
     std::uint64_t freed_sequences_ = 0;
     /// The keys whose floor has passed this reader's place, each paired with that floor.
-    /// `report_freed` has not yet reported the records that they have lost.
+    /// A key stays here until `report_freed` reports its lost records.
     std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;
     /// The offset up to which this reader has passed blocks, by opening them, reporting them lost,
     /// or seeking relative to the end. A rewind to before this offset must be reported, because the
