@@ -236,10 +236,17 @@ Result<std::uint64_t> Recovery::find_torn_tail() {
 
 Result<std::optional<Offset>> Recovery::find_frame_missing_on_device(Offset end) {
     reader_.forget();
+    // Each frame must also continue the chain. A writer that has not yet learnt of a failed sync
+    // may have replaced a lost frame by one of the same size, and left the next frame in place.
+    // The first frame needs no such check, since a writer cuts off any leftover frame before it
+    // moves the synced mark.
+    LogEnd previous_end;
     for (Offset at = mark_; at < end;) {
         if (SF_TRY(reader_.read_header(at, ReadFrom::device)) &&
+            (at == mark_ || reader_.frame().start == previous_end) &&
             SF_TRY(reader_.check_body(ReadFrom::device))) {
-            at = reader_.frame().end.offset;
+            previous_end = reader_.frame().end;
+            at = previous_end.offset;
             continue;
         }
         // The frame may be unreadable only because another handle has meanwhile synced it and then

@@ -35,7 +35,8 @@ public:
     /// Whether the bytes at which the last `advance` stopped are anything but zeros.
     Result<bool> ends_at_nonzero_bytes();
     /// Reads the frames between the synced mark and `end` from the device, bypassing the page
-    /// cache. Returns the offset of the first one that is not whole on the device.
+    /// cache. Returns the offset of the first one that is not whole on the device, or that does not
+    /// continue the chain there.
     Result<std::optional<Offset>> find_frame_missing_on_device(Offset end);
 
     /// Applies a frame without reading it, as for one that this handle has just written.

@@ -135,6 +135,29 @@ TEST(AFailedSync, AndThenAReadErrorLeaveNoWriterBuildingOnFramesThatAreGone) {
     }
 }
 
+TEST(AFailedSync, LeavesNoWriterBuildingOnAFrameWhosePredecessorWasReplaced) {
+    on_many_seeds([](FailingMachine& host) {
+        Store stale = host.open();
+        must(stale.append("k", "first"));
+        Store other = host.open();
+        must(other.append({"k", "second"}, Durability::durable));
+        host.fail_a_sync();
+        // This frame reaches the device, even if the doomed frame before it has not.
+        EXPECT_FALSE(other.append({"k", "orphan"}, Durability::durable));
+        Store late = host.open();
+        // Reading from the device drops the pages that only the cache held.
+        (void)must(late.read("k", Position::sequence(3), {Durability::durable})).next();
+        // This frame is as long as the doomed one, so it ends just where the orphan starts.
+        (void)stale.append("k", "usurps");
+
+        const Sequence last = must(late.append({"k", "last"}, Durability::durable)).sequence;
+        must(late.close());
+        EXPECT_THAT(must(verify(host.open())).damage, ::testing::IsEmpty());
+        EXPECT_TRUE(host.holds("k " + std::to_string(last) + " last"));
+        return !host.holds("k 3 doomed");
+    });
+}
+
 TEST(AFailedSync, DoesNotMakeAReaderSkipSequencesThatAreGivenOutAgain) {
     on_many_seeds([](FailingMachine& host) {
         host.fail_a_sync();
