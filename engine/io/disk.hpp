@@ -7,6 +7,7 @@
 #include "engine/io/clock.hpp"
 #include "format/bytes/offset.hpp"
 
+#include <chrono>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -212,8 +213,8 @@ public:
 
 std::shared_ptr<Disk> system_disk();
 
-/// Settings that only tests change, so that a small amount of data exercises code which otherwise
-/// runs only with a large amount.
+/// Settings that only tests change. Most of them let a small amount of data exercise code which
+/// otherwise runs only with a large amount.
 struct Tuning {
     /// Once a frame has reached this size, no further commit is added to it.
     std::size_t frame_bytes = std::size_t{1} << 20;
@@ -227,6 +228,9 @@ struct Tuning {
     /// commits.
     bool defers_submits = false;
     std::size_t keys_in_file = limits::keys_in_file;
+    /// An idle handle waits at least this long between two checks of whether another handle has
+    /// shortened a `max_age`. Records that the handle knows of still expire on time.
+    std::chrono::seconds shortest_age_check_interval{1};
 };
 
 /// The disk, the clock and the threads that the engine uses. Tests replace them.

@@ -16,7 +16,8 @@ void RetentionWorker::schedule_age_check(const Log& log) {
     if (!age) return;
     const std::chrono::nanoseconds interval =
         std::min<std::chrono::nanoseconds>(*age / age_shares, longest_age_check_interval);
-    schedule(after(live_.clock().now(), std::max(interval, pause_.load())));
+    const std::chrono::nanoseconds shortest = log.tuning().shortest_age_check_interval;
+    schedule(after(live_.clock().now(), std::max({interval, shortest, pause_.load()})));
 }
 
 void RetentionWorker::schedule_after_plan(const Log& log) {

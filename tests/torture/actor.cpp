@@ -328,6 +328,9 @@ void Actor::expect_synced() {
 void Actor::finish() {
     detail::Clock& clock = *setup_.environment.clock;
     healthy_since_ = clock.wall();
+    // No other process is left that could shorten a `max_age`. Checking for that every second of
+    // the three simulated hours below would take most of the simulation's running time.
+    setup_.environment.tuning.shortest_age_check_interval = 10min;
     if (!open()) return;
     commit();
     if (!start_app()) return;
