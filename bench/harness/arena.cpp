@@ -14,7 +14,7 @@ bool Arena::wants(const Work& work) const {
 Result<void> Arena::run_turns(std::initializer_list<Work> works, const std::vector<Turn>& turns) {
     if (std::ranges::none_of(works, [&](const Work& work) { return wants(work); })) return {};
     for (run_ = 0; run_ < settings_.runs; ++run_) {
-        // Each run starts with another system, in case going first helps or harms.
+        // Each run starts with a different system, in case going first helps or harms a result.
         for (std::size_t turn = 0; turn < turns.size(); ++turn) {
             SF_TRY(check_not_interrupted());
             SF_TRY(scratch_.clear());

@@ -12,7 +12,7 @@ namespace streamfile::bench {
 /// Runs the benchmarks, with the systems taking turns, and collects their samples.
 class Arena {
 public:
-    /// One system's part of one run. It may record samples for several works.
+    /// Measures one system once. It may record samples for several benchmarks.
     using Turn = std::function<Result<void>()>;
     /// A method, and a function that measures it once.
     struct Candidate {
@@ -38,14 +38,14 @@ public:
 
     /// Shows what is about to be measured.
     void announce(const Work& work, const Method& method);
-    /// Keeps the sample if the work is wanted.
+    /// Keeps the sample if the command line selects `work`.
     void record(const Work& work, const Method& method, Sample sample,
                 std::string_view setting = {});
-    /// If the work is wanted, announces it, calls `run` and records the sample.
+    /// If the command line selects `work`, announces it, calls `run` and records the sample.
     Result<void> measure(const Work& work, const Method& method,
                          const std::function<Result<Sample>()>& run);
 
-    /// Returns all series. Those of one work are adjacent.
+    /// Returns all series of samples. Those of the same `Work` are adjacent.
     [[nodiscard]] const std::vector<Series>& series() const { return series_; }
 
 private:

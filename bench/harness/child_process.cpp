@@ -24,8 +24,8 @@ Result<void> ChildProcess::Parent::send(const void* bytes, std::size_t size) con
 }
 
 Result<void> ChildProcess::receive(void* bytes, std::size_t size) const {
-    // Wait in `poll`, because a signal interrupts that. `read` would be restarted, and miss the
-    // interruption.
+    // Wait in `poll`, because a signal makes `poll` return. A blocked `read` would be restarted
+    // instead, and a request to stop would go unnoticed.
     for (pollfd pipe{pipe_.get(), POLLIN, 0}; ::poll(&pipe, 1, -1) < 0;) {
         if (errno != EINTR) return errno_failure(errno, "wait for a pipe");
         SF_TRY(check_not_interrupted());
@@ -46,7 +46,8 @@ Result<ChildProcess> ChildProcess::start(const std::function<Result<void>(const 
     if (id < 0) return errno_failure(errno, "start a process");
     if (id > 0) return ChildProcess{id, std::move(reading)};
 
-    // An exception must not unwind into the parent's code, which would remove its files.
+    // An exception must not unwind into the stack frames copied from the parent, because their
+    // destructors would remove the parent's files.
     [&]() noexcept {
         const Result<void> ran = ::prctl(PR_SET_PDEATHSIG, SIGKILL) < 0
                                      ? errno_failure(errno, "tie a process to its parent")

@@ -16,7 +16,8 @@ struct Offer {
     std::uint64_t records = 0;
     std::size_t per_commit = 1;
     std::size_t threads = 1;
-    /// With `written` and several records a commit, a system need only sync at the end.
+    /// With `written` and several records in each commit, the offer is a bulk load: a system may
+    /// buffer the commits, and need only sync at the end.
     Durability durability = Durability::written;
     /// The offer ends early after this long.
     std::optional<Clock::duration> time_limit = {};
@@ -43,8 +44,9 @@ public:
     /// Calls `commit` from `Offer::threads` threads, this one included, until the offer ends.
     Result<void> run(const Commit& commit);
 
-    /// The time from which the current commit's latency counts, if the offer has an interval. It is
-    /// when the commit fell due if the previous one delayed it, and otherwise when the thread woke.
+    /// The time from which the current commit's latency counts, if the offer has an interval.
+    /// Normally this is when the thread woke to make the commit. If the previous commit ran so late
+    /// that the thread did not sleep, it is when the current commit fell due.
     [[nodiscard]] Clock::time_point offered_at() const { return offered_at_; }
 
     // These three are valid once `run` has returned.

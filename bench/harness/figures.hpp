@@ -20,7 +20,7 @@ struct Work {
     [[nodiscard]] bool is_rate() const { return unit.ends_with("/s"); }
 };
 
-/// One way in which a system does a work. Systems are compared by their best methods.
+/// One way in which a system runs a benchmark. Systems are compared by their best methods.
 struct Method {
     std::string system;
     std::string name;
@@ -39,12 +39,12 @@ Sample mib_per_second(std::uint64_t size_bytes, Seconds took);
 /// Returns the 50th and 99th percentiles in microseconds. `latencies` must not be empty.
 Sample percentiles(const std::vector<Clock::duration>& latencies);
 
-/// The runs of one work by one method.
+/// The samples of one method at one benchmark, one for each run.
 struct Series {
     Work work;
     Method method;
-    /// Distinguishes series of one work that must not be compared, such as those for two file
-    /// sizes.
+    /// Distinguishes series of the same benchmark that must not be compared, such as those for two
+    /// file sizes.
     std::string setting = {};
     std::vector<Sample> runs = {};
 

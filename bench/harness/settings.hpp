@@ -19,9 +19,9 @@ struct Settings {
     std::uint64_t threads = 1;
     /// The command line sets only `durability`, `compression` and `io_path`.
     StoreOptions store = {.durability = Durability::written};
-    /// The text file that the compression works use. If it is empty, they are skipped.
+    /// The text file that the compression benchmarks use. If the path is empty, they are skipped.
     std::filesystem::path text = {};
-    /// The names of the works to run. If it is empty, all are run.
+    /// The names of the benchmarks to run. If the list is empty, all are run.
     std::vector<std::string> works = {};
     bool json = false;
 };

@@ -15,7 +15,7 @@ inline constexpr std::size_t chunk_bytes = std::size_t{1} << 20;
 inline constexpr std::size_t min_record_bytes = sizeof(std::uint64_t);
 
 /// A cheap checksum of the payloads that a scan has seen. It reads both ends of each payload, and
-/// does not depend on their order.
+/// does not depend on the order of the payloads.
 struct Digest {
     std::uint64_t records = 0;
     std::uint64_t sum = 0;
@@ -47,7 +47,8 @@ struct Span {
 };
 
 /// The records that every system writes, numbered from 0 and dealt to the keys in turn. Payloads
-/// come from a pool of random bytes, far larger than a block, so making them costs nothing.
+/// are views into a pool of random bytes, so making them costs nothing. The pool is far larger than
+/// a block, so payloads do not repeat within a block.
 class Workload {
 public:
     Workload(std::size_t record_bytes, std::size_t keys);

@@ -11,8 +11,8 @@ using namespace detail;
 constexpr std::string_view indexed_key = "orders";
 constexpr std::uint64_t records_in_block = 64;
 
-/// The index of one key, held in memory. Its offsets are those of a file in which it follows all
-/// its blocks.
+/// The index of one key, held in memory. Its offsets are made up, as if a file held all the key's
+/// blocks first and the index after them.
 class Forest {
 public:
     void add_run() {

@@ -8,7 +8,7 @@ namespace streamfile::bench {
 /// Declares the options that all commands take. The help shows the values in `settings` as the
 /// defaults.
 void declare_common(tools::CommandLine& line, Settings& settings);
-/// Declares the further options of `disk` and `compare`.
+/// Declares the options that only the commands `disk` and `compare` take.
 void declare_works(tools::CommandLine& line, Settings& settings);
 
 }  // namespace streamfile::bench

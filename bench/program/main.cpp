@@ -16,7 +16,7 @@ namespace {
 using tools::CommandLine;
 using tools::ExitStatus;
 
-/// With a shorter text, one block would hold it twice and would compress unrealistically well.
+/// A shorter text could appear twice in one block, which would then compress unrealistically well.
 constexpr std::size_t min_text_bytes = std::size_t{256} << 10;
 constexpr std::size_t max_text_bytes = std::size_t{256} << 20;
 

@@ -45,8 +45,9 @@ public:
     }
 
 private:
-    /// Fills the file with zeros, a page at a time. Syncs are quickest over disk blocks that were
-    /// written before, and whose pages are cached one by one.
+    /// Fills the file with zeros, a page at a time, so that later syncs are as quick as they can
+    /// be. A sync is quickest if the disk blocks have been written before, and if the kernel caches
+    /// the file in single pages and not in larger units.
     static Result<void> fill(const RawFile& file, std::uint64_t size_bytes) {
         const std::string page(detail::page_bytes, '\0');
         for (std::uint64_t at = 0; at < size_bytes; at += page.size()) {

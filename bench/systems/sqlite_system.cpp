@@ -89,8 +89,8 @@ public:
             }
             return offer.per_commit > 1 ? db.run(commit) : Result<void>{};
         }));
-        // SQLite's checkpoint syncs the database only if it has a page to move, so setting
-        // `user_version` gives it one.
+        // SQLite's checkpoint syncs the database only if the write-ahead log has a page to copy
+        // into it. Setting `user_version` makes sure that there is such a page.
         return db.execute(
             "PRAGMA synchronous = FULL; PRAGMA user_version = 1; PRAGMA wal_checkpoint(TRUNCATE)");
     }

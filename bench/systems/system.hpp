@@ -13,7 +13,8 @@ class System {
 public:
     struct Traits {
         Method method;
-        /// False for a method that only streams whole chunks past the page cache, on one thread.
+        /// False for a method that bypasses the page cache. Such a method can only transfer whole
+        /// pieces of `chunk_bytes`, on one thread.
         bool uses_cache = true;
 
         /// Whether this is the baseline, which stores bare payloads. Their size must be a power of
@@ -54,8 +55,8 @@ std::unique_ptr<System> plain_system();
 /// if the kernel or the file system refuses either. It creates the file `probe` to find out.
 Result<std::unique_ptr<System>> uring_system(const std::filesystem::path& probe);
 
-/// The most keys in a comparison with other systems, because SQLite and LMDB get a table for each
-/// key.
+/// The most keys that a comparison with other systems may use. There is a limit because SQLite and
+/// LMDB get a table for each key.
 inline constexpr std::size_t max_peer_keys = 1000;
 std::unique_ptr<System> rocksdb_system();
 std::unique_ptr<System> sqlite_system();

@@ -38,7 +38,8 @@ public:
         const Workload& workload = feed.workload();
         const std::uint64_t size_bytes = feed.offer().records * workload.record_bytes();
         const RawFile file = SF_TRY(RawFile::open(path, O_WRONLY | O_CREAT | O_EXCL | O_DIRECT));
-        // File systems run direct writes one at a time if each makes the file longer.
+        // Allocate the whole file first, because file systems run direct writes one at a time if
+        // each makes the file longer.
         if (::fallocate(file.descriptor(), 0, 0, static_cast<off_t>(size_bytes)) < 0 &&
             errno != EOPNOTSUPP) {
             return file.failure(errno, "allocate");

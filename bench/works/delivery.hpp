@@ -7,7 +7,7 @@
 
 namespace streamfile::bench {
 
-/// The most keys in the delivery works, which run a subscription for each key.
+/// The most keys that the delivery benchmarks may use. They run a subscription for each key.
 inline constexpr std::size_t max_delivered_keys = 256;
 
 /// Runs an app with a subscription for each key, until all `records` of the arena's file are acked

@@ -132,7 +132,8 @@ private:
         return store.close();
     }
 
-    /// Returns the rate. Fails if this turn decoded other values than the previous one did.
+    /// Returns the rate in records a second. `sum` is a checksum of the decoded values, and the
+    /// call fails if it differs from that of the previous measurement.
     Result<Sample> conclude(std::uint64_t sum, Seconds took) {
         SF_TRY(check_read_back(streamfile_method(arena_.settings().store),
                                std::exchange(sum_, sum).value_or(sum) == sum));

@@ -13,7 +13,7 @@ constexpr std::size_t large_record_bytes = std::size_t{64} << 10;
 constexpr std::size_t max_commit_bytes = std::size_t{16} << 20;
 constexpr Clock::duration latency_interval = 2ms;
 
-/// One turn of one system at the works that append.
+/// Measures one system once at the benchmarks that append records, or read them back.
 class StorageTurn {
 public:
     StorageTurn(Arena& arena, System& system, std::size_t record_bytes)

@@ -59,7 +59,8 @@ public:
 private:
     using Ready = std::function<Result<void>()>;
 
-    /// Starts a child process that runs `read`, and returns once that has called `Ready`.
+    /// Starts a child process that runs `read`. Returns once `read` has called its `Ready`
+    /// argument.
     Result<ChildProcess> start(const std::function<Result<void>(const Ready&)>& read) {
         ChildProcess child =
             SF_TRY(ChildProcess::start([&](const ChildProcess::Parent& parent) -> Result<void> {

@@ -5,7 +5,7 @@
 
 #include <array>
 
-// docs/performance.md says what each work is.
+// The benchmarks, each of which is a `Work`. docs/performance.md says what each one measures.
 namespace streamfile::bench {
 
 namespace work {
@@ -39,12 +39,12 @@ inline constexpr std::array all{
 /// Measures the appends, the scans, the use of space, and `deliver_raw`.
 Result<void> measure_storage(Arena& arena, const Systems& systems);
 Result<void> measure_json_delivery(Arena& arena);
-/// This forks, so call it before any system that leaves threads running.
+/// This function forks, so call it before measuring any system that leaves threads running.
 Result<void> measure_tail_latency(Arena& arena);
 Result<void> measure_timers(Arena& arena);
 Result<void> measure_compression(Arena& arena, std::string_view text);
-/// Measures what opening, seeking and memory cost, at the size and keys of the settings and at a
-/// tenth of the size and a thousandth of the keys.
+/// Measures memory use and the cost of opening and seeking, on four files. They combine the size in
+/// the settings, or a tenth of it, with the number of keys in the settings, or a thousandth of it.
 Result<void> measure_growth(Arena& arena);
 
 }  // namespace streamfile::bench

@@ -1,6 +1,6 @@
-// Forwards the records of one key of a file to a topic, until it is sent SIGINT or SIGTERM. A
-// record is acked only once Pub/Sub has confirmed it, so each arrives at least once, wherever this
-// is killed. Consumers can tell a duplicate by its `outbox-id` attribute.
+// Forwards the records of one key of a file to a Pub/Sub topic, until it is sent SIGINT or SIGTERM.
+// A record is acked only once Pub/Sub has confirmed it, so each arrives at least once even if this
+// program is killed. Consumers can tell a duplicate by its `outbox-id` attribute.
 
 #include <streamfile/app.hpp>
 #include <streamfile/pubsub_broker.hpp>
@@ -49,7 +49,7 @@ int main(int argc, char** argv) {
     };
     file.subscribe(key, forward)
         .workers(16, sf::Ordering::per_partition)
-        // No outage, however long, is a reason to give up.
+        // The attempts are in effect unlimited, so that no outage of Pub/Sub makes a dead letter.
         .max_attempts(std::numeric_limits<std::uint32_t>::max())
         .dead_letter(key + ".dead");
     return app.run_main();

@@ -17,7 +17,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Payment, id, card)
 
 enum class BankAnswer : std::uint8_t { charged, held, unreachable, declined };
 
-/// A payment may come more than once, so a real bank is given its id as an idempotency key.
+/// Charges a payment. A payment may be delivered more than once, so pass its id to a real bank as
+/// an idempotency key.
 using Bank = std::function<BankAnswer(const Payment&, std::uint32_t attempt)>;
 /// Reviews a dead letter. It gets the record undecoded, because the payment may have been given up
 /// for being malformed.

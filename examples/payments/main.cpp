@@ -1,6 +1,6 @@
 // Publishes a payment for each card that it is given, and charges payments until it is sent SIGINT
-// or SIGTERM. Its bank goes by the card's name: "held" is held once, "unreachable" and "declined"
-// always get that answer, and any other card is charged.
+// or SIGTERM. A mock bank answers according to the card's name. The card "held" is held once, the
+// cards "unreachable" and "declined" always get the answer of that name, and any other is charged.
 
 #include "checkout.hpp"
 

@@ -53,8 +53,8 @@ int main(int argc, char** argv) {
             .max_attempts(3)
             .dead_letter("orders.dead");
     } else if (stage == "retry") {
-        // The attempts count on from those of the first stage. With loopback, this stage reads its
-        // own retry copies, so it makes all remaining attempts.
+        // A message's count of attempts continues from where the `ship` stage left it. With
+        // loopback, this stage reads its own retry copies, so it makes all remaining attempts.
         app.broker(sf::StdioBroker{{.loopback = true}})
             .subscribe<Order>("orders.retry", ship)
             .max_attempts(3)

@@ -13,7 +13,7 @@ using namespace std::chrono_literals;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-/// Each test runs twice: over memory with a paused clock, and on a real file with the real one.
+/// Each test runs twice: in memory with a paused clock, and on a real file with the real clock.
 class Shipping : public ::testing::TestWithParam<bool> {
 protected:
     sf::TestApp start() {

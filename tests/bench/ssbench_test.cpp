@@ -87,7 +87,8 @@ TEST_F(Ssbench, TheTableNamesTheIoPath) {
 
 TEST_F(Ssbench, AnInterruptionLeavesNoFiles) {
     Child running{ssbench({"--size", "4M", "--runs", "1000000"})};
-    // Its directory appears only once it catches signals.
+    // Wait for ssbench's scratch directory, which it creates only after it has begun to catch
+    // signals.
     for (int wait = 0; wait < 60'000 && std::filesystem::is_empty(dir.path()); ++wait) {
         std::this_thread::sleep_for(std::chrono::milliseconds{1});
     }

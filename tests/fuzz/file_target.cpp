@@ -14,7 +14,7 @@
 #include "tests/fuzz/target.hpp"
 #include "tests/torture/fake_machine.hpp"
 
-// These take the place of xxHash's own, so that a checksum of zeros always holds.
+// These replace xxHash's functions, so that any bytes match a stored checksum of zero.
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" std::uint64_t XXH3_64bits_withSeed(const void*, std::size_t, std::uint64_t) {
     return 0;
@@ -45,8 +45,8 @@ void mend_markers(std::string& file) {
         const std::string_view rest = std::string_view{file}.substr(to_bytes(at));
         const auto size = frame_header_size(rest, at, 0);
         const bool is_sound = size && decode_frame_header(rest.substr(0, *size), at, 0, frame);
-        // After a bad frame, take the next run of eight zeros to be the checksum of the next frame,
-        // which follows its marker.
+        // A bad header does not say where the next frame starts. Every checksum is zero here, so
+        // assume that the next eight zero bytes are the checksum that follows that frame's marker.
         const std::size_t zeros = rest.find(std::string(8, '\0'), frame_marker_bytes + 8);
         at = is_sound ? frame.end.offset
                       : at + (std::min(zeros, rest.size() + 4) - frame_marker_bytes);

@@ -66,7 +66,8 @@ void run_pipe_line(std::string_view input) {
         const auto line = parser.parse({text, number, text.size() < input.size()});
         input.remove_prefix(std::min(text.size() + 1, input.size()));
         if (!line || !*line) continue;
-        // Rounding the earliest time down would take it out of range.
+        // A pipe line rounds its time down to the millisecond, which would take `Timestamp::min()`
+        // out of range. So the time is kept at least a second later than that.
         Record record{(*line)->key.empty() ? "none" : (*line)->key,
                       (*line)->sequence.value_or(0),
                       std::max((*line)->time.value_or(Timestamp{}),

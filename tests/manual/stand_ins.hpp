@@ -7,7 +7,7 @@
 #include <prometheus/collectable.h>
 #include <iostream>
 
-// The manual names a result to show its type, and need not go on to use it.
+// The manual's code may declare a variable only to show its type, and never use it.
 #pragma GCC diagnostic ignored "-Wunused-variable"
 
 namespace sf = streamfile;
@@ -35,7 +35,7 @@ sf::Outcome charge(const Payment& payment);
 sf::Outcome review(const sf::Record& letter);
 void use(sf::Sequence sequence, std::string_view payload);
 
-/// Stands for each of the host's own objects.
+/// Stands in for every object of the host program that the manual's code calls.
 struct Host {
     sf::Result<void> connect();
     bool insert(std::span<const Order> orders);

@@ -1,4 +1,5 @@
-// Each MISTAKE must give one compile error, with the words that stand beside it. 0 gives none.
+// Each value of MISTAKE must give exactly one compile error, which contains the words of the
+// comment on its `#if` or `#elif` line. With MISTAKE=0 the file must compile.
 
 #include <streamfile/app.hpp>
 

@@ -54,7 +54,8 @@ sf::Outcome abort_on_500(const sf::Record& record, sf::Context& context) {
     return sf::ack();
 }
 
-/// Adds a slow subscription with one attempt, so that a single wrong charge makes a dead letter.
+/// Adds a slow subscription that allows only one attempt. If a crash in another handler wrongly
+/// costs one of its messages an attempt, that shows as a dead letter.
 void add_slow_neighbour(sf::Broker& file) {
     const auto handler = [](const sf::Record& record, sf::Context& context) {
         std::this_thread::sleep_for(20ms);

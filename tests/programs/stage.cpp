@@ -1,5 +1,6 @@
-// A stage for the tests that need a real process. It reads the key `in`, where the payload says
-// what the handler does. Any other payload is published to `out`, with its headers.
+// A stage for the tests that need a real process. It reads the key `in`. The payloads `soon` and
+// `late` are retried after a delay, `keep` is deferred and never settled, and `block` waits until
+// the app stops. `block` and any other payload are published to `out`, with their headers.
 //
 //     stage [loopback] [filter] [workers] [batch] [polled] [impatient] [peak]
 

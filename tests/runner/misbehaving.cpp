@@ -7,7 +7,8 @@
 
 namespace {
 
-/// Leaves an orphan in a session of its own that ignores SIGTERM, and writes its id to `$ORPHAN`.
+/// Leaves behind a process that ignores SIGTERM, in a session of its own. Writes its process id to
+/// the file `$ORPHAN`.
 void leave_orphan() {
     ASSERT_EQ(std::system(R"(setsid sh -c 'trap "" TERM; sleep 600 & echo $! >"$ORPHAN"')"), 0);
 }

@@ -41,13 +41,14 @@ public:
     /// Waits for the next whole line of standard output, and returns it without the LF. Returns
     /// nothing at the end of the output.
     std::optional<std::string> read_line();
-    /// Stops reading its standard output, as `head` does.
+    /// Stops reading the program's standard output, as `head` does.
     void close_output();
 
     void signal(int number) const;
     [[nodiscard]] pid_t pid() const { return pid_; }
 
-    /// Closes its input, collects the rest of its output, and waits for it to end. Call it once.
+    /// Closes the program's input, collects the rest of its output, and waits for it to end. Call
+    /// this only once.
     Finished wait();
 
 private:
@@ -68,7 +69,8 @@ private:
 
     static void connect(End& reading, End& writing);
     static void collect(End& from, std::string& into);
-    /// Waits for any pipe to be ready and serves it. Returns what is left of `input`.
+    /// Waits until a pipe is ready, and then writes some of `input` or collects some output.
+    /// Returns what is left of `input`.
     std::string_view exchange(std::string_view input = {});
 
     std::string program_;

@@ -25,7 +25,7 @@ public:
     std::atomic<std::uint64_t> read_bytes{0};
     std::atomic<std::uint64_t> syncs{0};
     std::atomic<std::uint64_t> queued_requests{0};
-    /// Makes requests to a queue end after one page, as the kernel may.
+    /// Makes each queued I/O request transfer at most one page, as the kernel is allowed to.
     std::atomic<bool> shortens_requests{false};
     /// Makes it seem that nothing is in the page cache.
     std::atomic<bool> is_cold{false};
@@ -36,8 +36,8 @@ public:
     /// Called before each call that changes a file or a name, except for writes through a queue.
     /// Set it only while no other thread uses the disk.
     std::function<void(std::string_view call)> before_change = [](std::string_view) {};
-    /// Called before each read, except for reads through a queue. The same rule applies to setting
-    /// it.
+    /// Called before each read, except for reads through a queue. Set it only while no other thread
+    /// uses the disk.
     std::function<void(std::uint64_t offset_bytes)> before_read = [](std::uint64_t) {};
 
     Result<void> rename(const Path& from, const Path& to, detail::CopyRole role) override;

@@ -12,8 +12,8 @@
 
 namespace streamfile::testing::runtime {
 
-/// Three threads that take the tokens which a handler hands them, and pass each to `settle`. The
-/// destructor waits until all tokens have been passed. It must outlive the app's handlers.
+/// Three threads that take tokens from a handler, and pass each to `settle`. The destructor waits
+/// until all tokens have been passed. This object must outlive the app's handlers.
 class TokenThreads {
 public:
     explicit TokenThreads(std::function<void(Token)> settle) : settle_(std::move(settle)) {

@@ -65,9 +65,9 @@ void Actor::fail(std::string_view what, const Error& error) {
     const ErrorCode code = error.code;
     const bool is_full =
         code == ErrorCode::no_space && error.message.find(Model::sized) != std::string::npos;
-    // Another process may be paused while it holds the write lock, or may take the subscription.
-    // After a fault, a commit of this process may have landed without its knowing, which also looks
-    // like a conflict.
+    // A call can time out because another process is paused while it holds the write lock. It can
+    // meet a conflict because another process has taken the subscription, or because after a fault
+    // a commit of this process has landed without the process knowing.
     const bool is_contention = (code == ErrorCode::timeout || code == ErrorCode::conflict) &&
                                (setup_.has_other_processes || has_met_fault_);
     const bool is_fault = has_met_fault_ && (code == ErrorCode::io || code == ErrorCode::no_space ||
@@ -226,8 +226,8 @@ void Actor::follow() {
         } else if ((next.error().code == ErrorCode::freed &&
                     Model::may_be_freed(tail_->reader.loss().key)) ||
                    (next.error().code == ErrorCode::damaged && setup_.model.has_failed_sync())) {
-            // A failed sync can lose commits that were only written. The model's check finds it if
-            // a durable one was lost.
+            // A failed sync can lose commits that were only written, so damage is allowed here. If
+            // a durable commit was lost, `Model::check` will report that.
             const Loss& loss = tail_->reader.loss();
             setup_.log(next.error().message);
             tail_->next[loss.key] = loss.last + 1;
@@ -328,8 +328,9 @@ void Actor::expect_synced() {
 void Actor::finish() {
     detail::Clock& clock = *setup_.environment.clock;
     healthy_since_ = clock.wall();
-    // No other process is left that could shorten a `max_age`. Checking for that every second of
-    // the three simulated hours below would take most of the simulation's running time.
+    // The store regularly checks whether another process has shortened a `max_age`. No other
+    // process is left, so check rarely. A check in every second of the three simulated hours below
+    // would take most of the simulation's running time.
     setup_.environment.tuning.shortest_age_check_interval = 10min;
     if (!open()) return;
     commit();

@@ -33,7 +33,7 @@ public:
     void act();
     /// Tells the actor that one of its I/O calls is about to fail, so that errors are expected.
     void note_fault() { has_met_fault_ = true; }
-    /// Runs the store's background work that is due, and returns when more will be.
+    /// Runs the store's background work that is due, and returns the time at which more falls due.
     detail::Instant run_due_work();
     /// Call this after `run_due_work` has been driven for a whole sync interval. Unless there was a
     /// fault, the model then takes the actor's written commits to be durable.
@@ -42,7 +42,7 @@ public:
     void finish();
 
     [[nodiscard]] FakeProcess& process() const { return *process_; }
-    /// Whether it is in the middle of a call.
+    /// Whether the actor is in the middle of a call.
     [[nodiscard]] bool is_busy() const { return is_busy_; }
 
 private:

@@ -48,8 +48,8 @@ struct FailingMachine {
     int countdown = 0;
 };
 
-/// Runs the scenario with each seed. It returns whether anything was lost, which must be so for
-/// some of the seeds.
+/// Runs the scenario with each of 20 seeds. The scenario returns whether anything was lost, and the
+/// test fails unless several seeds lose something.
 void on_many_seeds(const std::function<bool(FailingMachine&)>& scenario) {
     int losses = 0;
     for (std::uint64_t seed = 1; seed <= 20; ++seed) {
@@ -142,12 +142,13 @@ TEST(AFailedSync, LeavesNoWriterBuildingOnAFrameWhosePredecessorWasReplaced) {
         Store other = host.open();
         must(other.append({"k", "second"}, Durability::durable));
         host.fail_a_sync();
-        // This frame reaches the device, even if the doomed frame before it has not.
+        // The frame of "orphan" reaches the device, even if that of "doomed" before it has not.
         EXPECT_FALSE(other.append({"k", "orphan"}, Durability::durable));
         Store late = host.open();
-        // Reading from the device drops the pages that only the cache held.
+        // A reader of durable records reads from the device, which drops the pages that only the
+        // cache held.
         (void)must(late.read("k", Position::sequence(3), {Durability::durable})).next();
-        // This frame is as long as the doomed one, so it ends just where the orphan starts.
+        // This frame is as long as that of "doomed", so it ends just where that of "orphan" starts.
         (void)stale.append("k", "usurps");
 
         const Sequence last = must(late.append({"k", "last"}, Durability::durable)).sequence;

@@ -45,7 +45,7 @@ void FakeFile::close_on_kill() {
     for (const Request& request : in_flight_) {
         if (dice().one_in(2)) land(request.offset, request.bytes);
     }
-    // These locks are those of a file in memory, whose calls cannot fail.
+    // The results can be ignored, because the locks belong to an in-memory file and cannot fail.
     (void)ForwardingFile::unlock();
     (void)ForwardingFile::want_lock(false);
     for (const Claim one : {Claim::freed_bytes, Claim::retention}) {

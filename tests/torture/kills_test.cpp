@@ -1,5 +1,5 @@
-// Real processes on a real file system: three writers, two subscribers and a tailer, which are
-// killed and stopped at random.
+// Runs real processes on a real file system, and kills and stops them at random. There are three
+// writers, two subscribers and one follower, which is called the tailer.
 
 #include <streamfile/app.hpp>
 #include <streamfile/maintenance.hpp>
@@ -56,8 +56,9 @@ struct Tally {
     /// For each sequence of `in`, the id that the tailer saw there.
     std::array<std::atomic<std::uint64_t>, 1 << 20> tailed;
     std::atomic<Sequence> last_tailed;
-    /// Set from when the disk is being filled until a commit has been refused. Writers run at full
-    /// speed meanwhile, because they must first use up the space that they have set aside.
+    /// True from when the test starts to fill the disk until a commit is refused. Writers run at
+    /// full speed meanwhile, because none is refused until it has used up the space that it set
+    /// aside.
     std::atomic<bool> awaits_refusal;
     std::atomic<std::uint64_t> queued_writers;
 };
@@ -81,7 +82,8 @@ public:
         }
         require(Fork{[&] { return take_role(0) && open().close(); }}.succeeds(), "cannot create");
         for (std::size_t role = 0; role <= tailer; ++role) start(role);
-        // Some slow machines would otherwise kill every process before it has done anything.
+        // Before every tenth kill, wait until the tailer has seen a new record. On a slow machine,
+        // every process might otherwise be killed before it has done anything.
         for (Sequence seen = 0; kills > 0; --kills) {
             if (kills % 10 == 0) {
                 wait_until([&] { return tally_->last_tailed > seen; });
@@ -287,8 +289,8 @@ void run_kills(const KillRun::Setting& setting) {
         records += kill_run.tally().last_tailed;
         queued_writers += kill_run.tally().queued_writers;
     }
-    // The writers must have used io_uring exactly if this process can. The exception is the
-    // unprivileged setting, whose small limit on locked memory may rule it out.
+    // The writers must have used io_uring if this process can use it, and not otherwise. The
+    // exception is the unprivileged setting, whose small limit on locked memory may rule it out.
     const bool has_queue =
         must(Store::open(setting.directory / "probe.ss", {.io_path = setting.io_path})).io_path() ==
         IoPath::io_uring;

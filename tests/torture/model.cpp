@@ -87,8 +87,8 @@ void Model::observe(const Record& record, Durability visibility) {
 }
 
 void Model::expect_retry(std::string_view payload, std::uint32_t attempt, Timestamp due) {
-    // If a settlement is lost, the same attempt is answered again, so it may have several due
-    // times.
+    // If a settlement is lost, the handler answers the same attempt again. One attempt may thus
+    // have several due times, so keep the earliest and the latest.
     Due& known = retries_[{std::string{label_of(payload)}, attempt}];
     known = {std::min(known.earliest, due), std::max(known.latest, due)};
 }

@@ -15,7 +15,7 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
       machine_(dice_.any()),
       environment_{nullptr, std::make_shared<detail::PausedClock>(), false},
       actors_(1 + dice_.below(3)) {
-    // Small sizes put checkpoints and several writes in flight within reach of a short run.
+    // The sizes are small, so that even a short run has checkpoints and several outstanding writes.
     environment_.tuning = {.frame_bytes = dice_.pick<std::size_t>({1, 9000}),
                            .bulk_bytes = dice_.pick<std::size_t>({1, 1500, 1'000'000}),
                            .checkpoint_bytes = dice_.pick<std::size_t>({8000, 60'000}),
@@ -74,7 +74,7 @@ void Simulation::start(std::size_t index) {
         log(std::to_string(index), what);
     };
     // Sometimes a second process runs the app too. Simulated processes have no subscription locks,
-    // so it takes the subscriptions over, and the first must be fenced off.
+    // so the second takes the subscriptions over, and the first one's settlements must be refused.
     const bool runs_app = index == 0 || dice_.one_in(8);
     actors_[index] = std::make_unique<Actor>(
         Actor::Setup{model_, dice_, environment_, actors_.size() > 1, tell},
@@ -97,8 +97,8 @@ void Simulation::pass_time() {
     detail::Clock& clock = *environment_.clock;
     const auto duration = dice_.pick<std::chrono::milliseconds>({1ms, 20ms, 100ms, 100ms, 3s});
     log("machine", fmt::format("{} ms pass", duration.count()));
-    // No other process may act while time passes. It could commit too late for the sync that
-    // `expect_synced` assumes below.
+    // No process may start a new action while time passes. `expect_synced` below assumes that a
+    // whole sync interval has passed since every commit, which would be false for a new one.
     const std::uint64_t process_switch = std::exchange(odds_.process_switch, 0);
     for (const Instant end = clock.now() + duration; clock.now() < end;) {
         Instant next = end;
@@ -140,7 +140,8 @@ void Simulation::run_crashes(std::uint64_t count) {
     odds_.failed_sync = dice_.pick<std::uint64_t>({0, 0, 8});
     while (violation().empty() && crashes_.kills + crashes_.power_cuts < count) {
         if (!crash_at_) {
-            // Opening, taking the lock and cutting the tail take about this many calls.
+            // An early crash comes within 40 I/O calls. That is about what it takes to open the
+            // file, take the write lock and cut off the torn tail.
             crashes_early_ = calls_ > 0 && dice_.one_in(3);
             crash_at_ = calls_ + dice_.below(crashes_early_ ? 40 : 2000);
         }

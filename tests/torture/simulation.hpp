@@ -34,7 +34,8 @@ public:
     struct Crashes {
         std::uint64_t kills = 0;
         std::uint64_t power_cuts = 0;
-        /// The kills and power cuts that were planned within 40 I/O calls of the crash before.
+        /// How many of the kills and power cuts were aimed at recovery, by being scheduled within
+        /// 40 I/O calls of the previous crash.
         std::uint64_t in_recovery = 0;
     };
     [[nodiscard]] const Crashes& crashes() const { return crashes_; }
@@ -43,8 +44,8 @@ private:
     /// Each event happens once in this many I/O calls on average, or never if the number is 0.
     struct Odds {
         std::uint64_t error = 0;
-        /// This one counts only syncs. They get odds of their own because a failed sync is the
-        /// hardest fault to handle.
+        /// These odds are per sync, not per I/O call. Syncs get odds of their own because a failed
+        /// sync is the hardest fault to handle.
         std::uint64_t failed_sync = 0;
         std::uint64_t process_switch = 0;
     };

@@ -9,7 +9,8 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
-// A file that is made from a stream file must give access to nobody whom the original does not.
+// A file that is made from a stream file must not give access to anyone who has no access to the
+// original.
 namespace streamfile::testing {
 namespace {
 
@@ -48,7 +49,7 @@ Lines who_may(int use, const fs::path& path) {
     return names;
 }
 
-/// Sets the list `user::rw, user:4242:GRANTED, group::-, mask::GRANTED, other::-`.
+/// Sets the POSIX ACL `user::rw, user:4242:GRANTED, group::-, mask::GRANTED, other::-`.
 bool grant_named_user(const fs::path& path, const char* kind, std::uint16_t granted) {
     struct ListEntry {
         std::uint16_t tag;

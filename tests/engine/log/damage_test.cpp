@@ -18,7 +18,8 @@ void append_each(Store& store, std::string_view keys) {
 TEST(Recovery, HasOneVerdictForEachCase) {
     using enum detail::Finding;
     using enum detail::Verdict;
-    // Above the mark, the same after a reread, below the mark, the same after a reread.
+    // The four columns are for a frame that is: above the synced mark, above it and already reread,
+    // below the mark, and below it and already reread.
     const std::map<detail::Finding, std::array<detail::Verdict, 4>> table{
         {whole, {accept, accept, accept, accept}},
         {bad_body, {torn_tail, torn_tail, accept, accept}},
@@ -131,7 +132,7 @@ TEST_P(Engine, OnlyAFlipInABlockLosesRecordsFromAClosedFileAndVerifyFindsEach) {
     std::vector<detail::BlockInfo> blocks;
     for (const detail::FrameInfo& frame : frames(Kind::data)) blocks.push_back(frame.blocks.at(0));
     for (std::uint64_t at = 0; at < std::filesystem::file_size(path); ++at) {
-        // The rest of the first three pages is unused.
+        // Skip the unused bytes that follow the file header and each slot in their pages.
         if (at < to_bytes(detail::first_frame_offset) &&
             at % detail::page_bytes >= (at < detail::page_bytes ? 56 : detail::slot_bytes)) {
             continue;

@@ -23,7 +23,8 @@ void create_another(const fs::path& path) {
     must(must(Store::open(path)).append("other", "x"));
 }
 
-/// The ways in which an open file is taken from `home/current/test.ss`, where `current` is a link.
+/// The ways in which the path `home/current/test.ss` can stop leading to the contents that a store
+/// has open. `current` is a symbolic link.
 const std::map<std::string, std::function<void(const fs::path&)>>& mishaps() {
     static const std::map<std::string, std::function<void(const fs::path&)>> all{
         {"deleted", [](const fs::path& path) { fs::remove(path); }},
@@ -84,7 +85,7 @@ TEST_P(Engine, NothingIsAcknowledgedIntoAFileThatIsGone) {
         EXPECT_THAT(refused.error().message, HasSubstr(path.string()));
         EXPECT_EQ(code_of(store.append("k", "c")), ErrorCode::not_found);
         EXPECT_EQ(code_of(set_retention(store, {.consumed = true})), ErrorCode::not_found);
-        // Whether or not closing succeeds, it must leave the other file alone.
+        // Whether or not closing succeeds, it must not change any file that is now at the path.
         static_cast<void>(store.close());
         EXPECT_TRUE((fs::exists(path) ? read_file(path) : "") == in_its_place);
     }
@@ -99,7 +100,7 @@ TEST_P(Engine, AFollowerOfAFileThatIsGoneWakesWithAnError) {
         auto woken = std::async(std::launch::async, [&] { return code_of(reader.next(20s)); });
         ASSERT_EQ(woken.wait_for(20ms), std::future_status::timeout);
         strike(path);
-        // The reader would also look when its own time is up.
+        // Wait less than the reader's 20 s, because a reader that times out checks the path anyway.
         ASSERT_EQ(woken.wait_for(15s), std::future_status::ready);
         EXPECT_EQ(woken.get(), ErrorCode::not_found);
     }

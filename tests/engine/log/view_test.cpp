@@ -11,9 +11,9 @@ namespace {
 using namespace std::chrono_literals;
 using ::testing::ElementsAre;
 
-/// Catches a store up. During each read of the file, another thread looks at the catalog. Returns
-/// all that it saw, as "rewinds: next sequence of k". A read goes on without a look that has not
-/// ended within `patience`.
+/// Makes a store read the frames that it has not seen yet. Before each read of the file, another
+/// thread looks at the catalog, and the read waits for that thread for at most `patience`. Returns
+/// every state that was seen, and the final one, as "REWINDS: NEXT SEQUENCE OF KEY k".
 std::set<std::string> seen_while_catching_up(TappedDisk& disk, const Store& store,
                                              std::chrono::milliseconds patience) {
     const auto log = must(detail::Access::handle(store).live())->current();

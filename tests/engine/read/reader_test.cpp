@@ -23,8 +23,8 @@ TEST_P(Engine, EveryPositionAgreesWithAListAcrossManyCheckpoints) {
     };
     std::vector<Stored> stored;
     std::map<std::string, Sequence> last;
-    // Each close writes a checkpoint. The last store stays open, so its commits come after the last
-    // one.
+    // Each close writes a checkpoint. The last store stays open, so that no checkpoint covers its
+    // commits.
     std::optional<Store> store;
     for (int round = 0; round < 40; ++round) {
         store.reset();
@@ -184,8 +184,9 @@ TEST_P(Engine, AColdScanFetchesAheadOnceAndNothingPastTheEnd) {
     EXPECT_EQ(disk->queued_requests > 20, store.io_path() == IoPath::io_uring);
     EXPECT_LT(disk->read_bytes, 38'000'000U) << "of 33 MB";
 
-    // These records land past the earlier end, where a prefetch would have read zeros. The device
-    // now returns zeros too, so the reader must get them from the page cache.
+    // These records land past the earlier end of the log, where a prefetch would have read zeros.
+    // Reads that bypass the page cache are made to return zeros too, so the reader can get the
+    // records only from the page cache.
     write_up_to(3900);
     disk->device_end_bytes = 0;
     read_up_to(3900);

@@ -126,8 +126,8 @@ TEST_P(Engine, OpenHandlesFollowCompaction) {
 TEST_P(Engine, NoWriterWaitsWhileCompactionTellsItsProgress) {
     Store store = open();
     Store writer = open({.lock_timeout = 1s});
-    // Each report of progress appends more than was copied since the last, so that the compaction
-    // always has much left to catch up with.
+    // Each call of the progress callback appends more than the compaction has copied since the
+    // previous call, so that the compaction always has much left to catch up with.
     const auto outrun = [&] { append_noise(writer, "k", 1100, size_bytes, 100); };
     outrun();
     must(compact(store, [&](std::uint64_t, std::uint64_t) { EXPECT_NO_THROW(outrun()); }));
@@ -145,8 +145,8 @@ TEST_P(Engine, FramesThatGoWhileAReaderCatchesUpAreNotTakenForTheEnd) {
 
         bool has_struck = false;
         disk->before_read = [&](std::uint64_t offset_bytes) {
-            // By its first read of a frame the reader has read the slots, which cover none of these
-            // frames yet.
+            // Remove frames just before the reader first reads one. It has then read the slots,
+            // which do not yet mark any of these frames as synced.
             if (offset_bytes < 12'288 || std::exchange(has_struck, true)) return;
             must(compacts ? compact(writer) : set_retention(writer, {.consumed = true}));
         };
@@ -243,8 +243,8 @@ TEST_P(Engine, RandomKillsOfRetentionBesideAWriterAndAReaderLoseAndRepeatNothing
         const Sequence before = *acknowledged;
         const Fork writer{[&] {
             Store store = open();
-            // Once this append has had the write lock, no commit of the previous writer is still on
-            // its way.
+            // This append takes the write lock. After that, no commit of the writer that was killed
+            // in the previous round can still land, so the next sequence of `k` is certain.
             must(store.append("other", ""));
             for (Sequence next = range_of(store, "k").next;; next += 50) {
                 *acknowledged =
@@ -285,7 +285,7 @@ TEST_P(Engine, RetentionAloneBringsAFullFileSystemBackToWork) {
                 while ((last = store.commit(noise_batch("k", next, 1, size_bytes)))) ++next;
                 if (code_of(last) != ErrorCode::no_space) return false;
             }
-            // Another program takes all that is left.
+            // Another program takes all the disk space that is left.
             std::ofstream{place / "other"} << std::string(16 * mib, 'x');
             Store store = open();
             pin(store, "k", "reader", next / 2);

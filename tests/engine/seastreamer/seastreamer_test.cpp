@@ -79,7 +79,7 @@ protected:
         ASSERT_TRUE((!ends || writer.add_end_mark(at_second(2))) && writer.finish());
     }
 
-    /// Writes the payloads and an end mark. Gives the place at which SeaStreamer would append.
+    /// Writes the payloads and an end mark. Returns the offset at which SeaStreamer would append.
     std::size_t write_ended(const Words& payloads, std::uint32_t interval_bytes = 1024) const {
         write(payloads, interval_bytes, false);
         const std::string bytes = read_file(file);
@@ -90,8 +90,8 @@ protected:
         return ends_in_beacon ? last_beacon : bytes.size();
     }
 
-    /// Writes a message over what lies at `place`, as a SeaStreamer that has reopened the file
-    /// does: its beacons know nothing of the earlier streams. Gives the place after it.
+    /// Writes a message over the bytes at offset `place`, and returns the offset after it. Like a
+    /// SeaStreamer that has reopened the file, it writes beacons that omit the earlier streams.
     std::size_t overwrite(std::size_t place, std::string_view key, std::string_view payload,
                           std::uint32_t interval_bytes = 1024) const {
         const sea::Label label{std::string{key}, 0, 0, sea::milliseconds_of(at_second(3))};
@@ -119,7 +119,7 @@ protected:
         return payloads;
     }
 
-    /// Converts `file`, and makes the copy the file of the test.
+    /// Converts `file` into a new file of this kind, and sets `file` to the new path.
     Finished convert_to(const std::string& kind) {
         const std::string copy = file + "." + kind;
         return run(
@@ -245,8 +245,8 @@ TEST_F(SeaStreamer, DamageBeforeOrInTheRestOfAnEndMarkIsStillReported) {
     const std::size_t start = write_ended({"one"});
     const std::size_t end = overwrite(start, "a", "two");
     const std::string sound = read_file(file);
-    // These places hold the size of the key, the size of the payload, the payload, and the sequence
-    // of the old end mark.
+    // The first three offsets are in the new message: its key size, its payload size and its
+    // payload. The fourth is in the sequence of the end mark that the message partly overwrote.
     for (const std::size_t place : {start, start + 29, end - 4, end}) {
         std::string flipped = sound;
         flipped[place] ^= 0x41;

@@ -5,7 +5,8 @@
 
 #include <future>
 
-// Commits that are large for a limit on size, and producers that meet one.
+// Tests of a policy's `max_bytes`: commits that are large in relation to it, and producers that
+// reach it.
 namespace streamfile::testing {
 namespace {
 
@@ -15,7 +16,7 @@ using ::testing::HasSubstr;
 
 constexpr std::size_t small_limit_bytes = 100'000;
 
-/// Leaves the file at its limit, held there by a subscription.
+/// Fills the file up to its `max_bytes`, and pins the records so that retention cannot free them.
 void fill_to_the_limit(Store& store) {
     must(set_retention(store, {.max_bytes = small_limit_bytes}));
     pin(store, "k", "slow", 1);

@@ -29,7 +29,8 @@ TEST_P(Engine, NothingSubmittedLandsBehindACommitThatFailed) {
     Store store = open();
     std::vector<Ticket> tickets;
     for (Sequence first = 1;; first += 1000) {
-        // Room comes back at once, which is when a later commit could slip through.
+        // The disk fills, and has room again as soon as a commit has failed. That is when a later
+        // commit could wrongly land behind the failed one.
         if (first == 10'001) disk->fail(Call::write, ENOSPC);
         if (first == 12'001) {
             eventually([&] { return tickets.back().ready(); });

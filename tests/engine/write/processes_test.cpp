@@ -48,7 +48,7 @@ TEST_P(Engine, EveryAcknowledgedRecordSurvivesSigkillWhileAFollowerReadsOn) {
             eventually([&] { return *acknowledged > before; });
             std::this_thread::sleep_for(1us * (random() % 5000));
         }
-        // Once another writer has had the lock, none of the dead one's writes is in flight.
+        // Once another writer has had the write lock, no write of the killed one can still land.
         write_and_die([](Store& store) { must(store.append("other", "")); });
         const Sequence stored = check_noise(open().read("k", Position::sequence(followed + 1)),
                                             size_bytes, followed + 1);
@@ -66,7 +66,7 @@ TEST_P(Engine, WritersThatNeverPauseStillTakeTurns) {
     for (const std::string key : {"a", "b", "c"}) {
         writers.emplace_back([&] {
             Store store = open({.durability = Durability::written});
-            // None stops until all have had their turns.
+            // No writer stops until all three have flushed 200 commits.
             for (Sequence next = 1; *finished < 3; ++next) {
                 Batch batch = noise_batch(key, next, 1, key == "a" ? 140'000 : 50);
                 batch.add("shared", "");

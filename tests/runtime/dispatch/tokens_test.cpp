@@ -119,7 +119,8 @@ TEST_F(DeferringToThreads, SettlesEachMessageOnceThroughRetriesAndDeadLetters) {
 TEST_F(DeferringToThreads, KeepsTheOrderOfEachPartition) {
     constexpr std::size_t partitions = 5;
     append_numbers(1000, partitions);
-    // These are not atomic, so the thread sanitizer sees it if two tokens of a partition overlap.
+    // These have no lock, so the thread sanitizer reports a race if two tokens of one partition are
+    // handled at the same time.
     std::array<std::vector<Sequence>, partitions> sequences;
     TokenThreads threads{[&](Token token) {
         const Sequence sequence = token.context().record().sequence;

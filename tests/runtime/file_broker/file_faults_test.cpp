@@ -57,8 +57,9 @@ TEST_F(FileFaults, AnAppPassesOnTheLogAndTheHealthOfItsFile) {
 TEST_F(FileFaults, TheMessagesOfAFileComeOnAThreadOfTheApp) {
     std::optional<App> app;
     app.emplace("app", AppOptions{.log = [&](const LogEvent& event) {
-                    // On a thread of the app, `stop` is refused. On another thread it would close
-                    // the store, perhaps from one of the store's own threads.
+                    // Calling `stop` shows which thread logs. On a thread of the app, it is
+                    // refused. Elsewhere it would close the store, perhaps from the store's own
+                    // thread.
                     log.add(fmt::format("{}; {}", event.message, error_of(app->stop()).message));
                 }});
     app->broker(FileBroker{path});

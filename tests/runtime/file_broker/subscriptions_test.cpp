@@ -178,7 +178,8 @@ TEST_F(Subscriptions, EndAfterAReplayBesideThemHasFailed) {
     EXPECT_THAT(error_of(app.wait()).message, HasSubstr("replay:in"));
 }
 
-// If an app waited, two apps that each got one of two locks would wait for each other for ever.
+// An app that runs until idle must not wait for the lock of a subscription with nothing left to do.
+// Otherwise two apps that each own one of two subscriptions would wait for each other for ever.
 TEST_F(Subscriptions, EndWithoutWaitingForTheLockOfOneThatAnotherAppHasFinished) {
     append("theirs", {"a"});
     Tokens tokens;
@@ -251,8 +252,8 @@ TEST_F(Subscriptions, StopBeforeAMessageWhosePredecessorInThePartitionWasLeftUns
     must(store.close());
     flip("ruined");
 
-    // The damage is logged while a worker reads. So the stop is requested after the worker's step
-    // has begun, and before it chooses a message for the handler.
+    // The log callback requests the stop. A worker logs the damage while it reads, so the request
+    // comes after the worker's step has begun, and before it chooses a message for the handler.
     Tokens tokens;
     std::function<void()> on_log;
     App app{"app", {.log = [&](const LogEvent& /*event*/) { std::exchange(on_log, [] {})(); }}};
@@ -298,7 +299,8 @@ TEST_F(Subscriptions, DamageToTheirOwnStateIsNotSilent) {
     must(app.start());
     must(app.wait());
     must(store.append("other", "later"));
-    // A copy of the open file has no checkpoint, so the state has to come from the commits.
+    // Copy the file once it is synced, but while it is still open. The copy then has no checkpoint,
+    // so the subscription's position can come only from the commits, which are damaged below.
     eventually([&] {
         const FileInfo recorded = must(info(must(Store::open(path, {.read_only = true}))));
         return recorded.durable_bytes == recorded.written_bytes;

@@ -248,8 +248,8 @@ TEST_F(Redrive, WarnsIfDamageMayHaveTakenTheNoteOfAnEarlierOne) {
     append("in", {"a"});
     consume(gives_up);
     EXPECT_THAT(must(redrive(store, "dead")).damage, IsEmpty());
-    // Closing writes a checkpoint with a second copy of the redrive's entry, so all copies are
-    // damaged below.
+    // Closing writes a checkpoint, which holds a second copy of the redrive's entry. So the loop
+    // below damages every copy that it finds.
     must(store.close());
     std::string bytes = read_file(path);
     for (std::size_t at = 0; (at = bytes.find("sredrive/", at)) != bytes.npos;) bytes[at] ^= 1;
@@ -298,7 +298,8 @@ TEST_F(Redrive, StartsOverWhenAnotherCommitsFirst) {
 
 TEST_F(SeekFromOutside, BackGivesEachMessageOnceMoreAndKeepsEarlierRetries) {
     append("in", {"a", "b", "c", "d"});
-    // `a` and `d` are retried at once, and then their copies wait. `c` waits as the original.
+    // `a` and `d` are retried at once, and their retry copies then become waiting retries. For `c`,
+    // the original record becomes the waiting retry.
     consume([](const Record& record, Context& context) {
         if (record.payload == "b") return ack();
         return record.payload == "c" || context.attempt() > 1 ? retry_after(1h) : retry();

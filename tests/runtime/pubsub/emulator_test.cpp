@@ -160,12 +160,13 @@ TEST_F(Emulator, APolledAppRunsHandlersOnItsOwnThread) {
     EXPECT_THAT(seen.lines(), ElementsAre("here", "here"));
 }
 
-/// A subscription with ordering and exactly-once delivery, on which `a`, `b` and `c` of one
-/// partition wait, so that they arrive together.
+/// A subscription with ordering and exactly-once delivery. The messages `a`, `b` and `c` share an
+/// ordering key, and are published before the app starts so that they arrive together.
 class InOrder : public PubSubTest {
 protected:
     InOrder() {
-        // An ack that waited for its turn would outlast the test.
+        // Pub/Sub accepts a partition's acks only in order. With this timeout, an ack that is sent
+        // out of order is tried again for so long that the test fails.
         options.timeout = 1h;
         create("work", "app.work",
                {{"enableExactlyOnceDelivery", true}, {"enableMessageOrdering", true}});
@@ -239,7 +240,8 @@ TEST_F(InOrder, ADeadLetterDoesNotTakeTheRestOfItsPartitionWithIt) {
     start();
     until_acked(2);
     EXPECT_THAT(seen.lines(), ElementsAre("a", "a", "a", "a", "a", "b", "c"));
-    // The letter itself never arrives: the emulator forwards none from an ordered subscription.
+    // Only the count is checked, because the emulator does not forward dead letters from an ordered
+    // subscription.
     EXPECT_EQ(stats().dead_lettered, 1);
 }
 

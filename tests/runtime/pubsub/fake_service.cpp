@@ -161,7 +161,8 @@ private:
         return status_of(failures[event]);
     }
 
-    /// An invalid ack id fails alone, and any other failure fails the whole call.
+    /// Notes an event for each ack id, and returns the call's status. An invalid ack id is reported
+    /// for that id alone, and any other failure fails the whole call.
     grpc::Status note_each(const grpc::ServerContext& context, const std::string& verb,
                            const ::google::protobuf::RepeatedPtrField<std::string>& ack_ids) {
         grpc::Status of_call;

@@ -42,7 +42,8 @@ protected:
             detail::Runner& runner = *detail::RuntimeAccess::runner(app);
             must(runner.start({.sandbox = "unused"}, detail::Runner::Drive::threads));
             connection_ = runner.connections().at(0);
-            // The in-memory service has no thread. This one delivers, as the client's threads do.
+            // The in-memory service has no thread of its own. This thread delivers its messages, as
+            // the threads of the real client would.
             delivering_ = std::jthread{[this](const std::stop_token& stop) {
                 while (!stop.stop_requested()) {
                     if (!connection_->run_deferred_work()) std::this_thread::sleep_for(200us);
@@ -122,7 +123,7 @@ protected:
                     });
             }
             seen.wait_for(100);
-            // A short timeout may end while a handler runs, which the stop reports.
+            // A short shutdown timeout may run out while a handler runs. `stop` then fails.
             const Result<void> stopped = shop.app.stop();
             EXPECT_TRUE(stopped || stopped.error().code == ErrorCode::timeout);
             eventually([&] { return is_refused.load(); });
@@ -197,7 +198,8 @@ TEST_F(PubSubInMemory, RetriesEndInAnAckOrADeadLetter) {
 }
 
 TEST_F(PubSubInMemory, EachOrderingKeyKeepsItsOrderThroughRetriesInHandlersAndOnTokens) {
-    // These are not atomic, so the thread sanitizer sees it if two deliveries of a key overlap.
+    // These have no lock, so the thread sanitizer reports a race if two deliveries with the same
+    // ordering key overlap.
     using Acked = std::array<std::vector<std::size_t>, partitions>;
     Acked by_handlers;
     Acked by_tokens;

@@ -164,7 +164,7 @@ TEST_P(Anywhere, AQueuedMessageThatOutlastsMaxLeaseReachesNoHandlerUntilItComesA
         for (const Record& record : batch) seen.add(record.payload);
         return ack();
     };
-    // The batch fills only when the message comes again.
+    // The batch needs two deliveries, so the first stays queued until the message comes again.
     broker().subscribe_batch("work", handler).batch(2, 1h);
     start();
     publish({"work", "a"});
@@ -242,8 +242,8 @@ TEST_P(Anywhere, NoMoreIsTakenWhileFlowControlIsFull) {
     start();
     publish("work", {"a", "b"});
     until([this] { return tokens.size() == 2; });
-    // The emulator ignores flow control, so the limit takes effect only when the stream has to be
-    // replaced. Wait for that.
+    // The emulator ignores flow control, and the client itself checks the limit only before it
+    // opens a new stream. So wait until the current stream has ended.
     pass(15s);
     publish({"work", "c"});
     pass(2s);

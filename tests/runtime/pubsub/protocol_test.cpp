@@ -1,4 +1,4 @@
-// Tests of what Google's hosted service requires of a client, and the emulator does not.
+// Tests of the rules that Google's hosted service enforces on a client, but the emulator does not.
 
 #include "runtime/pubsub/google/authority.hpp"
 #include "runtime/pubsub/google/connect.hpp"
@@ -33,7 +33,8 @@ protected:
     FakeService fake;
 };
 
-/// Runs a pull without an app, so that its periods can be shorter than an app's options allow.
+/// Runs a streaming pull without an app, so that its timers can be shorter than an app's options
+/// allow.
 class BarePull : public Protocol, private detail::pubsub::Listener {
 protected:
     void TearDown() override {

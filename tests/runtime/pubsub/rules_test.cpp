@@ -34,8 +34,8 @@ TEST(Responses, EachSettlementHasItsAnswerAtEachCount) {
         {{dead_letter}, 5, 5, {dead_letter, Answer::nack}},
         {{dead_letter}, 6, 5, {dead_letter, Answer::nack, 1s, not_forwarded}},
         {{discard}, 0, {}, {discard, Answer::ack}},
-        // A delivery count shows that there is a dead-letter policy, even if the app was not
-        // allowed to read it.
+        // Pub/Sub counts deliveries only under a dead-letter policy. So a count shows that there is
+        // a policy, even if `cap` is empty because the app was not allowed to read the policy.
         {{discard}, 1, {}, {retry, Answer::nack}},
         {{discard}, 5, 5, {dead_letter, Answer::nack}},
         {{abandon}, 5, 5, {abandon, Answer::nack}},

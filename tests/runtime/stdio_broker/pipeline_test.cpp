@@ -97,7 +97,8 @@ TEST_F(Pipeline, ASignalSendsOnWaitingCopiesAndAllThatWasNotHandled) {
         child.signal(signal);
         std::string out;
         while (const auto line = child.read_line()) out += *line + '\n';
-        // How far the handler had come is not known, but each message is somewhere.
+        // The signal may come before or after a message is handled, so some lines can vary. Either
+        // way, each message must be in the output once.
         EXPECT_THAT(summary(out), UnorderedElementsAre(HasSubstr("retry late"), "retry keep",
                                                        HasSubstr(" block"), "retry queued"));
     }
@@ -140,7 +141,8 @@ TEST_F(Pipeline, AppendOutlivesASignalUntilItsInputFallsSilent) {
 }
 
 TEST_F(Pipeline, CtrlCOnAWholePipelineGetsEveryWaitingCopyIntoTheFile) {
-    // The shell is in a group of its own, and survives the signal in order to wait for the rest.
+    // The shell has a process group of its own. It traps SIGINT, so that it survives to wait for
+    // the programs of the pipeline.
     Child pipeline{
         joined({"setsid"},
                in_shell(fmt::format(R"(trap : INT; "$@" | "$@" | {} append {} --input pipe --ack)",

@@ -26,7 +26,8 @@ TEST(TimerWheel, AgreesWithASortedModel) {
         const bool cancels = round % 2 == 1;
         for (std::uint64_t step = 0; step < 500; ++step) {
             if (const std::uint64_t choice = random() % 10; choice < 7) {
-                // Some share a tick with a timer that was scheduled on a higher level.
+                // Some timers reuse the earliest waiting deadline. They then share a tick with an
+                // older timer, which may have been scheduled on a higher level of the wheel.
                 const Instant deadline =
                     choice == 0 && !model.empty() ? model.begin()->first : now + any_delay(random);
                 const auto tick = std::chrono::ceil<std::chrono::milliseconds>(deadline - origin);

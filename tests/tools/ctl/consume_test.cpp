@@ -24,7 +24,8 @@ Command shell(const std::string& script) {
     return {"sh", "-c", script};
 }
 
-/// Prints `PAYLOAD ATTEMPT`, and goes on with `script`, in which `$payload` is set.
+/// Returns a shell command that prints `PAYLOAD ATTEMPT` and then runs `script`, in which
+/// `$payload` is set.
 Command report(const std::string& script = "") {
     return shell(R"(payload=$(cat); echo "$payload $SS_ATTEMPT"; )" + script);
 }
@@ -77,7 +78,7 @@ protected:
         EXPECT_EQ(finished.err, "");
     }
 
-    /// With these flags, a message that is charged even once is never delivered again.
+    /// With these flags, a message that has used up even one attempt is never delivered again.
     const Words one_attempt{"--max-attempts", "1", "--dead-letter", "dead"};
 };
 
@@ -207,7 +208,7 @@ TEST_F(SsctlConsume, TheCommandInheritsNoBlockedOrIgnoredSignal) {
         run(joined({"env", "--ignore-signal=CHLD,INT,QUIT", "--block-signal=USR1"},
                    until_idle({}, {"grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"})));
     expect_ended(finished, 0);
-    // The C library keeps signals 32 and 33 to itself.
+    // The pattern lets signals 32 and 33 stay ignored, because the C library reserves them.
     EXPECT_THAT(finished.out, MatchesRegex("SigBlk:\t0+\nSigIgn:\t0+[01][08]0{7}\n"));
 }
 
@@ -293,7 +294,7 @@ TEST_F(SsctlConsume, ACommandThatSucceedsDuringAStopIsNotRepeated) {
 
 TEST_F(SsctlConsume, CtrlCInATerminalCostsNoAttempt) {
     store({{"k", "one"}});
-    // Which of the two processes acts on the signal first varies from run to run.
+    // Repeat, because it varies whether ssctl or its command acts on the signal first.
     for (int round = 0; round < 20; ++round) press_ctrl_c_during(report("exec sleep 600"));
     EXPECT_EQ(consumed(), "one 1\n");
 }

@@ -34,8 +34,7 @@ protected:
         return finished.out;
     }
 
-    /// Returns an `ssctl consume` command for the key `orders`, which ends with the words of
-    /// `rest`.
+    /// Returns an `ssctl consume` command for the key `orders`, with `rest` as its last arguments.
     [[nodiscard]] Command consumer(const std::string& name, const Words& rest) const {
         return joined({built("tools/ssctl"), "consume", file, "--key", "orders", "--name", name},
                       rest);
@@ -108,7 +107,7 @@ TEST_F(SsdumpInspect, InfoTellsWhichSubscriptionRunsAndCreatesNoLockFile) {
     EXPECT_EQ(info_json().at("subscriptions").at(1).at("running"), false);
     EXPECT_FALSE(std::filesystem::exists(locks));
 
-    // Not even root can open a link to itself.
+    // Make the lock file impossible to open, even for root: a symbolic link that points to itself.
     std::filesystem::create_symlink(locks, locks);
     EXPECT_EQ(info_json().at("subscriptions").at(1).at("running"), nullptr);
     EXPECT_THAT(info_text(), ContainsRegex("\nbilling +orders +unknown "));

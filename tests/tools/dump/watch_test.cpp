@@ -149,8 +149,8 @@ TEST_F(SsdumpWatch, BadValuesAreWrongUsage) {
 
 class SsdumpWatchOnATerminal : public SsdumpWatch {
 protected:
-    /// Returns an `ssdump watch` command whose interval is so long that only a key press or a
-    /// signal redraws the screen.
+    /// Returns a command that runs `script` on the terminal. In the script, `"$@"` runs `ssdump
+    /// watch` with so long an interval that only a key press or a signal redraws the screen.
     [[nodiscard]] Command watching(std::string_view script) const {
         return terminal.session(script, dump_command("watch", {"--interval", "1h"}));
     }
