@@ -13,13 +13,13 @@
 namespace streamfile {
 namespace {
 
-/// For the size of a commit, an entry counts as its name and value plus this many bytes. A record
-/// counts as at least its key plus this many bytes.
+/// When a commit's size is counted towards `limits::commit_bytes`, an entry counts as its name and
+/// value plus this many bytes. A record counts as at least its key plus this many bytes.
 constexpr std::size_t overhead_bytes = 32;
 constexpr std::size_t max_extension_bytes = 4096;
 constexpr std::size_t min_chunk_bytes = 1024;
 constexpr std::size_t max_chunk_bytes = std::size_t{256} << 10;
-/// `Commit::clear` keeps its chunks for reuse, unless they take more than this.
+/// `Commit::clear` keeps the commit's buffers for reuse, unless they take more than this.
 constexpr std::size_t kept_bytes = std::size_t{8} << 20;
 
 [[gnu::noinline]] Error past_limit(std::string_view what, std::size_t size, std::size_t limit) {
@@ -34,8 +34,8 @@ Result<void> within(std::string_view what, std::size_t size, std::size_t limit) 
 }
 
 /// Checks the headers against their limits, and returns the bytes that they add to the size of a
-/// commit. The runtime's own headers do not count towards the limits on headers, as long as each
-/// occurs once and its value is within `max_value_bytes`.
+/// commit. For each name in `runtime_headers`, one header is exempt from those limits if its value
+/// is no longer than `runtime_headers::max_value_bytes`.
 Result<std::size_t> measure(HeadersView headers) {
     namespace own = detail::runtime_headers;
     std::bitset<own::all.size()> exempted;

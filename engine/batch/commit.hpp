@@ -23,9 +23,9 @@ struct PendingRecord {
 /// What a commit is for. As a disk fills up, publishes are refused first, then settlements, and
 /// metadata last. The writer relies on the values being in that order.
 enum class Purpose : std::uint8_t {
-    /// A producer's commit. It is the only kind that the writer checks against a `max_bytes` and
-    /// against the limit on keys, the only kind that may wait for space, and the only kind that
-    /// removes the end-of-stream mark.
+    /// A producer's commit. It is the only kind that the writer checks against a policy's
+    /// `max_bytes` and against the limit on keys, the only kind that may wait for space, and the
+    /// only kind that removes the end-of-stream mark.
     publish,
     /// A subscription's settlements, with what its handlers published to this file, or a redrive.
     /// It is admitted even when a byte limit is reached, because settling messages is what lets
@@ -46,9 +46,9 @@ struct CommitView {
 /// Makes a `PendingRecord` that points into `record`, which must have passed `check_record`.
 PendingRecord pending(const NewRecord& record);
 
-/// A function that is called for a key that `is_name` has refused. It returns the error to report,
-/// or succeeds to accept the key after all. Commits to a file use `check_name`, which always
-/// returns an error for such a key. A broker that allows more names passes its own function.
+/// Decides about a key that `is_name` has refused: it either returns the error to report, or
+/// accepts the key after all. Commits to a file use `check_name`, which never accepts such a key. A
+/// broker that allows more names than a file does passes its own function.
 using NameCheck = Result<void> (*)(std::string_view what, std::string_view name,
                                    std::size_t max_bytes);
 
@@ -96,10 +96,10 @@ private:
     /// Adds to the commit's size. If that would exceed the limit, it stores the error and returns
     /// false.
     bool grow_by(std::size_t size_bytes);
-    /// Allocates `size` bytes in a chunk.
+    /// Allocates `size` bytes in one of `chunks_`.
     char* room(std::size_t size);
     [[gnu::noinline]] void add_chunk(std::size_t size);
-    /// Copies the bytes into a chunk, and returns a view of the copy.
+    /// Copies the bytes into one of `chunks_`, and returns a view of the copy.
     std::string_view keep(std::string_view bytes);
 
     Purpose purpose_;
@@ -107,7 +107,8 @@ private:
     std::vector<PendingRecord> records_;
     std::vector<Entry> entries_;
     std::vector<Entry> requirements_;
-    /// The memory for the copies. A chunk is never reallocated, so views into it stay valid.
+    /// Holds the commit's copies of the bytes that it was given. A chunk is never reallocated, so
+    /// views into it stay valid.
     std::vector<Buffer> chunks_;
     /// The index of the chunk that is being filled.
     std::size_t chunk_ = 0;

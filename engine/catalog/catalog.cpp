@@ -7,9 +7,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// The fixed cost of reading one table frame, expressed in bytes. A full checkpoint is written once
-/// the earlier tables cost too much to read. Without this fixed cost, very many small tables could
-/// pile up before that happened.
+/// What each table frame adds to the cost of reading a `TableChain`, on top of the frame's size. A
+/// full checkpoint is written once that cost is too high. If only sizes counted, very many small
+/// frames could pile up first, and opening the file would have to read each of them.
 constexpr std::uint64_t table_weight_bytes = 512;
 /// The typical size of a row in a table, not counting the name of its key.
 constexpr std::uint64_t typical_row_bytes = 144;
@@ -59,7 +59,8 @@ void Catalog::recount(KeyState& key, const Update& update) {
         if (!key.is_exempt) sums_.shared_bytes += sign * key.row.held.stored_bytes;
         sums_.freed_sequences += sign * (key.row.floor - 1);
     };
-    // Multiplying by UINT64_MAX negates an unsigned number, so this subtracts the key's share.
+    // Subtract the key from the sums, update it, and add it back. In unsigned arithmetic,
+    // UINT64_MAX acts as -1.
     count(UINT64_MAX);
     update();
     count(1);
@@ -150,8 +151,10 @@ void Catalog::apply(const Frame& frame) {
     }
     for (const auto& [name, ref] : frame.blocks) {
         KeyState& key = change(name);
-        // A block that repeats sequences is ignored here, and `verify` reports it. The exception is
-        // a key's first block in a copied file, which may start below the key's floor.
+        // A block that starts below the key's next sequence repeats sequences, so it is ignored
+        // here, and `verify` reports it. The exception is the first block of a key that holds no
+        // records. A copy of a file sets the key's floor first, and that floor may lie inside the
+        // block.
         const bool is_first = key.row.floor == key.row.next && !ref.is_gap();
         if ((is_first ? ref.last() : ref.first) < key.row.next) continue;
         if (ref.first > key.row.next) {
@@ -209,9 +212,10 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
     if (!table.head.complete) return;
 
     if (chain.full_bytes == 0) chain.full_bytes = chain.total_bytes;
-    // After damage this catalog may hold changes that the checkpoint in the file lacks. A later
-    // checkpoint that built on that one could lack them too. So the next checkpoint must be a full
-    // one, unless the catalog is first replaced by loading the one in the file.
+    // After damage, this catalog may hold changes that the checkpoint just applied lacks. The lists
+    // of changed keys and entries are cleared below, so a checkpoint of changes alone would leave
+    // those changes out too. The next checkpoint must therefore be a full one, unless recovery
+    // first replaces this catalog by loading a checkpoint.
     if (has_met_damage_) chain.is_whole = false;
     checkpoint_ = chain;
     for (KeyState* key : changed_keys_) key->changed = false;

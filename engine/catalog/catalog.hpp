@@ -32,8 +32,9 @@ struct KeyState {
     friend std::string_view name_of(const KeyState& key) { return key.row.key; }
 };
 
-/// A table frame, together with the earlier table frames that must be read before it to load the
-/// catalog. Each table frame names its parent, back to the first frame of a full checkpoint.
+/// Describes the table frames that must be read to load the catalog. A checkpoint is either full,
+/// or holds only the changes since the one before. So each table frame names its parent, and these
+/// links form a chain that leads back to the first frame of a full checkpoint.
 struct TableChain {
     /// Where the chain's last frame starts, or 0 if there is none. `end` is where that frame ends.
     Offset frame{};
@@ -43,8 +44,8 @@ struct TableChain {
     std::uint64_t full_bytes = 0;
     /// The cost of reading all the table frames of the chain, counted as for `full_bytes`.
     std::uint64_t total_bytes = 0;
-    /// False if the catalog has not seen every frame of the chain, or has met damage. The next
-    /// checkpoint must then be a full one.
+    /// False if the catalog has not seen all the table frames that this describes, or has met
+    /// damage. The next checkpoint must then be a full one.
     bool is_whole = true;
 };
 
@@ -62,8 +63,8 @@ public:
 
     /// Applies the frame that starts at `end()`.
     void apply(const Frame& frame);
-    /// Loads one table frame of a checkpoint's chain. Call it for each, oldest first. Returns false
-    /// if the frame is malformed.
+    /// Loads one table frame. To load a checkpoint, call this for each frame of its `TableChain`,
+    /// oldest first. Returns false if the frame is malformed.
     [[nodiscard]] bool load(const Frame& frame);
     /// Moves `end()` over unreadable bytes to `resume`, and adds the number of sequences and
     /// entries that they held to `doubt()`.
@@ -104,8 +105,9 @@ public:
     /// How many sequences damage may have taken from the end of a key. Pass null for a key that the
     /// catalog does not have.
     [[nodiscard]] std::uint64_t doubted_sequences(const KeyState* key) const;
-    /// Whether this catalog has skipped a hole, or has applied a table whose `Doubt` differs from
-    /// its own. In either case the catalog may disagree with the checkpoints in the file.
+    /// Whether this catalog has skipped a hole, or has applied a checkpoint whose writer counted
+    /// other losses than `doubt()` does. In either case the catalog may disagree with the
+    /// checkpoints in the file.
     [[nodiscard]] bool has_met_damage() const { return has_met_damage_; }
     /// The holes that were met in building this catalog.
     [[nodiscard]] const std::vector<Extent>& holes() const { return holes_; }
@@ -139,7 +141,8 @@ private:
     bool has_met_damage_ = false;
 
     TableChain checkpoint_;
-    /// The chain of the newest table frame, whose checkpoint may not be complete yet.
+    /// The newest table frame and those that it builds on. Unlike `checkpoint_`, it may end in the
+    /// middle of a checkpoint.
     TableChain last_table_;
     std::vector<KeyState*> changed_keys_;
     Names changed_entries_;

@@ -8,10 +8,11 @@
 namespace streamfile::detail {
 
 inline constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
-/// When a `max_bytes` is reached, retention frees records until their stored size is `max_bytes /
-/// limit_shares` below the limit, so that the limit is not reached again at once.
+/// When a policy's `max_bytes` is reached, retention frees records until there is room for another
+/// `max_bytes / limit_shares`, so that the limit is not reached again at once.
 inline constexpr std::uint64_t limit_shares = 8;
-/// Records may outlive a `max_age` by `max_age / age_shares`, which limits how often passes run.
+/// Retention may free a record up to `max_age / age_shares` after it has expired. This slack lets
+/// one pass free many records, instead of a pass running each time one expires.
 inline constexpr int age_shares = 64;
 
 std::string encode_policy(const Retention& policy);
@@ -30,7 +31,7 @@ struct PolicyChange {
     [[nodiscard]] std::optional<std::string> entry_value() const;
 };
 
-/// A policy, and the keys that share its limit.
+/// A policy together with the keys that it covers. Those keys share the policy's `max_bytes`.
 struct Rule {
     /// The key that the policy is for. Empty for the file's policy, which covers all keys that are
     /// not exempt.

@@ -31,7 +31,8 @@ void write_to_standard_error(const LogEvent& event) {
 }  // namespace
 
 void write_log_line(const LogSink& sink, LogEvent event) {
-    // Paths and the errors of hooks arrive here unescaped, so they may hold control characters.
+    // The message may hold control characters, because it can include a path or the error from an
+    // app's hook, and callers do not escape those.
     std::string line{event.message};
     std::ranges::replace_if(
         line, [](unsigned char byte) { return byte < ' ' || byte == 0x7F; }, '?');

@@ -35,8 +35,9 @@ void after_fork_in_parent() SF_RELEASES(registry().mutex) {
     registry().mutex.unlock();
 }
 
-/// The child's only thread is a copy of the one that ran `before_fork`, and has the same
-/// `std::thread::id`. So it holds the mutex, and may unlock it.
+/// Runs in the child after a `fork`. The child's only thread is a copy of the one that locked the
+/// registry's mutex in `before_fork`, and has the same `std::thread::id`. So that thread still
+/// holds the mutex, and may unlock it.
 void after_fork_in_child() SF_RELEASES(registry().mutex) {
     for (const int number : registry().numbers) ::close(number);
     registry().numbers.clear();

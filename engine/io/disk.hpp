@@ -220,16 +220,18 @@ struct Tuning {
     std::size_t frame_bytes = std::size_t{1} << 20;
     /// A frame of at least this size is padded to whole pages, and written through the `IoQueue`.
     std::size_t bulk_bytes = std::size_t{128} << 10;
-    /// A checkpoint is due after this many bytes of frames. The slots may still point to the
-    /// checkpoint before the newest, so opening a file reads at most a little more than twice this.
+    /// A checkpoint is due once this many bytes of frames follow the last one. Opening a file reads
+    /// the frames after the checkpoint that the slots name, which may be the second newest. So it
+    /// reads at most a little more than twice this many bytes of frames.
     std::size_t checkpoint_bytes = std::size_t{30} << 20;
     /// Without threads, `submit` normally writes its commit at once. With this set, the commit is
     /// written only when someone waits for it, so a test that sets this must wait for its submitted
     /// commits.
     bool defers_submits = false;
     std::size_t keys_in_file = limits::keys_in_file;
-    /// An idle handle waits at least this long between two checks of whether another handle has
-    /// shortened a `max_age`. Records that the handle knows of still expire on time.
+    /// An idle handle checks now and then whether another handle has shortened a policy's
+    /// `max_age`. This is the least time between two such checks. It does not delay the freeing of
+    /// records under a `max_age` that the handle already knows.
     std::chrono::seconds shortest_age_check_interval{1};
 };
 

@@ -114,8 +114,8 @@ public:
     Offset skip_zeros(Offset offset) override { return offset; }
     Result<std::uint64_t> free_bytes() override { return max_number; }
 
-    /// Always says `unchanged`. No other program can reach the files of this disk, so none is ever
-    /// deleted or replaced, except by compaction.
+    /// Always returns `unchanged`, because no other program can delete or replace a file on this
+    /// disk. Compaction can replace one, but handles learn of that from the file's slots.
     Result<PathState> state_of(const std::filesystem::path& /*path*/) override {
         return PathState::unchanged;
     }

@@ -48,7 +48,8 @@ Result<Descriptor> create_new(const fs::path& path, mode_t mode) {
 }
 
 /// Returns the bits of `mode` that the umask lets through. umask(2) cannot read the mask without
-/// setting it for all threads, so this creates and removes an empty file instead.
+/// setting it for all threads. So this creates an empty file at `path`, looks at the mode that it
+/// got, and removes it.
 Result<mode_t> after_umask(const fs::path& path, mode_t mode) {
     const Descriptor probe = SF_TRY(create_new(path, mode));
     struct stat status{};
@@ -57,8 +58,9 @@ Result<mode_t> after_umask(const fs::path& path, mode_t mode) {
     return status.st_mode & mode;
 }
 
-/// Returns the most open mode that is safe for a copy which could not be given the original's group
-/// or access list.
+/// Returns the mode for a copy that could not be given the original's group or access list. The
+/// copy's group and all other users get only the rights that the original gives to both. If the
+/// original has an access list, they get none.
 mode_t mode_for_any_group(const Permissions& wanted) {
     const mode_t for_all = wanted.access_list.empty() ? wanted.mode & (wanted.mode >> 3) & 7 : 0;
     return (wanted.mode & S_IRWXU) | for_all << 3 | for_all;

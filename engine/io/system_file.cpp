@@ -166,7 +166,8 @@ Result<PathState> SystemFile::state_of(const std::filesystem::path& path) {
     // This uses statx to avoid asking for the file's times, which would slow the next write down.
     struct statx named{};
     const bool is_there = statx(AT_FDCWD, path.c_str(), 0, STATX_INO, &named) == 0;
-    // A process may lose the right to look at the path, as when it drops its privileges.
+    // EACCES is not treated as an error, because a process may lose the right to look at the path
+    // after it has opened the file, as when it drops its privileges.
     const bool is_hidden = !is_there && errno == EACCES;
     if (!is_there && !is_hidden && errno != ENOENT && errno != ENOTDIR && errno != ELOOP) {
         return system_failure(errno, "examine", path);

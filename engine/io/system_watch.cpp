@@ -16,8 +16,8 @@ namespace streamfile::detail {
 namespace {
 
 bool are_only_writes(std::string_view events) {
-    // An inotify event varies in size only by the name that follows it, and the event for a write
-    // has none. The loop stops at the first event of another kind, so it can step by a fixed size.
+    // An inotify event may be followed by a name, but the event for a write never is. The loop
+    // returns at the first event that is not a write, so it never has to step over a name.
     for (; events.size() >= sizeof(inotify_event); events.remove_prefix(sizeof(inotify_event))) {
         std::uint32_t mask = 0;
         std::memcpy(&mask, &events[offsetof(inotify_event, mask)], sizeof mask);

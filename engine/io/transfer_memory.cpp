@@ -30,8 +30,8 @@ std::span<char> TransferMemory::buffer(std::size_t number) {
     }
     const std::span bytes{memory_ + number % count_ * buffer_bytes_, buffer_bytes_};
     if (!is_touched_[number % count_]) {
-        // A `ForkExclusion` splits the mapping into pieces that are too small for a huge page.
-        // Touching the buffer now makes the kernel assign huge pages before that happens.
+        // Touch the buffer, so that the kernel gives it huge pages now. Later it could not, because
+        // a `ForkExclusion` on the buffer splits the mapping into pieces too small for a huge page.
         bytes.front() = bytes.back() = '\0';
         is_touched_[number % count_] = true;
     }

@@ -15,8 +15,8 @@ class ChangeSignal {
 public:
     explicit ChangeSignal(std::shared_ptr<File> file) : file_(std::move(file)) {}
 
-    /// Makes each watch also wake when a part of this absolute path is moved, deleted or created.
-    /// Call it before other threads use the signal.
+    /// Makes each watch also wake when a component of `path` is moved, deleted or created. The path
+    /// must be absolute. Call this before other threads use the object.
     void watch_path(std::filesystem::path path) { paths_.push_back(std::move(path)); }
 
     /// A counter that goes up whenever the file may have changed. To miss no change, read the

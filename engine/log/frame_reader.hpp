@@ -31,8 +31,8 @@ public:
     FrameReader(ByteSource& file, std::uint64_t salt)
         : file_(file), headers_(file), bodies_(file), salt_(salt) {}
 
-    /// Bytes at or after `limit` are not kept in the buffers between calls, because a writer may
-    /// still change them.
+    /// Sets the offset from which a writer may still change the file. Bytes from there on are read
+    /// afresh by each call, and never served from a buffer.
     void set_limit(Offset limit) { limit_ = limit; }
     /// Drops what was read ahead.
     void forget();

@@ -7,8 +7,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// Returns the given path, made absolute. A path such as /dev/fd/3 stops leading to the file once
-/// that descriptor is closed, so for such a path it returns `location`.
+/// Returns the path that `PathCheck` should check, which is normally `given` made absolute. But a
+/// path such as /dev/fd/3 stops leading to the file once that descriptor is closed. For such a path
+/// this returns `location`, in which all symbolic links are resolved.
 Result<std::filesystem::path> path_to_check(const std::filesystem::path& given,
                                             const std::filesystem::path& location) {
     std::error_code error;
@@ -85,7 +86,7 @@ Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
     auto successor = SF_TRY(open_at_location(options_));
     // Another compaction may have replaced `successor` while it was being opened. Recovery reads no
     // frames from a replaced file, so the catalog of `successor` may be empty. Other threads must
-    // not see that, so open the path again.
+    // not be given an empty catalog, so open the file that is at the path now.
     while (successor->replacement() == Replacement::done) {
         const FileHeader replaced = successor->header();
         successor = SF_TRY(open_at_location(options_));

@@ -32,8 +32,9 @@ Result<void> Log::succeed(Log& predecessor) {
         return predecessor.own_end_;
     }();
     // If a sync of the old file has failed, some of this handle's commits may be missing from the
-    // successor. Syncing the old file now brings any such failure to light. The result can be
-    // ignored, because `inherit_failure` takes the failure over.
+    // successor. Syncing the old file now brings any such failure to light. The result is ignored
+    // here, because a failure is also stored in `predecessor.syncs_`, from where the next line
+    // copies it.
     static_cast<void>(predecessor.sync_through(own_end));
     syncs_.inherit_failure(predecessor.syncs_);
     changes_ = predecessor.changes_;
@@ -62,17 +63,19 @@ Result<Value> Log::recover(Result<Value> (Recovery::*step)()) {
 
 void Log::note_progress() {
     const Losses& losses = recovery_.losses();
-    // After a rewind, new frames lie at the offsets of lost ones. So the durable offset is lowered
-    // before `view_.show`, and raised only after it. Otherwise a reader could take a frame for
-    // durable because a different frame at the same offset was synced.
+    // After a rewind, new frames lie at the offsets of lost ones, and a reader must not take a
+    // frame for durable because another frame at that offset was synced. So `durable()` is lowered
+    // before `view_.show` lets readers see the new frames, and is raised only once `view_.show` has
+    // told them of the rewind.
     if (losses.rewinds != view_.rewinds()) {
         if (own_end_ > durable()) syncs_.fail_for_lost_commits();
         syncs_.note_rewind(losses.rewound_to);
     }
     view_.show(recovery_.slot(), losses);
-    // The synced mark is ignored while this handle has frames of its own that are not durable. A
-    // sync may have failed and lost them, and the mark may cover other frames that another handle
-    // wrote in their place. Only a sync through our own descriptor would report that failure.
+    // The file's synced mark raises `durable()` only if all of this handle's own frames are durable
+    // already. Otherwise a failed sync may have lost those frames, and the mark may cover frames
+    // that another handle wrote in their place. Only a sync through this handle's own descriptor
+    // would report that failure.
     if (own_end_ <= durable()) syncs_.note_synced_mark(recovery_.synced_mark());
 }
 
@@ -127,8 +130,9 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
         const Slot covered{.synced = catalog.end(), .checkpoint = catalog.checkpoint().frame};
         const std::uint64_t rebuilds = recovery_.losses().rebuilds;
         // Whether this sync covers all the frames that were in the file when it was opened. If this
-        // handle lacks the write lock, another writer may still be finishing one of those frames. A
-        // later sync must then check that the device has that frame.
+        // handle lacks the write lock, the catalog may still miss one that another writer is
+        // finishing. `is_device_checked_` then stays false, so that a later sync checks that frame
+        // too.
         const bool covers_all_at_open =
             is_writing_ || covered.synced.offset >= opened_.size_at_open;
         const bool covers_own_frames = own_end_ > durable();
@@ -151,9 +155,9 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
             // the failure to our sync, and the page cache may show frames that the device lacks. So
             // read the unsynced frames back from the device.
             missing = SF_TRY(recovery_.find_frame_missing_on_device(covered.synced.offset));
-            // Another writer may meanwhile have cut off the frames that are in our catalog, so that
-            // the check above read that writer's new frames instead. Catching up detects that, and
-            // rebuilds the catalog.
+            // Another writer may meanwhile have cut off frames that are in the catalog, and written
+            // new ones in their place. The check above has then read the wrong frames. `advance`
+            // detects such a cut, and rebuilds the catalog.
             if (!is_writing_) SF_TRY(recover(&Recovery::advance));
         }
         // After a rebuild the catalog may hold frames that this sync did not cover, so sync again.

@@ -57,15 +57,16 @@ public:
 
     /// Reads the frames that other handles have written since the last call.
     Result<void> catch_up();
-    /// Catches up, and also searches the tail of the file. Returns the size of the torn tail. A
-    /// write that is still under way does not count as one.
+    /// Catches up, and also searches the bytes after the last whole frame, to tell damage from a
+    /// torn tail. Returns the size of the torn tail, or 0 if those bytes may be a write that is
+    /// still under way.
     Result<std::uint64_t> catch_up_thoroughly();
-    /// Fails with `not_found` if the file was deleted or replaced. From then on the log behaves as
-    /// it does after a failed sync.
+    /// Fails with `not_found` if the file was deleted, overwritten, or replaced other than by
+    /// compaction. After that, every sync of this log fails too.
     Result<void> check_path();
-    /// Puts an entry into the catalog without writing it to the file, as a preview of retention
-    /// does with a policy. Use it only on a read-only log that no other thread uses, and that does
-    /// not catch up afterwards.
+    /// Puts an entry into the catalog without writing it to the file. A preview of retention uses
+    /// this to try out a policy. Call it only on a read-only log that no other thread uses, and do
+    /// not call `catch_up` afterwards.
     void suppose(const Entry& entry);
 
     // Syncing.
@@ -91,10 +92,11 @@ public:
     /// Enters a written frame in the catalog, so that readers see it. All earlier frames must have
     /// been revealed.
     void reveal(const Frame& frame);
-    /// Writes this handle's last sync into a slot, unless the newest slot covers it already. With
-    /// `in_both`, the other slot is brought up to date as well.
+    /// Writes into a slot how far this handle has synced the file, unless the newest slot already
+    /// says as much. With `in_both`, the other slot is brought up to date as well.
     Result<void> write_synced_mark(bool in_both);
-    /// Writes the state of a compaction into both slots, along with the last sync.
+    /// Writes `replacement` into both slots. If this handle has synced the file further than the
+    /// slots say, it moves their synced mark up as well.
     Result<void> write_replacement(Replacement replacement);
 
 private:
@@ -108,7 +110,8 @@ private:
     /// frame in the page cache that the device lacks, this returns the frame's offset and does not
     /// advance `durable()`.
     Result<std::optional<Offset>> try_sync(std::optional<Offset> goal) SF_EXCLUDES(recovery_mutex_);
-    /// Does `try_sync`, and turns a frame that the device lacks into an error.
+    /// Calls `try_sync`, and fails if that finds a frame which is in the page cache but not on the
+    /// device.
     Result<void> sync_or_fail(std::optional<Offset> goal) SF_EXCLUDES(recovery_mutex_);
     /// Cuts the file at the first frame that the page cache shows but the device lacks.
     Result<void> cut_what_device_lacks() SF_REQUIRES(recovery_mutex_);

@@ -28,8 +28,8 @@ Result<void> PathCheck::run(File& file, const FileHeader& header, const Slot& kn
         if (newest && newest->replacement != Replacement::none) return {};
         return file_is_gone(given_, state);
     }
-    // Detect a file that was overwritten in place. Another file has a different header. An older
-    // copy of the same file has the same header, but its slots have an older generation than
+    // Detect a file that was overwritten in place. If another file was copied over it, the header
+    // differs. If an older copy of the same file was, the newest slot has a lower generation than
     // `known`. The generations are compared only if both slots are readable, since an unreadable
     // slot may be the newer one.
     if (decode_preamble(preamble) != header ||

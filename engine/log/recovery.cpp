@@ -53,10 +53,10 @@ Result<bool> Recovery::has_last_frame() {
 }
 
 Result<void> Recovery::advance() {
-    // Another writer may have cut off the last frame that was applied, so `has_last_frame` is used
-    // below to look for it. That is needed only for an unsynced frame, since writers never cut off
-    // a synced one. If a synced frame is gone, that is damage, and the readers that need the frame
-    // report it.
+    // Another writer may have cut off the last frame that was applied. Writers never cut off a
+    // synced frame, so the code below looks for that frame only if it lies at or after
+    // `known_synced`. If a synced frame is gone, that is damage, and the readers that need the
+    // frame report it.
     const Offset known_synced = confirmed_mark_;
     // The slots are read before the frames, so every frame below their synced mark is already
     // complete.
@@ -121,8 +121,9 @@ Result<void> Recovery::apply_frames() {
         }
         const Offset at = catalog().end().offset;
         apply(reader_.frame());
-        // The writer of a checkpoint may have met damage that we did not, or the reverse. Later
-        // frames build on that writer's catalog, so replace our catalog with the checkpoint.
+        // The frame just applied may complete a checkpoint whose writer met other damage than this
+        // handle did. Later frames build on that writer's catalog, so in that case load the
+        // checkpoint in place of this handle's catalog.
         if (catalog().checkpoint().frame == at && catalog().has_met_damage()) {
             SF_TRY(load_checkpoint(at));
         }
@@ -139,9 +140,10 @@ void Recovery::skip_hole(const LogEnd& to) {
 
 Result<void> Recovery::pass_damage() {
     if (SF_TRY(load_newer_checkpoint())) return {};
-    // Since the slots were read, retention may have freed the bad bytes and the checkpoints that
-    // were just tried. If the slots now name another checkpoint, return so that the caller tries
-    // again.
+    // No checkpoint past the unreadable bytes could be loaded. But those bytes need not be damage:
+    // since the slots were read, retention may have freed both them and the checkpoints. So read
+    // the slots again. If they now name another checkpoint, or say that compaction has replaced the
+    // file, return and let the caller look again.
     const Offset tried = slot().checkpoint;
     SF_TRY(read_slots());
     if (slot().checkpoint != tried || is_replaced()) return {};
@@ -153,8 +155,9 @@ Result<void> Recovery::pass_damage() {
     } else if (slot_is_ahead) {
         skip_hole(slot().synced);
     } else {
-        // No later frame exists and no slot covers `at`, so the synced mark came from a frame that
-        // is no longer in the file. Lowering the mark makes the bad bytes count as a torn tail.
+        // The bytes at `at` counted as damage because they lie below the synced mark. But no slot
+        // says that they were synced, and no frame follows them, so the mark came from a frame that
+        // is no longer in the file. Lowering the mark makes them count as a torn tail.
         mark_ = at;
         confirmed_mark_ = std::min(confirmed_mark_, at);
     }
@@ -236,10 +239,10 @@ Result<std::uint64_t> Recovery::find_torn_tail() {
 
 Result<std::optional<Offset>> Recovery::find_frame_missing_on_device(Offset end) {
     reader_.forget();
-    // Each frame must also continue the chain. A writer that has not yet learnt of a failed sync
-    // may have replaced a lost frame by one of the same size, and left the next frame in place.
-    // The first frame needs no such check, since a writer cuts off any leftover frame before it
-    // moves the synced mark.
+    // A frame on the device must not only be whole, but also continue the chain. A writer that does
+    // not yet know of a failed sync may have overwritten a lost frame with one of the same size.
+    // The old frame that follows is then whole, but no longer part of the log. The frame at `mark_`
+    // needs no such check, since a writer cuts off leftover frames before it moves the synced mark.
     LogEnd previous_end;
     for (Offset at = mark_; at < end;) {
         if (SF_TRY(reader_.read_header(at, ReadFrom::device)) &&

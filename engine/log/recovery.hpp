@@ -81,9 +81,9 @@ private:
     std::array<Slot, 2> slots_;
     /// The synced mark: the furthest offset that a slot or a frame says was synced.
     Offset mark_ = first_frame_offset;
-    /// The value of `mark_` when the catalog's last frame was last seen in the file. A higher
-    /// `mark_` cannot be trusted until that frame is seen again, because it may cover frames that
-    /// another writer has put in the place of those in the catalog.
+    /// The synced mark as far as it is known to apply to the frames in the catalog. It lags behind
+    /// `mark_` until recovery has checked that the catalog's last frame is still in the file. Until
+    /// then, `mark_` may cover frames that another writer has put in the place of the catalog's.
     Offset confirmed_mark_ = first_frame_offset;
     /// The offset and checksum of the last frame that was applied, or 0.
     Offset last_frame_{};

@@ -49,8 +49,8 @@ public:
     void note_rewind(Offset offset);
 
     /// Records a failed sync, and makes `check` fail from now on. A later sync that succeeded would
-    /// prove nothing, because the kernel may have dropped the unwritten pages and reports that only
-    /// once. Only the first failure is kept.
+    /// prove nothing: the kernel may have dropped the unwritten pages, and it reports the failure
+    /// only once. If this is called again, the first error is kept.
     void fail(const std::string& cause, ErrorCode code = ErrorCode::io);
     /// Makes `check` fail from now on, because a rewind has taken this handle's commits. Unlike
     /// `fail`, it allocates no memory.
@@ -69,8 +69,8 @@ private:
     Condition turn_ended_;
     bool is_turn_taken_ SF_GUARDED_BY(mutex_) = false;
     Slot last_sync_ SF_GUARDED_BY(mutex_);
-    /// The error that `check` returns once `has_failed_` is set. It starts as the error for
-    /// `fail_for_lost_commits`, so that `fail_for_lost_commits` need not allocate one.
+    /// The error that `check` returns once `has_failed_` is set. The constructor fills it with the
+    /// error about lost commits, so that `fail_for_lost_commits` need not allocate memory.
     Error failure_ SF_GUARDED_BY(mutex_);
 
     // These are changed only under `mutex_`. They are atomic so that every commit can read them

@@ -23,7 +23,8 @@ struct Evidence {
 };
 
 enum class Verdict : std::uint8_t {
-    /// The frame is part of the log. A reader that comes to a bad block in it reports that.
+    /// The frame is part of the log. If one of its blocks is damaged, the reader that comes to that
+    /// block reports the damage.
     accept,
     /// The bytes must be read again, from the device, before they are called damage.
     reread,

@@ -55,7 +55,7 @@ private:
     [[nodiscard]] bool is_held() const;
 #endif
 
-    /// What this guards is stated wherever a mutex of this class is declared.
+    /// The wrapped mutex. Each declaration of a `Mutex` says what that one guards.
     std::mutex mutex_;
 };
 
@@ -66,7 +66,7 @@ public:
     void unlock() SF_RELEASES() { mutex_.unlock(); }
 
 private:
-    /// What this guards is stated wherever a mutex of this class is declared.
+    /// The wrapped mutex. Each declaration of a `RecursiveMutex` says what that one guards.
     std::recursive_mutex mutex_;
 };
 

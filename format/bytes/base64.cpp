@@ -16,8 +16,9 @@ std::optional<std::string> from_base64(std::string_view text) {
     if (text.size() % 4 != 0) return std::nullopt;
     std::string bytes(base64::decoded_size(text.size()), '\0');
     bytes.resize(base64::decode(bytes.data(), text.data(), text.size()).first);
-    // Boost's decoder stops silently at a character that it does not know. To detect that, encode
-    // the bytes after the last whole group again, and compare them with the rest of the text.
+    // Boost's decoder stops silently at a character that it does not know. Each group of 3 decoded
+    // bytes came from 4 valid characters, so only the text after those groups is in question. It
+    // must equal the encoding of the bytes that are left over.
     const std::size_t groups = bytes.size() / 3;
     std::string rest;
     append_base64(rest, std::string_view{bytes}.substr(3 * groups));

@@ -10,8 +10,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// The flags of a stored block. A block's "lead" is its greatest timestamp minus the timestamp of
-/// its first record. It is stored only if it is not 0.
+/// The flags of a stored block. `has_lead` says that the block stores its "lead", which is its
+/// greatest timestamp minus the timestamp of its first record. A lead of 0 is not stored.
 constexpr std::uint8_t has_lead = 1;
 constexpr std::uint8_t is_compressed = 2;
 constexpr std::size_t max_prefetch_bytes = 1024;
@@ -132,8 +132,9 @@ std::size_t BlockBuilder::add(const Record& record) {
     if (!record.partition_key.empty()) heads_.string(record.partition_key);
     if (!record.extension.empty()) heads_.string(record.extension);
     body_.bytes(record.payload);
-    // When this builder was last used, another thread may have copied the block out, so the memory
-    // may not be in this core's cache. Prefetching it now saves the next record a cache miss.
+    // Prefetch the memory for the next payload, which saves the next record a cache miss. That
+    // memory may be in another core's cache, because builders are reused and another thread may
+    // have copied the previous block out of it.
     body_.prefetch(std::min(record.payload.size(), max_prefetch_bytes));
     return heads_.size() - before + record.payload.size();
 }

@@ -44,9 +44,10 @@ struct Frame {
     LogEnd start;
     /// How far the file was synced when the frame was written.
     Offset synced = first_frame_offset;
-    /// A random number on a writer's first frame, and on its first frame after another writer's or
-    /// after a failed write. Otherwise it is 0. It changes this frame's checksum, and so the chain.
-    /// A leftover frame of a killed writer therefore cannot pass as the frame after this one.
+    /// A random number if this is a writer's first frame, or its first since another writer's frame
+    /// or a failed write. Otherwise it is 0. A killed writer may have left frames further on in the
+    /// file. The epoch gives this frame a checksum that their `chain` does not match, so none of
+    /// them can pass as the next frame.
     std::uint32_t epoch = 0;
     /// Whether zeros follow the body, up to a page boundary.
     bool padded = false;

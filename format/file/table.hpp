@@ -11,9 +11,9 @@
 // Encodes and decodes the table of keys that the table frames of a checkpoint hold.
 namespace streamfile::detail {
 
-/// Counts what damage has taken, where only the amount is known and not what it was: changes to
-/// entries, and sequences that cannot be assigned to a key because no later frame shows a gap for
-/// them.
+/// Counts the sequences and the changes to entries that damage has taken, where it is not known
+/// which keys or entries they belonged to. A lost sequence is no longer counted here once a later
+/// block of its key shows that it is missing, since it then becomes part of a gap.
 struct Doubt {
     /// The start of the newest hole in which sequences were lost.
     Offset offset{};
@@ -77,8 +77,8 @@ struct Table {
 void encode_table_head(const TableHead& head, Buffer& out);
 void encode_key_row(const KeyRow& row, Buffer& out);
 
-/// These return nothing if the table is malformed. `frame` is the offset of the table's frame, and
-/// a table that points past it is malformed.
+/// These two decoders return nothing if the table is malformed. `frame` is the offset of the frame
+/// that holds the table. A table that refers to any later offset is malformed.
 std::optional<TableHead> decode_table_head(std::string_view bytes, Offset frame);
 std::optional<Table> decode_table(std::string_view bytes, Offset frame);
 

@@ -14,10 +14,10 @@ inline constexpr std::string_view key = "x-dead-letter-key";
 inline constexpr std::string_view sequence = "x-dead-letter-sequence";
 inline constexpr std::string_view subscription = "x-dead-letter-subscription";
 inline constexpr std::string_view reason = "x-dead-letter-reason";
-/// Marks a retry copy of a dead letter, and is used only on a pipe. It says how to read the `count`
-/// header of a dead letter. If this header is present, `count` is the number of attempts at the
-/// dead letter itself. If not, `count` belongs to the original message, and the attempts at the
-/// dead letter start from 1.
+/// Used only on a pipe, where a subscription that reads dead letters sets it on its retry copies. A
+/// dead letter's `count` header gives the attempts at the original message, so the subscription
+/// ignores it and starts at attempt 1. On a copy with this header, `count` gives the attempts at
+/// the dead letter itself, so the subscription counts on from there.
 inline constexpr std::string_view retried = "x-dead-letter-retried";
 
 inline constexpr std::array all{count, key, sequence, subscription, reason, retried};

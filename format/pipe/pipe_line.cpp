@@ -18,9 +18,10 @@ std::optional<std::uint64_t> read_number(std::string_view field) {
     return error == std::errc{} && end == field.end() ? std::optional{number} : std::nullopt;
 }
 
-/// Whether to try reading the first field in the brackets as a time. Other programs' logs often
-/// start each line with a date in brackets, which should stay in the payload. So a field that is
-/// alone in the brackets is tried only if it starts with a year and a dash.
+/// Whether to try reading the first field in a line's brackets as a time. `is_alone` means that the
+/// brackets hold no other field. Such a field is tried only if it starts with a year and a dash,
+/// because other programs' logs often start each line with a date in brackets, and that date should
+/// stay in the payload.
 bool may_be_time(std::string_view field, bool is_alone) {
     if (field.size() > max_time_bytes) return false;
     if (!is_alone) return true;
@@ -43,9 +44,9 @@ std::string stray_bracket_warning(const PipeLine& line) {
 }
 
 Result<std::optional<PipeLine>> PipeLineParser::parse(const Line& line) {
-    // When a payload contains a NUL, other programs write it as it is, with no envelope. So NUL is
-    // allowed in a line that starts with `[`. UTF-16 input is still refused, because in UTF-16 the
-    // byte after the `[` is a NUL.
+    // Other programs write a payload that contains a NUL without putting it in an envelope. So NUL
+    // is allowed in a line that starts with `[`, unless the very next byte is a NUL. That is how a
+    // line of UTF-16 would start, and UTF-16 must still be refused.
     const bool is_narrow = line.bytes.size() > 1 && line.bytes[0] == '[' && line.bytes[1] != '\0';
     std::string_view text = SF_TRY(
         text_of(line, "; other bytes need an envelope", is_narrow ? Nul::allowed : Nul::refused));

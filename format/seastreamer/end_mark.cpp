@@ -7,8 +7,9 @@ namespace streamfile::detail::sea {
 namespace {
 
 constexpr std::size_t ending_bytes = sizeof(std::uint32_t) + end_mark.size() + foot_bytes;
-/// An end mark's 8-byte time lies just before its last `ending_bytes`. Only the last six bytes of
-/// the time vary, since the first two are zero until the year 10889.
+/// How many bytes differ from one end mark to another. They are the low six bytes of the mark's
+/// 8-byte time, which lies just before the last `ending_bytes` of the mark. The two high bytes are
+/// zero until the year 10889.
 constexpr std::size_t varying_time_bytes = 6;
 
 /// Returns an encoded end mark whose time is 0.
@@ -32,7 +33,8 @@ bool ends_end_mark(std::string_view bytes) {
     return true;
 }
 
-/// Whether `bytes` could be the last part of a beacon, beginning somewhere among its markers.
+/// Whether `bytes` could be a suffix of a beacon that starts somewhere in the beacon's list of
+/// per-key summaries (see `Marker`).
 bool ends_beacon(std::string_view bytes) {
     // The shard, the sequence, the time and the CRC follow a marker's key.
     constexpr std::size_t after_key_bytes = 3 * sizeof(std::uint64_t) + sizeof(Crc);
@@ -73,9 +75,10 @@ bool is_rest_of_end_mark(std::string_view tail, std::uint64_t offset_bytes,
     const std::size_t past_beacon_bytes = offset_bytes % interval_bytes;
     const std::size_t before_beacon_bytes = interval_bytes - past_beacon_bytes;
     if (tail.size() > before_beacon_bytes) {
-        // The tail reaches past the place of a beacon. So the message that overwrote the old end
-        // mark ended before a beacon inside that mark, and the beacon is still whole. With the
-        // beacon taken out, the tail must be a suffix of an end mark.
+        // The tail includes an offset at which a beacon is due. It can then be the remains of an
+        // end mark only if a beacon interrupted that mark, and the new message stopped short of the
+        // beacon. So the beacon must be whole, and the bytes around it must join up into a suffix
+        // of an end mark.
         const DecodedBeacon found = decode_beacon(tail.substr(before_beacon_bytes));
         if (found.kind != DecodedBeacon::Kind::whole) return false;
         const std::string_view after = tail.substr(before_beacon_bytes + found.size_bytes);

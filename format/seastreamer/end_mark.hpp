@@ -9,7 +9,8 @@
 // These functions recognise such remains. See docs/format-seastreamer.md.
 namespace streamfile::detail::sea {
 
-/// Returns the bytes that every end mark ends with: the payload's size, the payload and the foot.
+/// Returns the bytes that every end mark ends with: the size of its payload, the payload itself and
+/// the `Foot`.
 std::string_view ending_of_end_mark();
 
 /// Returns the size of the longest tail that `is_rest_of_end_mark` can accept.

@@ -48,9 +48,9 @@ std::string_view sized(Parser& parser) {
     return parser.bytes(big_endian<std::uint32_t>(parser));
 }
 
-/// Returns the headers to put into the envelope, with the partition key as the last. If the record
-/// has no partition key, but its own last header is named `partition_header`, an empty partition
-/// key is added, so that a reader does not take that header for the partition key.
+/// Returns the headers to put into the envelope: the record's own, and then its partition key under
+/// the name `partition_header`. An empty partition key is left out, unless the record's own last
+/// header has that name and a reader would mistake it for the partition key.
 Headers carried_headers(const Record& record) {
     std::string_view last_name;
     for (const Header header : record.headers) last_name = header.name;

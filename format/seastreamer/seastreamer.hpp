@@ -38,7 +38,7 @@ std::optional<Timestamp> time_of(std::uint64_t time_ms);
 /// Converts to milliseconds since 1970, rounded down. Returns 0 for a time before 1970.
 std::uint64_t milliseconds_of(Timestamp time);
 
-/// The fields that a message and a marker both start with.
+/// The fields that a message starts with. Each `Marker` in a beacon starts with them too.
 struct Label {
     std::string key;
     std::uint64_t shard = 0;

@@ -70,9 +70,9 @@ public:
     Result<std::optional<Timestamp>> read() {
         const std::size_t digits = next_digits().size();
         if (digits == 1 || digits == 2) SF_TRY(check_day_is_not_first());
-        // Decide whether leading digits are seconds since 1970 or the start of a date. A date
-        // starts with at most eight digits, which are followed by something other than a decimal
-        // point or comma.
+        // Leading digits are either seconds since 1970 or the start of a date. They are taken as
+        // seconds if they make up the whole text, if there are more than eight of them, or if a
+        // decimal point or comma follows them.
         const bool is_number = digits > 0 && (digits == rest_.size() || digits > 8 ||
                                               rest_[digits] == '.' || rest_[digits] == ',');
         const bool counts_seconds = is_number || rest_.starts_with('@');
@@ -174,8 +174,9 @@ private:
             rest_.remove_prefix(1);
         }
         const WideTime time = sign * (seconds * wide_second_ns + read_fraction().count());
-        // Git prints seconds and then the author's UTC offset. The offset shows that the number is
-        // seconds, and does not change the time.
+        // Git prints a time as seconds since 1970 and then the author's UTC offset. Such an offset
+        // does not change the time. It only shows that the number counts seconds and not
+        // milliseconds.
         const bool has_offset = skip(" ") && read_offset().has_value();
         if (!rest_.empty()) return std::nullopt;
         if (is_marked || has_offset) return time;

@@ -19,9 +19,9 @@ struct HeadersAccess;
 /// One header. Its name and its value may hold any bytes.
 struct Header {
     Header() = default;
-    // This is a template so that `{{"a", "1"}, {"b", "2"}}` cannot be taken for a single header.
-    // With plain `string_view` parameters, each inner pair would convert to a view between two
-    // unrelated pointers.
+    // This constructor is a template so that the list `{{"a", "1"}, {"b", "2"}}` cannot be taken
+    // for a single header. If the parameters were plain `string_view`s, `{"a", "1"}` would convert
+    // to one, with the two literals as its begin and end pointers.
     template <std::convertible_to<std::string_view> Name,
               std::convertible_to<std::string_view> Value>
     constexpr Header(const Name& header_name, const Value& header_value)
