@@ -123,8 +123,8 @@ Result<void> Runner::open(const AppEnvironment& environment) {
     SF_ASSERT(name == names.end());
     for (const auto& connection : connections_) SF_TRY(connection->ready());
     tasks_.assign(dispatchers_.begin(), dispatchers_.end());
-    // Publishers start to work only now that all subscriptions exist, so that no subscription
-    // misses a record.
+    // Publishers fail with `closed` until their holder is given the connection. That is done only
+    // now that all subscriptions exist, so that none of them misses a published record.
     auto broker = setup_.brokers.begin();
     for (const auto& connection : connections_) {
         RuntimeAccess::holder(**broker++)->set(connection);

@@ -36,8 +36,8 @@ public:
     ~Runner();
 
     [[nodiscard]] AppSetup& setup() { return setup_; }
-    /// Returns the setup, so that a method of `App` can change it. `call` is that method's name,
-    /// for the error that is logged if the app has already started and the change has no effect.
+    /// Returns the setup, so that the `App` method named `call` can change it. If the app has
+    /// already started, this logs an error which says that `call` has no effect.
     AppSetup& setup_for(std::string_view call);
     [[nodiscard]] const std::shared_ptr<Control>& control() const { return control_; }
     [[nodiscard]] bool is_in_forked_child() const { return !process_.is_current(); }
@@ -73,7 +73,8 @@ private:
     Result<void> subscribe(const AppEnvironment& environment, const Broker& broker,
                            SubscriptionSpec& spec, std::string name) SF_REQUIRES(lifecycle_mutex_);
     Result<void> start_tasks() SF_REQUIRES(lifecycle_mutex_);
-    /// Waits for handlers, runs the stop hooks and waits for tokens, within the shutdown timeout.
+    /// Ends the tasks' threads, except those whose handlers have not returned. Then closes the
+    /// connections and the dispatchers.
     void drain() SF_REQUIRES(lifecycle_mutex_);
     /// Ends the threads that are not stuck, and closes the connections and the dispatchers.
     void close() SF_REQUIRES(lifecycle_mutex_);

@@ -13,9 +13,9 @@ void Completions::add(Result<Wait> wait, Publisher::Completion done) {
     {
         const Lock lock{mutex_};
         waiting_.push_back({*std::move(wait), std::move(done)});
-        // When the queue is too long, the caller helps by running the oldest completion itself. A
-        // caller that is inside a log sink is excused: it would wait for the completion that is
-        // running, which may itself be waiting to log.
+        // When the queue is too long, the caller runs the oldest completion itself. It must not do
+        // so from inside a log sink, because that could deadlock: the caller would wait for the
+        // completion that is running, which may be waiting for the sink in order to log.
         must_help = closed_ || (waiting_.size() > max_waiting && !is_in_log_sink());
     }
     wakeup().notify();

@@ -22,9 +22,10 @@ public:
     /// Blocks until the broker has acknowledged a record.
     using Wait = std::function<Result<Appended>()>;
 
-    /// Queues a completion, or calls it at once if `wait` is an error. If more than `max_waiting`
-    /// are queued, the calling thread waits for the oldest record and calls its completion, which
-    /// slows down a publisher that is too fast. May be called from any thread.
+    /// Queues the completion `done`. If `wait` holds an error, `done` is instead called at once
+    /// with that error. If more than `max_waiting` completions are queued, the calling thread waits
+    /// for the oldest record and calls its completion, which slows down a publisher that is too
+    /// fast. May be called from any thread.
     void add(Result<Wait> wait, Publisher::Completion done);
     Step step(Instant now, std::size_t limit) override;
     /// Completes everything that is queued. From then on, `add` completes records on its caller's

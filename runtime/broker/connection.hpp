@@ -59,11 +59,12 @@ public:
     // The remaining methods may be called from any thread.
 
     /// Carries out the settlements with their effects. Returns false if the source has closed or
-    /// failed, and then none of the deliveries counts as settled. A broker that has its own rules
-    /// for settling may change a delivery's action to what really happened, or set its `refusal`.
+    /// failed, and then none of the deliveries counts as settled. If the broker does something
+    /// other than what was asked, the source may change `Settlement::action` to match. If the
+    /// broker refuses a settlement, the source sets `Delivery::refusal`.
     virtual bool settle(Deliveries deliveries) = 0;
-    /// Whether a message may still go to a handler, after `next` returned it and it waited in the
-    /// dispatcher's queue. If not, the dispatcher abandons it.
+    /// Whether a message that has waited in the dispatcher's queue may still go to a handler. If
+    /// not, the dispatcher abandons the message.
     virtual bool may_deliver(const Delivery& /*delivery*/) { return true; }
     [[nodiscard]] virtual bool can_seek() const { return true; }
     /// Whether the records that a handler publishes to its own broker are committed with the
@@ -96,7 +97,7 @@ class Connection {
 public:
     virtual ~Connection() = default;
 
-    /// All subscriptions are made before any task is stepped.
+    /// Creates the source of one subscription. Every call comes before any task is stepped.
     virtual Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
                                                       std::shared_ptr<Status> status) = 0;
     /// Called when every broker of the app has accepted all its subscriptions.

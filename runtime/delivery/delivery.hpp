@@ -29,8 +29,8 @@ struct Effects {
     std::optional<Error> error;
 };
 
-/// What `InFlight` counts for one message: its size and, if messages are kept in order, its
-/// partition. Pass this to `InFlight::release` when the message is no longer in flight.
+/// One message's share of what `InFlight` counts: its size and, if messages are kept in order, its
+/// partition. Pass the `Hold` to `InFlight::release` when the message is no longer in flight.
 struct Hold {
     std::size_t bytes = 0;
     Partition* partition = nullptr;

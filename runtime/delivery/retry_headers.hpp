@@ -9,10 +9,12 @@ namespace streamfile::detail {
 /// The headers for a copy of a message that has been delivered `attempts` times.
 Headers copy_headers(HeadersView headers, std::uint32_t attempts);
 
-/// The headers for a retry copy that goes through a pipe, where only a header can carry the count
-/// of attempts. In a dead letter, that header counts the attempts at the original message. So when
-/// a dead letter is itself retried, its copy also gets the header `x-dead-letter-retried`, which
-/// says that the count now refers to deliveries of the dead letter.
+/// The headers for a retry copy that goes through a pipe, where the count of attempts can travel
+/// only in a header.
+///
+/// If the message being retried is a dead letter, the copy also gets `x-dead-letter-retried`. That
+/// header tells `piped_attempt` that the count is of deliveries of the dead letter itself. In a
+/// dead letter without it, the count is of the failed attempts at the original message.
 Headers piped_copy_headers(HeadersView headers, std::uint32_t attempts);
 /// Returns the attempt number for a message that was read from a pipe: one more than the count of
 /// attempts in its headers. Returns 1 if that count is missing or is not a number, or if the

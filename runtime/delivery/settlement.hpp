@@ -45,8 +45,9 @@ struct Settlement {
     bool operator==(const Settlement&) const = default;
 };
 
-/// Without `max_attempts`, a message is retried at once only this many times. Later retries get the
-/// default back-off, so that a message that always fails cannot keep a core busy.
+/// Without `max_attempts`, only this many retries of a message may have a delay of under 1 ms.
+/// Later ones get the default back-off instead, so that a message that always fails cannot keep a
+/// core busy.
 inline constexpr std::uint32_t max_immediate_retries = 5;
 
 /// Turns a handler's outcome into a settlement. This pure function holds all the rules for that.

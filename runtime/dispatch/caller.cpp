@@ -45,8 +45,9 @@ void Caller::invoke(Deliveries deliveries) const {
     } catch (...) {
         const Outcome thrown{Outcome::Kind::exception, describe_exception()};
         for (Delivery* delivery : deliveries) delivery->outcome = thrown;
-        // The outcomes of deferred messages come from their tokens, so the exception would
-        // otherwise be neither counted nor logged.
+        // An exception is normally counted and logged when its outcome is settled. A deferred
+        // message takes its outcome from its token instead, so if all were deferred, report the
+        // exception here.
         if (std::ranges::all_of(deliveries, &Delivery::deferred)) {
             ++status_->counters().exceptions;
             const Record& record = deliveries.front()->record;

@@ -95,7 +95,8 @@ Token& Token::operator=(Token&& other) noexcept {
 
 Token::~Token() {
     if (!deferral_) return;
-    // This fails only if the message stays unsettled, and then it is delivered again anyway.
+    // The result can be ignored: if `settle` fails, the message stays unsettled and will be
+    // delivered again.
     (void)settle(deferral_->dispatcher->is_halted() ? Outcome{Outcome::Kind::abandoned} : retry());
 }
 

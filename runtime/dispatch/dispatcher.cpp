@@ -71,8 +71,8 @@ Step Dispatcher::run(Instant now, std::size_t limit) {
     const OnExit leave{[&] {
         if (!alone || !keep_isolation()) isolation_->leave();
     }};
-    // A step delivers only one suspect, so that its settlement is written before the next is
-    // charged.
+    // A step delivers at most one suspect and then flushes the source, so that each suspect's
+    // settlement is written before the next suspect is charged an attempt.
     Step step = run_under_isolation_lock(now, alone ? 1 : limit, alone);
     if (alone) source_->flush();
     if (alone != source_->recovering() || is_halted()) step.next = now;
@@ -103,8 +103,8 @@ bool Dispatcher::deliver_view(bool alone) {
 bool Dispatcher::deliver_queued(bool alone, Instant& next) {
     InFlight::Batch batch = gather(alone, next);
     if (batch.empty()) return false;
-    // The subscription may have halted with an earlier message of the same partition unsettled.
-    // Delivering this batch would then break the partition's order.
+    // A subscription that halts may leave a message unsettled. This batch could hold a later
+    // message with the same partition key, so delivering it could break their order.
     if (is_halted()) {
         abandon(batch);
         return false;
@@ -123,9 +123,10 @@ bool Dispatcher::deliver_queued(bool alone, Instant& next) {
 InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
     const Lock lock{read_mutex_};
     if (seeking_) abandon(in_flight_.take_from(seek_origin_));
-    // Reading a suspect charges it an attempt, so do not read one while other messages are in
-    // flight. The suspect might have to wait behind a message with the same partition key, and a
-    // crash during that wait would cost it an attempt although no handler had seen it.
+    // When messages are kept in order, do not read a suspect while others are in flight. Reading
+    // charges it an attempt, and it might then have to wait behind a message with the same
+    // partition key. A crash during that wait would cost the attempt although no handler had seen
+    // the suspect.
     if (alone && settings_.ordering != Ordering::none && in_flight() > 0) return in_flight_.take();
     while (!in_flight_.has_batch() && may_read()) {
         if (!source_->next(view_, alone)) {

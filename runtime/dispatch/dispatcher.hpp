@@ -72,16 +72,17 @@ private:
     void deliver(Deliveries deliveries);
     void abandon(const InFlight::Batch& batch);
 
-    /// Called after a step that ran alone. If the handler deferred the suspect and its token is
-    /// still unsettled, the isolation lock normally stays held: this function then sets a deadline
-    /// for releasing it, and returns true.
+    /// Called after a step that held the isolation lock alone. Returns true if the lock is to stay
+    /// held, because the handler deferred the suspect and its token is still unsettled. In that
+    /// case it also sets `isolation_deadline_`. Always returns false after `close`, or once
+    /// `waits_for_tokens_` is cleared.
     bool keep_isolation();
     /// Releases an isolation lock that was kept for a token, if the token is settled or the
     /// deadline has passed. Returns the deadline if the lock is still kept.
     std::optional<Instant> release_isolation_if_due(Instant now);
-    /// Returns when a worker that has found no more messages should step again: `now` if it last
-    /// did work less than `Settings::spin` ago, and otherwise `Instant::max()`, which lets it
-    /// sleep.
+    /// Returns the time at which a worker that found no more messages should step again. Within
+    /// `Settings::spin` of the last delivery, that is `now`, so the worker keeps polling. After
+    /// that it is `Instant::max()`, so the worker sleeps.
     Instant spin(Instant now, bool worked);
     /// Counts a step as running. Returns false instead if the subscription is halted or closed.
     bool enter_step();
@@ -109,8 +110,8 @@ private:
     /// The delivery that the source fills in. Its record points into the source's memory.
     Delivery view_;
 
-    /// Set when a message whose handler asked for a seek is settled, and cleared once no message is
-    /// in flight.
+    /// Whether reading is paused for a seek. It is set when a delivery that asks for a seek reaches
+    /// `settle`, and cleared once no message is in flight.
     std::atomic<bool> seeking_{false};
     /// The sequence of the message whose handler asked for the seek. Queued messages with lower
     /// sequences are still delivered, and the others are abandoned.
@@ -123,8 +124,8 @@ private:
     /// Has a value while the isolation lock is kept for a suspect's token. It is the time at which
     /// the lock is released even if the token is still unsettled.
     std::optional<Instant> isolation_deadline_ SF_GUARDED_BY(mutex_);
-    /// Cleared once a token is still unsettled at `isolation_deadline_`. From then on, the
-    /// isolation lock is not kept for tokens.
+    /// Whether the isolation lock is kept while a suspect's token is unsettled. It becomes false
+    /// for good the first time that a token is still unsettled at `isolation_deadline_`.
     bool waits_for_tokens_ SF_GUARDED_BY(mutex_) = true;
 };
 

@@ -57,9 +57,9 @@ bool Committer::end_if_all_idle() {
     if (!std::ranges::all_of(replays_, [](const auto& one) { return one->status().is_over(); })) {
         return false;
     }
-    // A subscription is idle if its position has reached the end of its key. A handler may publish
-    // to another subscription's key while this is being checked. So that such a record is not
-    // missed, read all positions first, and the ends of the keys afterwards.
+    // A subscription is idle if its position has reached the end of its key. Read all the positions
+    // first, and the ends of the keys afterwards. In the other order, a handler could publish to a
+    // key whose end had already been read, and that key's subscription would wrongly look idle.
     std::vector<std::pair<DurableSource*, Sequence>> idle;
     for (const auto& durable : durables_) {
         if (durable->status().is_over()) continue;

@@ -89,8 +89,9 @@ bool DurableSource::is_wanted(Delivery& delivery) {
     if (!lineage || lineage->kind == Lineage::Kind::dead_letter) return is_in_time;
     delivery.attempt = saturating_add(lineage->attempts, 1);
     if (lineage->kind == Lineage::Kind::open_copy) return is_in_time;
-    // What remains is a retry copy that is addressed to one subscription. If that is this one, the
-    // copy is delivered even if it lies before the start time.
+    // The record is a retry copy for one subscription, its `sender`. Deliver it if this
+    // subscription is the sender and the copy is not spent. The start time does not apply to such a
+    // copy.
     return lineage->sender == ledger_->id() && !bookmark_.spent.contains(delivery.record.sequence);
 }
 
@@ -210,7 +211,7 @@ Result<void> DurableSource::become_owner() {
     SF_ASSERT(has_lock_ && !owning_);
     auto owned = Ledger::take_ownership(*file_, settings_, *status_);
     // If the previous owner was killed, its last commit can land after the subscription's lock is
-    // free, and conflict with this one. So try once more.
+    // free, and make the commit in `take_ownership` fail with `conflict`. So try once more.
     if (!owned && owned.error().code == ErrorCode::conflict) {
         owned = Ledger::take_ownership(*file_, settings_, *status_);
     }

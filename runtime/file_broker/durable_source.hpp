@@ -81,7 +81,8 @@ private:
     Settings settings_;
     std::shared_ptr<Status> status_;
 
-    /// The committer uses this. `release` drops it, after the committer has stopped.
+    /// The subscription's lock. Only the committer uses it, until `release` destroys it after the
+    /// committer has stopped.
     std::optional<SubscriptionLock> lock_;
     /// The committer sets this once, before it sets `owning_` and lets the subscription run.
     std::unique_ptr<Ledger> ledger_;
@@ -103,7 +104,8 @@ private:
     /// A record that was read but not delivered, because `admit` failed. The next `read` returns it
     /// again before any other.
     std::optional<Record> undelivered_;
-    /// The headers of the current suspect, with its charges added to the retry count.
+    /// The headers that the current suspect is delivered with. They are the record's own, except
+    /// that the count of attempts includes the suspect's charges.
     Headers retry_headers_;
 
     // Only the committer uses these.

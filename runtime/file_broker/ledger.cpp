@@ -12,9 +12,10 @@ using Action = Settlement::Action;
 /// size.
 constexpr std::size_t group_bytes = std::size_t{4} << 20;
 
-/// The delivery limit is set ahead of the reader by `lead_factor` times the number of records read
-/// since the last commit, within these bounds. So a quick handler seldom waits for a commit, and a
-/// slow one leaves few suspects after a crash.
+/// Each commit sets the delivery limit some way ahead of the reader. That lead is `lead_factor`
+/// times the number of records read since the last commit, kept between `min_lead` and `max_lead`.
+/// So a quick handler seldom waits for the limit to be raised, and a slow one leaves few suspects
+/// after a crash.
 constexpr Sequence lead_factor = 4;
 constexpr Sequence min_lead = 8;
 constexpr Sequence max_lead = 4096;
@@ -192,9 +193,9 @@ void Ledger::apply_seek(Seek seek) {
     const Sequence target = std::min(seek.to.next, max_number);
     start_time_ = start_time_of(seek.to);
     entry_.spent.add(entry_.settled);
-    // If an earlier seek is still under way, this one replaces it, so undo the earlier seek's
-    // change to `settled`. At this point `spent` includes everything that was settled before the
-    // earlier seek.
+    // If an earlier seek is still under way, this one replaces it. The earlier seek may have
+    // removed sequences from `settled`, so restore them from `spent`, which includes everything
+    // that was settled before that seek.
     if (seeking_) entry_.settled = entry_.spent;
     // Everything from the target on becomes unsettled. A forward seek also marks the records that
     // it jumps over as settled, starting at `seek.from`, the message that asked for it. Unsettled
@@ -295,8 +296,8 @@ Result<void> Ledger::commit() {
         {
             const Unlock unlock{mutex_};
             // The commit need not be durable. If a power cut loses it, the messages that it settles
-            // are delivered again. No subscription will have acted on the records that it appends,
-            // except one whose `visibility` is `written`.
+            // are simply delivered again. The records that it appends are lost too, but no
+            // subscription will have seen them unless its `visibility` is `written`.
             SF_TRY(file_.handle().commit(group.commit, Durability::written));
             committed_delivery_limit_ = group.delivery_limit;
             group.commit.clear();

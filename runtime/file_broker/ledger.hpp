@@ -66,11 +66,11 @@ public:
     [[nodiscard]] Sequence committed_delivery_limit() const { return committed_delivery_limit_; }
     /// Makes the next commit move the delivery limit past the record that is being read.
     void ask_for_delivery_limit();
-    /// How many attempts at this suspect the subscription's earlier owners charged and never
-    /// settled.
+    /// Returns this suspect's charges from earlier owners: the attempts that they began and never
+    /// settled. A charge by the present owner is not counted.
     [[nodiscard]] std::uint32_t charges(Sequence sequence) const;
-    /// Makes the next commit store one more attempt at this suspect. Each owner charges a message
-    /// at most once.
+    /// Charges the suspect one attempt, which the next commit stores. Does nothing if this owner
+    /// has already charged it.
     void charge(Sequence sequence);
     /// Marks the sequences from `first` up to but not including `end` as settled, without a
     /// delivery. It is for records that are lost, or are not meant for this subscription.
@@ -148,8 +148,8 @@ private:
     std::optional<StartTime> start_time_ SF_GUARDED_BY(mutex_);
     Sequence suspect_until_ SF_GUARDED_BY(mutex_) = 0;
     std::set<Sequence> charged_by_this_owner_ SF_GUARDED_BY(mutex_);
-    /// The target of a seek that is under way. Until `resume` ends the seek, every message that is
-    /// settled was read before the seek began.
+    /// The target of a seek that is under way. Nothing more is read until `resume` ends the seek,
+    /// so any message that is settled in the meantime was read before the seek.
     std::optional<Sequence> seeking_ SF_GUARDED_BY(mutex_);
     bool closed_ SF_GUARDED_BY(mutex_) = false;
     /// Set while a function updates several fields that must agree. If an allocation throws in the

@@ -157,10 +157,10 @@ Result<void> ReplaySource::check_effects(const CommitView& records) {
 }
 
 Result<void> ReplaySource::write_effects(Deliveries deliveries) {
-    // A commit with `Purpose::settlement` is exempt from the limits on producers, because settling
-    // lets retention free records. A replay has no pin, so its settlements free nothing, and it
-    // commits with `Purpose::publish` instead. The exception is a commit that holds a dead letter,
-    // which those limits must not refuse.
+    // A replay commits with `Purpose::publish`, so the limits on producers apply to it. Other
+    // subscriptions are exempt from them because their settlements let retention free records, but
+    // a replay has no pin, so its settlements free nothing. Only a commit with a dead letter gets
+    // `Purpose::settlement`, so that those limits cannot refuse the dead letter.
     Commit commit{Purpose::publish};
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) commit.append(*published);

@@ -53,8 +53,8 @@ public:
 private:
     struct Page {
         std::array<WaitingRetry, retries_per_page> retries;
-        /// The lowest sequence among the page's retries, as last entered in `oldest_of_pages_`. It
-        /// is 0 if the page has no element there.
+        /// The page's element in `oldest_of_pages_`, or 0 if it has none. It is the lowest sequence
+        /// among the page's retries as of the last `write_changes` or `load`.
         Sequence oldest = 0;
     };
 

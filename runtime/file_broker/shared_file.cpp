@@ -11,7 +11,8 @@ Until choose_until(const FileBrokerOptions& options, const AppEnvironment& envir
     // Under `TestApp` the subscriptions are idle until the test publishes something, and they must
     // not end in the meantime.
     if (environment.sandbox) return Until::stopped;
-    // An app that marks the end of the stream must not be ended by the mark from its own last run.
+    // An app that sets the end-of-stream mark when it stops will find that mark in its next run.
+    // The mark must not end its subscriptions then.
     if (options.mark_end_of_stream && options.until == Until::end_of_stream) return Until::stopped;
     return options.until;
 }

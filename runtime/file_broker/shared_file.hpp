@@ -40,8 +40,9 @@ public:
     /// Whether the subscriptions should end once they have nothing left to do.
     [[nodiscard]] bool is_ending() const;
     [[nodiscard]] MessageId id_of(const Record& record) const;
-    /// Changes the error's code to `outcome_unknown` if a sync of the file has failed. The engine
-    /// reports `io` then, which would suggest that trying again could help.
+    /// Returns `error`, with the code changed to `outcome_unknown` if a sync of the file has
+    /// failed. After a failed sync the engine reports `io`, which a subscription would take for a
+    /// passing fault that is worth another try.
     [[nodiscard]] Error classify(Error error) const;
 
     /// Takes bytes from the memory budget for the records of waiting retries. Returns false if too

@@ -60,9 +60,9 @@ void count(std::vector<Route>& routes, std::string_view key, std::string_view su
     route->letters += letters;
 }
 
-/// Returns the sequences that a redrive is to leave out: those before the end of the key that are
-/// in none of `ranges`. If `ranges` is empty, only the sequences below the key's floor are left
-/// out.
+/// Returns the key's sequences that are in none of `ranges`, and that a redrive is therefore to
+/// leave out. Empty `ranges` select all that the key holds, so the result is then the sequences
+/// below the key's floor.
 Result<RangeSet> unselected(std::vector<SequenceRange> ranges, std::string_view key,
                             KeyRange held) {
     if (ranges.empty()) return RangeSet{held.floor};

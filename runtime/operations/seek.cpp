@@ -16,7 +16,8 @@ Result<Place> find_target(Handle& handle, std::string_view key, Position positio
     const Place place = SF_TRY(handle.resolve(key, position));
     const Sequence target = place.next;
     const KeyRange held = handle.range(key);
-    // Retention may have raised the floor since the position was resolved.
+    // If the caller named no particular sequence, go no lower than the floor, which retention may
+    // have raised since `resolve` returned.
     if (position.kind() != Position::Kind::sequence) {
         return Place{std::max(target, held.floor), place.not_before};
     }
@@ -43,9 +44,9 @@ Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_vie
         if (is_loss(record.error())) return true;
         return tl::unexpected(record.error());
     }
-    // If the record is a retry copy that this subscription has settled, the seek makes it spent,
-    // and it will be skipped. Its message then comes again only if the seek goes back far enough to
-    // read the original record.
+    // An ordinary record is simply read again. But a retry copy that was addressed to this
+    // subscription becomes spent in the seek, and will be skipped. Its message then comes again
+    // only if the seek goes back far enough to read the original record.
     const std::optional<Lineage> lineage = lineage_of(*record);
     return !lineage || lineage->kind != Lineage::Kind::addressed_copy ||
            (lineage->first.key == key && lineage->first.sequence >= target);

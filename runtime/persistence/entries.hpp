@@ -65,7 +65,7 @@ struct WaitingRetry {
     bool operator==(const WaitingRetry&) const = default;
 };
 
-/// Waiting retries are stored in pages. Each page is one entry, with up to this many.
+/// Waiting retries are stored in pages. A page is one entry, and holds up to this many retries.
 inline constexpr std::size_t retries_per_page = 32;
 
 /// The entry of a retry page is named by this prefix, followed by the page's number in decimal.

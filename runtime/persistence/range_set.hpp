@@ -31,7 +31,7 @@ public:
     [[nodiscard]] Sequence base() const { return base_; }
     /// One past the greatest sequence that is in the set.
     [[nodiscard]] Sequence end() const { return ranges_.empty() ? base_ : ranges_.back().end; }
-    /// The least sequence, from this one on, that is not in the set.
+    /// The least sequence at or above `sequence` that is not in the set.
     [[nodiscard]] Sequence next_missing(Sequence sequence) const;
     [[nodiscard]] bool contains(Sequence sequence) const {
         return sequence < end() && next_missing(sequence) != sequence;

@@ -21,10 +21,10 @@ std::optional<StartTime> start_time_of(Place place);
 
 std::string start_time_entry_name(std::string_view subscription);
 
-/// Encodes the start time with `entry.id` and `entry.serial`, so that `load_start_time` can tell if
-/// it is stale. Release 1.0 does not know about start times, and leaves the stored one in place
-/// when it seeks or runs the subscription. Its commits raise the entry's `serial`, though, so the
-/// two then no longer match.
+/// Encodes the start time together with `entry.id` and `entry.serial`, so that `load_start_time`
+/// can tell if it is stale. It goes stale when streamfile 1.0 moves or runs the subscription,
+/// because that release does not know about start times and leaves the stored one in place. Its
+/// commits do raise `entry.serial`, which then differs from the serial encoded here.
 std::string encode(const StartTime& start, const SubscriptionEntry& entry);
 /// Loads a subscription's start time. Returns nothing if none is stored, or if it was stored with
 /// an id or a serial that differs from the one in the subscription's entry.

@@ -43,8 +43,8 @@ Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& dat
     lock.path_ += side_file_suffix;
     lock.byte_ = byte_of(name);
 
-    // The lock file copies the data file's permissions. Anyone who may write the data can then
-    // lock, whatever the user and umask of the process that created it.
+    // The lock file gets the data file's permissions. So anyone who may write the data file can
+    // take locks, whatever the user and umask of the process that created the lock file.
     Result<Descriptor> created = create_like(lock.path_, data_file, Likeness::as_open);
     if (!created && created.error().code != ErrorCode::already_exists) {
         return tl::unexpected(created.error());
@@ -84,8 +84,9 @@ Result<void> LockWatch::open(const SubscriptionLock& lock) {
     if (!events_ || inotify_add_watch(events_.get(), lock.path().c_str(), IN_CLOSE_WRITE) < 0) {
         return system_failure(errno, "watch", lock.path());
     }
-    // A holder that closed the file just before the watch began may still have its lock, and no
-    // event will follow. So have the standbys try their locks now, as they would after an event.
+    // The kernel frees a lock a little after it reports the close. So if a holder closed the file
+    // just before the watch began, its lock may be freed with no event to follow. To cover that,
+    // start a series of tries at the locks now, as after an event.
     drain(Instant{});
     return {};
 }

@@ -28,9 +28,9 @@ private:
     off_t byte_ = 0;
 };
 
-/// Finds out whether subscriptions are locked. It opens the lock file read-only, for two reasons:
-/// that needs only read permission, and standbys wake up whenever a writable descriptor of the file
-/// is closed.
+/// Finds out whether subscriptions are locked. It opens the lock file read-only, so it needs only
+/// read permission. That also avoids waking the standbys, which try their locks whenever a writable
+/// descriptor of the lock file is closed.
 class LockProbe {
 public:
     explicit LockProbe(const std::filesystem::path& data_file);
@@ -47,9 +47,9 @@ private:
 /// for any process closing a writable descriptor of the lock file. One thread at a time.
 class LockWatch {
 public:
-    /// Starts to watch the lock file, unless it is already being watched. It may be called after
-    /// `try_lock` has failed: a new watch makes a try due at once, so a release in between is not
-    /// missed.
+    /// Starts to watch the lock file, unless it is already being watched. The watch need not be
+    /// open before `try_lock` is called. A lock that is released between a failed `try_lock` and
+    /// this call is not missed, because `take_turn` returns true at once for a new watch.
     Result<void> open(const SubscriptionLock& lock);
     /// Becomes readable when any holder may have released its lock. It is -1 before `open`.
     [[nodiscard]] int descriptor() const { return events_.get(); }

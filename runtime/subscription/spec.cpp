@@ -8,7 +8,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// The dead letters of a whole batch, with their added headers, must fit in one commit.
+/// The size of a batch is limited so that the dead letters of all its messages, with the headers
+/// that the runtime adds, fit in one commit.
 constexpr std::size_t max_batch_size = 16'384;
 
 Result<void> require(bool condition, std::string_view otherwise) {

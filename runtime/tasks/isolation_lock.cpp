@@ -12,7 +12,8 @@ std::shared_ptr<IsolationLock> IsolationLock::of_process() {
     };
     static Current current;
     const Lock lock{current.mutex};
-    // A forked child must not wait for handlers that were running in its parent.
+    // A forked child gets a new lock, because the inherited one may be held for handlers that run
+    // only in the parent, and would never be released.
     if (!current.isolation || !current.process.is_current()) {
         current.process = {};
         current.isolation = std::make_shared<IsolationLock>();

@@ -27,9 +27,9 @@ Result<void> Poller::open(std::vector<std::shared_ptr<Task>> tasks) {
 
 Result<std::size_t> Poller::poll(std::size_t limit) {
     SF_ASSERT(epoll_ && timer_);
-    // Drain twice, because draining an input may notify a task's wakeup, which makes the wakeup's
-    // own descriptor readable. The steps below do that task's work in any case. If the wakeup were
-    // not drained, `epoll_` would stay readable, and the host would poll again for nothing.
+    // Drain twice. Draining an input may notify a task's wakeup, which makes `epoll_` readable
+    // again. The steps below will do that task's work anyway, so the second drain saves the host
+    // from polling again for nothing.
     if (SF_TRY(drain_ready())) SF_TRY(drain_ready());
     Step all;
     for (const auto& task : tasks_) all += task->step(Instant::clock::now(), limit);

@@ -43,7 +43,8 @@ public:
 private:
     static constexpr unsigned bucket_bits = 6;
     static constexpr unsigned buckets_per_level = 1U << bucket_bits;
-    /// Eight levels of six bits cover the tick of any `Instant`.
+    /// Each level stands for six bits of a tick's number. Eight levels make 48 bits, which is
+    /// enough for any `Instant`.
     static constexpr unsigned levels = 8;
 
     /// A bucket keeps its timers in arrays, so that `cascade` walks through contiguous memory.
@@ -77,13 +78,13 @@ private:
     Instant origin_;
     /// The tick that the wheel has advanced to. Think of a tick as a number with one digit of
     /// `bucket_bits` bits for each level. A timer lies on the level of the highest digit in which
-    /// its tick differs from this one.
+    /// its own tick differs from `current_tick_`.
     std::uint64_t current_tick_ = 0;
     std::size_t size_ = 0;
     /// For each level, one bit for each bucket that holds timers.
     std::array<std::uint64_t, levels> occupied_{};
     std::array<std::array<Bucket, buckets_per_level>, levels> buckets_;
-    /// Empty chunks, kept for reuse. There are at most as many as one `cascade` may need.
+    /// Empty chunks, kept for reuse. At most `buckets_per_level` are kept.
     std::list<Chunk> spare_chunks_;
     /// Cancelled timers that are still in their buckets, with how often each was cancelled.
     std::unordered_map<Timer, std::size_t, TimerHash> cancelled_;

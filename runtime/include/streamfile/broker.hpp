@@ -162,8 +162,8 @@ private:
     Subscription& keep(std::unique_ptr<Subscription> subscription);
 
     std::vector<std::unique_ptr<Subscription>> subscriptions_;
-    /// The app's `Control`, or null until the app starts. A `subscribe` that comes after the start
-    /// logs its error through this.
+    /// The app's `Control`, or null until the app starts. It is used to log an error if `subscribe`
+    /// is called after the start.
     std::shared_ptr<detail::Control> started_app_;
     std::shared_ptr<detail::ConnectionHolder> holder_;
 };

@@ -18,7 +18,8 @@ concept Decoder = requires(const Codec& codec, std::string_view payload) {
     { codec.decode(payload) } -> std::same_as<Result<T>>;
 };
 
-/// Turns a `T` into a payload: a `Result` of `std::string`, or of a view into the value.
+/// Turns a `T` into a payload. `encode` returns a `Result` that holds either a `std::string` or a
+/// view into the value that it was given.
 template <class Codec, class T>
 concept Encoder = requires(const Codec& codec, const T& value) {
     { codec.encode(value).error() } -> std::convertible_to<Error>;
@@ -46,8 +47,9 @@ enum class Notation : std::uint8_t { json, cbor, message_pack };
 [[nodiscard]] STREAMFILE_API Result<void> check_nesting(Notation notation,
                                                         std::string_view payload);
 
-/// The base of `DefaultCodec`. <streamfile/json.hpp> specialises this template, so that users
-/// remain free to specialise `DefaultCodec` itself.
+/// The base of `DefaultCodec`. Unless it is specialised, using it is a compile error.
+/// <streamfile/json.hpp> makes JSON the default by specialising this template rather than
+/// `DefaultCodec`, which leaves users free to specialise `DefaultCodec` for their own types.
 template <class T>
 struct FallbackCodec {
     static Result<T> decode(std::string_view /*payload*/) { return missing(); }

@@ -22,10 +22,11 @@ struct Deferral;
 
 /// Names a message through all its retry copies and dead letters. Use it as an idempotency key.
 struct STREAMFILE_API MessageId {
-    /// Where the message comes from. On a file, this is the file's id, as `FileInfo::id` gives it.
-    /// In a pipeline it is a random value for each run of the stage, because a pipe carries no ids.
-    /// Every line there has an id of its own, even a retry copy. On Pub/Sub it is `projects/ID`,
-    /// and a dead letter does not keep the id of its original.
+    /// Where the message comes from.
+    /// - On a file, it is the file's id, as `FileInfo::id` gives it.
+    /// - In a pipeline, it is a random value for each run of the stage. A pipe carries no ids, so
+    ///   every line gets a new `MessageId`, even a retry copy.
+    /// - On Pub/Sub, it is `projects/ID`. A dead letter there gets a new `MessageId`.
     std::string origin;
     /// The key and the sequence under which the message was first appended.
     std::string key;
@@ -60,11 +61,13 @@ public:
     /// Signalled when the app begins to shut down.
     [[nodiscard]] std::stop_token stop_token() const;
 
-    /// Adds a record to the commit that settles this message, so that it is written exactly once if
-    /// the outcome is `ack` or `drop`, and otherwise never. The result need not be checked: if this
-    /// call fails, an `ack` or a `drop` from the handler is treated as an exception. Pub/Sub has no
-    /// commits, so there the record is published at least once, before the message is settled. A
-    /// replay publishes again in every run.
+    /// Adds a record to the commit that settles this message. The record is written exactly once if
+    /// the outcome is `ack` or `drop`, and otherwise never. The result need not be checked: after a
+    /// failed call, an `ack` or a `drop` is treated as if the handler had thrown.
+    ///
+    /// There are two exceptions to "exactly once". Pub/Sub has no commits, so there the record is
+    /// published at least once, before the message is settled. A replay stores no position, so it
+    /// publishes the record again in every run.
     Result<void> publish(const NewRecord& record) { return stage(nullptr, record); }
 
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
@@ -113,9 +116,11 @@ private:
     const Record* record_;
 };
 
-/// A message to be settled later, from any thread, by one thread at a time. It owns its bytes and
-/// may outlive the app. Destroying an unsettled token answers `retry`. If the app is stopping or
-/// the subscription has stopped, it abandons the message instead, which costs no attempt.
+/// The right to settle a message later. Any thread may use a token, but only one at a time. It owns
+/// a copy of the message, and may outlive the app.
+///
+/// Destroying an unsettled token answers `retry`. But if the app is stopping or the subscription
+/// has stopped, the message is abandoned instead, which costs no attempt.
 class STREAMFILE_API Token {
 public:
     Token();

@@ -28,8 +28,8 @@ struct FileBrokerOptions {
     /// here.
     StoreOptions store = {};
     Until until = Until::end_of_stream;
-    /// Marks the end of the stream when the app stops without an error. The mark then does not end
-    /// this app's own subscriptions.
+    /// Sets the end-of-stream mark when the app stops without an error. With this option the app's
+    /// own subscriptions ignore the mark, so `Until::end_of_stream` acts as `Until::stopped`.
     bool mark_end_of_stream = false;
     /// The most memory to use for the payloads of waiting retries. Payloads that do not fit are
     /// read from the file again when they fall due.

@@ -61,7 +61,8 @@ struct SubscriptionStats {
     /// reached this process count.
     std::uint64_t lag = 0;
     std::uint64_t waiting_retries = 0;
-    /// Messages that are copied into a queue, a worker or a token, and not yet settled.
+    /// Messages that are read and not yet settled. With one worker, no batches and no ordering, a
+    /// message counts only if the handler defers it.
     std::uint64_t in_flight = 0;
 
     std::uint64_t handler_calls = 0;

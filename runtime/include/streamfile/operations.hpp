@@ -73,11 +73,11 @@ struct Redriven {
     std::uint64_t done_before = 0;
     /// Selected records that are not dead letters.
     std::uint64_t other_records = 0;
-    /// Selected records that retention has freed, or that were lost before a repair.
+    /// Selected records that retention has freed, or that damage took and a repair has written off.
     std::uint64_t freed = 0;
-    /// One error message for each stretch of the key that could not be read, and was skipped. A
-    /// further message is added if damage may have taken the entry that lists what earlier redrives
-    /// sent.
+    /// One error message for each stretch of the key that could not be read, and was skipped. There
+    /// is one more message if damage may have taken the file's list of the dead letters that
+    /// earlier redrives sent.
     std::vector<std::string> damage;
 };
 

@@ -26,12 +26,15 @@ struct PolicyUse {
     /// The part of `used_bytes` that subscriptions still need. It is an estimate, which assumes
     /// that the records of a key are all of one size.
     std::uint64_t needed_bytes = 0;
-    /// The subscription that does most to keep the policy from freeing records, or empty if none
-    /// does. Only the slowest subscription of each key is considered. If the policy has `consumed`,
-    /// that subscription always holds it back. Otherwise it does so only if the policy lacks
-    /// `discard_unread` and one of these is true: the subscription needs a record older than
-    /// `max_age`, `used_bytes` has reached `max_bytes`, or `needed_bytes` is over seven eighths of
-    /// `max_bytes`.
+    /// The subscription that keeps the policy from freeing records, or empty if none does. Only the
+    /// slowest subscription of each key is considered. If several qualify, this is the one that
+    /// needs the most bytes.
+    ///
+    /// Under a policy with `consumed`, each of them qualifies. Otherwise, under one with
+    /// `discard_unread`, none does. Under any other policy, a subscription qualifies if:
+    /// - it needs a record older than `max_age`, or
+    /// - `used_bytes` has reached `max_bytes`, or
+    /// - `needed_bytes` is over seven eighths of `max_bytes`.
     std::string held_back_by = {};
 };
 

@@ -18,11 +18,12 @@ struct StdioBrokerOptions {
     bool loopback = false;
     /// Reading pauses while the retry copies that are not yet due take more memory than this.
     std::size_t waiting_bytes = std::size_t{128} << 20;
-    /// After a stop, the stage goes on reading from a pipe and passing the lines on, until the
-    /// input ends. The reason is that an earlier stage, stopped by the same signal, writes out the
-    /// retry copies that it held. `linger` is the longest that the stage waits for this input, in
-    /// total. Even if input keeps coming, reading ends after half of
-    /// `AppOptions::shutdown_timeout`.
+    /// The longest time, in total, that a stopped stage waits for more input from a pipe.
+    ///
+    /// An earlier stage that is stopped by the same signal writes out the retry copies that it
+    /// held. So that they are not lost, a stopped stage goes on reading and passing lines on until
+    /// its input ends or `linger` is used up. Even if input keeps coming, reading ends after half
+    /// of `AppOptions::shutdown_timeout`.
     std::chrono::milliseconds linger{500};
 };
 

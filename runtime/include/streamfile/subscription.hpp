@@ -91,9 +91,10 @@ public:
     /// The key that receives the dead letter of each message that is given up. Needs
     /// `max_attempts`.
     Subscription& dead_letter(std::string_view key);
-    /// Sets the wait before a retry that follows `retry()`, an exception, or a token that was
-    /// destroyed unsettled. Unless given, an exception gets the default `Backoff`, and the other
-    /// two are retried at once, as `retry()` describes.
+    /// Sets the wait before a retry. It applies when the handler answers `retry()`, when it throws,
+    /// and when a token is destroyed unsettled. Unless given, a handler that throws gets the
+    /// default `Backoff`, and in the other two cases the retry comes at once, as `retry()`
+    /// describes.
     Subscription& backoff(const Backoff& backoff);
     /// Sends retry copies to another key, where every subscription of that key gets them. Each copy
     /// carries its count of attempts. A `StdioBroker` requires this, unless it has `loopback`.
@@ -103,7 +104,8 @@ public:
     /// What to do with a message that does not decode; `dead_letter` unless given.
     Subscription& on_undecodable(OnFailure action);
 
-    /// Runs the handler on up to 1,024 threads at once. With one, the default, calls are in order.
+    /// Runs the handler on `count` threads, at most 1,024. With one, the default, messages are
+    /// handled in order.
     Subscription& workers(std::size_t count, Ordering ordering = Ordering::none);
     /// For `subscribe_batch`: a batch is handed over when it has `size` messages, or when there is
     /// no more to read and its first message has waited for `wait`. Unless given, `size` is 100 and
