@@ -40,8 +40,8 @@ Result<void> Intake::route(const Line& line) {
     record.timestamp = parsed->time ? *parsed->time : clock_->wall();
     record.payload = parsed->payload;
     opener_.open(record);
-    // `check_record` needs a key, but a line need not have one. The parser has already checked any
-    // key that is there, so pass a placeholder.
+    // `check_record` fails for an empty key, but a line may have no key. So pass a placeholder. If
+    // the line does have a key, the parser has already checked it.
     SF_TRY(check_record({"any", record.payload, record.headers, record.partition_key}));
     stage_->accept(record, parsed->sequence);
     return {};

@@ -5,8 +5,8 @@
 
 namespace streamfile::detail {
 
-/// Decides what becomes of each line of input: it is delivered, passed through or refused. One
-/// thread at a time.
+/// Decides what becomes of each line of input: it goes to the stage's subscriptions, is copied to
+/// standard output, is ignored, or is refused as a bad line. Only one thread at a time may use it.
 class Intake {
 public:
     Intake(std::shared_ptr<Stage> stage, std::shared_ptr<PipeOutput> output, bool passes_through,

@@ -19,7 +19,8 @@ inline Error cut_by_stop() {
     return {ErrorCode::invalid_argument, "it has no LF, so the stop may have cut it short"};
 }
 
-/// Splits standard input at LF. The caller decides when to read, so it can tell when input pauses.
+/// Splits standard input into lines at each LF. It reads only when the caller calls `read`, so the
+/// caller can first use `readable` to notice a pause in the input.
 class LineSplitter {
 public:
     /// The buffer never grows much beyond `max_line_bytes`.
@@ -55,10 +56,12 @@ private:
     Result<void> make_room();
 
     std::size_t max_line_bytes_;
-    /// Grown with `realloc`, which moves the pages of a long line rather than copy them.
+    /// The buffer grows with `realloc`, which can remap the pages of a large buffer instead of
+    /// copying its bytes.
     std::unique_ptr<char, Free> buffer_;
     std::size_t capacity_ = 0;
-    /// The next line starts at `start_`, and has no LF before `searched_`.
+    /// These are offsets into `buffer_`. The next line starts at `start_`, the search for its LF
+    /// resumes at `searched_`, and the bytes read so far end at `end_`.
     std::size_t start_ = 0;
     std::size_t searched_ = 0;
     std::size_t end_ = 0;

@@ -16,8 +16,9 @@ namespace {
 /// this long for a stop, and refuses the line if one comes.
 constexpr std::chrono::milliseconds signal_delay{50};
 
-/// Returns the file type of a descriptor, or 0 if it is closed. The type is also 0 if the number of
-/// a closed descriptor was reused for something that is no file, such as an eventfd.
+/// Returns the file-type bits of a descriptor's mode, or 0 if the descriptor is closed. An eventfd
+/// or the like also has type 0, so a closed standard stream still gives 0 after its number has been
+/// reused for one.
 mode_t type_of(int descriptor) {
     struct stat status{};
     return ::fstat(descriptor, &status) == 0 ? status.st_mode & S_IFMT : 0;
@@ -85,8 +86,8 @@ Result<void> PipeInput::run() {
         const Instant now = Instant::clock::now();
         if (control_->stopping()) deadline = std::min(deadline, after(now, longest_linger_));
         const bool is_lingering = deadline != Instant::max();
-        // Lines that stay in the splitter's buffer would be lost, so the last round takes them all,
-        // even if the stage is full.
+        // The last pass of this loop takes every complete line from the splitter's buffer, even if
+        // the stage's queues are full, because lines left in the buffer would be lost.
         const bool is_last =
             is_lingering && (now >= deadline || linger_left_ <= linger_left_.zero());
         const bool has_room = take_lines(is_last);

@@ -7,10 +7,10 @@
 
 namespace streamfile::detail {
 
-/// Reads standard input whenever the stage has room for more. The first step starts a thread for
-/// this, because epoll refuses a regular file, and because reading goes on after the app's other
-/// tasks have stopped. `StdioBrokerOptions::linger` limits how long that thread waits for input
-/// once the app is stopping.
+/// Reads standard input whenever the stage has room for more. The task's first step starts a thread
+/// to do the reading, for two reasons: epoll cannot watch a regular file, and reading must go on
+/// after the app's other tasks have stopped. `StdioBrokerOptions::linger` limits how long that
+/// thread waits for input once the app is stopping.
 class PipeInput final : public Task {
 public:
     PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,

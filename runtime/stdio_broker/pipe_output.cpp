@@ -18,10 +18,12 @@ using namespace std::chrono_literals;
 constexpr std::size_t batch_bytes = std::size_t{64} << 10;
 constexpr std::chrono::milliseconds gather_time = 1ms;
 
-/// Returns the bytes for the next `write` call, ending at a line's end if possible. During a stop
-/// it returns at most `PIPE_BUF` bytes, which a pipe takes atomically. Such small writes finish
-/// soon even if the reader is slow, so a slow reader is not mistaken for one that has stalled. And
-/// if the reader does stall, it is not left with half a line.
+/// Returns the bytes for the next `write` call, ending at a line's end if possible.
+///
+/// While the app is stopping, the output fails if the reader stalls, so the portion is then at most
+/// `PIPE_BUF` bytes. Such a small write finishes soon even for a slow reader, which is therefore
+/// not mistaken for a stalled one. A pipe also takes the write atomically, so a reader that does
+/// stall is not left with half of a line that fits in one portion.
 std::string_view next_portion(std::string_view bytes, bool is_stopping) {
     bytes = bytes.substr(0, is_stopping ? PIPE_BUF : batch_bytes);
     const std::size_t last = bytes.rfind('\n');
@@ -90,7 +92,8 @@ Result<void> PipeOutput::wait_until_written(Mark mark) {
             const Unlock unlock{mutex_};
             fail_output(stuck);
         }
-        // Another thread may have failed the output first, and not yet have stored its error.
+        // If another thread called `fail_output` first, the call above did nothing. Wait until that
+        // thread has stored its error.
         while (!error_) progress_.wait(mutex_);
     }
     if (written_bytes_ >= bytes) return {};
@@ -100,8 +103,8 @@ Result<void> PipeOutput::wait_until_written(Mark mark) {
 bool PipeOutput::has_unwritten(std::size_t bytes) {
     if (unwritten_bytes_ < bytes) return false;
     wants_wakeup_ = true;
-    // The output thread may have written the bytes before it could see `wants_wakeup_`, so look
-    // again.
+    // Check again. The output thread may have written the bytes just before `wants_wakeup_` was
+    // set, and then no wakeup will come.
     return unwritten_bytes_ >= bytes;
 }
 
@@ -117,8 +120,8 @@ void PipeOutput::close() {
         const Lock lock{mutex_};
         closed_ = true;
         if (!error_ && !is_test_) error_ = {ErrorCode::closed, "the stage has stopped"};
-        // After a timeout the thread is blocked in a write that cannot be cancelled. It is left to
-        // end with the process.
+        // A timeout error means that the reader has stalled, so the output thread is blocked in a
+        // write that cannot be cancelled. The thread is then detached, and ends with the process.
         is_stuck = error_ && error_->code == ErrorCode::timeout;
     }
     work_.notify_one();
@@ -142,8 +145,8 @@ void PipeOutput::run() {
             };
             work_.wait_until(mutex_, is_urgent, last_write + gather_time);
             if (error_) return;
-            // `close` sets `error_` along with `closed_`, so this thread has returned above if the
-            // output is closed.
+            // `close` sets `error_` along with `closed_`, so a closed output has already taken the
+            // `return` above.
             SF_ASSERT(!closed_);
             taken.swap(buffer_);
         }

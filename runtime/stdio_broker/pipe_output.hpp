@@ -14,15 +14,15 @@ namespace streamfile::detail {
 /// and all lines stay in memory. Thread-safe.
 class PipeOutput : public std::enable_shared_from_this<PipeOutput> {
 public:
-    /// A point in the output: the total number of bytes given to `write` up to some call.
+    /// An offset in the output, counted in bytes from the first byte that was given to `write`.
     enum class Mark : std::uint64_t {};
 
     explicit PipeOutput(const AppEnvironment& environment);
 
     Result<void> start();
-    /// Adds a wakeup to notify when the output fails. Also, once `is_full` has returned true or
-    /// `is_drained` false, the wakeup is notified when enough has been written that it is worth
-    /// asking again.
+    /// Adds a wakeup, which is notified when the output fails. It also serves a caller that has
+    /// found the output full (`is_full`) or not yet drained (`is_drained`): the wakeup is notified
+    /// when enough has been written that the answer may have changed.
     void add_wakeup(std::shared_ptr<Wakeup> wakeup);
 
     /// Buffers `lines` and `ending`, which together must be whole lines, and returns the mark after

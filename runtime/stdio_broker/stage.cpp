@@ -61,7 +61,8 @@ public:
 private:
     std::shared_ptr<Stage> stage_;
     Inbox& inbox_;
-    /// Keeps the record of the last delivery alive until the next one, even if it is settled first.
+    /// Owns the bytes that the latest delivery's record points to. They stay valid until the next
+    /// call of `next`, even if the message is settled before then.
     std::optional<Message> current_;
 };
 
@@ -149,7 +150,8 @@ Step Stage::step(Instant now, std::size_t limit) {
     }
     flush();
     // End the subscriptions only once all output is written. Ending them stops the app, and a
-    // stopping app gives up on a reader that stalls, which would lose lines.
+    // stopping app waits only a limited time for the next process in the pipeline to read. So
+    // ending them earlier could lose lines.
     if (!is_done() || !output_->is_drained()) return step;
     for (const Inbox& inbox : inboxes_) inbox.status->end();
     return step;

@@ -14,10 +14,12 @@
 
 namespace streamfile::detail {
 
-/// Holds each message from the moment its line is read until its settlement has been handed to the
-/// output. A message that the stage cannot handle, because its subscription has stopped, is written
-/// out under that subscription's `out_retry` key. As a task, the stage sends retry copies when they
-/// fall due, and ends the subscriptions when the input is used up. Thread-safe.
+/// Holds each message from the moment its line is read until it is settled, and hands the lines
+/// that result to the output. If a subscription has stopped, its messages are written out for a
+/// later stage, under the key that the subscription uses for retry copies.
+///
+/// The stage is also a task, whose steps send retry copies when they fall due, and end the
+/// subscriptions when the input is used up. Thread-safe.
 class Stage final : public Task, public std::enable_shared_from_this<Stage> {
 public:
     Stage(const StdioBrokerOptions& options, std::shared_ptr<PipeOutput> output,
@@ -33,9 +35,11 @@ public:
 
     /// Takes a record for the subscriptions that read its key, or for all of them if it has no key.
     /// If `sequence` is empty, the record is numbered one higher than the subscription's previous
-    /// record. Records are collected, and may not reach the queues until `hand_over`. If each were
-    /// queued at once, the input thread and the handlers would spend most of their time waking each
-    /// other.
+    /// record.
+    ///
+    /// Records reach the subscriptions' queues in batches: when enough have gathered, or at the
+    /// next `hand_over`. If each were queued at once, the input thread and the handlers would spend
+    /// most of their time waking each other.
     void accept(Record record, std::optional<Sequence> sequence);
     /// Moves the accepted records into their subscriptions' queues.
     void hand_over();
@@ -50,7 +54,8 @@ public:
         Committed committed;
         PipeOutput::Mark mark{};
     };
-    /// Sends the records without waiting. Wait for the returned mark to know that they are written.
+    /// Sends the records without waiting for them to be written. To wait, pass the result's `mark`
+    /// to `PipeOutput::wait_until_written`.
     Result<Sent> publish(const Commit& records);
 
     Step step(Instant now, std::size_t limit) override;
@@ -109,13 +114,14 @@ private:
     void settle(Inbox& inbox, const Delivery& delivery) SF_REQUIRES(mutex_);
     void enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record) SF_REQUIRES(mutex_);
     Message dequeue(Inbox& inbox) SF_REQUIRES(mutex_);
-    /// Gives the record the next sequence of its key, and writes it. With loopback, a record whose
-    /// key this stage reads is queued instead: for `addressee` if given, or else for every
-    /// subscription of that key.
+    /// Gives the record the next sequence of its key, and writes it out. If
+    /// `StdioBrokerOptions::loopback` is set and this stage reads that key, the record is queued
+    /// instead of written. It then goes to `addressee`, or to every subscription of the key if
+    /// `addressee` is null.
     Sequence send(Record record, Inbox* addressee = nullptr) SF_REQUIRES(mutex_);
     Sequence send(const PendingRecord& pending) SF_REQUIRES(mutex_);
-    /// Sends a retry copy. With loopback, a copy under the key of `sender` is queued for `sender`
-    /// alone.
+    /// Sends a retry copy for the subscription `sender`. If the copy loops back to the key that
+    /// `sender` reads, only `sender` gets it, and not the other subscriptions of that key.
     void send_copy(Inbox& sender, Record record) SF_REQUIRES(mutex_);
     /// Writes out a message that this stage will not handle, so that a later stage can. It goes
     /// under the key that the subscription uses for its retry copies.

@@ -64,8 +64,8 @@ public:
                          sequence = sent.committed.sequences.front()] {
                 return output->wait_until_written(mark).map([&] { return Appended{sequence}; });
             };
-            // Waiting here slows the publisher down while the output is full. Any failure is
-            // reported through the completion.
+            // If the output is full, wait here in order to slow the publisher down. The result can
+            // be ignored, because `wait` runs again later and passes any failure to `done`.
             if (output_->is_full()) (void)wait();
             return wait;
         };
@@ -73,9 +73,10 @@ public:
     }
 
     Result<void> close() override {
-        // Send the waiting retry copies first, because `input_->close()` may block for all of
-        // `StdioBrokerOptions::linger`. A later stage that got the same signal stops reading when
-        // its own `linger` is over, and would miss copies that were sent after that.
+        // Send the waiting retry copies before closing the input, which may block for all of
+        // `StdioBrokerOptions::linger`. The next stage in the pipeline may have got the same stop
+        // signal, and then reads only for its own `linger`. It would miss copies that were sent
+        // later.
         while (stage_->step(clock_->now(), copies_at_once).work > 0) continue;
         input_->close();
         completions_->close();

@@ -28,7 +28,7 @@ bool ask(std::string_view question);
 tl::unexpected<Error> errno_failure(int number, std::string_view action);
 
 /// A line of progress that is rewritten in place, and erased by the destructor. It appears only on
-/// a terminal, and `due` stays false for the first half second, so quick commands show none.
+/// a terminal. `due` stays false for the first half second, so a quick command shows no progress.
 class ProgressLine {
 public:
     explicit ProgressLine(bool wanted = true);

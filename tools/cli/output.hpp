@@ -27,8 +27,8 @@ private:
     int error_number_ = 0;
 };
 
-/// Whether standard output is a regular file. If so, a progress line on the terminal cannot get
-/// mixed up with the output.
+/// Whether standard output is a regular file. If it is, the output does not reach the terminal, so
+/// a command can show a progress line there without the two getting mixed up.
 bool output_is_file();
 
 /// If standard output is a pipe, starts a thread that ends the process with status 0 as soon as the

@@ -61,8 +61,8 @@ Result<ExitStatus> dispatch(const Program& program, std::vector<std::string> arg
 }
 
 Result<ExitStatus> run(const Program& program, std::vector<std::string> arguments, Output& output) {
-    // With these signals ignored, a closed pipe or a limit on file size makes a write fail, which
-    // the command can handle, instead of killing the process.
+    // Ignore the signals for a closed pipe and for the limit on file size, which would kill the
+    // process. The write then fails with an error that the command can handle.
     for (const int number : {SIGPIPE, SIGXFSZ}) {
         if (std::signal(number, SIG_IGN) == SIG_ERR) return errno_failure(errno, "ignore a signal");
     }

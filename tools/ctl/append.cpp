@@ -79,8 +79,9 @@ Result<void> check_input_is_not(const std::filesystem::path& file) {
     return {};
 }
 
-/// If no input arrives within `input_timeout`, submits the gathered records. In that case it also
-/// waits for the outstanding commits, one by one, until input arrives again.
+/// Commits what has gathered if the input pauses, which means that nothing arrives within
+/// `pipeline.input_timeout()`. While the pause lasts, it waits for the outstanding commits one by
+/// one, so that their acks and errors are not held back until more input comes.
 Result<void> commit_if_paused(const LineSplitter& input, CommitPipeline& pipeline) {
     if (SF_TRY(input.readable(pipeline.input_timeout()))) return {};
     pipeline.submit();
@@ -159,7 +160,8 @@ Result<ExitStatus> run_append(CommandLine& line, Output& output) {
         return fail(ErrorCode::io, "stopped after appending {}",
                     counted(pipeline.acknowledged_records(), "record"));
     }
-    // If the acks could not be printed, `feed` stopped early and left input unread.
+    // A failed output fails the command, even if its reader only closed the pipe, because `feed`
+    // stops reading the input once it cannot print acks.
     return output.good() ? ExitStatus::fine : ExitStatus::failed;
 }
 

@@ -179,9 +179,9 @@ Result<ChildProcesses::Ending> ChildProcesses::run(std::string_view input,
     pid_t child = 0;
     Result<void> sent;
     {
-        // Children are started one at a time, under the lock. So only one payload's descriptor is
-        // open at a time, however many workers there are, and `signal` cannot miss a child that is
-        // being started.
+        // Start children one at a time, under the lock, so that `signal` cannot miss a child that
+        // is being started. It also means that this process has only one in-memory file for a
+        // child's input open at a time, however many workers there are.
         const Lock lock{mutex_};
         child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input));
         running_.insert(child);
@@ -198,8 +198,9 @@ Result<ChildProcesses::Ending> ChildProcesses::wait(pid_t child) {
         if (uninterrupted([&] { return ::waitid(P_PID, child, &ended, flags); }) == 0) return {};
         return errno_failure(errno, "wait for the command");
     };
-    // Wait without reaping, and reap under the lock. Otherwise `signal` could hit another process
-    // that has been given the same id.
+    // Wait for the child's exit without reaping it, and then reap it under the lock. Reaping frees
+    // the process id for reuse, so `signal` could hit an unrelated process if the id were still in
+    // `running_`.
     const Result<void> exited = wait_with(WEXITED | WNOWAIT);
     const Lock lock{mutex_};
     SF_ASSERT(running_.contains(child));
@@ -214,6 +215,7 @@ Result<void> ChildProcesses::signal(int number, Reach reach) {
     last_signal_ = number;
     Result<void> all;
     for (const pid_t child : running_) {
+        // With `other_groups`, skip a child in this process's group, which has the signal already.
         // If `getpgid` fails, the child is signalled anyway, since getting the signal twice is
         // better than not getting it.
         if (reach == Reach::other_groups && ::getpgid(child) == ::getpgrp()) continue;

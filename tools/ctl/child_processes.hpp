@@ -56,8 +56,8 @@ private:
     Result<Ending> wait(pid_t child);
 
     const std::vector<std::string> command_;
-    /// Also held while a child is started or reaped, so that `signal` never misses a new child, or
-    /// signals the id of a reaped one.
+    /// Guards the fields below. It is also held while a child is started or reaped, so that
+    /// `signal` neither misses a new child nor signals the id of a reaped one.
     detail::Mutex mutex_;
     /// The children that have not been reaped, so their ids cannot have been reused by other
     /// processes.

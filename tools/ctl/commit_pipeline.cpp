@@ -64,8 +64,9 @@ void CommitPipeline::split() {
     const std::span records = detail::Access::commit(whole).view()->records;
     SF_ASSERT(records.size() == lines.size());
     for (std::size_t index = 0; index < records.size() && !failure_; ++index) {
-        // Submit at the middle record whatever the size so far. Each part then has fewer records
-        // than the whole, so splitting cannot go on for ever.
+        // Always end a commit halfway through the records, even if it has not reached
+        // `commit_bytes_`. Each part then has fewer records than the whole, so splitting cannot go
+        // on for ever.
         if (index == records.size() / 2) submit();
         const auto& [record, has_timestamp] = records[index];
         add({record.key, record.payload, record.headers, record.partition_key,

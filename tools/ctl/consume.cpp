@@ -87,9 +87,9 @@ public:
           interruption_(interruption) {}
 
     Result<ExitStatus> run() {
-        // The exit status must say whether there was damage, but with `skip_damage` a subscription
-        // counts damaged and freed records together. So run the app without `skip_damage` first,
-        // and run it again with that setting only if it stops at damage.
+        // The exit status must say whether there was damage. A run with `skip_damage` cannot tell,
+        // because it counts damaged records together with those that retention has freed. So run
+        // without `skip_damage` first, and run again with it only if the first run stops at damage.
         Result<void> ended = run_app(OnDamage::stop);
         const bool met_damage = !ended && ended.error().code == ErrorCode::damaged;
         if (met_damage) {
@@ -106,8 +106,8 @@ private:
     enum class OnDamage : std::uint8_t { stop, skip };
 
     Result<void> run_app(OnDamage on_damage) {
-        // The app never times out its shutdown, because `Interruption` kills commands that take too
-        // long.
+        // The shutdown timeout is in effect infinite. None is needed, because `Interruption` kills
+        // the user's commands if they still run too long after a stop signal.
         App app{"ssctl", {.shutdown_timeout = std::chrono::years{100}, .log = log}};
         const Until until = settings_.until_idle ? Until::idle : Until::end_of_stream;
         Subscription& subscription =

@@ -68,7 +68,7 @@ Result<ExitStatus> run_repair(CommandLine& line, Output& output) {
 
     const Store store = SF_TRY(open_existing(paths.file, true));
     const Repaired repaired = SF_TRY(repair(store, paths.copy, ProgressLine{}.of_bytes("copied")));
-    // Damage is listed even if no record was lost, as when it lies in a slot or in the index.
+    // List all damage, even damage that cost no record, such as in a slot or in the index.
     const std::vector<std::string> faults = SF_TRY(info(store)).damage;
     for (const std::string& fault : faults) note(fault);
 

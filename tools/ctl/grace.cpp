@@ -19,8 +19,9 @@ constexpr std::chrono::seconds longest_silence{3};
 constexpr std::chrono::seconds longest_grace{30};
 
 constexpr std::array numbers{SIGINT, SIGTERM};
-/// One timer for each signal. When it fires it sends that signal again, and since `SA_RESETHAND`
-/// has removed the handler by then, the process ends.
+/// One timer for each signal in `numbers`, which ends the process when the delay after that signal
+/// is over. The timer sends the same signal again. This time the signal is fatal, because
+/// `SA_RESETHAND` removed the handler when the signal first arrived.
 std::array<timer_t, numbers.size()> timers;
 std::atomic<int> stop_signal{0};
 std::atomic<GraceClock::time_point> grace_end;

@@ -79,10 +79,10 @@ Result<void> Interruption::watch() {
 }
 
 Result<bool> Interruption::has_happened() const {
-    // If a child has died of Ctrl-C, this process has the signal too, because the kernel signals a
-    // whole process group before any member can be reaped. Either the signal is still pending on
-    // `signals_`, or `serve` has read it, and `serve` sets `stop_` before it reads. So checking
-    // `signals_` first and `stop_` second cannot miss the signal.
+    // The order of the two checks ensures that a Ctrl-C which has killed a child is never missed.
+    // The kernel signals a whole process group before any member can be reaped, so this process has
+    // the signal too. If the signal is still pending, the poll of `signals_` finds it. If not,
+    // `serve` has read it, and `serve` sets `stop_` before reading, so the second check finds it.
     std::array<pollfd, 2> causes{{{signals_.get(), POLLIN, 0}, {output_, 0, 0}}};
     return SF_TRY(await(causes, Clock::now())) || stop_.stop_requested();
 }

@@ -28,9 +28,9 @@ public:
     /// watching fails, after the error has been printed.
     [[nodiscard]] std::stop_token token() const { return stop_.get_token(); }
 
-    /// Whether an interruption has happened. Unlike the stop token, which may be signalled a little
-    /// late, this is sure to be true by the time a child has died of Ctrl-C or of a closed pipe on
-    /// standard output. Thread-safe.
+    /// Whether an interruption has happened. If a child has died of Ctrl-C, or of a closed pipe on
+    /// standard output, this is sure to return true already, whereas `token` may be signalled a
+    /// little later. Thread-safe.
     [[nodiscard]] Result<bool> has_happened() const;
 
     [[nodiscard]] bool has_failed() const { return failed_; }

@@ -161,8 +161,8 @@ Result<detail::Amount> preview(const Store& store, const RetainSettings& setting
                                      settings.change());
 }
 
-/// Returns whether to make the change. On a terminal, it asks the user first if the new policy
-/// would free most of the file, or most of the policy's key.
+/// Returns whether to go ahead with the change of policy. On a terminal, it asks the user first if
+/// the new policy would free most of the file or, for a policy on one key, most of that key.
 Result<bool> may_go_ahead(const Store& store, const RetainSettings& settings,
                           const FileInfo& before) {
     if (settings.yes || !settings.changes_policy() || !can_ask()) return true;

@@ -37,8 +37,8 @@ struct CatSettings {
     /// reading starts that many sequences earlier, so that enough records are still found.
     std::uint64_t missing = 0;
 
-    /// Whether to print the record. The time is tested even though the reader may have started at
-    /// `since`, because the clock may have stepped back within a key.
+    /// Whether to print the record. Starting the reader at `since` is not enough to exclude older
+    /// records: if the writer's clock stepped back, a later record can have an earlier timestamp.
     [[nodiscard]] bool selects(const Record& record) const {
         return (has_index || keys.empty() || keys.contains(record.key)) &&
                record.sequence >= from && (!since || record.timestamp >= *since) &&

@@ -280,7 +280,9 @@ Lines live_report(std::string_view heading, const Sample& sample, const Sample* 
         const double seconds = std::chrono::duration<double>{sample.taken - earlier->taken}.count();
         appended = rates_of(all.file.keys, earlier->overview.file.keys, seconds, &KeyInfo::key,
                             &KeyInfo::last, [](const KeyInfo&) { return std::uint64_t{0}; });
-        // A new subscription may have started at any position, so its first rate is shown as 0.
+        // A subscription that is not in the earlier sample may have started at any position, so its
+        // count says nothing about a rate. Use the current count as the earlier one, for a rate of
+        // 0.
         settled = rates_of(all.subscriptions, earlier->overview.subscriptions, seconds,
                            &SubscriptionInfo::name, &SubscriptionInfo::settled,
                            [](const SubscriptionInfo& one) { return one.settled; });

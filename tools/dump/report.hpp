@@ -9,7 +9,8 @@
 #include <string_view>
 #include <vector>
 
-// Turns an overview into the lines that `info` and `watch` show. It uses no clock and no terminal.
+// Turns an `Overview` of a file into the lines that `ssdump info` and `ssdump watch` show. These
+// functions neither read the clock nor use the terminal.
 namespace streamfile::tools {
 
 /// The space that a report may take, in columns, lines, and rows of each table.

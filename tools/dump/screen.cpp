@@ -48,8 +48,9 @@ Screen::~Screen() {
 }
 
 Result<void> Screen::borrow() {
-    // `tcdrain` stops a background job until it is in the foreground. Call it before blocking
-    // signals, so that `kill` can still end the job meanwhile.
+    // In a background job, `tcdrain` makes the kernel suspend the process until the job is brought
+    // to the foreground. Call it before blocking signals, so that `kill` can still end the job
+    // meanwhile.
     if (uninterrupted([] { return ::tcdrain(STDOUT_FILENO); }) != 0) {
         return errno_failure(errno, "use the terminal");
     }
@@ -103,8 +104,8 @@ Result<Room> Screen::room() {
 }
 
 void Screen::show(const std::vector<std::string>& lines) {
-    // Erase each line before writing it. Erasing after a line of full width would remove its last
-    // character.
+    // Erase each row of the screen before writing its text. If the text fills the row, the cursor
+    // stays on the last character, so erasing afterwards would remove that character.
     std::string text;
     for (std::size_t row = 0; row < lines.size(); ++row) {
         text += fmt::format("\x1b[{};1H\x1b[{}{}", row + 1, row + 1 < lines.size() ? 'K' : 'J',

@@ -30,8 +30,8 @@ public:
     Screen& operator=(const Screen&) = delete;
     ~Screen();
 
-    /// Takes over the terminal. In a background job, this stops the process until it is in the
-    /// foreground.
+    /// Takes over the terminal. In a background job, the process is first suspended until the job
+    /// is brought to the foreground.
     Result<void> borrow();
     /// Restores what was shown, the cursor, the terminal's modes and the handling of signals.
     Result<void> give_back();

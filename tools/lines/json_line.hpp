@@ -129,8 +129,9 @@ private:
     json::document index(std::string_view line) {
         padded_.reserve(line.size() + simdjson::SIMDJSON_PADDING);
         padded_.assign(line).append(simdjson::SIMDJSON_PADDING, ' ');
-        // simdjson validates UTF-8 only while it indexes the structure, and copies strings out
-        // later. So to accept any bytes, index a masked copy and then put the real bytes back.
+        // simdjson checks for valid UTF-8 only in `iterate`, which finds the structure of the JSON.
+        // It reads the contents of strings later, from the same buffer. So to accept any bytes,
+        // replace the non-ASCII ones while `iterate` runs, and then put the real bytes back.
         if (strings_ == JsonStrings::any_bytes) mask_to_ascii(padded_);
         json::document document = parser_.iterate(padded_.data(), line.size(), padded_.size());
         if (strings_ == JsonStrings::any_bytes) line.copy(padded_.data(), line.size());

@@ -54,7 +54,8 @@ void append_json_base64(std::string& out, std::string_view bytes) {
     out += '"';
 }
 
-/// Appends the field `name` if the bytes are UTF-8, and `name_base64` if not.
+/// Appends a JSON field called `name` that holds `bytes`. If the bytes are not UTF-8, they are
+/// encoded as base64, and the field's name gets the suffix `_base64`.
 void append_json_bytes(std::string& out, std::string_view name, std::string_view bytes) {
     out += ",\"";
     out += name;

@@ -14,8 +14,9 @@ using detail::fail;
 
 namespace {
 
-/// Returns a line's JSON, or an empty view if the line is blank. A byte order mark is skipped on
-/// any line, because concatenated files have them in the middle.
+/// Returns a line's JSON, or an empty view if the line is blank. A byte order mark is skipped at
+/// the start of any line, not only the first, because the input may be several files joined
+/// together.
 std::string_view json_of(const detail::Line& line) {
     std::string_view json = line.bytes;
     if (json.starts_with(detail::byte_order_mark))

@@ -21,8 +21,8 @@ bool acts_on_display(std::uint32_t code) {
     return control || separator_or_direction;
 }
 
-/// Appends `text`, which must be valid UTF-8. For each character that is in `reserved` or would act
-/// on a display, it calls `escape` instead.
+/// Appends `text`, which must be valid UTF-8. A character that is in `reserved`, or that could
+/// control a terminal or disturb the layout of text, is passed to `escape` instead of being copied.
 template <class Escape>
 void append_escaped(std::string& out, std::string_view text, std::string_view reserved,
                     const Escape& escape) {

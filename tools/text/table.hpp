@@ -32,8 +32,9 @@ public:
     /// Adds a row, which must have one cell for each column.
     void add(std::vector<std::string> row);
 
-    /// Returns the line of titles, and then the rows. They exceed `width` only if the columns of
-    /// rank 0 do not fit even with their names cut.
+    /// Returns the line of column titles, and then a line for each row. The lines are wider than
+    /// `width` only if the columns that are never left out do not fit, even after their
+    /// `Align::name` cells are shortened.
     [[nodiscard]] std::vector<std::string> lines(std::size_t width = unlimited) const;
     [[nodiscard]] std::string text() const;
 

@@ -9,21 +9,23 @@
 namespace streamfile::detail::pubsub {
 
 /// Pub/Sub cannot nack with a delay, so a message that is to be retried later is *held*: it stays
-/// leased until its delay has passed, and is then nacked. This class keeps the held messages, and
-/// those that wait behind them in their partitions. A tag is a message's number in order of
-/// arrival. One thread at a time.
+/// leased until its delay has passed, and is then nacked. This class keeps the held messages. Where
+/// acks must come in order, it also keeps the later messages of a held message's *partition*, which
+/// is the set of messages that share its ordering key.
+///
+/// A `tag` is a message's number in order of arrival. Only one thread at a time may use the class.
 class HeldMessages {
 public:
     explicit HeldMessages(Instant now) : wheel_(now) {}
 
-    /// Holds a message until `due`. Unless `partition` is empty, it also *pauses* that partition:
-    /// none of its messages is to be delivered until the delays of all its held messages have
-    /// passed.
+    /// Holds a message until `due`. A non-empty `partition` is also *paused* until the last of its
+    /// held messages falls due. The caller must deliver no message of a paused partition, and must
+    /// pass each to `add_behind` instead.
     void hold(std::uint64_t tag, std::string ack_id, const std::string& partition, Instant due);
     [[nodiscard]] bool is_paused(const std::string& partition) const {
         return paused_.contains(partition);
     }
-    /// Keeps a message of a paused partition until the pause ends.
+    /// Keeps a message of a paused partition, to be nacked when the pause ends.
     void add_behind(std::uint64_t tag, std::string ack_id, const std::string& partition);
     /// Appends the nacks that are due to `nacks`. The messages of a partition are nacked together
     /// when its pause ends, in the order in which they arrived.

@@ -48,8 +48,9 @@ Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, c
     const Result<SubscriptionConfig> found = service.find_subscription(name);
     if (!found) {
         const Error& error = found.error();
-        // Pub/Sub's subscriber role allows pulling, but not reading the subscription's settings. So
-        // go on without checking them, unless the app has a dead-letter policy to set.
+        // An account with only Pub/Sub's subscriber role may pull messages, but may not read the
+        // subscription's settings. So go on without checking the settings, unless the app has a
+        // dead-letter policy to set.
         if (error.code == ErrorCode::permission_denied && !wanted) {
             status.log(LogLevel::warning,
                        "its topic, ordering and cap are unknown: " + error.message);
@@ -74,7 +75,8 @@ Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, c
 
 std::optional<DeadLetterPolicy> policy_of(const Settings& settings) {
     if (!settings.policy.dead_letter_key) return std::nullopt;
-    // The app refuses to start with `dead_letter` and no `max_attempts`.
+    // The app has already refused to start if a subscription sets `dead_letter` without
+    // `max_attempts`.
     SF_ASSERT(settings.policy.max_attempts);
     return DeadLetterPolicy{*settings.policy.dead_letter_key, *settings.policy.max_attempts};
 }

@@ -12,13 +12,15 @@ namespace streamfile::detail::pubsub {
 Result<void> check_settings(const std::string& name, const Settings& settings);
 
 /// Checks that the subscription exists, with the right topic and ordering. If `create` is set, it
-/// first creates the subscription and its topics where they are missing. Returns the subscription's
-/// current dead-letter policy, or nothing if it has none or the app may not read it.
+/// first creates the subscription and its topics where they are missing.
+///
+/// Returns the subscription's current dead-letter policy, if it has one. The result is also empty
+/// if the app lacks the permission to read the subscription's settings.
 Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, const Status& status,
                                                              const Settings& settings, bool create);
 
-/// Returns the dead-letter policy that the settings ask for. If they ask for none, the subscription
-/// keeps any policy that it has.
+/// Returns the dead-letter policy that the settings ask for, if any. An empty result does not mean
+/// that an existing policy is to be removed: the broker leaves it in place.
 std::optional<DeadLetterPolicy> policy_of(const Settings& settings);
 
 }  // namespace streamfile::detail::pubsub

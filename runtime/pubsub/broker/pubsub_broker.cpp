@@ -17,7 +17,8 @@ namespace {
 
 Result<void> check_options(const std::string& project, const PubSubBrokerOptions& options) {
     using namespace std::chrono_literals;
-    // The id of an organisation's project may start with its domain and a colon.
+    // A project id may start with a domain and a colon, as in `example.com:my-shop`. `is_name`
+    // allows no colon, so check a copy that has a dot in its place.
     std::string plain = project;
     std::ranges::replace(plain, ':', '.');
     if (!is_name(plain)) {
@@ -75,9 +76,10 @@ public:
             if (!found) return tl::unexpected(status.named(found.error()));
             policies.push_back(*std::move(found));
         }
-        // Set the dead-letter policies only once every subscription exists, including any on a
-        // dead-letter topic. If other consumers are running, a policy can send messages to its
-        // topic at once, and a topic without a subscription loses them.
+        // Set the dead-letter policies last, because one of the subscriptions created above may
+        // read a dead-letter topic. If other consumers are running, Pub/Sub may forward dead
+        // letters as soon as a policy is set, and they are lost if their topic has no subscription
+        // yet.
         auto found = policies.begin();
         for (const auto& subscriber : subscribers_) {
             if (const auto applied = apply_policy(*subscriber, *found++); !applied) {

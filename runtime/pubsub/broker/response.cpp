@@ -15,8 +15,9 @@ Response respond(const Settlement& settlement, std::uint32_t delivery_count,
         const Settlement::Action action = is_last ? dead_letter : retry;
         if (delivery_count > 0 && delivery_count <= limits.cap.value_or(delivery_count))
             return {action, Answer::nack};
-        // The service is not forwarding the message to a dead-letter topic, so it may come back for
-        // ever. Holding it for a second before the nack prevents a busy loop.
+        // The service does not count deliveries, or has gone past `cap`, so it is not forwarding
+        // the message to the dead-letter topic. The message may then come back for ever. Waiting a
+        // second before each nack prevents a busy loop.
         return {action, Answer::nack, std::chrono::seconds{1}, Response::Concern::not_forwarded};
     };
 

@@ -20,9 +20,9 @@ struct Response {
         none,
         /// The retry delay is longer than `max_lease`, so the message is nacked at once.
         cannot_wait,
-        /// The message should become a dead letter, but the service does not count its deliveries,
-        /// or has delivered it more often than `cap` without forwarding it to the dead-letter
-        /// topic.
+        /// The message should become a dead letter, but Pub/Sub is not forwarding it to the
+        /// dead-letter topic. The sign of this is a delivery count that is missing, or is above
+        /// `ResponseLimits::cap`.
         not_forwarded,
     };
 
@@ -33,8 +33,9 @@ struct Response {
     std::chrono::nanoseconds hold{0};
     Concern concern = Concern::none;
 
-    /// False if the message leaves the subscription now: it is acked, or goes to the dead-letter
-    /// topic.
+    /// Whether Pub/Sub will deliver the message again. It will after any nack, except one that
+    /// sends the message to the dead-letter topic. A dead letter has a `hold` only when Pub/Sub is
+    /// failing to forward it, so such a message comes again too.
     [[nodiscard]] bool comes_again() const {
         return answer == Answer::nack &&
                (action != Settlement::Action::dead_letter || hold.count() > 0);

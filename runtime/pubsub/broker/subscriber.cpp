@@ -71,8 +71,8 @@ bool Subscriber::keep_if_leased(UnansweredMessages::iterator message) {
     if (!message->second.partition.empty()) {
         withdraw(std::next(message), {message->second.partition}, due_nacks_);
     }
-    // Forget a message whose lease is lost. One that has only outlasted `max_lease` is still
-    // leased, so it stays in `unanswered_` until the next step nacks it.
+    // If the lease is lost, Pub/Sub already has the message back, so forget it. If `max_lease` has
+    // passed instead, the message stays in `unanswered_`, and the next `step` nacks it.
     if (!has_expired) {
         unanswered_.erase(message);
         ++lost_leases_;

@@ -10,14 +10,15 @@
 
 namespace streamfile::detail::pubsub {
 
-/// The source of one Pub/Sub subscription. It holds each message from its arrival until it is
-/// answered. As a task it starts and stops the pull, and nacks the messages whose retry delay has
-/// passed or that have outlasted `max_lease`.
+/// The source of one Pub/Sub subscription. It keeps each message from its arrival until it is acked
+/// or nacked. It is also a task, whose steps start and stop the `Pull`. They also nack each message
+/// whose retry delay has passed, or that has gone unanswered for `max_lease`.
 ///
-/// With both ordering and exactly-once delivery, Pub/Sub accepts a partition's acks only in order.
-/// So when a message must be redelivered, the later messages of its partition are *withdrawn*: they
-/// are nacked along with it. A withdrawn message is not passed to a handler. If a handler already
-/// has it, its ack is refused.
+/// A *partition* is the set of messages that share an ordering key. With both ordering and
+/// exactly-once delivery on, Pub/Sub accepts a partition's acks only in order. So when a message
+/// must be redelivered, the later messages of its partition are *withdrawn*: they are nacked along
+/// with it. A withdrawn message is not passed to a handler. If a handler already has the message,
+/// the handler's ack is refused.
 class Subscriber final : public Source, public Task, private Listener {
 public:
     Subscriber(std::shared_ptr<Service> service, std::string_view project, Settings settings,
@@ -66,12 +67,13 @@ private:
     void failed(const Error& error) override { status_->fail(error); }
     void warn(std::string_view message) override { status_->log(LogLevel::warning, message); }
 
-    /// Returns whether the message may still go to a handler. It may not if its lease has run out
-    /// or it has been kept for `max_lease`, since another consumer may then get it. In that case
-    /// the later messages of its partition are withdrawn: they will be nacked, and not handled.
+    /// Returns whether the message may still go to a handler. Returns false if its lease has run
+    /// out or `max_lease` has passed since it arrived, because another consumer may then get it.
+    /// Before returning false, it withdraws the later messages of the same partition, so that they
+    /// are nacked and not handled.
     bool keep_if_leased(UnansweredMessages::iterator message) SF_REQUIRES(mutex_);
-    /// Moves a range of messages from `unanswered_` to `nacks`, and withdraws the later messages of
-    /// their partitions.
+    /// Removes a range of messages from `unanswered_`, and adds a nack for each to `nacks`. It then
+    /// calls `withdraw` for the later messages that have the same ordering keys.
     void give_back(UnansweredMessages::iterator begin, UnansweredMessages::iterator end,
                    std::vector<Reply>& nacks) SF_REQUIRES(mutex_);
     /// Removes the messages of these partitions from `unanswered_`, from `begin` on, so that they
@@ -79,10 +81,10 @@ private:
     /// `held_` until the pause ends. The others go to `nacks`.
     void withdraw(UnansweredMessages::iterator begin, const std::set<std::string>& partitions,
                   std::vector<Reply>& nacks) SF_REQUIRES(mutex_);
-    /// Call this for a delivery whose message is no longer in `unanswered_`, because it has expired
-    /// or was withdrawn. Returns the error with which to refuse the settlement. There is no error
-    /// for an abandon, or for a retry of a withdrawn message, because the message comes again just
-    /// as the settlement asks.
+    /// Returns the error with which to refuse a settlement that comes too late: its message has
+    /// expired or was withdrawn, and so has left `unanswered_`. Such a message will be delivered
+    /// again whatever the settlement says. An abandon asks for just that, so it gets no error. Nor
+    /// does the retry of a withdrawn message.
     std::optional<Error> refusal_of_late(const Delivery& delivery) SF_REQUIRES(mutex_);
 
     void warn_of(Response::Concern concern, const Delivery& delivery) SF_EXCLUDES(mutex_);
@@ -99,7 +101,8 @@ private:
     bool started_ = false;
 
     mutable Mutex mutex_;
-    /// Keeps the record of the last delivery alive until the next one, even if it is settled first.
+    /// Owns the bytes that the latest delivery's record points to. They stay valid until `next`
+    /// gives another delivery, even if the message is settled before then.
     std::shared_ptr<const OwnedRecord> current_ SF_GUARDED_BY(mutex_);
     /// The unanswered messages, by tag. A tag is a message's number in order of arrival, so this is
     /// also the order in which they expire.

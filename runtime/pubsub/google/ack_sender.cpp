@@ -32,7 +32,8 @@ cloud::Status status_for(const std::string& ack_id, const cloud::Status& of_call
                          verdict->second};
 }
 
-/// Whether `status_for` has found that the service no longer knows the ack id.
+/// Whether a status from `status_for` says that the service no longer knows the ack id, which means
+/// that the message's lease is lost.
 bool is_lease_lost(const cloud::Status& status) {
     return status.message() == "PERMANENT_FAILURE_INVALID_ACK_ID";
 }
@@ -71,9 +72,10 @@ void AckSender::lease(std::span<const Received> messages) {
                 first_extensions.push_back({received.ack_id, options_.lease_extension, now});
         }
     }
-    // Extensions are normally left to the sender's thread, so that none can overtake a nack and
-    // undo it. These first ones are safe to send from here, because their messages have not been
-    // delivered yet and so cannot have been nacked.
+    // A lease extension that reached the service after a nack would undo the nack, so extensions
+    // normally go through the sender's thread, which also sends the nacks. These first extensions
+    // are safe to send from the calling thread: no handler has seen their messages yet, so none has
+    // been nacked.
     extend(first_extensions);
 }
 
@@ -113,8 +115,8 @@ std::vector<Result<void>> AckSender::answer(std::span<const Reply> replies) {
         if (closing_) return {replies.size(), fail(ErrorCode::closed, "the app has stopped")};
         for (const Reply& reply : replies) {
             Update& update = answers_.emplace_back(Update{reply.ack_id, std::nullopt, deadline});
-            // A nack ends the lease here. An acked message keeps its lease until `complete` has the
-            // ack's final result, since sending the ack may take many tries.
+            // Stop extending a nacked message's lease at once. For an ack, go on extending it until
+            // `complete` has the final result, since sending the ack may take many tries.
             if (reply.answer == Answer::nack) {
                 update.extension = 0s;
                 release(reply.ack_id);
@@ -249,8 +251,9 @@ void AckSender::extend(std::span<Update> updates) {
     send(updates);
     const Instant now = Instant::clock::now();
 
-    // A lost lease is only recorded here. It is reported when a handler is about to take the
-    // message, or when the message is answered.
+    // If an extension shows that a lease is lost, mark the lease as expired and report nothing yet.
+    // The loss comes to light in `keep_if_leased`, before a handler takes the message, or when the
+    // service refuses the message's ack.
     const Lock lock{mutex_};
     for (const Update& update : updates) {
         const auto found = leases_.find(update.ack_id);
@@ -261,8 +264,9 @@ void AckSender::extend(std::span<Update> updates) {
             lease.due = Instant::max();
             lease.expires = sent;
         } else if (update.status.ok() && (exactly_once_ || now < lease.expires)) {
-            // Without exactly-once delivery, the service also reports success for a lease that has
-            // already run out. So success counts only if it came in time.
+            // Without exactly-once delivery, the service reports success even for extending a lease
+            // that has already run out. So in that mode, trust a success only if it arrived before
+            // the lease expired.
             lease.expires = sent + options_.lease_extension;
         }
     }

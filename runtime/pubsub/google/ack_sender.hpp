@@ -15,8 +15,8 @@
 namespace streamfile::detail::pubsub {
 
 /// Sends a subscription's acks and nacks in batches, and extends the leases of its unanswered
-/// messages. Once `lease` has returned, one thread makes all the calls for a message, so an
-/// extension can never arrive after a nack and undo it.
+/// messages. An extension that reached the service after a nack would undo the nack. So one thread
+/// sends them all, in order, except for the first extension, which `lease` may send itself.
 class AckSender {
 public:
     AckSender(Route route, PubSubBrokerOptions options, Listener& listener);

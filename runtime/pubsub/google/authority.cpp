@@ -10,8 +10,8 @@ std::string authority_of(std::string_view endpoint) {
     const std::string_view host = endpoint.substr(0, endpoint.find(':'));
     const std::string_view first_label = host.substr(0, host.find('.'));
     const bool names_pubsub = first_label == "pubsub" || first_label.ends_with("-pubsub");
-    // Users choose the first label of a Private Service Connect endpoint, so it may look like one
-    // of Pub/Sub's own.
+    // Users name their own Private Service Connect hosts, so such a host may look like one of
+    // Pub/Sub's, as `my-pubsub.p.googleapis.com` does. Only the domain tells them apart.
     const bool is_private = host.ends_with(".p.googleapis.com");
     return std::string{names_pubsub && !is_private ? host : "pubsub.googleapis.com"};
 }

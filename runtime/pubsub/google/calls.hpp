@@ -19,7 +19,7 @@ struct Route {
     std::string authority;
     /// The subscription's full name: `projects/PROJECT/subscriptions/NAME`.
     std::string path;
-    /// How long a stream of messages is used before it is replaced.
+    /// How long one streaming-pull call is kept open before a new one replaces it.
     std::chrono::seconds stream_lifetime;
     Periods periods;
 

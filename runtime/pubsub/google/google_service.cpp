@@ -23,8 +23,8 @@ grpc::ChannelArguments channel_arguments() {
     arguments.SetMaxReceiveMessageSize(-1);
     // The reason for each refused ack comes in the call's trailers, which can be large.
     arguments.SetInt(GRPC_ARG_MAX_METADATA_SIZE, 4 << 20);
-    // Pings detect a connection that has died without closing. The service does not allow them more
-    // often than this.
+    // Keepalive pings detect a connection that has died without closing. The service allows at most
+    // one ping every five minutes.
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
     arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 10'000);
     // Give each channel its own connection. By default, channels with equal arguments share one,
@@ -147,8 +147,9 @@ public:
         const auto channel = grpc::CreateCustomChannel(client_.get<cloud::EndpointOption>(),
                                                        client_.get<cloud::GrpcCredentialOption>(),
                                                        channel_arguments());
-        // The emulator does not notice that a consumer has died, and sends messages to its stream
-        // until the stream's deadline. So streams to the emulator are kept short.
+        // The emulator does not notice that a consumer has died, and keeps sending messages to the
+        // dead consumer's gRPC stream until that stream's deadline. A short lifetime limits how
+        // long this goes on.
         const std::chrono::seconds life{options_.emulator.empty() ? 3600 : 10};
         const Route route{wire::Subscriber::NewStub(channel), client_.get<cloud::AuthorityOption>(),
                           subscription_path(name), life, periods_};

@@ -12,15 +12,17 @@ namespace {
 
 constexpr std::chrono::milliseconds first_pause{100};
 constexpr std::chrono::milliseconds longest_pause{10'000};
-/// A stream that has lasted this long counts as healthy, however it ends. The service ends healthy
-/// streams too, every minute or so.
+/// A gRPC stream that has lasted this long counts as healthy, so the next one is opened without a
+/// pause or a report of a lost connection. An ending alone is no sign of trouble, because the
+/// service ends healthy streams too, every minute or so.
 constexpr std::chrono::seconds healthy_lifetime{5};
 /// After asking the service to end a stream, the pull waits this long before it cancels the stream.
 constexpr std::chrono::seconds closing_time{2};
 
 /// Sleeps for `duration`, or until `stop` is requested.
 void pause_for(std::chrono::milliseconds duration, const std::stop_token& stop) {
-    // This mutex guards no data. It keeps a stop from coming between the check and the wait.
+    // This mutex guards no data. It only keeps the notification of a stop from being missed between
+    // the check of `stop` and the start of the wait.
     Mutex pause_mutex;
     Condition stopped;
     const WakeOnStop wake{stop, pause_mutex, stopped};
@@ -67,15 +69,17 @@ void StreamingPull::close() {
 
 void StreamingPull::run(const std::stop_token& stop) {
     std::chrono::milliseconds pause = first_pause;
-    // The service's flow control does not count messages from earlier streams, so a new stream is
-    // opened only when fewer messages and bytes are leased than the options allow.
+    // The service applies its flow-control limits to each gRPC stream separately, and does not
+    // count messages that are still leased from earlier streams. So before opening a new stream,
+    // wait until the leased messages are below those limits.
     while (ack_sender_.wait_for_room(stop)) {
         const Ending ending = read_stream(stop);
         if (stop.stop_requested()) return;
         const Error error = error_of(ending.status, "pull from " + route_.path);
-        // A response shows that the service has accepted the credentials, but a subscription
-        // without messages may never get one. So a stream that lasted `healthy_lifetime`, or ended
-        // without an error, also counts as accepted.
+        // Refused credentials are worth another try only if the service has accepted them before.
+        // `take` sets `was_accepted_` at the first response, but an idle subscription may never get
+        // a response. So also set it if the stream lasted `healthy_lifetime`, or ended without an
+        // error.
         if (ending.status.ok() || ending.lasted >= healthy_lifetime) was_accepted_ = true;
         const bool goes_on =
             was_accepted_ ? is_worth_retrying(ending.status) : is_transient(ending.status);
@@ -115,9 +119,9 @@ StreamingPull::Ending StreamingPull::read_stream(const std::stop_token& stop) {
 
 void StreamingPull::read_to_end(Stream& stream, grpc::ClientContext& context,
                                 const std::stop_token& stop) {
-    // Cancelling a stream loses the messages that are on their way, which costs each an attempt. So
-    // the thread below first asks the service to end the stream, and cancels it only if that takes
-    // longer than `closing_time`.
+    // Cancelling a stream discards the messages that the service has sent and this process has not
+    // read, and each of them uses up an attempt. So to close the stream, the thread below first
+    // asks the service to end it, and cancels it only if that takes longer than `closing_time`.
     std::stop_source ended;
     std::stop_source ending;
     const std::stop_callback on_stop{stop, [&ending] { ending.request_stop(); }};
@@ -143,7 +147,8 @@ void StreamingPull::send_heartbeats(Stream& stream, const std::stop_token& stop)
     std::chrono::milliseconds life_left = route_.stream_lifetime;
     for (; life_left > route_.periods.heartbeat; life_left -= route_.periods.heartbeat) {
         pause_for(route_.periods.heartbeat, stop);
-        // A write fails only on a stream that has ended, and `Finish` gives the reason.
+        // A failed write needs no report here. It means that the stream has ended, and
+        // `read_stream` gets the reason from the stream's `Finish`.
         if (stop.stop_requested() || !stream.Write({})) return;
     }
     pause_for(life_left, stop);

@@ -7,11 +7,12 @@
 
 namespace streamfile::detail::pubsub {
 
-/// Keeps one stream of messages open, on a thread of its own.
+/// Receives a subscription's messages by keeping one gRPC stream to the service open, on a thread
+/// of its own.
 ///
 /// It uses the generated gRPC stub and not Google's `Subscriber` class. As of version 3.3, that
-/// class postpones extending leases whenever a message arrives, so under steady traffic a message
-/// that waits out a delay would be delivered again too early.
+/// class postpones extending leases whenever a message arrives. Under steady traffic, a message
+/// that is waiting out a retry delay would then lose its lease, and be delivered again too early.
 class StreamingPull final : public Pull {
 public:
     StreamingPull(const Route& route, const PubSubBrokerOptions& options, Listener& listener);

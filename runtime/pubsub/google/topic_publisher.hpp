@@ -27,7 +27,8 @@ private:
     /// The number of messages that have no result yet. The client's thread counts it down.
     std::shared_ptr<std::atomic<std::size_t>> pending_;
 
-    /// Held while the client takes a message, which blocks if the client's buffer is full.
+    /// This mutex can be held for a long time: `publish` holds it while passing a message to the
+    /// client, and that call blocks if the client's buffer is full.
     Mutex mutex_;
     std::optional<cloud::pubsub::Publisher> client_ SF_GUARDED_BY(mutex_);
     /// How many messages with an ordering key `client_` has been given.

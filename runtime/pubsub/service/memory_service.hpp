@@ -9,9 +9,9 @@
 
 namespace streamfile::detail::pubsub {
 
-/// An in-memory Pub/Sub for `TestApp`. Every topic exists and keeps all its messages, and a
-/// subscription starts with the first of them. Delivery counts are exact, and no lease runs out. It
-/// has no thread and no timer. Thread-safe.
+/// An in-memory Pub/Sub for `TestApp`. Every topic exists and keeps all its messages, and a new
+/// subscription starts at its topic's first message. Delivery counts are exact, and no lease runs
+/// out. The class has no thread and no timer, and is thread-safe.
 class MemoryService final : public Service {
 public:
     MemoryService(std::string project, PubSubBrokerOptions options, std::shared_ptr<Clock> clock);

@@ -28,8 +28,8 @@ Result<void> check_text(std::string_view what, std::string_view text, std::size_
 
 /// Pub/Sub bans attribute names that start with "goog", in upper or lower case.
 bool is_reserved_attribute(std::string_view name) {
-    // This prefix is an exception. Google's own clients send attributes that have it, and a handler
-    // may publish them again.
+    // Names that start with `googclient_` are allowed. Google's own clients add such attributes to
+    // messages, and a handler may publish a message again with the attributes that it came with.
     if (name.starts_with("googclient_")) return false;
     constexpr std::string_view prefix = "goog";
     return std::ranges::equal(name.substr(0, prefix.size()), prefix, {},

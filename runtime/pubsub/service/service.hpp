@@ -5,9 +5,9 @@
 
 #include <span>
 
-// The interface through which the broker uses Pub/Sub. Google's service and a test's stand-in both
-// implement it. A topic or a subscription of the broker's project goes by its short name, and any
-// other by its full path.
+// The interface through which the broker uses Pub/Sub. The client for Google's service and a test's
+// stand-in both implement it. Topics and subscriptions in the broker's own Google Cloud project
+// have short names here, such as `orders`. Those of other projects have full paths.
 namespace streamfile::detail::pubsub {
 
 struct DeadLetterPolicy {
@@ -66,9 +66,10 @@ public:
     /// Returns whether the message is still leased. If its lease has run out, the pull forgets the
     /// message, which then needs no answer.
     virtual bool keep_if_leased(const std::string& ack_id) = 0;
-    /// Sends the replies, and returns one result for each. After `close` they all fail. Until then,
-    /// a result can be an error only if the call waited for the service to confirm that reply. If
-    /// any other reply fails, the listener gets a warning later.
+    /// Sends the replies, and returns one result for each. The call waits only for the replies that
+    /// the service is to confirm (see `Reply::confirm`). Every other reply gets a successful result
+    /// at once, and if sending it fails later, the listener gets a warning. After `close`, all
+    /// replies fail.
     virtual std::vector<Result<void>> answer(std::span<const Reply> replies) = 0;
 };
 
