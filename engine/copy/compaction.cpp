@@ -87,8 +87,9 @@ Result<void> compact(LiveLog& live, Log& log, Writer& writer,
     }
     SF_TRY(writer.exclusively(
         [&](Appender& appender) { return replace(live, appender.log(), *source, copier); }));
-    // Take the write lock once more, with nothing to write. That moves this handle on to the
-    // successor, and changes the successor's `Replacement::pending` to `none`.
+    // Take the write lock once more, with nothing to write. Taking the lock moves this handle on to
+    // the successor, makes sure that the rename is durable, and changes the successor's replacement
+    // state from `pending` to `none`.
     SF_TRY(writer.exclusively([](Appender&) { return Result<void>{}; }));
     // Truncate the old file. Otherwise all its disk space would stay in use for as long as an idle
     // handle has it open.

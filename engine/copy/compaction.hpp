@@ -18,7 +18,8 @@ struct Waste {
     bool is_too_long = false;
 
     [[nodiscard]] bool is_due() const { return dead_bytes > allowed_bytes || is_too_long; }
-    /// Whether there is so much waste that even a handle which is closing finishes the compaction.
+    /// Whether there is so much waste that a background compaction should run to its end even if
+    /// the handle is closing. With less waste, closing cancels the compaction.
     [[nodiscard]] bool is_overdue() const { return dead_bytes > 2 * allowed_bytes; }
 };
 

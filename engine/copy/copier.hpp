@@ -36,8 +36,8 @@ public:
         Repaired* repaired = nullptr;
     };
 
-    /// `source` is the log to copy. No thread but the one that runs the copy may call `catch_up` on
-    /// it, and its floors must not change during the copy.
+    /// `source` is the log to copy. Only the thread that runs the copy may call
+    /// `source->catch_up()`, and the floors in `source` must not change during the copy.
     Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job);
     Copier(const Copier&) = delete;
     Copier& operator=(const Copier&) = delete;
@@ -61,11 +61,13 @@ private:
     /// the key's floor. A floor above 1 is also written to the copy.
     Result<void> add_new_keys();
     Result<void> copy(const ReadAhead::Block& block);
-    /// Writes a gap to the copy for the key's sequences from its place up to `last`. Readers of the
-    /// copy report those sequences as freed, and not as damage.
+    /// Writes a gap to the copy, for the sequences from `key.place.next` up to and including
+    /// `last`. The gap is written off, so readers of the copy report those sequences as freed, not
+    /// as damaged.
     Result<void> write_off(KeyPlace& key, Sequence last);
-    /// Deals with damage that has taken the key's sequences up to `last`. A repair notes them and
-    /// writes them off, and any other copy fails.
+    /// Deals with damage that has taken the sequences from `key.place.next` up to and including
+    /// `last`. A repair adds them to `Repaired::lost` and writes them off. A backup or a compaction
+    /// fails.
     Result<void> lose(KeyPlace& key, Sequence last);
     /// When it is not known which keys damage has hit, each key may have lost its last sequences.
     /// This writes those sequences off, so that the copy never assigns them to new records.

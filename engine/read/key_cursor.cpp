@@ -6,8 +6,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// Returns the first index tree that may hold the next wanted record, and moves `place` past the
-/// trees before it.
+/// Returns the first of `links` whose subtree of the index may hold the next record that `place`
+/// wants. It moves `place` past the subtrees that it skips.
 std::optional<IndexLink> choose(std::span<const IndexLink> links, Place& place) {
     for (const IndexLink& link : links) {
         if (place.is_within(link.last, link.latest)) return link;

@@ -38,8 +38,8 @@ private:
     /// Finds the blocks that the damaged run at `link` and its children would have listed, by
     /// walking the frames. Sequences that it cannot find become gaps.
     Result<void> scan_for(const IndexLink& link);
-    /// Adds to `listed_` the blocks that `place_` has not passed, up to `max_run_blocks`, and moves
-    /// `place_` past them.
+    /// Moves `place_` through `blocks`, and adds to `listed_` each block that may hold a wanted
+    /// record. It stops early once `listed_` has `max_run_blocks` blocks.
     void list(std::span<const BlockRef> blocks);
 
     Log* log_;

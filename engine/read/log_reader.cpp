@@ -56,10 +56,10 @@ Result<void> LogReader::seek(Position position) {
         opened_end_ =
             is_end || position.kind() == Position::Kind::last ? catalog.end().offset : Offset{};
     });
-    // For a seek to a time, `first_wanted_frame` also moves each key's place from the floor up to
-    // the first block that reaches that time. This is not left until the first read. If retention
-    // freed older records in between, a place still at the floor would make the reader report the
-    // loss of records that it never wanted.
+    // After a seek to a time, each key's place starts at its floor. `first_wanted_frame` moves it
+    // up to the first block that reaches that time. Do that now rather than at the first read:
+    // retention might free older records in between, and a place still at the old floor would make
+    // the reader report the loss of records that it never wanted.
     if (position.kind() == Position::Kind::time) scan_start_ = SF_TRY(first_wanted_frame());
     return {};
 }
@@ -189,8 +189,9 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
         // and not the one that was listed.
         if (is_listing_stale()) return false;
     }
-    // A block that starts past the place means that sequences are missing, unless the index has
-    // skipped blocks on purpose because they precede the time that is sought.
+    // If the block starts past the reader's place, the sequences in between are missing. The
+    // exception is a reader of named keys that seeks a time: it finds its blocks through the index,
+    // which skips the blocks before that time on purpose.
     const bool follows_gap = ref.first > place.next && (reads_all_ || !place.seeks_time());
     if (follows_gap || !SF_TRY(decode(block))) {
         // The block may only look damaged because retention has freed it, or compaction has moved
@@ -200,9 +201,9 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
             return false;
         }
         // The reader is about to report a loss and move past it. If a failed sync caused the loss,
-        // a writer will later cut the block off and assign its sequences again, and the reader
-        // would skip the new records. Raising `opened_end_` makes the reader report that rewind, as
-        // it would for a block that it had read.
+        // a writer will later cut the block off and give its sequences to new records, which the
+        // reader would skip. So count the block in `opened_end_`, as if it had been read. The
+        // reader then reports such a rewind, and moves back to read the new records.
         opened_end_ = std::max(opened_end_, ref.extent().end);
         if (follows_gap) return report_loss(*block.wanted.key, ref.first - 1);
         blocks_->pop();

@@ -103,9 +103,10 @@ private:
     /// The keys whose floor has passed this reader's place, each paired with that floor.
     /// A key stays here until `report_freed` reports its lost records.
     std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;
-    /// The offset up to which this reader has passed blocks, by opening them, reporting them lost,
-    /// or seeking relative to the end. A rewind to before this offset must be reported, because the
-    /// places may then be past sequences that will be assigned again.
+    /// The end of the furthest block that this reader has opened or reported as lost. A seek to
+    /// `Position::end` or `Position::last` sets it to the end of the log. A rewind to before this
+    /// offset must be reported, because the reader may have passed sequences that will be assigned
+    /// again.
     Offset opened_end_{};
     /// Set when a failed sync may have lost records that this reader has passed. `report_rewind`
     /// clears it.

@@ -11,12 +11,12 @@ namespace streamfile::detail {
 struct Place {
     /// The sequence of the next record to read.
     Sequence next = 1;
-    /// After a seek to a time, records before that time are skipped. This is reset at the first
-    /// record that is not skipped.
+    /// After a seek to a time, records before that time are skipped. Once a record has reached the
+    /// time, this goes back to `Timestamp::min()`, so that no later record is skipped.
     Timestamp not_before = Timestamp::min();
 
-    /// Whether the next wanted record may be in a block, or a tree of blocks, with this last
-    /// sequence and this latest timestamp.
+    /// Whether the next wanted record may be in a given block or subtree of the index. `last` is
+    /// the last sequence in that block or subtree, and `latest` is its latest timestamp.
     [[nodiscard]] bool is_within(Sequence last, Timestamp latest) const {
         return last >= next && latest >= not_before;
     }

@@ -52,8 +52,9 @@ private:
     /// offset divided by `chunk_bytes_`.
     std::uint64_t first_ = 0;
     std::uint64_t end_ = 0;
-    /// The number of bytes that the caller has read. No more than this is fetched ahead, so that a
-    /// seek for one record reads little.
+    /// The number of bytes that the caller has read. It limits how far ahead chunks are fetched, so
+    /// that a seek for one record reads little. It drops to one chunk when the caller jumps past
+    /// the fetched chunks.
     std::uint64_t read_bytes_ = 0;
     bool has_asked_for_queue_ = false;
     /// Declared after `memory_`, so that its destructor waits for outstanding reads before their

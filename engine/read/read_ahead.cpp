@@ -55,8 +55,9 @@ Result<bool> ReadAhead::add_window() {
     }
     added.taken = 0;
     added.was_cold = false;
-    // A new `lend` invalidates the bytes of the previous one. That is safe here: a source that
-    // lends has no `IoQueue`, so no window is read ahead, and no earlier window is still in use.
+    // Calling `lend` invalidates the bytes that it lent for an earlier window. That is safe,
+    // because a `ByteSource` that lends offers no `IoQueue`. Without a queue, a window is added
+    // only after all earlier windows are used up.
     added.bytes = source_->bytes().lend(added.extent);
     SF_ASSERT(!added.bytes || first_ == end_);
     if (!added.bytes) start_reading(added);

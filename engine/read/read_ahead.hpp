@@ -21,8 +21,9 @@ public:
 
     explicit ReadAhead(std::unique_ptr<BlockSource> source) : source_(std::move(source)) {}
 
-    /// Returns the next block, or nothing if the source has no more. Its bytes are valid until the
-    /// first `peek` after its `pop`. After an error, the next call tries the same block again.
+    /// Returns the next block, or nothing if the source has no more. The block's bytes stay valid
+    /// after `pop`, until `peek` is called again. After an error, the next call tries the same
+    /// block again.
     Result<std::optional<Block>> peek();
     void pop() {
         SF_ASSERT(first_ < end_ && window(first_).taken < window(first_).blocks.size());

@@ -8,7 +8,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// Lists the blocks of all keys by walking the frames, and asks the index only about holes.
+/// Lists the blocks of all keys by walking the frames. Where the walk meets a hole, it uses the
+/// index to find any blocks that lie in the hole.
 class ScanSource final : public BlockSource {
 public:
     ScanSource(Log& log, Places& places, Place new_key, Offset start)
@@ -49,9 +50,9 @@ private:
         return log_.inspect([](const Catalog& catalog) { return catalog.hole_limit(); });
     }
 
-    /// Adds the frame's wanted blocks to `listed_`. Returns true if the frame lies before the hole
-    /// limit, and one of its blocks starts past the next sequence expected for its key. The missing
-    /// sequences may be in an earlier hole.
+    /// Adds the frame's wanted blocks to `listed_`. Returns true if one of them skips sequences of
+    /// its key, in which case the missing blocks may lie in `holes_`. Only frames before the hole
+    /// limit are checked for that, because a later hole is looked up in the index at once.
     bool list(const Frame& frame) {
         bool has_skipped = false;
         for (const auto& [name, ref] : frame.blocks) {
@@ -93,9 +94,9 @@ private:
     /// The offset at which the walk stops. Whenever the walk reaches it, it is moved to the current
     /// end of the log.
     Offset limit_{};
-    /// One extent that covers all the holes that the index has not yet been asked about. Before the
-    /// hole limit, retention has left many holes, and they rarely hold a wanted block. So in that
-    /// part of the file the index is asked only when a key skips sequences, or when the walk
+    /// One extent that covers all the holes which the walk has passed and `list_holes` has not yet
+    /// looked up in the index. Before the hole limit, retention leaves many holes, and they rarely
+    /// hold a wanted block. So there the lookup is put off until a key skips sequences, or the walk
     /// reaches the hole limit or the end of the log.
     std::optional<Extent> holes_;
     Offset hole_limit_;

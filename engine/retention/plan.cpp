@@ -127,14 +127,14 @@ private:
         return {};
     }
 
-    /// Frees blocks in the order of the file, until the keys hold less than `limit_bytes` minus
-    /// `limit_bytes / limit_shares`. A key is skipped once a pin needs any record of its oldest
-    /// block.
+    /// Frees blocks in the order of the file, until the keys hold less than the target size, which
+    /// is `limit_bytes - limit_bytes / limit_shares`. A key is skipped once a pin needs any record
+    /// of its oldest block.
     ///
-    /// The commits in `newest_frame` may have been acknowledged only a moment ago, so its blocks
-    /// are freed only while the keys still hold `limit_bytes` or more. For this test a routine pass
-    /// counts only the keys that are not skipped, and a pass for a commit that is waiting for room
-    /// counts all keys.
+    /// The commits in `newest_frame` may have been acknowledged only a moment ago. So its blocks
+    /// are freed only to get below `limit_bytes`, and not to reach the target. In a routine pass,
+    /// the bytes of skipped keys do not count in that comparison. When a commit is waiting for
+    /// room, they do.
     Result<void> free_oldest(std::vector<Candidate>& keys, std::uint64_t held_bytes,
                              std::uint64_t limit_bytes, Offset newest_frame) {
         using Front = std::pair<Offset, Candidate*>;

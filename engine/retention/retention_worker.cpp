@@ -99,8 +99,9 @@ Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
 }
 
 Result<void> RetentionWorker::sweep_all(Log& log) {
-    // Sweeping the whole file also finds pages that an earlier process freed and did not sweep, and
-    // old tables and entries in parts of the file where no floor has risen.
+    // Sweep the whole file, not just the parts where this handle has raised floors. That also finds
+    // records which another process freed but did not sweep, and the tables and entries that a new
+    // checkpoint makes unnecessary.
     unswept_ = {{first_frame_offset, log.end()}};
     has_swept_all_ = true;
     return sweep_freed(log, 0);
@@ -158,8 +159,9 @@ Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     } else {
         SF_TRY(sweep_freed(log, std::max(urgent_sweep_bytes, worthwhile_bytes(log))));
     }
-    // Right after a sweep is the best time to compact: there is least to copy, and appends can go
-    // on for longest before they meet the limit again.
+    // If a compaction is due, right after a sweep is the best time for it. There is least to copy,
+    // and appends have the most room to go on during the copy before they reach a `max_bytes`
+    // again.
     if (swept_bytes_ != before_bytes && SF_TRY(measure_waste(log)).is_due())
         schedule(live_.clock().now());
     request_pass();

@@ -73,9 +73,12 @@ private:
 
     // The following functions do the work of retention. They are in retention_worker.cpp.
 
-    /// Takes `Claim::retention` on the current log. Fails with `timeout` if another handle keeps
-    /// it. Destroy the result before releasing `work_mutex_`. Claims are not counted, so a late
-    /// release would also drop a claim that another thread of this handle had taken meanwhile.
+    /// Takes `Claim::retention` on the current log. Fails with `timeout` if another handle holds
+    /// the claim for longer than `timeout`.
+    ///
+    /// Destroy the result before releasing `work_mutex_`. All threads of a handle share one claim,
+    /// with no count of its holders. Releasing it later could therefore take it away from the next
+    /// thread that has locked `work_mutex_`.
     Result<ClaimedLog> claim_log(std::chrono::milliseconds timeout) SF_REQUIRES(work_mutex_);
     /// Decides what to free, commits the new floors, and notes which parts of the file to sweep.
     Result<void> raise_floors(Log& log, Occasion occasion = Occasion::routine)
@@ -134,8 +137,8 @@ private:
     // These are atomic, so that commits and passes can use them without `schedule_mutex_`.
     std::atomic<bool> is_pass_requested_{false};
     std::atomic<bool> has_committed_{false};
-    /// Set by `close`. It is set under `schedule_mutex_`, so that the retention thread cannot see
-    /// it as false and then sleep through the notification.
+    /// Set by `close`, under `schedule_mutex_`. Without the mutex, the retention thread could read
+    /// false just before `close` notifies it, and then sleep with nobody left to wake it.
     std::atomic<bool> is_closing_{false};
     /// The delay between `request_pass` and the pass that it asks for. It grows with the time that
     /// planning takes.

@@ -10,7 +10,8 @@ namespace streamfile::detail {
 namespace {
 
 /// Collects extents that are no longer needed, given in the order of the file, and joins them into
-/// stretches of whole pages. Leading pages that are already holes are left out.
+/// stretches of whole pages to punch out. If a stretch starts with pages that are already punched
+/// out, those pages are left out of it.
 class DeadPages {
 public:
     explicit DeadPages(File& file) : file_(file) {}

@@ -131,9 +131,9 @@ Result<Converted> to_seastreamer(const Store& store, sea::FileWriter writer, Tim
     return converted;
 }
 
-/// Whether `path` still leads to `file`. Another copy to the same path may have replaced the
-/// temporary file. Comparing the first bytes detects that, because they hold a stream file's random
-/// id, or a SeaStreamer file's time of creation.
+/// Whether `path` still leads to `file`, the temporary file of this conversion. Another conversion
+/// or copy to the same destination may have replaced it. The two files are compared by their first
+/// bytes, which hold a stream file's random id, or a SeaStreamer file's time of creation.
 bool is_named(File& file, const fs::path& path, Disk& disk) {
     const auto start_of = [](File& one) -> Result<std::string> {
         std::string bytes(sea::header_bytes, '\0');

@@ -38,8 +38,8 @@ Result<bool> FileReader::read_header() {
     if (header.size() < header_bytes) return false;
     const std::optional<std::uint32_t> interval_bytes = decode_header(header);
     if (!interval_bytes) {
-        // The error code is not `damaged`, because `damaged` tells the caller that reading can go
-        // on.
+        // The code `damaged` would tell the caller that it can skip the damage and read on. Nothing
+        // can be read without the header, so the code is `foreign_file`.
         return fail(ErrorCode::foreign_file, "{} is a SeaStreamer file whose header is damaged",
                     path_.native());
     }
@@ -96,15 +96,17 @@ Result<bool> FileReader::read_message() {
             bytes_->move_to(start_bytes);
             return false;
         }
-        // The bytes that were read ahead may have been the remains of an end mark, which a writer
-        // has since overwritten with a new message. So read the message again from the file.
+        // A writer that reopens the file appends over its end-of-stream mark. So the buffered bytes
+        // may be left from an old mark, where the file now has a new message. Read the message
+        // again from the file before treating it as damaged.
         SF_TRY(bytes_->start_message());
         found = SF_TRY(find_at(start_bytes));
     }
     if (found.is_sound()) return true;
     if (found.took == Took::cut_short) return stop_at(start_bytes);
-    // A good CRC or a good delimiter shows that the message's size is right, so that only this
-    // message is lost. If both are bad, it is not known where the next message starts.
+    // A message ends with a CRC and a delimiter byte. If either is right, the message's size was
+    // right too, so only this message is lost. If both are wrong, it is not known where the next
+    // message starts.
     if (!found.has_its_crc && !found.is_delimited) return lose_from(start_bytes);
     return fail(ErrorCode::damaged, "{} is damaged: sequence {} of key {}, at byte {}, {}",
                 path_.native(), head_.label.sequence, quoted(head_.label.key), start_bytes,

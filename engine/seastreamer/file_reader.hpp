@@ -7,9 +7,10 @@
 
 namespace streamfile::detail::sea {
 
-/// Reads a SeaStreamer file's messages from start to end, except those under its reserved keys. It
-/// keeps their sequences, opens their envelopes and checks their CRCs. Its memory use grows with
-/// the largest message. Only one thread may use it at a time.
+/// Reads a SeaStreamer file's messages from start to end, as records. It skips the messages under
+/// the format's internal keys. It keeps each message's sequence, checks its CRC, and unpacks its
+/// headers if the payload is an envelope. Its memory use grows with the largest message. Only one
+/// thread may use it at a time.
 class FileReader {
 public:
     /// Returns nothing if the file does not start with SeaStreamer's magic bytes.
@@ -69,8 +70,8 @@ private:
     std::unique_ptr<Watch> watch_;
     /// Empty until the file's header has been read in full.
     std::optional<SplicedBytes> bytes_;
-    /// True from the time that damage hides where the next message starts, until a beacon shows the
-    /// start of one.
+    /// Set when damage makes it impossible to tell where the next message starts. It is cleared
+    /// once a beacon has led to the start of a message.
     bool has_lost_framing_ = false;
 
     MessageHead head_;

@@ -33,8 +33,9 @@ private:
     std::string payload_;
     std::string message_;
     std::map<std::string, Marker, std::less<>> markers_;
-    /// The key of the last marker that was written. A beacon may not have room for every key, so
-    /// the next beacon starts with the key after this one.
+    /// A beacon holds one `Marker` for each key, but may not have room for all keys, so the keys
+    /// take turns. This is the key of the last marker that was written. The next beacon starts with
+    /// the key after it.
     std::string last_marked_;
 };
 

@@ -39,8 +39,8 @@ public:
     /// Moves to this offset in the file. It discards the bytes that were read ahead, since a writer
     /// may have overwritten them.
     void move_to(std::uint64_t offset_bytes);
-    /// Whether all that is left of the file is the tail of an old end mark. Such a tail remains
-    /// when a writer reopens the file and overwrites the mark with a shorter message.
+    /// Whether the rest of the file is only the tail of an old end-of-stream mark. Such a tail
+    /// remains when a writer reopens the file and overwrites the mark with a shorter message.
     Result<bool> is_at_rest_of_end_mark();
 
 private:
@@ -60,7 +60,8 @@ private:
     std::uint64_t window_offset_bytes_ = 0;
 
     std::string message_;
-    /// The size of the message, according to its head or to a beacon, whichever came first.
+    /// The size of the current message. It is taken from the message's own head, or from a beacon
+    /// that interrupts the message, whichever is read first.
     std::optional<std::uint64_t> expected_bytes_;
 };
 

@@ -49,11 +49,11 @@ public:
     /// record.
     Result<void> commit(const CommitView& commit, Durability durability,
                         std::span<Sequence> sequences);
-    /// Checks records that will later be committed as part of a settlement. This is needed because
-    /// the writer does not check a settlement against a `max_bytes` or the limit on keys. Fails
-    /// with `limit_exceeded` if the records would reach a `max_bytes` by themselves, or take the
-    /// file past its limit on keys. If the file is near its limit on keys, the records' new keys
-    /// count towards that limit from now on.
+    /// Checks records before they are committed with `Purpose::settlement`, such as those that a
+    /// handler has published. The writer does not check such a commit against a `max_bytes` or the
+    /// limit on keys, so this function does. It fails with `limit_exceeded` if the records would
+    /// reach a `max_bytes` by themselves, or give the file too many keys. When the file is near its
+    /// limit on keys, a successful check also reserves room for the records' new keys.
     Result<void> check_limits(const CommitView& commit);
     /// Waits until all submitted commits are finished. It does not report a failed commit: the
     /// producer still learns of that from `submit`, `flush` or the ticket.
@@ -68,8 +68,8 @@ public:
     Result<void> check_file();
     /// Implements `Store::health`.
     Result<void> health();
-    /// The handle's log lines and the health of its background work. A forked child must not use
-    /// this.
+    /// The `Monitor`, which delivers the handle's log lines and tracks failures of its background
+    /// work. A forked child must not use it.
     [[nodiscard]] Monitor& monitor() const;
 
     /// Catches up with what other handles have written. The queries below answer as of the last
@@ -95,8 +95,8 @@ public:
     /// wait. Each watch uses an inotify instance, of which Linux allows each user a limited number.
     Result<std::shared_ptr<Watch>> watch();
 
-    /// For an `Environment` without threads: does the background work that is due, such as syncs,
-    /// slots and retention. Returns when to call it again.
+    /// For an `Environment` without threads: does the background work that is due, such as syncing,
+    /// writing a slot and applying retention. Returns the time at which to call it again.
     Instant run_due_work();
 
     /// These fail in a forked child. `writer` and `retention_worker` also fail if the handle is

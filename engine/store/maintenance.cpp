@@ -26,8 +26,8 @@ Result<void> check(const Retention& policy) {
     return {};
 }
 
-/// Runs `work` with the store's retention worker, and then delivers the log lines that it has
-/// queued.
+/// Runs `work` with the store's retention worker. Any log lines that were queued meanwhile are then
+/// passed to the log sink.
 Result<void> with_retention_worker(Store& store,
                                    const std::function<Result<void>(RetentionWorker&)>& work) {
     Handle& handle = Access::handle(store);

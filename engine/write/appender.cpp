@@ -13,8 +13,9 @@ constexpr std::size_t zero_fill_bytes = std::size_t{256} << 10;
 /// once and exits does not pay for the zeros.
 constexpr std::uint64_t frames_before_zero_fill = 8;
 
-/// How much space to allocate ahead. Allocating stalls the writes, so the amount grows with the
-/// file, unless a retention policy is meant to keep the file small.
+/// How much space to allocate ahead of the writes. Each allocation stalls the writes, so a larger
+/// file allocates more at a time. A file with a retention policy is meant to stay small, so it
+/// always allocates the least amount.
 std::uint64_t allocation_bytes(const Catalog& catalog) {
     return std::clamp(has_policies(catalog) ? 0 : to_bytes(catalog.end().offset) / 4, 16 * mib,
                       128 * mib);
@@ -45,8 +46,9 @@ Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
 
 Frame& Appender::begin(FrameKind kind) {
     SF_ASSERT(has_room());
-    // When no write is outstanding, skip ahead to the first element of `writes_`. A series of small
-    // commits then reuses the memory of one element, instead of cycling through all of them.
+    // `writes_` is a ring, indexed by `started_`. When no write is outstanding, advance the
+    // counters to the start of the ring. A series of small commits then keeps reusing the memory of
+    // the first element, instead of cycling through all of them.
     if (is_idle()) revealed_ = started_ += (writes_.size() - started_ % writes_.size());
     Frame& frame = pending(started_).frame;
     frame.reset(kind, next_, log_->durable());
@@ -103,9 +105,10 @@ Result<void> Appender::write(std::string_view body) {
 
 Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
     const Offset end = frame.end.offset;
-    // The kernel runs writes that extend a file one at a time, so the file is extended ahead of
-    // them. Extending the file and extending the reserve each wait for the outstanding writes, so
-    // both are done here together, and the writes stall only once.
+    // A padded frame is written through io_uring, in parallel with others. But the kernel runs
+    // writes that extend a file one at a time, so extend the file ahead of the frames. Extending
+    // the file stalls the writes, and so does extending the reserve. Doing both here together
+    // stalls them only once.
     if (frame.padded && end > allocated_) {
         const Offset ahead = end + allocation_bytes(log_->own_catalog());
         if (reserve_.extend(*log_, ahead, Purpose::publish)) {

@@ -100,14 +100,15 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
         SF_TRY(log.sync_through(last.end));
         SF_TRY(log.write_synced_mark(false));
     }
-    // A checkpoint of changes builds on earlier ones, and opening the file reads the whole chain.
-    // So a full checkpoint is written once the changes in the chain cost as much to read as the
-    // full checkpoint at its start.
+    // A checkpoint of changes builds on the one before it, so opening the file must read every
+    // checkpoint back to the last full one. To bound that cost, write a full checkpoint again once
+    // the checkpoints of changes together are as large as the last full one.
     const bool is_full =
         coverage == Coverage::full || !last.is_whole || last.total_bytes >= 2 * last.full_bytes;
     CheckpointWriter writer{catalog, appender, is_full ? Offset{0} : last.frame};
-    // Writing a part changes the catalog while these loops iterate over it. That is safe, because
-    // applying a part adds no element to any container that the loops use.
+    // The `add_` calls may write a part of the checkpoint, which updates the catalog while these
+    // loops iterate over it. That is safe, because the update adds no element to any container that
+    // the loops use.
     if (is_full) {
         for (const KeyState& key : catalog.keys()) SF_TRY(writer.add_key(key));
         for (const auto& entry : catalog.entries()) SF_TRY(writer.add_entry(entry.first));

@@ -9,8 +9,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// An upper bound on the stored size of a record beyond the bytes of its fields. It holds even if
-/// the record is alone in its block, and so bears the whole cost of the block and its index entry.
+/// An upper bound on the stored size of a record beyond the bytes of its fields. It holds even for
+/// a record that is alone in its block, and so bears the whole overhead of the block and of listing
+/// that block in the index.
 constexpr std::uint64_t most_overhead_bytes = 192;
 /// `KeyReservations::reserve` does nothing while the file has room for at least this many more
 /// keys. That is safe, because the subscriptions of one process never have nearly this many new

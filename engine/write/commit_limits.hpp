@@ -31,7 +31,8 @@ public:
 private:
     Mutex mutex_;
     std::set<std::string, std::less<>> reserved_ SF_GUARDED_BY(mutex_);
-    /// How many keys the catalog had when `reserve` last removed the stored keys from `reserved_`.
+    /// How many keys the catalog had at the last cleanup of `reserved_`. When that number changes,
+    /// `reserve` cleans up again: it drops the reserved keys that are now in the catalog.
     std::size_t stored_at_last_look_ SF_GUARDED_BY(mutex_) = 0;
 };
 

@@ -51,7 +51,8 @@ public:
     /// The draft's last change to an entry, if it has any.
     [[nodiscard]] std::optional<Entry> find_entry(std::string_view name) const;
 
-    /// Seals the blocks, and lists them and the entries in `frame`. From then on nothing may be
+    /// Finishes the blocks, by compressing them if there is a `compressor` and computing their
+    /// checksums. Then lists the blocks and the entries in `frame`. From then on nothing may be
     /// added, but other threads may still call `find` and `find_entry`.
     void describe(Frame& frame, Compressor* compressor);
     void copy_blocks(char* out) const;

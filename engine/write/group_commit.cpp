@@ -6,9 +6,10 @@
 namespace streamfile::detail {
 namespace {
 
-/// When a sync ends, the threads that waited for it may soon commit again. The next sync is put off
-/// by up to this long for each of them, so that they can share it. This is ample time for a thread
-/// to wake and commit, if it does nothing else in between.
+/// The time allowed for one thread to wake after a sync and commit again. It is ample if the thread
+/// does nothing else in between. So that such threads can share the next sync, that sync is put off
+/// by up to this time multiplied by the number of threads that shared the last one. It is never put
+/// off for longer than the last sync took.
 constexpr std::chrono::microseconds return_time{20};
 
 }  // namespace

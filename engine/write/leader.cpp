@@ -35,8 +35,8 @@ Result<void> Leader::acquire(WriteQueue& queue, std::chrono::milliseconds timeou
     queue.backlog.restart(*log);
     queue.limits.restart(*log);
     queue.has_policies.store(queue.limits.has_policies(), std::memory_order_relaxed);
-    // The background threads are not woken yet. The writing thread would find the write lock idle,
-    // and release it before the caller has used it.
+    // Do not call `wake_threads` here. The writing thread would see that the write lock is held
+    // with nothing to write, and would release it before the caller has used it.
     queue.apply(WriterEvent::lock_taken);
     return {};
 }
@@ -85,8 +85,8 @@ Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
             note_recording(queue, stepped);
         } else if (is_idle && must_checkpoint) {
             stepped = queue.unlocked([&] { return write_checkpoint(appender_); });
-            // Have this checkpoint synced now, in the background. Otherwise the next
-            // `write_checkpoint` might have to wait for that sync.
+            // Have this checkpoint synced now, in the background. The next `write_checkpoint` needs
+            // it to be durable, and would otherwise have to wait for a sync.
             queue.schedule.note_written_urgently(written_end(), now);
             queue.wake_threads();
         } else if (draft != nullptr &&
@@ -145,8 +145,8 @@ void Leader::lock_and_write_slot(WriteQueue& queue) {
         queue.schedule.write_slot_at(queue.now());
         return write(queue, all_drafts);
     }
-    // The handle that has the lock may have written a slot that covers our frames, so read the
-    // slots again before scheduling another try.
+    // If another handle has the write lock, it may already have written a slot which says that our
+    // frames are synced. Read the slots again, and schedule another try only if they do not say so.
     const Result<void> looked = acquired.error().code == ErrorCode::timeout
                                     ? queue.unlocked([log = queue.log] { return log->catch_up(); })
                                     : acquired;

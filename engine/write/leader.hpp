@@ -48,7 +48,8 @@ public:
     void release_unused(WriteQueue& queue) SF_REQUIRES(queue.mutex);
 
 private:
-    /// Does the writing for `write`. Returns the time at which nothing was left to write.
+    /// Does the writing for `write`, until no draft up to `goal` is left and no slot is due.
+    /// Returns the time at which it finished.
     Result<Instant> write_drafts(WriteQueue& queue, std::uint64_t goal) SF_REQUIRES(queue.mutex);
     void finish_written_drafts(WriteQueue& queue, Instant now) SF_REQUIRES(queue.mutex);
     void fail_backlog(WriteQueue& queue, const Error& error) SF_REQUIRES(queue.mutex);

@@ -27,9 +27,9 @@ public:
     /// Schedules the sync of a draft that has just been written.
     void note_written(const Draft& draft, Offset end, Instant now) {
         // A durable commit that came through `submit` may have no thread waiting for it, so its
-        // sync is due at once. Any other durable commit is synced by the thread that waits for it.
-        // A background sync is still scheduled for such a commit: it will find nothing to sync, but
-        // it schedules the write of a slot.
+        // sync is due at once. Any other durable commit is synced by the thread that waits for it,
+        // but still gets a background sync after `slot_delay`. That sync will find nothing to do.
+        // Its purpose is that the syncing thread then schedules the write of a slot.
         std::chrono::nanoseconds delay = sync_delay_;
         if (draft.is_durable) delay = draft.is_submitted ? std::chrono::seconds{0} : slot_delay;
         written_ = end;
@@ -58,8 +58,8 @@ public:
     void write_slot_at(Instant when) { slot_due_ = when; }
 
 private:
-    /// A slot should record a sync within 100 ms. Waiting for part of that time lets one write of a
-    /// slot cover many syncs.
+    /// How long the write of a slot is put off after a sync, so that one write can record many
+    /// syncs. It is well below the 100 ms within which a sync should be recorded.
     static constexpr std::chrono::milliseconds slot_delay{30};
     static constexpr std::chrono::milliseconds longest_interval = std::chrono::hours{24};
 

@@ -69,8 +69,9 @@ Result<std::shared_ptr<Log>> WriteLock::acquire(std::chrono::milliseconds timeou
         release();
     }
     if (log_->replacement() != Replacement::none) {
-        // The rename of a compaction may not be durable yet. A power cut could then give the path
-        // back to the old file, which lacks what is committed next.
+        // This file is the successor from a compaction whose rename may not be durable yet. Sync
+        // the directory before committing to it. Otherwise a power cut could give the path back to
+        // the old file, and the new commits would be lost.
         SF_TRY(live_.disk().sync_directory_of(live_.location()));
         SF_TRY(log_->write_replacement(Replacement::none));
     }

@@ -28,9 +28,10 @@ void WriteQueue::apply(WriterEvent event) {
     // The backlog's sequences were assigned under the write lock. Once the lock is released another
     // handle may assign the same ones, so the backlog must be empty by then.
     SF_ASSERT(backlog.empty() || (has_write_lock(state_) && state_ != WriterState::exclusive));
-    // In `yielding` the handle holds the lock but has no leader to release it. The next thread that
-    // waits for a draft becomes that leader, so a draft must exist. The exception is a spoiled
-    // backlog, for which `Writer::append` becomes the leader itself.
+    // In `yielding` the handle must release the write lock, but has no leader to do so. A thread
+    // becomes the leader when it needs a draft written, so with an empty backlog the lock would
+    // never be released. A spoiled backlog may be empty, because `Writer::append` then becomes the
+    // leader at once.
     SF_ASSERT(state_ != WriterState::yielding || !backlog.empty() || backlog.is_spoiled());
     if (had_leader && !has_leader(state_)) progressed.notify_all();
 }

@@ -82,10 +82,11 @@ Result<void> Writer::check_byte_limits(const CommitView& commit, bool is_submitt
     if (queue_.limits.is_surely_open(unwritten_bytes, incoming_bytes)) return {};
     SF_TRY(check_stored_size(*queue_.log, commit, queue_.live().options().compression));
     if (queue_.limits.check(commit, unwritten_bytes + incoming_bytes)) return {};
-    // This commit may cross a `max_bytes`, so the backlog is written first, for two reasons. The
-    // check below needs exact stored sizes, which are known only once the drafts are written. And
-    // this commit then starts a new frame, which keeps retention from freeing it at once: retention
-    // keeps as much of the newest frame as fits within the limit.
+    // This commit may cross a `max_bytes`, so write the backlog first, for two reasons:
+    // 1. The check below needs exact stored sizes, which are known only once the drafts are
+    //    written.
+    // 2. This commit then starts a new frame. Retention frees as little of the newest frame as it
+    //    can, so it will free older records rather than this commit.
     finish_backlog();
     SF_TRY(wait_for_room(is_submitted));
     return queue_.limits.check(commit, 0);

@@ -54,8 +54,8 @@ private:
     using FramePointer = std::shared_ptr<FrameStatus>;
 
     /// The failed attempts to take the write lock. When an attempt fails, all producers that were
-    /// waiting in `wait_for_room` fail with its error. Otherwise each would try in turn, and wait
-    /// for longer than `lock_timeout`.
+    /// waiting in `wait_for_room` fail with its error. Otherwise they would make their own attempts
+    /// one after another, and the later ones would wait for several times `lock_timeout`.
     struct LockFailures {
         std::uint64_t count = 0;
         Error last;

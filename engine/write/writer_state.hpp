@@ -22,7 +22,8 @@ enum class WriterState : std::uint8_t {
     yielding,
     /// As `yielding`, but with a leader, which is writing the rest of the backlog or failing it.
     finishing,
-    /// The handle takes no commit, and the leader has the file to itself, as retention needs.
+    /// The handle has the lock and takes no commit. The leader writes frames other than drafts, for
+    /// example for retention.
     exclusive,
     closed,
 };

@@ -29,7 +29,8 @@ struct Converted {
     bool left_state = false;
     /// The size of an unfinished message or commit at the end of the original. It is not copied.
     std::uint64_t torn_tail_bytes = 0;
-    /// A sentence for each fault in the original. The copy has all that could be read.
+    /// A sentence for each fault in the original. Faults do not stop the conversion: the copy has
+    /// every record that could be read.
     std::vector<std::string> damage;
 };
 

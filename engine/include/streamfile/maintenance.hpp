@@ -26,10 +26,11 @@ namespace streamfile {
 /// subscription has not settled it or a waiting retry needs it. The default policy keeps
 /// everything.
 struct Retention {
-    /// When the records reach this size, the oldest eighth of them is freed. If a subscription
-    /// still needs those records, appends fail with `no_space`. The commits that subscriptions make
-    /// to settle messages are still accepted. A commit that would reach this size by itself fails
-    /// with `limit_exceeded`.
+    /// A limit on the stored size of the records that the policy covers. When they reach it, the
+    /// oldest are freed until they take less than seven eighths of it. While the limit is reached
+    /// and subscriptions still need the oldest records, appends fail with `no_space`, but the
+    /// commits that subscriptions make to settle messages are still accepted. A commit that would
+    /// reach the limit by itself fails with `limit_exceeded`.
     std::optional<std::uint64_t> max_bytes = {};
     /// Frees records whose timestamps are older than this age. The age may be at most 100 years.
     /// Records that were written together are freed when the newest of them is old enough.

@@ -35,7 +35,8 @@ struct StoreOptions {
     /// The durability that a commit must reach before it is acknowledged, unless the call says
     /// otherwise.
     Durability durability = Durability::durable;
-    /// Each block is compressed separately, and is stored uncompressed if that saves no space.
+    /// Each block is compressed separately. A block that compression would not make smaller is
+    /// stored uncompressed.
     Compression compression = Compression::none;
     /// The I/O path to ask for. Where the kernel refuses io_uring, plain system calls are used
     /// instead. `Store::io_path` says which path is in use.
@@ -51,9 +52,9 @@ struct StoreOptions {
     /// else to standard error. The sink should return promptly, and must not close the store. It is
     /// never called after the store is destroyed.
     detail::OptionalLogSink log = {};
-    /// How long an append that has met a `Retention::max_bytes` waits for subscriptions to make
-    /// room, before it fails with `no_space`. When it is the disk that is full, `append` and
-    /// `commit` also wait up to this long, but `submit` does not wait.
+    /// How long a commit that is refused because a `Retention::max_bytes` is reached waits for
+    /// subscriptions to make room, before it fails with `no_space`. On a full disk, `append` and
+    /// `commit` wait up to this long too, but `submit` does not wait.
     std::chrono::milliseconds wait_for_space{0};
 };
 

@@ -62,9 +62,9 @@ public:
     [[nodiscard]] Result<std::optional<Record>> next();
 
     /// Like `next()`, but at the end of the file it sleeps until any process appends, or for
-    /// `timeout` at most. It returns nothing at once when `at_end_of_stream` holds. At the end of a
-    /// file that was deleted or replaced, to which nothing can be appended any more, it fails with
-    /// `not_found`.
+    /// `timeout` at most. If the file has the end-of-stream mark, it returns nothing instead of
+    /// sleeping. If the file was deleted or replaced, no more records can come, so after the last
+    /// record it fails with `not_found`.
     [[nodiscard]] Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
     template <class Rep, class Period>
     [[nodiscard]] Result<std::optional<Record>> next(std::chrono::duration<Rep, Period> timeout) {

@@ -93,10 +93,11 @@ public:
     /// reused at once. Commits land in the order they were submitted.
     ///
     /// A failed write also fails the commits that were queued behind it. The next `submit` fails
-    /// too, unless a ticket or `flush` has already reported the failure. So a submitted commit
-    /// never lands after a failed one that its producer has not been told of. If several producers
-    /// need that guarantee, each must open its own `Store`. `commit` and `append` do not check for
-    /// an earlier failure, so call `flush` before switching to them.
+    /// too, unless a ticket or `flush` has already reported the failure. So a producer always
+    /// learns of a failure before any commit that it submits afterwards can land. Producers that
+    /// share a handle do not each get this guarantee, so each one that needs it must open its own
+    /// `Store`. `commit` and `append` do not check whether a submitted commit has failed, so call
+    /// `flush` before switching to them.
     [[nodiscard]] Result<Ticket> submit(const Batch& batch,
                                         std::optional<Durability> durability = {});
 
@@ -119,16 +120,19 @@ public:
     [[nodiscard]] Result<Reader> read_all(Position from = Position::beginning(),
                                           const ReadOptions& options = {}) const;
 
-    /// Flushes, and ends writing for every copy of this handle. Reading is still possible
-    /// afterwards. Destroying the last copy closes the store too, but can only log a failure. Both
-    /// ways of closing may take a while, because closing applies any retention that is due, and
-    /// waits for the write lock.
+    /// Flushes, and ends writing for every copy of this `Store`. Reading is still possible
+    /// afterwards. Destroying the last copy closes the store too, but then a failure is only
+    /// logged. Either way, closing may take a while, because it applies any retention that is due
+    /// and waits for the write lock.
     [[nodiscard]] Result<void> close();
 
-    /// Fails if the store is not working as it should. The error is the first in this list that
-    /// applies: the file was deleted or replaced; a sync has failed; or the latest background
-    /// attempt to record a sync in the file, to apply retention or to compact has failed. The first
-    /// two errors last until the file is opened again.
+    /// Fails if the store is not working as it should, with the first of these errors that applies:
+    /// 1. The file was deleted or replaced.
+    /// 2. A sync has failed.
+    /// 3. Background work failed the last time that it ran. That work is applying retention,
+    ///    compacting, and recording in the file how far it is synced.
+    ///
+    /// The first two errors last until the file is opened again.
     [[nodiscard]] Result<void> health() const;
 
     /// The I/O path in use, which is `plain` where the kernel refuses io_uring.
