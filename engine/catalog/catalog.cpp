@@ -7,7 +7,7 @@
 namespace streamfile::detail {
 namespace {
 
-/// What each table frame adds to the cost of reading a `TableChain`, on top of the frame's size. A
+/// What each table frame adds to the cost of reading a `TableSeries`, on top of the frame's size. A
 /// full checkpoint is written once that cost is too high. If only sizes counted, very many small
 /// frames could pile up first, and opening the file would have to read each of them.
 constexpr std::uint64_t table_weight_bytes = 512;
@@ -202,22 +202,22 @@ void Catalog::apply_table(const Frame& frame, Table& table) {
     }
 
     const Offset parent = table.head.parent;
-    TableChain chain{.is_whole = parent == Offset{0}};
-    if (!chain.is_whole && parent == last_table_.frame) chain = last_table_;
-    if (parent != Offset{0} && parent == checkpoint_.frame) chain = checkpoint_;
-    chain.frame = frame.start.offset;
-    chain.end = frame.end.offset;
-    chain.total_bytes += chain.end - chain.frame + table_weight_bytes;
-    last_table_ = chain;
+    TableSeries series{.is_whole = parent == Offset{0}};
+    if (!series.is_whole && parent == last_table_.frame) series = last_table_;
+    if (parent != Offset{0} && parent == checkpoint_.frame) series = checkpoint_;
+    series.frame = frame.start.offset;
+    series.end = frame.end.offset;
+    series.total_bytes += series.end - series.frame + table_weight_bytes;
+    last_table_ = series;
     if (!table.head.complete) return;
 
-    if (chain.full_bytes == 0) chain.full_bytes = chain.total_bytes;
+    if (series.full_bytes == 0) series.full_bytes = series.total_bytes;
     // After damage, this catalog may hold changes that the checkpoint just applied lacks. The lists
     // of changed keys and entries are cleared below, so a checkpoint of changes alone would leave
     // those changes out too. The next checkpoint must therefore be a full one, unless recovery
     // first replaces this catalog by loading a checkpoint.
-    if (has_met_damage_) chain.is_whole = false;
-    checkpoint_ = chain;
+    if (has_met_damage_) series.is_whole = false;
+    checkpoint_ = series;
     for (KeyState* key : changed_keys_) key->changed = false;
     changed_keys_ = std::vector<KeyState*>{};
     changed_entries_.clear();

@@ -33,16 +33,16 @@ struct KeyState {
 };
 
 /// Describes the table frames that must be read to load the catalog. A checkpoint is either full,
-/// or holds only the changes since the one before. So each table frame names its parent, and these
-/// links form a chain that leads back to the first frame of a full checkpoint.
-struct TableChain {
-    /// Where the chain's last frame starts, or 0 if there is none. `end` is where that frame ends.
+/// or holds only the changes since the one before. So each table frame names its parent, and
+/// following the parents leads back to the first frame of a full checkpoint.
+struct TableSeries {
+    /// Where the last frame starts, or 0 if there is none. `end` is where that frame ends.
     Offset frame{};
     Offset end = first_frame_offset;
-    /// The cost of reading the full checkpoint that the chain starts with. A cost is the size of
+    /// The cost of reading the full checkpoint that the series starts with. A cost is the size of
     /// the table frames, plus a fixed number of bytes for each.
     std::uint64_t full_bytes = 0;
-    /// The cost of reading all the table frames of the chain, counted as for `full_bytes`.
+    /// The cost of reading all the table frames of the series, counted as for `full_bytes`.
     std::uint64_t total_bytes = 0;
     /// False if the catalog has not seen all the table frames that this describes, or has met
     /// damage. The next checkpoint must then be a full one.
@@ -63,7 +63,7 @@ public:
 
     /// Applies the frame that starts at `end()`.
     void apply(const Frame& frame);
-    /// Loads one table frame. To load a checkpoint, call this for each frame of its `TableChain`,
+    /// Loads one table frame. To load a checkpoint, call this for each frame of its `TableSeries`,
     /// oldest first. Returns false if the frame is malformed.
     [[nodiscard]] bool load(const Frame& frame);
     /// Moves `end()` over unreadable bytes to `resume`, and adds the number of sequences and
@@ -113,7 +113,7 @@ public:
     [[nodiscard]] const std::vector<Extent>& holes() const { return holes_; }
 
     /// The newest complete checkpoint.
-    [[nodiscard]] const TableChain& checkpoint() const { return checkpoint_; }
+    [[nodiscard]] const TableSeries& checkpoint() const { return checkpoint_; }
     /// The keys and the entries that have changed since the newest complete checkpoint.
     [[nodiscard]] const std::vector<KeyState*>& changed_keys() const { return changed_keys_; }
     [[nodiscard]] const Names& changed_entries() const { return changed_entries_; }
@@ -140,10 +140,10 @@ private:
     std::vector<Extent> holes_;
     bool has_met_damage_ = false;
 
-    TableChain checkpoint_;
+    TableSeries checkpoint_;
     /// The newest table frame and those that it builds on. Unlike `checkpoint_`, it may end in the
     /// middle of a checkpoint.
-    TableChain last_table_;
+    TableSeries last_table_;
     std::vector<KeyState*> changed_keys_;
     Names changed_entries_;
     std::uint64_t recent_blocks_ = 0;

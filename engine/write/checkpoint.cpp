@@ -95,7 +95,7 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
     SF_ASSERT(appender.is_idle());
     Log& log = appender.log();
     const Catalog& catalog = log.own_catalog();
-    const TableChain last = catalog.checkpoint();
+    const TableSeries last = catalog.checkpoint();
     if (log.slot().checkpoint < last.frame) {
         SF_TRY(log.sync_through(last.end));
         SF_TRY(log.write_synced_mark(false));

@@ -71,7 +71,8 @@ using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
 }
 
 /// Like `retry`, but the message comes again after `delay`, and never earlier. On a file the wait
-/// survives a crash.
+/// survives a crash. Without `max_attempts`, a delay of under 1 ms is replaced by the default
+/// back-off from the sixth attempt on.
 template <class Rep, class Period>
 [[nodiscard]] Outcome retry_after(std::chrono::duration<Rep, Period> delay) {
     return {Outcome::Kind::retry_after, detail::saturated(delay)};
