@@ -17,8 +17,8 @@ namespace {
 constexpr std::chrono::milliseconds signal_delay{50};
 
 /// Returns the file-type bits of a descriptor's mode, or 0 if the descriptor is closed. An eventfd
-/// or the like also has type 0, so a closed standard stream still gives 0 after its number has been
-/// reused for one.
+/// or the like has no type bits. So a closed standard stream still gives 0 if the process has since
+/// opened an eventfd with the same descriptor number.
 mode_t type_of(int descriptor) {
     struct stat status{};
     return ::fstat(descriptor, &status) == 0 ? status.st_mode & S_IFMT : 0;
@@ -49,8 +49,8 @@ PipeInput::PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stag
       longest_linger_(environment.shutdown_timeout / 2),
       control_(environment.control),
       linger_left_(std::clamp<std::chrono::milliseconds>(linger, {}, std::chrono::years{100})) {
-    // After a stop, go on reading only from a pipe or a socket. Input that is left unread in a file
-    // or a terminal is not lost.
+    // After a stop, go on reading only from a pipe or a socket, where unread input would be lost.
+    // Unread input in a file or a terminal stays there.
     const mode_t input = type_of(STDIN_FILENO);
     is_pipe_ = input == S_IFIFO || input == S_IFSOCK;
     if (!is_pipe_) linger_left_ = {};

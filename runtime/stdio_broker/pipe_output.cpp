@@ -20,10 +20,10 @@ constexpr std::chrono::milliseconds gather_time = 1ms;
 
 /// Returns the bytes for the next `write` call, ending at a line's end if possible.
 ///
-/// While the app is stopping, the output fails if the reader stalls, so the portion is then at most
-/// `PIPE_BUF` bytes. Such a small write finishes soon even for a slow reader, which is therefore
-/// not mistaken for a stalled one. A pipe also takes the write atomically, so a reader that does
-/// stall is not left with half of a line that fits in one portion.
+/// While the app is stopping, it returns at most `PIPE_BUF` bytes, because the output then fails if
+/// a write takes too long. A write that small finishes soon even for a slow reader. It is also
+/// atomic on a pipe, so a reader that stalls is not left with half a line, unless the line is
+/// longer than `PIPE_BUF`.
 std::string_view next_portion(std::string_view bytes, bool is_stopping) {
     bytes = bytes.substr(0, is_stopping ? PIPE_BUF : batch_bytes);
     const std::size_t last = bytes.rfind('\n');

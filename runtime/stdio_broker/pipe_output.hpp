@@ -20,9 +20,9 @@ public:
     explicit PipeOutput(const AppEnvironment& environment);
 
     Result<void> start();
-    /// Adds a wakeup, which is notified when the output fails. It also serves a caller that has
-    /// found the output full (`is_full`) or not yet drained (`is_drained`): the wakeup is notified
-    /// when enough has been written that the answer may have changed.
+    /// Adds a wakeup, which is notified in two cases. One is that the output fails. The other is
+    /// that `is_full` has returned true or `is_drained` false, and enough has since been written
+    /// that the answer may have changed.
     void add_wakeup(std::shared_ptr<Wakeup> wakeup);
 
     /// Buffers `lines` and `ending`, which together must be whole lines, and returns the mark after

@@ -18,8 +18,8 @@ namespace streamfile::detail {
 /// that result to the output. If a subscription has stopped, its messages are written out for a
 /// later stage, under the key that the subscription uses for retry copies.
 ///
-/// The stage is also a task, whose steps send retry copies when they fall due, and end the
-/// subscriptions when the input is used up. Thread-safe.
+/// As a task, the stage sends retry copies when they fall due, and ends the subscriptions when the
+/// input is used up. Thread-safe.
 class Stage final : public Task, public std::enable_shared_from_this<Stage> {
 public:
     Stage(const StdioBrokerOptions& options, std::shared_ptr<PipeOutput> output,
@@ -54,8 +54,8 @@ public:
         Committed committed;
         PipeOutput::Mark mark{};
     };
-    /// Sends the records without waiting for them to be written. To wait, pass the result's `mark`
-    /// to `PipeOutput::wait_until_written`.
+    /// Publishes the records without waiting for their lines to reach standard output. To wait,
+    /// pass the result's `mark` to `PipeOutput::wait_until_written`.
     Result<Sent> publish(const Commit& records);
 
     Step step(Instant now, std::size_t limit) override;
@@ -84,7 +84,7 @@ private:
         /// The messages that the dispatcher has taken and not settled, by number.
         std::map<std::uint64_t, std::shared_ptr<const OwnedRecord>> taken
             SF_GUARDED_BY(&Stage::mutex_) = {};
-        /// How many of the copies in `waiting_` belong to this subscription.
+        /// How many of this subscription's retry copies are in `Stage::waiting_`, not yet due.
         std::size_t waiting_copies SF_GUARDED_BY(&Stage::mutex_) = 0;
 
         // Only the thread that reads the input uses these.
@@ -114,10 +114,9 @@ private:
     void settle(Inbox& inbox, const Delivery& delivery) SF_REQUIRES(mutex_);
     void enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record) SF_REQUIRES(mutex_);
     Message dequeue(Inbox& inbox) SF_REQUIRES(mutex_);
-    /// Gives the record the next sequence of its key, and writes it out. If
-    /// `StdioBrokerOptions::loopback` is set and this stage reads that key, the record is queued
-    /// instead of written. It then goes to `addressee`, or to every subscription of the key if
-    /// `addressee` is null.
+    /// Gives the record the next sequence of its key, and writes it out. The exception is a record
+    /// whose key this stage reads, when `StdioBrokerOptions::loopback` is set. That record is
+    /// queued for `addressee`, or for every subscription of the key if `addressee` is null.
     Sequence send(Record record, Inbox* addressee = nullptr) SF_REQUIRES(mutex_);
     Sequence send(const PendingRecord& pending) SF_REQUIRES(mutex_);
     /// Sends a retry copy for the subscription `sender`. If the copy loops back to the key that

@@ -73,10 +73,9 @@ public:
     }
 
     Result<void> close() override {
-        // Send the waiting retry copies before closing the input, which may block for all of
-        // `StdioBrokerOptions::linger`. The next stage in the pipeline may have got the same stop
-        // signal, and then reads only for its own `linger`. It would miss copies that were sent
-        // later.
+        // Send the waiting retry copies first, because closing the input may block for all of
+        // `StdioBrokerOptions::linger`. If the next stage in the pipeline got the same stop signal,
+        // it reads only until its own `linger` is over, and would miss copies sent after that.
         while (stage_->step(clock_->now(), copies_at_once).work > 0) continue;
         input_->close();
         completions_->close();

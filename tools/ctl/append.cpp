@@ -160,8 +160,8 @@ Result<ExitStatus> run_append(CommandLine& line, Output& output) {
         return fail(ErrorCode::io, "stopped after appending {}",
                     counted(pipeline.acknowledged_records(), "record"));
     }
-    // A failed output fails the command, even if its reader only closed the pipe, because `feed`
-    // stops reading the input once it cannot print acks.
+    // If an ack could not be printed, `feed` has stopped reading, and input may be left unappended.
+    // So the command fails, even if the only cause is that the reader of the acks closed its pipe.
     return output.good() ? ExitStatus::fine : ExitStatus::failed;
 }
 

@@ -70,8 +70,8 @@ Result<void> plug_closed_standard_descriptors() {
     return {};
 }
 
-/// Marks the descriptors that this process inherited as close-on-exec. Those that it opens itself
-/// are created that way.
+/// Marks every open descriptor above standard error as close-on-exec. This is for inherited
+/// descriptors: the ones that this process opens itself are close-on-exec from the start.
 Result<void> mark_descriptors_close_on_exec() {
     std::error_code error;
     for (std::filesystem::directory_iterator entry{"/proc/self/fd", error}, end;
@@ -179,9 +179,9 @@ Result<ChildProcesses::Ending> ChildProcesses::run(std::string_view input,
     pid_t child = 0;
     Result<void> sent;
     {
-        // Start children one at a time, under the lock, so that `signal` cannot miss a child that
-        // is being started. It also means that this process has only one in-memory file for a
-        // child's input open at a time, however many workers there are.
+        // Start the child under the lock, so that `signal` cannot miss a child that is being
+        // started. The in-memory file that holds a child's input is open here only during `spawn`,
+        // so the lock keeps this process to one such file, however many workers there are.
         const Lock lock{mutex_};
         child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input));
         running_.insert(child);
@@ -215,9 +215,9 @@ Result<void> ChildProcesses::signal(int number, Reach reach) {
     last_signal_ = number;
     Result<void> all;
     for (const pid_t child : running_) {
-        // With `other_groups`, skip a child in this process's group, which has the signal already.
-        // If `getpgid` fails, the child is signalled anyway, since getting the signal twice is
-        // better than not getting it.
+        // `Reach::other_groups` means that this process's group has the signal already, so skip the
+        // children in that group. If `getpgid` fails, the child is signalled anyway, since getting
+        // the signal twice is better than not getting it.
         if (reach == Reach::other_groups && ::getpgid(child) == ::getpgrp()) continue;
         if (Result<void> sent = send(number, child); all) all = std::move(sent);
     }

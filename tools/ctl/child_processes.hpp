@@ -62,7 +62,7 @@ private:
     /// The children that have not been reaped, so their ids cannot have been reused by other
     /// processes.
     std::set<pid_t> running_ SF_GUARDED_BY(mutex_);
-    /// The last signal that `signal` sent. Children that start later get it too.
+    /// The last signal that `signal` sent. It is sent to each child that starts afterwards.
     std::optional<int> last_signal_ SF_GUARDED_BY(mutex_);
 };
 

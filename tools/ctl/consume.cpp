@@ -70,8 +70,8 @@ std::string describe(const ChildProcesses::Ending& ending) {
 }
 
 void log(const LogEvent& event) {
-    // Skip log lines of level `error`. Such an error ends the app, and is then printed as the
-    // command's result, so it would appear twice.
+    // Skip log lines of level `error`. The error that they report ends the app and is printed as
+    // the command's result, so it would appear twice.
     if (event.level != LogLevel::error) note(event.message);
 }
 
@@ -87,9 +87,10 @@ public:
           interruption_(interruption) {}
 
     Result<ExitStatus> run() {
-        // The exit status must say whether there was damage. A run with `skip_damage` cannot tell,
-        // because it counts damaged records together with those that retention has freed. So run
-        // without `skip_damage` first, and run again with it only if the first run stops at damage.
+        // The exit status must say whether there was damage. A subscription that skips damage
+        // cannot tell, because it counts damaged records together with those that retention has
+        // freed. So run with `OnDamage::stop` first, and with `OnDamage::skip` only if that run
+        // meets damage.
         Result<void> ended = run_app(OnDamage::stop);
         const bool met_damage = !ended && ended.error().code == ErrorCode::damaged;
         if (met_damage) {
@@ -158,8 +159,8 @@ private:
     Store store_;
     ChildProcesses& children_;
     const Interruption& interruption_;
-    /// Set if the command could not be run. That is not the message's fault, so the delivery does
-    /// not count as an attempt.
+    /// Set if the user's command could not be run. The app then stops, and the delivery does not
+    /// count as an attempt, since the message is not at fault.
     std::atomic<bool> failed_{false};
 };
 

@@ -79,10 +79,10 @@ Result<void> Interruption::watch() {
 }
 
 Result<bool> Interruption::has_happened() const {
-    // The order of the two checks ensures that a Ctrl-C which has killed a child is never missed.
-    // The kernel signals a whole process group before any member can be reaped, so this process has
-    // the signal too. If the signal is still pending, the poll of `signals_` finds it. If not,
-    // `serve` has read it, and `serve` sets `stop_` before reading, so the second check finds it.
+    // Poll before checking `stop_`, so that a Ctrl-C which has killed a child is never missed. The
+    // kernel signals a whole process group before any member can be reaped, so by then this process
+    // has the signal. Either it is still pending, and the poll finds it, or `serve` has read it,
+    // and `serve` sets `stop_` before it reads.
     std::array<pollfd, 2> causes{{{signals_.get(), POLLIN, 0}, {output_, 0, 0}}};
     return SF_TRY(await(causes, Clock::now())) || stop_.stop_requested();
 }
@@ -113,8 +113,8 @@ Result<void> Interruption::pass_signal_on() {
     if (uninterrupted([&] { return ::read(signals_.get(), &taken, sizeof taken); }) < 0) {
         return errno_failure(errno, watching);
     }
-    // The terminal sends Ctrl-C to the children too. Do not send it to them again, because many
-    // programs abandon their cleanup at a second SIGINT.
+    // The terminal sends Ctrl-C to the whole process group. Do not send it again to the children in
+    // that group, because many programs abandon their cleanup at a second SIGINT.
     const bool is_from_terminal = taken.ssi_signo == SIGINT && taken.ssi_code == SI_KERNEL;
     using Reach = ChildProcesses::Reach;
     return children_.signal(static_cast<int>(taken.ssi_signo),

@@ -12,8 +12,8 @@
 namespace streamfile::tools {
 
 /// Watches for a reason to stop: SIGINT, SIGTERM, SIGHUP unless it is ignored, or a pipe on
-/// standard output that has lost its reader. A signal is passed on to the children, unless the
-/// terminal has sent it to them too. Children that still run ten seconds after the signal are
+/// standard output that has lost its reader. A signal is passed on to each child process that has
+/// not already had it from the terminal. Children that still run ten seconds after the signal are
 /// killed.
 class Interruption {
 public:
@@ -24,8 +24,8 @@ public:
     /// for them. Call it before the process has a second thread.
     Result<void> watch();
 
-    /// Returns a stop token that is signalled soon after an interruption. It is also signalled if
-    /// watching fails, after the error has been printed.
+    /// Returns a stop token that is signalled soon after an interruption, or after watching for one
+    /// has failed and the error has been printed.
     [[nodiscard]] std::stop_token token() const { return stop_.get_token(); }
 
     /// Whether an interruption has happened. If a child has died of Ctrl-C, or of a closed pipe on

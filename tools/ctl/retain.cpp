@@ -128,7 +128,7 @@ void mention_replaced(const RetentionPolicies& before, const RetainSettings& set
     output.write(fmt::format("replaced: {}\n", as_options(old)));
 }
 
-/// The policies as they would be after the change.
+/// Returns `policies` with the change that `settings` asks for, without storing anything.
 RetentionPolicies changed(RetentionPolicies policies, const RetainSettings& settings) {
     if (!settings.changes_policy()) return policies;
     if (settings.key && settings.clear) {

@@ -23,8 +23,8 @@ Result<Position> parse_position(std::string_view text) {
                         time.error().message);
 }
 
-/// Adds a hint to the error if the refused sequence is so large that the user probably meant
-/// seconds since 1970.
+/// Takes the error from seeking to `position`. If the position is a sequence so large that the user
+/// probably meant seconds since 1970, it adds a hint on how to write a time.
 Error with_hint_at_time(Error error, Position position) {
     constexpr std::uint64_t least_likely_seconds = 1'000'000'000;
     if (error.code == ErrorCode::invalid_argument && position.number() >= least_likely_seconds) {

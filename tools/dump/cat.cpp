@@ -33,8 +33,9 @@ struct CatSettings {
     bool no_retries = false;
     bool has_index = true;
     LineFormat format = LineFormat::text;
-    /// The most sequences that damage has taken from any one of the selected keys. For `-n`,
-    /// reading starts that many sequences earlier, so that enough records are still found.
+    /// The most sequences that damage has taken from any one of the selected keys. To find the last
+    /// records that `-n` asks for, reading starts this many sequences earlier, so that lost records
+    /// do not leave it short.
     std::uint64_t missing = 0;
 
     /// Whether to print the record. Starting the reader at `since` is not enough to exclude older

@@ -98,7 +98,7 @@ Result<Room> Screen::room() {
     if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) {
         return errno_failure(errno, "tell the terminal's size");
     }
-    // A serial line, or a terminal whose size was never set, reports 0.
+    // A serial line, or a terminal whose size was never set, reports a size of 0. Assume 80 by 24.
     return Room{size.ws_col > 0 ? size.ws_col : 80U, size.ws_row > 0 ? size.ws_row : 24U,
                 unlimited};
 }

@@ -13,8 +13,8 @@
 
 namespace streamfile::tools {
 
-/// A full-screen display on the terminal that is standard output. Keys are read from standard
-/// input, if that is a terminal too. Use it only in a process with one thread.
+/// A full-screen display on the terminal that is standard output. Key presses are read from
+/// standard input if that is a terminal. Use the class only in a process with one thread.
 class Screen {
 public:
     enum class Event : std::uint8_t {

@@ -63,8 +63,8 @@ Result<void> read_header_list(json::array list, Headers& headers) {
     return fail(ErrorCode::invalid_argument, "the header {} has no value", detail::quoted(*name));
 }
 
-/// Reads headers from an object. kcat's help shows this form, and some builds print it with an
-/// array of values for each name.
+/// Reads headers from a JSON object that maps names to values, which is the form that kcat's help
+/// shows. Some builds of kcat print an array of values for each name.
 Result<void> read_header_object(json::object object, Headers& headers) {
     for (json::field header : object) {
         const std::string_view name = header.unescaped_key();

@@ -11,7 +11,8 @@ namespace streamfile::tools {
 
 class JsonLine;
 
-/// Reads ndjson: the lines that `append_record` writes, and the looser forms in docs/tools.md.
+/// Reads ndjson, which has one JSON object on each line. It accepts the lines that `ssdump cat
+/// --format ndjson` prints, and the looser forms that docs/tools.md describes.
 class NdjsonParser {
 public:
     NdjsonParser();

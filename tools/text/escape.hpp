@@ -8,7 +8,8 @@
 // escaped.
 namespace streamfile::tools {
 
-/// Appends any bytes as one line of UTF-8. The ASCII characters in `reserved` are escaped too.
+/// Appends `bytes` as one line of UTF-8. It escapes invalid UTF-8, characters that could control a
+/// terminal or disturb the layout of text, and the ASCII characters in `reserved`.
 void append_printable(std::string& out, std::string_view bytes, std::string_view reserved = {});
 
 /// Appends `text`, which must be UTF-8, as a JSON string with its quotes.

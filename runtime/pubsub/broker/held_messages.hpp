@@ -18,9 +18,9 @@ class HeldMessages {
 public:
     explicit HeldMessages(Instant now) : wheel_(now) {}
 
-    /// Holds a message until `due`. A non-empty `partition` is also *paused* until the last of its
-    /// held messages falls due. The caller must deliver no message of a paused partition, and must
-    /// pass each to `add_behind` instead.
+    /// Holds a message until `due`. A non-empty `partition` is *paused* until the last of its held
+    /// messages falls due. The caller must pass each message of a paused partition to `add_behind`,
+    /// and must not deliver it.
     void hold(std::uint64_t tag, std::string ack_id, const std::string& partition, Instant due);
     [[nodiscard]] bool is_paused(const std::string& partition) const {
         return paused_.contains(partition);
@@ -43,7 +43,8 @@ private:
     struct Pause {
         /// How many messages of the partition are in `held_`.
         std::size_t holds = 0;
-        /// The ack ids, by tag, of the messages that will be nacked when the pause ends.
+        /// The messages that will be nacked when the pause ends. It maps each message's number in
+        /// order of arrival to its ack id.
         std::map<std::uint64_t, std::string> behind;
     };
 

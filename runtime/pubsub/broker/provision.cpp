@@ -60,7 +60,8 @@ Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, c
         return fail(error.code, "{}: create it, or set PubSubBrokerOptions::create_with_topic",
                     error.message);
     }
-    // The topic may belong to another project, and then has its full path.
+    // A topic of another Google Cloud project is reported by its full path, such as
+    // `projects/other/topics/orders`.
     if (found->topic != settings.key && !found->topic.ends_with("/topics/" + settings.key)) {
         return fail(ErrorCode::conflict, "it reads topic {}, not {}: give it another name",
                     quoted(found->topic), quoted(settings.key));

@@ -14,7 +14,7 @@ Result<void> check_settings(const std::string& name, const Settings& settings);
 /// Checks that the subscription exists, with the right topic and ordering. If `create` is set, it
 /// first creates the subscription and its topics where they are missing.
 ///
-/// Returns the subscription's current dead-letter policy, if it has one. The result is also empty
+/// Returns the subscription's current dead-letter policy. The result is empty if there is none, or
 /// if the app lacks the permission to read the subscription's settings.
 Result<std::optional<DeadLetterPolicy>> provide_subscription(Service& service, const Status& status,
                                                              const Settings& settings, bool create);

@@ -76,7 +76,7 @@ public:
             if (!found) return tl::unexpected(status.named(found.error()));
             policies.push_back(*std::move(found));
         }
-        // Set the dead-letter policies last, because one of the subscriptions created above may
+        // Set the dead-letter policies only after all subscriptions exist, because one of them may
         // read a dead-letter topic. If other consumers are running, Pub/Sub may forward dead
         // letters as soon as a policy is set, and they are lost if their topic has no subscription
         // yet.
@@ -143,7 +143,8 @@ private:
         }
         if (!policy) return {};
         subscriber.set_cap(policy->max_attempts);
-        // The app may lack the permission to list subscriptions, so a failure is ignored.
+        // If `has_subscriptions` fails, skip the warning. The app may just lack the permission to
+        // list subscriptions.
         if (!service_->has_subscriptions(policy->topic).value_or(true)) {
             subscriber.status().log(
                 LogLevel::warning,

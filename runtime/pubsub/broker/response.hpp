@@ -33,9 +33,9 @@ struct Response {
     std::chrono::nanoseconds hold{0};
     Concern concern = Concern::none;
 
-    /// Whether Pub/Sub will deliver the message again. It will after any nack, except one that
-    /// sends the message to the dead-letter topic. A dead letter has a `hold` only when Pub/Sub is
-    /// failing to forward it, so such a message comes again too.
+    /// Whether Pub/Sub will deliver the message again. It will after any nack, unless the nack
+    /// sends the message to the dead-letter topic. A `dead_letter` action with a `hold` means that
+    /// Pub/Sub is failing to forward the message, so that message does come again.
     [[nodiscard]] bool comes_again() const {
         return answer == Answer::nack &&
                (action != Settlement::Action::dead_letter || hold.count() > 0);

@@ -71,8 +71,9 @@ bool Subscriber::keep_if_leased(UnansweredMessages::iterator message) {
     if (!message->second.partition.empty()) {
         withdraw(std::next(message), {message->second.partition}, due_nacks_);
     }
-    // If the lease is lost, Pub/Sub already has the message back, so forget it. If `max_lease` has
-    // passed instead, the message stays in `unanswered_`, and the next `step` nacks it.
+    // A message whose lease is lost is already back with Pub/Sub, so forget it. A message that has
+    // waited for all of `max_lease` (`has_expired`) stays in `unanswered_`, for the next `step` to
+    // nack.
     if (!has_expired) {
         unanswered_.erase(message);
         ++lost_leases_;

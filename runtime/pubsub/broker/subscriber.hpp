@@ -11,8 +11,8 @@
 namespace streamfile::detail::pubsub {
 
 /// The source of one Pub/Sub subscription. It keeps each message from its arrival until it is acked
-/// or nacked. It is also a task, whose steps start and stop the `Pull`. They also nack each message
-/// whose retry delay has passed, or that has gone unanswered for `max_lease`.
+/// or nacked. As a task, it starts and stops the `Pull`, and nacks each message whose retry delay
+/// has passed or that has gone unanswered for `max_lease`.
 ///
 /// A *partition* is the set of messages that share an ordering key. With both ordering and
 /// exactly-once delivery on, Pub/Sub accepts a partition's acks only in order. So when a message
@@ -72,8 +72,9 @@ private:
     /// Before returning false, it withdraws the later messages of the same partition, so that they
     /// are nacked and not handled.
     bool keep_if_leased(UnansweredMessages::iterator message) SF_REQUIRES(mutex_);
-    /// Removes a range of messages from `unanswered_`, and adds a nack for each to `nacks`. It then
-    /// calls `withdraw` for the later messages that have the same ordering keys.
+    /// Removes a range of messages from `unanswered_`, and adds a nack for each to `nacks`. Where
+    /// acks must come in order, it then calls `withdraw` for the later messages of the same
+    /// partitions.
     void give_back(UnansweredMessages::iterator begin, UnansweredMessages::iterator end,
                    std::vector<Reply>& nacks) SF_REQUIRES(mutex_);
     /// Removes the messages of these partitions from `unanswered_`, from `begin` on, so that they
@@ -81,10 +82,11 @@ private:
     /// `held_` until the pause ends. The others go to `nacks`.
     void withdraw(UnansweredMessages::iterator begin, const std::set<std::string>& partitions,
                   std::vector<Reply>& nacks) SF_REQUIRES(mutex_);
-    /// Returns the error with which to refuse a settlement that comes too late: its message has
-    /// expired or was withdrawn, and so has left `unanswered_`. Such a message will be delivered
-    /// again whatever the settlement says. An abandon asks for just that, so it gets no error. Nor
-    /// does the retry of a withdrawn message.
+    /// Returns the error with which to refuse a late settlement. A settlement is late if its
+    /// message has left `unanswered_`, because `max_lease` ran out or `withdraw` removed it.
+    /// Pub/Sub will deliver that message again whatever the settlement says. Two late settlements
+    /// get no error, since they ask for just that: any abandon, and the retry of a withdrawn
+    /// message.
     std::optional<Error> refusal_of_late(const Delivery& delivery) SF_REQUIRES(mutex_);
 
     void warn_of(Response::Concern concern, const Delivery& delivery) SF_EXCLUDES(mutex_);
@@ -108,12 +110,13 @@ private:
     /// also the order in which they expire.
     UnansweredMessages unanswered_ SF_GUARDED_BY(mutex_);
     std::uint64_t last_arrived_ SF_GUARDED_BY(mutex_) = 0;
-    /// The tag of the last message that `next` has delivered or skipped.
+    /// The tag (number in order of arrival) of the last message that `next` delivered or skipped.
     std::uint64_t last_taken_ SF_GUARDED_BY(mutex_) = 0;
     /// How many messages have lost their lease since the last warning.
     std::size_t lost_leases_ SF_GUARDED_BY(mutex_) = 0;
-    /// The tags of messages that were withdrawn after `next` had handed them out. Each stays until
-    /// its delivery is settled, so that `refusal_of_late` can tell it from one that has expired.
+    /// The tags of messages that `withdraw` removed from `unanswered_` after `next` had handed them
+    /// out. Each tag stays until its delivery is settled, so that `refusal_of_late` can tell a
+    /// withdrawn message from one that went unanswered for `max_lease`.
     std::set<std::uint64_t> withdrawn_ SF_GUARDED_BY(mutex_);
     /// The nacks that the next step will send.
     std::vector<Reply> due_nacks_ SF_GUARDED_BY(mutex_);

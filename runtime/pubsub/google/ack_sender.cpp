@@ -171,7 +171,8 @@ void AckSender::send(std::span<Update> updates) const {
             std::ranges::equal_range(updates, updates.front().extension, {}, &Update::extension);
         const std::span<Update> part = updates.first(std::min(alike.size(), ids_per_call));
         updates = updates.subspan(part.size());
-        // Once one call has timed out, the rest fail at once instead of each timing out too.
+        // Once one call has timed out, make no more calls. The remaining updates get the same
+        // status, so that they do not each wait for a timeout.
         const cloud::Status status = outage.ok() ? call(part) : outage;
         if (status.code() == cloud::StatusCode::kDeadlineExceeded) outage = status;
         for (Update& update : part) update.status = status_for(update.ack_id, status);
@@ -223,8 +224,8 @@ void AckSender::complete(std::vector<Update>& updates, bool is_last_try) {
         if (update.confirmation) {
             update.confirmation->set_value(std::move(result));
         } else if (!result && !(update.extension && is_lease_lost(update.status))) {
-            // A nack that failed because the lease was lost needs no warning: the message comes
-            // again either way.
+            // Warn of the failure. The condition above leaves out a nack that failed because its
+            // lease was lost: that message comes again, just as the nack asked.
             unreported.push_back(std::move(result).error());
         }
     }

@@ -15,8 +15,9 @@
 namespace streamfile::detail::pubsub {
 
 /// Sends a subscription's acks and nacks in batches, and extends the leases of its unanswered
-/// messages. An extension that reached the service after a nack would undo the nack. So one thread
-/// sends them all, in order, except for the first extension, which `lease` may send itself.
+/// messages. An extension that reached the service after a nack would undo the nack, so one thread
+/// sends acks, nacks and extensions in order. The exception is a message's first extension, which
+/// the function `lease` may send on its caller's thread.
 class AckSender {
 public:
     AckSender(Route route, PubSubBrokerOptions options, Listener& listener);
@@ -32,7 +33,8 @@ public:
     /// their leases before it returns, to learn whether a lease ran out while its message was on
     /// the way from the service.
     void lease(std::span<const Received> messages);
-    /// Returns false, and forgets the message, if its lease has run out.
+    /// Returns whether the message is still leased. If its lease has run out, the message is
+    /// forgotten.
     bool keep_if_leased(const std::string& ack_id);
     void set_exactly_once(bool on) { exactly_once_ = on; }
     /// Blocks until fewer messages and bytes are leased than flow control allows. Returns false if

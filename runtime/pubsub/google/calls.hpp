@@ -27,12 +27,12 @@ struct Route {
     void add_routing(grpc::ClientContext& context) const;
 };
 
-/// Whether a failed call may succeed if it is repeated. Such a call may also have taken effect
-/// despite the failure.
+/// Whether a failed call may succeed if it is repeated. A transient failure does not prove that the
+/// call had no effect.
 bool is_transient(const cloud::Status& status);
 
-/// Whether a subscriber that has connected before should repeat a failed call. This is true for a
-/// transient failure, and also for a refused access token, since the next call may carry a new
+/// Whether a subscriber that has connected before should repeat a failed call. It should after a
+/// transient failure, or after its access token was refused, since the next call may carry a new
 /// token.
 bool is_worth_retrying(const cloud::Status& status);
 

@@ -37,7 +37,8 @@ grpc::ChannelArguments channel_arguments() {
 Result<cloud::Options> client_options(const PubSubBrokerOptions& options) {
     cloud::Options client;
     if (!options.emulator.empty()) {
-        // Both credential options are needed, or the client would still look for real credentials.
+        // The emulator takes no credentials. Unless both credential options below are set to
+        // insecure, Google's client still looks for real ones.
         client.set<cloud::EndpointOption>(options.emulator)
             .set<cloud::GrpcCredentialOption>(grpc::InsecureChannelCredentials())
             .set<cloud::UnifiedCredentialsOption>(cloud::MakeInsecureCredentials());
@@ -161,7 +162,8 @@ public:
     }
 
 private:
-    /// Creates the publisher on first use. It lasts as long as the service.
+    /// Returns the topic's publisher, which is created on first use and lasts as long as this
+    /// object.
     TopicPublisher& publisher_for(const std::string& topic) {
         const Lock lock{mutex_};
         std::unique_ptr<TopicPublisher>& publisher = publishers_[topic];

@@ -12,9 +12,9 @@ namespace {
 
 constexpr std::chrono::milliseconds first_pause{100};
 constexpr std::chrono::milliseconds longest_pause{10'000};
-/// A gRPC stream that has lasted this long counts as healthy, so the next one is opened without a
-/// pause or a report of a lost connection. An ending alone is no sign of trouble, because the
-/// service ends healthy streams too, every minute or so.
+/// If a gRPC stream ends after lasting this long, the next one is opened at once, and no lost
+/// connection is reported. The service ends even healthy streams every minute or so, so only an
+/// early end is a sign of trouble.
 constexpr std::chrono::seconds healthy_lifetime{5};
 /// After asking the service to end a stream, the pull waits this long before it cancels the stream.
 constexpr std::chrono::seconds closing_time{2};
@@ -77,9 +77,8 @@ void StreamingPull::run(const std::stop_token& stop) {
         if (stop.stop_requested()) return;
         const Error error = error_of(ending.status, "pull from " + route_.path);
         // Refused credentials are worth another try only if the service has accepted them before.
-        // `take` sets `was_accepted_` at the first response, but an idle subscription may never get
-        // a response. So also set it if the stream lasted `healthy_lifetime`, or ended without an
-        // error.
+        // Any response proves that it has, but an idle subscription may never get one. So a stream
+        // that lasted `healthy_lifetime`, or ended without an error, counts as accepted.
         if (ending.status.ok() || ending.lasted >= healthy_lifetime) was_accepted_ = true;
         const bool goes_on =
             was_accepted_ ? is_worth_retrying(ending.status) : is_transient(ending.status);

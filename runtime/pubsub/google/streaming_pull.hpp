@@ -62,8 +62,8 @@ private:
     // Only the pull's thread uses these.
     /// Whether the service has ever accepted a stream, which shows that the credentials are good.
     bool was_accepted_ = false;
-    /// The value for `Received::acked_in_order`, taken from the last response that had the
-    /// subscription's properties.
+    /// Whether messages that share an ordering key must be acked in order, which is so when both
+    /// ordering and exactly-once delivery are on. The service's responses update it.
     bool acks_in_order_ = false;
 
     /// Only `start` and `stop` use this, and they never run at the same time.

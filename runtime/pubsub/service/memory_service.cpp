@@ -22,9 +22,9 @@ public:
     }
     void close() override { stop(); }
 
-    /// Always true, since no lease runs out here. This function must not lock
-    /// `MemoryService::mutex_`, or it could deadlock: its caller holds `Subscriber::mutex_`, and
-    /// `deliver` takes those two locks in the opposite order.
+    /// Always true, since no lease runs out in the in-memory service. Locking `service_.mutex_`
+    /// here could deadlock: the caller holds `Subscriber::mutex_`, and `MemoryService::deliver`
+    /// takes that lock while it holds `service_.mutex_`.
     bool keep_if_leased(const std::string& /*ack_id*/) override { return true; }
     std::vector<Result<void>> answer(std::span<const Reply> replies) override {
         const Lock lock{service_.mutex_};

@@ -29,8 +29,8 @@ enum class Answer : std::uint8_t { ack, nack };
 struct Reply {
     std::string ack_id;
     Answer answer = Answer::nack;
-    /// Whether to wait for the service to confirm the answer. The service confirms answers only
-    /// under exactly-once delivery, so otherwise this has no effect.
+    /// Whether to wait for the service to confirm the answer. It has no effect without exactly-once
+    /// delivery, because the service then confirms nothing.
     bool confirm = false;
 };
 
@@ -54,8 +54,8 @@ public:
     virtual ~Pull() = default;
 
     virtual Result<void> start() = 0;
-    /// No message arrives once this has returned. Leases are still extended, and answers still
-    /// sent.
+    /// Stops receiving, so that no message arrives once this has returned. Until `close`, the pull
+    /// goes on extending leases and sending acks and nacks.
     virtual void stop() = 0;
     /// Stops the pull, and sends the acks and nacks that are queued. The leases of unanswered
     /// messages are left to run out.
