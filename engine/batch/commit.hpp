@@ -46,9 +46,9 @@ struct CommitView {
 /// Makes a `PendingRecord` that points into `record`, which must have passed `check_record`.
 PendingRecord pending(const NewRecord& record);
 
-/// Decides about a key that `is_name` has refused: it either returns the error to report, or
-/// accepts the key after all. Commits to a file use `check_name`, which never accepts such a key. A
-/// broker that allows more names than a file does passes its own function.
+/// A function that is called for a key which breaks a file's rules for names (`is_name`). It
+/// returns the error to report, or success to allow the key. The default, `check_name`, always
+/// returns an error. A broker that allows more names than a file does passes its own function.
 using NameCheck = Result<void> (*)(std::string_view what, std::string_view name,
                                    std::size_t max_bytes);
 

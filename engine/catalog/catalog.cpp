@@ -7,9 +7,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// What each table frame adds to the cost of reading a `TableSeries`, on top of the frame's size. A
-/// full checkpoint is written once that cost is too high. If only sizes counted, very many small
-/// frames could pile up first, and opening the file would have to read each of them.
+/// The cost of reading a table frame is counted as its size plus this many bytes. A full checkpoint
+/// is written once the table frames that opening must read cost too much. Without this fixed cost
+/// for each frame, very many small frames could pile up first.
 constexpr std::uint64_t table_weight_bytes = 512;
 /// The typical size of a row in a table, not counting the name of its key.
 constexpr std::uint64_t typical_row_bytes = 144;
@@ -152,9 +152,9 @@ void Catalog::apply(const Frame& frame) {
     for (const auto& [name, ref] : frame.blocks) {
         KeyState& key = change(name);
         // A block that starts below the key's next sequence repeats sequences, so it is ignored
-        // here, and `verify` reports it. The exception is the first block of a key that holds no
-        // records. A copy of a file sets the key's floor first, and that floor may lie inside the
-        // block.
+        // here, and `verify` reports it. But if the key holds no records, the block need only end
+        // at or after that sequence. This is because copying a file sets each key's floor before it
+        // adds the blocks, and the floor may lie inside the first block.
         const bool is_first = key.row.floor == key.row.next && !ref.is_gap();
         if ((is_first ? ref.last() : ref.first) < key.row.next) continue;
         if (ref.first > key.row.next) {

@@ -105,8 +105,8 @@ public:
     /// How many sequences damage may have taken from the end of a key. Pass null for a key that the
     /// catalog does not have.
     [[nodiscard]] std::uint64_t doubted_sequences(const KeyState* key) const;
-    /// Whether this catalog has skipped a hole, or has applied a checkpoint whose writer counted
-    /// other losses than `doubt()` does. In either case the catalog may disagree with the
+    /// Whether this catalog has skipped a hole, or has applied a checkpoint whose stored `Doubt`
+    /// differed from the catalog's own. In either case the catalog may disagree with the
     /// checkpoints in the file.
     [[nodiscard]] bool has_met_damage() const { return has_met_damage_; }
     /// The holes that were met in building this catalog.
@@ -141,8 +141,8 @@ private:
     bool has_met_damage_ = false;
 
     TableSeries checkpoint_;
-    /// The newest table frame and those that it builds on. Unlike `checkpoint_`, it may end in the
-    /// middle of a checkpoint.
+    /// The series that ends at the newest table frame. That frame may lie in the middle of a
+    /// checkpoint, whereas `checkpoint_` always ends at the last frame of one.
     TableSeries last_table_;
     std::vector<KeyState*> changed_keys_;
     Names changed_entries_;

@@ -38,7 +38,7 @@ public:
     /// Queues a log line. It never calls the sink, so the caller may hold locks.
     void report(LogLevel level, std::string message);
     /// Records the result of one attempt at an activity. It queues a log line when the activity
-    /// starts to fail, fails with another code, or works again.
+    /// starts to fail, when its error code changes, and when it works again.
     void note(Activity activity, const Result<void>& result);
     /// Fails if the last attempt at any activity failed. If several did, returns the error of the
     /// one that is listed first in `Activity`.

@@ -109,8 +109,8 @@ enum class Claim : std::uint8_t {
 
 enum class ClaimMode : std::uint8_t { none, shared, exclusive };
 
-/// The part of `File` that reads. Readers use this interface so that a `Prefetcher` can stand in
-/// for the file.
+/// The reading half of a file's interface. Readers use it so that they can be given either a `File`
+/// or a `Prefetcher`, which reads ahead of them.
 class ByteSource {
 public:
     virtual ~ByteSource() = default;
@@ -224,9 +224,9 @@ struct Tuning {
     /// the frames after the checkpoint that the slots name, which may be the second newest. So it
     /// reads at most a little more than twice this many bytes of frames.
     std::size_t checkpoint_bytes = std::size_t{30} << 20;
-    /// Without threads, `submit` normally writes its commit at once. With this set, the commit is
-    /// written only when someone waits for it, so a test that sets this must wait for its submitted
-    /// commits.
+    /// When the engine runs without threads, `Writer::submit` normally writes its commit at once.
+    /// With this set, the commit is written only when someone waits for it, so a test that sets
+    /// this must wait for its submitted commits.
     bool defers_submits = false;
     std::size_t keys_in_file = limits::keys_in_file;
     /// An idle handle checks now and then whether another handle has shortened a policy's

@@ -59,8 +59,8 @@ Result<mode_t> after_umask(const fs::path& path, mode_t mode) {
 }
 
 /// Returns the mode for a copy that could not be given the original's group or access list. The
-/// copy's group and all other users get only the rights that the original gives to both. If the
-/// original has an access list, they get none.
+/// copy's group and "others" get a right only if the original's mode gives it to both its group and
+/// "others". If the original has an access list, they get no rights.
 mode_t mode_for_any_group(const Permissions& wanted) {
     const mode_t for_all = wanted.access_list.empty() ? wanted.mode & (wanted.mode >> 3) & 7 : 0;
     return (wanted.mode & S_IRWXU) | for_all << 3 | for_all;
@@ -75,8 +75,8 @@ Result<void> grant(const Descriptor& created, const fs::path& path, const Permis
     if (fremovexattr(file, access_list_name) != 0 && errno != ENODATA && errno != ENOTSUP) {
         return system_failure(errno, "clear the access list of", path);
     }
-    // Only root can change a file's owner. If that fails, try setting the group alone, which any
-    // user may do for a group that they belong to.
+    // Setting the owner and the group together may fail, since only root can change an owner.
+    // Setting the group alone works for any group that the user belongs to.
     const bool is_identical = likeness == Likeness::identical;
     const bool has_group =
         (likeness != Likeness::no_more_open && fchown(file, wanted.owner, wanted.group) == 0) ||

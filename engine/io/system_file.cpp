@@ -72,8 +72,8 @@ Result<std::size_t> SystemFile::read_device(Offset offset, std::span<char> into)
     const ForkExclusion exclusion{{aligned, pages.size()}};
     const ssize_t size = uninterrupted(
         [&] { return pread(direct_.get(), aligned, pages.size(), to_off(pages.begin)); });
-    // EINVAL means that the device's blocks are larger than a page. The buffered read below then
-    // does all the work.
+    // EINVAL means that the device's blocks are larger than a page, so this direct read was
+    // misaligned. All the bytes then come from the buffered read at the end of this function.
     if (size < 0 && errno != EINVAL) return system_failure(errno, "read", path_);
     const std::size_t lead = offset - pages.begin;
     const auto read_bytes = static_cast<std::size_t>(std::max<ssize_t>(size, 0));
@@ -163,7 +163,8 @@ Result<std::uint64_t> SystemFile::free_bytes() {
 }
 
 Result<PathState> SystemFile::state_of(const std::filesystem::path& path) {
-    // This uses statx to avoid asking for the file's times, which would slow the next write down.
+    // `statx` can leave out the file's timestamps, which `stat` cannot. Asking for them would make
+    // the kernel update the inode at the next write, and so slow that write down.
     struct statx named{};
     const bool is_there = statx(AT_FDCWD, path.c_str(), 0, STATX_INO, &named) == 0;
     // EACCES is not treated as an error, because a process may lose the right to look at the path

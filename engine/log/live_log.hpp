@@ -41,7 +41,8 @@ public:
     /// `Claim::freed_bytes` while it lives, so no handle punches holes in its file, or truncates
     /// the file after compaction has replaced it.
     [[nodiscard]] Result<std::shared_ptr<Log>> snapshot() const;
-    /// Opens a separate read-only log, without keeping other handles from freeing its bytes.
+    /// Opens a separate read-only log of the file that is now at the path. It takes no claim, so
+    /// other handles may punch holes in the file or truncate it while the log is in use.
     [[nodiscard]] Result<std::shared_ptr<Log>> open_again() const;
 
 private:

@@ -11,8 +11,8 @@ Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path,
     auto log = make_process_bound<Log>(SF_TRY(open_log_file(path, options, *environment.disk)),
                                        environment);
     SF_TRY(log->catch_up_thoroughly());
-    // The file's creator may die before it syncs the directory. So each writer that finds the file
-    // empty syncs the directory too. A file that holds a frame is then sure to have a durable name.
+    // A writer that finds the file empty syncs the directory, because the file's creator may have
+    // died before doing so. A file that holds a frame is then sure to have a durable name.
     if (!options.read_only && log->end() == first_frame_offset) {
         SF_TRY(environment.disk->sync_directory_of(path));
     }
@@ -63,19 +63,19 @@ Result<Value> Log::recover(Result<Value> (Recovery::*step)()) {
 
 void Log::note_progress() {
     const Losses& losses = recovery_.losses();
-    // After a rewind, new frames lie at the offsets of lost ones, and a reader must not take a
-    // frame for durable because another frame at that offset was synced. So `durable()` is lowered
-    // before `view_.show` lets readers see the new frames, and is raised only once `view_.show` has
-    // told them of the rewind.
+    // After a rewind, new frames lie at the offsets of lost ones, so an old value of `durable()`
+    // could make a new frame look synced, and a new value could make a lost frame look synced. So
+    // `durable()` is lowered before `view_.show` gives readers the new frames and tells them of the
+    // rewind, and is raised only afterwards.
     if (losses.rewinds != view_.rewinds()) {
         if (own_end_ > durable()) syncs_.fail_for_lost_commits();
         syncs_.note_rewind(losses.rewound_to);
     }
     view_.show(recovery_.slot(), losses);
-    // The file's synced mark raises `durable()` only if all of this handle's own frames are durable
-    // already. Otherwise a failed sync may have lost those frames, and the mark may cover frames
-    // that another handle wrote in their place. Only a sync through this handle's own descriptor
-    // would report that failure.
+    // The file's synced mark is not trusted while this handle has frames of its own that are not
+    // durable. A failed sync may have lost those frames, and the mark may cover frames that another
+    // handle wrote in their place. Only a sync through this handle's own descriptor would report
+    // that failure.
     if (own_end_ <= durable()) syncs_.note_synced_mark(recovery_.synced_mark());
 }
 
@@ -129,10 +129,10 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
         const Catalog& catalog = recovery_.catalog();
         const Slot covered{.synced = catalog.end(), .checkpoint = catalog.checkpoint().frame};
         const std::uint64_t rebuilds = recovery_.losses().rebuilds;
-        // Whether this sync covers all the frames that were in the file when it was opened. If this
-        // handle lacks the write lock, the catalog may still miss one that another writer is
-        // finishing. `is_device_checked_` then stays false, so that a later sync checks that frame
-        // too.
+        // Whether this sync covers all the frames that were in the file when it was opened. Without
+        // the write lock, the catalog may lack a frame that another writer is still finishing. In
+        // that case `is_device_checked_` stays false, so that a later sync checks whether that
+        // frame has reached the device.
         const bool covers_all_at_open =
             is_writing_ || covered.synced.offset >= opened_.size_at_open;
         const bool covers_own_frames = own_end_ > durable();

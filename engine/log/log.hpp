@@ -29,8 +29,8 @@ public:
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
     [[nodiscard]] const std::shared_ptr<ChangeSignal>& changes() const { return changes_; }
 
-    /// Sets the check that `check_path` runs. Without one, `check_path` always succeeds. Call this
-    /// before other threads use the log.
+    /// Sets the `PathCheck` with which `check_path` detects that the file was deleted or replaced.
+    /// Without one, `check_path` always succeeds. Call this before other threads use the log.
     void set_path_check(std::shared_ptr<PathCheck> check) { path_check_ = std::move(check); }
     /// Makes this log the successor of one that compaction has replaced: it takes over that log's
     /// watches, its path check, and any failed sync. Call it before this log is shared.
@@ -84,9 +84,10 @@ public:
 
     // Writing. Only the holder of the write lock may call these.
 
-    /// Catches up, and cuts off any torn tail. From now until `end_writing`, only `reveal` changes
-    /// the catalog. With `after_failure`, the file is truncated to the end of the log even if no
-    /// torn tail is found.
+    /// Reads what other handles have written, and cuts off any torn tail. From now until
+    /// `end_writing`, only `reveal` changes the catalog. `after_failure` says that a write has
+    /// failed, and makes this truncate the file to the end of the log even if it finds no torn
+    /// tail.
     Result<void> begin_writing(bool after_failure);
     void end_writing();
     /// Enters a written frame in the catalog, so that readers see it. All earlier frames must have
@@ -100,7 +101,7 @@ public:
     Result<void> write_replacement(Replacement replacement);
 
 private:
-    /// Runs one function of `recovery_`, and then `note_progress`.
+    /// Calls `step` on `recovery_`, and then passes on what it found to `view_` and `syncs_`.
     template <class Value>
     Result<Value> recover(Result<Value> (Recovery::*step)()) SF_REQUIRES(recovery_mutex_);
     /// Passes on what `recovery_` has found to `view_` and `syncs_`.

@@ -14,8 +14,7 @@ struct Losses {
     /// Counts the times that the catalog was built again. That happens when frames in it were cut
     /// off or freed, and when a checkpoint is loaded after damage.
     std::uint64_t rebuilds = 0;
-    /// Counts the rebuilds that happened because a writer cut frames off, as opposed to retention
-    /// freeing them.
+    /// Counts only those rebuilds of the catalog that happened because a writer cut frames off.
     std::uint64_t rewinds = 0;
     /// All frames before this offset survived the last rewind.
     Offset rewound_to{};
@@ -68,8 +67,8 @@ public:
         const Lock lock{mutex_};
         is_hidden_ = true;
     }
-    /// Sets the slot and the losses, and shows the catalog again, all in one step. So whoever sees
-    /// a rebuilt catalog also sees that it was rebuilt.
+    /// Sets the slot and the losses, and wakes the threads that wait for a hidden catalog. This is
+    /// one step, so whoever sees a rebuilt catalog also sees the raised count of rebuilds.
     void show(const Slot& slot, const Losses& losses) {
         const Lock lock{mutex_};
         slot_ = slot;

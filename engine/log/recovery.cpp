@@ -53,10 +53,10 @@ Result<bool> Recovery::has_last_frame() {
 }
 
 Result<void> Recovery::advance() {
-    // Another writer may have cut off the last frame that was applied. Writers never cut off a
-    // synced frame, so the code below looks for that frame only if it lies at or after
-    // `known_synced`. If a synced frame is gone, that is damage, and the readers that need the
-    // frame report it.
+    // Check whether another writer has cut off the last frame that was applied. Writers never cut
+    // off a synced frame, so the check is needed only if that frame lies at or after
+    // `known_synced`. The loss of a synced frame is damage, which the readers that need the frame
+    // report.
     const Offset known_synced = confirmed_mark_;
     // The slots are read before the frames, so every frame below their synced mark is already
     // complete.
@@ -121,9 +121,9 @@ Result<void> Recovery::apply_frames() {
         }
         const Offset at = catalog().end().offset;
         apply(reader_.frame());
-        // The frame just applied may complete a checkpoint whose writer met other damage than this
-        // handle did. Later frames build on that writer's catalog, so in that case load the
-        // checkpoint in place of this handle's catalog.
+        // If the frame just applied completes a checkpoint, and this catalog has met damage, the
+        // catalog may differ from that of the checkpoint's writer. Later frames build on the
+        // writer's catalog, so load the checkpoint in place of this one.
         if (catalog().checkpoint().frame == at && catalog().has_met_damage()) {
             SF_TRY(load_checkpoint(at));
         }
@@ -239,10 +239,11 @@ Result<std::uint64_t> Recovery::find_torn_tail() {
 
 Result<std::optional<Offset>> Recovery::find_frame_missing_on_device(Offset end) {
     reader_.forget();
-    // A frame on the device must not only be whole, but also continue the chain. A writer that does
-    // not yet know of a failed sync may have overwritten a lost frame with one of the same size.
-    // The old frame that follows is then whole, but no longer part of the log. The frame at `mark_`
-    // needs no such check, since a writer cuts off leftover frames before it moves the synced mark.
+    // Each frame on the device must be whole and must continue the chain. Being whole is not
+    // enough: a writer that does not yet know of a failed sync may have overwritten a lost frame
+    // with one of the same size, and the old frame after it is then whole but not part of the log.
+    // The chain is not checked for the first frame, at `mark_`, since a writer cuts off leftover
+    // frames before it moves the synced mark.
     LogEnd previous_end;
     for (Offset at = mark_; at < end;) {
         if (SF_TRY(reader_.read_header(at, ReadFrom::device)) &&

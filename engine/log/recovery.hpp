@@ -22,15 +22,16 @@ public:
 
     /// Applies all whole frames that follow the catalog's end.
     Result<void> advance();
-    /// Does `advance` for a caller without the write lock, while another handle may be freeing or
-    /// moving frames.
+    /// Applies all whole frames that follow the catalog's end, for a caller without the write lock.
+    /// It allows for another handle freeing or moving frames meanwhile.
     Result<void> follow();
     /// Does `advance`, and then searches the rest of the file for frames beyond the point where it
     /// stopped. If one of them says that the file was synced past that point, the bad bytes there
     /// are damage and not a torn tail. Returns the size of the torn tail.
     Result<std::uint64_t> advance_thoroughly();
-    /// Does `advance_thoroughly` for a caller without the write lock. Returns 0 if the tail may be
-    /// a write that is still under way.
+    /// Applies all whole frames, and returns the size of the torn tail after them. It is for a
+    /// caller without the write lock, so it returns 0 if the tail may be a write that is still
+    /// under way.
     Result<std::uint64_t> find_torn_tail();
     /// Whether the bytes at which the last `advance` stopped are anything but zeros.
     Result<bool> ends_at_nonzero_bytes();
@@ -43,7 +44,8 @@ public:
     void apply(const Frame& frame);
     /// Records a slot that this handle has just written.
     void set_slot(const Slot& slot);
-    /// Puts an entry into the catalog without writing it to the file. See `Log::suppose`.
+    /// Puts an entry into the catalog without writing it to the file, so that a preview of
+    /// retention can try out a policy.
     void suppose(const Entry& entry);
 
     [[nodiscard]] const Catalog& catalog() const { return view_.own_catalog(); }
@@ -81,9 +83,9 @@ private:
     std::array<Slot, 2> slots_;
     /// The synced mark: the furthest offset that a slot or a frame says was synced.
     Offset mark_ = first_frame_offset;
-    /// The synced mark as far as it is known to apply to the frames in the catalog. It lags behind
-    /// `mark_` until recovery has checked that the catalog's last frame is still in the file. Until
-    /// then, `mark_` may cover frames that another writer has put in the place of the catalog's.
+    /// The synced mark that is known to hold for the frames in the catalog. It is raised to `mark_`
+    /// only after recovery has checked that the catalog's last frame is still in the file, because
+    /// another writer may have cut those frames off and synced different ones in their place.
     Offset confirmed_mark_ = first_frame_offset;
     /// The offset and checksum of the last frame that was applied, or 0.
     Offset last_frame_{};

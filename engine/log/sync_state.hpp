@@ -52,10 +52,10 @@ public:
     /// prove nothing: the kernel may have dropped the unwritten pages, and it reports the failure
     /// only once. If this is called again, the first error is kept.
     void fail(const std::string& cause, ErrorCode code = ErrorCode::io);
-    /// Makes `check` fail from now on, because a rewind has taken this handle's commits. Unlike
-    /// `fail`, it allocates no memory.
+    /// Makes `check` fail from now on, because a rewind has taken this handle's commits. It
+    /// allocates no memory, so it works even when memory has run out.
     void fail_for_lost_commits();
-    /// Takes over the failure of another log, if it has one.
+    /// If a sync of the log that this one replaces has failed, makes `check` fail with that error.
     void inherit_failure(const SyncState& predecessor);
     [[nodiscard]] Result<void> check() const {
         return has_failed_ ? tl::unexpected(failure()) : Result<void>{};

@@ -6,8 +6,8 @@ namespace streamfile::detail {
 
 /// What recovery has found at the offset where the next frame should be.
 enum class Finding : std::uint8_t {
-    /// A sound header that continues the chain, and a body that passed its checks. The body of a
-    /// frame below the synced mark is not checked, and counts as having passed.
+    /// A sound header that continues the chain, and a body that passed its checks. Below the synced
+    /// mark the body is not checked, so there such a header is enough.
     whole,
     bad_body,
     /// No sound header, or one that does not continue the chain.

@@ -134,7 +134,7 @@ public:
     }
 
 private:
-    /// `wait` uses this with the `std::mutex` inside the caller's `Mutex`.
+    /// The wrapped condition variable. It waits on the `std::mutex` inside the caller's `Mutex`.
     std::condition_variable condition_;
 };
 

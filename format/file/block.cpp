@@ -19,8 +19,8 @@ constexpr int zstd_level = 1;
 /// Smaller blocks are not compressed, because zstd's own framing would outweigh the saving.
 constexpr std::size_t min_compressed_bytes = 64;
 
-/// The checksum covers the key, the sequences and the time too, so a valid block that is found in
-/// another block's place fails the check.
+/// Computes a block's checksum over its stored bytes, its key, its sequences and its greatest
+/// timestamp. So an intact block that is found in another block's place fails the check.
 std::uint64_t block_checksum(std::string_view key, const BlockRef& ref, std::string_view prefix,
                              std::string_view body) {
     const std::array numbers{ref.first, ref.count, time_bits(ref.latest)};
@@ -114,7 +114,8 @@ void BlockBuilder::reset_as_gap(std::string_view key, Sequence first, std::uint6
 
 std::size_t BlockBuilder::add(const Record& record) {
     SF_ASSERT(!is_sealed());
-    // No record may be added to a gap, which is the only block that has sequences but no heads.
+    // No record may be added to a gap. A gap is recognised by having sequences while `heads_` is
+    // empty.
     SF_ASSERT(ref_.count == 0 || heads_.size() > 0);
     if (ref_.count++ == 0) first_time_ = previous_time_ = record.timestamp;
     ref_.latest = std::max(ref_.latest, record.timestamp);

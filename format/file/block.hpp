@@ -24,8 +24,8 @@ inline constexpr std::size_t block_target_bytes = std::size_t{256} << 10;
 /// The size limit of any block: the largest payload, plus room for the rest of its record.
 inline constexpr std::size_t max_block_bytes = limits::payload_bytes + block_target_bytes;
 
-/// Describes a block, as a frame's header or the index does. It is enough to read the block and
-/// check it.
+/// Says where a block lies and which sequences it holds. Frame headers and the index store these.
+/// With the key, this is enough to read the block and check it.
 struct BlockRef {
     /// The offset of the frame that holds the block.
     Offset frame{};
@@ -110,7 +110,7 @@ private:
     Timestamp first_time_;
     Timestamp previous_time_;
     std::uint64_t checksum_ = 0;
-    /// What is stored between the checksum and the body. `seal` fills it.
+    /// The bytes that a stored block has between its checksum and `body_`. `seal` fills this.
     Buffer prefix_;
     Buffer heads_;
     /// The payloads. If `seal` compresses the block, this becomes the compressed heads and

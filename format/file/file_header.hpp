@@ -91,12 +91,13 @@ std::string encode_preamble(const FileHeader& header);
 /// first, and an invalid one is left empty.
 std::array<std::optional<Slot>, 2> decode_slots(std::string_view bytes);
 
-/// Returns the header from any valid copy of it in `bytes`, the start of a file. Otherwise the
-/// error says what is wrong, in words such as "is empty" that the caller puts after the file's
-/// name.
+/// Decodes the file's header from `bytes`, the start of a file. The header is stored at offset 0
+/// and in each slot, and any valid copy will do. An error's message is a phrase such as "is empty",
+/// which the caller puts after the file's name.
 Result<FileHeader> decode_preamble(std::string_view bytes);
 
-/// Whether the header at offset 0 is valid. The copies in the slots are not looked at.
+/// Whether the file's header at offset 0 is valid. Each slot holds a copy of the header, but those
+/// copies are not looked at.
 bool has_sound_header(std::string_view bytes);
 
 }  // namespace streamfile::detail

@@ -12,7 +12,7 @@
 // Frames: the unit that is written, and that recovery keeps or cuts as a whole.
 namespace streamfile::detail {
 
-/// `frame_header_size` needs this many bytes from the start of a frame.
+/// This many bytes from the start of a frame are enough to tell the size of its header.
 inline constexpr std::size_t frame_prefix_bytes = 17;
 
 enum class FrameKind : std::uint8_t {
@@ -45,9 +45,8 @@ struct Frame {
     /// How far the file was synced when the frame was written.
     Offset synced = first_frame_offset;
     /// A random number if this is a writer's first frame, or its first since another writer's frame
-    /// or a failed write. Otherwise it is 0. A killed writer may have left frames further on in the
-    /// file. The epoch gives this frame a checksum that their `chain` does not match, so none of
-    /// them can pass as the next frame.
+    /// or a failed write. In all other frames it is 0. It changes this frame's checksum, so that a
+    /// frame which a killed writer left further on in the file cannot continue the chain.
     std::uint32_t epoch = 0;
     /// Whether zeros follow the body, up to a page boundary.
     bool padded = false;

@@ -50,7 +50,7 @@ public:
     explicit PackedLinks(std::span<const IndexLink> links);
 
     [[nodiscard]] std::vector<IndexLink> unpack() const;
-    /// Returns the bytes that `encode_links` would write for these links.
+    /// Returns the links in the encoded form that they have in the file.
     [[nodiscard]] std::string_view encoded() const;
     bool operator==(const PackedLinks& other) const { return encoded() == other.encoded(); }
 

@@ -40,7 +40,7 @@ enum class Space : char {
 inline constexpr std::string_view end_of_stream_name = "e";
 inline constexpr std::string_view hole_limit_name = "h";
 
-/// A key's new floor, and the totals of the key's blocks from that floor on.
+/// A key's new floor. `left` sums up the blocks that the key still has from that floor on.
 struct FloorChange {
     Sequence floor = 1;
     Holdings left;

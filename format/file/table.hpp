@@ -12,8 +12,8 @@
 namespace streamfile::detail {
 
 /// Counts the sequences and the changes to entries that damage has taken, where it is not known
-/// which keys or entries they belonged to. A lost sequence is no longer counted here once a later
-/// block of its key shows that it is missing, since it then becomes part of a gap.
+/// which keys or entries they belonged to. When a later block shows which key some sequences are
+/// missing from, they become a gap in that key and are taken off this count.
 struct Doubt {
     /// The start of the newest hole in which sequences were lost.
     Offset offset{};

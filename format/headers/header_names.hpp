@@ -14,10 +14,10 @@ inline constexpr std::string_view key = "x-dead-letter-key";
 inline constexpr std::string_view sequence = "x-dead-letter-sequence";
 inline constexpr std::string_view subscription = "x-dead-letter-subscription";
 inline constexpr std::string_view reason = "x-dead-letter-reason";
-/// Used only on a pipe, where a subscription that reads dead letters sets it on its retry copies. A
-/// dead letter's `count` header gives the attempts at the original message, so the subscription
-/// ignores it and starts at attempt 1. On a copy with this header, `count` gives the attempts at
-/// the dead letter itself, so the subscription counts on from there.
+/// Marks a retry copy of a dead letter, and is used only on a pipe. It tells a subscription that
+/// reads dead letters what the `count` header means. With this mark, `count` is the attempts at the
+/// dead letter itself, and the subscription counts on from there. Without it, `count` is the
+/// attempts at the original message, and the subscription starts at attempt 1.
 inline constexpr std::string_view retried = "x-dead-letter-retried";
 
 inline constexpr std::array all{count, key, sequence, subscription, reason, retried};

@@ -18,10 +18,10 @@ std::optional<std::uint64_t> read_number(std::string_view field) {
     return error == std::errc{} && end == field.end() ? std::optional{number} : std::nullopt;
 }
 
-/// Whether to try reading the first field in a line's brackets as a time. `is_alone` means that the
-/// brackets hold no other field. Such a field is tried only if it starts with a year and a dash,
-/// because other programs' logs often start each line with a date in brackets, and that date should
-/// stay in the payload.
+/// Whether to try reading the first field in a line's brackets as a time. If it is the only field
+/// (`is_alone`), it must start with a year and a dash, as in `[2026-01-02]`. Other programs' logs
+/// often start each line with a date in brackets, and a date in any other form stays in the
+/// payload.
 bool may_be_time(std::string_view field, bool is_alone) {
     if (field.size() > max_time_bytes) return false;
     if (!is_alone) return true;

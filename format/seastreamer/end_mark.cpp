@@ -33,7 +33,7 @@ bool ends_end_mark(std::string_view bytes) {
     return true;
 }
 
-/// Whether `bytes` could be a suffix of a beacon that starts somewhere in the beacon's list of
+/// Whether `bytes` could be the last part of a beacon, cut anywhere within the beacon's list of
 /// per-key summaries (see `Marker`).
 bool ends_beacon(std::string_view bytes) {
     // The shard, the sequence, the time and the CRC follow a marker's key.
@@ -88,9 +88,9 @@ bool is_rest_of_end_mark(std::string_view tail, std::uint64_t offset_bytes,
     }
     if (tail.size() < mark_bytes && ends_end_mark(tail)) return true;
 
-    // One case is left. A beacon lay inside the old end mark, and the writer that overwrote the
-    // mark put a shorter beacon in its place. The tail is then a suffix of the old beacon, followed
-    // by a suffix of the end mark.
+    // The tail can still be the remains of an end mark that had a beacon inside it, if the writer
+    // that overwrote the mark put a shorter beacon in that place. The tail is then a suffix of the
+    // old beacon, followed by a suffix of the end mark.
     if (offset_bytes < interval_bytes ||
         past_beacon_bytes + tail.size() > max_rest_of_end_mark_bytes(interval_bytes)) {
         return false;

@@ -13,7 +13,7 @@ namespace streamfile::detail::sea {
 /// the `Foot`.
 std::string_view ending_of_end_mark();
 
-/// Returns the size of the longest tail that `is_rest_of_end_mark` can accept.
+/// Returns the most bytes that can remain of an overwritten end mark, including a beacon inside it.
 std::size_t max_rest_of_end_mark_bytes(std::uint32_t interval_bytes);
 
 /// Whether `tail` is the remains of an overwritten end mark, and of any beacon inside that mark.

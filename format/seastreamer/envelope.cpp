@@ -49,8 +49,8 @@ std::string_view sized(Parser& parser) {
 }
 
 /// Returns the headers to put into the envelope: the record's own, and then its partition key under
-/// the name `partition_header`. An empty partition key is left out, unless the record's own last
-/// header has that name and a reader would mistake it for the partition key.
+/// the name `partition_header`. An empty partition key is normally left out. It is added if the
+/// record's own last header has that name, since a reader would take that header for the key.
 Headers carried_headers(const Record& record) {
     std::string_view last_name;
     for (const Header header : record.headers) last_name = header.name;

@@ -38,7 +38,7 @@ std::optional<Timestamp> time_of(std::uint64_t time_ms);
 /// Converts to milliseconds since 1970, rounded down. Returns 0 for a time before 1970.
 std::uint64_t milliseconds_of(Timestamp time);
 
-/// The fields that a message starts with. Each `Marker` in a beacon starts with them too.
+/// The fields that start both a message and a beacon's summary of a key (`Marker`).
 struct Label {
     std::string key;
     std::uint64_t shard = 0;
@@ -52,8 +52,8 @@ struct Marker {
     Crc running = first_crc;
 };
 
-/// A resynchronisation point. One lies at every multiple of the file's interval, even in the middle
-/// of a message.
+/// A point from which a reader can find the start of the next message. Beacons lie at every
+/// multiple of an interval that the file's header gives, even in the middle of a message.
 struct Beacon {
     /// How many bytes of the interrupted message follow the beacon.
     std::uint32_t left_bytes = 0;

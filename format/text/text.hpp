@@ -36,7 +36,8 @@ struct Line {
 enum class Nul : std::uint8_t { refused, allowed };
 
 /// Returns the line without a trailing CR and, on the first line, without a byte order mark. Fails
-/// if the line is not UTF-8 text. `other_remedy` is appended to the error's message.
+/// if the line is not UTF-8 text. `other_remedy` is the caller's own advice to the user, and is
+/// appended to the error's message.
 Result<std::string_view> text_of(const Line& line, std::string_view other_remedy,
                                  Nul nul = Nul::refused);
 

@@ -66,7 +66,8 @@ public:
         stream_.str(std::string{rest_});
     }
 
-    /// Reads the whole text. The result is that of `recognize_timestamp`.
+    /// Reads the whole text as a time. Returns nothing if it is not a time, and fails if the time
+    /// is ambiguous or out of range.
     Result<std::optional<Timestamp>> read() {
         const std::size_t digits = next_digits().size();
         if (digits == 1 || digits == 2) SF_TRY(check_day_is_not_first());
@@ -122,8 +123,8 @@ private:
         return true;
     }
 
-    /// Reads a number of one or two digits. It does not use `take`, which is too slow when every
-    /// line of input has a time with several such numbers.
+    /// Reads a number of one or two digits. It avoids the date library's parser, which is too slow
+    /// when every line of input has a time with several numbers in it.
     template <class Duration>
     bool take_count(Duration& value) {
         const std::string_view digits = next_digits().substr(0, 2);
@@ -321,8 +322,8 @@ private:
         return std::nullopt;
     }
 
-    /// Skips what programs print after the offset: the zone's name, either in brackets or bare as
-    /// Go prints it, and Go's reading of the monotonic clock.
+    /// Skips what programs print after a UTC offset: a zone's name, as in "[Europe/Paris]" or Go's
+    /// bare "CET", and Go's reading of the monotonic clock, as in "m=+0.1".
     void skip_remarks(bool may_have_bare_name) {
         if (rest_.empty()) return;
         const std::string_view start = rest_;

@@ -40,7 +40,8 @@ struct Error {
 
 }  // namespace streamfile
 
-/// What `value()` throws on an error. Unlike the general template, it shows the error's message.
+/// The exception that `Result::value()` throws on an error. It is specialised so that `what()`
+/// returns the error's message.
 template <>
 class tl::bad_expected_access<streamfile::Error> : public std::exception {
 public:
@@ -67,8 +68,8 @@ namespace streamfile {
 template <class T>
 using Result = tl::expected<T, Error>;
 
-/// Throws if `result` is an error, as `value()` does. It exists because a `Result<void>` has no
-/// `value()`.
+/// Throws `tl::bad_expected_access<Error>` if `result` is an error. It exists because a
+/// `Result<void>` has no `value()` that would throw.
 inline void or_throw(const Result<void>& result) {
     if (!result) tl::expected<bool, Error>{tl::unexpect, result.error()}.value();
 }
