@@ -22,7 +22,8 @@ App::~App() {
         abandoned->push_back(std::move(runner_));
         return;
     }
-    // A `TestApp` may keep the runner alive, so stop it here. Any error has already been logged.
+    // Stop the app explicitly, because a `TestApp` may share `runner_` and delay its destructor.
+    // Any error that `stop` returns has already been logged, or returned by `start`.
     (void)runner_->stop();
 }
 

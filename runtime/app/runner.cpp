@@ -39,7 +39,7 @@ Runner::Runner(std::string name, AppOptions options)
       control_(std::make_shared<Control>(std::move(name), std::move(options.log))) {}
 
 Runner::~Runner() {
-    // Any error has already been logged.
+    // Any error that `stop` returns has already been logged, or returned by `start`.
     (void)stop();
     for (TaskThreads& threads : threads_) threads.join();
     control_->close_log();
@@ -123,8 +123,8 @@ Result<void> Runner::open(const AppEnvironment& environment) {
     SF_ASSERT(name == names.end());
     for (const auto& connection : connections_) SF_TRY(connection->ready());
     tasks_.assign(dispatchers_.begin(), dispatchers_.end());
-    // Publishers fail with `closed` until their holder is given the connection. That is done only
-    // now that all subscriptions exist, so that none of them misses a published record.
+    // Give each broker's publishers their connection. Until now they have failed with `closed`, so
+    // that no record could be published before every subscription existed to receive it.
     auto broker = setup_.brokers.begin();
     for (const auto& connection : connections_) {
         RuntimeAccess::holder(**broker++)->set(connection);

@@ -56,8 +56,8 @@ public:
     [[nodiscard]] bool finished() const;
     Result<void> wait();
     Result<void> stop();
-    /// Detaches the threads whose handlers outlasted `stop`, so that the destructor does not wait
-    /// for them.
+    /// Detaches the threads whose handlers were still running when `stop` timed out, so that the
+    /// destructor does not wait for them.
     void leave_stuck_handlers();
 
     [[nodiscard]] Result<void> health() const;
@@ -73,10 +73,11 @@ private:
     Result<void> subscribe(const AppEnvironment& environment, const Broker& broker,
                            SubscriptionSpec& spec, std::string name) SF_REQUIRES(lifecycle_mutex_);
     Result<void> start_tasks() SF_REQUIRES(lifecycle_mutex_);
-    /// Ends the tasks' threads, except those whose handlers have not returned. Then closes the
-    /// connections and the dispatchers.
+    /// Waits for running handlers, abandons the queued messages, runs the stop hooks, and waits for
+    /// unsettled tokens. The waits share `shutdown_timeout_`, and apply only to `Drive::threads`.
     void drain() SF_REQUIRES(lifecycle_mutex_);
-    /// Ends the threads that are not stuck, and closes the connections and the dispatchers.
+    /// Joins the tasks' threads, except those of a subscription whose handler has not returned.
+    /// Then closes the connections and the dispatchers.
     void close() SF_REQUIRES(lifecycle_mutex_);
     /// Whether the calling thread is in a handler or a hook of this app, where waiting for the app
     /// would deadlock.

@@ -28,8 +28,8 @@ public:
     /// fast. May be called from any thread.
     void add(Result<Wait> wait, Publisher::Completion done);
     Step step(Instant now, std::size_t limit) override;
-    /// Completes everything that is queued. From then on, `add` completes records on its caller's
-    /// thread.
+    /// Waits for every queued record, and calls its completion. From then on, `add` itself waits
+    /// for each new record and calls its completion.
     void close();
 
 private:

@@ -48,9 +48,9 @@ class Source {
 public:
     virtual ~Source() = default;
 
-    /// Fills in the source's part of `delivery`, or returns false if there is no message now. The
+    /// Reads the next message into `delivery`, or returns false if there is no message now. The
     /// record's views are valid until the next call. `alone` says that no other handler is running
-    /// in the process. One thread at a time.
+    /// in the process, so a suspect may be returned. One thread at a time.
     virtual bool next(Delivery& delivery, bool alone) = 0;
     /// Makes `next` go on from the target of a seek. `resume` is called only when no message is in
     /// flight, and never at the same time as `next`.
@@ -59,16 +59,16 @@ public:
     // The remaining methods may be called from any thread.
 
     /// Carries out the settlements with their effects. Returns false if the source has closed or
-    /// failed, and then none of the deliveries counts as settled. If the broker does something
-    /// other than what was asked, the source may change `Settlement::action` to match. If the
-    /// broker refuses a settlement, the source sets `Delivery::refusal`.
+    /// failed, and then none of the deliveries counts as settled. The source may change
+    /// `Settlement::action` to the action that the broker really took. If the broker refuses a
+    /// settlement, the source sets `Delivery::refusal`.
     virtual bool settle(Deliveries deliveries) = 0;
     /// Whether a message that has waited in the dispatcher's queue may still go to a handler. If
     /// not, the dispatcher abandons the message.
     virtual bool may_deliver(const Delivery& /*delivery*/) { return true; }
     [[nodiscard]] virtual bool can_seek() const { return true; }
     /// Whether the records that a handler publishes to its own broker are committed with the
-    /// settlement. If not, they are published first, like records for another broker.
+    /// settlement. If not, they are published separately, before the message is settled.
     [[nodiscard]] virtual bool commits_effects() const { return true; }
     /// Fails if the records that the handler published for one message cannot be committed with its
     /// settlement, for example because the file could never hold them.

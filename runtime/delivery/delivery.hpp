@@ -29,8 +29,8 @@ struct Effects {
     std::optional<Error> error;
 };
 
-/// One message's share of what `InFlight` counts: its size and, if messages are kept in order, its
-/// partition. Pass the `Hold` to `InFlight::release` when the message is no longer in flight.
+/// What one message adds to its subscription's counts of messages in flight: its size and, if
+/// messages are kept in order, its partition. Pass it to `InFlight::release` to undo that.
 struct Hold {
     std::size_t bytes = 0;
     Partition* partition = nullptr;

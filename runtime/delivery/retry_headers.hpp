@@ -6,7 +6,8 @@
 // any earlier one of the same name, so headers do not pile up over retries.
 namespace streamfile::detail {
 
-/// The headers for a copy of a message that has been delivered `attempts` times.
+/// Returns `headers` for a retry copy, with the retry count set to `attempts`: the number of times
+/// that the message has been delivered.
 Headers copy_headers(HeadersView headers, std::uint32_t attempts);
 
 /// The headers for a retry copy that goes through a pipe, where the count of attempts can travel
@@ -26,8 +27,8 @@ std::uint32_t piped_attempt(HeadersView headers);
 Headers dead_letter_headers(const Delivery& delivery, Sequence sequence,
                             std::string_view subscription);
 
-/// The headers for a dead letter that is redriven: those of `headers`, without any that the runtime
-/// sets on copies and dead letters.
+/// Returns the headers with which a dead letter is redriven: `headers`, without the retry count and
+/// the dead-letter headers that the runtime added.
 Headers redriven_headers(HeadersView headers);
 
 }  // namespace streamfile::detail

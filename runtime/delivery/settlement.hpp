@@ -45,9 +45,9 @@ struct Settlement {
     bool operator==(const Settlement&) const = default;
 };
 
-/// Without `max_attempts`, only this many retries of a message may have a delay of under 1 ms.
-/// Later ones get the default back-off instead, so that a message that always fails cannot keep a
-/// core busy.
+/// If a subscription has no `max_attempts`, only a message's first retries, up to this many, may
+/// have a delay of under 1 ms. After that, a delay so short is replaced by the default back-off, so
+/// that a message that always fails cannot keep a core busy.
 inline constexpr std::uint32_t max_immediate_retries = 5;
 
 /// Turns a handler's outcome into a settlement. This pure function holds all the rules for that.

@@ -45,9 +45,9 @@ void Caller::invoke(Deliveries deliveries) const {
     } catch (...) {
         const Outcome thrown{Outcome::Kind::exception, describe_exception()};
         for (Delivery* delivery : deliveries) delivery->outcome = thrown;
-        // An exception is normally counted and logged when its outcome is settled. A deferred
-        // message takes its outcome from its token instead, so if all were deferred, report the
-        // exception here.
+        // If the handler deferred every message before it threw, count and log the exception here.
+        // Nothing else would report it, because a deferred message is settled with its token's
+        // outcome and not with `thrown`.
         if (std::ranges::all_of(deliveries, &Delivery::deferred)) {
             ++status_->counters().exceptions;
             const Record& record = deliveries.front()->record;

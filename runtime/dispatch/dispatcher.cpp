@@ -103,8 +103,8 @@ bool Dispatcher::deliver_view(bool alone) {
 bool Dispatcher::deliver_queued(bool alone, Instant& next) {
     InFlight::Batch batch = gather(alone, next);
     if (batch.empty()) return false;
-    // A subscription that halts may leave a message unsettled. This batch could hold a later
-    // message with the same partition key, so delivering it could break their order.
+    // A halted subscription may have left an earlier message unsettled. Abandon this batch, so that
+    // no message in it overtakes one with the same partition key.
     if (is_halted()) {
         abandon(batch);
         return false;
@@ -160,8 +160,8 @@ bool Dispatcher::may_read() {
 }
 
 void Dispatcher::deliver(Deliveries deliveries) {
-    // Only a suspect can be `exhausted`, and suspects are read one at a time. So it is enough to
-    // check the first delivery of the batch.
+    // `exhausted` marks a suspect whose attempts are used up. Suspects are read one at a time, so
+    // it is enough to check the first delivery of the batch.
     if (deliveries.front()->exhausted) [[unlikely]] {
         deliveries.front()->outcome = Outcome{Outcome::Kind::crashed};
     } else {

@@ -72,19 +72,20 @@ private:
     void deliver(Deliveries deliveries);
     void abandon(const InFlight::Batch& batch);
 
-    /// Called after a step that held the isolation lock alone. Returns true if the lock is to stay
-    /// held, because the handler deferred the suspect and its token is still unsettled. In that
-    /// case it also sets `isolation_deadline_`. Always returns false after `close`, or once
-    /// `waits_for_tokens_` is cleared.
+    /// Called after a step that held the isolation lock exclusively, to run a suspect. If the
+    /// handler deferred the suspect and its token is still unsettled, this sets
+    /// `isolation_deadline_` and returns true: the lock is to stay held. Always returns false after
+    /// `close`, or once an earlier token has missed its deadline.
     bool keep_isolation();
-    /// Releases an isolation lock that was kept for a token, if the token is settled or the
-    /// deadline has passed. Returns the deadline if the lock is still kept.
+    /// If the isolation lock is still held for a deferred suspect, releases it once the suspect's
+    /// token is settled or `isolation_deadline_` has passed. Returns that deadline if the lock
+    /// stays held.
     std::optional<Instant> release_isolation_if_due(Instant now);
     /// Returns the time at which a worker that found no more messages should step again. Within
     /// `Settings::spin` of the last delivery, that is `now`, so the worker keeps polling. After
     /// that it is `Instant::max()`, so the worker sleeps.
     Instant spin(Instant now, bool worked);
-    /// Counts a step as running. Returns false instead if the subscription is halted or closed.
+    /// Counts a step as running and returns true, unless the subscription is halted or closed.
     bool enter_step();
     void leave_step();
 
@@ -104,8 +105,8 @@ private:
     Caller caller_;
     Settler settler_;
 
-    /// Serialises the workers' reading: their calls of `Source::next` and `Source::resume`, and
-    /// their use of `view_`. With `direct_` there is only one worker, so it is not locked.
+    /// Serialises the workers' calls of `Source::next` and `Source::resume`, and their use of
+    /// `view_`. When `direct_` is set there is only one worker, which does not take this mutex.
     Mutex read_mutex_;
     /// The delivery that the source fills in. Its record points into the source's memory.
     Delivery view_;

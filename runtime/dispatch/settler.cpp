@@ -98,8 +98,8 @@ void Settler::send_effects(Deliveries deliveries) const {
         if (!delivery->effects || !is_done(*delivery)) continue;
         const Result<void> sent = send(*delivery->effects, bytes, *source_);
         if (sent) continue;
-        // During shutdown the other broker may have closed first. That is not the message's fault,
-        // so it costs no attempt.
+        // During shutdown, the broker that the records were sent to may already have closed. That
+        // is not the message's fault, so the message is abandoned, which costs no attempt.
         const bool is_late =
             sent.error().code == ErrorCode::closed && status_->control().stopping();
         delivery->outcome =

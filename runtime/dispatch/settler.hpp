@@ -16,10 +16,10 @@ public:
     bool settle(Deliveries deliveries);
 
 private:
-    /// For each delivery that was acked or dropped, checks that `Effects::records` fits in the
-    /// settlement's commit, and publishes `Effects::elsewhere`. If either fails, the delivery's
-    /// outcome becomes `exception`, or `abandoned` if the cause is a broker that has closed during
-    /// shutdown.
+    /// For each delivery that was acked or dropped, checks that the records in `Effects::records`
+    /// fit in the settlement's commit, and publishes those that cannot be part of that commit
+    /// (`Effects::elsewhere`). If either fails, the delivery's outcome becomes `exception`, or
+    /// `abandoned` if the cause is a broker that has closed during shutdown.
     void send_effects(Deliveries deliveries) const;
     /// A pseudo-random number in [0, 1).
     double chance();

@@ -18,8 +18,8 @@ public:
 
     Step step(Instant now, std::size_t limit) override { return run_due_work(now, limit, false); }
     [[nodiscard]] std::vector<Input> inputs() override;
-    /// Does the work of `step`. With `commit_now`, acks are committed at once, instead of waiting
-    /// to share a commit with later acks.
+    /// Does one step's work: checks the file, takes over free subscriptions, fires due retries and
+    /// commits. With `commit_now`, acks do not wait to share a commit with later acks.
     Step run_due_work(Instant now, std::size_t limit, bool commit_now);
 
     Result<void> close();

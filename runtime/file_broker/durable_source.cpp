@@ -89,9 +89,8 @@ bool DurableSource::is_wanted(Delivery& delivery) {
     if (!lineage || lineage->kind == Lineage::Kind::dead_letter) return is_in_time;
     delivery.attempt = saturating_add(lineage->attempts, 1);
     if (lineage->kind == Lineage::Kind::open_copy) return is_in_time;
-    // The record is a retry copy for one subscription, its `sender`. Deliver it if this
-    // subscription is the sender and the copy is not spent. The start time does not apply to such a
-    // copy.
+    // The record is a retry copy addressed to one subscription, `lineage->sender`. Deliver it if
+    // that is this subscription and the copy is not spent, even if it is before the start time.
     return lineage->sender == ledger_->id() && !bookmark_.spent.contains(delivery.record.sequence);
 }
 
@@ -172,8 +171,8 @@ void DurableSource::flush() {
 }
 
 Lag DurableSource::lag() const {
-    // An error from `refresh` can be ignored here, because the next read or commit will meet it
-    // too, and report it.
+    // An error from `refresh` can be ignored here, because the next read or commit will get the
+    // same error and report it.
     (void)file_->handle().refresh();
     if (owning_) return ledger_->lag();
     const auto all = subscriptions(file_->store()).value_or(std::vector<SubscriptionInfo>{});

@@ -45,9 +45,9 @@ public:
     /// The lowest unsettled sequence, or nothing if commits, retries or a seek are pending. A
     /// standby returns the pin of the app that owns the subscription.
     [[nodiscard]] std::optional<Sequence> idle_position() const;
-    /// Whether the last read found no more records. The committer waits for this before it ends the
-    /// subscription, because damage at the end of the key is reported only when the reader gets
-    /// there.
+    /// Whether the last read found no more records. The committer does not end the subscription
+    /// until this is true, because damage at the end of the key is reported only when the reader
+    /// gets there.
     [[nodiscard]] bool has_read_to_the_end() const { return has_read_to_the_end_; }
     Result<void> close();
 
@@ -72,8 +72,8 @@ private:
     Result<void> become_owner();
     std::size_t fire_retries(Instant now, std::size_t limit);
     bool commit();
-    /// Handles a failed commit. It pauses the subscription if a later try may work, and otherwise
-    /// fails it.
+    /// Handles a failed commit: pauses the subscription if trying again later may work, and stops
+    /// it with `error` if not.
     void pause_or_fail(const Error& error);
 
     // These three are constant after construction.
@@ -104,8 +104,8 @@ private:
     /// A record that was read but not delivered, because `admit` failed. The next `read` returns it
     /// again before any other.
     std::optional<Record> undelivered_;
-    /// The headers that the current suspect is delivered with. They are the record's own, except
-    /// that the count of attempts includes the suspect's charges.
+    /// The headers that the current suspect is delivered with: the record's own, but with the retry
+    /// count raised by the attempts during which the process died.
     Headers retry_headers_;
 
     // Only the committer uses these.

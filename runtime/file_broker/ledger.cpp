@@ -8,8 +8,8 @@ namespace {
 
 using Action = Settlement::Action;
 
-/// The open group of changes is sealed, and a new one begun, when its commit would grow beyond this
-/// size.
+/// A ledger gathers changes in a group, which becomes one commit. It starts a new group when the
+/// current one would grow beyond this size.
 constexpr std::size_t group_bytes = std::size_t{4} << 20;
 
 /// Each commit sets the delivery limit some way ahead of the reader. That lead is `lead_factor`

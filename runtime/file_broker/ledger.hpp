@@ -24,8 +24,8 @@ public:
     /// and `soon` that the changes may wait a little, to share a commit with later ones.
     enum class Urgency : std::uint8_t { none, soon, now };
 
-    /// Tells the source where to read, and which sequences to skip. `settled` and `spent` are
-    /// copies of the fields in `SubscriptionEntry`, which describes them.
+    /// Tells the source where to read, and what to skip: the `settled` sequences, the retry copies
+    /// among the `spent` ones, and the records before `start_time`.
     struct Bookmark {
         RangeSet settled;
         RangeSet spent;
@@ -44,8 +44,8 @@ public:
     static Result<std::unique_ptr<Ledger>> take_ownership(SharedFile& file,
                                                           const Settings& settings,
                                                           const Status& status);
-    /// Decodes a subscription's entry, or returns nothing if the file has none. Fails if the entry
-    /// is malformed, or is for another key than that of `settings`.
+    /// Decodes `value`, a subscription's stored entry, or returns nothing if there is no `value`.
+    /// Fails if the entry is malformed, or if its key is not `settings.key`.
     static Result<std::optional<SubscriptionEntry>> stored(const std::optional<std::string>& value,
                                                            const Settings& settings);
 
@@ -66,8 +66,8 @@ public:
     [[nodiscard]] Sequence committed_delivery_limit() const { return committed_delivery_limit_; }
     /// Makes the next commit move the delivery limit past the record that is being read.
     void ask_for_delivery_limit();
-    /// Returns this suspect's charges from earlier owners: the attempts that they began and never
-    /// settled. A charge by the present owner is not counted.
+    /// Returns how many attempts at the suspect were begun by earlier owners of the subscription
+    /// and never settled. An attempt by the present owner is not counted.
     [[nodiscard]] std::uint32_t charges(Sequence sequence) const;
     /// Charges the suspect one attempt, which the next commit stores. Does nothing if this owner
     /// has already charged it.
@@ -88,8 +88,8 @@ public:
     /// Takes the next waiting retry that is due. The retry stays stored in the file until the
     /// caller passes it to `fire`.
     std::optional<RetrySchedule::Due> pop_due(Instant now);
-    /// Adds the retry copy to the open group, and erases the waiting retry in the same group.
-    /// `record` is null if the original is lost, and then there is no copy.
+    /// Adds a retry copy of `record` and erases the waiting retry `due`. Both changes will land in
+    /// one commit. If the original record is lost, `record` is null and no copy is made.
     void fire(const RetrySchedule::Due& due, const Record* record);
     /// When the next waiting retry falls due.
     [[nodiscard]] Instant next_deadline() const;
@@ -111,8 +111,8 @@ private:
         Sequence delivery_limit = 0;
     };
 
-    /// Takes no lock, because `take_ownership` calls it before any other thread knows of the
-    /// ledger.
+    /// Reads the subscription's state from the file, or sets up a new one. It takes no lock,
+    /// because `take_ownership` calls it before any other thread knows of the ledger.
     Result<void> load(const Status& status) SF_UNCHECKED;
     void apply(const Delivery& delivery) SF_REQUIRES(mutex_);
     void apply_seek(Seek seek) SF_REQUIRES(mutex_);

@@ -74,7 +74,7 @@ bool ReplaySource::next_retry(Delivery& delivery) {
 }
 
 bool ReplaySource::next_record(Delivery& delivery) {
-    // The reader is called once more after the last record, since only then does it report damage
+    // Call `reader_->next()` once more after the last record, because only that call reports damage
     // at the end of the key.
     while (cursor_ <= end_ && !status_->is_over()) {
         const Result<std::optional<Record>> record = reader_->next();
@@ -157,10 +157,10 @@ Result<void> ReplaySource::check_effects(const CommitView& records) {
 }
 
 Result<void> ReplaySource::write_effects(Deliveries deliveries) {
-    // A replay commits with `Purpose::publish`, so the limits on producers apply to it. Other
-    // subscriptions are exempt from them because their settlements let retention free records, but
-    // a replay has no pin, so its settlements free nothing. Only a commit with a dead letter gets
-    // `Purpose::settlement`, so that those limits cannot refuse the dead letter.
+    // `Purpose::publish` makes this commit subject to the limits on producers.
+    // `Purpose::settlement` is exempt from them, since moving a pin lets retention free records,
+    // but a replay has no pin. So a replay uses `Purpose::settlement` only for a commit with a dead
+    // letter, which those limits must not refuse.
     Commit commit{Purpose::publish};
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) commit.append(*published);

@@ -53,8 +53,8 @@ public:
 private:
     struct Page {
         std::array<WaitingRetry, retries_per_page> retries;
-        /// The page's element in `oldest_of_pages_`, or 0 if it has none. It is the lowest sequence
-        /// among the page's retries as of the last `write_changes` or `load`.
+        /// The lowest sequence among the page's retries, as of the last `write_changes` or `load`.
+        /// It is the value that this page has in `oldest_of_pages_`, or 0 if it has none there.
         Sequence oldest = 0;
     };
 

@@ -41,8 +41,8 @@ public:
     [[nodiscard]] bool is_ending() const;
     [[nodiscard]] MessageId id_of(const Record& record) const;
     /// Returns `error`, with the code changed to `outcome_unknown` if a sync of the file has
-    /// failed. After a failed sync the engine reports `io`, which a subscription would take for a
-    /// passing fault that is worth another try.
+    /// failed. The engine's own code after a failed sync is `io`, which would make a subscription
+    /// keep trying a commit that can never succeed.
     [[nodiscard]] Error classify(Error error) const;
 
     /// Takes bytes from the memory budget for the records of waiting retries. Returns false if too

@@ -31,8 +31,8 @@ std::map<std::string_view, Need> needs_by_key(const Overview& all) {
     return needs;
 }
 
-/// Whether the subscription `slowest` keeps the policy from freeing records, by the rules given at
-/// `PolicyUse::held_back_by`.
+/// Whether `slowest`, the subscription that is furthest behind on its key, keeps `use.policy` from
+/// freeing records.
 Result<bool> holds_back(const SubscriptionInfo& slowest, const PolicyUse& use,
                         detail::Handle& handle, Timestamp now) {
     const Retention& policy = use.policy;

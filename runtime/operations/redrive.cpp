@@ -60,9 +60,8 @@ void count(std::vector<Route>& routes, std::string_view key, std::string_view su
     route->letters += letters;
 }
 
-/// Returns the key's sequences that are in none of `ranges`, and that a redrive is therefore to
-/// leave out. Empty `ranges` select all that the key holds, so the result is then the sequences
-/// below the key's floor.
+/// Returns the sequences that a redrive is to leave out: those that are in none of `ranges`. An
+/// empty `ranges` selects all that the key holds, and leaves out only those below its floor.
 Result<RangeSet> unselected(std::vector<SequenceRange> ranges, std::string_view key,
                             KeyRange held) {
     if (ranges.empty()) return RangeSet{held.floor};
@@ -189,8 +188,8 @@ private:
         done_.add(loss.first, cursor_);
     }
 
-    /// Sends or counts one record. Returns false if the commit is full, so that the record must
-    /// wait for the next round.
+    /// Adds a copy of a dead letter to the commit, or counts the record as one that is not sent.
+    /// Returns false if the commit is full, so that the record must wait for the next round.
     Result<bool> take(const Record& record) {
         const std::optional<Lineage> letter = lineage_of(record);
         if (!letter || letter->kind != Lineage::Kind::dead_letter) {
@@ -253,8 +252,8 @@ private:
     Handle& handle_;
     Sequence cursor_;
     Redriven result_;
-    /// The sequences that are not selected, or that were already sent or passed over before this
-    /// round. With `RedriveOptions::again`, only those that are not selected.
+    /// The sequences that this round ignores: those that are not selected and, unless
+    /// `RedriveOptions::again` is set, those that the redrive entry already lists as done.
     RangeSet skipped_;
     /// The sequences that the redrive entry will list after this round.
     RangeSet done_;

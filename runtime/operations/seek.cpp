@@ -40,7 +40,8 @@ Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_vie
                          Sequence sequence, Sequence target) {
     const Result<Record> record = rereader.read(store, key, sequence);
     if (!record) {
-        // The record is lost. The subscription will report that when it reads this far.
+        // A lost record counts as coming again: the subscription will report the loss when it reads
+        // this far.
         if (is_loss(record.error())) return true;
         return tl::unexpected(record.error());
     }

@@ -12,8 +12,8 @@ struct StoppedSubscription {
     SubscriptionEntry entry;
     /// In order of sequence.
     std::vector<WaitingRetry> retries;
-    /// The stored start time is not loaded into this field. So it is dropped from the file, unless
-    /// the change sets a new one here.
+    /// The start time to store with the changed subscription. It is empty after loading, so a start
+    /// time that is in the file is erased unless the change sets a new one here.
     std::optional<StartTime> start_time = {};
 };
 

@@ -56,7 +56,8 @@ tl::unexpected<Error> malformed_subscription(const std::filesystem::path& file,
                                              std::string_view name);
 
 struct WaitingRetry {
-    /// The sequence of the record to copy. In memory, 0 marks an unused element of a page.
+    /// The sequence of the record that is to be delivered again. In memory, 0 marks an unused
+    /// element in a page of retries.
     Sequence sequence = 0;
     std::chrono::sys_time<std::chrono::milliseconds> due;
     /// How many times the message has been delivered.

@@ -22,9 +22,9 @@ std::optional<StartTime> start_time_of(Place place);
 std::string start_time_entry_name(std::string_view subscription);
 
 /// Encodes the start time together with `entry.id` and `entry.serial`, so that `load_start_time`
-/// can tell if it is stale. It goes stale when streamfile 1.0 moves or runs the subscription,
-/// because that release does not know about start times and leaves the stored one in place. Its
-/// commits do raise `entry.serial`, which then differs from the serial encoded here.
+/// can tell if it is stale. The reason is streamfile 1.0, which does not know about start times:
+/// when it moves or runs a subscription, it raises `entry.serial` but leaves the old start time in
+/// the file.
 std::string encode(const StartTime& start, const SubscriptionEntry& entry);
 /// Loads a subscription's start time. Returns nothing if none is stored, or if it was stored with
 /// an id or a serial that differs from the one in the subscription's entry.

@@ -84,9 +84,9 @@ Result<void> LockWatch::open(const SubscriptionLock& lock) {
     if (!events_ || inotify_add_watch(events_.get(), lock.path().c_str(), IN_CLOSE_WRITE) < 0) {
         return system_failure(errno, "watch", lock.path());
     }
-    // The kernel frees a lock a little after it reports the close. So if a holder closed the file
-    // just before the watch began, its lock may be freed with no event to follow. To cover that,
-    // start a series of tries at the locks now, as after an event.
+    // The kernel frees a lock a little after it reports that the lock file was closed. So if a
+    // holder closed the file just before the watch began, its lock may be freed with no event to
+    // follow. To cover that, call `drain`, which starts a series of tries at the locks.
     drain(Instant{});
     return {};
 }

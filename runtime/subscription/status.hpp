@@ -27,7 +27,8 @@ public:
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] Control& control() const { return *control_; }
     [[nodiscard]] const std::shared_ptr<Wakeup>& wakeup() const { return wakeup_; }
-    /// Makes changes of state notify a second wakeup too. Call it only before the app runs.
+    /// Makes every change of state notify `wakeup`, in addition to the dispatcher's wakeup. Call it
+    /// only before the app runs.
     void also_notify(std::shared_ptr<Wakeup> wakeup) { second_wakeup_ = std::move(wakeup); }
     [[nodiscard]] Counters& counters() { return counters_; }
     void log(LogLevel level, std::string_view message) const;

@@ -35,7 +35,7 @@ public:
 
     /// Stores the error for `App::stop` to return, unless an earlier one is already stored.
     void note(const Error& error);
-    /// Logs the error, stores it as `note` does, and asks the app to stop.
+    /// Logs the error, stores it for `App::stop` if it is the first, and asks the app to stop.
     void fail(const Error& error);
     /// The first error that was given to `note` or `fail`, if any.
     [[nodiscard]] Result<void> result() const;

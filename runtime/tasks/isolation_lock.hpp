@@ -22,8 +22,8 @@ public:
     /// The lock that all apps of this process use.
     static std::shared_ptr<IsolationLock> of_process();
 
-    /// Takes the lock if it can. Otherwise it returns false and keeps a pointer to `wakeup`, so the
-    /// caller must later either try again or call `withdraw`.
+    /// Takes the lock and returns true if it can. If it cannot, it keeps a pointer to `wakeup`, so
+    /// the caller must later either try again or call `withdraw`.
     [[nodiscard]] bool try_enter(Mode mode, Wakeup& wakeup);
     /// Stops waiting for the lock. Does nothing if `wakeup` is not waiting.
     void withdraw(Wakeup& wakeup);

@@ -76,10 +76,10 @@ Result<void> TestRun::advance(std::chrono::nanoseconds duration) {
     Clock& clock = *environment_.engine.clock;
     const std::size_t before = delivered();
     const std::size_t max_deliveries = before + std::min(options_.max_deliveries, ~before);
-    // The same retries should fall due on the real clock as on the paused one, however long the
-    // handlers take. So only the time spent sleeping counts against `duration`. Also, on the real
-    // clock a timer still fires if it is due up to `lateness` after `duration` has run out. That
-    // allows for the timer wheel, which rounds deadlines up to a tick of 1 ms.
+    // Only the time spent sleeping counts against `duration`, so that the same retries fall due on
+    // the real clock as on the paused one, however long the handlers take. The timer wheel rounds
+    // deadlines up to a tick of 1 ms, so on the real clock a timer still fires if it is due up to
+    // `lateness` after `duration` has run out.
     const std::chrono::milliseconds lateness{environment_.shared && duration.count() > 0 ? 1 : 0};
     std::chrono::nanoseconds left = std::clamp<std::chrono::nanoseconds>(
         duration, std::chrono::nanoseconds::zero(), std::chrono::years{100});

@@ -47,7 +47,8 @@ private:
     /// enough for any `Instant`.
     static constexpr unsigned levels = 8;
 
-    /// A bucket keeps its timers in arrays, so that `cascade` walks through contiguous memory.
+    /// An array of some of one bucket's timers. Buckets use arrays so that moving their timers to a
+    /// lower level walks through contiguous memory.
     struct Chunk {
         std::array<Timer, 62> timers;
         std::uint32_t begin = 0;

@@ -41,7 +41,7 @@ public:
     explicit App(std::string name, AppOptions options = {});
     App(App&&) noexcept;
     App& operator=(App&&) = delete;
-    /// Stops the app, and waits for handlers that outlasted the timeout of `stop`.
+    /// Stops the app, and waits for every running handler, even beyond `shutdown_timeout`.
     ~App();
 
     /// Takes ownership of a broker. From then on use only the returned reference, which is valid
@@ -82,9 +82,9 @@ public:
     /// names the subscription or the file, nothing runs and the app cannot be started again.
     [[nodiscard]] Result<void> start();
 
-    /// Starts the app like `start`, but with no threads for handlers, for a host that has its own
-    /// event loop. Returns a descriptor that is readable whenever `poll` has something to do. The
-    /// app owns the descriptor.
+    /// Checks the settings, opens the brokers and starts the app with no threads for handlers: the
+    /// host's own event loop runs them by calling `poll`. Returns a descriptor that is readable
+    /// whenever `poll` has something to do. The app owns the descriptor.
     [[nodiscard]] Result<int> start_polled();
     /// Runs the work that is due on the calling thread, with up to `limit` deliveries for each
     /// subscription, and returns a count of the work done, such as deliveries, retries fired and
@@ -97,7 +97,8 @@ public:
     /// Whether only `stop` remains to be called: a stop was requested, an error has stopped the
     /// app, or every subscription has ended or failed.
     [[nodiscard]] bool finished() const;
-    /// After `start`, blocks until `finished`, and then stops.
+    /// Blocks until `finished` is true, then calls `stop` and returns its result. It is only for an
+    /// app that was started with `start`.
     Result<void> wait();
     /// Requests the stop, waits for handlers and tokens, and commits their settlements. It does not
     /// wait for retry delays, nor for the tokens of a polled app. Returns the first error that

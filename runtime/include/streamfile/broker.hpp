@@ -49,7 +49,8 @@ Result<T> decode(const Codec& codec, const Context& context) {
     }
 }
 
-/// Collects the messages of a batch that decoded, and the outcomes of those that did not.
+/// Sorts the messages of a batch into those that decoded, which go to the handler, and those that
+/// did not, which get the outcome `undecodable`.
 class STREAMFILE_API DecodedBatch {
 public:
     void accept(Context context);

@@ -76,9 +76,9 @@ public:
         return stage(nullptr, key, codec.encode(value), options);
     }
 
-    /// Like `publish`, but to any broker. If `broker` is not the subscription's own, the record is
-    /// sent after an `ack` or a `drop`, and this message is settled only once that broker has
-    /// acknowledged the record. The record is therefore published at least once.
+    /// Publishes a record to `broker` if this message's outcome is `ack` or `drop`. For the
+    /// subscription's own broker, this is the same as `publish`. Any other broker must acknowledge
+    /// the record before this message is settled, so it gets the record at least once.
     Result<void> publish_to(const Publisher& broker, const NewRecord& record) {
         return stage(&broker, record);
     }

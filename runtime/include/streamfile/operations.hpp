@@ -22,8 +22,8 @@ struct DeadLetterInfo {
     std::string key;
     /// The records that the key holds.
     std::uint64_t records = 0;
-    /// How many of the key's records no redrive has dealt with yet. This includes records that are
-    /// not dead letters, until a redrive has passed over them.
+    /// How many of the key's records no redrive has read and marked as done. A record that is not a
+    /// dead letter is counted until a redrive has skipped it.
     std::uint64_t not_redriven = 0;
 };
 
@@ -48,7 +48,8 @@ struct RedriveOptions {
     bool dry_run = false;
     /// Called now and then with how many of the selected records have been read.
     std::function<void(std::uint64_t done_records, std::uint64_t total_records)> progress = {};
-    /// Also sends the dead letters that an earlier redrive has sent, for example to the wrong key.
+    /// If set, a dead letter is sent even if an earlier redrive has already sent it. Use it, for
+    /// example, after a redrive to the wrong key.
     bool again = false;
 };
 
@@ -69,15 +70,16 @@ struct Redriven {
     /// removed, it was a replay, or its position is past the end of its key. `RedriveOptions::to`
     /// can still send them.
     std::vector<Route> stranded;
-    /// Selected records that an earlier redrive has sent or passed over.
+    /// Selected records that an earlier redrive has already sent, or has marked as done without
+    /// sending, for example because they are not dead letters.
     std::uint64_t done_before = 0;
     /// Selected records that are not dead letters.
     std::uint64_t other_records = 0;
     /// Selected records that retention has freed, or that damage took and a repair has written off.
     std::uint64_t freed = 0;
-    /// One error message for each stretch of the key that could not be read, and was skipped. There
-    /// is one more message if damage may have taken the file's list of the dead letters that
-    /// earlier redrives sent.
+    /// One error message for each stretch of the key that could not be read, and was skipped. A
+    /// further message is added if damage may have taken the entry that lists which dead letters
+    /// were already sent.
     std::vector<std::string> damage;
 };
 

@@ -57,7 +57,8 @@ using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
     return Outcome{Outcome::Kind::ack};
 }
 
-/// Has the same effect as `ack`, but the message is counted as dropped.
+/// The message is done, and is counted as dropped. As with `ack`, what the handler published is
+/// kept.
 [[nodiscard]] inline Outcome drop() {
     return Outcome{Outcome::Kind::drop};
 }
@@ -70,9 +71,10 @@ using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
     return Outcome{Outcome::Kind::retry};
 }
 
-/// Like `retry`, but the message comes again after `delay`, and never earlier. On a file the wait
-/// survives a crash. Without `max_attempts`, a delay of under 1 ms is replaced by the default
-/// back-off from the sixth attempt on.
+/// Delivers the message again after `delay`, and never earlier. On a file the wait survives a
+/// crash. After the last attempt the message is given up. What the handler published is discarded,
+/// and later messages are not held up. Without `max_attempts`, a delay of under 1 ms is replaced by
+/// the default back-off from the sixth attempt on.
 template <class Rep, class Period>
 [[nodiscard]] Outcome retry_after(std::chrono::duration<Rep, Period> delay) {
     return {Outcome::Kind::retry_after, detail::saturated(delay)};

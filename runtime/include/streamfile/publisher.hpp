@@ -32,10 +32,12 @@ class STREAMFILE_API Publisher {
 public:
     using Completion = std::function<void(Result<Appended>)>;
 
-    /// Blocks until the broker has acknowledged the record. Fails as `Store::commit` does.
+    /// Blocks until the broker has acknowledged the record. The error codes are those of
+    /// `Store::commit`: after `outcome_unknown`, for example, the record may have been published.
     [[nodiscard]] Result<Appended> publish(const NewRecord& record) const;
 
-    /// Encodes a value and publishes it. It also fails if the value cannot be encoded.
+    /// Encodes a value, publishes it, and blocks until the broker has acknowledged the record.
+    /// Fails if either the encoding or the publishing does.
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
     [[nodiscard]] Result<Appended> publish(std::string_view key, const T& value,
                                            const PublishOptions& options = {},

@@ -13,8 +13,8 @@ struct StdioBrokerOptions {
     /// they are dropped.
     bool pass_through = true;
     /// If set, a record that the stage writes under a key that it subscribes to is delivered to its
-    /// own subscriptions, instead of going to standard output. Subscriptions then need no
-    /// `out_retry`.
+    /// own subscriptions, instead of going to standard output. Retries then work without
+    /// `Subscription::out_retry`.
     bool loopback = false;
     /// Reading pauses while the retry copies that are not yet due take more memory than this.
     std::size_t waiting_bytes = std::size_t{128} << 20;

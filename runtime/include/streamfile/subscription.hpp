@@ -82,7 +82,8 @@ public:
     /// Makes the subscription a replay, which reads the records that are there at its start and
     /// then ends. A replay has no name, stores no position and keeps its retries in memory.
     Subscription& replay(WaitingRetries retries = WaitingRetries::report);
-    /// Logs and counts damaged records and goes on, rather than stop with an error.
+    /// Makes the subscription log, count and skip damaged records. By default, damage stops it with
+    /// an error.
     Subscription& skip_damage();
 
     /// Limits how often one message is delivered, counting the first delivery. There is no limit
@@ -93,8 +94,8 @@ public:
     Subscription& dead_letter(std::string_view key);
     /// Sets the wait before a retry. It applies when the handler answers `retry()`, when it throws,
     /// and when a token is destroyed unsettled. Unless given, a handler that throws gets the
-    /// default `Backoff`, and in the other two cases the retry comes at once, as `retry()`
-    /// describes.
+    /// default `Backoff`, while `retry()` and a destroyed token retry at once (only five times, if
+    /// there is no `max_attempts`; later retries get the default `Backoff`).
     Subscription& backoff(const Backoff& backoff);
     /// Sends retry copies to another key, where every subscription of that key gets them. Each copy
     /// carries its count of attempts. A `StdioBroker` requires this, unless it has `loopback`.
