@@ -39,8 +39,8 @@ Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
         return fail(ErrorCode::conflict, "{} has changed hands while it was compacted",
                     live.path().native());
     }
-    // Progress is not reported here, because every writer would have to wait for the user's
-    // callback.
+    // The copy reports no progress here, because the write lock is held and every writer would have
+    // to wait for the user's callback.
     SF_TRY(copier.copy_blocks(Copier::reporting_to({})));
     SF_TRY(copier.finish());
     SF_TRY(log.write_replacement(Replacement::pending));
@@ -58,7 +58,7 @@ Result<Waste> measure_waste(const Log& log) {
             excess(to_bytes(size.end), end_bytes) + Reserve::size_bytes(catalog);
         const std::uint64_t live_bytes = catalog.sums().stored_bytes + catalog.table_bytes();
         // A user who sets a `max_bytes` cares more about space than about the cost of compacting,
-        // so such a file is allowed less waste before it is compacted.
+        // so a file with a `max_bytes` is allowed less waste before it is compacted.
         const bool is_limited = std::ranges::any_of(
             all_rules(catalog), [](const Rule& rule) { return rule.policy.max_bytes.has_value(); });
         return Waste{

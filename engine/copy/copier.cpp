@@ -150,10 +150,10 @@ Result<void> Copier::write_off_doubt() {
     const Catalog& catalog = source_->own_catalog();
     job_.repaired->unplaced_records = catalog.doubt().sequences;
     job_.repaired->lost_state_changes = catalog.doubt().entries;
-    // Damage may have taken all the records of a key, so that the catalog does not list the key.
-    // Its name may survive in a pin, or in the `Space::exempt` entry of a dead-letter key, and
-    // subscriptions may still refer to its lost sequences. Add each such key to `places_`, so that
-    // the next loop writes off its sequences too.
+    // The catalog may not list a key whose records were all lost to damage, yet subscriptions may
+    // still refer to that key's sequences. The key's name may survive in a pin, or in the entry
+    // that exempts a dead-letter key from retention. Add the keys that those entries name to
+    // `places_`, so that the next loop writes off the sequences that they may have lost.
     for (const Space space : {Space::pin, Space::exempt}) {
         for (const auto& entry : catalog.entries(entry_name(space))) {
             const std::string key = entry.first.substr(1, entry.first.find('/') - 1);

@@ -10,7 +10,8 @@ namespace streamfile::detail {
 
 /// The name that a copy has until it is complete and is renamed to `path`.
 std::filesystem::path temporary_path(const std::filesystem::path& path);
-/// Fails unless a copy may be written to `path`. `original` must come from `Disk::locate`.
+/// Fails if `path` names no file, if it already exists, or if its `temporary_path` is `original`,
+/// the file being copied. `original` must come from `Disk::locate`.
 Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
                              const std::filesystem::path& original);
 
@@ -31,8 +32,8 @@ public:
     struct Job {
         std::filesystem::path path;
         CopyRole role = CopyRole::separate;
-        /// In a repair, this receives the list of what was lost. In any other copy it is null, and
-        /// damage makes the copy fail.
+        /// A repair lists here what was lost. For a backup or a compaction this is null, and damage
+        /// makes the copy fail.
         Repaired* repaired = nullptr;
     };
 
@@ -69,8 +70,9 @@ private:
     /// `last`. A repair adds them to `Repaired::lost` and writes them off. A backup or a compaction
     /// fails.
     Result<void> lose(KeyPlace& key, Sequence last);
-    /// When it is not known which keys damage has hit, each key may have lost its last sequences.
-    /// This writes those sequences off, so that the copy never assigns them to new records.
+    /// For a repair of damage whose keys are unknown. Any key may have lost its last records, so
+    /// this writes off the sequences that they could have had. The copy then never assigns those
+    /// sequences to new records.
     Result<void> write_off_doubt();
 
     const LiveLog& live_;

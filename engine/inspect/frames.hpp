@@ -20,9 +20,9 @@ struct BlockInfo {
 
 /// One stretch of the file, as docs/format.md describes it.
 struct FrameInfo {
-    /// A `freed` stretch is a hole before the hole limit, and is assumed to have been punched by
-    /// retention. Damage in that part of the file is listed as `freed` too. Only `verify` can tell
-    /// the two apart, by checking whether a block that should have been kept is missing.
+    /// A hole before the hole limit is listed as `freed`, whether retention punched it or damage
+    /// caused it. Only `verify` can tell which, by checking whether a block that should have been
+    /// kept is missing.
     enum class Kind : std::uint8_t { data, index, table, damage, freed };
 
     Kind kind = Kind::data;

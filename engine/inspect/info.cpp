@@ -100,8 +100,9 @@ Result<FileInfo> info(const Store& store) {
     detail::LiveLog& live = *SF_TRY(detail::Access::handle(store).live());
     for (auto log = SF_TRY(live.refresh());;) {
         FileInfo described = SF_TRY(detail::describe(*log));
-        // Compaction truncates the file that it replaces, which would be described as damage. So if
-        // the file was replaced during `describe`, start again with the successor.
+        // Compaction truncates the file that it replaces, and `describe` would report the
+        // truncation as damage. So if the file was replaced meanwhile, start again with the
+        // successor.
         auto now = SF_TRY(live.refresh());
         if (std::exchange(log, now) == now) return described;
     }

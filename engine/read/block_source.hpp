@@ -13,7 +13,7 @@ public:
     /// Returns the next block, or nothing if the catalog has no more. After an error, the next call
     /// tries the same block again.
     virtual Result<std::optional<WantedBlock>> next() = 0;
-    /// The `ByteSource` from which the caller should read the bytes of these blocks.
+    /// The `ByteSource` from which to read the blocks that `next` returns.
     virtual ByteSource& bytes() = 0;
 };
 

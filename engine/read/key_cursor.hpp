@@ -24,16 +24,16 @@ public:
 
     /// The sequence that follows all blocks which the cursor has looked up or skipped.
     [[nodiscard]] Sequence listed_end() const { return place_.next; }
-    /// Where the first damaged run of the index lies, if the cursor has met one. The cursor found
-    /// the blocks under that run by walking the frames instead.
+    /// Where the first damaged run of the index lies, if the cursor has met one. The cursor still
+    /// lists the blocks under a damaged run, which it finds by walking the frames.
     [[nodiscard]] std::optional<Extent> damaged_run() const { return damaged_run_; }
 
 private:
     /// Takes one step through the index, which may or may not add blocks to `listed_`. Returns
     /// false if the key has no more blocks.
     Result<bool> refill();
-    /// Reads the run that `link` points to, and pushes it on `path_`. If the run is damaged, it
-    /// calls `scan_for` instead.
+    /// Reads the run that `link` points to, and pushes it on `path_`. If the run is damaged,
+    /// nothing is pushed, and `scan_for` finds its blocks by walking the frames.
     Result<void> descend(IndexLink link);
     /// Finds the blocks that the damaged run at `link` and its children would have listed, by
     /// walking the frames. Sequences that it cannot find become gaps.
@@ -51,7 +51,8 @@ private:
     /// The runs from a root of the index down to the current one. A run's own blocks are listed
     /// after those of its children.
     std::vector<IndexRun> path_;
-    /// The frame of the last block that was listed or skipped. `scan_for` starts there.
+    /// The frame of the last block that was listed or skipped. If a run of the index is damaged,
+    /// the search for its blocks starts at this frame.
     Offset last_frame_ = first_frame_offset;
     std::optional<Extent> damaged_run_;
 };

@@ -185,8 +185,8 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
     }
     if (options_.visibility == Durability::durable) {
         if (log_->durable() <= ref.frame) SF_TRY(log_->sync_through(ref.frame + 1));
-        // If a rewind has happened meanwhile, the sync may have covered a new block at this offset,
-        // and not the one that was listed.
+        // A rewind may have replaced the listed block with a new one at the same offset. The log
+        // being durable past that offset then says nothing about the listed block.
         if (is_listing_stale()) return false;
     }
     // If the block starts past the reader's place, the sequences in between are missing. The
@@ -202,8 +202,8 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
         }
         // The reader is about to report a loss and move past it. If a failed sync caused the loss,
         // a writer will later cut the block off and give its sequences to new records, which the
-        // reader would skip. So count the block in `opened_end_`, as if it had been read. The
-        // reader then reports such a rewind, and moves back to read the new records.
+        // reader would skip. So count the block in `opened_end_`, as if it had been read. If the
+        // block is cut off, the reader then reports a rewind and moves back to the new records.
         opened_end_ = std::max(opened_end_, ref.extent().end);
         if (follows_gap) return report_loss(*block.wanted.key, ref.first - 1);
         blocks_->pop();

@@ -11,7 +11,7 @@ namespace streamfile::detail {
 /// Converts `position` to a place in one key. Pass null for a key that does not exist.
 Place place_of(Position position, const KeyState* key);
 
-/// Implements `Reader`, whose header gives the contract. It decodes blocks into records, and
+/// Implements the public `Reader` of <streamfile/reader.hpp>. It decodes blocks into records, and
 /// reports each loss once.
 class LogReader {
 public:
@@ -93,7 +93,8 @@ private:
     Buffer reread_;
 
     Loss loss_;
-    /// The `Doubt::offset` that was last reported.
+    /// Where the last reported doubt lies in the file, so that it is not reported twice. A doubt is
+    /// a loss of records whose keys are unknown.
     Offset reported_doubt_{};
     /// The values of `Log::rebuilds` and `Log::rewinds` that this reader last saw.
     std::uint64_t rebuilds_ = 0;

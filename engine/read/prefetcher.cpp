@@ -18,8 +18,8 @@ Result<std::size_t> Prefetcher::read(Offset offset, std::span<char> into, ReadFr
     if (done < into.size() && read_bytes_ >= chunk_bytes_ && number_at(offset + done) >= end_) {
         if (!std::exchange(has_asked_for_queue_, true)) queue_ = file.queue();
         if (queue_) {
-            // The caller has jumped past all the fetched chunks, for example over a hole, so
-            // fetching them was wasted. Go back to fetching only a little ahead.
+            // If the caller has jumped past all the fetched chunks, for example over a hole,
+            // fetching them was wasted. Then go back to fetching only a little ahead.
             if (number_at(offset + done) > end_) read_bytes_ = chunk_bytes_;
             move_to(number_at(offset + done));
             done += copy_fetched(offset + done, into.subspan(done));

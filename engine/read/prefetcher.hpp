@@ -17,7 +17,8 @@ class Prefetcher final : public ByteSource {
 public:
     explicit Prefetcher(Log& log);
 
-    /// Unlike `File::read`, this waits for bytes that are not cached even with `ReadFrom::cache`.
+    /// This may wait for the disk even if `from` is `ReadFrom::cache`: it returns the requested
+    /// bytes whether or not they are in the page cache.
     Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) override;
     std::optional<std::string_view> lend(Extent extent) override;
     Result<FileSize> size() override { return log_.file().size(); }

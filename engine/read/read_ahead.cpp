@@ -55,9 +55,9 @@ Result<bool> ReadAhead::add_window() {
     }
     added.taken = 0;
     added.was_cold = false;
-    // Calling `lend` invalidates the bytes that it lent for an earlier window. That is safe,
-    // because a `ByteSource` that lends offers no `IoQueue`. Without a queue, a window is added
-    // only after all earlier windows are used up.
+    // A call of `lend` invalidates the bytes that earlier calls lent, so no earlier window may
+    // still be in use. None is: a `ByteSource` that lends offers no `IoQueue`, and without a queue
+    // a window is added only after all earlier windows are used up.
     added.bytes = source_->bytes().lend(added.extent);
     SF_ASSERT(!added.bytes || first_ == end_);
     if (!added.bytes) start_reading(added);

@@ -82,8 +82,8 @@ private:
     std::unique_ptr<IoQueue> queue_;
 };
 
-/// Reads a block again, this time from the device. Callers do so before they report a block as
-/// damaged. The result points into `memory`.
+/// Reads a block from the device, bypassing the page cache. Callers give a block that has failed
+/// its checks this second chance before they report damage. The result points into `memory`.
 Result<std::string_view> reread(File& file, const BlockRef& ref, Buffer& memory);
 
 }  // namespace streamfile::detail

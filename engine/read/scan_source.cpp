@@ -51,8 +51,9 @@ private:
     }
 
     /// Adds the frame's wanted blocks to `listed_`. Returns true if one of them skips sequences of
-    /// its key, in which case the missing blocks may lie in `holes_`. Only frames before the hole
-    /// limit are checked for that, because a later hole is looked up in the index at once.
+    /// its key, in which case the missing blocks may lie in `holes_`. For a frame at or past the
+    /// hole limit it always returns false, because `next` has by then looked up every hole that the
+    /// walk has passed.
     bool list(const Frame& frame) {
         bool has_skipped = false;
         for (const auto& [name, ref] : frame.blocks) {

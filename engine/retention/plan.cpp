@@ -131,10 +131,9 @@ private:
     /// is `limit_bytes - limit_bytes / limit_shares`. A key is skipped once a pin needs any record
     /// of its oldest block.
     ///
-    /// The commits in `newest_frame` may have been acknowledged only a moment ago. So its blocks
-    /// are freed only to get below `limit_bytes`, and not to reach the target. In a routine pass,
-    /// the bytes of skipped keys do not count in that comparison. When a commit is waiting for
-    /// room, they do.
+    /// The commits in `newest_frame` may have been acknowledged only a moment ago, so its blocks
+    /// are freed only while the keys hold `limit_bytes` or more. A routine pass leaves the skipped
+    /// keys out of that total. A plan for a commit that is waiting for room counts all the keys.
     Result<void> free_oldest(std::vector<Candidate>& keys, std::uint64_t held_bytes,
                              std::uint64_t limit_bytes, Offset newest_frame) {
         using Front = std::pair<Offset, Candidate*>;

@@ -14,8 +14,8 @@ struct FloorRaise {
     Rule rule;
     Sequence from = 1;
     Sequence to = 1;
-    /// Records before this sequence are freed because they were settled, and not for their size or
-    /// age.
+    /// Records before this sequence are freed under `Retention::consumed`, because every
+    /// subscription has settled them. Any from here up to `to` are freed for their size or age.
     Sequence settled_to = 0;
     Holdings freed;
     /// The part of the file to sweep: from the frame of the first freed block up to the frame of
@@ -45,9 +45,9 @@ struct Amount {
 /// nothing.
 Result<Amount> preview_retention(const LiveLog& live, const std::optional<PolicyChange>& change);
 
-/// Why a plan is made: for a routine pass, or for a commit that is waiting for room. For a waiting
-/// commit, the plan may free more of the most recently written records to meet a `max_bytes`. See
-/// `Planner::free_oldest`.
+/// Why a plan is made: for a routine pass, or for a commit that is waiting for room. When pinned
+/// records keep the keys at their `max_bytes`, a routine pass spares the records of the newest
+/// frame, but a plan for a waiting commit may free them. See `Planner::free_oldest`.
 enum class Occasion : std::uint8_t { routine, commit_waits };
 
 /// Works out what the policies free now. No floor or policy may change meanwhile, so the caller

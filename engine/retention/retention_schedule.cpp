@@ -44,8 +44,8 @@ void RetentionWorker::schedule(Instant due) {
     if (thread) {
         thread_ = *std::move(thread);
     } else {
-        // Clear the flag, so that the next commit's `request_pass` comes here again and makes
-        // another try at starting the thread.
+        // The thread could not be started. Clear the flag, so that the next commit's `request_pass`
+        // tries to start it again.
         is_pass_requested_ = false;
         live_.monitor().note(Activity::retention, tl::unexpected(thread.error()));
     }

@@ -21,8 +21,8 @@ constexpr std::uint64_t tight_disk_bytes = 64 * mib;
 /// and a quarter of the live bytes.
 constexpr std::uint64_t least_waste_bytes = mib / 4;
 /// The pause before a pass is at least this many times as long as the last plan took, which bounds
-/// the share of time spent on planning. Likewise, the pause after a failed compaction is at least
-/// this many times as long as that attempt took.
+/// the share of time spent on planning. The pause after a failed compaction is at least this many
+/// times as long as that compaction took.
 constexpr int pause_factor = 20;
 
 /// The least number of freed bytes that is worth a sweep, given that a sweep writes two full
@@ -99,9 +99,9 @@ Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
 }
 
 Result<void> RetentionWorker::sweep_all(Log& log) {
-    // Sweep the whole file, not just the parts where this handle has raised floors. That also finds
-    // records which another process freed but did not sweep, and the tables and entries that a new
-    // checkpoint makes unnecessary.
+    // Besides what this handle has freed, a sweep of the whole file finds records which another
+    // process freed but did not sweep, and the tables and entries that a new checkpoint makes
+    // unnecessary.
     unswept_ = {{first_frame_offset, log.end()}};
     has_swept_all_ = true;
     return sweep_freed(log, 0);
@@ -159,9 +159,9 @@ Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     } else {
         SF_TRY(sweep_freed(log, std::max(urgent_sweep_bytes, worthwhile_bytes(log))));
     }
-    // If a compaction is due, right after a sweep is the best time for it. There is least to copy,
-    // and appends have the most room to go on during the copy before they reach a `max_bytes`
-    // again.
+    // If a compaction is due, start it right after a sweep. Retention has just freed records, so
+    // there is least to copy, and appends can go on longest during the copy before they reach a
+    // `max_bytes` again.
     if (swept_bytes_ != before_bytes && SF_TRY(measure_waste(log)).is_due())
         schedule(live_.clock().now());
     request_pass();

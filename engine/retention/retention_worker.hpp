@@ -46,8 +46,9 @@ public:
     /// tell whether to try again. Returns nothing if the file has no policy.
     Result<std::optional<std::uint64_t>> make_room();
 
-    // These implement `set_retention` and `clear_retention`, `apply_retention`, and `compact` of
-    // <streamfile/maintenance.hpp>. They run on the caller's thread.
+    // These implement functions of <streamfile/maintenance.hpp>, on the caller's thread.
+    // `set_policy` serves `set_retention` and `clear_retention`, and `apply` serves
+    // `apply_retention`.
     Result<void> set_policy(const PolicyChange& change);
     Result<void> apply();
     Result<void> compact(const Progress& progress);
@@ -56,9 +57,8 @@ public:
     /// any retention work of this handle has ended.
     [[nodiscard]] Amount freed();
 
-    /// Makes a pass if one is due, and returns the time at which the next pass is due. The
-    /// retention thread calls this. In an `Environment` without threads, `Handle::run_due_work`
-    /// does.
+    /// Makes a pass if one is due, and returns the time at which the next pass is due. It is called
+    /// by the retention thread, or by `Handle::run_due_work` in an `Environment` without threads.
     Instant run_due_work() SF_EXCLUDES(work_mutex_, schedule_mutex_);
     /// Stops the thread. If this handle has committed to a file with a policy, it then makes a last
     /// pass. Later calls do nothing.

@@ -5,12 +5,12 @@
 namespace streamfile::detail {
 
 /// Punches out the pages within `regions` that hold only freed blocks, or frames that a new
-/// checkpoint makes unnecessary. Each region must start at a frame, and the caller must hold
-/// `Claim::retention`.
+/// checkpoint makes unnecessary. It writes two full checkpoints before it punches. Each region must
+/// start at a frame, and the caller must hold `Claim::retention`.
 ///
-/// Returns the number of bytes punched. That is 0 if the sweep's two checkpoints would take at
-/// least as much space as the holes would give back. Returns nothing if `Claim::freed_bytes` is
-/// taken, as it is during a backup.
+/// Returns the number of bytes punched. That is 0 if the checkpoints would take at least as much
+/// space as the holes would give back. Returns nothing if the freed bytes must be kept for now
+/// because someone holds `Claim::freed_bytes`, as a backup does.
 Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
                                            std::span<const Extent> regions);
 

@@ -140,9 +140,9 @@ Result<Took> FileReader::take_message() {
 Result<bool> FileReader::stop_at(std::uint64_t start_bytes) {
     const std::uint64_t size_bytes = to_bytes(SF_TRY(file_->size()).end);
     const std::string_view ending = ending_of_end_mark();
-    // The message seems to run past the end of the file. But if the file ends in an end mark, its
-    // writer left no message unfinished. Then this is no torn tail, and the message's size must be
-    // damaged.
+    // The message seems to run past the end of the file. But if the file ends in an end-of-stream
+    // mark, its writer left no message unfinished. Then this is no torn tail, and the message's
+    // size must be damaged.
     if (size_bytes == bytes_->offset_bytes() && size_bytes >= start_bytes + ending.size() &&
         SF_TRY(read_bytes(*file_, size_bytes - ending.size(), ending.size())) == ending) {
         return lose_from(start_bytes);

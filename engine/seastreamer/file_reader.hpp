@@ -17,7 +17,8 @@ public:
     static Result<std::optional<FileReader>> open(const std::filesystem::path& path,
                                                   Disk& disk = *system_disk());
 
-    /// These work like `Reader::next`. After a `damaged` error, the next call goes on after the
+    /// These return the next record, or nothing at the end of the file. The second waits up to
+    /// `timeout` for a writer to add one. After a `damaged` error, the next call goes on after the
     /// damage.
     Result<std::optional<Record>> next();
     Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
@@ -30,7 +31,7 @@ public:
     [[nodiscard]] std::uint64_t shard() const { return head_.label.shard; }
     [[nodiscard]] std::uint64_t stored_bytes() const { return bytes_->message().size(); }
 
-    /// Whether `next` gave nothing, and the last message was the end mark.
+    /// Whether `next` returned nothing, and the last message was the end-of-stream mark.
     [[nodiscard]] bool at_end_of_stream() const { return at_end_ && has_end_mark_; }
     /// The size of the unfinished message at the end of the file. Valid once `next` has returned
     /// nothing.

@@ -12,7 +12,7 @@ public:
     /// How an attempt to read bytes of a message has ended.
     enum class Took : std::uint8_t {
         all,
-        /// The file ends first.
+        /// The file ends before all the requested bytes are read.
         cut_short,
         /// A beacon is malformed, or the size of the message cannot be right.
         misframed,

@@ -203,8 +203,8 @@ Result<Place> Handle::resolve(std::string_view key, Position position) {
     SF_TRY(reader.seek(position));
     const Result<std::optional<Record>> first = reader.next();
     if (first) return *first ? Place{(*first)->sequence} : end;
-    // If the first record at that time is lost, return the first lost sequence, so that a reader
-    // which starts there reports the loss.
+    // If the record at which `position` starts is lost, return the first lost sequence, so that a
+    // reader which starts there reports the loss.
     if (!is_loss(first.error())) return tl::unexpected(first.error());
     return reader.loss().key.empty() ? end : Place{reader.loss().first};
 }

@@ -49,11 +49,11 @@ public:
     /// record.
     Result<void> commit(const CommitView& commit, Durability durability,
                         std::span<Sequence> sequences);
-    /// Checks records before they are committed with `Purpose::settlement`, such as those that a
-    /// handler has published. The writer does not check such a commit against a `max_bytes` or the
-    /// limit on keys, so this function does. It fails with `limit_exceeded` if the records would
-    /// reach a `max_bytes` by themselves, or give the file too many keys. When the file is near its
-    /// limit on keys, a successful check also reserves room for the records' new keys.
+    /// Checks records that will be committed with `Purpose::settlement`, for example those that a
+    /// handler has published. Fails with `limit_exceeded` if the records would reach a `max_bytes`
+    /// by themselves, or give the file too many keys. The writer checks neither limit when it
+    /// admits a settlement. When the file is near its limit on keys, a successful check reserves
+    /// room for the records' new keys.
     Result<void> check_limits(const CommitView& commit);
     /// Waits until all submitted commits are finished. It does not report a failed commit: the
     /// producer still learns of that from `submit`, `flush` or the ticket.
@@ -99,8 +99,8 @@ public:
     /// writing a slot and applying retention. Returns the time at which to call it again.
     Instant run_due_work();
 
-    /// These fail in a forked child. `writer` and `retention_worker` also fail if the handle is
-    /// read-only.
+    /// All three fail in a forked child. On a read-only handle, `writer` and `retention_worker`
+    /// fail.
     [[nodiscard]] Result<Writer*> writer() const;
     [[nodiscard]] Result<RetentionWorker*> retention_worker() const;
     [[nodiscard]] Result<std::shared_ptr<LiveLog>> live() const;

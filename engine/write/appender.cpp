@@ -130,9 +130,9 @@ Result<void> Appender::send(std::string_view image) {
 
     SF_ASSERT(sent.frame.start == next_ && image.size() == extent.size());
     if (queued_from > extent.begin) {
-        // Wait for the direct writes before making this buffered one. The page cache works in units
-        // larger than a page, and writing such a unit back could undo a direct write next to it. So
-        // buffered and direct writes are never outstanding together.
+        // Wait for the outstanding io_uring writes, which bypass the page cache, before writing
+        // through the page cache. The cache works in units larger than a page, so writing back one
+        // unit could undo an io_uring write to a neighbouring page.
         SF_TRY(drain());
         SF_TRY(log_->file().write(extent.begin, image.substr(0, queued_from - extent.begin)));
     }
@@ -151,8 +151,9 @@ Result<void> Appender::send(std::string_view image) {
 Result<void> Appender::wait() {
     SF_ASSERT(!is_idle() && queued_ > 0);
     for (const std::uint64_t before = revealed_; revealed_ == before;) {
-        // If io_uring writes only part of a request, the rest is written with `File::write`. That
-        // is a buffered write, so it has to wait until all the other direct writes have ended.
+        // If io_uring writes only part of a request, `File::write` writes the rest through the page
+        // cache. That must wait until all the io_uring writes have ended, because they bypass the
+        // cache, and its write-back could undo them.
         std::vector<IoQueue::Completion> short_writes;
         do {
             const IoQueue::Completion completion = queue_->wait();
@@ -204,8 +205,8 @@ Result<void> Appender::undo_failed_writes() {
 
 void Appender::fill_ahead(Offset end) {
     if (++small_durable_frames_ < frames_before_zero_fill || end <= allocated_) return;
-    // Later frames will overwrite these zeros. That makes their syncs about twice as fast, because
-    // the file system need not record a new file size or newly allocated space.
+    // Fill the space past `end` with zeros. The frames that overwrite them sync about twice as
+    // fast, because the file system need not record a new file size or newly allocated space.
     allocated_ = page_floor(end + zero_fill_bytes);
     log_->file().allocate({end, allocated_});
     // If the allocation failed, skip the zeros. The disk may still have room for the frame itself.

@@ -36,7 +36,9 @@ public:
     /// To write a frame that is not a draft, call `begin` while idle, fill in the frame that it
     /// returns, and call `write`.
     Frame& begin(FrameKind kind);
-    /// Returns the offset at which the body of the frame that was begun will start.
+    /// Encodes the header of the frame that was begun into `header_`, and sets the frame's checksum
+    /// and offsets from its present contents. Returns the offset at which the body will start.
+    /// `write` encodes the header again, so the frame may still be filled in.
     Offset place_body();
     Result<void> write(std::string_view body);
 
@@ -55,7 +57,8 @@ private:
     };
 
     PendingWrite& pending(std::uint64_t number) { return writes_[number % writes_.size()]; }
-    /// Returns memory for the whole of the frame that was begun, with its header filled in.
+    /// Encodes the header of the frame that was begun. Returns memory for the whole frame, with the
+    /// header and any padding filled in.
     std::span<char> lay_out();
     Result<void> set_aside(const Frame& frame, Purpose purpose);
     Result<void> send(std::string_view image);

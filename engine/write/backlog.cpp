@@ -69,9 +69,9 @@ Result<void> Backlog::check(const CommitView& commit) const {
                         quoted(requirement.name), log_->path().native());
         }
     }
-    // A settlement is not checked against the limit on keys here, because one commit settles many
-    // messages, and a single handler that published to too many new keys would make all of them
-    // fail. `Handle::check_limits` has already checked each message separately.
+    // Only a publish is checked against the limit on keys. One commit settles many messages, so
+    // checking it would let one handler that published to too many new keys fail them all.
+    // `Handle::check_limits` has already checked each handler's records separately.
     return commit.purpose == Purpose::publish ? check_key_count(commit) : Result<void>{};
 }
 
@@ -123,8 +123,9 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
         draft.add_entry(entry);
         if (entry.name == end_of_stream_name) is_marked_ended_ = entry.value.has_value();
     }
-    // A settlement that adds no records only changes entries, so on a full disk it counts as
-    // `Purpose::metadata`, which is refused last.
+    // The draft takes the purpose, among its commits, that a full disk refuses first. A settlement
+    // with no records only changes entries, so it counts as `Purpose::metadata`, which is refused
+    // last.
     if (commit.purpose != Purpose::settlement || !commit.records.empty()) {
         draft.purpose = std::min(draft.purpose, commit.purpose);
     }

@@ -14,10 +14,10 @@ public:
     void restart(const Log& log);
     [[nodiscard]] bool has_policies() const { return has_policies_; }
 
-    /// Whether every `max_bytes` has room for both the backlog's `unwritten_bytes` and a new
-    /// commit's `incoming_bytes`. If not, the commit may still fit, and `check` decides. The room
-    /// is cached in `room_bytes_`, and is computed from the catalog again only when the cached
-    /// amount is too small.
+    /// Whether every `max_bytes` in the file has room for both the backlog's `unwritten_bytes` and
+    /// a new commit's `incoming_bytes`. If not, the commit may still fit, because a limit that is
+    /// short of room may not cover its keys. The room is cached in `room_bytes_`, and is computed
+    /// from the catalog again only when the cached amount is too small.
     [[nodiscard]] bool is_surely_open(std::size_t unwritten_bytes, std::uint64_t incoming_bytes);
     /// Fails if one of the commit's keys would be at its limit with `unwritten_bytes` more.
     [[nodiscard]] Result<void> check(const CommitView& commit, std::size_t unwritten_bytes) const;

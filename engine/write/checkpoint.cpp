@@ -100,9 +100,9 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
         SF_TRY(log.sync_through(last.end));
         SF_TRY(log.write_synced_mark(false));
     }
-    // A checkpoint of changes builds on the one before it, so opening the file must read every
-    // checkpoint back to the last full one. To bound that cost, write a full checkpoint again once
-    // the checkpoints of changes together are as large as the last full one.
+    // A checkpoint that holds only changes builds on the one before it, so opening the file must
+    // read every checkpoint back to the last full one. To bound that cost, write a full checkpoint
+    // once those since the last full one are together as large as it is.
     const bool is_full =
         coverage == Coverage::full || !last.is_whole || last.total_bytes >= 2 * last.full_bytes;
     CheckpointWriter writer{catalog, appender, is_full ? Offset{0} : last.frame};

@@ -24,7 +24,7 @@ std::uint64_t most_stored_bytes(const Record& record) {
            most_overhead_bytes;
 }
 
-/// The records of a commit that count towards one limit.
+/// The records of a commit that count towards the `max_bytes` of one retention rule.
 struct Share {
     Rule rule;
     std::vector<const PendingRecord*> records;
@@ -49,8 +49,8 @@ std::map<std::string, Share> share_out(const Catalog& catalog, const CommitView&
     return shares;
 }
 
-/// Returns the stored size of the records, by encoding them as the writer would. An upper bound is
-/// not enough, because compression may bring them under the limit.
+/// Returns the exact stored size of the records, by encoding them as the writer would. The size
+/// must be exact, because compression may bring them under their `max_bytes`.
 std::uint64_t stored_bytes(const Share& share, Timestamp now, Compression compression) {
     Draft draft;
     for (const PendingRecord* pending : share.records) {

@@ -14,14 +14,15 @@ namespace streamfile::detail {
 /// Returns a cheap upper bound on what the commit adds to the stored size of its keys.
 std::uint64_t most_stored_bytes(const CommitView& commit);
 
-/// Fails if the commit alone would reach a `Retention::max_bytes`. Retention would otherwise free
-/// it at once, along with all older records.
+/// Fails if the commit alone would reach a `Retention::max_bytes`. If that commit were accepted,
+/// retention would free it at once, along with all older records.
 Result<void> check_stored_size(const Log& log, const CommitView& commit, Compression compression);
 
 tl::unexpected<Error> too_many_keys(const Log& log, std::string_view key);
 
-/// Enforces the limit on keys for commits that `Handle::check_limits` checks some time before they
-/// are appended. Their new keys are not in the catalog yet, so they are counted here. Thread-safe.
+/// Enforces the limit on keys for a subscription's commits, which are checked some time before they
+/// are appended. In between, their new keys are not in the catalog, so this class counts them.
+/// Thread-safe.
 class KeyReservations {
 public:
     /// Counts the commit's new keys towards the limit. If they do not all fit, it fails and counts

@@ -6,10 +6,10 @@
 namespace streamfile::detail {
 namespace {
 
-/// The time allowed for one thread to wake after a sync and commit again. It is ample if the thread
-/// does nothing else in between. So that such threads can share the next sync, that sync is put off
-/// by up to this time multiplied by the number of threads that shared the last one. It is never put
-/// off for longer than the last sync took.
+/// The time allowed for one thread to wake after a sync and commit again, which is ample for a
+/// thread that commits in a tight loop. So that the threads which shared one sync can share the
+/// next, the next is put off by up to this time for each of them. It is never put off for longer
+/// than the last sync took.
 constexpr std::chrono::microseconds return_time{20};
 
 }  // namespace

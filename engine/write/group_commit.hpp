@@ -10,10 +10,10 @@ namespace streamfile::detail {
 
 /// Lets threads that commit at the same time share one write and one sync.
 ///
-/// Threads that commit in a loop would otherwise split into two groups that take turns, each
-/// waiting out the other's sync. To prevent that, the next sync waits a moment so that the threads
-/// which shared the previous sync can commit again and join it. A thread on its own never waits.
-/// The mutex that is passed to `join` guards all fields of this class.
+/// Each sync waits a moment, so that the threads which shared the previous sync can commit again
+/// and join it. Without that wait, threads that commit in a loop would split into two groups that
+/// take turns, each waiting out the other's sync. A thread on its own never waits. The mutex that
+/// is passed to `join` guards all fields of this class.
 class GroupCommit {
 public:
     using Sync = std::function<void()>;

@@ -164,8 +164,8 @@ Result<void> Leader::run_exclusively(WriteQueue& queue, const Work& work) {
     // next holder of the lock finds a torn tail and cuts it off.
     if (!done) static_cast<void>(queue.unlocked([&] { return appender_.undo_failed_writes(); }));
     if (written_end() != before) queue.schedule.note_written_urgently(written_end(), queue.now());
-    // The write lock is always released, because the work may have changed policies or floors, and
-    // `acquire` is where the backlog and the byte limits take in such changes.
+    // The write lock is always released, because the work may have changed policies or floors. The
+    // backlog and the byte limits learn of those changes only when `acquire` next takes the lock.
     release(queue);
     return done;
 }

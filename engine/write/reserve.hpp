@@ -6,7 +6,7 @@
 namespace streamfile::detail {
 
 /// Disk space that is set aside past the end of the file, so that a disk which is filling up
-/// refuses publishes first, then settlements, and changes to entries last. When even those are
+/// refuses publishes first, then settlements, and changes to entries last. When all three are
 /// refused, enough space remains for retention, whose frames are not checked against the reserve.
 /// Only the holder of the write lock uses this.
 class Reserve {
@@ -19,7 +19,7 @@ public:
     void forget() { end_ = {}; }
     /// Whether enough is set aside already for a frame of this purpose to end at `end`.
     [[nodiscard]] bool covers(const Log& log, Offset end, Purpose purpose) const;
-    /// Sets aside enough for `covers` to hold, or fails because the disk is full.
+    /// Sets aside enough for a frame of this purpose to end at `end`. Fails if the disk is full.
     Result<void> extend(const Log& log, Offset end, Purpose purpose);
     /// Sets aside as much of the reserve as the disk has room for, after the file was cut.
     void renew(const Log& log);

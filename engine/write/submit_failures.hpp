@@ -9,8 +9,8 @@
 namespace streamfile::detail {
 
 /// Remembers that submitted commits have failed, because nobody may be waiting for their tickets.
-/// The next `flush` reports the failure. The next `submit` also reports it, because otherwise its
-/// commit would land although earlier commits of the same producer are missing. Not thread-safe.
+/// Both the next `flush` and the next `submit` report the failure. `submit` does so to keep a new
+/// commit from landing while earlier commits of the same producer are missing. Not thread-safe.
 class SubmitFailures {
 public:
     /// Records that a submitted commit has failed. `first_draft` is the number of the oldest draft

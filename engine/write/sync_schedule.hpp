@@ -27,9 +27,9 @@ public:
     /// Schedules the sync of a draft that has just been written.
     void note_written(const Draft& draft, Offset end, Instant now) {
         // A durable commit that came through `submit` may have no thread waiting for it, so its
-        // sync is due at once. Any other durable commit is synced by the thread that waits for it,
-        // but still gets a background sync after `slot_delay`. That sync will find nothing to do.
-        // Its purpose is that the syncing thread then schedules the write of a slot.
+        // sync is due at once. A durable commit from a blocking call is synced by its own thread.
+        // It still gets a background sync after `slot_delay`, which finds nothing to sync but makes
+        // the syncing thread schedule the write of a slot.
         std::chrono::nanoseconds delay = sync_delay_;
         if (draft.is_durable) delay = draft.is_submitted ? std::chrono::seconds{0} : slot_delay;
         written_ = end;
@@ -45,9 +45,9 @@ public:
     void note_new_file(Offset old_durable) {
         if (!has_written()) return;
         // If all our frames were durable in the old file, they are durable in the new one, and
-        // nothing is left to sync. Otherwise a sync of the old file has failed. `written_` is then
-        // set to an offset that never becomes durable, so that the next sync is not skipped and
-        // reports that failure.
+        // nothing is left to sync. If some were not, a sync of the old file has failed. `written_`
+        // is then set to an offset that never becomes durable, so that the next sync is not skipped
+        // and reports that failure.
         written_ = old_durable >= written_ ? first_frame_offset : Offset{max_number};
     }
 

@@ -49,8 +49,9 @@ Instant WriteQueue::writing_due() const {
 }
 
 Instant WriteQueue::syncing_due() const {
-    // The syncing thread also delivers log lines. The writing thread cannot do so, because a log
-    // sink that commits could then wait for the very thread that it runs on.
+    // The syncing thread delivers log lines, so it is due at once if any are queued. The writing
+    // thread cannot deliver them, because a log sink that commits could then wait for the very
+    // thread that it runs on.
     return live_->monitor().has_queued() ? Instant::min() : schedule.sync_due();
 }
 

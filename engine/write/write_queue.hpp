@@ -45,7 +45,8 @@ public:
 
     /// Syncs all that this handle has written. The mutex is released meanwhile.
     Result<void> sync_written() SF_REQUIRES(mutex);
-    /// Schedules the write of a slot for a sync that has ended.
+    /// Call this after a sync. It schedules the write of a slot that says how far the file is
+    /// synced.
     void schedule_record() SF_REQUIRES(mutex);
 
     /// Runs `work` with the mutex released, and turns running out of memory into an error.

@@ -174,8 +174,8 @@ Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
         }
         wait_until_finished(*ticket.frame_);
     }
-    // Without background threads, this thread has written the commit, and now syncs it if it is to
-    // be durable. The ticket reports any failure.
+    // There are no background threads, so this thread has written the commit. It now syncs the
+    // commit if it is to be durable. The ticket reports any failure.
     static_cast<void>(acknowledge(*ticket.frame_, durability));
     return ticket;
 }

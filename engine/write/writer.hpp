@@ -44,8 +44,9 @@ public:
 
     /// Makes all commits so far durable. Fails if a submitted one has failed since the last flush.
     Result<void> flush();
-    /// Flushes, and ends the threads. If this handle has written and no sync has failed, it also
-    /// writes a last checkpoint. Later calls return the same result.
+    /// Flushes, ends the background threads, and writes a last checkpoint. The checkpoint is left
+    /// out if this handle has written nothing or a sync has failed. Later calls return the same
+    /// result.
     Result<void> close();
     /// For a handle without threads: syncs and writes what is due. Returns when to call it again.
     Instant run_due_work();
@@ -54,8 +55,8 @@ private:
     using FramePointer = std::shared_ptr<FrameStatus>;
 
     /// The failed attempts to take the write lock. When an attempt fails, all producers that were
-    /// waiting in `wait_for_room` fail with its error. Otherwise they would make their own attempts
-    /// one after another, and the later ones would wait for several times `lock_timeout`.
+    /// waiting in `wait_for_room` fail with its error. If each made its own attempt in turn, the
+    /// later ones would wait for several times `lock_timeout`.
     struct LockFailures {
         std::uint64_t count = 0;
         Error last;

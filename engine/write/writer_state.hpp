@@ -20,7 +20,8 @@ enum class WriterState : std::uint8_t {
     /// The handle takes no commit, and will release the lock once the backlog is empty. There is no
     /// leader yet to empty it.
     yielding,
-    /// As `yielding`, but with a leader, which is writing the rest of the backlog or failing it.
+    /// The handle takes no commit, and will release the lock once the backlog is empty. The leader
+    /// is writing the rest of the backlog, or failing it.
     finishing,
     /// The handle has the lock and takes no commit. The leader writes frames other than drafts, for
     /// example for retention.

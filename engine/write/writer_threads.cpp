@@ -71,8 +71,8 @@ void WriterThreads::sync_if_due(WriteQueue& queue) {
     Monitor& monitor = queue.live().monitor();
     if (queue.schedule.sync_due() <= queue.now()) {
         queue.schedule.note_sync_started();
-        // The `Log` also remembers a failed sync, and every later commit, flush and close reports
-        // it.
+        // If this sync fails, no caller is here to get the error. The `Log` remembers it, and every
+        // later commit, flush and close reports it.
         const Result<void> synced = queue.sync_written();
         monitor.note(Activity::syncing, synced);
         if (synced) queue.schedule_record();

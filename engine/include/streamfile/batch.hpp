@@ -46,8 +46,8 @@ private:
     std::unique_ptr<detail::Commit> commit_;
 };
 
-/// Checks a record without appending it. Fails as `Store::append` would: with `invalid_argument`
-/// for a bad key, or with `limit_exceeded`.
+/// Checks a record without appending it. Fails with `invalid_argument` for a bad key, or with
+/// `limit_exceeded` if the record exceeds one of the `limits`.
 [[nodiscard]] STREAMFILE_API Result<void> check_record(const NewRecord& record);
 
 }  // namespace streamfile

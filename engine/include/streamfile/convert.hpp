@@ -11,7 +11,7 @@
 
 namespace streamfile {
 
-/// What `convert` did, and what the other format could not keep.
+/// What `convert` copied, and what the format of the copy could not keep.
 struct Converted {
     std::uint64_t records = 0;
     std::uint64_t keys = 0;

@@ -47,8 +47,8 @@ struct FileInfo {
     /// The size of an unfinished commit that a killed writer has left. This is not damage, and the
     /// next writer cuts it off. A write that is still under way does not count.
     std::uint64_t torn_tail_bytes = 0;
-    /// One sentence for each fault that can be found without reading the records. `verify` finds
-    /// the other faults.
+    /// One sentence for each fault that can be found without reading the records. To check the
+    /// records themselves, call `verify`.
     std::vector<std::string> damage;
     /// Sorted by key.
     std::vector<KeyInfo> keys;

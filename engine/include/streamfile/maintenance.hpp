@@ -38,8 +38,8 @@ struct Retention {
     /// Frees the records that every subscription on the key has settled. It frees nothing on a key
     /// without subscriptions.
     bool consumed = false;
-    /// Lets `max_bytes` and `max_age` free unsettled records too. Subscriptions are told what they
-    /// missed.
+    /// Lets `max_bytes` and `max_age` free records that a subscription has not settled. The
+    /// subscription is told what it missed.
     bool discard_unread = false;
 
     bool operator==(const Retention&) const = default;
@@ -65,7 +65,7 @@ struct RetentionPolicies {
 /// longer applies to that key.
 [[nodiscard]] STREAMFILE_API Result<void> set_retention(Store& store, std::string_view key,
                                                         const Retention& policy);
-/// Removes a key's own policy, and applies the file's to it.
+/// Removes a key's own policy, and applies the file's policy to that key.
 [[nodiscard]] STREAMFILE_API Result<void> clear_retention(Store& store, std::string_view key);
 
 /// Frees all the records that the policies allow to be freed, and returns their space to the file
@@ -102,9 +102,10 @@ struct Repaired {
     std::uint64_t lost_state_changes = 0;
 };
 
-/// Writes a copy as `backup` does, but skips damage instead of failing. It never changes the
-/// original. The copy passes `verify`, and its readers report the lost sequences as `freed`. Unlike
-/// `damaged`, a `freed` error does not stop a subscription.
+/// Writes a compact copy of the file that leaves out what damage has taken. `copy` must not exist,
+/// and appears whole or not at all. The original is never changed, so the store may be read-only.
+/// The copy passes `verify`. Its readers report the lost sequences as `freed`, an error that does
+/// not stop a subscription as `damaged` does.
 [[nodiscard]] STREAMFILE_API Result<Repaired> repair(const Store& store,
                                                      const std::filesystem::path& copy,
                                                      const Progress& progress = {});

@@ -52,9 +52,9 @@ struct StoreOptions {
     /// else to standard error. The sink should return promptly, and must not close the store. It is
     /// never called after the store is destroyed.
     detail::OptionalLogSink log = {};
-    /// How long a commit that is refused because a `Retention::max_bytes` is reached waits for
-    /// subscriptions to make room, before it fails with `no_space`. On a full disk, `append` and
-    /// `commit` wait up to this long too, but `submit` does not wait.
+    /// When a `Retention::max_bytes` is reached, a commit waits up to this long for subscriptions
+    /// to make room, and then fails with `no_space`. On a full disk, `append` and `commit` wait for
+    /// the same time, but `submit` does not wait.
     std::chrono::milliseconds wait_for_space{0};
 };
 

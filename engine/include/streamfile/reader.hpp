@@ -61,10 +61,10 @@ public:
     /// after them. After any other error the next call tries the same place again.
     [[nodiscard]] Result<std::optional<Record>> next();
 
-    /// Like `next()`, but at the end of the file it sleeps until any process appends, or for
-    /// `timeout` at most. If the file has the end-of-stream mark, it returns nothing instead of
-    /// sleeping. If the file was deleted or replaced, no more records can come, so after the last
-    /// record it fails with `not_found`.
+    /// Returns the next record. At the end of the file it sleeps until any process appends, and
+    /// returns nothing if `timeout` passes first. If the file has the end-of-stream mark, it
+    /// returns nothing without sleeping. If the file was deleted or replaced, it fails with
+    /// `not_found` after the last record. In all else it behaves as `next()` does.
     [[nodiscard]] Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
     template <class Rep, class Period>
     [[nodiscard]] Result<std::optional<Record>> next(std::chrono::duration<Rep, Period> timeout) {

@@ -121,9 +121,9 @@ public:
                                           const ReadOptions& options = {}) const;
 
     /// Flushes, and ends writing for every copy of this `Store`. Reading is still possible
-    /// afterwards. Destroying the last copy closes the store too, but then a failure is only
-    /// logged. Either way, closing may take a while, because it applies any retention that is due
-    /// and waits for the write lock.
+    /// afterwards. If `close` is never called, destroying the last copy closes the store, and a
+    /// failure is only logged. Closing may take a while, because it applies any retention that is
+    /// due and waits for the write lock.
     [[nodiscard]] Result<void> close();
 
     /// Fails if the store is not working as it should, with the first of these errors that applies:
