@@ -14,7 +14,7 @@ class Arena {
 public:
     /// Measures one system once. It may record samples for several benchmarks.
     using Turn = std::function<Result<void>()>;
-    /// A method, and a function that measures it once.
+    /// One way in which a system runs a benchmark, and a function that measures it once.
     struct Candidate {
         Method method;
         std::function<Result<Sample>()> run;
@@ -25,13 +25,13 @@ public:
 
     [[nodiscard]] const Settings& settings() const { return settings_; }
     [[nodiscard]] const ScratchDir& scratch() const { return scratch_; }
-    /// The path at which a turn stores its data. No file is there when the turn starts.
+    /// The path at which a system stores its data. No file is there when the system's turn starts.
     [[nodiscard]] std::filesystem::path file() const { return scratch_.path() / "records"; }
-    /// Whether the command line selects this work.
+    /// Whether the command line selects this benchmark.
     [[nodiscard]] bool wants(const Work& work) const;
 
     /// Calls each of `turns` once in each run, with an empty scratch directory. Does nothing unless
-    /// one of `works` is wanted.
+    /// the command line selects one of `works`.
     Result<void> run_turns(std::initializer_list<Work> works, const std::vector<Turn>& turns);
     /// Measures each candidate once in each run, and records the samples under `work`.
     Result<void> run_turns(const Work& work, const std::vector<Candidate>& candidates);

@@ -11,7 +11,8 @@
 
 namespace streamfile::bench {
 
-/// How records are offered to a system.
+/// The load that a benchmark offers to a system: how many records, in what commits and at what
+/// pace.
 struct Offer {
     std::uint64_t records = 0;
     std::size_t per_commit = 1;

@@ -11,8 +11,9 @@ namespace {
 
 constexpr std::size_t pool_bytes = 8 * chunk_bytes;
 
-/// Returns the pool of random bytes. The raw baseline writes straight from it, so for a fair
-/// comparison it is the same kind of memory that the engine writes from.
+/// Returns the pool of random bytes that payloads point into. The raw-disk baseline writes straight
+/// from the pool. For a fair comparison, the pool is a `TransferMemory`, like the buffers that the
+/// engine writes from.
 const char* pool() {
     static detail::TransferMemory memory{1, pool_bytes};
     static const char* const filled = [] {

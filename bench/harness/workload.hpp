@@ -63,7 +63,7 @@ public:
         return {pool_ + record % pool_records_ * record_bytes_, record_bytes_};
     }
     /// Returns the payloads of several records, back to back. The record size must be a power of
-    /// two, and the records must lie within one chunk.
+    /// two, and the payloads must not cross a multiple of `chunk_bytes`, counted from record 0.
     [[nodiscard]] std::string_view payloads(Span records) const {
         return {payload(records.first).data(), (records.end - records.first) * record_bytes_};
     }

@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view block_key = "orders";
 constexpr std::size_t block_payload_bytes = std::size_t{64} << 10;
 
-/// Builds the block into `stored`.
+/// Builds one block of the workload's records, and copies its encoded bytes into `stored`.
 detail::BlockRef build_block(const Workload& workload, detail::BlockBuilder& builder,
                              std::string& stored) {
     builder.reset(block_key, 1);

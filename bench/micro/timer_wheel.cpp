@@ -34,7 +34,8 @@ void fire_and_schedule(benchmark::State& state) {
 }
 BENCHMARK(fire_and_schedule)->ArgName("waiting")->Arg(1000)->Arg(1'000'000);
 
-/// This advances time too, because the wheel drops cancelled timers only as time passes.
+/// Each iteration fires one timer, and schedules and cancels another. Firing advances the time,
+/// which the wheel needs in order to drop cancelled timers.
 void fire_schedule_and_cancel(benchmark::State& state) {
     BusyWheel busy(state.range(0));
     for (std::uint64_t value = state.range(0); state.KeepRunning(); ++value) {

@@ -16,7 +16,8 @@ namespace {
 using tools::CommandLine;
 using tools::ExitStatus;
 
-/// A shorter text could appear twice in one block, which would then compress unrealistically well.
+/// The compression benchmarks write their text repeatedly. A text below this size could appear
+/// twice in one block, which would then compress unrealistically well.
 constexpr std::size_t min_text_bytes = std::size_t{256} << 10;
 constexpr std::size_t max_text_bytes = std::size_t{256} << 20;
 

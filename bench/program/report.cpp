@@ -10,8 +10,8 @@
 namespace streamfile::bench {
 namespace {
 
-/// Returns the best series of `systems` for the same work and setting as `one`, or null if there is
-/// none.
+/// Among the series of `systems` that have the same benchmark and setting as `one`, returns the one
+/// with the best median. Returns null if there are none.
 const Series* best_of(const std::vector<Series>& all, const Series& one,
                       std::initializer_list<std::string_view> systems) {
     const double sign = one.work.is_rate() ? 1 : -1;

@@ -40,7 +40,7 @@ public:
         if (offer.is_bulk()) options.PrepareForBulkLoad();
         if (offer.is_durable()) {
             options.recycle_log_file_num = 4;
-            // In every other recovery mode, RocksDB does not recycle its write-ahead logs.
+            // RocksDB recycles its write-ahead logs only in this recovery mode.
             options.wal_recovery_mode = rocksdb::WALRecoveryMode::kSkipAnyCorruptedRecords;
         }
         options.memtable_insert_with_hint_prefix_extractor.reset(

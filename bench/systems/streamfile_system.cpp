@@ -54,7 +54,7 @@ public:
     }
 
     Result<void> check(const Workload& workload, const std::filesystem::path& file) override {
-        // For each key, the number of its next record.
+        // For each key, the workload's number for the record that should come next.
         std::unordered_map<std::string_view, std::uint64_t> expected;
         for (std::uint64_t key = 0; key < workload.keys(); ++key) expected[workload.key(key)] = key;
         Reader reader = SF_TRY(read_all(file));

@@ -13,12 +13,12 @@ class System {
 public:
     struct Traits {
         Method method;
-        /// False for a method that bypasses the page cache. Such a method can only transfer whole
-        /// pieces of `chunk_bytes`, on one thread.
+        /// False for a method that bypasses the page cache, and so can only transfer whole pieces
+        /// of `chunk_bytes`, on one thread.
         bool uses_cache = true;
 
-        /// Whether this is the baseline, which stores bare payloads. Their size must be a power of
-        /// two.
+        /// Whether this is the raw-disk baseline, which stores bare payloads and needs their size
+        /// to be a power of two.
         [[nodiscard]] bool is_raw() const { return method.system == "raw"; }
     };
 
@@ -33,8 +33,8 @@ public:
 
     /// Opens the store, reads all records, and closes it.
     virtual Result<Digest> scan(const Workload& workload, const std::filesystem::path& file) = 0;
-    /// Checks what a digest cannot, such as keys and order. It is called after an append from one
-    /// thread, and is not timed.
+    /// Checks what the checksum from `scan` does not cover, such as the records' keys and order. It
+    /// is called after an append from one thread, and is not timed.
     virtual Result<void> check(const Workload& /*workload*/,
                                const std::filesystem::path& /*file*/) {
         return {};

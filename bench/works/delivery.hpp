@@ -11,8 +11,8 @@ namespace streamfile::bench {
 inline constexpr std::size_t max_delivered_keys = 256;
 
 /// Runs an app with a subscription for each key, until all `records` of the arena's file are acked
-/// and committed. Returns the time taken. Handlers run on this thread alone, because the baselines
-/// use one thread too.
+/// and committed. Returns the time taken. Handlers run only on the calling thread, so that the
+/// result can be compared with single-threaded baselines.
 Result<Seconds> deliver_all(const Arena& arena, const Workload& workload, std::uint64_t records,
                             const std::function<void(Broker&, std::string_view key)>& subscribe);
 

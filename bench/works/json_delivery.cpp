@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t document_bytes = 512;
 constexpr std::size_t document_count = 16384;
 
-/// Holds every value of a document, without allocating.
+/// One decoded JSON document. It holds all the document's values without allocating.
 struct Order {
     struct Item {
         std::string_view sku;

@@ -28,7 +28,7 @@ inline constexpr Work space_lone{"space-lone", "bytes/record"};
 inline constexpr Work zstd_speed{"zstd-speed", "MiB/s"};
 inline constexpr Work zstd_size{"zstd-size", "% of text"};
 
-/// All works, in the order of the report.
+/// All benchmarks, in the order of the report.
 inline constexpr std::array all{
     append_bulk, append_large, append_written, append_durable, append_durable_16, append_latency,
     scan_warm,   scan_cold,    deliver_raw,    deliver_json,   tail_latency,      tail_latency_spin,
@@ -43,8 +43,9 @@ Result<void> measure_json_delivery(Arena& arena);
 Result<void> measure_tail_latency(Arena& arena);
 Result<void> measure_timers(Arena& arena);
 Result<void> measure_compression(Arena& arena, std::string_view text);
-/// Measures memory use and the cost of opening and seeking, on four files. They combine the size in
-/// the settings, or a tenth of it, with the number of keys in the settings, or a thousandth of it.
+/// Measures memory use and the cost of opening and seeking, on four files: two sizes, each with two
+/// numbers of keys. The sizes are `Settings::size_bytes` and a tenth of it. The numbers of keys are
+/// `Settings::keys` and a thousandth of it.
 Result<void> measure_growth(Arena& arena);
 
 }  // namespace streamfile::bench

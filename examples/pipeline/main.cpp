@@ -30,7 +30,8 @@ sf::Outcome ship(const Order& order, sf::Context& context) {
     return sf::ack();
 }
 
-/// Takes the record undecoded, because the order may have been given up for being malformed.
+/// Publishes a summary of a dead letter to `reviews`. It takes the record undecoded, because the
+/// order may have become a dead letter by being malformed.
 sf::Outcome review(const sf::Record& letter, sf::Context& context) {
     const auto header = [&](std::string_view name) {
         return std::string{letter.headers.find(name).value_or("")};

@@ -45,8 +45,9 @@ void mend_markers(std::string& file) {
         const std::string_view rest = std::string_view{file}.substr(to_bytes(at));
         const auto size = frame_header_size(rest, at, 0);
         const bool is_sound = size && decode_frame_header(rest.substr(0, *size), at, 0, frame);
-        // A bad header does not say where the next frame starts. Every checksum is zero here, so
-        // assume that the next eight zero bytes are the checksum that follows that frame's marker.
+        // A bad header does not say where the next frame starts, so guess. A frame starts with a
+        // marker and a checksum, and here every checksum is zero. Take the next eight zero bytes to
+        // be the checksum of the next frame.
         const std::size_t zeros = rest.find(std::string(8, '\0'), frame_marker_bytes + 8);
         at = is_sound ? frame.end.offset
                       : at + (std::min(zeros, rest.size() + 4) - frame_marker_bytes);

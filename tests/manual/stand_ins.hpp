@@ -13,7 +13,7 @@
 namespace sf = streamfile;
 using namespace std::chrono_literals;
 
-/// A type with a codec of its own.
+/// The type for which docs/subscriptions.md defines a custom codec.
 struct Invoice {};
 
 /// The parts of a program that the manual's blocks of code leave out.

@@ -16,7 +16,8 @@ using Json = nlohmann::json;
 
 const std::filesystem::path samples = STREAMFILE_SOURCE_DIR "/tests/samples";
 
-/// Leaves out the fields that `pattern` does not have, since a later release may print more.
+/// Returns `value` without the fields that `pattern` lacks, since a later release may print more
+/// fields.
 Json cut_to(const Json& pattern, Json value) {
     if (pattern.is_array() && value.is_array() && !pattern.empty()) {
         for (Json& row : value) row = cut_to(pattern.front(), row);

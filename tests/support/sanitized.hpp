@@ -2,7 +2,7 @@
 
 namespace streamfile::testing {
 
-// The sanitizers are run with Clang.
+// This project runs the sanitizers only with Clang, so a build by another compiler has none.
 #ifdef __clang__
 inline constexpr bool is_thread_sanitized = __has_feature(thread_sanitizer);
 inline constexpr bool is_sanitized = is_thread_sanitized || __has_feature(address_sanitizer);

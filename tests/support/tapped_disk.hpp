@@ -33,11 +33,11 @@ public:
     std::atomic<std::uint64_t> device_end_bytes{UINT64_MAX};
     /// Makes punching a hole do nothing, as on a file system that has no holes.
     std::atomic<bool> ignores_punches{false};
-    /// Called before each call that changes a file or a name, except for writes through a queue.
-    /// Set it only while no other thread uses the disk.
+    /// Called before each call that changes a file or a name, except for queued (asynchronous)
+    /// writes. Set it only while no other thread uses the disk.
     std::function<void(std::string_view call)> before_change = [](std::string_view) {};
-    /// Called before each read, except for reads through a queue. Set it only while no other thread
-    /// uses the disk.
+    /// Called before each read, except for queued (asynchronous) reads. Set it only while no other
+    /// thread uses the disk.
     std::function<void(std::uint64_t offset_bytes)> before_read = [](std::uint64_t) {};
 
     Result<void> rename(const Path& from, const Path& to, detail::CopyRole role) override;

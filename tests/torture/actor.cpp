@@ -65,9 +65,9 @@ void Actor::fail(std::string_view what, const Error& error) {
     const ErrorCode code = error.code;
     const bool is_full =
         code == ErrorCode::no_space && error.message.find(Model::sized) != std::string::npos;
-    // A call can time out because another process is paused while it holds the write lock. It can
-    // meet a conflict because another process has taken the subscription, or because after a fault
-    // a commit of this process has landed without the process knowing.
+    // A call can time out because another process is paused while it holds the write lock. A
+    // conflict has two causes: another process has taken the subscription, or a fault has kept this
+    // process from learning that one of its own commits landed.
     const bool is_contention = (code == ErrorCode::timeout || code == ErrorCode::conflict) &&
                                (setup_.has_other_processes || has_met_fault_);
     const bool is_fault = has_met_fault_ && (code == ErrorCode::io || code == ErrorCode::no_space ||
@@ -118,7 +118,7 @@ bool Actor::open() {
         .compression = setup_.dice.pick({Compression::none, Compression::zstd}),
         .lock_timeout = 1ms,
         .buffer_bytes = setup_.dice.pick<std::size_t>({20'000, 1'000'000}),
-        // The store would log only the failures that the simulation injects.
+        // Discard the store's log lines, which would only report the injected failures.
         .log = [](const LogEvent&) {}};
     Result<Store> opened = detail::Handle::open(simulated_file, options, setup_.environment);
     if (attempt("open", opened)) store_ = *std::move(opened);

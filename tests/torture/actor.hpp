@@ -18,7 +18,7 @@ public:
         Dice& dice;
         /// The clock and the tuning. The actor sets the disk to that of its own process.
         detail::Environment environment;
-        /// Whether there are other processes.
+        /// Whether other simulated processes use the same file.
         bool has_other_processes = false;
         /// Called with a description of each thing that the actor does.
         std::function<void(std::string_view)> log;
@@ -35,8 +35,9 @@ public:
     void note_fault() { has_met_fault_ = true; }
     /// Runs the store's background work that is due, and returns the time at which more falls due.
     detail::Instant run_due_work();
-    /// Call this after `run_due_work` has been driven for a whole sync interval. Unless there was a
-    /// fault, the model then takes the actor's written commits to be durable.
+    /// Tells the model that the actor's written commits are now durable, unless the actor has met a
+    /// fault or any sync has failed. Call it only after running `run_due_work` throughout a whole
+    /// sync interval.
     void expect_synced();
     /// Commits once more, and runs the subscriptions until nothing is left for them.
     void finish();
@@ -67,7 +68,8 @@ private:
     Model::Id propose(Batch& batch, std::optional<Model::Id> follows = {});
     void acknowledge(Model::Id id, const Result<Committed>& result, Durability durability);
     /// Logs the result, and returns whether the call succeeded and the process is still alive. An
-    /// error that no injected fault or other process explains is a violation.
+    /// unexpected error is reported to the model as a violation. Errors are expected from injected
+    /// faults, from other processes, and from the size limit of the key `sized`.
     template <class T>
     bool attempt(std::string_view what, const Result<T>& result);
     void fail(std::string_view what, const Error& error);

@@ -74,8 +74,8 @@ protected:
         return names;
     }
 
-    /// Expects each record of the one-letter `keys` either to be read intact, or to be in `at_risk`
-    /// and be reported as lost.
+    /// Expects each record of `keys` either to be read intact, or to be in `at_risk` and be
+    /// reported as lost. Each character of `keys` is the name of one key.
     void check(Result<Reader> opened, std::string_view keys, const std::set<Name>& at_risk) const {
         Reader reader = must(std::move(opened));
         std::set<Name> missing;

@@ -31,8 +31,8 @@ struct FailingMachine {
         fail("sync");
         ASSERT_FALSE(store.flush());
     }
-    /// Writes a new frame where the lost ones were, and closes the store so that a slot marks it as
-    /// synced.
+    /// Appends a frame in place of those that a failed sync has lost. Then closes the store, so
+    /// that a slot marks the new frame as synced.
     void replace_the_end() {
         Store store = open();
         must(store.append("k", noise(1, 9000)));
@@ -142,13 +142,15 @@ TEST(AFailedSync, LeavesNoWriterBuildingOnAFrameWhosePredecessorWasReplaced) {
         Store other = host.open();
         must(other.append({"k", "second"}, Durability::durable));
         host.fail_a_sync();
-        // The frame of "orphan" reaches the device, even if that of "doomed" before it has not.
+        // `fail_a_sync` has appended the record "doomed", whose frame may not have reached the
+        // device. The frame of "orphan" comes after it, and does reach the device.
         EXPECT_FALSE(other.append({"k", "orphan"}, Durability::durable));
         Store late = host.open();
-        // A reader of durable records reads from the device, which drops the pages that only the
-        // cache held.
+        // Reading durable records bypasses the page cache, and so evicts the cached bytes that
+        // never reached the device.
         (void)must(late.read("k", Position::sequence(3), {Durability::durable})).next();
-        // This frame is as long as that of "doomed", so it ends just where that of "orphan" starts.
+        // If "doomed" was lost, this frame takes its place. It has the same length, so it ends just
+        // where the frame of "orphan" starts.
         (void)stale.append("k", "usurps");
 
         const Sequence last = must(late.append({"k", "last"}, Durability::durable)).sequence;
@@ -163,8 +165,8 @@ TEST(AFailedSync, DoesNotMakeAReaderSkipSequencesThatAreGivenOutAgain) {
     on_many_seeds([](FailingMachine& host) {
         host.fail_a_sync();
         const Store stale = host.open();
-        // A reader of durable records reads from the device, which drops the pages that only the
-        // cache held.
+        // Reading durable records bypasses the page cache, and so evicts the cached bytes that
+        // never reached the device.
         (void)must(host.open().read("k", Position::beginning(), {Durability::durable})).next();
         Reader reader = must(stale.read("k"));
         const Lines before = drain(reader);

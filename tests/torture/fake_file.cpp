@@ -199,7 +199,8 @@ Result<bool> FakeFile::lock_wanted() {
 }
 
 Result<bool> FakeFile::claim(Claim claim, ClaimMode mode) {
-    // Releasing a whole lock cannot fail in a real kernel, so an injected error is ignored.
+    // `ClaimMode::none` releases the whole lock, which cannot fail in a real kernel. So an injected
+    // error is ignored for that mode.
     if (const Result<void> entered = enter("lock"); mode != ClaimMode::none) SF_TRY(entered);
     return ForwardingFile::claim(claim, mode);
 }

@@ -15,7 +15,8 @@ public:
     /// Creates a file whose contents are already durable.
     explicit FakeInode(std::string_view bytes) : cached_(bytes), sent_(bytes), durable_(bytes) {}
 
-    /// A read that bypasses the page cache also replaces the cached pages by what the device has.
+    /// Copies bytes into `into`, and returns their number. `ReadFrom::device` first replaces the
+    /// cached pages of that range with what the device has.
     std::size_t read(std::uint64_t offset, std::span<char> into, detail::ReadFrom from);
     void write(std::uint64_t offset, std::string_view bytes);
     void resize(std::uint64_t size);

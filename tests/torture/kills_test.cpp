@@ -51,14 +51,14 @@ std::uint64_t id_in(std::string_view payload) {
 /// The memory that the test shares with its processes. It outlasts those that are killed.
 struct Tally {
     std::atomic<std::uint64_t> last_id;
-    /// For each id, the sequence under `in` that it was acknowledged with, or `refused`.
+    /// For each record's id, the sequence that its commit returned for the key `in`, or `refused`.
     std::array<std::atomic<Sequence>, 1 << 20> acknowledged;
     /// For each sequence of `in`, the id that the tailer saw there.
     std::array<std::atomic<std::uint64_t>, 1 << 20> tailed;
     std::atomic<Sequence> last_tailed;
-    /// True from when the test starts to fill the disk until a commit is refused. Writers run at
-    /// full speed meanwhile, because none is refused until it has used up the space that it set
-    /// aside.
+    /// True from when the test starts to fill the disk until a commit is refused for lack of space.
+    /// Writers run at full speed meanwhile, because a writer's commits succeed until it has used up
+    /// the disk space that it had already allocated.
     std::atomic<bool> awaits_refusal;
     std::atomic<std::uint64_t> queued_writers;
 };
@@ -289,8 +289,8 @@ void run_kills(const KillRun::Setting& setting) {
         records += kill_run.tally().last_tailed;
         queued_writers += kill_run.tally().queued_writers;
     }
-    // The writers must have used io_uring if this process can use it, and not otherwise. The
-    // exception is the unprivileged setting, whose small limit on locked memory may rule it out.
+    // The writers must have used io_uring if and only if this process can use it. Unprivileged
+    // writers are exempt, because their small limit on locked memory may rule io_uring out.
     const bool has_queue =
         must(Store::open(setting.directory / "probe.ss", {.io_path = setting.io_path})).io_path() ==
         IoPath::io_uring;

@@ -183,7 +183,8 @@ void Model::check_key(const std::string& key, const std::vector<Id>& order, cons
                                        commit.sequences[index]));
         }
     }
-    // The freed records of `in` may include retry copies, which belong to no known commit.
+    // What is left in `expected` must be the freed records, so the two counts must match. For `in`
+    // more may have been freed, because its retry copies are not in `expected`.
     if (key == in ? expected.size() > stored.first - 1 : expected.size() != stored.first - 1) {
         return violate(
             fmt::format("{} lacks {} records before {}", key, expected.size(), sequence));

@@ -73,9 +73,9 @@ public:
 
     /// Records that a handler answered this attempt with a retry that falls due at `due`.
     void expect_retry(std::string_view payload, std::uint32_t attempt, Timestamp due);
-    /// Checks that a retry copy, made after `attempts` deliveries, did not come early. If
-    /// `healthy_since` is given, no fault has come since then, and the copy must not be late
-    /// either.
+    /// Checks that a retry copy, made after `attempts` deliveries, did not come before it was due.
+    /// If `healthy_since` is given, it checks that the copy did not come late: no fault has been
+    /// injected since that time.
     void observe_copy(const Record& record, std::uint32_t attempts,
                       std::optional<Timestamp> healthy_since);
 

@@ -73,8 +73,9 @@ void Simulation::start(std::size_t index) {
         done_.emplace(what);
         log(std::to_string(index), what);
     };
-    // Sometimes a second process runs the app too. Simulated processes have no subscription locks,
-    // so the second takes the subscriptions over, and the first one's settlements must be refused.
+    // Process 0 always runs the app, and any other process sometimes does. Simulated processes have
+    // no subscription locks, so the later app takes the subscriptions over, and the earlier app's
+    // settlements must be refused.
     const bool runs_app = index == 0 || dice_.one_in(8);
     actors_[index] = std::make_unique<Actor>(
         Actor::Setup{model_, dice_, environment_, actors_.size() > 1, tell},

@@ -13,7 +13,8 @@ namespace streamfile::testing {
 /// determines the whole run.
 class Simulation {
 public:
-    /// Takes the number of an I/O call, from 0, and gives the `errno` value that it fails with.
+    /// Takes the number of an I/O call, from 0. Returns the `errno` value that the call fails with,
+    /// or 0 to let it succeed.
     using Script = std::function<int(std::uint64_t call)>;
 
     /// With `is_verbose`, every step is printed.

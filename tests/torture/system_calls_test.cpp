@@ -1,5 +1,5 @@
-// The simulation replaces the real `Disk`. This test uses strace to show that the real one makes
-// the system calls that durability needs, in the right order.
+// Uses strace to show that the real `Disk` makes the system calls that durability needs, in the
+// right order. The crash simulation cannot show that, because it runs on a fake disk.
 
 #include "tests/support/tool_fixture.hpp"
 

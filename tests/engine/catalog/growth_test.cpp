@@ -68,7 +68,8 @@ TEST_P(Engine, EntriesAgreeWithAMapThroughFullAndPartialCheckpoints) {
         must(detail::Access::handle(store).commit(commit, Durability::written));
     }
     EXPECT_THAT(damage(), IsEmpty());
-    // If every checkpoint were a full one, the file would hold the entries 60 times.
+    // Most checkpoints must hold only the entries that changed. If each round's checkpoint held all
+    // the entries, the file would be larger than this.
     EXPECT_LT(std::filesystem::file_size(path), 150'000U);
 }
 

@@ -7,7 +7,7 @@
 #include <random>
 #include <thread>
 
-// Backup and repair.
+// Tests of backup and repair.
 namespace streamfile::testing {
 namespace {
 

@@ -49,7 +49,8 @@ Lines who_may(int use, const fs::path& path) {
     return names;
 }
 
-/// Sets the POSIX ACL `user::rw, user:4242:GRANTED, group::-, mask::GRANTED, other::-`.
+/// Sets the POSIX ACL `user::rw, user:4242:G, group::-, mask::G,
+/// other::-`, where G is `granted`. `kind` is "access" or "default".
 bool grant_named_user(const fs::path& path, const char* kind, std::uint16_t granted) {
     struct ListEntry {
         std::uint16_t tag;

@@ -100,7 +100,8 @@ TEST_P(Engine, AFollowerOfAFileThatIsGoneWakesWithAnError) {
         auto woken = std::async(std::launch::async, [&] { return code_of(reader.next(20s)); });
         ASSERT_EQ(woken.wait_for(20ms), std::future_status::timeout);
         strike(path);
-        // Wait less than the reader's 20 s, because a reader that times out checks the path anyway.
+        // Wait less than the reader's 20 s timeout. A reader checks the path when it times out, so
+        // a longer wait would pass even if nothing had woken the reader.
         ASSERT_EQ(woken.wait_for(15s), std::future_status::ready);
         EXPECT_EQ(woken.get(), ErrorCode::not_found);
     }

@@ -13,7 +13,8 @@ using ::testing::ElementsAre;
 
 /// Makes a store read the frames that it has not seen yet. Before each read of the file, another
 /// thread looks at the catalog, and the read waits for that thread for at most `patience`. Returns
-/// every state that was seen, and the final one, as "REWINDS: NEXT SEQUENCE OF KEY k".
+/// what each look saw, and the final state. Each is "R: N", where R counts the log's rewinds and N
+/// is the next sequence of the key `k`.
 std::set<std::string> seen_while_catching_up(TappedDisk& disk, const Store& store,
                                              std::chrono::milliseconds patience) {
     const auto log = must(detail::Access::handle(store).live())->current();

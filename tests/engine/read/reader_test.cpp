@@ -184,9 +184,9 @@ TEST_P(Engine, AColdScanFetchesAheadOnceAndNothingPastTheEnd) {
     EXPECT_EQ(disk->queued_requests > 20, store.io_path() == IoPath::io_uring);
     EXPECT_LT(disk->read_bytes, 38'000'000U) << "of 33 MB";
 
-    // These records land past the earlier end of the log, where a prefetch would have read zeros.
-    // Reads that bypass the page cache are made to return zeros too, so the reader can get the
-    // records only from the page cache.
+    // Append records where the reader's prefetch may already have read zeros, past the end of the
+    // log. Then make every read that bypasses the page cache return zeros, so that the reader can
+    // get the new records only from the page cache.
     write_up_to(3900);
     disk->device_end_bytes = 0;
     read_up_to(3900);

@@ -18,7 +18,7 @@ using ::testing::IsEmpty;
 constexpr std::size_t record_bytes = 1000;
 constexpr std::uint64_t limit_bytes = 100'000;
 
-/// Appends until that fails, and gives the error.
+/// Appends to `key` until an append fails, and returns the error.
 Error fill(Store& store, std::string_view key) {
     for (Sequence next = range_of(store, key).next; next < 1000; ++next) {
         const auto appended =

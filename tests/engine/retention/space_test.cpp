@@ -11,8 +11,8 @@
 #include <random>
 #include <thread>
 
-// Tests of how freed space returns to the file system, also while the file is in use and when
-// retention is interrupted.
+// Tests of how freed space returns to the file system. They include files that are in use, and
+// retention that is interrupted.
 namespace streamfile::testing {
 namespace {
 
@@ -145,8 +145,9 @@ TEST_P(Engine, FramesThatGoWhileAReaderCatchesUpAreNotTakenForTheEnd) {
 
         bool has_struck = false;
         disk->before_read = [&](std::uint64_t offset_bytes) {
-            // Remove frames just before the reader first reads one. It has then read the slots,
-            // which do not yet mark any of these frames as synced.
+            // Free the records of `other` just before the reader reads its first frame. By then the
+            // reader has read the slots, which do not yet mark any of the appended frames as
+            // synced.
             if (offset_bytes < 12'288 || std::exchange(has_struck, true)) return;
             must(compacts ? compact(writer) : set_retention(writer, {.consumed = true}));
         };

@@ -90,8 +90,9 @@ protected:
         return ends_in_beacon ? last_beacon : bytes.size();
     }
 
-    /// Writes a message over the bytes at offset `place`, and returns the offset after it. Like a
-    /// SeaStreamer that has reopened the file, it writes beacons that omit the earlier streams.
+    /// Writes a message over the bytes at offset `place`, and returns the offset after it. Its
+    /// beacons omit the streams that were written earlier, as SeaStreamer's do after it reopens a
+    /// file.
     std::size_t overwrite(std::size_t place, std::string_view key, std::string_view payload,
                           std::uint32_t interval_bytes = 1024) const {
         const sea::Label label{std::string{key}, 0, 0, sea::milliseconds_of(at_second(3))};

@@ -18,7 +18,8 @@ TEST(GroupCommit, CoversEachWaiterWithASyncThatBeganAfterItCameAndNeverRunsTwoAt
     int ended = 0;
     std::vector<std::jthread> producers;
     for (int thread = 0; thread < threads; ++thread) {
-        // The threads end one by one, so that some syncs wait for a thread that never comes.
+        // Each thread makes a different number of commits, so they end one by one. Some syncs then
+        // wait to be joined by a thread that has already ended.
         producers.emplace_back([&, thread] {
             for (int commit = 0; commit < commits + 10 * thread; ++commit) {
                 const Lock lock{mutex};

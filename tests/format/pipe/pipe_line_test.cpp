@@ -14,7 +14,7 @@ using namespace detail;
 using namespace std::string_literals;
 
 /// Parses a line and returns `TIME/KEY/SEQUENCE/PAYLOAD`. The result starts with `!` if the line
-/// starts with a bracket that is not a header.
+/// starts with a `[` that does not open a valid header.
 std::string fields_of(std::string_view text) {
     const PipeLine line = PipeLineParser{}.parse({text, 2}).value().value();
     std::string time;

@@ -14,7 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 using FileFaults = FileTest;
 
-/// Publishes as many bytes as the payload says.
+/// Reads the payload as a number, and publishes a record of that many bytes to `out`.
 Outcome publish_bytes(const Record& record, Context& context) {
     context.publish("out", std::string(std::stoul(std::string{record.payload}), 'x'));
     return ack();
@@ -57,9 +57,9 @@ TEST_F(FileFaults, AnAppPassesOnTheLogAndTheHealthOfItsFile) {
 TEST_F(FileFaults, TheMessagesOfAFileComeOnAThreadOfTheApp) {
     std::optional<App> app;
     app.emplace("app", AppOptions{.log = [&](const LogEvent& event) {
-                    // Calling `stop` shows which thread logs. On a thread of the app, it is
-                    // refused. Elsewhere it would close the store, perhaps from the store's own
-                    // thread.
+                    // The error from `stop` shows that this callback runs on a thread of the app,
+                    // because `stop` is refused only there. On any other thread, even the store's
+                    // own, `stop` would close the store.
                     log.add(fmt::format("{}; {}", event.message, error_of(app->stop()).message));
                 }});
     app->broker(FileBroker{path});

@@ -24,7 +24,8 @@ Outcome gives_up(const Record& /*record*/, Context& /*context*/) {
     return dead_letter("a bug");
 }
 
-/// Returns a handler that retries the first delivery of this payload after `delay`.
+/// Returns a handler that answers `retry_after(delay)` to the first delivery of a message that
+/// starts with `payload`, and acks every other delivery.
 Answer puts_off(const std::string& payload, std::chrono::milliseconds delay = 1h) {
     return [=](const Record& record, Context& context) {
         const bool waits = record.payload.starts_with(payload) && context.attempt() == 1;
@@ -45,7 +46,7 @@ protected:
         return file.subscribe("in", handler).name(name).max_attempts(3).dead_letter("dead");
     }
 
-    /// Runs a subscription until it has no lag, and gives what it was delivered meanwhile.
+    /// Runs a subscription until it has no lag, and returns the deliveries of this run.
     Lines consume(const Answer& answer = acks, const std::string& name = "s") {
         const std::size_t before = seen.lines().size();
         App app = make_app();

@@ -240,8 +240,8 @@ TEST_F(InOrder, ADeadLetterDoesNotTakeTheRestOfItsPartitionWithIt) {
     start();
     until_acked(2);
     EXPECT_THAT(seen.lines(), ElementsAre("a", "a", "a", "a", "a", "b", "c"));
-    // Only the count is checked, because the emulator does not forward dead letters from an ordered
-    // subscription.
+    // Check the app's count of dead letters and not the dead-letter topic, because the emulator
+    // does not forward dead letters from an ordered subscription.
     EXPECT_EQ(stats().dead_lettered, 1);
 }
 
@@ -251,7 +251,8 @@ class Outage : public PubSubTest {
 protected:
     Outage() { unsetenv("PUBSUB_EMULATOR_HOST"); }
     void TearDown() override {
-        // A test that makes the start fail has already checked the error.
+        // Ignore the result. `stop` fails in the tests that make the start fail, and they check
+        // that error themselves.
         (void)app.stop();
         setenv("PUBSUB_EMULATOR_HOST", direct.c_str(), 1);
     }

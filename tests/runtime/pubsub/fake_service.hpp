@@ -30,7 +30,8 @@ public:
     void enable_ordering();
     /// Sends these messages in one response, on whichever stream is open first.
     void deliver(const std::vector<std::string>& payloads);
-    /// From now on, this event fails.
+    /// Makes every later request that is noted as `event`, such as `publish` or `ack ID`, fail with
+    /// `failure`.
     void fail(const std::string& event, Failure failure);
     /// The next stream to open sends one response, and then fails.
     void fail_next_stream(Failure failure);
@@ -44,7 +45,7 @@ public:
     [[nodiscard]] std::string routing_header() const;
 
 private:
-    /// Only the source file sees gRPC's headers.
+    /// `Server` is defined in fake_service.cpp, so that this header need not include gRPC's.
     class Server;
     std::unique_ptr<Server> server_;
 };

@@ -1,5 +1,5 @@
-// The Pub/Sub broker on real threads, over the service that `TestApp` uses. These tests need no
-// client of Google's, so they also run under the thread sanitizer.
+// Tests of the Pub/Sub broker on real threads, against the in-memory service that `TestApp` uses.
+// They do not need Google's client library, so they can run under the thread sanitizer.
 
 #include <streamfile/pubsub_broker.hpp>
 
@@ -17,7 +17,7 @@
 
 namespace streamfile::detail::pubsub {
 
-// This program is linked without runtime/pubsub/google, which has the real definition.
+// This stub replaces the definition in runtime/pubsub/google, which this program does not link.
 Result<std::shared_ptr<Service>> connect_to_google(const std::string& /*project*/,
                                                    PubSubBrokerOptions /*options*/,
                                                    const Periods& /*periods*/) {

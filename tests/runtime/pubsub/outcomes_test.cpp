@@ -31,7 +31,8 @@ protected:
         start();
     }
 
-    /// Notes `PAYLOAD#ATTEMPT` of each message of `work`, and gives these outcomes in turn.
+    /// Subscribes to `work` a handler that adds each delivery to `seen` as `PAYLOAD#ATTEMPT`, and
+    /// answers with these outcomes in turn.
     Subscription& answer(const std::vector<Outcome>& outcomes) {
         return broker().subscribe("work", [this, outcomes](const Record& record, Context& context) {
             seen.add(fmt::format("{}#{}", record.payload, context.attempt()));
@@ -164,7 +165,8 @@ TEST_P(Anywhere, AQueuedMessageThatOutlastsMaxLeaseReachesNoHandlerUntilItComesA
         for (const Record& record : batch) seen.add(record.payload);
         return ack();
     };
-    // The batch needs two deliveries, so the first stays queued until the message comes again.
+    // A batch needs two deliveries, and only one message is published. Its first delivery therefore
+    // stays queued until the lease runs out and Pub/Sub delivers the message again.
     broker().subscribe_batch("work", handler).batch(2, 1h);
     start();
     publish({"work", "a"});
@@ -242,8 +244,8 @@ TEST_P(Anywhere, NoMoreIsTakenWhileFlowControlIsFull) {
     start();
     publish("work", {"a", "b"});
     until([this] { return tokens.size() == 2; });
-    // The emulator ignores flow control, and the client itself checks the limit only before it
-    // opens a new stream. So wait until the current stream has ended.
+    // The emulator ignores `max_outstanding_messages`, and the client checks that limit only before
+    // it opens a new streaming pull. So wait until the current pull has ended.
     pass(15s);
     publish({"work", "c"});
     pass(2s);

@@ -20,7 +20,8 @@ protected:
         setenv("PUBSUB_EMULATOR_HOST", fake.address().c_str(), 1);
     }
     void TearDown() override {
-        // A test that makes a subscription fail has already checked the error.
+        // Ignore the result. `stop` fails in the tests that make a subscription fail, and they
+        // check that error themselves.
         (void)app.stop();
         setenv("PUBSUB_EMULATOR_HOST", emulator.c_str(), 1);
     }

@@ -47,7 +47,7 @@ protected:
     std::string project;
     PubSubBrokerOptions options{.create_with_topic = true, .lease_extension = 10s};
     Tokens tokens;
-    /// A second journal, for what handlers note apart from `seen`.
+    /// Lines that a test's handlers keep separate from the deliveries in `seen`.
     Journal notes;
     App app = make_app(1s);
     std::optional<TestApp> test;

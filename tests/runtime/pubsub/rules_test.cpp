@@ -34,8 +34,9 @@ TEST(Responses, EachSettlementHasItsAnswerAtEachCount) {
         {{dead_letter}, 5, 5, {dead_letter, Answer::nack}},
         {{dead_letter}, 6, 5, {dead_letter, Answer::nack, 1s, not_forwarded}},
         {{discard}, 0, {}, {discard, Answer::ack}},
-        // Pub/Sub counts deliveries only under a dead-letter policy. So a count shows that there is
-        // a policy, even if `cap` is empty because the app was not allowed to read the policy.
+        // In the next row the delivery count is 1, but the policy's cap on deliveries is unknown,
+        // as when the app may not read the dead-letter policy. Pub/Sub counts deliveries only under
+        // a dead-letter policy, so the count shows that there is one.
         {{discard}, 1, {}, {retry, Answer::nack}},
         {{discard}, 5, 5, {dead_letter, Answer::nack}},
         {{abandon}, 5, 5, {abandon, Answer::nack}},

@@ -12,7 +12,7 @@ protected:
     void start() { test = must(TestApp::start(app)); }
     void receive(const NewRecord& record) { must(test->publish(record)); }
 
-    /// Returns each line that was written under the key, as `PAYLOAD#COUNT`.
+    /// Returns each line that was written under the key, as `PAYLOAD#RETRY_COUNT`.
     [[nodiscard]] Lines written(std::string_view key) const {
         Lines lines;
         for (const TestMessage& message : must(test->published(key))) {

@@ -62,8 +62,8 @@ protected:
         return dir / name;
     }
 
-    /// Runs `ssctl consume` on a terminal, and presses Ctrl-C once the command has printed `one 1`.
-    /// Expects it to stop with no message.
+    /// Runs `ssctl consume` on a terminal, and presses Ctrl-C once `command` has printed `one 1`.
+    /// Expects ssctl to exit with status 0 and nothing on standard error.
     void press_ctrl_c_during(const Command& command) const {
         const detail::Descriptor keyboard{::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)};
         ASSERT_TRUE(keyboard && ::unlockpt(keyboard.get()) == 0);

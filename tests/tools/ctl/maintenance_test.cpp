@@ -291,7 +291,8 @@ TEST_F(SsctlMaintenance, KillsBesideAConsumerLoseAndRepeatNothing) {
     Store opened = must(Store::open(file));
     must(set_retention(opened, "k", Retention{.consumed = true}));
 
-    // Each message becomes a dead letter once. When it is redriven, its number goes to `out`.
+    // The handler makes each message a dead letter at its first delivery. When the message is
+    // redriven, the handler publishes its payload, without the padding, to `out`.
     App app{"test", {.log = [](const LogEvent& /*event*/) {}}};
     app.broker(FileBroker{file})
         .subscribe("k",

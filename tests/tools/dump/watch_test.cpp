@@ -36,7 +36,7 @@ protected:
         return fmt::format("{}\n", fmt::join(live_report("top", now, &earlier, room), "\n"));
     }
 
-    /// Gives each table far more rows than fit on a screen, with long names.
+    /// Gives each table of the `ssdump watch` screen far more rows than fit, with long names.
     void crowd() {
         for (int number = 100; number < 200; ++number) {
             const std::string name = std::string(200, 'n') + std::to_string(number);

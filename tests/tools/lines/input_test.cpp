@@ -77,7 +77,8 @@ protected:
         return run(append_command(joined({"--input", "kcat"}, flags)), input);
     }
 
-    /// Imports the line, and gives its record as `ssdump` prints it in this format.
+    /// Imports a `kcat -J` line with these fields, and returns the record as `ssdump cat` prints it
+    /// in `format`.
     [[nodiscard]] std::string imported(std::string_view fields, const std::string& format) const {
         append({"--input", "kcat"}, line_with(fields));
         return cat({"-n", "1", "--format", format});
