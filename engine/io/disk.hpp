@@ -229,9 +229,9 @@ struct Tuning {
     /// this must wait for its submitted commits.
     bool defers_submits = false;
     std::size_t keys_in_file = limits::keys_in_file;
-    /// An idle handle checks now and then whether another handle has shortened a policy's
-    /// `max_age`. This is the least time between two such checks. It does not delay the freeing of
-    /// records under a `max_age` that the handle already knows.
+    /// If the file has a `max_age`, an idle handle checks now and then for records and policies
+    /// that other handles have written. This is the least time between two checks. Records that the
+    /// handle already knows of still expire on time.
     std::chrono::seconds shortest_age_check_interval{1};
 };
 

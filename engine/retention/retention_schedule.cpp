@@ -4,9 +4,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// If the file has a `max_age`, even an idle handle makes a pass at least this often, unless
-/// `pause_` is longer. That is how an idle handle learns that another handle has shortened the
-/// `max_age`.
+/// If the file has a `max_age`, even an idle handle applies retention at least this often, to learn
+/// of records and policies that other handles have written. Only slow planning (see `pause_`) or a
+/// test's `Tuning` makes the interval longer.
 constexpr std::chrono::minutes longest_age_check_interval{1};
 
 }  // namespace

@@ -328,9 +328,9 @@ void Actor::expect_synced() {
 void Actor::finish() {
     detail::Clock& clock = *setup_.environment.clock;
     healthy_since_ = clock.wall();
-    // The store regularly checks whether another process has shortened a `max_age`. No other
-    // process is left, so check rarely. A check in every second of the three simulated hours below
-    // would take most of the simulation's running time.
+    // A store with a `max_age` regularly checks what other processes have written. No other process
+    // is left, so check rarely. A check in every second of the three simulated hours below would
+    // take most of the simulation's running time.
     setup_.environment.tuning.shortest_age_check_interval = 10min;
     if (!open()) return;
     commit();
