@@ -129,13 +129,13 @@ auto Handle::write(const CommitView& commit, const Attempt& attempt)
     }
 }
 
-bool Handle::wait_for_space(Instant since) {
+bool Handle::wait_for_space(Instant first_refusal) {
     Clock& clock = live_->clock();
     const Instant now = clock.now();
-    const Instant deadline = after(since, saturated(options().wait_for_space));
+    const Instant deadline = after(first_refusal, saturated(options().wait_for_space));
     if (now >= deadline) return false;
     const std::chrono::nanoseconds pause =
-        std::clamp((now - since) / 4, shortest_space_pause, longest_space_pause);
+        std::clamp((now - first_refusal) / 4, shortest_space_pause, longest_space_pause);
     clock.sleep_until(std::min(deadline, now + pause));
     return true;
 }

@@ -111,10 +111,10 @@ private:
     template <class Attempt>
     auto write(const CommitView& commit, const Attempt& attempt)
         -> decltype(attempt(std::declval<Writer&>()));
-    /// Pauses before another try at a commit that was first refused for lack of space at `since`,
-    /// and returns true. Returns false at once if `StoreOptions::wait_for_space` has passed since
-    /// then.
-    bool wait_for_space(Instant since);
+    /// Pauses briefly after a commit was refused for lack of space, and returns true if the commit
+    /// should be tried again. Returns false at once if the commit has already waited as long as the
+    /// store's options allow.
+    bool wait_for_space(Instant first_refusal);
 
     // The pointers are constant after construction. `writer_` and `retention_` are null if the
     // handle is read-only.
