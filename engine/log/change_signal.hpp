@@ -24,7 +24,8 @@ public:
     [[nodiscard]] std::uint64_t count() const { return count_; }
     /// Sleeps until the file may have changed since `count` returned `seen`, or until the deadline.
     Result<void> wait(std::uint64_t seen, Instant deadline);
-    /// Makes a separate watch for the caller, which `notify` also interrupts.
+    /// Makes a new watch on the file, for a caller that polls a descriptor instead of calling
+    /// `wait`. `notify` wakes this watch as well as the one that the threads in `wait` share.
     Result<std::shared_ptr<Watch>> watch();
 
     /// Wakes the waiting threads after a write through this handle. The inotify event for the write

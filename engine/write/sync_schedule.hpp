@@ -35,7 +35,7 @@ public:
         written_ = end;
         sync_due_ = std::min(sync_due_, after(now, delay));
     }
-    /// Schedules an immediate sync for frames that are not drafts, such as those of a checkpoint.
+    /// Schedules an immediate sync for frames that do not come from drafts, such as a checkpoint.
     void note_written_urgently(Offset end, Instant now) {
         written_ = end;
         sync_due_ = now;

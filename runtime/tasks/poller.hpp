@@ -7,7 +7,7 @@ namespace streamfile::detail {
 /// Drives tasks from a host's event loop, behind one descriptor.
 class Poller {
 public:
-    /// Creates the descriptor. The wakeup of each task must be open already.
+    /// Creates the descriptor. Call `Wakeup::open` for each task first.
     Result<void> open(std::vector<std::shared_ptr<Task>> tasks);
 
     /// Readable whenever a task may have work.

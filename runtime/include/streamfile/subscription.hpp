@@ -98,7 +98,8 @@ public:
     /// there is no `max_attempts`; later retries get the default `Backoff`).
     Subscription& backoff(const Backoff& backoff);
     /// Sends retry copies to another key, where every subscription of that key gets them. Each copy
-    /// carries its count of attempts. A `StdioBroker` requires this, unless it has `loopback`.
+    /// carries its count of attempts. A `StdioBroker` requires `out_retry` unless it has
+    /// `loopback`. Pub/Sub and a replay refuse it, because they write no copies.
     Subscription& out_retry(std::string_view key);
     /// What to do with a message whose handler throws; `retry` unless given.
     Subscription& on_exception(OnFailure action);
