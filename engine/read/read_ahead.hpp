@@ -69,7 +69,8 @@ private:
     /// The windows numbered from `first_` up to `end_` are in use.
     std::uint64_t first_ = 0;
     std::uint64_t end_ = 0;
-    /// How many of the windows in use have `was_cold` set.
+    /// How many of the windows in use missed the page cache. Further windows are read ahead only
+    /// while this is above zero.
     std::size_t cold_windows_ = 0;
     /// The total size of the windows in use.
     std::size_t held_bytes_ = 0;

@@ -55,7 +55,8 @@ struct Delivery {
     /// When the message was queued. It is set only if the subscription waits for batches to fill.
     Instant arrived;
 
-    // The call of the handler fills in these.
+    // These are set while the handler runs, or when it returns.
+    /// Whether the handler took a token, in order to settle the delivery later.
     bool deferred = false;
     Outcome outcome;
     /// Null until the handler publishes or seeks.
