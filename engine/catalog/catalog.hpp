@@ -1,36 +1,18 @@
 #pragma once
 
+#include "engine/catalog/key_state.hpp"
 #include "engine/catalog/key_table.hpp"
 #include "format/file/frame.hpp"
 #include "format/file/table.hpp"
 
 #include <map>
+#include <memory>
 #include <ranges>
 #include <set>
 #include <string>
 #include <vector>
 
 namespace streamfile::detail {
-
-/// What the catalog knows of one key.
-struct KeyState {
-    KeyRow row;
-    /// The key's newest blocks, which the index on disk (`row.roots`) does not yet list. It is a
-    /// pointer to save memory, since in a file with many keys most have no such blocks.
-    std::unique_ptr<std::vector<BlockRef>> unindexed;
-    /// Whether the row has changed since the last checkpoint, in which case the next checkpoint
-    /// must include it.
-    bool changed = false;
-    /// Whether the key is exempt from the file's policy, because it has a policy of its own or an
-    /// entry in `Space::exempt`, as dead-letter keys do.
-    bool is_exempt = false;
-
-    /// The blocks in `unindexed`, oldest first.
-    [[nodiscard]] std::span<const BlockRef> recent() const {
-        return unindexed ? std::span{*unindexed} : std::span<const BlockRef>{};
-    }
-    friend std::string_view name_of(const KeyState& key) { return key.row.key; }
-};
 
 /// Describes the table frames that must be read to load the catalog. A checkpoint is either full,
 /// or holds only the changes since the one before. So each table frame names its parent, and
@@ -49,14 +31,20 @@ struct TableSeries {
     bool is_whole = true;
 };
 
-/// What is known of a file's keys and entries, up to `end()`. Readers and writers alike build it by
-/// applying frames in order. Not thread-safe.
+/// A catalog's sorted runs at one moment, or null if it had none.
+using SharedRuns = std::shared_ptr<const RunList>;
+
+/// The part of a file's catalog that is held in memory, up to `end()`: the keys and entries that
+/// have changed since they were last moved to a sorted run, and the list of those runs. Readers and
+/// writers alike build it by applying frames in order. It does no I/O; engine/log/lookup.hpp
+/// combines it with the runs. Not thread-safe.
 class Catalog {
 public:
-    using Entries = std::map<std::string, std::string, std::less<>>;
+    /// An entry without a value is a tombstone, which hides any value in the sorted runs.
+    using Entries = std::map<std::string, std::optional<std::string>, std::less<>>;
     using Names = std::set<std::string, std::less<>>;
 
-    Catalog() = default;
+    explicit Catalog(Format format) : format_(format) {}
     // NOLINTNEXTLINE(performance-noexcept-move-constructor): moving a deque allocates.
     Catalog(Catalog&&) = default;
     Catalog& operator=(Catalog&&) = default;
@@ -69,42 +57,44 @@ public:
     /// Moves `end()` over unreadable bytes to `resume`, and adds the number of sequences and
     /// entries that they held to `doubt()`.
     void skip_hole(const LogEnd& resume);
-    /// Sets or erases an entry, without counting that as a change for the next checkpoint.
-    void store_entry(const Entry& entry);
+    /// Sets or erases an entry.
+    void change_entry(const Entry& entry);
+    /// Returns the present row of a key, given `stored`, its row in `runs()`. If the key is
+    /// partial, this completes it. The result may refer to `stored`.
+    const KeyRow& complete(KeyRow& stored);
 
+    [[nodiscard]] Format format() const { return format_; }
     [[nodiscard]] const LogEnd& end() const { return end_; }
-    [[nodiscard]] const KeyState* find(std::string_view key) const { return keys_.find(key); }
+    [[nodiscard]] const SharedRuns& runs() const { return runs_; }
+
     [[nodiscard]] const KeyTable<KeyState>& keys() const { return keys_; }
-    [[nodiscard]] std::optional<std::string_view> entry(std::string_view name) const;
+    [[nodiscard]] std::size_t partial_key_count() const { return partial_key_count_; }
+    /// The names of the partial keys.
+    [[nodiscard]] std::vector<std::string> partial_keys() const;
+
     [[nodiscard]] const Entries& entries() const { return entries_; }
+    /// The value that an entry has in memory. For a resident entry, that is its value in the file.
+    [[nodiscard]] std::optional<std::string_view> entry_in_memory(std::string_view name) const;
 
-    /// The entries whose names start with `prefix`.
-    [[nodiscard]] std::ranges::subrange<Entries::const_iterator> entries(
-        std::string_view prefix) const;
-
-    /// Sums over all keys and entries.
-    struct Sums {
-        std::uint64_t stored_bytes = 0;
-        /// The part of `stored_bytes` that the file's policy covers, which leaves out exempt keys.
-        std::uint64_t shared_bytes = 0;
-        /// The number of freed sequences, summed over all keys. It changes whenever any key's floor
-        /// does.
-        std::uint64_t freed_sequences = 0;
-        /// The total length of the keys' names.
-        std::uint64_t key_bytes = 0;
-        /// The total length of the entries' names and values.
-        std::uint64_t entry_bytes = 0;
-    };
-    [[nodiscard]] const Sums& sums() const { return sums_; }
+    /// The sums leave out the changes to keys that are partial.
+    [[nodiscard]] const RowSums& sums() const { return sums_; }
     /// Estimates the size of the tables of a full checkpoint.
     [[nodiscard]] std::uint64_t table_bytes() const;
+    /// The size of the sorted runs, including the outputs of merges that are under way.
+    [[nodiscard]] std::uint64_t run_bytes() const;
+    /// Whether the frame holds pages of a run that the catalog no longer has, or never got.
+    [[nodiscard]] bool has_dropped(const Frame& frame) const;
     /// The offset before which retention may have punched holes. A hole there need not be damage.
     [[nodiscard]] Offset hole_limit() const;
+    /// The offset of the last frame that may have raised a floor, or 0.
+    [[nodiscard]] Offset last_floor_change() const { return last_floor_change_; }
 
+    /// The doubt may be too large while there are partial keys, whose gaps are not yet known.
     [[nodiscard]] const Doubt& doubt() const { return doubt_; }
-    /// How many sequences damage may have taken from the end of a key. Pass null for a key that the
-    /// catalog does not have.
-    [[nodiscard]] std::uint64_t doubted_sequences(const KeyState* key) const;
+    /// How many sequences damage may have taken from the end of a key.
+    [[nodiscard]] std::uint64_t doubted_sequences(const KeyRow& row) const {
+        return row.last_frame < doubt_.offset ? doubt_.sequences : 0;
+    }
     /// Whether this catalog has skipped a hole, or has applied a checkpoint whose stored `Doubt`
     /// differed from the catalog's own. In either case the catalog may disagree with the
     /// checkpoints in the file.
@@ -124,18 +114,30 @@ private:
     KeyState& find_or_add(std::string_view key);
     /// Finds or adds the key, and marks it as changed for the next checkpoint.
     KeyState& change(std::string_view key);
-    [[nodiscard]] bool is_exempt(std::string_view key) const;
     /// Calls `update`, which changes `key`, and adjusts `sums_` to match the change.
     template <class Update>
     void recount(KeyState& key, const Update& update);
-    void add_block(KeyState& key, const BlockRef& ref);
-    void raise_floor(const Entry& entry);
-    void apply_table(const Frame& frame, Table& table);
+    void store_entry(const Entry& entry);
+    /// Tells a key of an entry that exempts it from the file's policy. Other entries are ignored.
+    void note_exemption(const Entry& entry);
+    void raise_floor(const Entry& entry, Offset frame);
+    /// `has_news` says that the frame's entries are not yet known from the frames before it.
+    void apply_table(const Frame& frame, Table& table, bool has_news);
+    void note_table(const Frame& frame, const TableHead& head);
 
+    Format format_;
     LogEnd end_;
+    SharedRuns runs_;
     KeyTable<KeyState> keys_;
     Entries entries_;
-    Sums sums_;
+    /// The total length of the names of `keys_`, and of the names and values of `entries_`.
+    std::uint64_t name_and_value_bytes_ = 0;
+    /// Lists every partial key, and perhaps some that have since been completed.
+    std::vector<const KeyState*> partial_keys_;
+    std::size_t partial_key_count_ = 0;
+    RowSums sums_;
+    Offset last_floor_change_{};
+
     Doubt doubt_;
     std::vector<Extent> holes_;
     bool has_met_damage_ = false;
@@ -149,8 +151,9 @@ private:
     std::uint64_t recent_blocks_ = 0;
 };
 
-/// Makes a gap for the sequences from `first` up to the start of the block `next`. The gap gets
-/// that block's offset and time.
-BlockRef gap_before(const BlockRef& next, Sequence first);
+/// Whether the file has the end-of-stream mark.
+inline bool is_marked_ended(const Catalog& catalog) {
+    return catalog.entry_in_memory(end_of_stream_name).has_value();
+}
 
 }  // namespace streamfile::detail

@@ -1,6 +1,6 @@
 #include "engine/catalog/policies.hpp"
 
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
 #include <fmt/format.h>
@@ -53,63 +53,21 @@ std::size_t block_bytes_under(const std::optional<Rule>& rule) {
     return std::min<std::uint64_t>(block_target_bytes, *rule->policy.max_bytes / limit_shares);
 }
 
+std::optional<Rule> file_rule(const Catalog& catalog) {
+    const auto value = catalog.entry_in_memory(entry_name(Space::policy));
+    return value ? std::optional{Rule{{}, decode_policy(*value)}} : std::nullopt;
+}
+
+bool has_key_policies(const Catalog& catalog) {
+    for (auto entry = catalog.entries().upper_bound(entry_name(Space::policy));
+         entry != catalog.entries().end() && is_in(Space::policy, entry->first); ++entry) {
+        if (entry->second) return true;
+    }
+    return catalog.sums().keys_with_policy > 0;
+}
+
 bool has_policies(const Catalog& catalog) {
-    const auto first = catalog.entries().lower_bound(entry_name(Space::policy));
-    return first != catalog.entries().end() && is_in(Space::policy, first->first);
-}
-
-std::optional<std::chrono::milliseconds> shortest_age(const Catalog& catalog) {
-    std::optional<std::chrono::milliseconds> shortest;
-    for (const auto& entry : catalog.entries(entry_name(Space::policy))) {
-        const std::optional<std::chrono::milliseconds> age = decode_policy(entry.second).max_age;
-        if (age) shortest = std::min(shortest.value_or(*age), *age);
-    }
-    return shortest;
-}
-
-std::vector<Rule> all_rules(const Catalog& catalog) {
-    std::vector<Rule> rules;
-    for (const auto& [name, value] : catalog.entries(entry_name(Space::policy))) {
-        rules.push_back({name.substr(1), decode_policy(value)});
-    }
-    return rules;
-}
-
-std::optional<Rule> rule_for(const Catalog& catalog, std::string_view key) {
-    if (const auto own = catalog.entry(entry_name(Space::policy, key))) {
-        return Rule{std::string{key}, decode_policy(*own)};
-    }
-    const auto shared = catalog.entry(entry_name(Space::policy));
-    if (!shared || catalog.entry(entry_name(Space::exempt, key))) return std::nullopt;
-    return Rule{{}, decode_policy(*shared)};
-}
-
-std::uint64_t bytes_under(const Catalog& catalog, const Rule& rule) {
-    if (rule.scope.empty()) return catalog.sums().shared_bytes;
-    const KeyState* key = catalog.find(rule.scope);
-    return key == nullptr ? 0 : key->row.held.stored_bytes;
-}
-
-std::vector<const KeyState*> keys_under(const Catalog& catalog, const Rule& rule) {
-    std::vector<const KeyState*> keys;
-    if (rule.scope.empty()) {
-        for (const KeyState& key : catalog.keys()) {
-            if (!key.is_exempt) keys.push_back(&key);
-        }
-    } else if (const KeyState* key = catalog.find(rule.scope)) {
-        keys.push_back(key);
-    }
-    return keys;
-}
-
-std::optional<Pin> lowest_pin(const Catalog& catalog, std::string_view key) {
-    const std::string prefix = pin_name(key, {});
-    std::optional<Pin> lowest;
-    for (const auto& [name, value] : catalog.entries(prefix)) {
-        const Pin pin{decode_pin(value), std::string_view{name}.substr(prefix.size())};
-        if (!lowest || pin.sequence < lowest->sequence) lowest = pin;
-    }
-    return lowest;
+    return catalog.entry_in_memory(entry_name(Space::policy)) || has_key_policies(catalog);
 }
 
 }  // namespace streamfile::detail

@@ -4,7 +4,7 @@
 
 #include "engine/catalog/catalog.hpp"
 
-// Reads the policies and pins of retention from a catalog's entries.
+// The policies of retention, as a catalog's entries store them.
 namespace streamfile::detail {
 
 inline constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
@@ -48,22 +48,12 @@ std::string describe_scope(const Rule& rule, const std::filesystem::path& file);
 /// `max_bytes`, so a small `max_bytes` needs small blocks.
 std::size_t block_bytes_under(const std::optional<Rule>& rule);
 
+/// The rule of the file's policy, if it has one.
+std::optional<Rule> file_rule(const Catalog& catalog);
+/// Whether some key may have a policy of its own. This can be wrongly true while the key whose
+/// policy was last removed is partial.
+bool has_key_policies(const Catalog& catalog);
+/// Whether the file has a policy, or `has_key_policies` holds.
 bool has_policies(const Catalog& catalog);
-/// The least `max_age` of any policy.
-std::optional<std::chrono::milliseconds> shortest_age(const Catalog& catalog);
-std::vector<Rule> all_rules(const Catalog& catalog);
-/// Returns the rule that covers the key, or nothing if none does. The key need not exist.
-std::optional<Rule> rule_for(const Catalog& catalog, std::string_view key);
-/// The stored bytes that count towards the rule's `max_bytes`.
-std::uint64_t bytes_under(const Catalog& catalog, const Rule& rule);
-std::vector<const KeyState*> keys_under(const Catalog& catalog, const Rule& rule);
-
-struct Pin {
-    Sequence sequence = 0;
-    std::string_view subscription;
-};
-
-/// Returns the key's pin with the lowest sequence, or nothing if it has no pin.
-std::optional<Pin> lowest_pin(const Catalog& catalog, std::string_view key);
 
 }  // namespace streamfile::detail

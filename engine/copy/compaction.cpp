@@ -1,7 +1,8 @@
 #include "engine/copy/compaction.hpp"
 
-#include "engine/catalog/policies.hpp"
 #include "engine/io/held_claim.hpp"
+#include "engine/log/lookup.hpp"
+#include "engine/log/rules.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -17,7 +18,7 @@ constexpr std::uint64_t tib = gib << 10;
 constexpr std::uint64_t small_round_bytes = 4 * mib;
 constexpr int max_rounds = 8;
 
-Result<void> check_room(LiveLog& live, const Log& log) {
+Result<void> check_room(LiveLog& live, Log& log) {
     const std::uint64_t live_bytes = SF_TRY(measure_waste(log)).live_bytes;
     const std::uint64_t free_bytes = SF_TRY(log.file().free_bytes());
     // Ask for a margin beyond the size of the copy, because a copy that filled the disk would make
@@ -50,17 +51,19 @@ Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
 
 }  // namespace
 
-Result<Waste> measure_waste(const Log& log) {
+Result<Waste> measure_waste(Log& log) {
+    SF_TRY(complete_keys(log));
+    // A user who sets a `max_bytes` cares more about space than about the cost of compacting, so a
+    // file with a `max_bytes` is allowed less waste before it is compacted.
+    const bool is_limited = std::ranges::any_of(
+        SF_TRY(all_rules(log)), [](const Rule& rule) { return rule.policy.max_bytes.has_value(); });
     const FileSize size = SF_TRY(log.file().size());
     return log.inspect([&](const Catalog& catalog) {
         const std::uint64_t end_bytes = to_bytes(catalog.end().offset);
         const std::uint64_t ahead_bytes =
             excess(to_bytes(size.end), end_bytes) + Reserve::size_bytes(catalog);
-        const std::uint64_t live_bytes = catalog.sums().stored_bytes + catalog.table_bytes();
-        // A user who sets a `max_bytes` cares more about space than about the cost of compacting,
-        // so a file with a `max_bytes` is allowed less waste before it is compacted.
-        const bool is_limited = std::ranges::any_of(
-            all_rules(catalog), [](const Rule& rule) { return rule.policy.max_bytes.has_value(); });
+        const std::uint64_t live_bytes =
+            catalog.sums().stored_bytes + catalog.table_bytes() + catalog.run_bytes();
         return Waste{
             .live_bytes = live_bytes,
             .dead_bytes =
@@ -73,12 +76,12 @@ Result<Waste> measure_waste(const Log& log) {
     });
 }
 
-Result<void> compact(LiveLog& live, Log& log, Writer& writer,
-                     const Copier::OnProgress& on_progress) {
+Result<void> compact(LiveLog& live, Log& log, Writer& writer, const Copier::OnProgress& on_progress,
+                     std::optional<Format> format) {
     SF_TRY(live.disk().remove(temporary_path(live.location())));
     SF_TRY(check_room(live, log));
     const std::shared_ptr<Log> source = SF_TRY(live.open_again());
-    Copier copier{live, source, {live.location(), CopyRole::successor}};
+    Copier copier{live, source, {live.location(), CopyRole::successor, nullptr, format}};
     SF_TRY(copier.create());
     for (int round = 1;
          SF_TRY(copier.copy_blocks(on_progress)) > small_round_bytes && round < max_rounds;

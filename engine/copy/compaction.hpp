@@ -23,11 +23,11 @@ struct Waste {
     [[nodiscard]] bool is_overdue() const { return dead_bytes > 2 * allowed_bytes; }
 };
 
-Result<Waste> measure_waste(const Log& log);
+Result<Waste> measure_waste(Log& log);
 
-/// Replaces the file with a copy that leaves out the freed records. The caller must hold
-/// `Claim::retention` on `log`.
-Result<void> compact(LiveLog& live, Log& log, Writer& writer,
-                     const Copier::OnProgress& on_progress);
+/// Replaces the file with a copy that leaves out the freed records. The copy has `format`, by
+/// default that of the file. The caller must hold `Claim::retention` on `log`.
+Result<void> compact(LiveLog& live, Log& log, Writer& writer, const Copier::OnProgress& on_progress,
+                     std::optional<Format> format = {});
 
 }  // namespace streamfile::detail

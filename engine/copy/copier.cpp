@@ -1,10 +1,12 @@
 #include "engine/copy/copier.hpp"
 
 #include "engine/diagnostics/progress.hpp"
+#include "engine/log/catalog_scan.hpp"
+#include "engine/log/lookup.hpp"
 #include "engine/write/checkpoint.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile::detail {
@@ -58,6 +60,7 @@ Result<void> Copier::create() {
     SF_ASSERT(copy_ == nullptr);
     Disk& disk = live_.disk();
     FileHeader header = source_->header();
+    header.format = job_.format.value_or(header.format);
     header.salt = SF_TRY(disk.random());
     SF_TRY(disk.remove(temporary_));
     auto file = SF_TRY(disk.create_copy(temporary_, live_.location(), job_.role));
@@ -72,20 +75,21 @@ Result<void> Copier::create() {
 }
 
 Result<void> Copier::add_new_keys() {
-    for (const KeyState& key : source_->own_catalog().keys()) {
-        const KeyRow& row = key.row;
-        if (places_.find(row.key) != nullptr) continue;
+    const auto add = [&](const KeyRow& row) -> Result<void> {
+        if (row.is_lost) return key_is_lost(*source_, row.key);
+        if (places_.find(row.key) != nullptr) return {};
         places_.add({row.key, Place{row.floor}});
-        if (row.floor > 1) {
-            SF_TRY(packer_.add_entry(entry_name(Space::floor, row.key),
-                                     encode_floor_change({row.floor, {}})));
-        }
-    }
-    return {};
+        if (row.floor == 1) return {};
+        return packer_.add_entry(entry_name(Space::floor, row.key),
+                                 encode_floor_change({row.floor, {}}));
+    };
+    const std::vector<Error> lost_pages = SF_TRY(for_each_key(*source_, add));
+    return lost_pages.empty() ? Result<void>{} : tl::unexpected(lost_pages.front());
 }
 
 Result<std::uint64_t> Copier::copy_blocks(const OnProgress& on_progress) {
     SF_ASSERT(copy_ != nullptr);
+    SF_TRY(complete_keys(*source_));
     const Doubt& doubt = source_->own_catalog().doubt();
     if (job_.repaired == nullptr && (doubt.sequences > 0 || doubt.entries > 0)) {
         return fail(ErrorCode::damaged, "{} is damaged or truncated; repair it",
@@ -155,13 +159,15 @@ Result<void> Copier::write_off_doubt() {
     // that exempts a dead-letter key from retention. Add the keys that those entries name to
     // `places_`, so that the next loop writes off the sequences that they may have lost.
     for (const Space space : {Space::pin, Space::exempt}) {
-        for (const auto& entry : catalog.entries(entry_name(space))) {
-            const std::string key = entry.first.substr(1, entry.first.find('/') - 1);
+        SF_TRY(for_each_entry(*source_, entry_name(space), [&](const OwnedEntry& entry) {
+            const std::string key = entry.name.substr(1, entry.name.find('/') - 1);
             if (is_name(key)) find_or_add(places_, key);
-        }
+            return Result<void>{};
+        }));
     }
     for (auto& key : places_) {
-        const std::uint64_t doubted = catalog.doubted_sequences(catalog.find(key.name));
+        const std::uint64_t doubted =
+            catalog.doubted_sequences(SF_TRY(find_key(*source_, key.name)));
         if (doubted == 0) continue;
         const Sequence last = key.place.next + doubted - 1;
         job_.repaired->perhaps_lost.push_back({key.name, key.place.next, last});
@@ -173,11 +179,12 @@ Result<void> Copier::write_off_doubt() {
 Result<void> Copier::finish() {
     SF_ASSERT(copy_ != nullptr);
     if (job_.repaired != nullptr) SF_TRY(write_off_doubt());
-    for (const auto& [name, value] : source_->own_catalog().entries()) {
-        if (name != hole_limit_name) SF_TRY(packer_.add_entry(name, value));
-    }
+    SF_TRY(for_each_entry(*source_, {}, [&](const OwnedEntry& entry) {
+        if (entry.name == hole_limit_name) return Result<void>{};
+        return packer_.add_entry(entry.name, entry.value);
+    }));
     SF_TRY(packer_.flush());
-    SF_TRY(write_checkpoint(appender_));
+    SF_TRY(write_checkpoint(appender_, Coverage::closing));
     SF_TRY(appender_.trim());
     SF_TRY(copy_->sync());
     SF_TRY(copy_->write_replacement(job_.role == CopyRole::successor ? Replacement::pending

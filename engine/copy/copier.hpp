@@ -35,6 +35,8 @@ public:
         /// A repair lists here what was lost. For a backup or a compaction this is null, and damage
         /// makes the copy fail.
         Repaired* repaired = nullptr;
+        /// The format of the copy, if it is not to be that of the source.
+        std::optional<Format> format = {};
     };
 
     /// `source` is the log to copy. Only the thread that runs the copy may call

@@ -1,6 +1,7 @@
 #include "engine/inspect/frames.hpp"
 
 #include "engine/log/live_log.hpp"
+#include "engine/log/lookup.hpp"
 #include "engine/store/handle.hpp"
 #include "format/errors/try.hpp"
 
@@ -9,7 +10,7 @@ namespace {
 
 FrameInfo describe(const Frame& frame) {
     constexpr std::array kinds{FrameInfo::Kind::data, FrameInfo::Kind::index,
-                               FrameInfo::Kind::table};
+                               FrameInfo::Kind::table, FrameInfo::Kind::pages};
     FrameInfo info;
     info.kind = kinds.at(static_cast<std::size_t>(frame.kind));
     info.synced_bytes = to_bytes(frame.synced);
@@ -34,8 +35,7 @@ Result<void> for_each_frame(const Store& store,
         if (step == Step::end) return {};
         FrameInfo info = step == Step::frame ? describe(walk.frame()) : FrameInfo{};
         for (BlockInfo& block : info.blocks) {
-            const KeyState* key = log->own_catalog().find(block.key);
-            block.freed = key != nullptr && block.first + block.count <= key->row.floor;
+            block.freed = block.first + block.count <= SF_TRY(find_key(*log, block.key)).floor;
         }
         if (step == Step::hole) {
             info.kind =

@@ -23,7 +23,7 @@ struct FrameInfo {
     /// A hole before the hole limit is listed as `freed`, whether retention punched it or damage
     /// caused it. Only `verify` can tell which, by checking whether a block that should have been
     /// kept is missing.
-    enum class Kind : std::uint8_t { data, index, table, damage, freed };
+    enum class Kind : std::uint8_t { data, index, table, pages, damage, freed };
 
     Kind kind = Kind::data;
     std::uint64_t offset_bytes = 0;

@@ -1,7 +1,9 @@
 #include <streamfile/inspect.hpp>
 
 #include "engine/inspect/findings.hpp"
+#include "engine/log/catalog_scan.hpp"
 #include "engine/log/live_log.hpp"
+#include "engine/log/lookup.hpp"
 #include "engine/store/handle.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
@@ -24,8 +26,7 @@ Result<std::vector<std::string>> preamble_damage(File& file) {
     return damage;
 }
 
-KeyInfo describe(const KeyState& key) {
-    const KeyRow& row = key.row;
+KeyInfo describe(const KeyRow& row) {
     KeyInfo info{row.key,
                  row.floor,
                  row.next - 1,
@@ -34,7 +35,7 @@ KeyInfo describe(const KeyState& key) {
                  Timestamp::min()};
     for (const IndexLink& root : row.roots.unpack())
         info.latest = std::max(info.latest, root.latest);
-    for (const BlockRef& block : key.recent()) info.latest = std::max(info.latest, block.latest);
+    for (const BlockRef& block : row.unindexed) info.latest = std::max(info.latest, block.latest);
     return info;
 }
 
@@ -45,7 +46,7 @@ std::string describe_hole(Extent hole) {
                        to_bytes(hole.end));
 }
 
-Result<std::vector<std::string>> known_damage(const Log& log) {
+Result<std::vector<std::string>> known_damage(Log& log) {
     std::vector<std::string> damage = SF_TRY(preamble_damage(log.file()));
     // A slot that another handle is writing can look damaged, so any damage is confirmed with a
     // second read.
@@ -55,13 +56,23 @@ Result<std::vector<std::string>> known_damage(const Log& log) {
         damage.push_back(fmt::format("the file is truncated: it has {} of {} synced bytes",
                                      to_bytes(size), to_bytes(synced)));
     }
-    log.inspect([&](const Catalog& catalog) {
+    SF_TRY(complete_keys(log));
+    const bool has_damaged_keys = log.inspect([&](const Catalog& catalog) {
         for (const Extent hole : catalog.holes()) damage.push_back(describe_hole(hole));
-        for (const KeyState& key : catalog.keys()) {
-            if (key.row.held.lost == 0) continue;
-            damage.push_back(fmt::format("{} sequences of key {} are lost", key.row.held.lost,
-                                         quoted(key.row.key)));
-        }
+        return catalog.sums().damaged_keys > 0;
+    });
+    if (has_damaged_keys) {
+        SF_TRY(for_each_key(log, [&](const KeyRow& row) {
+            if (row.is_lost) {
+                damage.push_back(fmt::format("the row of key {} is lost", quoted(row.key)));
+            } else if (row.held.lost > 0) {
+                damage.push_back(
+                    fmt::format("{} sequences of key {} are lost", row.held.lost, quoted(row.key)));
+            }
+            return Result<void>{};
+        }));
+    }
+    log.inspect([&](const Catalog& catalog) {
         if (const std::uint64_t lost = catalog.doubt().sequences; lost > 0) {
             damage.push_back(fmt::format("{} records of unknown keys are lost", lost));
         }
@@ -76,17 +87,19 @@ namespace {
 
 Result<FileInfo> describe(Log& log) {
     FileInfo info;
-    info.format = log.header().version;
+    info.format = static_cast<std::uint32_t>(log.header().format);
     info.id = id_text(log.header());
     info.torn_tail_bytes = SF_TRY(log.catch_up_thoroughly());
     info.damage = SF_TRY(known_damage(log));
     info.durable_bytes = to_bytes(log.durable());
-    log.inspect([&](const Catalog& catalog) {
-        info.written_bytes = to_bytes(catalog.end().offset);
-        info.keys.reserve(catalog.keys().size());
-        for (const KeyState& key : catalog.keys()) info.keys.push_back(describe(key));
-    });
-    std::ranges::sort(info.keys, {}, &KeyInfo::key);
+    info.written_bytes = to_bytes(log.end());
+    const auto add_key = [&](const KeyRow& row) {
+        if (!row.is_lost) info.keys.push_back(describe(row));
+        return Result<void>{};
+    };
+    for (const Error& error : SF_TRY(for_each_key(log, add_key))) {
+        info.damage.push_back(error.message);
+    }
     const FileSize size = SF_TRY(log.file().size());
     info.size_bytes = to_bytes(size.end);
     info.disk_bytes = size.disk_bytes;
@@ -99,7 +112,7 @@ Result<FileInfo> describe(Log& log) {
 Result<FileInfo> info(const Store& store) {
     detail::LiveLog& live = *SF_TRY(detail::Access::handle(store).live());
     for (auto log = SF_TRY(live.refresh());;) {
-        FileInfo described = SF_TRY(detail::describe(*log));
+        Result<FileInfo> described = detail::describe(*log);
         // Compaction truncates the file that it replaces, and `describe` would report the
         // truncation as damage. So if the file was replaced meanwhile, start again with the
         // successor.

@@ -2,12 +2,14 @@
 
 #include "engine/diagnostics/progress.hpp"
 #include "engine/inspect/findings.hpp"
+#include "engine/log/catalog_scan.hpp"
 #include "engine/log/live_log.hpp"
+#include "engine/log/lookup.hpp"
 #include "engine/read/key_cursor.hpp"
 #include "engine/store/handle.hpp"
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile {
@@ -31,51 +33,41 @@ struct Digest {
 };
 
 /// Works out the entries from the frames, independently of the catalog, so that the two can be
-/// compared. After a hole it starts again from the next full checkpoint.
+/// compared. After a hole it knows only the entries that later frames change.
 class EntryTally {
 public:
-    void pass_hole() { state_ = State::unknown; }
-
-    void add(const Frame& frame) {
-        if (state_ == State::known) {
-            if (frame.kind == FrameKind::data) store(frame);
-            return;
-        }
-        if (frame.kind != FrameKind::table) return;
-        const TableHead head =
-            decode_table_head(frame.table, frame.start.offset).value_or(TableHead{});
-        if (head.parent == Offset{0}) {
-            entries_.clear();
-        } else if (state_ != State::loading || head.parent != last_table_) {
-            state_ = State::unknown;
-            return;
-        }
-        store(frame);
-        last_table_ = frame.start.offset;
-        state_ = head.complete ? State::known : State::loading;
+    void pass_hole() {
+        entries_.clear();
+        has_all_ = false;
     }
 
-    [[nodiscard]] bool contradicts(const Catalog& catalog) const {
-        return state_ == State::known && entries_ != catalog.entries();
+    void add(const Frame& frame) {
+        if (frame.kind != FrameKind::data) return;
+        for (const auto& [name, value] : frame.entries) {
+            if (!is_in(Space::floor, name)) entries_[std::string{name}] = value;
+        }
+    }
+
+    /// Compares the tally with the catalog. Adds an error for each damaged page to `damage`.
+    Result<bool> contradicts(Log& log, std::vector<Error>& damage) {
+        bool differs = false;
+        for (EntryScan scan{log, {}};;) {
+            const Result<OwnedEntry*> entry = scan.next();
+            if (!entry && entry.error().code == ErrorCode::damaged) {
+                damage.push_back(entry.error());
+                continue;
+            }
+            if (SF_TRY(entry) == nullptr) break;
+            const auto tallied = entries_.extract((*entry)->name);
+            differs |= tallied ? tallied.mapped() != (*entry)->value : has_all_;
+        }
+        const auto has_value = [](const auto& entry) { return entry.second.has_value(); };
+        return damage.empty() && (differs || std::ranges::any_of(entries_, has_value));
     }
 
 private:
-    enum class State : std::uint8_t { known, unknown, loading };
-
-    void store(const Frame& frame) {
-        for (const auto& [name, value] : frame.entries) {
-            if (is_in(Space::floor, name)) continue;
-            if (value) {
-                entries_[std::string{name}] = *value;
-            } else {
-                entries_.erase(std::string{name});
-            }
-        }
-    }
-
-    State state_ = State::known;
     Catalog::Entries entries_;
-    Offset last_table_{};
+    bool has_all_ = true;
 };
 
 /// Does the checks of `verify` on a log from `LiveLog::snapshot`. Nothing but this class reads new
@@ -91,7 +83,10 @@ public:
         found_.torn_tail_bytes = SF_TRY(log_.catch_up_thoroughly());
         found_.damage = SF_TRY(known_damage(log_));
         end_ = catalog_.end().offset;
-        for (const KeyState& key : catalog_.keys()) digests_.try_emplace(key.row.key);
+        std::vector<Error> lost_pages = SF_TRY(for_each_key(log_, [&](const KeyRow& row) {
+            digests_.try_emplace(row.key);
+            return Result<void>{};
+        }));
         for (Offset reported{}; SF_TRY(check_next());) {
             const Offset at = walk_.extent().end;
             if (progress && (at - reported >= progress_step_bytes || at >= end_)) {
@@ -100,8 +95,11 @@ public:
             }
         }
         for (const auto& [key, digest] : digests_) SF_TRY(check_index(key, digest));
-        if (!has_hole_ && tally_.contradicts(catalog_)) {
+        if (SF_TRY(tally_.contradicts(log_, lost_pages)) && !has_hole_) {
             report("the stored state differs from what the commits add up to");
+        }
+        for (const Error& error : lost_pages) {
+            if (std::ranges::count(found_.damage, error.message) == 0) report(error.message);
         }
         return std::move(found_);
     }
@@ -109,9 +107,8 @@ public:
 private:
     void report(std::string sentence) { found_.damage.push_back(std::move(sentence)); }
 
-    [[nodiscard]] Sequence floor_of(std::string_view key) const {
-        const KeyState* state = catalog_.find(key);
-        return state == nullptr ? 1 : state->row.floor;
+    Result<Sequence> floor_of(std::string_view key) {
+        return look_at_key(log_, key, [](const Catalog&, const KeyRow& row) { return row.floor; });
     }
 
     Result<bool> check_next() {
@@ -138,19 +135,22 @@ private:
         std::uint32_t contents = 0;
         bool is_all_kept = true;
         for (const auto& [key, ref] : frame.blocks) {
-            if (ref.last() < floor_of(key)) {
+            if (ref.last() < SF_TRY(floor_of(key))) {
                 is_all_kept = false;
             } else {
                 contents = fold_contents(contents, SF_TRY(check_block(key, ref)));
             }
         }
-        if (frame.kind == FrameKind::index) {
+        if (frame.start.offset < catalog_.hole_limit() && catalog_.has_dropped(frame)) {
+            is_all_kept = false;
+        } else if (frame.has_plain_body()) {
             contents = fold_contents(contents, checksum(SF_TRY(walk_.reader().bytes(frame.body))));
         }
         const bool is_sound =
             (contents == frame.contents || !is_all_kept || found_.damage.size() > faults) &&
             frame.start == expected_.value_or(frame.start) &&
-            (frame.kind != FrameKind::table || decode_table(frame.table, frame.start.offset));
+            (frame.kind != FrameKind::table ||
+             decode_table(frame.table, catalog_.format(), frame.start.offset));
         if (!is_sound) {
             report(fmt::format("the frame at byte {} is damaged", to_bytes(frame.start.offset)));
         }
@@ -176,7 +176,7 @@ private:
         }
         for (Record record; is_sound && decoder_.remaining() > 0;) is_sound = decoder_.next(record);
         if (is_sound) {
-            found_.records += ref.last() + 1 - std::max(ref.first, floor_of(key));
+            found_.records += ref.last() + 1 - std::max(ref.first, SF_TRY(floor_of(key)));
         } else {
             report(fmt::format(
                 "the block at byte {} is damaged: sequences {} to {} of key {} are lost",
@@ -187,7 +187,7 @@ private:
 
     Result<void> check_index(std::string_view key, const Digest& expected) {
         Digest digest;
-        KeyCursor cursor{log_, key, {floor_of(key)}};
+        KeyCursor cursor{log_, key, {SF_TRY(floor_of(key))}};
         for (;; cursor.pop()) {
             const BlockRef* block = SF_TRY(cursor.peek());
             if (block == nullptr || block->frame >= end_) break;

@@ -5,7 +5,7 @@
 #include <streamfile/options.hpp>
 
 #include "engine/io/clock.hpp"
-#include "format/bytes/offset.hpp"
+#include "format/file/file_header.hpp"
 
 #include <chrono>
 #include <filesystem>
@@ -233,6 +233,15 @@ struct Tuning {
     /// that other handles have written. This is the least time between two checks. Records that the
     /// handle already knows of still expire on time.
     std::chrono::seconds shortest_age_check_interval{1};
+    /// The format of a file that is created.
+    Format format = newest_format;
+    /// The catalog moves what it holds in memory to a sorted run once that is this many keys and
+    /// entries, or this many bytes.
+    std::size_t spill_names = std::size_t{16} << 10;
+    std::size_t spill_bytes = std::size_t{4} << 20;
+    /// The size that a page of a sorted run is filled to, and the memory for keeping such pages.
+    std::size_t page_bytes = detail::page_bytes;
+    std::size_t page_cache_bytes = std::size_t{8} << 20;
 };
 
 /// The disk, the clock and the threads that the engine uses. Tests replace them.

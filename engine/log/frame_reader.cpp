@@ -71,7 +71,7 @@ Result<bool> FrameReader::read_header(Offset offset, ReadFrom from) {
 
 Result<bool> FrameReader::check_body(ReadFrom from) {
     std::uint32_t contents = 0;
-    if (frame_.kind == FrameKind::index) {
+    if (frame_.has_plain_body()) {
         contents = fold_contents(contents, checksum(SF_TRY(bytes(frame_.body, from))));
     }
     for (const auto& [key, ref] : frame_.blocks) {

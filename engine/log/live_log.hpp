@@ -2,6 +2,7 @@
 
 #include "engine/io/descriptor.hpp"
 #include "engine/log/log.hpp"
+#include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 
@@ -20,7 +21,7 @@ public:
     /// symbolic links resolved.
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
     [[nodiscard]] const std::filesystem::path& location() const { return location_; }
-    /// The header of the file that was first opened. Its successors differ only in their salt.
+    /// The header of the file that was first opened. Its successors have the same id.
     [[nodiscard]] const FileHeader& header() const { return header_; }
     [[nodiscard]] const StoreOptions& options() const { return options_; }
     [[nodiscard]] const Environment& environment() const { return environment_; }
@@ -34,6 +35,15 @@ public:
     [[nodiscard]] std::shared_ptr<Log> current() const;
     /// Reads what other handles have written, moving on to a successor if there is one.
     Result<std::shared_ptr<Log>> refresh();
+    /// Returns the `Result` of `work(log)` for the current log. If that fails and compaction has
+    /// replaced the log, whose pages may then be gone, it does the work again on the successor.
+    template <class Work>
+    auto with_current(const Work& work) -> decltype(work(std::declval<Log&>())) {
+        for (std::shared_ptr<Log> log = current();; log = SF_TRY(refresh())) {
+            auto result = work(*log);
+            if (result || log->replacement() != Replacement::done) return result;
+        }
+    }
     /// Returns the log that has taken the place of `log` through compaction, or null if none has.
     Result<std::shared_ptr<Log>> successor_of(Log& log);
 

@@ -8,8 +8,8 @@ namespace streamfile::detail {
 Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path,
                                        const StoreOptions& options,
                                        const Environment& environment) {
-    auto log = make_process_bound<Log>(SF_TRY(open_log_file(path, options, *environment.disk)),
-                                       environment);
+    auto log =
+        make_process_bound<Log>(SF_TRY(open_log_file(path, options, environment)), environment);
     SF_TRY(log->catch_up_thoroughly());
     // A writer that finds the file empty syncs the directory, because the file's creator may have
     // died before doing so. A file that holds a frame is then sure to have a durable name.
@@ -23,7 +23,9 @@ Log::Log(LogFile opened, Environment environment)
     : opened_(std::move(opened)),
       environment_(std::move(environment)),
       changes_(std::make_shared<ChangeSignal>(opened_.file)),
+      view_(opened_.header.format),
       syncs_(opened_.path),
+      pages_(*opened_.file, opened_.path, environment_.tuning.page_cache_bytes),
       recovery_(*opened_.file, opened_.header.salt, view_) {}
 
 Result<void> Log::succeed(Log& predecessor) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/catalog/page_cache.hpp"
 #include "engine/log/change_signal.hpp"
 #include "engine/log/log_file.hpp"
 #include "engine/log/log_view.hpp"
@@ -12,7 +13,7 @@ namespace streamfile::detail {
 /// One physical file, shared by a handle's writer and readers. It keeps its view of the file
 /// (`LogView`) and its knowledge of what is durable (`SyncState`) in step with the file.
 /// Thread-safe.
-class Log {
+class Log : public std::enable_shared_from_this<Log> {
 public:
     static Result<std::shared_ptr<Log>> open(const std::filesystem::path& path,
                                              const StoreOptions& options,
@@ -42,6 +43,10 @@ public:
     auto inspect(const Look& look) const {
         return view_.inspect(look);
     }
+    template <class Look>
+    auto complete(const Look& look) {
+        return view_.complete(look);
+    }
     /// Gives the catalog without locking it. The caller must hold the write lock, or be the only
     /// thread that uses this log.
     [[nodiscard]] const Catalog& own_catalog() const { return view_.own_catalog(); }
@@ -51,7 +56,8 @@ public:
     [[nodiscard]] std::uint64_t rewinds() const { return view_.rewinds(); }
     [[nodiscard]] Offset rewound_to() const { return view_.rewound_to(); }
     [[nodiscard]] Replacement replacement() const { return view_.replacement(); }
-    [[nodiscard]] std::uint64_t freed_sequences() const { return view_.freed_sequences(); }
+    [[nodiscard]] Offset last_floor_change() const { return view_.last_floor_change(); }
+    [[nodiscard]] PageCache& pages() { return pages_; }
 
     // Following other handles.
 
@@ -128,6 +134,7 @@ private:
     // These have locks of their own, which are never held during I/O.
     LogView view_;
     SyncState syncs_;
+    PageCache pages_;
 
     /// Lets one thread at a time apply frames to the catalog. It is held while frames are read, but
     /// released during a sync.

@@ -6,13 +6,16 @@ namespace streamfile::detail {
 namespace {
 
 Result<std::shared_ptr<File>> open_or_create(const std::filesystem::path& path,
-                                             const StoreOptions& options, Disk& disk) {
+                                             const StoreOptions& options,
+                                             const Environment& environment) {
+    Disk& disk = *environment.disk;
     auto file = disk.open(path, options);
     if (file || file.error().code != ErrorCode::not_found || options.read_only ||
         options.must_exist) {
         return file;
     }
-    const FileHeader header = SF_TRY(new_header(disk));
+    FileHeader header = SF_TRY(new_header(disk));
+    header.format = environment.tuning.format;
     const Result<void> created = disk.create(path, encode_preamble(header));
     // `already_exists` means that another handle has just created the file, so open that one.
     if (!created && created.error().code != ErrorCode::already_exists) {
@@ -52,8 +55,8 @@ Result<FileHeader> new_header(Disk& disk) {
 }
 
 Result<LogFile> open_log_file(const std::filesystem::path& path, const StoreOptions& options,
-                              Disk& disk) {
-    std::shared_ptr<File> file = SF_TRY(open_or_create(path, options, disk));
+                              const Environment& environment) {
+    std::shared_ptr<File> file = SF_TRY(open_or_create(path, options, environment));
     const FileHeader header = SF_TRY(read_header(*file, path, options));
     const Offset size = SF_TRY(file->size()).end;
     return LogFile{path, std::move(file), header, size};

@@ -21,7 +21,7 @@ struct LogFile {
 
 /// Opens the file at `path`. If there is none, and the options allow it, creates an empty one.
 Result<LogFile> open_log_file(const std::filesystem::path& path, const StoreOptions& options,
-                              Disk& disk);
+                              const Environment& environment);
 
 /// Makes the header for a new file, with a random id and salt.
 Result<FileHeader> new_header(Disk& disk);

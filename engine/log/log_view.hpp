@@ -21,13 +21,15 @@ struct Losses {
 };
 
 /// What the threads of a handle see of a log: its catalog and its newest slot. Any thread may read
-/// it, and only the log's `Recovery` changes it.
+/// it and complete partial keys. Only the log's `Recovery` changes it in any other way.
 ///
 /// Readers do not wait while recovery reads frames, because the catalog is consistent after each
 /// frame. It is not consistent during a rebuild, or while recovery skips damage. For that time
 /// recovery calls `hide`, and `inspect` waits until `show`.
 class LogView {
 public:
+    explicit LogView(Format format) : catalog_(format) {}
+
     /// Calls `look` with the catalog, under the lock, and returns its result.
     template <class Look>
     auto inspect(const Look& look) const SF_EXCLUDES(mutex_) {
@@ -35,8 +37,15 @@ public:
         while (is_hidden_) shown_.wait(mutex_);
         return look(catalog_);
     }
-    /// Gives the catalog without locking `mutex_`. That is safe only on the one thread that changes
-    /// the catalog.
+    /// Does what `inspect` does, for a `look` that calls `Catalog::complete`.
+    template <class Look>
+    auto complete(const Look& look) SF_EXCLUDES(mutex_) {
+        const Lock lock{mutex_};
+        while (is_hidden_) shown_.wait(mutex_);
+        return look(catalog_);
+    }
+    /// Gives the catalog without locking `mutex_`. That is safe only on the one thread that applies
+    /// frames. Even that thread may look at rows, sums and doubt only while no key is partial.
     [[nodiscard]] const Catalog& own_catalog() const SF_UNCHECKED { return catalog_; }
 
     [[nodiscard]] Slot slot() const {
@@ -52,7 +61,7 @@ public:
     [[nodiscard]] std::uint64_t rebuilds() const { return rebuilds_; }
     [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
     [[nodiscard]] Replacement replacement() const { return replacement_; }
-    [[nodiscard]] std::uint64_t freed_sequences() const { return freed_sequences_; }
+    [[nodiscard]] Offset last_floor_change() const { return last_floor_change_; }
 
     /// Calls `change` with the catalog, under the lock. The callback must do no I/O.
     template <class Change>
@@ -60,7 +69,7 @@ public:
         const Lock lock{mutex_};
         change(catalog_);
         if (is_hidden_) return;
-        freed_sequences_.store(catalog_.sums().freed_sequences, std::memory_order_release);
+        last_floor_change_.store(catalog_.last_floor_change(), std::memory_order_release);
     }
 
     void hide() {
@@ -75,7 +84,7 @@ public:
         rewound_to_ = losses.rewound_to;
         rebuilds_ = losses.rebuilds;
         replacement_ = slot.replacement;
-        freed_sequences_ = catalog_.sums().freed_sequences;
+        last_floor_change_ = catalog_.last_floor_change();
         rewinds_ = losses.rewinds;
         if (std::exchange(is_hidden_, false)) shown_.notify_all();
     }
@@ -93,7 +102,7 @@ private:
     std::atomic<std::uint64_t> rebuilds_{0};
     std::atomic<std::uint64_t> rewinds_{0};
     std::atomic<Replacement> replacement_{Replacement::none};
-    std::atomic<std::uint64_t> freed_sequences_{0};
+    std::atomic<Offset> last_floor_change_{};
 };
 
 }  // namespace streamfile::detail

@@ -12,7 +12,7 @@ constexpr std::uint64_t far_behind_bytes = std::uint64_t{128} << 20;
 }  // namespace
 
 void Recovery::suppose(const Entry& entry) {
-    view_.change([&](Catalog& changed) { changed.store_entry(entry); });
+    view_.change([&](Catalog& changed) { changed.change_entry(entry); });
 }
 
 void Recovery::apply(const Frame& frame) {
@@ -71,7 +71,7 @@ Result<void> Recovery::advance() {
     if (has_vanished && !vanished_) vanished_ = {last_frame_, known_synced};
     if (has_vanished || !is_intact_) {
         view_.hide();
-        view_.change([](Catalog& changed) { changed = {}; });
+        view_.change([](Catalog& changed) { changed = Catalog{changed.format()}; });
         mark_ = slot().synced.offset;
         last_frame_ = unloadable_ = {};
         is_intact_ = true;
@@ -180,11 +180,11 @@ Result<bool> Recovery::load_checkpoint(Offset last) {
     std::vector<Offset> chain;
     for (Offset at = last; at != Offset{0};) {
         if (!SF_TRY(reader_.read_header(at)) || frame.kind != FrameKind::table) return false;
-        const auto head = decode_table_head(frame.table, at);
+        const auto head = decode_table_head(frame.table, catalog().format(), at);
         if (!head) return false;
         chain.push_back(std::exchange(at, head->parent));
     }
-    Catalog loaded;
+    Catalog loaded{catalog().format()};
     for (; !chain.empty(); chain.pop_back()) {
         if (!SF_TRY(reader_.read_header(chain.back())) || !loaded.load(frame)) return false;
     }

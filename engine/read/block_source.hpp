@@ -28,6 +28,6 @@ std::unique_ptr<BlockSource> make_scan_source(Log& log, Places& places, Place ne
                                               Offset start);
 
 /// Adds each key of the catalog that `places` lacks, with the place `new_key`.
-void add_missing_keys(const Catalog& catalog, Places& places, Place new_key);
+Result<void> add_missing_keys(Log& log, Places& places, Place new_key);
 
 }  // namespace streamfile::detail

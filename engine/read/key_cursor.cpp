@@ -1,5 +1,6 @@
 #include "engine/read/key_cursor.hpp"
 
+#include "engine/log/lookup.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
@@ -50,14 +51,14 @@ Result<bool> KeyCursor::refill() {
             path_.pop_back();
         }
     } else {
-        const bool has_more = log_->inspect([&](const Catalog& catalog) {
-            const KeyState* key = catalog.find(key_);
-            if (key == nullptr || place_.next >= key->row.next) return false;
-            link = choose(key->row.roots.unpack(), place_);
-            if (link) return true;
-            list(key->recent());
-            return !listed_.empty();
-        });
+        const bool has_more =
+            SF_TRY(look_at_key(*log_, key_, [&](const Catalog&, const KeyRow& row) {
+                if (place_.next >= row.next) return false;
+                link = choose(row.roots.unpack(), place_);
+                if (link) return true;
+                list(row.unindexed);
+                return !listed_.empty();
+            }));
         if (!has_more) return false;
     }
     if (link) SF_TRY(descend(*link));

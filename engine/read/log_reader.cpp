@@ -1,16 +1,16 @@
 #include "engine/read/log_reader.hpp"
 
+#include "engine/log/lookup.hpp"
 #include "engine/read/key_cursor.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile::detail {
 
-Place place_of(Position position, const KeyState* key) {
-    const Sequence floor = key == nullptr ? 1 : key->row.floor;
-    const Sequence next = key == nullptr ? 1 : key->row.next;
+Place place_of(Position position, KeyRange held) {
+    const auto [floor, next] = held;
     switch (position.kind()) {
         case Position::Kind::beginning:
             break;
@@ -34,28 +34,46 @@ LogReader::LogReader(std::shared_ptr<LiveLog> live,
     for (const std::string& key : *keys) find_or_add(places_, key);
 }
 
+template <class Look>
+Result<void> LogReader::look_at_places(Log& log, const Look& look) {
+    std::vector<std::string_view> keys;
+    keys.reserve(places_.size());
+    for (const KeyPlace& key : places_) keys.push_back(key.name);
+    auto key = places_.begin();
+    return look_at_keys(
+        log, keys, [&](const Catalog& catalog, const KeyRow& row) { look(catalog, row, *key++); });
+}
+
 Result<void> LogReader::seek(Position position) {
     SF_TRY(live_->check_process());
-    auto log = SF_TRY(live_->refresh());
+    SF_TRY(live_->refresh());
+    return live_->with_current([&](Log& log) { return seek_in(log, position); });
+}
+
+Result<void> LogReader::seek_in(Log& log, Position position) {
     decoder_.close();
     drop_listed();
-    log_ = std::move(log);
-    freed_sequences_ = 0;
+    log_ = log.shared_from_this();
+    last_floor_change_ = {};
     overtaken_.clear();
+    reported_lost_keys_.clear();
     is_at_end_of_stream_ = has_unreported_rewind_ = false;
-    new_key_ = place_of(position, nullptr);
-    log_->inspect([&](const Catalog& catalog) {
-        if (reads_all_) add_missing_keys(catalog, places_, new_key_);
-        for (auto& [key, place] : places_) place = place_of(position, catalog.find(key));
+    new_key_ = place_of(position, {});
+    log.inspect([&](const Catalog& catalog) {
         const bool is_end = position.kind() == Position::Kind::end;
         reported_doubt_ = is_end ? catalog.doubt().offset : Offset{};
         if (is_end) scan_start_ = catalog.end().offset;
         if (position.kind() == Position::Kind::beginning) scan_start_ = first_frame_offset;
-        rebuilds_ = log_->rebuilds();
-        rewinds_ = log_->rewinds();
-        opened_end_ =
-            is_end || position.kind() == Position::Kind::last ? catalog.end().offset : Offset{};
+        rebuilds_ = log.rebuilds();
+        rewinds_ = log.rewinds();
     });
+    if (reads_all_) SF_TRY(add_missing_keys(log, places_, new_key_));
+    SF_TRY(look_at_places(log, [&](const Catalog&, const KeyRow& row, KeyPlace& key) {
+        key.place = place_of(position, {row.floor, row.next});
+    }));
+    const bool counts_from_end =
+        position.kind() == Position::Kind::end || position.kind() == Position::Kind::last;
+    opened_end_ = counts_from_end ? log.end() : Offset{};
     // After a seek to a time, each key's place starts at its floor. `first_wanted_frame` moves it
     // up to the first block that reaches that time. Do that now rather than at the first read:
     // retention might free older records in between, and a place still at the old floor would make
@@ -77,33 +95,32 @@ Result<bool> LogReader::refresh() {
     auto log = SF_TRY(live_->refresh());
     if (rewinds_ != log_->rewinds()) return true;
     if (log == log_) {
-        return rebuilds_ != log_->rebuilds() || freed_sequences_ != log_->freed_sequences();
+        return rebuilds_ != log_->rebuilds() || last_floor_change_ != log_->last_floor_change();
     }
     drop_listed();
-    has_unreported_rewind_ |= has_read_what_is_missing_from(*log);
+    has_unreported_rewind_ |= SF_TRY(has_read_what_is_missing_from(*log));
     log_ = std::move(log);
     rewinds_ = log_->rewinds();
-    opened_end_ = reported_doubt_ = {};
+    opened_end_ = reported_doubt_ = last_floor_change_ = {};
     return true;
 }
 
-bool LogReader::has_read_what_is_missing_from(const Log& successor) const {
-    return std::ranges::any_of(places_, [&](const KeyPlace& key) {
-        const auto end = [&](const Catalog& catalog) {
-            return place_of(Position::end(), catalog.find(key.name)).next;
-        };
-        // A seek may have put the place past the end of both logs, which does not mean that
-        // anything was lost. So the place is capped at the key's end in the current log.
-        return successor.inspect(end) < std::min(key.place.next, log_->inspect(end));
+Result<bool> LogReader::has_read_what_is_missing_from(Log& successor) {
+    std::vector<std::pair<std::string_view, Sequence>> passed;
+    SF_TRY(look_at_places(successor, [&](const Catalog&, const KeyRow& row, const KeyPlace& key) {
+        if (row.next < key.place.next) passed.emplace_back(key.name, row.next);
+    }));
+    // A seek may have put the place past the end of both logs, which does not mean that anything
+    // was lost. Records that are missing from the successor were never synced, and so no merge has
+    // made the pages that list them final; but those pages may be gone with the old file.
+    return std::ranges::any_of(passed, [&](const auto& key) {
+        return key.second < find_key(*log_, key.first).value_or(KeyRow{}).next;
     });
 }
 
 Result<Offset> LogReader::first_wanted_frame() {
     Offset first = log_->end();
-    if (reads_all_) {
-        log_->inspect(
-            [&](const Catalog& catalog) { add_missing_keys(catalog, places_, new_key_); });
-    }
+    if (reads_all_) SF_TRY(add_missing_keys(*log_, places_, new_key_));
     for (auto& [key, place] : places_) {
         KeyCursor cursor{*log_, key, place};
         const BlockRef* block = SF_TRY(cursor.peek());
@@ -141,16 +158,24 @@ Result<std::optional<Record>> LogReader::next_of_any_kind() {
 }
 
 Result<bool> LogReader::open_next_block() {
+    while (true) {
+        Result<bool> opened = try_next_block();
+        if (opened || opened.error().code != ErrorCode::conflict) return opened;
+    }
+}
+
+Result<bool> LogReader::try_next_block() {
     SF_ASSERT(log_ != nullptr && decoder_.remaining() == 0);
     SF_TRY(live_->check_process());
     is_at_end_of_stream_ = false;
     bool is_marked_ended = false;
     for (bool is_last_look = false;;) {
         if (rewinds_ != log_->rewinds()) note_rewind();
-        if (has_unreported_rewind_) return report_rewind();
+        if (has_unreported_rewind_) SF_TRY(report_rewind());
         if (is_listing_stale()) {
             SF_TRY(refresh());
             rebuilds_ = log_->rebuilds();
+            last_floor_change_ = {};
             drop_listed();
             continue;
         }
@@ -168,9 +193,7 @@ Result<bool> LogReader::open_next_block() {
             // every block that was written before the mark is returned before the end is reported.
             if (SF_TRY(refresh())) continue;
             is_last_look = true;
-            is_marked_ended = log_->inspect([](const Catalog& catalog) {
-                return catalog.entry(end_of_stream_name).has_value();
-            });
+            is_marked_ended = log_->inspect(detail::is_marked_ended);
         }
     }
 }
@@ -242,16 +265,13 @@ tl::unexpected<Error> LogReader::report_loss(KeyPlace& key, Sequence last, Cause
 }
 
 Result<void> LogReader::report_freed() {
-    if (freed_sequences_ != log_->freed_sequences()) {
+    if (const Offset change = log_->last_floor_change(); change != last_floor_change_) {
         overtaken_.clear();
-        log_->inspect([&](const Catalog& catalog) {
-            if (reads_all_) add_missing_keys(catalog, places_, new_key_);
-            freed_sequences_ = catalog.sums().freed_sequences;
-            for (auto& key : places_) {
-                const Sequence floor = place_of(Position::beginning(), catalog.find(key.name)).next;
-                if (key.place.next < floor) overtaken_.emplace_back(&key, floor);
-            }
-        });
+        if (reads_all_) SF_TRY(add_missing_keys(*log_, places_, new_key_));
+        SF_TRY(look_at_places(*log_, [&](const Catalog&, const KeyRow& row, KeyPlace& key) {
+            if (key.place.next < row.floor) overtaken_.emplace_back(&key, row.floor);
+        }));
+        last_floor_change_ = change;
     }
     if (overtaken_.empty()) return {};
     const auto [key, floor] = overtaken_.back();
@@ -268,20 +288,26 @@ tl::unexpected<Error> LogReader::report_malformed(Sequence first) {
 }
 
 Result<void> LogReader::report_doubt() {
-    const auto doubt = log_->inspect([&](const Catalog& catalog) -> std::optional<Doubt> {
-        if (catalog.doubt().sequences == 0 || catalog.doubt().offset == reported_doubt_) return {};
-        const bool is_hit = reads_all_ || std::ranges::any_of(places_, [&](const auto& key) {
-                                return catalog.doubted_sequences(catalog.find(key.name)) > 0;
-                            });
-        return is_hit ? std::optional{catalog.doubt()} : std::nullopt;
-    });
-    if (!doubt) return {};
-    reported_doubt_ = doubt->offset;
+    const auto get_doubt = [](const Catalog& catalog) { return catalog.doubt(); };
+    const auto is_news = [&](const Doubt& doubt) {
+        return doubt.sequences > 0 && doubt.offset != reported_doubt_;
+    };
+    if (!is_news(log_->inspect(get_doubt))) return {};
+    SF_TRY(complete_keys(*log_));
+    const Doubt doubt = log_->inspect(get_doubt);
+    bool is_hit = reads_all_;
+    if (!is_hit) {
+        SF_TRY(look_at_places(*log_, [&](const Catalog& catalog, const KeyRow& row, KeyPlace&) {
+            is_hit |= catalog.doubted_sequences(row) > 0;
+        }));
+    }
+    if (!is_hit || !is_news(doubt)) return {};
+    reported_doubt_ = doubt.offset;
     loss_ = {};
     return fail(ErrorCode::damaged,
                 "{} is damaged or truncated at byte {}: {} records are lost, and which keys they "
                 "ended is not known",
-                live_->path().native(), to_bytes(doubt->offset), doubt->sequences);
+                live_->path().native(), to_bytes(doubt.offset), doubt.sequences);
 }
 
 void LogReader::note_rewind() {
@@ -291,14 +317,12 @@ void LogReader::note_rewind() {
         std::exchange(opened_end_, Offset{}) > (is_only_rewind ? log_->rewound_to() : Offset{});
 }
 
-tl::unexpected<Error> LogReader::report_rewind() {
-    has_unreported_rewind_ = false;
+Result<void> LogReader::report_rewind() {
     drop_listed();
-    log_->inspect([&](const Catalog& catalog) {
-        for (auto& [key, place] : places_) {
-            place.next = std::min(place.next, place_of(Position::end(), catalog.find(key)).next);
-        }
-    });
+    SF_TRY(look_at_places(*log_, [](const Catalog&, const KeyRow& row, KeyPlace& key) {
+        key.place.next = std::min(key.place.next, row.next);
+    }));
+    has_unreported_rewind_ = false;
     loss_ = {};
     return fail(ErrorCode::damaged,
                 "{} has lost its unsynced end, perhaps with records that were already read; their "

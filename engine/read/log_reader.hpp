@@ -8,8 +8,8 @@
 
 namespace streamfile::detail {
 
-/// Converts `position` to a place in one key. Pass null for a key that does not exist.
-Place place_of(Position position, const KeyState* key);
+/// Converts `position` to a place in a key that holds these sequences.
+Place place_of(Position position, KeyRange held);
 
 /// Implements the public `Reader` of <streamfile/reader.hpp>. It decodes blocks into records, and
 /// reports each loss once.
@@ -36,8 +36,14 @@ private:
     enum class Cause : std::uint8_t { damage, retention, repair };
 
     [[gnu::noinline]] Result<std::optional<Record>> next_of_any_kind();
+    Result<void> seek_in(Log& log, Position position);
+    /// Calls `look(catalog, row, key)` for each key of `places_`, as `look_at_keys` does.
+    template <class Look>
+    Result<void> look_at_places(Log& log, const Look& look);
     /// Puts the next wanted block into the decoder. Returns false if there is none.
     Result<bool> open_next_block();
+    /// Does `open_next_block`, but fails if a compaction takes away pages that it needs.
+    Result<bool> try_next_block();
     /// Puts the block into the decoder, or reports it as lost. Returns false if the reader is
     /// already past the block, or if the blocks must be listed again.
     Result<bool> open(const ReadAhead::Block& block);
@@ -57,14 +63,14 @@ private:
     /// log. It also moves each place that seeks a time up to that key's first wanted block.
     Result<Offset> first_wanted_frame();
     /// Whether this reader has passed records that the current log has and its successor lacks.
-    [[nodiscard]] bool has_read_what_is_missing_from(const Log& successor) const;
+    Result<bool> has_read_what_is_missing_from(Log& successor);
     /// Sets `has_unreported_rewind_` if the log's latest rewinds may have taken anything that this
     /// reader has passed.
     void note_rewind();
     // Each `report_` function returns the error for one kind of loss, sets `loss_`, and updates the
     // reader so that the loss is reported only once. Those that return a `Result` succeed if there
     // is no loss.
-    tl::unexpected<Error> report_rewind();
+    Result<void> report_rewind();
     Result<void> report_freed();
     Result<void> report_doubt();
     tl::unexpected<Error> report_loss(KeyPlace& key, Sequence last, Cause cause = Cause::damage);
@@ -96,11 +102,13 @@ private:
     /// Where the last reported doubt lies in the file, so that it is not reported twice. A doubt is
     /// a loss of records whose keys are unknown.
     Offset reported_doubt_{};
+    /// The keys whose loss of their row has been reported.
+    std::set<std::string> reported_lost_keys_;
     /// The values of `Log::rebuilds` and `Log::rewinds` that this reader last saw.
     std::uint64_t rebuilds_ = 0;
     std::uint64_t rewinds_ = 0;
-    /// The value of `Log::freed_sequences` when the places were last compared with the floors.
-    std::uint64_t freed_sequences_ = 0;
+    /// The value of `Log::last_floor_change` when the places were last compared with the floors.
+    Offset last_floor_change_{};
     /// The keys whose floor has passed this reader's place, each paired with that floor.
     /// A key stays here until `report_freed` reports its lost records.
     std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;

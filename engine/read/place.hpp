@@ -7,6 +7,12 @@
 
 namespace streamfile::detail {
 
+/// The sequences of a key that the file holds: from `floor` up to, and not including, `next`.
+struct KeyRange {
+    Sequence floor = 1;
+    Sequence next = 1;
+};
+
 /// How far a reader has come in one key.
 struct Place {
     /// The sequence of the next record to read.

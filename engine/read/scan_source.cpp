@@ -1,3 +1,4 @@
+#include "engine/log/catalog_scan.hpp"
 #include "engine/read/block_source.hpp"
 #include "engine/read/key_cursor.hpp"
 #include "engine/read/prefetcher.hpp"
@@ -71,7 +72,7 @@ private:
     /// whose header is damaged looks like a hole, but its blocks may well be sound.
     Result<void> list_holes() {
         const Extent hole = holes_.value_or(Extent{});
-        log_.inspect([&](const Catalog& catalog) { add_missing_keys(catalog, places_, new_key_); });
+        SF_TRY(add_missing_keys(log_, places_, new_key_));
         std::vector<WantedBlock> found;
         for (auto& key : places_) {
             for (KeyCursor cursor{log_, key.name, key.place};; cursor.pop()) {
@@ -110,8 +111,13 @@ private:
 
 }  // namespace
 
-void add_missing_keys(const Catalog& catalog, Places& places, Place new_key) {
-    for (const KeyState& key : catalog.keys()) find_or_add(places, key.row.key, new_key);
+Result<void> add_missing_keys(Log& log, Places& places, Place new_key) {
+    // Damaged pages are passed over, because the walk finds the blocks of their keys all the same.
+    SF_TRY(for_each_key(log, [&](const KeyRow& row) {
+        find_or_add(places, row.key, new_key);
+        return Result<void>{};
+    }));
+    return {};
 }
 
 std::unique_ptr<BlockSource> make_scan_source(Log& log, Places& places, Place new_key,

@@ -1,10 +1,13 @@
 #include "engine/retention/plan.hpp"
 
+#include "engine/log/catalog_scan.hpp"
+#include "engine/log/lookup.hpp"
+#include "engine/log/rules.hpp"
 #include "engine/read/key_cursor.hpp"
 #include "engine/write/frame_packer.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 
 #include <queue>
 
@@ -36,7 +39,8 @@ public:
 
     Result<RetentionPlan> run() {
         plan_.rewinds = log_.rewinds();
-        for (const Rule& rule : log_.inspect(all_rules)) SF_TRY(apply(rule));
+        pins_ = SF_TRY(lowest_pins(log_));
+        for (const Rule& rule : SF_TRY(all_rules(log_))) SF_TRY(apply(rule));
         return std::move(plan_);
     }
 
@@ -44,27 +48,30 @@ private:
     /// Adds to the plan what one rule frees.
     Result<void> apply(const Rule& rule) {
         const Retention& policy = rule.policy;
-        std::uint64_t held_bytes = 0;
+        std::uint64_t held_bytes = SF_TRY(bytes_under(log_, rule));
+        end_ = log_.end();
+        if (!policy.consumed && !policy.max_age &&
+            held_bytes < policy.max_bytes.value_or(max_number)) {
+            return {};
+        }
         Offset newest_frame{};
         std::vector<Candidate> keys;
-        log_.inspect([&](const Catalog& catalog) {
-            held_bytes = bytes_under(catalog, rule);
-            end_ = catalog.end().offset;
-            if (!policy.consumed && !policy.max_age &&
-                held_bytes < policy.max_bytes.value_or(max_number))
-                return;
-            for (const KeyState* key : keys_under(catalog, rule)) {
-                const KeyRow& row = key->row;
-                if (row.floor == row.next) continue;
-                newest_frame = std::max(newest_frame, row.last_frame);
-                const std::optional<Pin> pin = lowest_pin(catalog, row.key);
-                keys.push_back({{row.key, rule, row.floor, row.floor, 0, {}, {}},
-                                row.next,
-                                row.held.stored_bytes,
-                                pin ? std::optional{pin->sequence} : std::nullopt,
-                                {}});
-            }
-        });
+        const auto add = [&](const KeyRow& row) -> Result<void> {
+            if (row.floor == row.next || (rule.scope.empty() && row.is_exempt())) return {};
+            newest_frame = std::max(newest_frame, row.last_frame);
+            const auto pin = pins_.find(row.key);
+            keys.push_back({{row.key, rule, row.floor, row.floor, 0, {}, {}},
+                            row.next,
+                            row.held.stored_bytes,
+                            pin != pins_.end() ? std::optional{pin->second.sequence} : std::nullopt,
+                            {}});
+            return {};
+        };
+        if (rule.scope.empty()) {
+            SF_TRY(for_each_key(log_, add));
+        } else {
+            SF_TRY(add(SF_TRY(find_key(log_, rule.scope))));
+        }
         for (Candidate& key : keys) {
             if (policy.consumed && key.pin) SF_TRY(free_settled(key, std::min(*key.pin, key.next)));
             if (policy.max_age) SF_TRY(free_old(key, *policy.max_age));
@@ -169,20 +176,21 @@ private:
     Occasion occasion_;
     Timestamp now_;
     Offset end_{};
+    LowestPins pins_;
     RetentionPlan plan_;
 };
 
 /// Checks a `FloorRaise` again under the write lock. Since the plan was made, a subscription may
 /// have been created or have moved back, or a dead letter may have exempted the key from the file's
 /// policy.
-bool is_still_allowed(const FloorRaise& raise, const Catalog& catalog) {
-    const KeyState* key = catalog.find(raise.key);
-    if (key == nullptr || key->row.floor != raise.from ||
-        rule_for(catalog, raise.key) != raise.rule)
+Result<bool> is_still_allowed(const FloorRaise& raise, Log& log, const LowestPins& pins) {
+    if (SF_TRY(find_key(log, raise.key)).floor != raise.from ||
+        SF_TRY(rule_for(log, raise.key)) != raise.rule) {
         return false;
-    const std::optional<Pin> pin = lowest_pin(catalog, raise.key);
-    return !pin ||
-           pin->sequence >= (raise.rule.policy.discard_unread ? raise.settled_to : raise.to);
+    }
+    const auto pin = pins.find(raise.key);
+    return pin == pins.end() ||
+           pin->second.sequence >= (raise.rule.policy.discard_unread ? raise.settled_to : raise.to);
 }
 
 }  // namespace
@@ -207,14 +215,17 @@ Result<Amount> preview_retention(const LiveLog& live, const std::optional<Policy
 }
 
 Result<void> write_floors(RetentionPlan& plan, Appender& appender) {
-    const Catalog& catalog = appender.log().own_catalog();
-    std::erase_if(plan.raises, [&](const FloorRaise& raise) {
-        return appender.log().rewinds() != plan.rewinds || !is_still_allowed(raise, catalog);
-    });
+    Log& log = appender.log();
+    const LowestPins pins = SF_TRY(lowest_pins(log));
+    for (FloorRaise& raise : std::exchange(plan.raises, {})) {
+        if (log.rewinds() == plan.rewinds && SF_TRY(is_still_allowed(raise, log, pins))) {
+            plan.raises.push_back(std::move(raise));
+        }
+    }
     FramePacker packer{appender};
     for (const FloorRaise& raise : plan.raises) {
         SF_ASSERT(raise.to > raise.from);
-        FloorChange change{raise.to, catalog.find(raise.key)->row.held};
+        FloorChange change{raise.to, SF_TRY(find_key(log, raise.key)).held};
         change.left.subtract(raise.freed);
         SF_TRY(packer.add_entry(entry_name(Space::floor, raise.key), encode_floor_change(change)));
     }

@@ -1,3 +1,4 @@
+#include "engine/log/rules.hpp"
 #include "engine/retention/retention_worker.hpp"
 #include "engine/threads/background_thread.hpp"
 
@@ -11,21 +12,22 @@ constexpr std::chrono::minutes longest_age_check_interval{1};
 
 }  // namespace
 
-void RetentionWorker::schedule_age_check(const Log& log) {
-    const std::optional<std::chrono::milliseconds> age = log.inspect(shortest_age);
-    if (!age) return;
+Result<void> RetentionWorker::schedule_age_check(Log& log) {
+    const std::optional<std::chrono::milliseconds> age = SF_TRY(shortest_age(log));
+    if (!age) return {};
     const std::chrono::nanoseconds interval =
         std::min<std::chrono::nanoseconds>(*age / age_shares, longest_age_check_interval);
     const std::chrono::nanoseconds shortest = log.tuning().shortest_age_check_interval;
     schedule(after(live_.clock().now(), std::max({interval, shortest, pause_.load()})));
+    return {};
 }
 
-void RetentionWorker::schedule_after_plan(const Log& log) {
+Result<void> RetentionWorker::schedule_after_plan(Log& log) {
     Clock& clock = live_.clock();
     if (next_expiry_) {
         schedule(after(clock.now(), std::max(*next_expiry_ - clock.wall(), pause_.load())));
     }
-    schedule_age_check(log);
+    return schedule_age_check(log);
 }
 
 void RetentionWorker::schedule_pass() {

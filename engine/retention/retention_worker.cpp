@@ -4,7 +4,7 @@
 #include "engine/retention/sweep.hpp"
 #include "engine/write/frame_packer.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -73,7 +73,7 @@ Result<void> RetentionWorker::raise_floors(Log& log, Occasion occasion) {
     RetentionPlan plan = SF_TRY(make_plan(log, occasion));
     pause_ = std::max<std::chrono::nanoseconds>(1s, pause_factor * (clock.now() - start));
     next_expiry_ = plan.next_expiry;
-    schedule_after_plan(log);
+    SF_TRY(schedule_after_plan(log));
     if (plan.raises.empty()) return {};
     SF_TRY(writer_.exclusively([&](Appender& appender) { return write_floors(plan, appender); }));
     freed_.add(plan);
@@ -116,7 +116,7 @@ Result<void> RetentionWorker::pass(Log& log) {
     // No new plan is needed if nothing was written since the last pass, and no record has expired.
     if (std::exchange(passed_end_, Offset{}) == end &&
         live_.clock().wall() < next_expiry_.value_or(Timestamp::max())) {
-        schedule_after_plan(log);
+        SF_TRY(schedule_after_plan(log));
     } else {
         SF_TRY(raise_floors(log));
     }
@@ -165,7 +165,7 @@ Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     if (swept_bytes_ != before_bytes && SF_TRY(measure_waste(log)).is_due())
         schedule(live_.clock().now());
     request_pass();
-    return log.freed_sequences() + swept_bytes_;
+    return to_bytes(log.last_floor_change()) + swept_bytes_;
 }
 
 Result<void> RetentionWorker::free_all(Log& log) {
@@ -218,6 +218,15 @@ Result<void> RetentionWorker::compact(const Progress& progress) {
     SF_TRY(detail::compact(live_, *claimed.log, writer_, Copier::reporting_to(progress)));
     live_.monitor().note(Activity::compaction, {});
     return {};
+}
+
+Result<void> RetentionWorker::upgrade(const Progress& progress) {
+    if (is_closing_) return fail(ErrorCode::closed, "{} is closed", live_.path().native());
+    const Lock lock{work_mutex_};
+    const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
+    Log& log = *claimed.log;
+    if (log.header().format == newest_format) return {};
+    return detail::compact(live_, log, writer_, Copier::reporting_to(progress), newest_format);
 }
 
 Amount RetentionWorker::freed() {

@@ -39,7 +39,7 @@ public:
 
     /// Schedules a pass if any policy has a `max_age`. An idle handle needs this, because other
     /// handles may append records and close before those records expire.
-    void schedule_age_check(const Log& log);
+    Result<void> schedule_age_check(Log& log);
 
     /// Frees what it can, on the caller's thread, for a commit that has met a limit or a full disk.
     /// Returns a number that changes whenever records or space are freed, so that the caller can
@@ -52,6 +52,7 @@ public:
     Result<void> set_policy(const PolicyChange& change);
     Result<void> apply();
     Result<void> compact(const Progress& progress);
+    Result<void> upgrade(const Progress& progress);
 
     /// The records and bytes that this handle has freed since it was opened. The call waits until
     /// any retention work of this handle has ended.
@@ -104,7 +105,7 @@ private:
     /// The body of the retention thread.
     void run();
     /// Schedules the next pass that a `max_age` calls for.
-    void schedule_after_plan(const Log& log) SF_REQUIRES(work_mutex_);
+    Result<void> schedule_after_plan(Log& log) SF_REQUIRES(work_mutex_);
     /// Makes a pass and tells the monitor how it went. If another handle is running retention, it
     /// only schedules another try.
     void try_pass() SF_EXCLUDES(work_mutex_, schedule_mutex_);

@@ -1,10 +1,11 @@
 #include "engine/retention/sweep.hpp"
 
 #include "engine/io/held_claim.hpp"
+#include "engine/log/lookup.hpp"
 #include "engine/write/checkpoint.hpp"
 #include "engine/write/frame_packer.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -44,19 +45,18 @@ private:
 
 /// Adds the parts of a frame that are no longer needed. Index frames are kept, since later runs
 /// link to them. A frame's header is kept if any of its blocks is.
-void add_dead_parts(const Frame& frame, const Catalog& catalog, DeadPages& dead) {
-    if (frame.kind == FrameKind::index) return;
-    const auto is_freed = [&](const FrameBlock& block) {
-        const KeyState* key = catalog.find(block.key);
-        return key != nullptr && block.ref.last() < key->row.floor;
-    };
-    if (std::ranges::all_of(frame.blocks, is_freed)) {
-        dead.add({frame.start.offset, frame.end.offset});
-        return;
+Result<void> add_dead_parts(const Frame& frame, Log& log, DeadPages& dead) {
+    if (frame.has_plain_body() &&
+        !log.inspect([&](const Catalog& catalog) { return catalog.has_dropped(frame); })) {
+        return {};
     }
-    for (const FrameBlock& block : frame.blocks) {
-        if (is_freed(block)) dead.add(block.ref.extent());
+    std::vector<Extent> freed;
+    for (const auto& [key, ref] : frame.blocks) {
+        if (ref.last() < SF_TRY(find_key(log, key)).floor) freed.push_back(ref.extent());
     }
+    if (freed.size() == frame.blocks.size()) freed = {{frame.start.offset, frame.end.offset}};
+    for (const Extent extent : freed) dead.add(extent);
+    return {};
 }
 
 Result<std::vector<Extent>> find_dead_pages(Log& log, std::span<const Extent> regions,
@@ -70,8 +70,7 @@ Result<std::vector<Extent>> find_dead_pages(Log& log, std::span<const Extent> re
             // A stretch with no sound frame is not punched, because it may be a frame with a
             // damaged header, whose blocks are still sound.
             if (step == FrameWalk::Step::hole) continue;
-            log.inspect(
-                [&](const Catalog& catalog) { add_dead_parts(walk.frame(), catalog, dead); });
+            SF_TRY(add_dead_parts(walk.frame(), log, dead));
         }
     }
     return std::move(dead).take();

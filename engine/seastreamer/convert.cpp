@@ -5,7 +5,7 @@
 #include "engine/seastreamer/file_writer.hpp"
 #include "engine/store/handle.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
 #include <unordered_map>
@@ -85,11 +85,12 @@ Result<Converted> to_streamfile(sea::FileReader& reader, File& empty, const fs::
 }
 
 Result<bool> has_state(const Store& store) {
-    const auto log = SF_TRY(SF_TRY(Access::handle(store).live())->refresh());
-    return log->inspect([](const Catalog& catalog) {
-        return !catalog.entries(entry_name(Space::pin)).empty() ||
-               !catalog.entries(entry_name(Space::policy)).empty();
-    });
+    bool has_any = false;
+    for (const Space space : {Space::pin, Space::policy}) {
+        SF_TRY(Access::handle(store).for_each_entry(
+            entry_name(space), [&](std::string_view, std::string_view) { has_any = true; }));
+    }
+    return has_any;
 }
 
 Result<Converted> to_seastreamer(const Store& store, sea::FileWriter writer, Timestamp now,

@@ -1,6 +1,8 @@
 #include "engine/store/handle.hpp"
 
 #include "engine/io/process_bound.hpp"
+#include "engine/log/catalog_scan.hpp"
+#include "engine/log/lookup.hpp"
 #include "engine/read/log_reader.hpp"
 #include "engine/retention/retention_worker.hpp"
 #include "format/errors/assert.hpp"
@@ -62,7 +64,9 @@ Monitor& Handle::monitor() const {
 Result<void> Handle::check_file() {
     const std::shared_ptr<Log> log = SF_TRY(SF_TRY(live())->refresh());
     SF_TRY(log->check_path());
-    if (retention_) retention_->schedule_age_check(*log);
+    if (retention_) {
+        SF_TRY(live_->with_current([&](Log& now) { return retention_->schedule_age_check(now); }));
+    }
     monitor().deliver();
     return {};
 }
@@ -74,9 +78,13 @@ Result<void> Handle::health() {
 }
 
 Result<void> Handle::check_limits(const CommitView& commit) {
-    const std::shared_ptr<Log> log = SF_TRY(live())->current();
-    SF_TRY(check_stored_size(*log, commit, options().compression));
-    return reservations_->reserve(*log, commit);
+    const Result<void> checked = SF_TRY(live())->with_current([&](Log& log) -> Result<void> {
+        SF_TRY(check_stored_size(log, commit, options().compression));
+        return reservations_->reserve(log, commit);
+    });
+    // A page that cannot be read is not the fault of the records, and must not cost their handler
+    // an attempt. The commit has to read the same pages, and reports the error if it lasts.
+    return checked || checked.error().code == ErrorCode::limit_exceeded ? checked : Result<void>{};
 }
 
 const std::filesystem::path& Handle::path() const {
@@ -167,24 +175,33 @@ Result<void> Handle::refresh() {
     return {};
 }
 
-KeyRange Handle::range(std::string_view key) const {
-    return live_->current()->inspect([&](const Catalog& catalog) {
-        const KeyState* state = catalog.find(key);
-        return state == nullptr ? KeyRange{} : KeyRange{state->row.floor, state->row.next};
+Result<KeyRange> Handle::range(std::string_view key) const {
+    return live_->with_current([&](Log& log) -> Result<KeyRange> {
+        const KeyRow row = SF_TRY(find_key(log, key));
+        if (row.is_lost) return key_is_lost(log, key);
+        return KeyRange{row.floor, row.next};
     });
 }
 
-std::optional<std::string> Handle::entry(std::string_view name) const {
-    return live_->current()->inspect(
-        [&](const Catalog& catalog) { return std::optional<std::string>{catalog.entry(name)}; });
+Result<std::optional<std::string>> Handle::entry(std::string_view name) const {
+    return live_->with_current([&](Log& log) { return find_entry(log, name); });
 }
 
-void Handle::for_each_entry(
+Result<void> Handle::for_each_entry(
     std::string_view prefix,
     const std::function<void(std::string_view name, std::string_view value)>& visit) const {
-    live_->current()->inspect([&](const Catalog& catalog) {
-        for (const auto& [name, value] : catalog.entries(prefix)) visit(name, value);
+    std::string last;
+    return live_->with_current([&](Log& log) -> Result<void> {
+        for (EntryScan scan{log, prefix, last}; const OwnedEntry* entry = SF_TRY(scan.next());) {
+            visit(entry->name, entry->value);
+            last = entry->name;
+        }
+        return {};
     });
+}
+
+bool Handle::is_marked_ended() const {
+    return live_->current()->inspect(detail::is_marked_ended);
 }
 
 std::uint64_t Handle::lost_entries() const {
@@ -194,11 +211,9 @@ std::uint64_t Handle::lost_entries() const {
 
 Result<Place> Handle::resolve(std::string_view key, Position position) {
     SF_TRY(refresh());
-    if (position.kind() != Position::Kind::time) {
-        return live_->current()->inspect(
-            [&](const Catalog& catalog) { return place_of(position, catalog.find(key)); });
-    }
-    const Place end{range(key).next, position.timestamp()};
+    const KeyRange held = SF_TRY(range(key));
+    if (position.kind() != Position::Kind::time) return place_of(position, held);
+    const Place end{held.next, position.timestamp()};
     LogReader reader{live_, std::vector{std::string{key}}, {}};
     SF_TRY(reader.seek(position));
     const Result<std::optional<Record>> first = reader.next();

@@ -17,12 +17,6 @@ class LiveLog;
 class Monitor;
 class RetentionWorker;
 
-/// The sequences of a key that the file holds: from `floor` up to, and not including, `next`.
-struct KeyRange {
-    Sequence floor = 1;
-    Sequence next = 1;
-};
-
 /// One open of a file, which the copies of a `Store` share. The runtime uses the engine through
 /// this class. Thread-safe.
 class Handle {
@@ -75,13 +69,13 @@ public:
     /// Catches up with what other handles have written. The queries below answer as of the last
     /// refresh, or as of this handle's last written commit if that is later.
     Result<void> refresh();
-    [[nodiscard]] KeyRange range(std::string_view key) const;
-    [[nodiscard]] std::optional<std::string> entry(std::string_view name) const;
-    /// Visits the entries whose names start with `prefix`, in order of name. `visit` runs under a
-    /// lock, and must not call the engine.
-    void for_each_entry(
+    [[nodiscard]] Result<KeyRange> range(std::string_view key) const;
+    [[nodiscard]] Result<std::optional<std::string>> entry(std::string_view name) const;
+    /// Visits the entries whose names start with `prefix`, in order of name.
+    Result<void> for_each_entry(
         std::string_view prefix,
         const std::function<void(std::string_view name, std::string_view value)>& visit) const;
+    [[nodiscard]] bool is_marked_ended() const;
     /// The number of changes to entries that were lost to damage, over the life of the file.
     [[nodiscard]] std::uint64_t lost_entries() const;
 

@@ -4,7 +4,7 @@
 #include "engine/retention/retention_worker.hpp"
 #include "engine/store/handle.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile {
@@ -65,17 +65,19 @@ void join_losses(std::vector<Loss>& losses) {
 }  // namespace
 
 Result<RetentionPolicies> retention(const Store& store) {
-    const auto log = SF_TRY(SF_TRY(Access::handle(store).live())->refresh());
-    return log->inspect([](const Catalog& catalog) {
-        RetentionPolicies policies;
-        for (const Rule& rule : all_rules(catalog)) {
-            (rule.scope.empty() ? policies.file : policies.keys[rule.scope]) = rule.policy;
-        }
-        for (const auto& entry : catalog.entries(entry_name(Space::exempt))) {
-            policies.dead_letter_keys.push_back(entry.first.substr(1));
-        }
-        return policies;
-    });
+    Handle& handle = Access::handle(store);
+    SF_TRY(handle.refresh());
+    RetentionPolicies policies;
+    SF_TRY(handle.for_each_entry(
+        entry_name(Space::policy), [&](std::string_view name, std::string_view value) {
+            const std::string key{name.substr(1)};
+            (key.empty() ? policies.file : policies.keys[key]) = decode_policy(value);
+        }));
+    SF_TRY(handle.for_each_entry(entry_name(Space::exempt),
+                                 [&](std::string_view name, std::string_view /*value*/) {
+                                     policies.dead_letter_keys.emplace_back(name.substr(1));
+                                 }));
+    return policies;
 }
 
 Result<void> set_retention(Store& store, const Retention& policy) {
@@ -106,6 +108,11 @@ Result<void> apply_retention(Store& store) {
 Result<void> compact(Store& store, const Progress& progress) {
     return with_retention_worker(store,
                                  [&](RetentionWorker& worker) { return worker.compact(progress); });
+}
+
+Result<void> upgrade(Store& store, const Progress& progress) {
+    return with_retention_worker(store,
+                                 [&](RetentionWorker& worker) { return worker.upgrade(progress); });
 }
 
 Result<void> backup(const Store& store, const std::filesystem::path& copy,

@@ -4,7 +4,7 @@
 #include "engine/store/handle.hpp"
 #include "engine/write/writer.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile {

@@ -1,6 +1,7 @@
 #include "engine/write/appender.hpp"
 
 #include "engine/catalog/policies.hpp"
+#include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -16,9 +17,8 @@ constexpr std::uint64_t frames_before_zero_fill = 8;
 /// How much space to allocate ahead of the writes. Each allocation stalls the writes, so a larger
 /// file allocates more at a time. A file with a retention policy is meant to stay small, so it
 /// always allocates the least amount.
-std::uint64_t allocation_bytes(const Catalog& catalog) {
-    return std::clamp(has_policies(catalog) ? 0 : to_bytes(catalog.end().offset) / 4, 16 * mib,
-                      128 * mib);
+std::uint64_t allocation_bytes(const Log& log) {
+    return std::clamp(log.inspect(has_policies) ? 0 : to_bytes(log.end()) / 4, 16 * mib, 128 * mib);
 }
 
 }  // namespace
@@ -103,6 +103,14 @@ Result<void> Appender::write(std::string_view body) {
     return send({image.data(), image.size()});
 }
 
+Result<void> Appender::write_plain(std::string_view body) {
+    Frame& frame = pending(started_).frame;
+    SF_ASSERT(frame.has_plain_body());
+    frame.body_bytes = static_cast<std::uint32_t>(body.size());
+    frame.contents = fold_contents(0, checksum(body));
+    return write(body);
+}
+
 Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
     const Offset end = frame.end.offset;
     // A padded frame is written through io_uring, in parallel with others. But the kernel runs
@@ -110,7 +118,7 @@ Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
     // the file stalls the writes, and so does extending the reserve. Doing both here together
     // stalls them only once.
     if (frame.padded && end > allocated_) {
-        const Offset ahead = end + allocation_bytes(log_->own_catalog());
+        const Offset ahead = end + allocation_bytes(*log_);
         if (reserve_.extend(*log_, ahead, Purpose::publish)) {
             log_->file().allocate({std::max(allocated_, page_ceiling(frame.start.offset)), ahead});
             allocated_ = ahead;

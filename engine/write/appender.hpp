@@ -41,6 +41,8 @@ public:
     /// `write` encodes the header again, so the frame may still be filled in.
     Offset place_body();
     Result<void> write(std::string_view body);
+    /// Does `write` for a frame of index runs or pages, whose header it makes describe the body.
+    Result<void> write_plain(std::string_view body);
 
     /// Gives back the space that was allocated past the last frame, except the reserve.
     Result<void> trim();

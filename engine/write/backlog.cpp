@@ -1,9 +1,10 @@
 #include "engine/write/backlog.hpp"
 
-#include "engine/catalog/policies.hpp"
+#include "engine/log/lookup.hpp"
+#include "engine/log/rules.hpp"
 #include "engine/write/commit_limits.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
 #include <unordered_set>
@@ -12,6 +13,7 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::size_t max_spare_drafts = IoQueue::depth;
+constexpr std::size_t max_kept_records = std::size_t{64} << 10;
 
 }  // namespace
 
@@ -21,14 +23,14 @@ Backlog::Backlog() {
     spare_.reserve(max_spare_drafts);
 }
 
-void Backlog::restart(const Log& log) {
+void Backlog::restart(Log& log) {
     SF_ASSERT(empty() && started_ == 0 && size_bytes_ == 0);
     log_ = &log;
     is_spoiled_ = false;
     log_->inspect([&](const Catalog& catalog) {
-        key_count_ = catalog.keys().size();
+        key_count_ = catalog.sums().keys_in_use;
         has_policies_ = has_policies(catalog);
-        is_marked_ended_ = catalog.entry(end_of_stream_name).has_value();
+        is_marked_ended_ = is_marked_ended(catalog);
     });
 }
 
@@ -39,86 +41,97 @@ const Draft::Key* Backlog::find_key(std::string_view key) const {
     return nullptr;
 }
 
-bool Backlog::holds(const Entry& requirement) const {
+Result<bool> Backlog::holds(const Entry& requirement) const {
     for (auto draft = drafts_.rbegin(); draft != drafts_.rend(); ++draft) {
         if (const auto entry = (*draft)->find_entry(requirement.name)) return *entry == requirement;
     }
-    return log_->inspect([&](const Catalog& catalog) {
-        return catalog.entry(requirement.name) == requirement.value;
-    });
+    return SF_TRY(find_entry(*log_, requirement.name)) == requirement.value;
 }
 
-Result<void> Backlog::check_key_count(const CommitView& commit) const {
-    const std::size_t limit = log_->tuning().keys_in_file;
-    if (key_count_ + commit.records.size() <= limit) return {};
-    std::unordered_set<std::string_view> added;
-    for (const PendingRecord& pending : commit.records) {
-        const std::string_view key = pending.record.key;
-        const auto is_stored = [&](const Catalog& catalog) { return catalog.find(key) != nullptr; };
-        if (find_key(key) != nullptr || log_->inspect(is_stored)) continue;
+Result<void> Backlog::check_key_count() const {
+    const std::uint64_t limit = key_limit(*log_);
+    if (key_count_ + prepared_.size() <= limit) return {};
+    std::unordered_set<const Draft::Key*> added;
+    for (const Draft::Key* key : prepared_) {
+        if (key->next > 1) continue;
         added.insert(key);
-        if (key_count_ + added.size() > limit) return too_many_keys(*log_, key);
+        if (key_count_ + added.size() > limit) return too_many_keys(*log_, key->name);
     }
     return {};
 }
 
-Result<void> Backlog::check(const CommitView& commit) const {
+bool Backlog::has_open_draft() const {
+    return drafts_.size() > started_ && back().size_bytes() < log_->tuning().frame_bytes;
+}
+
+Draft& Backlog::open_draft() {
+    return has_open_draft() ? back() : *spare_.back();
+}
+
+Result<Draft::Key> Backlog::look_up(std::string_view key) {
+    if (const Draft::Key* earlier = find_key(key)) {
+        return Draft::Key{earlier->name, earlier->next, earlier->block_bytes, nullptr,
+                          earlier->doubted};
+    }
+    Draft::Key found{std::string{key}};
+    const bool is_lost =
+        SF_TRY(look_at_key(*log_, key, [&](const Catalog& catalog, const KeyRow& row) {
+            found.next = row.next;
+            found.doubted = catalog.doubted_sequences(row);
+            return row.is_lost;
+        }));
+    if (is_lost) return key_is_lost(*log_, key);
+    if (has_policies_) found.block_bytes = block_bytes_under(SF_TRY(rule_for(*log_, key)));
+    return found;
+}
+
+Result<void> Backlog::prepare(const CommitView& commit) {
     for (const Entry& requirement : commit.requirements) {
-        if (!holds(requirement)) {
-            return fail(ErrorCode::conflict, "entry {} of {} was changed by someone else",
-                        quoted(requirement.name), log_->path().native());
+        if (!SF_TRY(holds(requirement))) {
+            return fail(ErrorCode::conflict, "{} of {} was changed by someone else",
+                        describe_name(requirement.name), log_->path().native());
         }
+    }
+    if (!has_open_draft()) {
+        if (spare_.empty()) spare_.push_back(std::make_unique<Draft>());
+        spare_.back()->reset(++last_number_);
+    }
+    Draft& draft = open_draft();
+    prepared_.clear();
+    Draft::Key* key = nullptr;
+    for (const PendingRecord& pending : commit.records) {
+        const std::string_view name = pending.record.key;
+        if (key == nullptr || key->name != name) key = draft.find(name);
+        if (key == nullptr) key = &draft.add_key(SF_TRY(look_up(name)));
+        prepared_.push_back(key);
     }
     // Only a publish is checked against the limit on keys. One commit settles many messages, so
     // checking it would let one handler that published to too many new keys fail them all.
     // `Handle::check_limits` has already checked each handler's records separately.
-    return commit.purpose == Purpose::publish ? check_key_count(commit) : Result<void>{};
-}
-
-Draft& Backlog::open_draft() {
-    if (drafts_.size() > started_ && back().size_bytes() < log_->tuning().frame_bytes)
-        return back();
-    if (spare_.empty()) spare_.push_back(std::make_unique<Draft>());
-    spare_.back()->reset(++last_number_);
-    drafts_.push_back(std::move(spare_.back()));
-    spare_.pop_back();
-    return back();
-}
-
-Draft::Key& Backlog::add_key(Draft& draft, std::string_view key, Timestamp now) {
-    if (const Draft::Key* earlier = find_key(key)) {
-        return draft.add_key(key, earlier->next, earlier->block_bytes);
-    }
-    std::size_t block_bytes = block_target_bytes;
-    const auto [next, doubted] = log_->inspect([&](const Catalog& catalog) {
-        const KeyState* state = catalog.find(key);
-        if (state == nullptr) ++key_count_;
-        if (has_policies_) block_bytes = block_bytes_under(rule_for(catalog, key));
-        return std::pair{state == nullptr ? 1 : state->row.next, catalog.doubted_sequences(state)};
-    });
-    Draft::Key& added = draft.add_key(key, next, block_bytes);
-    // Damage may have taken the last records of this key. Their sequences must not be given out
-    // again, so a gap skips them.
-    if (doubted > 0) draft.add_gap(added, doubted, now);
-    return added;
+    return commit.purpose == Purpose::publish ? check_key_count() : Result<void>{};
 }
 
 Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
     SF_ASSERT(!is_spoiled_);
-    SF_ASSERT(sequences.size() == commit.records.size());
+    SF_ASSERT(sequences.size() == commit.records.size() && sequences.size() == prepared_.size());
     SF_ASSERT(commit.purpose != Purpose::metadata || commit.records.empty());
     is_spoiled_ = true;
-    Draft& draft = open_draft();
+    if (!has_open_draft()) {
+        drafts_.push_back(std::move(spare_.back()));
+        spare_.pop_back();
+    }
+    Draft& draft = back();
     const std::size_t before_bytes = draft.size_bytes();
     const Timestamp now = log_->clock().wall();
-    Draft::Key* key = nullptr;
     for (std::size_t index = 0; index < commit.records.size(); ++index) {
         Record record = commit.records[index].record;
         if (!commit.records[index].has_timestamp) record.timestamp = now;
-        if (key == nullptr || key->name != record.key) key = draft.find(record.key);
-        if (key == nullptr) key = &add_key(draft, record.key, now);
-        sequences[index] = draft.add_record(*key, record);
+        Draft::Key& key = *prepared_[index];
+        if (key.next == 1) ++key_count_;
+        if (key.doubted > 0) draft.add_gap(key, now);
+        sequences[index] = draft.add_record(key, record);
     }
+    if (prepared_.capacity() > max_kept_records) prepared_ = std::vector<Draft::Key*>{};
     for (const Entry& entry : commit.entries) {
         draft.add_entry(entry);
         if (entry.name == end_of_stream_name) is_marked_ended_ = entry.value.has_value();

@@ -19,13 +19,15 @@ public:
 
     /// Reads from `log` what the backlog needs to know of the file. Call it each time the write
     /// lock is taken, since other handles may have written meanwhile.
-    void restart(const Log& log);
+    void restart(Log& log);
 
-    /// Fails if the commit's requirements do not hold, or if it is a publish whose new keys would
-    /// exceed the file's limit on keys.
-    [[nodiscard]] Result<void> check(const CommitView& commit) const;
-    /// Adds a commit to the last draft, or to a new one if the last is full or being written, and
-    /// fills in a sequence for each record. If this throws, `is_spoiled` becomes true.
+    /// Looks up all that `add` needs to know of the commit's keys, which may read pages. Fails if
+    /// the commit's requirements do not hold, or if it is a publish whose new keys would exceed the
+    /// file's limit on keys.
+    [[nodiscard]] Result<void> prepare(const CommitView& commit);
+    /// Adds the commit that was just prepared to the last draft, or to a new one if the last is
+    /// full or being written, and fills in a sequence for each record. If this throws, `is_spoiled`
+    /// becomes true.
     Draft& add(const CommitView& commit, std::span<Sequence> sequences);
     /// Whether `add` has thrown. The last draft may then hold part of a commit, and so must not be
     /// written. This stays true until `restart`.
@@ -46,13 +48,16 @@ public:
     void pop_front();
 
 private:
+    [[nodiscard]] bool has_open_draft() const;
+    /// The draft that takes the next commit: the last of `drafts_`, or else the last of `spare_`.
     Draft& open_draft();
-    Draft::Key& add_key(Draft& draft, std::string_view key, Timestamp now);
+    /// Returns the key as it is after all drafts, with no block.
+    Result<Draft::Key> look_up(std::string_view key);
     [[nodiscard]] const Draft::Key* find_key(std::string_view key) const;
-    [[nodiscard]] bool holds(const Entry& requirement) const;
-    [[nodiscard]] Result<void> check_key_count(const CommitView& commit) const;
+    [[nodiscard]] Result<bool> holds(const Entry& requirement) const;
+    [[nodiscard]] Result<void> check_key_count() const;
 
-    const Log* log_ = nullptr;
+    Log* log_ = nullptr;
     std::deque<std::unique_ptr<Draft>> drafts_;
     /// Finished drafts, which are kept so that their memory can be reused.
     std::vector<std::unique_ptr<Draft>> spare_;
@@ -61,8 +66,12 @@ private:
     std::size_t size_bytes_ = 0;
     std::uint64_t last_number_ = 0;
 
-    // These describe the file as it will be once the drafts are written.
-    std::size_t key_count_ = 0;
+    /// The key of each record of the prepared commit, in the open draft.
+    std::vector<Draft::Key*> prepared_;
+
+    // These describe the file as it will be once the drafts are written. The count of keys is exact
+    // if it is anywhere near the limit.
+    std::uint64_t key_count_ = 0;
     bool has_policies_ = false;
     bool is_marked_ended_ = false;
     bool is_spoiled_ = false;

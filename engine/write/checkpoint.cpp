@@ -1,94 +1,187 @@
 #include "engine/write/checkpoint.hpp"
 
-#include "format/bytes/checksum.hpp"
+#include "engine/log/lookup.hpp"
+#include "engine/write/merges.hpp"
+#include "engine/write/run_writer.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
 
 constexpr std::uint64_t interval_blocks = std::uint64_t{64} << 10;
-/// A checkpoint is written in parts, so that it takes little memory however many keys there are.
+/// Index runs are written in frames of about this size, and so are the tables of format 1. A
+/// checkpoint then takes little memory however many keys it has.
 constexpr std::size_t part_bytes = std::size_t{1} << 20;
+/// A closing checkpoint spills once memory holds this share of what makes any other one spill.
+constexpr std::uint64_t closing_share = 8;
+/// With each spill, each merge reads this many times as much as the spill wrote. A merge then ends
+/// long before enough newer runs have gathered for another of its size.
+constexpr std::uint64_t merge_pace = 6;
 
-class CheckpointWriter {
+/// Whether the catalog's memory is to be moved to a sorted run, which is called a spill. `share`
+/// divides the limits.
+bool is_spill_due(const Log& log, std::uint64_t share = 1) {
+    const Catalog& catalog = log.own_catalog();
+    return catalog.format() != Format::one &&
+           (share * (catalog.keys().size() + catalog.entries().size()) >=
+                log.tuning().spill_names ||
+            share * catalog.table_bytes() >= log.tuning().spill_bytes);
+}
+
+/// Moves blocks from rows to their keys' indexes.
+class IndexWriter {
 public:
-    CheckpointWriter(const Catalog& catalog, Appender& appender, Offset parent)
-        : catalog_(catalog), appender_(appender), parent_(parent) {}
+    explicit IndexWriter(Appender& appender) : appender_(appender) {}
 
-    Result<void> add_key(const KeyState& key) {
-        if (key.recent().empty()) {
-            encode_key_row(key.row, rows_);
+    /// Encodes index runs for the row's unindexed blocks, and returns the row with those runs in
+    /// their place.
+    KeyRow add(const KeyRow& before) {
+        if (runs_.size() == 0) {
+            appender_.begin(FrameKind::index);
+            runs_offset_ = appender_.place_body();
+        }
+        KeyRow row = before;
+        std::vector<IndexLink> roots = row.roots.unpack();
+        for (std::span blocks{before.unindexed}; !blocks.empty();) {
+            const std::size_t count = std::min(blocks.size(), max_run_blocks);
+            append_run(row.key, blocks.first(count), row.run_count, roots, runs_offset_, runs_);
+            blocks = blocks.subspan(count);
+        }
+        row.roots = PackedLinks{roots};
+        row.unindexed = std::vector<BlockRef>{};
+        return row;
+    }
+
+    [[nodiscard]] std::size_t size_bytes() const { return runs_.size(); }
+
+    /// Writes the runs that were added. After `add`, call this before any other frame is begun.
+    Result<void> write() {
+        if (runs_.size() > 0) SF_TRY(appender_.write_plain(runs_.view()));
+        runs_.clear();
+        return {};
+    }
+
+private:
+    Appender& appender_;
+    Offset runs_offset_{};
+    Buffer runs_;
+};
+
+class TableWriter {
+public:
+    TableWriter(Appender& appender, Offset parent)
+        : catalog_(appender.log().own_catalog()),
+          appender_(appender),
+          index_(appender),
+          parent_(parent) {}
+
+    Result<void> add_key(const KeyRow& row) {
+        // Format 1 has rows only for keys in use, and no room for blocks in a row.
+        const bool is_old = catalog_.format() == Format::one;
+        if (is_old && !row.is_in_use()) return {};
+        if (row.unindexed.size() > (is_old ? 0 : max_row_blocks)) {
+            encode_table_row(index_.add(row), catalog_.format(), rows_);
         } else {
-            encode_key_row(add_runs(key.row, key.recent()), rows_);
+            encode_table_row(row, catalog_.format(), rows_);
         }
         return write_if_full();
     }
 
-    Result<void> add_entry(std::string_view name) {
-        entries_.push_back({name, catalog_.entry(name)});
-        entry_bytes_ += name.size() + entries_.back().value.value_or("").size();
+    Result<void> add_entry(const Entry& entry) {
+        entries_.push_back(entry);
+        entry_bytes_ += entry.name.size() + entry.value.value_or("").size();
         return write_if_full();
     }
 
-    Result<void> write_part(bool is_last) {
-        if (runs_.size() > 0) {
-            index_->index_bytes = static_cast<std::uint32_t>(runs_.size());
-            index_->contents = fold_contents(0, checksum(runs_.view()));
-            SF_TRY(appender_.write(runs_.view()));
-        }
+    Result<void> write_part(bool is_last, RunList runs = {}) {
+        SF_TRY(index_.write());
         Buffer table;
-        encode_table_head({parent_, is_last, catalog_.doubt()}, table);
+        encode_table_head({parent_, is_last, catalog_.doubt(), catalog_.sums(), std::move(runs)},
+                          catalog_.format(), table);
         table.bytes(rows_.view());
         Frame& frame = appender_.begin(FrameKind::table);
         frame.table = table.view();
         frame.entries = std::exchange(entries_, {});
         parent_ = frame.start.offset;
-        runs_.clear();
         rows_.clear();
         entry_bytes_ = 0;
         return appender_.write({});
     }
 
 private:
-    /// Encodes index runs for the blocks, and returns the key's row with those runs in it.
-    KeyRow add_runs(const KeyRow& before, std::span<const BlockRef> blocks) {
-        if (runs_.size() == 0) {
-            index_ = &appender_.begin(FrameKind::index);
-            runs_offset_ = appender_.place_body();
-        }
-        std::uint64_t run_count = before.run_count;
-        std::vector<IndexLink> roots = before.roots.unpack();
-        while (!blocks.empty()) {
-            const std::size_t count = std::min(blocks.size(), max_run_blocks);
-            append_run(before.key, blocks.first(count), run_count, roots, runs_offset_, runs_);
-            blocks = blocks.subspan(count);
-        }
-        return {before.key,        before.floor, before.next,       before.held,
-                before.last_frame, run_count,    PackedLinks{roots}};
-    }
-
     Result<void> write_if_full() {
-        if (runs_.size() + rows_.size() + entry_bytes_ < part_bytes) return {};
-        return write_part(false);
+        if (catalog_.format() == Format::one) {
+            const std::size_t size_bytes = index_.size_bytes() + rows_.size() + entry_bytes_;
+            return size_bytes < part_bytes ? Result<void>{} : write_part(false);
+        }
+        return index_.size_bytes() < part_bytes ? Result<void>{} : index_.write();
     }
 
     const Catalog& catalog_;
     Appender& appender_;
+    IndexWriter index_;
     Offset parent_;
-    Frame* index_ = nullptr;
-    Offset runs_offset_{};
-    Buffer runs_;
     Buffer rows_;
     std::vector<Entry> entries_;
     std::size_t entry_bytes_ = 0;
 };
 
+/// Writes all keys and entries in memory, but for the resident entries, as a sorted run.
+Result<SortedRun> spill(Appender& appender) {
+    const Catalog& catalog = appender.log().own_catalog();
+    std::vector<const KeyRow*> rows;
+    rows.reserve(catalog.keys().size());
+    for (const KeyState& key : catalog.keys()) rows.push_back(&key.row());
+    std::ranges::sort(rows, {}, &KeyRow::key);
+
+    IndexWriter index{appender};
+    std::deque<KeyRow> indexed;
+    for (const KeyRow*& row : rows) {
+        if (row->unindexed.size() > max_row_blocks) row = &indexed.emplace_back(index.add(*row));
+        if (index.size_bytes() >= part_bytes) SF_TRY(index.write());
+    }
+    SF_TRY(index.write());
+
+    RunWriter run{appender};
+    Buffer encoded;
+    for (const KeyRow* row : rows) {
+        encoded.clear();
+        encode_key_row(*row, catalog.format(), encoded);
+        const bool is_blank = !row->is_in_use() && !row->is_exempt() && !row->is_lost;
+        SF_TRY(run.add(entry_name(Space::row, row->key),
+                       is_blank ? std::nullopt : std::optional{encoded.view()}));
+    }
+    for (const auto& [name, value] : catalog.entries()) {
+        if (!is_resident(name)) SF_TRY(run.add(name, value));
+    }
+    return run.finish();
+}
+
+Result<void> write_spilling_checkpoint(Appender& appender, RunList runs) {
+    Log& log = appender.log();
+    const SortedRun added = SF_TRY(spill(appender));
+    if (!added.empty()) runs.insert(runs.begin(), {added});
+    plan_merges(runs);
+    // Merges wait while the disk is nearly full, where a failed one would keep retention and
+    // subscriptions from writing what makes room.
+    const std::uint64_t step_bytes = merge_pace * added.size_bytes;
+    if (SF_TRY(log.file().free_bytes()) / 2 > step_bytes * runs.size()) {
+        SF_TRY(advance_merges(appender, runs, step_bytes));
+    }
+    TableWriter table{appender, Offset{0}};
+    for (const auto& [name, value] : log.own_catalog().entries()) {
+        if (is_resident(name)) SF_TRY(table.add_entry({name, value}));
+    }
+    return table.write_part(true, std::move(runs));
+}
+
 }  // namespace
 
 bool is_checkpoint_due(const Appender& appender) {
-    const Catalog& catalog = appender.log().own_catalog();
-    return appender.end() - catalog.checkpoint().end >= appender.log().tuning().checkpoint_bytes ||
-           catalog.recent_blocks() >= interval_blocks;
+    const Log& log = appender.log();
+    const Catalog& catalog = log.own_catalog();
+    return appender.end() - catalog.checkpoint().end >= log.tuning().checkpoint_bytes ||
+           catalog.recent_blocks() >= interval_blocks || is_spill_due(log);
 }
 
 Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
@@ -100,23 +193,31 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
         SF_TRY(log.sync_through(last.end));
         SF_TRY(log.write_synced_mark(false));
     }
+    // With no partial key left, no other thread changes the catalog, so it needs no lock.
+    SF_TRY(complete_keys(log));
+    RunList runs = catalog.runs() ? *catalog.runs() : RunList{};
+    if (is_spill_due(log, coverage == Coverage::closing ? closing_share : 1)) {
+        return write_spilling_checkpoint(appender, std::move(runs));
+    }
     // A checkpoint that holds only changes builds on the one before it, so opening the file must
     // read every checkpoint back to the last full one. To bound that cost, write a full checkpoint
     // once those since the last full one are together as large as it is.
     const bool is_full =
         coverage == Coverage::full || !last.is_whole || last.total_bytes >= 2 * last.full_bytes;
-    CheckpointWriter writer{catalog, appender, is_full ? Offset{0} : last.frame};
+    TableWriter table{appender, is_full ? Offset{0} : last.frame};
     // The `add_` calls may write a part of the checkpoint, which updates the catalog while these
     // loops iterate over it. That is safe, because the update adds no element to any container that
     // the loops use.
     if (is_full) {
-        for (const KeyState& key : catalog.keys()) SF_TRY(writer.add_key(key));
-        for (const auto& entry : catalog.entries()) SF_TRY(writer.add_entry(entry.first));
+        for (const KeyState& key : catalog.keys()) SF_TRY(table.add_key(key.row()));
+        for (const auto& [name, value] : catalog.entries()) SF_TRY(table.add_entry({name, value}));
     } else {
-        for (const KeyState* key : catalog.changed_keys()) SF_TRY(writer.add_key(*key));
-        for (const std::string& name : catalog.changed_entries()) SF_TRY(writer.add_entry(name));
+        for (const KeyState* key : catalog.changed_keys()) SF_TRY(table.add_key(key->row()));
+        for (const std::string& name : catalog.changed_entries()) {
+            SF_TRY(table.add_entry({name, catalog.entry_in_memory(name)}));
+        }
     }
-    return writer.write_part(true);
+    return table.write_part(true, std::move(runs));
 }
 
 }  // namespace streamfile::detail

@@ -4,17 +4,22 @@
 
 namespace streamfile::detail {
 
-/// Whether enough was written since the last checkpoint to make opening the file slow.
+/// Whether enough was written since the last checkpoint to make opening the file slow, or to make
+/// the catalog take too much memory.
 bool is_checkpoint_due(const Appender& appender);
 
 enum class Coverage : std::uint8_t {
     /// Only what has changed since the last checkpoint, unless a full one is due anyway.
     changes,
+    /// The same, for a file that is being closed. Whoever opens it next must read its tables, so
+    /// less is left in them.
+    closing,
     full,
 };
 
-/// Adds the newest blocks to the index, and writes the catalog's keys and entries. The caller must
-/// hold the write lock, and the appender must be idle.
+/// Adds the newest blocks to the index, and writes the keys and entries that the catalog holds in
+/// memory: to a table or, if they are many, to a new sorted run. The caller must hold the write
+/// lock, and the appender must be idle.
 Result<void> write_checkpoint(Appender& appender, Coverage coverage = Coverage::changes);
 
 }  // namespace streamfile::detail

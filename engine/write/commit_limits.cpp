@@ -1,6 +1,7 @@
 #include "engine/write/commit_limits.hpp"
 
-#include "engine/catalog/policies.hpp"
+#include "engine/log/lookup.hpp"
+#include "engine/log/rules.hpp"
 #include "engine/write/draft.hpp"
 #include "format/errors/try.hpp"
 #include "format/headers/headers_access.hpp"
@@ -17,6 +18,8 @@ constexpr std::uint64_t most_overhead_bytes = 192;
 /// keys. That is safe, because the subscriptions of one process never have nearly this many new
 /// keys waiting to be committed.
 constexpr std::size_t reservation_margin = 1'000'000;
+/// Format 1 keeps all keys in memory.
+constexpr std::size_t keys_in_format_1 = 4'000'000;
 
 std::uint64_t most_stored_bytes(const Record& record) {
     return record.key.size() + HeadersAccess::encoded(record.headers).size() +
@@ -31,14 +34,14 @@ struct Share {
     std::uint64_t most_bytes = 0;
 };
 
-std::map<std::string, Share> share_out(const Catalog& catalog, const CommitView& commit) {
+Result<std::map<std::string, Share>> share_out(Log& log, const CommitView& commit) {
     std::map<std::string, Share> shares;
-    if (!has_policies(catalog)) return shares;
+    if (!log.inspect(has_policies)) return shares;
     std::string_view key;
     Share* share = nullptr;
     for (const PendingRecord& pending : commit.records) {
         if (std::exchange(key, pending.record.key) != pending.record.key) {
-            const std::optional<Rule> rule = rule_for(catalog, key);
+            const std::optional<Rule> rule = SF_TRY(rule_for(log, key));
             share = rule && rule->policy.max_bytes ? &shares[rule->scope] : nullptr;
             if (share != nullptr) share->rule = *rule;
         }
@@ -57,7 +60,9 @@ std::uint64_t stored_bytes(const Share& share, Timestamp now, Compression compre
         Record record = pending->record;
         if (!pending->has_timestamp) record.timestamp = now;
         Draft::Key* key = draft.find(record.key);
-        if (key == nullptr) key = &draft.add_key(record.key, 1, block_bytes_under(share.rule));
+        if (key == nullptr) {
+            key = &draft.add_key({std::string{record.key}, 1, block_bytes_under(share.rule)});
+        }
         draft.add_record(*key, record);
     }
     Frame frame;
@@ -76,9 +81,8 @@ std::uint64_t most_stored_bytes(const CommitView& commit) {
     return bytes;
 }
 
-Result<void> check_stored_size(const Log& log, const CommitView& commit, Compression compression) {
-    for (const auto& [scope, share] :
-         log.inspect([&](const Catalog& catalog) { return share_out(catalog, commit); })) {
+Result<void> check_stored_size(Log& log, const CommitView& commit, Compression compression) {
+    for (const auto& [scope, share] : SF_TRY(share_out(log, commit))) {
         const std::uint64_t limit_bytes = share.rule.policy.max_bytes.value_or(max_number);
         if (share.most_bytes < limit_bytes) continue;
         const std::uint64_t size_bytes = stored_bytes(share, log.clock().wall(), compression);
@@ -91,32 +95,41 @@ Result<void> check_stored_size(const Log& log, const CommitView& commit, Compres
     return {};
 }
 
-tl::unexpected<Error> too_many_keys(const Log& log, std::string_view key) {
-    return fail(ErrorCode::limit_exceeded, "{} cannot take key {}: the limit is {} keys",
-                log.path().native(), quoted(key), log.tuning().keys_in_file);
+std::uint64_t key_limit(const Log& log) {
+    const std::size_t limit = log.tuning().keys_in_file;
+    return log.header().format == Format::one ? std::min(limit, keys_in_format_1) : limit;
 }
 
-Result<void> KeyReservations::reserve(const Log& log, const CommitView& commit) {
-    const std::size_t limit = log.tuning().keys_in_file;
+tl::unexpected<Error> too_many_keys(const Log& log, std::string_view key) {
+    return fail(ErrorCode::limit_exceeded, "{} cannot take key {}: the limit is {} keys{}",
+                log.path().native(), quoted(key), key_limit(log),
+                log.header().format == Format::one ? ", until 'ssctl upgrade' raises it" : "");
+}
+
+Result<void> KeyReservations::reserve(Log& log, const CommitView& commit) {
+    const auto count_keys = [](const Catalog& catalog) {
+        return catalog.sums().keys_in_use + catalog.partial_key_count();
+    };
+    const std::uint64_t limit = key_limit(log);
+    if (log.inspect(count_keys) + commit.records.size() + reservation_margin <= limit) return {};
+
     const Lock lock{mutex_};
-    return log.inspect([&](const Catalog& catalog) -> Result<void> {
-        mutex_.assert_held();
-        const std::size_t stored = catalog.keys().size();
-        if (stored + commit.records.size() + reservation_margin <= limit) return {};
-        const auto is_stored = [&](std::string_view key) { return catalog.find(key) != nullptr; };
-        if (std::exchange(stored_at_last_look_, stored) != stored) {
-            std::erase_if(reserved_, is_stored);
+    SF_TRY(complete_keys(log));
+    const std::uint64_t stored = log.inspect(count_keys);
+    if (std::exchange(stored_at_last_look_, stored) != stored) {
+        for (auto key = reserved_.begin(); key != reserved_.end();) {
+            key = SF_TRY(find_key(log, *key)).is_in_use() ? reserved_.erase(key) : std::next(key);
         }
-        std::set<std::string, std::less<>> added;
-        for (const PendingRecord& pending : commit.records) {
-            const std::string_view key = pending.record.key;
-            if (is_stored(key) || reserved_.contains(key)) continue;
-            added.emplace(key);
-            if (stored + reserved_.size() + added.size() > limit) return too_many_keys(log, key);
-        }
-        reserved_.merge(added);
-        return {};
-    });
+    }
+    std::set<std::string, std::less<>> added;
+    for (const PendingRecord& pending : commit.records) {
+        const std::string_view key = pending.record.key;
+        if (reserved_.contains(key) || SF_TRY(find_key(log, key)).is_in_use()) continue;
+        added.emplace(key);
+        if (stored + reserved_.size() + added.size() > limit) return too_many_keys(log, key);
+    }
+    reserved_.merge(added);
+    return {};
 }
 
 }  // namespace streamfile::detail

@@ -16,8 +16,10 @@ std::uint64_t most_stored_bytes(const CommitView& commit);
 
 /// Fails if the commit alone would reach a `Retention::max_bytes`. If that commit were accepted,
 /// retention would free it at once, along with all older records.
-Result<void> check_stored_size(const Log& log, const CommitView& commit, Compression compression);
+Result<void> check_stored_size(Log& log, const CommitView& commit, Compression compression);
 
+/// The most keys that the file may have in use.
+std::uint64_t key_limit(const Log& log);
 tl::unexpected<Error> too_many_keys(const Log& log, std::string_view key);
 
 /// Enforces the limit on keys for a subscription's commits, which are checked some time before they
@@ -27,14 +29,14 @@ class KeyReservations {
 public:
     /// Counts the commit's new keys towards the limit. If they do not all fit, it fails and counts
     /// none of them.
-    Result<void> reserve(const Log& log, const CommitView& commit);
+    Result<void> reserve(Log& log, const CommitView& commit);
 
 private:
     Mutex mutex_;
     std::set<std::string, std::less<>> reserved_ SF_GUARDED_BY(mutex_);
     /// How many keys the catalog had at the last cleanup of `reserved_`. When that number changes,
     /// `reserve` cleans up again: it drops the reserved keys that are now in the catalog.
-    std::size_t stored_at_last_look_ SF_GUARDED_BY(mutex_) = 0;
+    std::uint64_t stored_at_last_look_ SF_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace streamfile::detail

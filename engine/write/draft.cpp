@@ -34,9 +34,9 @@ BlockBuilder& Draft::add_block() {
     return *blocks_[block_count_++];
 }
 
-void Draft::add_gap(Key& key, std::uint64_t count, Timestamp now) {
-    add_block().reset_as_gap(key.name, key.next, count, now);
-    key.next += count;
+void Draft::add_gap(Key& key, Timestamp now) {
+    add_block().reset_as_gap(key.name, key.next, key.doubted, now);
+    key.next += std::exchange(key.doubted, 0);
     key.block = nullptr;
 }
 

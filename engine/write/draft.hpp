@@ -34,6 +34,9 @@ public:
         std::size_t block_bytes = block_target_bytes;
         /// The block that takes the key's next record, if it has room.
         BlockBuilder* block = nullptr;
+        /// How many sequences must be skipped before the key's next record, because damage may have
+        /// taken records that had them.
+        std::uint64_t doubted = 0;
 
         friend std::string_view name_of(const Key& key) { return key.name; }
     };
@@ -41,11 +44,10 @@ public:
     void reset(std::uint64_t number);
 
     [[nodiscard]] Key* find(std::string_view key) { return keys_.find(key); }
-    Key& add_key(std::string_view key, Sequence next, std::size_t block_bytes) {
-        return keys_.add({std::string{key}, next, block_bytes});
-    }
-    /// Skips `count` sequences of the key, by adding a gap.
-    void add_gap(Key& key, std::uint64_t count, Timestamp now);
+    /// Adds a key. Until it gets a record, the frame does not mention it.
+    Key& add_key(Key key) { return keys_.add(std::move(key)); }
+    /// Skips the key's doubted sequences, by adding a gap.
+    void add_gap(Key& key, Timestamp now);
     Sequence add_record(Key& key, const Record& record);
     void add_entry(const Entry& entry);
     /// The draft's last change to an entry, if it has any.

@@ -1,10 +1,20 @@
 #include "engine/write/leader.hpp"
 
+#include "engine/log/lookup.hpp"
 #include "engine/write/checkpoint.hpp"
+#include "engine/write/commit_limits.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
 namespace {
+
+/// Whether admitting commits needs the catalog's doubt, or its count of keys, to be exact.
+bool needs_exact_sums(const Log& log) {
+    return log.inspect([&](const Catalog& catalog) {
+        return catalog.doubt().sequences > 0 ||
+               catalog.sums().keys_in_use + catalog.partial_key_count() > key_limit(log) / 2;
+    });
+}
 
 /// Tells the handle's monitor how the write of a slot went.
 void note_recording(WriteQueue& queue, const Result<void>& recorded) SF_REQUIRES(queue.mutex) {
@@ -22,6 +32,7 @@ Result<void> Leader::acquire(WriteQueue& queue, std::chrono::milliseconds timeou
     std::shared_ptr<Log> log;
     Result<void> acquired = queue.unlocked([&]() -> Result<void> {
         log = SF_TRY(write_lock_.acquire(timeout));
+        if (needs_exact_sums(*log)) SF_TRY(complete_keys(*log));
         return appender_.restart(log);
     });
     if (!acquired) {
@@ -176,7 +187,8 @@ Result<void> Leader::write_closing_checkpoint(WriteQueue& queue) {
     Result<void> written = queue.unlocked([&]() -> Result<void> {
         // If the checkpoint fails, as on a full disk, the file is still trimmed and synced.
         const Catalog& catalog = log.own_catalog();
-        if (catalog.checkpoint().end < catalog.end().offset && !write_checkpoint(appender_)) {
+        if (catalog.checkpoint().end < catalog.end().offset &&
+            !write_checkpoint(appender_, Coverage::closing)) {
             SF_TRY(appender_.undo_failed_writes());
         }
         SF_TRY(appender_.trim());

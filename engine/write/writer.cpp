@@ -73,15 +73,19 @@ Result<void> Writer::admit(const CommitView& commit, bool is_submitted) {
     if (commit.purpose == Purpose::publish && queue_.limits.has_policies()) {
         SF_TRY(check_byte_limits(commit, is_submitted));
     }
-    return queue_.backlog.check(commit);
+    try {
+        return queue_.backlog.prepare(commit);
+    } catch (const std::bad_alloc&) {
+        return tl::unexpected(WriteQueue::out_of_memory());
+    }
 }
 
 Result<void> Writer::check_byte_limits(const CommitView& commit, bool is_submitted) {
     const std::uint64_t incoming_bytes = most_stored_bytes(commit);
     const std::size_t unwritten_bytes = queue_.backlog.size_bytes();
-    if (queue_.limits.is_surely_open(unwritten_bytes, incoming_bytes)) return {};
+    if (SF_TRY(queue_.limits.is_surely_open(unwritten_bytes, incoming_bytes))) return {};
     SF_TRY(check_stored_size(*queue_.log, commit, queue_.live().options().compression));
-    if (queue_.limits.check(commit, unwritten_bytes + incoming_bytes)) return {};
+    if (!SF_TRY(queue_.limits.find_full(commit, unwritten_bytes + incoming_bytes))) return {};
     // This commit may cross a `max_bytes`, so write the backlog first, for two reasons:
     // 1. The check below needs exact stored sizes, which are known only once the drafts are
     //    written.
@@ -89,7 +93,8 @@ Result<void> Writer::check_byte_limits(const CommitView& commit, bool is_submitt
     //    can, so it will free older records rather than this commit.
     finish_backlog();
     SF_TRY(wait_for_room(is_submitted));
-    return queue_.limits.check(commit, 0);
+    const std::optional<Rule> full = SF_TRY(queue_.limits.find_full(commit, 0));
+    return full ? limit_is_reached(*queue_.log, *full) : Result<void>{};
 }
 
 Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability durability,

@@ -30,7 +30,7 @@ std::optional<Parser> unseal(std::string_view bytes, std::size_t size, Offset pl
 Buffer encode_header(const FileHeader& header) {
     Buffer out;
     out.bytes(magic);
-    out.fixed(header.version);
+    out.fixed(static_cast<std::uint32_t>(header.format));
     out.fixed(header.required_features);
     out.fixed(header.optional_features);
     out.fixed(std::uint32_t{0});
@@ -46,7 +46,7 @@ std::optional<FileHeader> decode_header(std::string_view bytes) {
     auto parser = unseal(bytes, header_bytes, Offset{0});
     if (!parser || parser->bytes(magic.size()) != magic) return std::nullopt;
     FileHeader header;
-    header.version = parser->fixed<std::uint32_t>();
+    header.format = Format{parser->fixed<std::uint32_t>()};
     header.required_features = parser->fixed<std::uint32_t>();
     header.optional_features = parser->fixed<std::uint32_t>();
     parser->fixed<std::uint32_t>();
@@ -80,11 +80,11 @@ std::string_view from(std::string_view bytes, std::uint64_t start) {
     return bytes.substr(std::min<std::uint64_t>(start, bytes.size()));
 }
 
-tl::unexpected<Error> newer_format(std::uint32_t version) {
+tl::unexpected<Error> newer_format(Format format) {
     return fail(ErrorCode::newer_format,
-                "is in a newer format: version {}, and this streamfile reads version {}; upgrade "
-                "streamfile",
-                version, format_version);
+                "is in a newer format: version {}, and this streamfile reads up to version {}; "
+                "upgrade streamfile",
+                static_cast<std::uint32_t>(format), static_cast<std::uint32_t>(newest_format));
 }
 
 }  // namespace
@@ -147,7 +147,9 @@ Result<FileHeader> decode_preamble(std::string_view bytes) {
         }
         return fail(ErrorCode::damaged, "is damaged: no copy of its header is whole");
     }
-    if (header->version != format_version) return newer_format(header->version);
+    if (header->format < Format::one || header->format > newest_format) {
+        return newer_format(header->format);
+    }
     if (header->required_features != 0) {
         return fail(ErrorCode::newer_format,
                     "is in a newer format: it needs features {:#x}; upgrade streamfile",

@@ -12,13 +12,17 @@
 // The preamble: the three pages that a file starts with, which hold its header and its two slots.
 namespace streamfile::detail {
 
-inline constexpr std::uint32_t format_version = 1;
+/// A version of the file format. Format 1 keeps its whole catalog in tables, and so in memory.
+// NOLINTNEXTLINE(performance-enum-size): the header stores it in four bytes.
+enum class Format : std::uint32_t { one = 1, two = 2 };
+inline constexpr Format newest_format = Format::two;
+
 inline constexpr std::array<Offset, 2> slot_offsets{Offset{page_bytes}, Offset{2 * page_bytes}};
 inline constexpr std::size_t slot_bytes = 112;
 inline constexpr Offset first_frame_offset{3 * page_bytes};
 
 struct FileHeader {
-    std::uint32_t version = format_version;
+    Format format = newest_format;
     /// A bit for each feature of the format that a program must know in order to read the file. No
     /// such feature is defined yet.
     std::uint32_t required_features = 0;

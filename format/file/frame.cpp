@@ -30,7 +30,7 @@ std::uint64_t header_checksum(std::string_view header, Offset offset, std::uint6
 void lay_out(Frame& frame, std::size_t header_bytes) {
     frame.end.totals = frame.start.totals;
     frame.body.begin = frame.start.offset + header_bytes;
-    frame.body.end = frame.body.begin + frame.index_bytes;
+    frame.body.end = frame.body.begin + frame.body_bytes;
     for (FrameBlock& block : frame.blocks) {
         block.ref.frame = frame.start.offset;
         block.ref.offset = frame.body.end;
@@ -44,7 +44,7 @@ void lay_out(Frame& frame, std::size_t header_bytes) {
 
 void encode_fields(const Frame& frame, Buffer& out) {
     SF_ASSERT(frame.kind == FrameKind::data || frame.blocks.empty());
-    SF_ASSERT(frame.kind == FrameKind::index || frame.index_bytes == 0);
+    SF_ASSERT(frame.has_plain_body() || frame.body_bytes == 0);
     SF_ASSERT(frame.kind == FrameKind::table || frame.table.empty());
     out.fixed(static_cast<std::uint8_t>(static_cast<std::uint8_t>(frame.kind) |
                                         (frame.padded ? is_padded : 0) |
@@ -67,10 +67,14 @@ void encode_fields(const Frame& frame, Buffer& out) {
             }
             break;
         case FrameKind::index:
-            out.fixed(frame.index_bytes);
+            out.fixed(frame.body_bytes);
             break;
         case FrameKind::table:
             out.string(frame.table);
+            break;
+        case FrameKind::pages:
+            out.fixed(frame.body_bytes);
+            out.varint(to_bytes(frame.run));
             break;
     }
     for (const Entry& entry : frame.entries) {
@@ -100,7 +104,8 @@ void Frame::reset(FrameKind new_kind, const LogEnd& new_start, Offset new_synced
     kind = new_kind;
     start = new_start;
     synced = new_synced;
-    epoch = contents = index_bytes = 0;
+    epoch = contents = body_bytes = 0;
+    run = {};
     padded = false;
     blocks.clear();
     entries.clear();
@@ -154,7 +159,7 @@ bool decode_frame_header(std::string_view bytes, Offset offset, std::uint64_t sa
         return false;
     }
     const auto flags = parser.fixed<std::uint8_t>();
-    parser.require(flags < 2 * has_epoch && (flags & kind_mask) != kind_mask);
+    parser.require(flags < 2 * has_epoch);
     frame.reset(static_cast<FrameKind>(flags & kind_mask), {}, {});
     frame.padded = (flags & is_padded) != 0;
     frame.start.offset = offset;
@@ -164,10 +169,11 @@ bool decode_frame_header(std::string_view bytes, Offset offset, std::uint64_t sa
     frame.synced = Offset{to_bytes(offset) - parser.number(to_bytes(offset))};
     frame.start.totals = {parser.number(), parser.number()};
     if (frame.kind == FrameKind::data) decode_blocks(parser, frame);
-    if (frame.kind == FrameKind::index) {
-        frame.index_bytes = parser.fixed<std::uint32_t>();
-        parser.require(frame.index_bytes <= max_block_bytes);
+    if (frame.has_plain_body()) {
+        frame.body_bytes = parser.fixed<std::uint32_t>();
+        parser.require(frame.body_bytes <= max_fields_bytes);
     }
+    if (frame.kind == FrameKind::pages) frame.run = Offset{parser.number(to_bytes(offset))};
     if (frame.kind == FrameKind::table) frame.table = parser.string();
     while (!parser.empty()) {
         Entry& entry = frame.entries.emplace_back();

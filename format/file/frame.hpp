@@ -19,6 +19,7 @@ enum class FrameKind : std::uint8_t {
     data,   ///< Whole commits: blocks and entries.
     index,  ///< Index runs of a checkpoint.
     table,  ///< Key rows and entries of a checkpoint.
+    pages,  ///< Pages of a sorted run. Only format 2 has these frames.
 };
 
 /// A change to an entry: it sets the value or, if `value` is nullopt, erases the entry. The first
@@ -55,8 +56,10 @@ struct Frame {
     std::uint32_t contents = 0;
     std::vector<FrameBlock> blocks;
     std::vector<Entry> entries;
-    /// In an index frame, the size of the body.
-    std::uint32_t index_bytes = 0;
+    /// In a frame of index runs or of pages, the size of the body.
+    std::uint32_t body_bytes = 0;
+    /// In a frame of pages, the `SortedRun::id` of their run.
+    Offset run{};
     /// In a table frame, the table as format/file/table.hpp encodes it.
     std::string_view table;
 
@@ -65,11 +68,15 @@ struct Frame {
     Extent body;
     LogEnd end;
 
+    /// Whether the body is one piece, which `contents` covers with one checksum.
+    [[nodiscard]] bool has_plain_body() const {
+        return kind == FrameKind::index || kind == FrameKind::pages;
+    }
     /// Makes this an empty frame. The vectors keep their capacity.
     void reset(FrameKind new_kind, const LogEnd& new_start, Offset new_synced);
 };
 
-/// Adds the checksum of one block, or of an index frame's body, to a frame's `contents`.
+/// Adds the checksum of one block, or of a plain body, to a frame's `contents`.
 constexpr std::uint32_t fold_contents(std::uint32_t contents, std::uint64_t part_checksum) {
     return contents ^ static_cast<std::uint32_t>(part_checksum);
 }

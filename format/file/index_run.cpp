@@ -38,9 +38,50 @@ std::vector<IndexLink> decode_links(Parser& parser, Offset bound) {
     return links;
 }
 
+void encode_block_list(std::span<const BlockRef> blocks, Buffer& out) {
+    out.varint(blocks.front().first);
+    out.varint(blocks.size());
+    for (BlockRef previous; const BlockRef& block : blocks) {
+        out.varint(block.frame - previous.frame);
+        out.varint(block.offset - block.frame);
+        out.varint(block.size_bytes);
+        out.varint(block.count);
+        out.varint(zigzag(time_bits(block.latest) - time_bits(previous.latest)));
+        previous = block;
+    }
+}
+
+std::vector<BlockRef> decode_block_list(Parser& parser, std::span<const IndexLink> earlier,
+                                        std::size_t max_count, Offset bound) {
+    Sequence next = parser.number();
+    parser.require(next > 0 && (earlier.empty() || earlier.back().last + 1 == next));
+    std::vector<BlockRef> blocks(parser.number(max_count));
+    parser.require(!blocks.empty());
+    for (BlockRef previous; BlockRef & block : blocks) {
+        block.frame = previous.frame + parser.number();
+        block.offset = block.frame + parser.number();
+        block.size_bytes = static_cast<std::uint32_t>(parser.number(max_block_bytes));
+        block.first = next;
+        block.count = parser.number(max_number - next);
+        block.latest = time_from_bits(time_bits(previous.latest) + unzigzag(parser.varint()));
+        parser.require(block.count > 0 && block.extent().end <= bound);
+        next += block.count;
+        previous = block;
+    }
+    return blocks;
+}
+
 PackedLinks::PackedLinks(std::span<const IndexLink> links) {
     Buffer encoded;
     encode_links(links, encoded);
+    store(encoded.view());
+}
+
+PackedLinks::PackedLinks(const PackedLinks& other) {
+    if (other.bytes_) store(other.encoded());
+}
+
+void PackedLinks::store(std::string_view encoded) {
     SF_ASSERT(encoded.size() <= UINT16_MAX);
     const auto size = static_cast<std::uint16_t>(encoded.size());
     bytes_ = std::make_unique_for_overwrite<char[]>(sizeof size + size);
@@ -68,20 +109,10 @@ void append_run(std::string_view key, std::span<const BlockRef> blocks, std::uin
     const std::size_t start = out.size();
     IndexLink link{base + start, blocks.back().last(), Timestamp::min()};
     for (const IndexLink& child : children) link.latest = std::max(link.latest, child.latest);
+    for (const BlockRef& block : blocks) link.latest = std::max(link.latest, block.latest);
 
     encode_links(children, out);
-    out.varint(blocks.front().first);
-    out.varint(blocks.size());
-    BlockRef previous;
-    for (const BlockRef& block : blocks) {
-        out.varint(block.frame - previous.frame);
-        out.varint(block.offset - block.frame);
-        out.varint(block.size_bytes);
-        out.varint(block.count);
-        out.varint(zigzag(time_bits(block.latest) - time_bits(previous.latest)));
-        link.latest = std::max(link.latest, block.latest);
-        previous = block;
-    }
+    encode_block_list(blocks, out);
     out.fixed(run_checksum(key, link.offset, out.view().substr(start)));
     link.size_bytes = static_cast<std::uint32_t>(out.size() - start);
 
@@ -99,22 +130,8 @@ std::optional<IndexRun> decode_run(std::string_view key, const IndexLink& link,
     Parser parser{fields};
     IndexRun run;
     run.children = decode_links(parser, link.offset);
-    Sequence next = parser.number();
-    parser.require(next > 0 && (run.children.empty() || run.children.back().last + 1 == next));
-    run.blocks.resize(parser.number(max_run_blocks));
-    BlockRef previous;
-    for (BlockRef& block : run.blocks) {
-        block.frame = previous.frame + parser.number();
-        block.offset = block.frame + parser.number();
-        block.size_bytes = static_cast<std::uint32_t>(parser.number(max_block_bytes));
-        block.first = next;
-        block.count = parser.number(max_number - next);
-        block.latest = time_from_bits(time_bits(previous.latest) + unzigzag(parser.varint()));
-        parser.require(block.count > 0 && block.extent().end <= link.offset);
-        next += block.count;
-        previous = block;
-    }
-    if (!parser.done() || run.blocks.empty() || next != link.last + 1) return std::nullopt;
+    run.blocks = decode_block_list(parser, run.children, max_run_blocks, link.offset);
+    if (!parser.done() || run.blocks.back().last() != link.last) return std::nullopt;
     return run;
 }
 

@@ -41,13 +41,26 @@ void encode_links(std::span<const IndexLink> links, Buffer& out);
 /// only point backwards and cannot form a loop.
 std::vector<IndexLink> decode_links(Parser& parser, Offset bound);
 
+/// Appends a list of one or more consecutive blocks of a key.
+void encode_block_list(std::span<const BlockRef> blocks, Buffer& out);
+/// Decodes a list of 1 to `max_count` blocks. It is a parse error unless they all end by `bound`,
+/// and their sequences follow those under the links `earlier`.
+std::vector<BlockRef> decode_block_list(Parser& parser, std::span<const IndexLink> earlier,
+                                        std::size_t max_count, Offset bound);
+
 /// A list of links, kept in its encoded form. That takes half the memory, which matters because the
-/// catalog holds one list for each key.
+/// catalog of a format 1 file holds one list for each key.
 class PackedLinks {
 public:
     PackedLinks() = default;
     /// `links` must be a list that `decode_links` would accept.
     explicit PackedLinks(std::span<const IndexLink> links);
+    PackedLinks(const PackedLinks& other);
+    PackedLinks(PackedLinks&&) = default;
+    PackedLinks& operator=(PackedLinks other) noexcept {
+        bytes_ = std::move(other.bytes_);
+        return *this;
+    }
 
     [[nodiscard]] std::vector<IndexLink> unpack() const;
     /// Returns the links in the encoded form that they have in the file.
@@ -55,6 +68,8 @@ public:
     bool operator==(const PackedLinks& other) const { return encoded() == other.encoded(); }
 
 private:
+    void store(std::string_view encoded);
+
     /// The size of the encoded links in two bytes, and then the encoded links.
     std::unique_ptr<char[]> bytes_;
 };

@@ -76,7 +76,9 @@ bool Committer::end_if_all_idle() {
         return false;
     }
     for (const auto& [durable, position] : idle) {
-        if (position < file_->handle().range(durable->key()).next) return false;
+        const Result<KeyRange> range = file_->handle().range(durable->key());
+        if (!range) file_->control().fail(range.error());
+        if (!range || position < range->next) return false;
         if (!durable->is_standby() && !durable->has_read_to_the_end()) return false;
     }
     if (!file_->is_ending()) return false;

@@ -1,6 +1,6 @@
 #include "runtime/file_broker/copies.hpp"
 
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "runtime/delivery/retry_headers.hpp"
 #include "runtime/persistence/lineage.hpp"
 

@@ -3,7 +3,7 @@
 #include <streamfile/subscriptions.hpp>
 
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/time_text.hpp"
 #include "runtime/delivery/retry_headers.hpp"
 #include "runtime/file_broker/loss.hpp"
@@ -132,7 +132,12 @@ bool DurableSource::reposition() {
     if (!commit()) return false;
     must_reposition_ = false;
     undelivered_.reset();
-    bookmark_ = ledger_->resume();
+    Result<Ledger::Bookmark> resumed = ledger_->resume();
+    if (!resumed) {
+        status_->fail(file_->classify(resumed.error()));
+        return false;
+    }
+    bookmark_ = *std::move(resumed);
     if (bookmark_.start_time && bookmark_.start_time->time > file_->clock().wall()) {
         std::string message = "passing over all records until one has the time ";
         append_timestamp(message, bookmark_.start_time->time);
@@ -184,7 +189,7 @@ Result<void> DurableSource::start(LockWatch& watch) {
     Handle& handle = file_->handle();
     SF_TRY(handle.writer());
     SF_TRY(handle.refresh());
-    const auto stored = handle.entry(subscription_entry_name(status_->name()));
+    const auto stored = SF_TRY(handle.entry(subscription_entry_name(status_->name())));
     SF_TRY(Ledger::stored(stored, settings_));
     SF_TRY(file_->follow(status_->wakeup()));
     reader_ = SF_TRY(file_->store().read(settings_.key, Position::end(), {settings_.visibility}));
@@ -298,7 +303,8 @@ std::optional<Sequence> DurableSource::idle_position() const {
     // A standby has no ledger, so it goes by the pin that the owner has stored. That pin reaches
     // the end of the key only when every record is settled and no retry is waiting.
     const auto stored = file_->handle().entry(pin_name(settings_.key, status_->name()));
-    return stored ? std::optional{decode_pin(*stored)} : std::nullopt;
+    if (!stored) file_->control().fail(stored.error());
+    return stored && *stored ? std::optional{decode_pin(**stored)} : std::nullopt;
 }
 
 Result<void> DurableSource::close() {

@@ -1,7 +1,7 @@
 #include "runtime/file_broker/ledger.hpp"
 
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -60,7 +60,7 @@ Result<std::optional<SubscriptionEntry>> Ledger::stored(const std::optional<std:
 Result<void> Ledger::load(const Status& status) {
     Handle& handle = file_.handle();
     SF_TRY(handle.refresh());
-    sealed_value_ = handle.entry(entry_name_);
+    sealed_value_ = SF_TRY(handle.entry(entry_name_));
     const std::uint64_t lost_entries = handle.lost_entries();
     if (auto entry = SF_TRY(stored(sealed_value_, settings_))) {
         entry_ = *std::move(entry);
@@ -72,7 +72,7 @@ Result<void> Ledger::load(const Status& status) {
         entry_.settled = RangeSet{std::min(start.next, max_number)};
         start_time_ = start_time_of(start);
     }
-    has_sealed_start_time_ = handle.entry(start_time_entry_name(sender_.name)).has_value();
+    has_sealed_start_time_ = SF_TRY(handle.entry(start_time_entry_name(sender_.name))).has_value();
     if (std::exchange(entry_.lost_entries, lost_entries) < lost_entries) {
         const std::string message = fmt::format(
             "damage to {} has taken changes to positions or waiting retries, perhaps its own, so "
@@ -85,20 +85,20 @@ Result<void> Ledger::load(const Status& status) {
     }
     sender_.id = entry_.id;
     suspect_until_ = entry_.delivery_limit =
-        std::min(entry_.delivery_limit, handle.range(entry_.key).next);
+        std::min(entry_.delivery_limit, SF_TRY(handle.range(entry_.key)).next);
     cursor_ = sealed_cursor_ = entry_.settled.base();
     return retries_.load(entry_.id);
 }
 
-Ledger::Bookmark Ledger::resume() {
-    const Sequence end = file_.handle().range(settings_.key).next;
+Result<Ledger::Bookmark> Ledger::resume() {
+    const Sequence end = SF_TRY(file_.handle().range(settings_.key)).next;
     const Lock lock{mutex_};
     seeking_.reset();
     // After a seek past the end of the key, `spent` may cover sequences that do not exist yet.
     // Remove those, or retry copies that get these sequences later would not be delivered.
     entry_.spent.remove_from(end);
     cursor_ = sealed_cursor_ = entry_.settled.base();
-    return {entry_.settled, entry_.spent, start_time_};
+    return Bookmark{entry_.settled, entry_.spent, start_time_};
 }
 
 Sequence Ledger::suspect_until() const {
@@ -318,7 +318,8 @@ void Ledger::close() {
 }
 
 Lag Ledger::lag() const {
-    const KeyRange range = file_.handle().range(settings_.key);
+    // Statistics have no way to report an error. The subscription meets the same one when it reads.
+    const KeyRange range = file_.handle().range(settings_.key).value_or(KeyRange{});
     const Lock lock{mutex_};
     return {entry_.settled.count_missing(range.floor, range.next), retries_.size()};
 }

@@ -57,7 +57,7 @@ public:
 
     /// Ends any seek that is under way, and returns where to read from. Call `commit` first, so
     /// that the seek is in the file before anything is delivered from its target.
-    Bookmark resume();
+    Result<Bookmark> resume();
     /// Unsettled messages below this sequence are suspects.
     [[nodiscard]] Sequence suspect_until() const;
     /// Notes the sequence that was read last. The next commit sets the delivery limit beyond it.

@@ -21,7 +21,7 @@ Result<void> ReplaySource::start() {
     if (settings_.policy.dead_letter_key) SF_TRY(file_->handle().writer());
     reader_ = SF_TRY(file_->store().read(settings_.key, Position::end(), {settings_.visibility}));
     SF_TRY(move_to(settings_.start));
-    end_ = file_->handle().range(settings_.key).next;
+    end_ = SF_TRY(file_->handle().range(settings_.key)).next;
     status_->run();
     return {};
 }

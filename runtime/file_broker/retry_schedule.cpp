@@ -26,17 +26,18 @@ Result<void> RetrySchedule::load(SubscriptionId id) {
     SF_ASSERT(pages_.empty() && size_ == 0);
     const std::string prefix = retry_page_prefix(id);
     bool is_sound = true;
-    file_.handle().for_each_entry(prefix, [&](std::string_view name, std::string_view value) {
-        const auto number = parse_page_number(name.substr(prefix.size()));
-        const auto retries = decode_retry_page(value);
-        is_sound = is_sound && number && retries;
-        if (!number || !retries) return;
-        Page& page = pages_[*number];
-        std::ranges::copy(*retries, page.retries.begin());
-        if (retries->size() < retries_per_page) pages_with_room_.insert(*number);
-        size_ += retries->size();
-        note_oldest(page);
-    });
+    SF_TRY(
+        file_.handle().for_each_entry(prefix, [&](std::string_view name, std::string_view value) {
+            const auto number = parse_page_number(name.substr(prefix.size()));
+            const auto retries = decode_retry_page(value);
+            is_sound = is_sound && number && retries;
+            if (!number || !retries) return;
+            Page& page = pages_[*number];
+            std::ranges::copy(*retries, page.retries.begin());
+            if (retries->size() < retries_per_page) pages_with_room_.insert(*number);
+            size_ += retries->size();
+            note_oldest(page);
+        }));
     if (!is_sound) {
         return fail(ErrorCode::damaged, "its waiting retries in {} are malformed",
                     file_.handle().path().string());

@@ -1,7 +1,7 @@
 #include "runtime/file_broker/shared_file.hpp"
 
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "runtime/persistence/lineage.hpp"
 
 namespace streamfile::detail {
@@ -56,8 +56,7 @@ void SharedFile::drain_changes() {
 }
 
 bool SharedFile::is_ending() const {
-    return until_ == Until::idle ||
-           (until_ == Until::end_of_stream && handle().entry(end_of_stream_name));
+    return until_ == Until::idle || (until_ == Until::end_of_stream && handle().is_marked_ended());
 }
 
 MessageId SharedFile::id_of(const Record& record) const {

@@ -2,7 +2,7 @@
 
 #include "engine/store/handle.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 #include "runtime/persistence/entries.hpp"
 #include "runtime/persistence/lineage.hpp"
@@ -14,10 +14,10 @@
 namespace streamfile {
 namespace {
 
-std::optional<Sequence> oldest_needed(const detail::Handle& handle,
-                                      const SubscriptionInfo& subscription,
-                                      detail::KeyRange range) {
-    const auto stored = handle.entry(detail::pin_name(subscription.key, subscription.name));
+Result<std::optional<Sequence>> oldest_needed(const detail::Handle& handle,
+                                              const SubscriptionInfo& subscription,
+                                              detail::KeyRange range) {
+    const auto stored = SF_TRY(handle.entry(detail::pin_name(subscription.key, subscription.name)));
     if (!stored) return std::nullopt;
     const Sequence oldest = std::max(detail::decode_pin(*stored), range.floor);
     return oldest < range.next ? std::optional{oldest} : std::nullopt;
@@ -31,9 +31,9 @@ Result<std::vector<SubscriptionInfo>> subscriptions(const Store& store) {
 
     const std::string prefix = detail::subscription_entry_name();
     std::vector<std::pair<std::string, std::string>> stored;
-    handle.for_each_entry(prefix, [&](std::string_view name, std::string_view value) {
+    SF_TRY(handle.for_each_entry(prefix, [&](std::string_view name, std::string_view value) {
         stored.emplace_back(name.substr(prefix.size()), value);
-    });
+    }));
 
     const detail::LockProbe locks{handle.location()};
     std::vector<SubscriptionInfo> found;
@@ -41,11 +41,11 @@ Result<std::vector<SubscriptionInfo>> subscriptions(const Store& store) {
         std::uint64_t waiting = 0;
         const auto count = [&](std::string_view /*name*/, auto page) { waiting += page.size(); };
         const auto entry = SF_TRY(detail::load_subscription(handle, name, value, count));
-        const detail::KeyRange range = handle.range(entry.key);
+        const detail::KeyRange range = SF_TRY(handle.range(entry.key));
         SubscriptionInfo described{name, entry.key,
                                    entry.settled.count_missing(range.floor, range.next), waiting,
                                    range.next - 1 - entry.settled.count_missing(1, range.next)};
-        described.oldest_needed = oldest_needed(handle, described, range);
+        described.oldest_needed = SF_TRY(oldest_needed(handle, described, range));
         described.running = locks.is_held(name);
         found.push_back(std::move(described));
     }

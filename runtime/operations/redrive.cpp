@@ -2,7 +2,7 @@
 
 #include "engine/store/handle.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 #include "runtime/delivery/owned_record.hpp"
 #include "runtime/delivery/retry_headers.hpp"
@@ -32,17 +32,17 @@ Result<RangeSet> decode_done(const Handle& handle, std::string_view key,
         handle.path().native(), quoted(key));
 }
 
-std::vector<std::string> dead_letter_keys(const Handle& handle) {
+Result<std::vector<std::string>> dead_letter_keys(const Handle& handle) {
     const std::string prefix = entry_name(Space::exempt);
     std::vector<std::string> keys;
-    handle.for_each_entry(prefix, [&](std::string_view name, std::string_view /*value*/) {
+    SF_TRY(handle.for_each_entry(prefix, [&](std::string_view name, std::string_view /*value*/) {
         keys.emplace_back(name.substr(prefix.size()));
-    });
+    }));
     return keys;
 }
 
 tl::unexpected<Error> no_dead_letters(const Handle& handle, std::string_view key) {
-    const std::vector<std::string> keys = dead_letter_keys(handle);
+    const std::vector<std::string> keys = SF_TRY(dead_letter_keys(handle));
     return fail(ErrorCode::not_found, "key {} of {} has no dead letters; {}", quoted(key),
                 handle.path().native(),
                 keys.empty() ? "nor has any other"
@@ -112,7 +112,7 @@ public:
     Result<bool> run() {
         SF_TRY(handle_.refresh());
         const std::string name = redrive_entry_name(job_.key);
-        const std::optional<std::string> stored = handle_.entry(name);
+        const std::optional<std::string> stored = SF_TRY(handle_.entry(name));
         const RangeSet done_before = SF_TRY(decode_done(handle_, job_.key, stored));
         done_ = done_before;
         if (!job_.options.again) skipped_ = done_before;
@@ -124,12 +124,12 @@ public:
             job_.unselected.count_missing(first, cursor_) - skipped_.count_missing(first, cursor_);
 
         const std::string kept = entry_name(Space::exempt, job_.key);
-        if (!handle_.entry(kept) && result_.sent.empty()) {
+        if (!SF_TRY(handle_.entry(kept)) && result_.sent.empty()) {
             if (!result_.stranded.empty() || !result_.damage.empty()) return true;
             return no_dead_letters(handle_, job_.key);
         }
         if (job_.options.dry_run || (commit_.empty() && done_ == done_before)) return true;
-        done_.add(1, handle_.range(job_.key).floor);
+        done_.add(1, SF_TRY(handle_.range(job_.key)).floor);
         commit_.require(name, stored);
         commit_.set(name, encode_redriven(done_));
         commit_.set(kept, {});
@@ -140,7 +140,7 @@ public:
             // `Handle::entry` cannot see it. So have the backlog written before looking at the
             // entry.
             SF_TRY(handle_.drain());
-            if (handle_.entry(name) != stored) return false;
+            if (SF_TRY(handle_.entry(name)) != stored) return false;
         }
         return tl::unexpected(committed.error());
     }
@@ -231,12 +231,12 @@ private:
     Result<bool> can_go_back(const Lineage& letter) {
         const auto [known, is_new] = reachable_.try_emplace(letter.sender, false);
         if (!is_new) return known->second;
-        const auto stored = handle_.entry(subscription_entry_name(letter.sender_name));
+        const auto stored = SF_TRY(handle_.entry(subscription_entry_name(letter.sender_name)));
         if (!stored) return false;
         const std::optional<SubscriptionEntry> entry = decode_subscription(*stored);
         if (!entry) return malformed_subscription(handle_.path(), letter.sender_name);
-        known->second =
-            entry->id == letter.sender && entry->settled.end() <= handle_.range(entry->key).next;
+        known->second = entry->id == letter.sender &&
+                        entry->settled.end() <= SF_TRY(handle_.range(entry->key)).next;
         return known->second;
     }
 
@@ -278,10 +278,10 @@ Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store) {
     Handle& handle = Access::handle(store);
     SF_TRY(handle.refresh());
     std::vector<DeadLetterInfo> found;
-    for (const std::string& key : dead_letter_keys(handle)) {
+    for (const std::string& key : SF_TRY(dead_letter_keys(handle))) {
         const RangeSet done =
-            SF_TRY(decode_done(handle, key, handle.entry(redrive_entry_name(key))));
-        const KeyRange held = handle.range(key);
+            SF_TRY(decode_done(handle, key, SF_TRY(handle.entry(redrive_entry_name(key)))));
+        const KeyRange held = SF_TRY(handle.range(key));
         found.push_back({key, held.next - held.floor, done.count_missing(held.floor, held.next)});
     }
     return found;
@@ -303,7 +303,7 @@ Result<Redriven> detail::redrive_in_commits(Store& store, std::string_view key,
     Handle& handle = Access::handle(store);
     if (!options.dry_run) SF_TRY(handle.writer());
     SF_TRY(handle.refresh());
-    const KeyRange held = handle.range(key);
+    const KeyRange held = SF_TRY(handle.range(key));
     if (held.next == 1) return no_dead_letters(handle, key);
 
     const Job job{

@@ -15,7 +15,7 @@ using namespace detail;
 Result<Place> find_target(Handle& handle, std::string_view key, Position position) {
     const Place place = SF_TRY(handle.resolve(key, position));
     const Sequence target = place.next;
-    const KeyRange held = handle.range(key);
+    const KeyRange held = SF_TRY(handle.range(key));
     // If the caller named no particular sequence, go no lower than the floor, which retention may
     // have raised since `resolve` returned.
     if (position.kind() != Position::Kind::sequence) {
@@ -74,7 +74,7 @@ Result<Moved> move(const Store& store, StoppedSubscription& subscription, Positi
     subscription.retries = std::move(waiting);
 
     entry.spent.add(std::exchange(entry.settled, RangeSet{target}));
-    entry.spent.remove_from(handle.range(entry.key).next);
+    entry.spent.remove_from(SF_TRY(handle.range(entry.key)).next);
     entry.delivery_limit = 0;
     entry.charges.clear();
     return Moved{entry.key, from, target, cancelled};

@@ -2,7 +2,7 @@
 
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 #include "runtime/persistence/stored_subscription.hpp"
 #include "runtime/persistence/subscription_lock.hpp"
@@ -18,17 +18,17 @@ constexpr std::size_t max_listed_names = 20;
 
 Result<std::string> stored_value(Handle& handle, std::string_view name) {
     SF_TRY(handle.refresh());
-    if (auto value = handle.entry(subscription_entry_name(name))) return *std::move(value);
+    if (auto value = SF_TRY(handle.entry(subscription_entry_name(name)))) return *std::move(value);
 
     const std::string prefix = subscription_entry_name();
     std::vector<std::string> names;
-    handle.for_each_entry(prefix, [&](std::string_view entry, std::string_view /*value*/) {
+    SF_TRY(handle.for_each_entry(prefix, [&](std::string_view entry, std::string_view /*value*/) {
         if (names.size() < max_listed_names) {
             names.push_back(quoted(entry.substr(prefix.size())));
         } else if (names.size() == max_listed_names) {
             names.emplace_back("and more");
         }
-    });
+    }));
     return fail(ErrorCode::not_found, "{} has no subscription {}; it has {}",
                 handle.path().native(), quoted(name),
                 names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
@@ -48,7 +48,8 @@ Result<StoppedSubscription> take_out(Handle& handle, std::string_view name, Comm
     commit.require(subscription_entry_name(name), value);
     commit.erase(subscription_entry_name(name));
     commit.erase(pin_name(entry.key, name));
-    if (handle.entry(start_time_entry_name(name))) commit.erase(start_time_entry_name(name));
+    if (SF_TRY(handle.entry(start_time_entry_name(name))))
+        commit.erase(start_time_entry_name(name));
     return StoppedSubscription{entry, std::move(retries)};
 }
 

@@ -9,7 +9,7 @@ Result<Unsubscribed> unsubscribe(Store& store, std::string_view subscription) {
     Unsubscribed result;
     const auto remove = [&](std::optional<detail::StoppedSubscription>& stopped) -> Result<void> {
         const detail::SubscriptionEntry& entry = stopped->entry;
-        const detail::KeyRange held = detail::Access::handle(store).range(entry.key);
+        const detail::KeyRange held = SF_TRY(detail::Access::handle(store).range(entry.key));
         result = {entry.key, entry.settled.count_missing(held.floor, held.next),
                   stopped->retries.size()};
         stopped.reset();

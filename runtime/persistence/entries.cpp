@@ -1,7 +1,7 @@
 #include "runtime/persistence/entries.hpp"
 
 #include "format/errors/try.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
 #include <fmt/format.h>

@@ -1,6 +1,6 @@
 #include "runtime/persistence/start_time.hpp"
 
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 
 namespace streamfile::detail {
 
@@ -25,7 +25,8 @@ std::string encode(const StartTime& start, const SubscriptionEntry& entry) {
 Result<std::optional<StartTime>> load_start_time(const Handle& handle,
                                                  std::string_view subscription,
                                                  const SubscriptionEntry& entry) {
-    const std::optional<std::string> value = handle.entry(start_time_entry_name(subscription));
+    const std::optional<std::string> value =
+        SF_TRY(handle.entry(start_time_entry_name(subscription)));
     if (!value) return std::nullopt;
     Parser parser{*value};
     const SubscriptionId id{parser.fixed<std::uint64_t>()};

@@ -13,7 +13,7 @@ Result<SubscriptionEntry> load_subscription(const Handle& handle, std::string_vi
         is_sound = is_sound && retries;
         if (retries) visit(page_name, *retries);
     };
-    if (is_sound) handle.for_each_entry(retry_page_prefix(entry->id), decode);
+    if (is_sound) SF_TRY(handle.for_each_entry(retry_page_prefix(entry->id), decode));
     if (!is_sound) return malformed_subscription(handle.path(), name);
     return *std::move(entry);
 }

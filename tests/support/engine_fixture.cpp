@@ -1,6 +1,6 @@
 #include "tests/support/engine_fixture.hpp"
 
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 
 #include <fmt/format.h>
 #include <cstring>
@@ -76,7 +76,7 @@ void append_noise(Store& store, std::string_view key, std::size_t count, std::si
 detail::KeyRange range_of(const Store& store, std::string_view key) {
     detail::Handle& handle = detail::Access::handle(store);
     must(handle.refresh());
-    return handle.range(key);
+    return must(handle.range(key));
 }
 
 void pin(Store& store, std::string_view key, std::string_view owner, Sequence sequence) {

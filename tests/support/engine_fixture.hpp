@@ -85,6 +85,8 @@ protected:
     std::uint64_t disk_bytes() { return must(info(open({.read_only = true}))).disk_bytes; }
     Lines damage() { return must(verify(open({.read_only = true}))).damage; }
 
+    /// For the stores that are opened from now on.
+    detail::Tuning tuning;
     TempDir directory;
     std::filesystem::path path = directory / "test.ss";
     std::shared_ptr<TappedDisk> disk = std::make_shared<TappedDisk>();

@@ -103,7 +103,8 @@ void Actor::act() {
     } else if (roll < 91) {
         attempt("apply retention", apply_retention(*store_));
     } else if (roll < 95) {
-        attempt("compact", compact(*store_));
+        setup_.dice.one_in(20) ? attempt("upgrade", upgrade(*store_))
+                               : attempt("compact", compact(*store_));
     } else {
         close();
     }
@@ -208,8 +209,9 @@ void Actor::follow() {
         const Result<std::optional<Record>> next = tail_->reader.next();
         if (!process_->is_alive()) return;
         if (next && !*next) {
-            const Sequence end = detail::Access::handle(*store_).range(Model::journal).next;
-            if (tail_->next.try_emplace(Model::journal).first->second > end) {
+            const auto held = detail::Access::handle(*store_).range(Model::journal);
+            if (!attempt("find the end", held)) return;
+            if (tail_->next.try_emplace(Model::journal).first->second > held->next) {
                 setup_.model.violate("a reader is past the end, and would miss what comes there");
             }
             return;

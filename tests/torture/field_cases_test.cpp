@@ -63,15 +63,15 @@ TEST_P(Engine, AWriterThatIsStoppedWithTheLockGivesOthersATimeoutAndGoesOnAfterw
     EXPECT_THAT(damage(), IsEmpty());
 }
 
-TEST(OneKey, AmongAMillionTakesNoMoreReadingThanAlone) {
+TEST(OneKey, AmongAMillionTakesLittleMoreReadingThanAlone) {
     const TempDir directory;
     const auto disk = std::make_shared<TappedDisk>();
     const auto open = [&](const StoreOptions& options = {}) {
         return must(detail::Handle::open(directory / "keys.ss", options, {.disk = disk}));
     };
     const auto bytes_to_read_it = [&] {
-        const Store store = open({.read_only = true});
         const std::uint64_t before = disk->read_bytes;
+        const Store store = open({.read_only = true});
         EXPECT_EQ(check_noise(store.read("wanted"), 100), 1000);
         return disk->read_bytes - before;
     };
@@ -86,7 +86,7 @@ TEST(OneKey, AmongAMillionTakesNoMoreReadingThanAlone) {
             must(store.commit(batch));
         }
     }
-    EXPECT_LE(bytes_to_read_it(), alone + detail::page_bytes);
+    EXPECT_LE(bytes_to_read_it(), alone + 256 * detail::kib);
 }
 
 }  // namespace

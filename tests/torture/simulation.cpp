@@ -15,11 +15,17 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
       machine_(dice_.any()),
       environment_{nullptr, std::make_shared<detail::PausedClock>(), false},
       actors_(1 + dice_.below(3)) {
-    // The sizes are small, so that even a short run has checkpoints and several outstanding writes.
-    environment_.tuning = {.frame_bytes = dice_.pick<std::size_t>({1, 9000}),
-                           .bulk_bytes = dice_.pick<std::size_t>({1, 1500, 1'000'000}),
-                           .checkpoint_bytes = dice_.pick<std::size_t>({8000, 60'000}),
-                           .defers_submits = true};
+    // The sizes are small, so that even a short run has checkpoints, merges of sorted runs with
+    // several levels, and several outstanding writes.
+    environment_.tuning = {
+        .frame_bytes = dice_.pick<std::size_t>({1, 9000}),
+        .bulk_bytes = dice_.pick<std::size_t>({1, 1500, 1'000'000}),
+        .checkpoint_bytes = dice_.pick<std::size_t>({8000, 60'000}),
+        .defers_submits = true,
+        .format = dice_.pick({detail::Format::one, detail::Format::two, detail::Format::two}),
+        .spill_names = dice_.pick<std::size_t>({4, 12, 40}),
+        .page_bytes = dice_.pick<std::size_t>({1, 150, 4096}),
+        .page_cache_bytes = dice_.pick<std::size_t>({0, 20'000, 1'000'000})};
     machine_.on_failed_sync = [this] { model_.note_failed_sync(); };
     odds_.process_switch = dice_.pick<std::uint64_t>({0, 30, 200});
 }

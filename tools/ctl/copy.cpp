@@ -5,8 +5,8 @@
 
 #include <streamfile/maintenance.hpp>
 
-// The commands that write a copy of a file without its freed records: `compact`, `backup` and
-// `repair`.
+// The commands that write a copy of a file without its freed records: `compact`, `upgrade`,
+// `backup` and `repair`.
 namespace streamfile::tools {
 namespace {
 
@@ -47,6 +47,21 @@ Result<ExitStatus> run_compact(CommandLine& line, Output& output) {
     SF_TRY(store.close());
     output.write(fmt::format("on disk: {}, was {}\n", format_size(SF_TRY(info(store)).disk_bytes),
                              format_size(before_bytes)));
+    return ExitStatus::fine;
+}
+
+Result<ExitStatus> run_upgrade(CommandLine& line, Output& output) {
+    std::filesystem::path file;
+    line.path("FILE", "The stream file; programs built on 1.0 cannot open it afterwards", file);
+    if (const auto status = line.parse()) return *status;
+
+    Store store = SF_TRY(open_existing(file));
+    const std::uint32_t before = SF_TRY(info(store)).format;
+    SF_TRY(upgrade(store, ProgressLine{}.of_bytes("copied")));
+    SF_TRY(store.close());
+    const std::uint32_t after = SF_TRY(info(store)).format;
+    output.write(before == after ? fmt::format("format: {} already\n", after)
+                                 : fmt::format("format: {}, was {}\n", after, before));
     return ExitStatus::fine;
 }
 

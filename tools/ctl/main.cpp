@@ -23,6 +23,8 @@ int main(int argc, char** argv) {
                       "ssctl retain shop.ss --max-bytes 10GiB --max-age 7d", run_retain},
                      {"compact", "Rewrite the file so that it holds only what is kept",
                       "ssctl compact shop.ss", run_compact},
+                     {"upgrade", "Rewrite a file of release 1.0 in the newest format",
+                      "ssctl upgrade shop.ss", run_upgrade},
                      {"backup", "Copy the file as it is at one moment, with its subscriptions",
                       "ssctl backup shop.ss monday.ss", run_backup},
                      {"repair", "Copy all that can be saved from a damaged file, and list the rest",

@@ -21,6 +21,8 @@ std::string_view name_of(detail::FrameInfo::Kind kind) {
             return "index";
         case detail::FrameInfo::Kind::table:
             return "table";
+        case detail::FrameInfo::Kind::pages:
+            return "pages";
         case detail::FrameInfo::Kind::freed:
             return "freed";
         case detail::FrameInfo::Kind::damage:

@@ -78,6 +78,11 @@ struct RetentionPolicies {
 /// damaged; use `repair` then. `progress` must not write through `store`.
 [[nodiscard]] STREAMFILE_API Result<void> compact(Store& store, const Progress& progress = {});
 
+/// Turns a file of format 1, which release 1.0 creates, into one of the newest format. It does so
+/// as `compact` does, and needs what that needs. Handles of this release carry on, and those of 1.0
+/// fail with `newer_format` from then on. It does nothing to a file that has the newest format.
+[[nodiscard]] STREAMFILE_API Result<void> upgrade(Store& store, const Progress& progress = {});
+
 /// Writes a compact copy of the file as it is at one moment, subscriptions and waiting retries
 /// included. `copy` must not exist, and appears whole or not at all. Fails if it meets damage.
 /// Works on a read-only store. Space that retention frees during the backup is returned to the file

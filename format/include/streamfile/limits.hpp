@@ -17,7 +17,8 @@ inline constexpr std::size_t header_bytes = std::size_t{64} << 10;
 /// The total size of one commit's payloads, headers and partition keys. Each record counts as at
 /// least the size of its key plus 32 bytes.
 inline constexpr std::size_t commit_bytes = std::size_t{256} << 20;
-inline constexpr std::size_t keys_in_file = 4'000'000;
+/// The keys in use in one file. A file of format 1 takes only 4 million.
+inline constexpr std::size_t keys_in_file = 100'000'000;
 inline constexpr std::size_t json_depth = 512;
 /// The most workers of one subscription. Asking for more fails the app's start with
 /// `invalid_argument`.

@@ -28,7 +28,8 @@ TEST_P(Engine, OpeningSeekingAndARareKeyReadLittleOfALargeFile) {
     EXPECT_LT(disk->read_bytes, 1U << 20);
 }
 
-TEST_P(Engine, ManyKeysSurviveCheckpointsInSeveralParts) {
+TEST_P(Engine, ManyKeysOfFormatOneSurviveCheckpointsInSeveralParts) {
+    tuning.format = detail::Format::one;
     constexpr std::size_t count = 70'000;
     Batch batch;
     while (batch.size() < count) batch.add(fmt::format("key-{:05}", batch.size()), "x");
@@ -52,8 +53,8 @@ TEST_P(Engine, EntriesAgreeWithAMapThroughFullAndPartialCheckpoints) {
     for (int round = 0; round < 60; ++round) {
         const Store store = open();
         std::map<std::string, std::string> stored;
-        detail::Access::handle(store).for_each_entry(
-            "s", [&](auto name, auto value) { stored.emplace(name, value); });
+        must(detail::Access::handle(store).for_each_entry(
+            "s", [&](auto name, auto value) { stored.emplace(name, value); }));
         ASSERT_EQ(stored, model) << round;
         detail::Commit commit{detail::Purpose::metadata};
         for (int change = round == 0 ? 300 : 5; change > 0; --change) {

@@ -1,6 +1,6 @@
 #include <streamfile/maintenance.hpp>
 
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"
 
@@ -42,7 +42,7 @@ TEST_P(Engine, ABackupOfALiveFileHoldsWholeCommitsAndTheirState) {
         const Sequence last = check_noise(copied.read("a"), 500);
         EXPECT_GE(last + 1, before);
         EXPECT_EQ(check_noise(copied.read("b"), 500), last);
-        EXPECT_EQ(detail::Access::handle(copied).entry("scount"), std::to_string(last));
+        EXPECT_EQ(must(detail::Access::handle(copied).entry("scount")), std::to_string(last));
     }
 }
 

@@ -15,7 +15,8 @@ TEST_P(Engine, AFileThatIsNotOursIsNamedAsSuchAndNeverWritten) {
         {"", ErrorCode::empty_file, "is empty"},
         {"some notes\n", ErrorCode::foreign_file, "not a stream file"},
         {std::string(100'000, '\0'), ErrorCode::foreign_file, "not a stream file"},
-        {detail::encode_preamble({.version = 2}), ErrorCode::newer_format, "version 2"},
+        {detail::encode_preamble({.format = detail::Format{3}}), ErrorCode::newer_format,
+         "version 3"},
         {detail::encode_preamble({.required_features = 4}), ErrorCode::newer_format, "0x4"},
         {detail::encode_preamble({}).substr(0, 100), ErrorCode::damaged, "truncated"},
     };

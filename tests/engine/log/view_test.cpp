@@ -20,8 +20,9 @@ std::set<std::string> seen_while_catching_up(TappedDisk& disk, const Store& stor
     const auto log = must(detail::Access::handle(store).live())->current();
     const auto look = [&] {
         return log->inspect([&](const detail::Catalog& catalog) {
-            const detail::KeyState* key = catalog.find("k");
-            return std::to_string(log->rewinds()) + ": " + std::to_string(key ? key->row.next : 1);
+            const detail::KeyState* key = catalog.keys().find("k");
+            return std::to_string(log->rewinds()) + ": " +
+                   std::to_string(key ? key->row().next : 1);
         });
     };
     std::vector<std::future<std::string>> looks;

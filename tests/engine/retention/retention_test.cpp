@@ -2,7 +2,7 @@
 
 #include "engine/retention/plan.hpp"
 #include "engine/write/writer.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "tests/support/engine_fixture.hpp"
 
 // Tests of which records each policy frees.

@@ -1,6 +1,6 @@
 #include <streamfile/maintenance.hpp>
 
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "tests/support/engine_fixture.hpp"
 
 #include <future>
@@ -97,7 +97,7 @@ TEST_P(Engine, ItsPurposeAndNotItsEntriesDecideWhetherACommitIsHeldToALimit) {
     publish.add({"k", "with an entry"});
     publish.set("scount", "1");
     EXPECT_EQ(code_of(handle.commit(publish, Durability::written)), ErrorCode::no_space);
-    EXPECT_EQ(handle.entry("scount"), std::nullopt);
+    EXPECT_EQ(must(handle.entry("scount")), std::nullopt);
 
     detail::Commit settlement{detail::Purpose::settlement};
     settlement.add({"k", "without one"});

@@ -183,7 +183,7 @@ TEST_P(Engine, ARequirementFencesOffWhoeverComesSecond) {
     EXPECT_EQ(claim(first, "a", "d"), ErrorCode::conflict);
     must(second.flush());
     EXPECT_THAT(read_all(), ElementsAre("k 1 a", "k 2 c"));
-    EXPECT_EQ(detail::Access::handle(open()).entry("sowner"), "c");
+    EXPECT_EQ(must(detail::Access::handle(open()).entry("sowner")), "c");
 }
 
 TEST_P(Engine, TheLongestTimeoutWaitsForARecord) {

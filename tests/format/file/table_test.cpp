@@ -15,12 +15,12 @@ TEST(Table, RefusesWhatPointsForward) {
                      1,
                      PackedLinks{std::vector<IndexLink>{{Offset{200}, 5, Timestamp{}, 30}}}};
     Buffer out;
-    encode_table_head({Offset{150}, true, {}}, out);
-    encode_key_row(row, out);
-    EXPECT_TRUE(
-        std::ranges::equal(decode_table(out.view(), Offset{230}).value().rows, std::span{&row, 1}));
-    EXPECT_FALSE(decode_table(out.view(), Offset{229}));
-    EXPECT_FALSE(decode_table_head(out.view(), Offset{150}));
+    encode_table_head({Offset{150}, true, {}}, Format::one, out);
+    encode_table_row(row, Format::one, out);
+    EXPECT_TRUE(std::ranges::equal(decode_table(out.view(), Format::one, Offset{230}).value().rows,
+                                   std::span{&row, 1}));
+    EXPECT_FALSE(decode_table(out.view(), Format::one, Offset{229}));
+    EXPECT_FALSE(decode_table_head(out.view(), Format::one, Offset{150}));
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include <streamfile/inspect.hpp>
 
 #include "engine/store/handle.hpp"
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 #include "tests/support/runtime_fixture.hpp"
 
 #include <fmt/format.h>
@@ -85,7 +85,7 @@ TEST_F(Subscriptions, StopWithoutWaitingForRetriesWhichStayStoredAndPinned) {
     }
     EXPECT_EQ(stored_subscription().waiting_retries, 91);
     const Store store = must(Store::open(path));
-    EXPECT_EQ(detail::Access::handle(store).entry(detail::pin_name("in", "app.in")),
+    EXPECT_EQ(must(detail::Access::handle(store).entry(detail::pin_name("in", "app.in"))),
               detail::encode_numbers({10}));
 }
 
@@ -98,7 +98,8 @@ TEST_F(Subscriptions, LeaveCopiesThatReadersSeeAndNoStateOnceRetriesHaveFired) {
     Reader reader = must(store.read("in", Position::sequence(100)));
     EXPECT_EQ(retry_for(must(reader.next()).value()), std::nullopt);
     EXPECT_EQ(retry_for(must(reader.next()).value()), "app.in");
-    detail::Access::handle(store).for_each_entry("s", [&](auto name, auto) { seen.add(name); });
+    must(detail::Access::handle(store).for_each_entry("s",
+                                                      [&](auto name, auto) { seen.add(name); }));
     EXPECT_THAT(seen.lines(), ElementsAre("ssub/app.in"));
 }
 

@@ -75,7 +75,7 @@ protected:
 
     [[nodiscard]] detail::KeyRange held(std::string_view key) const {
         must(detail::Access::handle(store).refresh());
-        return detail::Access::handle(store).range(key);
+        return must(detail::Access::handle(store).range(key));
     }
 
     [[nodiscard]] std::uint64_t not_redriven() const {
@@ -85,8 +85,8 @@ protected:
     [[nodiscard]] std::map<std::string, std::string> entries(std::string_view prefix) const {
         std::map<std::string, std::string> found;
         must(detail::Access::handle(store).refresh());
-        detail::Access::handle(store).for_each_entry(
-            prefix, [&](auto name, auto value) { found.emplace(name, value); });
+        must(detail::Access::handle(store).for_each_entry(
+            prefix, [&](auto name, auto value) { found.emplace(name, value); }));
         return found;
     }
 

@@ -41,7 +41,7 @@ TEST_F(EveryTool, RefusesAForeignFile) {
 }
 
 TEST_F(EveryTool, RefusesANewerFormat) {
-    expect_refused_and_unchanged(detail::encode_preamble({.version = detail::format_version + 1}),
+    expect_refused_and_unchanged(detail::encode_preamble({.format = detail::Format{3}}),
                                  "newer format");
 }
 

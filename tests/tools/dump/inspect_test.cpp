@@ -69,7 +69,7 @@ TEST_F(SsdumpInspect, InfoListsTheKeys) {
 
 TEST_F(SsdumpInspect, InfoAsJsonHasTheSameFacts) {
     const json info = info_json();
-    EXPECT_EQ(info.at("format"), 1);
+    EXPECT_EQ(info.at("format"), 2);
     EXPECT_EQ(info.at("size_bytes"), std::filesystem::file_size(file));
     EXPECT_EQ(info.at("subscriptions"), json::array());
     ASSERT_EQ(info.at("keys").size(), 2U);

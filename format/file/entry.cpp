@@ -1,11 +1,16 @@
-#include "format/file/retention_entry.hpp"
+#include "format/file/entry.hpp"
 
 #include "format/bytes/bytes.hpp"
+#include "format/text/name.hpp"
 
 namespace streamfile::detail {
 
 std::string entry_name(Space space, std::string_view name) {
     return std::string(1, static_cast<char>(space)).append(name);
+}
+
+std::string describe_name(std::string_view name) {
+    return is_in(Space::row, name) ? "key " + quoted(name.substr(1)) : "entry " + quoted(name);
 }
 
 std::string pin_name(std::string_view key, std::string_view subscription) {

@@ -2,7 +2,7 @@
 
 #include <streamfile/record.hpp>
 
-#include "format/file/table.hpp"
+#include "format/file/key_row.hpp"
 
 #include <array>
 #include <cstdint>
@@ -16,6 +16,9 @@ namespace streamfile::detail {
 
 /// The first byte of an entry's name, which says what kind of entry it is.
 enum class Space : char {
+    /// The name under which a sorted run holds the row of a key. The name continues with the key.
+    /// An entry with such a name is ignored.
+    row = '\0',
     /// State that the runtime stores. The engine does not interpret it.
     state = 's',
     /// Present while the stream is marked as ended. The name is this byte alone, and the value is
@@ -53,7 +56,15 @@ constexpr bool is_in(Space space, std::string_view entry_name) {
     return entry_name.starts_with(static_cast<char>(space));
 }
 
+/// Whether the entry concerns the whole file, as its policy does. Such an entry is never moved to a
+/// sorted run, so it is always in memory.
+constexpr bool is_resident(std::string_view entry_name) {
+    return entry_name.size() == 1;
+}
+
 std::string entry_name(Space space, std::string_view name = {});
+/// Says what a name of the catalog stands for, in words that are safe in a message.
+std::string describe_name(std::string_view name);
 std::string pin_name(std::string_view key, std::string_view subscription);
 /// Returns the pinned sequence. For a malformed value it returns 0, so that the pin protects every
 /// record of the key.
