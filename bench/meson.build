@@ -4,6 +4,7 @@ ssbench_sources = files(
   'harness/feed.cpp',
   'harness/figures.cpp',
   'harness/interruption.cpp',
+  'harness/process_figures.cpp',
   'harness/raw_file.cpp',
   'harness/scratch_dir.cpp',
   'harness/workload.cpp',
@@ -17,9 +18,11 @@ ssbench_sources = files(
   'works/delivery.cpp',
   'works/growth.cpp',
   'works/json_delivery.cpp',
+  'works/many_keys.cpp',
   'works/storage.cpp',
   'works/tail_latency.cpp',
   'works/timers.cpp',
+  'works/values.cpp',
 )
 ssbench_deps = [tools_dep, json_dep, library_deps, dependency('simdjson')]
 

@@ -106,7 +106,10 @@ def print_comparison(works: Works) -> None:
     )
 
 
-def print_growth(rows: list[Row]) -> None:
+def print_growth(all_rows: list[Row]) -> None:
+    """Prints a table of the works that share the first one's settings, and a list of the others."""
+    shared = {row["setting"] for row in all_rows if row["work"] == all_rows[0]["work"]}
+    rows = [row for row in all_rows if row["setting"] in shared]
     table: dict[tuple[str, str], dict[str, str]] = {}
     for row in rows:
         table.setdefault((row["work"], row["unit"]), {})[row["setting"]] = figure(row["median"])
@@ -114,6 +117,14 @@ def print_growth(rows: list[Row]) -> None:
     print_table(
         ["work", "unit", *settings],
         [[*name, *(figures[setting] for setting in settings)] for name, figures in table.items()],
+    )
+    print_table(
+        ["work", "unit", "setting", "system", "figure"],
+        [
+            [row["work"], row["unit"], row["setting"], row["system"], figure(row["median"])]
+            for row in all_rows
+            if row["setting"] not in shared
+        ],
     )
 
 

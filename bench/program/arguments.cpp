@@ -57,13 +57,13 @@ void declare_common(CommandLine& line, Settings& settings) {
     line.flag("--json", "Print one JSON object", settings.json);
 }
 
-void declare_works(CommandLine& line, Settings& settings) {
+void declare_choice(CommandLine& line, Settings& settings, std::span<const Work> works) {
     std::string listed;
-    for (const Work& one : work::all) listed.append(listed.empty() ? "" : ", ").append(one.name);
+    for (const Work& one : works) listed.append(listed.empty() ? "" : ", ").append(one.name);
     line.option({"--work", "NAME", "Measure only this; may be repeated. One of: " + listed},
                 CommandLine::Occurs::any_number,
                 [=, &settings](std::string_view name) -> Result<void> {
-                    if (std::ranges::count(work::all, name, &Work::name) == 0) {
+                    if (std::ranges::count(works, name, &Work::name) == 0) {
                         return detail::fail(ErrorCode::invalid_argument, "{} is none of {}",
                                             detail::quoted(name), listed);
                     }
@@ -76,6 +76,10 @@ void declare_works(CommandLine& line, Settings& settings) {
                    if (duration <= std::chrono::hours{1}) return duration;
                    return detail::fail(ErrorCode::invalid_argument, "must be 1h or less");
                });
+}
+
+void declare_works(CommandLine& line, Settings& settings) {
+    declare_choice(line, settings, work::all);
     line.value({"--threads", "N", "Writers of append-bulk, -large and -written (default: 1)"},
                settings.threads, between(tools::parse_count, 1, max_threads));
     line.choice("--durability", "Of each commit of append-bulk and -large (default: written)",

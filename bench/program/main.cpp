@@ -115,8 +115,15 @@ Result<ExitStatus> run_compare(CommandLine& line, tools::Output& output) {
 Result<ExitStatus> run_growth(CommandLine& line, tools::Output& output) {
     Settings settings{.size_bytes = std::uint64_t{10} << 30, .runs = 1, .keys = 1'000'000};
     declare_common(line, settings);
+    declare_choice(line, settings, work::of_growth);
     if (const auto status = line.parse()) return *status;
-    return run(settings, 2, output, measure_growth);
+    return run(settings, 2, output, [](Arena& arena) -> Result<void> {
+        SF_TRY(measure_growth(arena));
+        SF_TRY(measure_many_keys(arena));
+        Systems systems = built_peers();
+        systems.insert(systems.begin(), streamfile_system(arena.settings().store));
+        return measure_values(arena, systems);
+    });
 }
 
 }  // namespace
@@ -131,7 +138,7 @@ int main(int argc, char** argv) {
                       "ssbench /mnt/nvme --size 10GiB --json", bench::run_disk},
                      {"compare", "The same beside RocksDB, SQLite and LMDB",
                       "ssbench compare /mnt/nvme --work append-durable", bench::run_compare},
-                     {"growth", "What opening, seeking and memory cost as a file grows",
+                     {"growth", "What a file costs as its size, its keys and its values grow",
                       "ssbench growth /mnt/nvme --size 100GiB", bench::run_growth}},
         .default_command = "disk",
     };

@@ -77,10 +77,52 @@ public:
         return digest;
     }
 
+    Result<std::unique_ptr<ValueTable>> open_values(const std::filesystem::path& file,
+                                                    std::uint64_t size_bytes) override {
+        const unsigned flags =
+            MDB_NOMEMINIT | MDB_NOSYNC | (writes_through_map_ ? MDB_WRITEMAP : 0);
+        return std::make_unique<LmdbValues>(
+            SF_TRY(open(file, flags, 3 * size_bytes + 64 * chunk_bytes)));
+    }
+
 private:
     using Environment = std::unique_ptr<MDB_env, decltype(&mdb_env_close)>;
     using Transaction = std::unique_ptr<MDB_txn, decltype(&mdb_txn_abort)>;
     using Cursor = std::unique_ptr<MDB_cursor, decltype(&mdb_cursor_close)>;
+
+    class LmdbValues final : public ValueTable {
+    public:
+        explicit LmdbValues(Environment environment) : environment_(std::move(environment)) {}
+
+        Result<void> set(const Values& values) override {
+            Transaction transaction = SF_TRY(begin(environment_, 0));
+            SF_TRY(checked(mdb_dbi_open(transaction.get(), nullptr, 0, &table_)));
+            for (const auto& [name, bytes] : values) {
+                MDB_val key = view(name);
+                MDB_val value = view(bytes);
+                SF_TRY(checked(mdb_put(transaction.get(), table_, &key, &value, 0)));
+            }
+            return checked(mdb_txn_commit(transaction.release()));
+        }
+
+        Result<std::optional<std::string>> get(std::string_view name) override {
+            const Transaction transaction = SF_TRY(begin(environment_, MDB_RDONLY));
+            MDB_val key = view(name);
+            MDB_val value{};
+            SF_TRY(checked(mdb_get(transaction.get(), table_, &key, &value)));
+            return std::string{static_cast<const char*>(value.mv_data), value.mv_size};
+        }
+
+        Result<void> sync() override { return checked(mdb_env_sync(environment_.get(), 1)); }
+
+    private:
+        static MDB_val view(std::string_view bytes) {
+            return {bytes.size(), const_cast<char*>(bytes.data())};
+        }
+
+        Environment environment_;
+        MDB_dbi table_ = 0;
+    };
 
     static Result<void> checked(int status) {
         if (status == MDB_SUCCESS) return {};

@@ -48,10 +48,69 @@ private:
     std::unique_ptr<sqlite3, decltype(&sqlite3_close)> db_{nullptr, sqlite3_close};
 };
 
+class SqliteValues final : public ValueTable {
+public:
+    Result<void> open(const std::filesystem::path& file) {
+        SF_TRY(db_.open(file));
+        SF_TRY(db_.execute(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; PRAGMA cache_size = -65536;"
+            "PRAGMA mmap_size = 1099511627776;"
+            "CREATE TABLE state (name BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID"));
+        replace_ = SF_TRY(db_.prepare("REPLACE INTO state VALUES (?, ?)"));
+        select_ = SF_TRY(db_.prepare("SELECT value FROM state WHERE name = ?"));
+        return {};
+    }
+
+    Result<void> set(const Values& values) override {
+        if (values.size() > 1) SF_TRY(db_.execute("BEGIN"));
+        for (const auto& [name, value] : values) {
+            SF_TRY(bind(replace_, 1, name));
+            SF_TRY(bind(replace_, 2, value));
+            SF_TRY(db_.run(replace_));
+        }
+        return values.size() > 1 ? db_.execute("COMMIT") : Result<void>{};
+    }
+
+    Result<std::optional<std::string>> get(std::string_view name) override {
+        SF_TRY(bind(select_, 1, name));
+        std::optional<std::string> value;
+        if (sqlite3_step(select_.get()) == SQLITE_ROW) {
+            value.emplace(static_cast<const char*>(sqlite3_column_blob(select_.get(), 0)),
+                          sqlite3_column_bytes(select_.get(), 0));
+        }
+        SF_TRY(db_.checked(sqlite3_reset(select_.get())));
+        return value;
+    }
+
+    Result<void> sync() override {
+        return db_.execute(
+            "PRAGMA synchronous = FULL; PRAGMA user_version = 1; PRAGMA wal_checkpoint(TRUNCATE);"
+            "PRAGMA synchronous = OFF");
+    }
+
+private:
+    Result<void> bind(const SqliteConnection::Statement& statement, int index,
+                      std::string_view bytes) {
+        return db_.checked(
+            sqlite3_bind_blob64(statement.get(), index, bytes.data(), bytes.size(), SQLITE_STATIC));
+    }
+
+    SqliteConnection db_;
+    SqliteConnection::Statement replace_{nullptr, sqlite3_finalize};
+    SqliteConnection::Statement select_{nullptr, sqlite3_finalize};
+};
+
 class SqliteSystem final : public System {
 public:
     [[nodiscard]] Traits traits() const override {
         return {{"sqlite", fmt::format("{}, WAL", sqlite3_libversion())}};
+    }
+
+    Result<std::unique_ptr<ValueTable>> open_values(const std::filesystem::path& file,
+                                                    std::uint64_t /*size_bytes*/) override {
+        auto values = std::make_unique<SqliteValues>();
+        SF_TRY(values->open(file));
+        return values;
     }
 
     Result<void> append(Feed& feed, const std::filesystem::path& file) override {

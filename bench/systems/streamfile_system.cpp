@@ -9,11 +9,36 @@
 namespace streamfile::bench {
 namespace {
 
+class StreamfileValues final : public ValueTable {
+public:
+    explicit StreamfileValues(Store store) : store_(std::move(store)) {}
+
+    Result<void> set(const Values& values) override {
+        batch_.clear();
+        for (const auto& [name, value] : values) batch_.set(name, value);
+        SF_TRY(store_.commit(batch_, Durability::written));
+        return {};
+    }
+    Result<std::optional<std::string>> get(std::string_view name) override {
+        return store_.get(name);
+    }
+    Result<void> sync() override { return store_.flush(); }
+
+private:
+    Store store_;
+    Batch batch_;
+};
+
 class StreamfileSystem final : public System {
 public:
     explicit StreamfileSystem(const StoreOptions& options) : options_(options) {}
 
     [[nodiscard]] Traits traits() const override { return {streamfile_method(options_)}; }
+
+    Result<std::unique_ptr<ValueTable>> open_values(const std::filesystem::path& file,
+                                                    std::uint64_t /*size_bytes*/) override {
+        return std::make_unique<StreamfileValues>(SF_TRY(Store::open(file, options_)));
+    }
 
     Result<void> append(Feed& feed, const std::filesystem::path& file) override {
         const Workload& workload = feed.workload();

@@ -8,6 +8,19 @@
 
 namespace streamfile::bench {
 
+/// A system's store of named values, while it is open.
+class ValueTable {
+public:
+    using Values = std::vector<std::pair<std::string, std::string_view>>;
+
+    virtual ~ValueTable() = default;
+
+    /// Sets the values in one commit, which need not be synced.
+    virtual Result<void> set(const Values& values) = 0;
+    virtual Result<std::optional<std::string>> get(std::string_view name) = 0;
+    virtual Result<void> sync() = 0;
+};
+
 /// One way to store records and to read them back.
 class System {
 public:
@@ -38,6 +51,13 @@ public:
     virtual Result<void> check(const Workload& /*workload*/,
                                const std::filesystem::path& /*file*/) {
         return {};
+    }
+
+    /// Creates a store for about `size_bytes` of values. Returns null if the system is not compared
+    /// at this.
+    virtual Result<std::unique_ptr<ValueTable>> open_values(const std::filesystem::path& /*file*/,
+                                                            std::uint64_t /*size_bytes*/) {
+        return nullptr;
     }
 };
 

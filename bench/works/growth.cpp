@@ -1,14 +1,10 @@
-#include "bench/harness/child_process.hpp"
-#include "bench/harness/raw_file.hpp"
+#include "bench/harness/process_figures.hpp"
 #include "bench/works/works.hpp"
 #include "format/errors/try.hpp"
 #include "tools/text/quantity.hpp"
 
 #include <streamfile/store.hpp>
 
-#include <fcntl.h>
-#include <sys/resource.h>
-#include <charconv>
 #include <future>
 
 namespace streamfile::bench {
@@ -16,33 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Work memory{"memory", "MiB"};
-constexpr Work open_killed{"open-killed", "KiB"};
-constexpr Work open_closed{"open-closed", "KiB"};
-constexpr Work seek_sequence{"seek-sequence", "KiB"};
-constexpr Work seek_time{"seek-time", "KiB"};
-constexpr Work read_key{"read-key", "% of file"};
-
-/// Returns how many KiB `call` reads: the greater of what it asks of the kernel, and what the
-/// kernel fetches from the device.
-Result<double> kib_read_by(const std::function<Result<void>()>& call) {
-    const auto counts = []() -> Result<std::array<std::uint64_t, 2>> {
-        std::array<char, 1024> buffer{};
-        const std::string_view text =
-            SF_TRY(SF_TRY(RawFile::open("/proc/self/io", O_RDONLY)).read(0, buffer));
-        const auto field = [&](std::string_view name) {
-            const std::string_view rest = text.substr(text.find(name) + name.size());
-            std::uint64_t count = 0;
-            std::from_chars(rest.begin(), rest.end(), count);
-            return count;
-        };
-        return std::array{field("rchar: "), field("\nread_bytes: ")};
-    };
-    const auto before = SF_TRY(counts());
-    SF_TRY(call());
-    const auto after = SF_TRY(counts());
-    return static_cast<double>(std::max(after[0] - before[0], after[1] - before[1])) / 1024;
-}
+using namespace work;
 
 /// Measures one file with a given size and number of keys. Each step runs in a process of its own.
 class Growth {
@@ -74,12 +44,10 @@ private:
         const Method method = streamfile_method(options_);
         if (work) arena_.announce(*work, {method.system, setting_});
         SF_TRY(arena_.scratch().make_cold());
-        const ChildProcess child =
-            SF_TRY(ChildProcess::start([&](const ChildProcess::Parent& parent) -> Result<void> {
-                workload_.emplace(record_bytes_, keys_);
-                return parent.send(SF_TRY(body()));
-            }));
-        const double value = SF_TRY(child.receive<double>());
+        const double value = SF_TRY(in_child([&] {
+            workload_.emplace(record_bytes_, keys_);
+            return body();
+        }));
         if (work) arena_.record(*work, method, {value}, setting_);
         return {};
     }
@@ -110,10 +78,7 @@ private:
         has_failed = !written;
         SF_TRY(written);
         SF_TRY(followed.get());
-        rusage usage{};
-        if (::getrusage(RUSAGE_SELF, &usage) < 0)
-            return tools::errno_failure(errno, "find the memory");
-        return static_cast<double>(usage.ru_maxrss) / 1024;
+        return peak_mib();
     }
 
     Result<double> close_cleanly() {
@@ -183,7 +148,8 @@ Result<void> measure_growth(Arena& arena) {
             turns.emplace_back([=, &arena] { return Growth{arena, size_bytes, keys}.run(); });
         }
     }
-    return arena.run_turns({memory}, turns);
+    return arena.run_turns({memory, open_killed, open_closed, seek_sequence, seek_time, read_key},
+                           turns);
 }
 
 }  // namespace streamfile::bench

@@ -28,11 +28,34 @@ inline constexpr Work space_lone{"space-lone", "bytes/record"};
 inline constexpr Work zstd_speed{"zstd-speed", "MiB/s"};
 inline constexpr Work zstd_size{"zstd-size", "% of text"};
 
-/// All benchmarks, in the order of the report.
+/// The benchmarks of `ssbench disk` and `ssbench compare`, in the order of the report.
 inline constexpr std::array all{
     append_bulk, append_large, append_written, append_durable, append_durable_16, append_latency,
     scan_warm,   scan_cold,    deliver_raw,    deliver_json,   tail_latency,      tail_latency_spin,
     timers,      space_bulk,   space_lone,     zstd_speed,     zstd_size};
+
+inline constexpr Work memory{"memory", "MiB"};
+inline constexpr Work open_killed{"open-killed", "KiB"};
+inline constexpr Work open_closed{"open-closed", "KiB"};
+inline constexpr Work seek_sequence{"seek-sequence", "KiB"};
+inline constexpr Work seek_time{"seek-time", "KiB"};
+inline constexpr Work read_key{"read-key", "% of file"};
+inline constexpr Work one_key_read{"one-key-read", "KiB"};
+inline constexpr Work one_key_memory{"one-key-memory", "MiB"};
+inline constexpr Work worst_append{"worst-append", "ms"};
+inline constexpr Work append_reads{"append-reads", "reads"};
+inline constexpr Work compact_time{"compact-time", "ms"};
+inline constexpr Work compact_stall{"compact-stall", "ms"};
+inline constexpr Work commit_memory{"commit-memory", "MiB"};
+inline constexpr Work value_load{"value-load", "values/s"};
+inline constexpr Work value_read{"value-read", "values/s"};
+inline constexpr Work value_write{"value-write", "values/s"};
+
+/// The benchmarks of `ssbench growth`.
+inline constexpr std::array of_growth{memory,        open_killed,  open_closed,  seek_sequence,
+                                      seek_time,     read_key,     one_key_read, one_key_memory,
+                                      worst_append,  append_reads, compact_time, compact_stall,
+                                      commit_memory, value_load,   value_read,   value_write};
 
 }  // namespace work
 
@@ -47,5 +70,9 @@ Result<void> measure_compression(Arena& arena, std::string_view text);
 /// numbers of keys. The sizes are `Settings::size_bytes` and a tenth of it. The numbers of keys are
 /// `Settings::keys` and a thousandth of it.
 Result<void> measure_growth(Arena& arena);
+/// Measures what one key, retention, compaction and a large commit cost among many keys.
+Result<void> measure_many_keys(Arena& arena);
+/// Measures the reading and writing of ten times `Settings::keys` values.
+Result<void> measure_values(Arena& arena, const Systems& systems);
 
 }  // namespace streamfile::bench

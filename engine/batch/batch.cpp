@@ -9,13 +9,33 @@ Batch::Batch(Batch&&) noexcept = default;
 Batch& Batch::operator=(Batch&&) noexcept = default;
 Batch::~Batch() = default;
 
-void Batch::add(const NewRecord& record) {
+detail::Commit& Batch::commit() {
     if (!commit_) commit_ = std::make_unique<detail::Commit>(detail::Purpose::publish);
-    commit_->add(record);
+    return *commit_;
+}
+
+void Batch::add(const NewRecord& record) {
+    commit().add(record);
 }
 
 void Batch::add(std::string_view key, std::string_view payload, const Headers& headers) {
     add(NewRecord{.key = key, .payload = payload, .headers = headers});
+}
+
+void Batch::set(std::string_view name, std::string_view value) {
+    commit().set_value(name, value, std::nullopt);
+}
+
+void Batch::set(std::string_view name, std::string_view value, std::chrono::nanoseconds lifetime) {
+    commit().set_value(name, value, lifetime);
+}
+
+void Batch::erase(std::string_view name) {
+    commit().erase_value(name);
+}
+
+void Batch::require(std::string_view name, std::optional<std::string_view> value) {
+    commit().require_value(name, value);
 }
 
 void Batch::clear() {
@@ -23,7 +43,7 @@ void Batch::clear() {
 }
 
 bool Batch::empty() const {
-    return !commit_ || (commit_->empty() && commit_->view());
+    return !commit_ || (commit_->size_bytes() == 0 && commit_->view());
 }
 
 std::size_t Batch::size() const {

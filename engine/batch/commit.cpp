@@ -1,9 +1,11 @@
 #include "engine/batch/commit.hpp"
 
 #include <streamfile/batch.hpp>
+#include <streamfile/duration.hpp>
 
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
+#include "format/file/value.hpp"
 #include "format/headers/header_names.hpp"
 #include "format/headers/headers_access.hpp"
 #include "format/text/name.hpp"
@@ -70,9 +72,21 @@ Result<std::size_t> measure(const NewRecord& record, std::string_view extension,
     SF_TRY(within("the size of the partition key in bytes", record.partition_key.size(),
                   limits::partition_key_bytes));
     SF_TRY(within("the size of the extension in bytes", extension.size(), max_extension_bytes));
-    return std::max(
+    const std::size_t size_bytes = std::max(
         record.payload.size() + header_bytes + record.partition_key.size() + extension.size(),
         record.key.size() + overhead_bytes);
+    if (record.idempotency_key.empty()) [[likely]]
+        return size_bytes;
+    SF_TRY(within("the size of the idempotency key in bytes", record.idempotency_key.size(),
+                  limits::idempotency_key_bytes));
+    return size_bytes + record.key.size() + record.idempotency_key.size() + overhead_bytes;
+}
+
+Result<void> check_value(std::string_view name, std::string_view value) {
+    SF_TRY(detail::check_value_name(name));
+    if (value.size() <= limits::value_bytes) return {};
+    return within("the size in bytes of value " + detail::quoted(name), value.size(),
+                  limits::value_bytes);
 }
 
 }  // namespace
@@ -83,6 +97,11 @@ Result<void> check_record(const NewRecord& record) {
 }
 
 namespace detail {
+
+Result<void> check_value_name(std::string_view name) {
+    if (name.empty()) return fail(ErrorCode::invalid_argument, "the name of a value is empty");
+    return within("the size of a value's name in bytes", name.size(), limits::value_name_bytes);
+}
 
 PendingRecord pending(const NewRecord& record) {
     return {{record.key, 0, record.timestamp.value_or(Timestamp{}), record.headers, record.payload,
@@ -100,6 +119,10 @@ PendingRecord pending(const NewRecord& record) {
     PendingRecord added = pending(record);
     added.record.extension = extension;
     copy(added);
+    if (has_condition(record)) [[unlikely]] {
+        conditions_.push_back(
+            {records_.size() - 1, keep(record.idempotency_key), record.expected_last});
+    }
 }
 
 inline void Commit::copy(const PendingRecord& added) {
@@ -129,6 +152,34 @@ void Commit::require(std::string_view name, std::optional<std::string_view> valu
     add_entry(requirements_, {name, value});
 }
 
+bool Commit::passes(const Result<void>& checked) {
+    if (!checked && !error_) error_ = checked.error();
+    return checked.has_value();
+}
+
+void Commit::set_value(std::string_view name, std::string_view value,
+                       std::optional<std::chrono::nanoseconds> lifetime) {
+    if (!passes(check_value(name, value))) return;
+    if (lifetime && lifetime->count() <= 0) {
+        passes(fail(ErrorCode::invalid_argument, "the lifetime of value {} is not above zero",
+                    quoted(name)));
+        return;
+    }
+    const std::chrono::milliseconds rounded = std::chrono::ceil<std::chrono::milliseconds>(
+        saturated(lifetime.value_or(std::chrono::nanoseconds{0})));
+    set(entry_name(Space::value, name), encode_value({value, rounded}));
+}
+
+void Commit::erase_value(std::string_view name) {
+    if (passes(check_value_name(name))) erase(entry_name(Space::value, name));
+}
+
+void Commit::require_value(std::string_view name, std::optional<std::string_view> value) {
+    if (passes(check_value(name, value.value_or("")))) {
+        require(entry_name(Space::value, name), value);
+    }
+}
+
 void Commit::add_entry(std::vector<Entry>& list, const Entry& entry) {
     if (grow_by(entry.name.size() + entry.value.value_or("").size() + overhead_bytes)) {
         list.push_back(copy(entry));
@@ -143,6 +194,9 @@ void Commit::append(const Commit& other) {
     SF_ASSERT(&other != this);
     if (!error_) error_ = other.error_;
     if (!grow_by(other.size_bytes_)) return;
+    for (const auto& [record, idempotency_key, expected_last] : other.conditions_) {
+        conditions_.push_back({records_.size() + record, keep(idempotency_key), expected_last});
+    }
     for (const PendingRecord& record : other.records_) copy(record);
     for (const Entry& entry : other.entries_) entries_.push_back(copy(entry));
     for (const Entry& entry : other.requirements_) requirements_.push_back(copy(entry));
@@ -192,6 +246,7 @@ void Commit::clear() {
     records_.clear();
     entries_.clear();
     requirements_.clear();
+    conditions_.clear();
     chunk_ = size_bytes_ = 0;
     error_.reset();
 }
@@ -199,7 +254,7 @@ void Commit::clear() {
 Result<CommitView> Commit::view() const {
     if (error_) return tl::unexpected(*error_);
     SF_ASSERT(purpose_ != Purpose::metadata || records_.empty());
-    return CommitView{purpose_, records_, entries_, requirements_};
+    return CommitView{purpose_, records_, entries_, requirements_, conditions_};
 }
 
 }  // namespace detail

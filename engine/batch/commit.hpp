@@ -20,6 +20,22 @@ struct PendingRecord {
     bool has_timestamp = false;
 };
 
+/// What decides whether a record is appended. Few records have any of this, so it is kept apart.
+struct RecordCondition {
+    /// The record's index in its commit.
+    std::size_t record = 0;
+    std::string_view idempotency_key;
+    std::optional<Sequence> expected_last;
+};
+
+/// Whether the record needs a `RecordCondition`.
+inline bool has_condition(const NewRecord& record) {
+    return !record.idempotency_key.empty() || record.expected_last;
+}
+
+/// Fails unless `name` may be the name of a value.
+Result<void> check_value_name(std::string_view name);
+
 /// What a commit is for. As a disk fills up, publishes are refused first, then settlements, and
 /// metadata last. The writer relies on the values being in that order.
 enum class Purpose : std::uint8_t {
@@ -40,7 +56,10 @@ struct CommitView {
     Purpose purpose;
     std::span<const PendingRecord> records = {};
     std::span<const Entry> entries = {};
+    /// The value that is required of an entry in `Space::value` is the user's bytes alone.
     std::span<const Entry> requirements = {};
+    /// In the order of the records.
+    std::span<const RecordCondition> conditions = {};
 };
 
 /// Makes a `PendingRecord` that points into `record`, which must have passed `check_record`.
@@ -75,6 +94,12 @@ public:
     /// write lock.
     void require(std::string_view name, std::optional<std::string_view> value);
 
+    /// These implement `Batch::set`, `Batch::erase` and `Batch::require`.
+    void set_value(std::string_view name, std::string_view value,
+                   std::optional<std::chrono::nanoseconds> lifetime);
+    void erase_value(std::string_view name);
+    void require_value(std::string_view name, std::optional<std::string_view> value);
+
     /// Adds the records, entries and requirements of `other`, and takes over its error if it has
     /// one.
     void append(const Commit& other);
@@ -92,6 +117,8 @@ public:
 private:
     void copy(const PendingRecord& added);
     Entry copy(const Entry& entry);
+    /// Stores the error of `checked` if it is the commit's first. Returns whether there is none.
+    bool passes(const Result<void>& checked);
     void add_entry(std::vector<Entry>& list, const Entry& entry);
     /// Adds to the commit's size. If that would exceed the limit, it stores the error and returns
     /// false.
@@ -107,6 +134,7 @@ private:
     std::vector<PendingRecord> records_;
     std::vector<Entry> entries_;
     std::vector<Entry> requirements_;
+    std::vector<RecordCondition> conditions_;
     /// Holds the commit's copies of the bytes that it was given. A chunk is never reallocated, so
     /// views into it stay valid.
     std::vector<Buffer> chunks_;

@@ -18,6 +18,12 @@ std::size_t name_and_value_bytes(const Entry& entry) {
     return entry.name.size() + entry.value.value_or("").size();
 }
 
+/// Whether the change may let retention free records that it has passed over.
+bool restarts_retention(const Entry& entry) {
+    return is_in(Space::policy, entry.name) ||
+           (!entry.value && (is_in(Space::pin, entry.name) || is_in(Space::exempt, entry.name)));
+}
+
 }  // namespace
 
 std::optional<std::string_view> Catalog::entry_in_memory(std::string_view name) const {
@@ -105,23 +111,30 @@ void Catalog::raise_floor(const Entry& entry, Offset frame) {
     if (!raised || !is_name(name)) return;
     KeyState& key = change(name);
     recount(key, [&] { key.raise_floor(*raised, frame); });
-    last_floor_change_ = frame;
+    blocks_.greatest_next = std::max(blocks_.greatest_next, raised->floor);
+    last_retention_change_ = frame;
 }
 
 void Catalog::store_entry(const Entry& entry) {
     if (is_in(Space::row, entry.name)) return;
+    const auto change_size = [&](std::uint64_t old_bytes, std::uint64_t new_bytes) {
+        name_and_value_bytes_ += new_bytes - old_bytes;
+        if (is_resident(entry.name)) resident_bytes_ += new_bytes - old_bytes;
+    };
     auto found = entries_.lower_bound(entry.name);
     if (found == entries_.end() || found->first != entry.name) {
         found = entries_.emplace_hint(found, entry.name, std::nullopt);
     } else {
-        name_and_value_bytes_ -= name_and_value_bytes({found->first, found->second});
+        change_size(name_and_value_bytes({found->first, found->second}), 0);
     }
-    if (!entry.value && (!runs_ || is_resident(entry.name))) {
+    // After damage, a later table may yet bring runs that this catalog has missed.
+    const bool may_have_runs = runs_ || (has_met_damage_ && format_ != Format::one);
+    if (!entry.value && (!may_have_runs || is_resident(entry.name))) {
         entries_.erase(found);
         return;
     }
     found->second = entry.value;
-    name_and_value_bytes_ += name_and_value_bytes(entry);
+    change_size(0, name_and_value_bytes(entry));
 }
 
 void Catalog::note_exemption(const Entry& entry) {
@@ -148,8 +161,15 @@ void Catalog::apply(const Frame& frame) {
     for (const Entry& entry : frame.entries) {
         if (is_in(Space::floor, entry.name)) {
             raise_floor(entry, frame.start.offset);
-        } else {
-            change_entry(entry);
+            continue;
+        }
+        change_entry(entry);
+        const bool restarts = restarts_retention(entry);
+        if (restarts && entries_.contains(retention_progress_name)) {
+            change_entry({retention_progress_name, std::nullopt});
+        }
+        if (restarts || entry.name == retention_progress_name) {
+            last_retention_change_ = frame.start.offset;
         }
     }
     for (const FrameBlock& block : frame.blocks) {
@@ -157,6 +177,7 @@ void Catalog::apply(const Frame& frame) {
         recount(key,
                 [&] { doubt_.sequences = excess(doubt_.sequences, key.add_block(block.ref)); });
     }
+    blocks_.add(frame);
     recent_blocks_ += frame.blocks.size();
 }
 
@@ -165,7 +186,7 @@ bool Catalog::load(const Frame& frame) {
     if (!table) return false;
     end_ = frame.end;
     doubt_ = table->head.doubt;
-    last_floor_change_ = frame.start.offset;
+    last_retention_change_ = frame.start.offset;
     apply_table(frame, *table, true);
     return true;
 }
@@ -178,7 +199,7 @@ void Catalog::apply_table(const Frame& frame, Table& table, bool has_news) {
                   std::max(doubt_.sequences, head.doubt.sequences),
                   std::max(doubt_.entries, head.doubt.entries)};
     }
-    if (has_met_damage_) last_floor_change_ = frame.start.offset;
+    if (has_met_damage_) last_retention_change_ = frame.start.offset;
     // The entries of a frame that this handle has just written are views of `entries_`, so those
     // must live until they are copied.
     Entries earlier;
@@ -189,7 +210,7 @@ void Catalog::apply_table(const Frame& frame, Table& table, bool has_news) {
             keys_.clear();
             changed_keys_.clear();
             partial_keys_.clear();
-            name_and_value_bytes_ = partial_key_count_ = 0;
+            name_and_value_bytes_ = resident_bytes_ = partial_key_count_ = 0;
             has_news = true;
         }
         if (head.runs.empty()) {
@@ -210,7 +231,10 @@ void Catalog::apply_table(const Frame& frame, Table& table, bool has_news) {
         if (key.is_partial()) --partial_key_count_;
         recount(key, [&] { key.replace(std::move(row), format_); });
     }
-    if (format_ != Format::one) sums_ = head.sums;
+    if (format_ != Format::one) {
+        sums_ = head.sums;
+        blocks_ = head.blocks;
+    }
     note_table(frame, head);
 }
 

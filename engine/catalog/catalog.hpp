@@ -78,16 +78,20 @@ public:
 
     /// The sums leave out the changes to keys that are partial.
     [[nodiscard]] const RowSums& sums() const { return sums_; }
+    [[nodiscard]] const BlockSummary& blocks() const { return blocks_; }
     /// Estimates the size of the tables of a full checkpoint.
     [[nodiscard]] std::uint64_t table_bytes() const;
+    /// The part of `table_bytes` that a spill would move to a sorted run.
+    [[nodiscard]] std::uint64_t spillable_bytes() const { return table_bytes() - resident_bytes_; }
     /// The size of the sorted runs, including the outputs of merges that are under way.
     [[nodiscard]] std::uint64_t run_bytes() const;
     /// Whether the frame holds pages of a run that the catalog no longer has, or never got.
     [[nodiscard]] bool has_dropped(const Frame& frame) const;
     /// The offset before which retention may have punched holes. A hole there need not be damage.
     [[nodiscard]] Offset hole_limit() const;
-    /// The offset of the last frame that may have raised a floor, or 0.
-    [[nodiscard]] Offset last_floor_change() const { return last_floor_change_; }
+    /// The offset of the last frame that may have raised a floor, changed a policy, removed a pin
+    /// or an exemption, or stored the progress of retention. It is 0 if there is none.
+    [[nodiscard]] Offset last_retention_change() const { return last_retention_change_; }
 
     /// The doubt may be too large while there are partial keys, whose gaps are not yet known.
     [[nodiscard]] const Doubt& doubt() const { return doubt_; }
@@ -132,11 +136,14 @@ private:
     Entries entries_;
     /// The total length of the names of `keys_`, and of the names and values of `entries_`.
     std::uint64_t name_and_value_bytes_ = 0;
+    /// The part of that which belongs to resident entries.
+    std::uint64_t resident_bytes_ = 0;
     /// Lists every partial key, and perhaps some that have since been completed.
     std::vector<const KeyState*> partial_keys_;
     std::size_t partial_key_count_ = 0;
     RowSums sums_;
-    Offset last_floor_change_{};
+    BlockSummary blocks_;
+    Offset last_retention_change_{};
 
     Doubt doubt_;
     std::vector<Extent> holes_;

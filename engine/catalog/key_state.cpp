@@ -7,6 +7,7 @@ void append_block(KeyRow& row, const BlockRef& ref) {
     row.unindexed.push_back(ref);
     row.next = ref.last() + 1;
     row.last_frame = ref.frame;
+    row.is_removed = false;
     row.held.add(row.key, ref);
 }
 
@@ -26,7 +27,7 @@ BlockRef gap_before(const BlockRef& next, Sequence first) {
     // The gap's time must not be `Timestamp::min()`, because that value marks a gap that a repair
     // has written off.
     const Timestamp latest = std::max(next.latest, Timestamp::min() + Timestamp::duration{1});
-    return {next.frame, next.offset, first, next.first - first, latest, 0};
+    return {next.frame, next.offset, first, next.first - first, latest, 0, next.ahead_ns};
 }
 
 std::uint64_t KeyState::add_block(const BlockRef& ref) {
@@ -50,6 +51,7 @@ void KeyState::raise_floor(const FloorChange& change, Offset frame) {
     if (row_.is_lost || change.floor < row_.floor) return;
     row_.floor = change.floor;
     row_.held = change.left;
+    row_.is_removed = change.removes;
     if (is_partial_) {
         row_.last_frame = frame;
         return;
@@ -57,6 +59,7 @@ void KeyState::raise_floor(const FloorChange& change, Offset frame) {
     row_.next = std::max(row_.next, row_.floor);
     const std::uint64_t kept = row_.next - row_.floor;
     if (kept == 0) row_.held = {};
+    if (kept > 0) row_.is_removed = false;
     row_.held.lost = std::min(row_.held.lost, kept);
     row_.held.written_off = std::min(row_.held.written_off, kept - row_.held.lost);
     drop_freed_blocks(row_);
@@ -81,7 +84,7 @@ std::uint64_t KeyState::complete(KeyRow stored) {
         for (; block != row_.unindexed.end() && block->frame < floor_frame; ++block) {
             missing += whole.add_block(*block);
         }
-        whole.raise_floor({row_.floor, row_.held}, floor_frame);
+        whole.raise_floor({row_.floor, row_.held, row_.is_removed}, floor_frame);
     }
     for (; block != row_.unindexed.end(); ++block) missing += whole.add_block(*block);
     replace(std::move(whole.row_), newest_format);

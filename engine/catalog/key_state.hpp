@@ -40,7 +40,8 @@ public:
 
 private:
     /// While the key is partial, only these fields of the row have a meaning: `unindexed` has the
-    /// new blocks, and `floor`, `held` and `last_frame` describe the last rise of the floor.
+    /// new blocks, and `floor`, `held`, `is_removed` and `last_frame` describe the last rise of the
+    /// floor.
     KeyRow row_;
     bool is_partial_;
     /// Whether a frame has set `row_.has_policy`, or `row_.is_dead_letter_key`.

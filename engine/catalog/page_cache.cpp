@@ -22,16 +22,22 @@ Result<PageCache::PagePointer> PageCache::get(const PageLink& link, Use use) {
 
 Result<PageCache::PagePointer> PageCache::read(const PageLink& link, Use use) {
     const std::array copies{link.offset, link.second_copy()};
+    Result<PagePointer> failure = nullptr;
     for (const Offset offset : std::span{copies}.first(use == Use::inner ? 2 : 1)) {
         for (const ReadFrom from : {ReadFrom::anywhere, ReadFrom::device}) {
             std::string bytes(link.size_bytes, '\0');
-            bytes.resize(SF_TRY(file_.read(offset, bytes, from)));
+            const Result<std::size_t> size_bytes = file_.read(offset, bytes, from);
+            if (!size_bytes) {
+                failure = tl::unexpected(size_bytes.error());
+                break;
+            }
+            bytes.resize(*size_bytes);
             if (std::optional<Page> page = Page::decode(link, std::move(bytes))) {
                 return std::make_shared<const Page>(*std::move(page));
             }
         }
     }
-    return nullptr;
+    return failure;
 }
 
 void PageCache::keep(const PageLink& link, const PagePointer& page) {

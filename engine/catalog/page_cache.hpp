@@ -28,7 +28,7 @@ public:
 
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
-    /// Returns the page, or null if it is damaged.
+    /// Returns the page, or null if it is damaged. A read error counts only if no copy is whole.
     Result<PagePointer> get(const PageLink& link, Use use) SF_EXCLUDES(mutex_);
 
 private:

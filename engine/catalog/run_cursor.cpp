@@ -108,6 +108,7 @@ Result<void> MergedCursor::advance_inputs() {
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
         auto& [cursor, must_advance, has_ended] = inputs_[index];
         if (has_ended || !must_advance) continue;
+        last_advanced_ = index;
         const RunCursor::Step step = SF_TRY(cursor.advance());
         has_ended = step == RunCursor::Step::end || !cursor.name().starts_with(prefix_);
         must_advance = step == RunCursor::Step::lost_page;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/catalog/lost_page.hpp"
 #include "engine/catalog/page_cache.hpp"
 #include "format/file/sorted_run.hpp"
 
@@ -12,18 +13,6 @@ namespace streamfile::detail {
 /// or that run has a tombstone. Fails with `damaged` if a page that may hold the name is.
 Result<std::optional<std::string>> find_in_runs(PageCache& pages, std::span<const ListedRun> runs,
                                                 std::string_view name);
-
-/// A page that cannot be read. It held names that are greater than `after`, up to `last`.
-struct LostPage {
-    Offset offset{};
-    std::string after;
-    std::string last;
-    std::string filter_bits;
-
-    [[nodiscard]] bool may_have_held(std::string_view name) const {
-        return name > after && name <= last && Filter{filter_bits}.may_contain(Filter::hash(name));
-    }
-};
 
 /// Goes through the names of one run in order.
 class RunCursor {
@@ -87,8 +76,10 @@ public:
     [[nodiscard]] std::optional<std::string_view> value() const {
         return inputs_[current_].cursor.value();
     }
-    /// After `damaged`, the index of the run that has the damaged page.
-    [[nodiscard]] std::size_t damaged_run() const { return lost_.back().first; }
+    /// After `damaged`, the damaged page.
+    [[nodiscard]] const LostPage& lost_page() const { return lost_.back().second; }
+    /// After any failure, the index of the run that caused it.
+    [[nodiscard]] std::size_t failed_run() const { return last_advanced_; }
 
 private:
     struct Input {
@@ -105,6 +96,7 @@ private:
     std::string prefix_;
     std::vector<Input> inputs_;
     std::size_t current_ = 0;
+    std::size_t last_advanced_ = 0;
     /// The damaged pages that may concern names still to come, each with the index of its run.
     std::vector<std::pair<std::size_t, LostPage>> lost_;
 };

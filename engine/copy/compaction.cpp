@@ -11,12 +11,11 @@ namespace {
 constexpr std::uint64_t gib = mib << 10;
 constexpr std::uint64_t tib = gib << 10;
 
-/// Compaction copies in rounds, each of which copies what was written since the round before. The
-/// last round holds the write lock, so writers must wait for it. To keep it short, rounds are first
-/// made without the lock, until one of them copies no more than this many bytes or `max_rounds`
-/// have been made.
-constexpr std::uint64_t small_round_bytes = 4 * mib;
-constexpr int max_rounds = 8;
+/// The last frames are copied under the write lock, so writers must wait for them. Compaction goes
+/// on to that once it is no further behind than this.
+constexpr std::uint64_t last_round_bytes = 4 * mib;
+/// While it slows the writers down, compaction copies this much for each turn that it leaves them.
+constexpr std::uint64_t writers_turn_bytes = mib;
 
 Result<void> check_room(LiveLog& live, Log& log) {
     const std::uint64_t live_bytes = SF_TRY(measure_waste(log)).live_bytes;
@@ -29,20 +28,43 @@ Result<void> check_room(LiveLog& live, Log& log) {
                 live.path().native(), needed_bytes, free_bytes);
 }
 
-/// Copies the last blocks, and renames the successor over the file. The caller holds the write
+/// Copies what is written during the compaction, until little is left. If the writers are too fast
+/// for that, it takes turns with them at the write lock, rather than stop them for long at the end.
+Result<void> catch_up(Copier& copier, Writer& writer, const Copier::OnProgress& on_progress) {
+    std::uint64_t before_bytes = max_number;
+    std::uint64_t behind_bytes = SF_TRY(copier.bytes_behind());
+    while (behind_bytes > last_round_bytes && behind_bytes <= before_bytes / 2) {
+        SF_TRY(copier.copy_newer(behind_bytes, on_progress));
+        SF_TRY(copier.sync());
+        before_bytes = std::exchange(behind_bytes, SF_TRY(copier.bytes_behind()));
+    }
+    for (std::uint64_t turn_bytes = 2 * last_round_bytes; behind_bytes > last_round_bytes;) {
+        SF_TRY(writer.exclusively([&](Appender&) -> Result<void> {
+            SF_TRY(copier.bytes_behind());
+            SF_TRY(copier.copy_newer(turn_bytes, Copier::reporting_to({})));
+            return copier.sync();
+        }));
+        SF_TRY(copier.copy_newer(writers_turn_bytes, on_progress));
+        before_bytes = std::exchange(behind_bytes, SF_TRY(copier.bytes_behind()));
+        if (behind_bytes >= before_bytes) turn_bytes *= 2;
+    }
+    return {};
+}
+
+/// Copies the last frames, and renames the successor over the file. The caller holds the write
 /// lock. If the process is killed between any two steps, the path leads to a file that has every
 /// commit.
 Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
     SF_TRY(log.sync());
-    SF_TRY(source.catch_up());
-    if (source.own_catalog().end() != log.own_catalog().end() || source.rewinds() != 0 ||
+    const std::uint64_t behind_bytes = SF_TRY(copier.bytes_behind());
+    if (source.own_catalog().end() != log.own_catalog().end() ||
         SF_TRY(header_at(live.location(), live.disk())) != log.header()) {
         return fail(ErrorCode::conflict, "{} has changed hands while it was compacted",
                     live.path().native());
     }
     // The copy reports no progress here, because the write lock is held and every writer would have
     // to wait for the user's callback.
-    SF_TRY(copier.copy_blocks(Copier::reporting_to({})));
+    SF_TRY(copier.copy_newer(behind_bytes, Copier::reporting_to({})));
     SF_TRY(copier.finish());
     SF_TRY(log.write_replacement(Replacement::pending));
     SF_TRY(copier.install());
@@ -81,13 +103,12 @@ Result<void> compact(LiveLog& live, Log& log, Writer& writer, const Copier::OnPr
     SF_TRY(live.disk().remove(temporary_path(live.location())));
     SF_TRY(check_room(live, log));
     const std::shared_ptr<Log> source = SF_TRY(live.open_again());
+    source->note_space_is_held();
     Copier copier{live, source, {live.location(), CopyRole::successor, nullptr, format}};
     SF_TRY(copier.create());
-    for (int round = 1;
-         SF_TRY(copier.copy_blocks(on_progress)) > small_round_bytes && round < max_rounds;
-         ++round) {
-        SF_TRY(source->catch_up());
-    }
+    SF_TRY(copier.copy_snapshot(on_progress));
+    SF_TRY(copier.sync());
+    SF_TRY(catch_up(copier, writer, on_progress));
     SF_TRY(writer.exclusively(
         [&](Appender& appender) { return replace(live, appender.log(), *source, copier); }));
     // Take the write lock once more, with nothing to write. Taking the lock moves this handle on to

@@ -6,10 +6,24 @@
 #include "engine/write/checkpoint.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/entry.hpp"
+#include "format/file/value.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile::detail {
+namespace {
+
+tl::unexpected<Error> is_damaged(const std::filesystem::path& path) {
+    return fail(ErrorCode::damaged, "{} is damaged or truncated; repair it", path.native());
+}
+
+/// Describes a lost page that held this name and no other.
+LostPage page_of_only(const std::string& name) {
+    std::string before = name + '\xFF';
+    --before[name.size() - 1];
+    return {{}, before, name, {}};
+}
+
+}  // namespace
 
 std::filesystem::path temporary_path(const std::filesystem::path& path) {
     return path.native() + ".streamfile-tmp";
@@ -74,79 +88,125 @@ Result<void> Copier::create() {
     return appender_.restart(copy_);
 }
 
-Result<void> Copier::add_new_keys() {
-    const auto add = [&](const KeyRow& row) -> Result<void> {
-        if (row.is_lost) return key_is_lost(*source_, row.key);
-        if (places_.find(row.key) != nullptr) return {};
-        places_.add({row.key, Place{row.floor}});
-        if (row.floor == 1) return {};
-        return packer_.add_entry(entry_name(Space::floor, row.key),
-                                 encode_floor_change({row.floor, {}}));
-    };
-    const std::vector<Error> lost_pages = SF_TRY(for_each_key(*source_, add));
-    return lost_pages.empty() ? Result<void>{} : tl::unexpected(lost_pages.front());
+Result<void> Copier::for_each_row(const std::function<Result<void>(const KeyRow&)>& visit) {
+    // Damage may also have hidden the newest blocks, and their sequences, from the catalog.
+    const Catalog& catalog = source_->own_catalog();
+    const Sequence bound =
+        std::min(catalog.blocks().greatest_next + catalog.doubt().sequences, max_number);
+    lost_rows_.clear();
+    for (KeyScan keys{*source_, {}};;) {
+        const Result<KeyRow*> row = keys.next();
+        if (!row && row.error().code == ErrorCode::damaged && job_.repaired != nullptr) {
+            add_lost_rows(lost_rows_, keys.lost_page(), bound);
+        } else if (SF_TRY(row) == nullptr) {
+            return {};
+        } else if (!(*row)->is_lost) {
+            if ((*row)->was_used()) SF_TRY(visit(**row));
+        } else if (job_.repaired == nullptr) {
+            return key_is_lost(*source_, (*row)->key);
+        } else {
+            add_lost_rows(lost_rows_, page_of_only(entry_name(Space::row, (*row)->key)), bound);
+        }
+    }
 }
 
-Result<std::uint64_t> Copier::copy_blocks(const OnProgress& on_progress) {
+Result<void> Copier::report_progress(const OnProgress& on_progress) {
+    if (blocks_.copied_bytes() - reported_bytes_ < progress_step_bytes) return {};
+    reported_bytes_ = blocks_.copied_bytes();
+    const std::uint64_t total_bytes = source_->own_catalog().sums().stored_bytes;
+    return on_progress(std::min(reported_bytes_, total_bytes), total_bytes);
+}
+
+Result<void> Copier::copy_snapshot(const OnProgress& on_progress) {
     SF_ASSERT(copy_ != nullptr);
     SF_TRY(complete_keys(*source_));
     const Doubt& doubt = source_->own_catalog().doubt();
     if (job_.repaired == nullptr && (doubt.sequences > 0 || doubt.entries > 0)) {
-        return fail(ErrorCode::damaged, "{} is damaged or truncated; repair it",
-                    live_.path().native());
+        return is_damaged(live_.path());
     }
-    SF_TRY(add_new_keys());
-    const std::uint64_t before_bytes = copied_bytes_;
-    const std::uint64_t total_bytes = source_->own_catalog().sums().stored_bytes;
-    ReadAhead blocks{make_index_source(*source_, places_)};
-    for (; const auto block = SF_TRY(blocks.peek()); blocks.pop()) {
-        SF_TRY(copy(*block));
-        if (copied_bytes_ - reported_bytes_ < progress_step_bytes) continue;
-        reported_bytes_ = copied_bytes_;
-        SF_TRY(on_progress(std::min(copied_bytes_, total_bytes), total_bytes));
-    }
+    // With the floors in place, the copy lacks exactly the blocks that are kept.
+    SF_TRY(for_each_row([&](const KeyRow& row) {
+        if (row.floor == 1) return Result<void>{};
+        return packer_.add_entry(entry_name(Space::floor, row.key),
+                                 encode_floor_change({row.floor, {}, row.is_removed}));
+    }));
     SF_TRY(packer_.flush());
-    SF_TRY(copy_->sync());
-    return copied_bytes_ - before_bytes;
-}
 
-Result<void> Copier::copy(const ReadAhead::Block& block) {
-    const BlockRef& ref = block.wanted.ref;
-    auto& [key, place] = *block.wanted.key;
-    if (ref.first > place.next) SF_TRY(lose(*block.wanted.key, ref.first - 1));
-    if (ref.is_written_off()) return write_off(*block.wanted.key, ref.last());
-    if (ref.is_gap()) return lose(*block.wanted.key, ref.last());
-
-    std::string_view stored = block.stored;
-    std::optional<std::uint64_t> checksum = check_block(key, ref, stored);
-    if (!checksum) {
-        stored = SF_TRY(reread(source_->file(), ref, reread_));
-        checksum = check_block(key, ref, stored);
+    copied_end_ = source_->end();
+    FrameWalk walk{source_->file(), source_->header().salt, first_frame_offset};
+    for (FrameWalk::Step step{}; (step = SF_TRY(walk.next(copied_end_))) != FrameWalk::Step::end;) {
+        if (step == FrameWalk::Step::frame) SF_TRY(blocks_.copy_frame(walk.reader()));
+        SF_TRY(report_progress(on_progress));
     }
-    if (!checksum) return lose(*block.wanted.key, ref.last());
-    if (job_.repaired != nullptr) job_.repaired->saved_records += ref.last() + 1 - place.next;
-    place.next = ref.last() + 1;
-    Holdings share;
-    share.add(key, ref);
-    copied_bytes_ += share.stored_bytes;
-    return packer_.add_block(key, ref, stored, *checksum);
+    SF_TRY(for_each_row([&](const KeyRow& row) { return blocks_.fill_up(row.key, row.next); }));
+    if (job_.repaired != nullptr) SF_TRY(write_off_doubt());
+    return copy_entries();
 }
 
-Result<void> Copier::write_off(KeyPlace& key, Sequence last) {
-    const Sequence first = std::exchange(key.place.next, last + 1);
-    return packer_.add_block(
-        key.name, {.first = first, .count = last + 1 - first, .latest = Timestamp::min()}, {}, 0);
-}
-
-Result<void> Copier::lose(KeyPlace& key, Sequence last) {
-    const Sequence first = key.place.next;
-    if (job_.repaired == nullptr) {
-        return fail(ErrorCode::damaged,
-                    "{} is damaged: sequences {} to {} of key {} are lost; repair it",
-                    live_.path().native(), first, last, quoted(key.name));
+Result<void> Copier::copy_entries() {
+    const Timestamp now = live_.clock().wall();
+    for (EntryScan entries{*source_, {}};;) {
+        const Result<OwnedEntry*> entry = entries.next();
+        if (!entry && entry.error().code == ErrorCode::damaged && job_.repaired != nullptr) {
+            // How many entries the page held is not known, so it counts as one.
+            ++job_.repaired->lost_state_changes;
+        } else if (SF_TRY(entry) == nullptr) {
+            break;
+        } else if (auto& [name, value] = **entry; name == lost_rows_name) {
+            lost_rows_ += value;
+        } else if (!is_physical(name) && unless_expired({name, value}, now)) {
+            SF_TRY(packer_.add_entry(std::move(name), std::move(value)));
+        }
     }
-    job_.repaired->lost.push_back({key.name, first, last});
-    return write_off(key, last);
+    return lost_rows_.empty() ? Result<void>{}
+                              : packer_.add_entry(std::string{lost_rows_name}, lost_rows_);
+}
+
+Result<std::uint64_t> Copier::bytes_behind() {
+    SF_TRY(source_->catch_up());
+    if (source_->rewinds() == 0) return excess(to_bytes(source_->end()), to_bytes(copied_end_));
+    return fail(ErrorCode::conflict, "{} has lost its unsynced end while it was copied",
+                live_.path().native());
+}
+
+Result<void> Copier::copy_newer(std::uint64_t size_bytes, const OnProgress& on_progress) {
+    FrameWalk walk{source_->file(), source_->header().salt, copied_end_};
+    for (const Offset start = copied_end_; copied_end_ - start < size_bytes;) {
+        const FrameWalk::Step step = SF_TRY(walk.next(source_->end()));
+        if (step == FrameWalk::Step::end) break;
+        if (step == FrameWalk::Step::hole) {
+            SF_TRY(bytes_behind());
+            return is_damaged(live_.path());
+        }
+        if (walk.frame().kind == FrameKind::data) {
+            for (const Entry& entry : walk.frame().entries) SF_TRY(copy_newer_entry(entry));
+            SF_TRY(blocks_.copy_frame(walk.reader()));
+        }
+        copied_end_ = walk.extent().end;
+        SF_TRY(report_progress(on_progress));
+    }
+    return {};
+}
+
+Result<void> Copier::copy_newer_entry(const Entry& entry) {
+    if (is_physical(entry.name)) return {};
+    std::optional<std::string> value{entry.value};
+    std::optional<FloorChange> change = decode_floor_change(entry.value.value_or(""));
+    if (is_in(Space::floor, entry.name) && change) {
+        // The copy may have only the end of the key's oldest block, and so hold less than the
+        // source. Its blocks are written first, so that its row counts them.
+        SF_TRY(packer_.flush_blocks());
+        const std::uint64_t held_bytes =
+            SF_TRY(find_key(*copy_, entry.name.substr(1))).held.stored_bytes;
+        change->left.stored_bytes = std::min(change->left.stored_bytes, held_bytes);
+        value = encode_floor_change(*change);
+    }
+    return packer_.add_entry(std::string{entry.name}, std::move(value));
+}
+
+Result<void> Copier::sync() {
+    SF_TRY(packer_.flush());
+    return copy_->sync();
 }
 
 Result<void> Copier::write_off_doubt() {
@@ -154,35 +214,32 @@ Result<void> Copier::write_off_doubt() {
     const Catalog& catalog = source_->own_catalog();
     job_.repaired->unplaced_records = catalog.doubt().sequences;
     job_.repaired->lost_state_changes = catalog.doubt().entries;
+    if (catalog.doubt().sequences == 0) return {};
+    const auto write_off = [&](const KeyRow& row) -> Result<void> {
+        const std::uint64_t doubted = catalog.doubted_sequences(row);
+        if (doubted == 0 || SF_TRY(packer_.next_sequence(row.key)) > row.next) return {};
+        job_.repaired->perhaps_lost.push_back(SF_TRY(blocks_.write_off(row.key, doubted)));
+        return {};
+    };
+    SF_TRY(for_each_row(write_off));
     // The catalog may not list a key whose records were all lost to damage, yet subscriptions may
     // still refer to that key's sequences. The key's name may survive in a pin, or in the entry
-    // that exempts a dead-letter key from retention. Add the keys that those entries name to
-    // `places_`, so that the next loop writes off the sequences that they may have lost.
+    // that exempts a dead-letter key from retention.
     for (const Space space : {Space::pin, Space::exempt}) {
-        SF_TRY(for_each_entry(*source_, entry_name(space), [&](const OwnedEntry& entry) {
-            const std::string key = entry.name.substr(1, entry.name.find('/') - 1);
-            if (is_name(key)) find_or_add(places_, key);
-            return Result<void>{};
-        }));
-    }
-    for (auto& key : places_) {
-        const std::uint64_t doubted =
-            catalog.doubted_sequences(SF_TRY(find_key(*source_, key.name)));
-        if (doubted == 0) continue;
-        const Sequence last = key.place.next + doubted - 1;
-        job_.repaired->perhaps_lost.push_back({key.name, key.place.next, last});
-        SF_TRY(write_off(key, last));
+        for (EntryScan entries{*source_, entry_name(space)};;) {
+            const Result<OwnedEntry*> entry = entries.next();
+            // `copy_entries` reports the damaged pages.
+            if (!entry && entry.error().code == ErrorCode::damaged) continue;
+            if (SF_TRY(entry) == nullptr) break;
+            const std::string key = (*entry)->name.substr(1, (*entry)->name.find('/') - 1);
+            if (is_name(key)) SF_TRY(write_off(SF_TRY(find_key(*source_, key))));
+        }
     }
     return {};
 }
 
 Result<void> Copier::finish() {
     SF_ASSERT(copy_ != nullptr);
-    if (job_.repaired != nullptr) SF_TRY(write_off_doubt());
-    SF_TRY(for_each_entry(*source_, {}, [&](const OwnedEntry& entry) {
-        if (entry.name == hole_limit_name) return Result<void>{};
-        return packer_.add_entry(entry.name, entry.value);
-    }));
     SF_TRY(packer_.flush());
     SF_TRY(write_checkpoint(appender_, Coverage::closing));
     SF_TRY(appender_.trim());

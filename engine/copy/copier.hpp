@@ -2,9 +2,8 @@
 
 #include <streamfile/maintenance.hpp>
 
+#include "engine/copy/block_copier.hpp"
 #include "engine/log/live_log.hpp"
-#include "engine/read/read_ahead.hpp"
-#include "engine/write/frame_packer.hpp"
 
 namespace streamfile::detail {
 
@@ -16,13 +15,14 @@ Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
                              const std::filesystem::path& original);
 
 /// Copies a log's entries, and its records that are not freed, to a new file, for backup, repair
-/// and compaction. Blocks are checked, and copied without being decoded.
+/// and compaction. Blocks are checked, and copied without being decoded. Its memory does not grow
+/// with the number of keys.
 ///
-/// Call `create`, then `copy_blocks` once or more, then `finish` and `install`. The destructor
-/// removes a copy that was not installed.
+/// Call `create` and `copy_snapshot`, then `copy_newer` any number of times, and then `finish` and
+/// `install`. The destructor removes a copy that was not installed.
 class Copier {
 public:
-    /// Called now and then during `copy_blocks`. If it returns an error, the copy ends with that
+    /// Called now and then while blocks are copied. If it returns an error, the copy ends with that
     /// error.
     using OnProgress =
         std::function<Result<void>(std::uint64_t done_bytes, std::uint64_t total_bytes)>;
@@ -39,8 +39,8 @@ public:
         std::optional<Format> format = {};
     };
 
-    /// `source` is the log to copy. Only the thread that runs the copy may call
-    /// `source->catch_up()`, and the floors in `source` must not change during the copy.
+    /// `source` is the log to copy, which nothing else may use. No hole may be punched in its file
+    /// during the copy.
     Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job);
     Copier(const Copier&) = delete;
     Copier& operator=(const Copier&) = delete;
@@ -48,10 +48,15 @@ public:
 
     /// Creates the temporary file, with the source's header and a new salt.
     Result<void> create();
-    /// Copies the blocks that the source has gained since the last call, and syncs them. Returns
-    /// their stored size.
-    Result<std::uint64_t> copy_blocks(const OnProgress& on_progress);
-    /// Copies the entries, writes a checkpoint, and syncs. The copy is then a complete file.
+    /// Copies what the source holds now.
+    Result<void> copy_snapshot(const OnProgress& on_progress);
+    /// Catches up with the source, and returns the size of its frames that are not yet copied.
+    Result<std::uint64_t> bytes_behind();
+    /// Repeats in the copy what the source's next frames did, for about `size_bytes` of them.
+    Result<void> copy_newer(std::uint64_t size_bytes, const OnProgress& on_progress);
+    /// Makes what is copied durable, so that `finish` has little to wait for.
+    Result<void> sync();
+    /// Writes a checkpoint, and syncs. The copy is then a complete file.
     Result<void> finish();
     /// Renames the temporary file to the job's path, and syncs the directory.
     Result<void> install();
@@ -60,18 +65,12 @@ private:
     /// Whether the file at the temporary path is still this copy. Another copy to the same path may
     /// have replaced it.
     [[nodiscard]] bool has_temporary_file() const;
-    /// Adds to `places_` each key of the source that is not there yet, so that copying starts at
-    /// the key's floor. A floor above 1 is also written to the copy.
-    Result<void> add_new_keys();
-    Result<void> copy(const ReadAhead::Block& block);
-    /// Writes a gap to the copy, for the sequences from `key.place.next` up to and including
-    /// `last`. The gap is written off, so readers of the copy report those sequences as freed, not
-    /// as damaged.
-    Result<void> write_off(KeyPlace& key, Sequence last);
-    /// Deals with damage that has taken the sequences from `key.place.next` up to and including
-    /// `last`. A repair adds them to `Repaired::lost` and writes them off. A backup or a compaction
-    /// fails.
-    Result<void> lose(KeyPlace& key, Sequence last);
+    /// Calls `visit` with the row of each key that was ever used. Damage makes it fail, unless this
+    /// is a repair, which notes in `lost_rows_` which keys it may have taken.
+    Result<void> for_each_row(const std::function<Result<void>(const KeyRow&)>& visit);
+    Result<void> copy_entries();
+    Result<void> copy_newer_entry(const Entry& entry);
+    Result<void> report_progress(const OnProgress& on_progress);
     /// For a repair of damage whose keys are unknown. Any key may have lost its last records, so
     /// this writes off the sequences that they could have had. The copy then never assigns those
     /// sequences to new records.
@@ -84,10 +83,12 @@ private:
     std::shared_ptr<Log> copy_;
     Appender appender_{Compression::none};
     FramePacker packer_{appender_};
-    Places places_;
-    Buffer reread_;
-    std::uint64_t copied_bytes_ = 0;
-    /// The value of `copied_bytes_` when progress was last reported.
+    BlockCopier blocks_{*source_, packer_, job_.repaired};
+    /// The source's frames before this offset are copied.
+    Offset copied_end_{};
+    /// What a repair adds to the entry `lost_rows_name`.
+    std::string lost_rows_;
+    /// The value of `blocks_.copied_bytes()` when progress was last reported.
     std::uint64_t reported_bytes_ = 0;
 };
 

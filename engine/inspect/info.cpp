@@ -5,6 +5,7 @@
 #include "engine/log/live_log.hpp"
 #include "engine/log/lookup.hpp"
 #include "engine/store/handle.hpp"
+#include "engine/store/key_info.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 
@@ -24,19 +25,6 @@ Result<std::vector<std::string>> preamble_damage(File& file) {
                                      : "both slots are damaged");
     }
     return damage;
-}
-
-KeyInfo describe(const KeyRow& row) {
-    KeyInfo info{row.key,
-                 row.floor,
-                 row.next - 1,
-                 row.next - row.floor - row.held.lost - row.held.written_off,
-                 row.held.stored_bytes,
-                 Timestamp::min()};
-    for (const IndexLink& root : row.roots.unpack())
-        info.latest = std::max(info.latest, root.latest);
-    for (const BlockRef& block : row.unindexed) info.latest = std::max(info.latest, block.latest);
-    return info;
 }
 
 }  // namespace
@@ -85,20 +73,27 @@ Result<std::vector<std::string>> known_damage(Log& log) {
 
 namespace {
 
-Result<FileInfo> describe(Log& log) {
+Result<FileInfo> describe(Log& log, bool lists_keys) {
     FileInfo info;
     info.format = static_cast<std::uint32_t>(log.header().format);
     info.id = id_text(log.header());
     info.torn_tail_bytes = SF_TRY(log.catch_up_thoroughly());
     info.damage = SF_TRY(known_damage(log));
     info.durable_bytes = to_bytes(log.durable());
-    info.written_bytes = to_bytes(log.end());
-    const auto add_key = [&](const KeyRow& row) {
-        if (!row.is_lost) info.keys.push_back(describe(row));
-        return Result<void>{};
-    };
-    for (const Error& error : SF_TRY(for_each_key(log, add_key))) {
-        info.damage.push_back(error.message);
+    log.inspect([&](const Catalog& catalog) {
+        info.written_bytes = to_bytes(catalog.end().offset);
+        info.key_count = catalog.sums().keys_in_use;
+        info.records = catalog.sums().records;
+        info.stored_bytes = catalog.sums().stored_bytes;
+    });
+    if (lists_keys) {
+        const auto add_key = [&](const KeyRow& row) {
+            if (row.is_in_use()) info.keys.push_back(describe_key(row));
+            return Result<void>{};
+        };
+        for (const Error& error : SF_TRY(for_each_key(log, add_key))) {
+            info.damage.push_back(error.message);
+        }
     }
     const FileSize size = SF_TRY(log.file().size());
     info.size_bytes = to_bytes(size.end);
@@ -106,19 +101,27 @@ Result<FileInfo> describe(Log& log) {
     return info;
 }
 
-}  // namespace
-}  // namespace detail
-
-Result<FileInfo> info(const Store& store) {
-    detail::LiveLog& live = *SF_TRY(detail::Access::handle(store).live());
+Result<FileInfo> describe(const Store& store, bool lists_keys) {
+    LiveLog& live = *SF_TRY(Access::handle(store).live());
     for (auto log = SF_TRY(live.refresh());;) {
-        Result<FileInfo> described = detail::describe(*log);
+        Result<FileInfo> described = describe(*log, lists_keys);
         // Compaction truncates the file that it replaces, and `describe` would report the
         // truncation as damage. So if the file was replaced meanwhile, start again with the
         // successor.
         auto now = SF_TRY(live.refresh());
         if (std::exchange(log, now) == now) return described;
     }
+}
+
+}  // namespace
+}  // namespace detail
+
+Result<FileInfo> info(const Store& store) {
+    return detail::describe(store, true);
+}
+
+Result<FileInfo> summary(const Store& store) {
+    return detail::describe(store, false);
 }
 
 }  // namespace streamfile

@@ -9,12 +9,14 @@
 #include "engine/store/handle.hpp"
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/entry.hpp"
+#include "format/file/value.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile {
 namespace detail {
 namespace {
+
+using namespace std::chrono_literals;
 
 /// A running checksum over the `BlockRef`s of one key. One is computed from the frames and one from
 /// the index, so that the two can be compared without keeping a list of all blocks.
@@ -44,7 +46,8 @@ public:
     void add(const Frame& frame) {
         if (frame.kind != FrameKind::data) return;
         for (const auto& [name, value] : frame.entries) {
-            if (!is_in(Space::floor, name)) entries_[std::string{name}] = value;
+            if (!is_in(Space::floor, name) && name != retention_progress_name)
+                entries_[std::string{name}] = value;
         }
     }
 
@@ -58,11 +61,15 @@ public:
                 continue;
             }
             if (SF_TRY(entry) == nullptr) break;
+            if ((*entry)->name == retention_progress_name) continue;
             const auto tallied = entries_.extract((*entry)->name);
             differs |= tallied ? tallied.mapped() != (*entry)->value : has_all_;
         }
-        const auto has_value = [](const auto& entry) { return entry.second.has_value(); };
-        return damage.empty() && (differs || std::ranges::any_of(entries_, has_value));
+        // A merge drops what has expired by its own clock, which need not agree with ours.
+        const auto is_missing = [](const auto& entry) {
+            return unless_expired({entry.first, entry.second}, Timestamp::max() - 1ns).has_value();
+        };
+        return damage.empty() && (differs || std::ranges::any_of(entries_, is_missing));
     }
 
 private:

@@ -48,12 +48,12 @@ template <>
 Result<bool> KeyScan::combine(KeyState* recent, std::optional<std::string_view> stored) {
     const std::string_view key = std::string_view{after_}.substr(1);
     if (recent == nullptr) {
-        item_ = row_from(key, stored);
+        item_ = row_from(runs_, key, stored);
         return stored.has_value();
     }
     if (recent->is_partial()) {
         // After damage, a key that the cursor has not listed may yet have had a row.
-        recent->complete(has_met_damage_ && !stored ? lost_row(key) : row_from(key, stored));
+        recent->complete(has_met_damage_ && !stored ? lost_row(key) : row_from(runs_, key, stored));
     }
     item_ = recent->row();
     if (!item_.is_lost) return true;
@@ -113,6 +113,7 @@ Result<void> CatalogScan<Recent, Item>::advance_stored() {
         if (SF_TRY(have_runs_changed(*log_, runs_))) return {};
         must_restart_ = false;
         has_met_damage_ = true;
+        lost_page_ = stored_->lost_page();
     }
     return tl::unexpected(advanced.error());
 }
@@ -146,15 +147,16 @@ template class CatalogScan<KeyState, KeyRow>;
 template class CatalogScan<std::optional<std::string>, OwnedEntry>;
 
 Result<std::vector<Error>> for_each_key(Log& log,
-                                        const std::function<Result<void>(const KeyRow&)>& visit) {
+                                        const std::function<Result<void>(const KeyRow&)>& visit,
+                                        std::string_view prefix) {
     std::vector<Error> damage;
-    for (KeyScan scan{log, {}};;) {
+    for (KeyScan scan{log, prefix};;) {
         const Result<KeyRow*> row = scan.next();
         if (!row && row.error().code == ErrorCode::damaged) {
             damage.push_back(row.error());
         } else if (SF_TRY(row) == nullptr) {
             return damage;
-        } else if ((*row)->is_in_use() || (*row)->is_lost) {
+        } else if ((*row)->was_used() || (*row)->is_lost) {
             SF_TRY(visit(**row));
         }
     }

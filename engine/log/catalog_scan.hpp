@@ -28,6 +28,13 @@ public:
     /// Returns the next item, which is valid until the next call, or null after the last. It fails
     /// with `damaged` once for each damaged page, and the next call goes on.
     Result<Item*> next();
+    /// Makes the scan go on in the successor of its log.
+    void move_to(Log& successor) {
+        log_ = &successor;
+        must_restart_ = true;
+    }
+    /// After `damaged`, the page that is damaged.
+    [[nodiscard]] const LostPage& lost_page() const { return lost_page_; }
 
 private:
     /// Takes the catalog's present runs, and copies from its memory what follows `after_`.
@@ -52,6 +59,7 @@ private:
     std::optional<MergedCursor> stored_;
     bool must_advance_stored_ = true;
     bool has_met_damage_ = false;
+    LostPage lost_page_;
     Item item_;
 };
 
@@ -59,10 +67,11 @@ private:
 using KeyScan = CatalogScan<KeyState, KeyRow>;
 using EntryScan = CatalogScan<std::optional<std::string>, OwnedEntry>;
 
-/// Calls `visit` for each key that is in use or has lost its row. Damaged pages are passed over,
-/// and the result has an error for each.
+/// Calls `visit` for each key that starts with `prefix`, and has been used or has lost its row.
+/// Damaged pages are passed over, and the result has an error for each.
 Result<std::vector<Error>> for_each_key(Log& log,
-                                        const std::function<Result<void>(const KeyRow&)>& visit);
+                                        const std::function<Result<void>(const KeyRow&)>& visit,
+                                        std::string_view prefix = {});
 
 /// Calls `visit` for each entry whose name starts with `prefix`. Fails at the first damaged page.
 Result<void> for_each_entry(Log& log, std::string_view prefix,

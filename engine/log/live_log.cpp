@@ -123,6 +123,7 @@ Result<std::shared_ptr<Log>> LiveLog::snapshot() const {
                         path_.native());
         }
         claim->keep();
+        log->note_space_is_held();
         SF_TRY(log->catch_up());
         if (log->replacement() != Replacement::done) return log;
         if (std::exchange(replaced_salt, log->header().salt) == log->header().salt)

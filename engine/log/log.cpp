@@ -220,6 +220,12 @@ void Log::reveal(const Frame& frame) {
     changes_->notify();
 }
 
+Offset Log::adopt_frames() {
+    const Lock lock{recovery_mutex_};
+    SF_ASSERT(is_writing_);
+    return own_end_ = own_catalog().end().offset;
+}
+
 Result<void> Log::write_synced_mark(bool in_both) {
     return write_slots(in_both ? 1 : 0, replacement());
 }
@@ -245,6 +251,14 @@ Result<void> Log::write_slots(int extra_count, Replacement replacement) {
         note_progress();
     }
     return {};
+}
+
+Result<void> require_format_2(const Log& log, std::string_view what) {
+    if (log.header().format != Format::one) return {};
+    return fail(ErrorCode::invalid_argument,
+                "{} needs format 2, and {} has format 1; run 'ssctl upgrade' on it once no program "
+                "built on streamfile 1.0 needs it",
+                what, log.path().native());
 }
 
 }  // namespace streamfile::detail

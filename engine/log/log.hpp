@@ -33,6 +33,10 @@ public:
     /// Sets the `PathCheck` with which `check_path` detects that the file was deleted or replaced.
     /// Without one, `check_path` always succeeds. Call this before other threads use the log.
     void set_path_check(std::shared_ptr<PathCheck> check) { path_check_ = std::move(check); }
+    /// Notes that a claim keeps all space in the file from being freed for as long as this log is
+    /// used. Call this before other threads use the log.
+    void note_space_is_held() { is_space_held_ = true; }
+    [[nodiscard]] bool is_space_held() const { return is_space_held_; }
     /// Makes this log the successor of one that compaction has replaced: it takes over that log's
     /// watches, its path check, and any failed sync. Call it before this log is shared.
     Result<void> succeed(Log& predecessor);
@@ -56,7 +60,7 @@ public:
     [[nodiscard]] std::uint64_t rewinds() const { return view_.rewinds(); }
     [[nodiscard]] Offset rewound_to() const { return view_.rewound_to(); }
     [[nodiscard]] Replacement replacement() const { return view_.replacement(); }
-    [[nodiscard]] Offset last_floor_change() const { return view_.last_floor_change(); }
+    [[nodiscard]] Offset last_retention_change() const { return view_.last_retention_change(); }
     [[nodiscard]] PageCache& pages() { return pages_; }
 
     // Following other handles.
@@ -99,6 +103,9 @@ public:
     /// Enters a written frame in the catalog, so that readers see it. All earlier frames must have
     /// been revealed.
     void reveal(const Frame& frame);
+    /// Treats all frames so far as written by this handle, so that it fails if they are lost before
+    /// they are durable. Returns their end.
+    Offset adopt_frames();
     /// Writes into a slot how far this handle has synced the file, unless the newest slot already
     /// says as much. With `in_both`, the other slot is brought up to date as well.
     Result<void> write_synced_mark(bool in_both);
@@ -130,6 +137,7 @@ private:
     Environment environment_;
     std::shared_ptr<ChangeSignal> changes_;
     std::shared_ptr<PathCheck> path_check_;
+    bool is_space_held_ = false;
 
     // These have locks of their own, which are never held during I/O.
     LogView view_;
@@ -142,11 +150,14 @@ private:
     Recovery recovery_ SF_GUARDED_BY(recovery_mutex_);
     bool is_writing_ SF_GUARDED_BY(recovery_mutex_) = false;
     bool has_begun_writing_before_ SF_GUARDED_BY(recovery_mutex_) = false;
-    /// The end of the last frame that this handle has written, or 0.
+    /// The end of the last frame that this handle has written or adopted, or 0.
     Offset own_end_ SF_GUARDED_BY(recovery_mutex_){};
     /// Whether the frames that were unsynced when the file was opened are known to be on the
     /// device. If a sync failed before the file was opened, they may exist only in the page cache.
     bool is_device_checked_ SF_GUARDED_BY(recovery_mutex_) = false;
 };
+
+/// Fails if the file has format 1, with advice to upgrade it. `what` names what needs more.
+Result<void> require_format_2(const Log& log, std::string_view what);
 
 }  // namespace streamfile::detail

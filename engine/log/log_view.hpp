@@ -61,7 +61,7 @@ public:
     [[nodiscard]] std::uint64_t rebuilds() const { return rebuilds_; }
     [[nodiscard]] std::uint64_t rewinds() const { return rewinds_; }
     [[nodiscard]] Replacement replacement() const { return replacement_; }
-    [[nodiscard]] Offset last_floor_change() const { return last_floor_change_; }
+    [[nodiscard]] Offset last_retention_change() const { return last_retention_change_; }
 
     /// Calls `change` with the catalog, under the lock. The callback must do no I/O.
     template <class Change>
@@ -69,7 +69,7 @@ public:
         const Lock lock{mutex_};
         change(catalog_);
         if (is_hidden_) return;
-        last_floor_change_.store(catalog_.last_floor_change(), std::memory_order_release);
+        last_retention_change_.store(catalog_.last_retention_change(), std::memory_order_release);
     }
 
     void hide() {
@@ -84,7 +84,7 @@ public:
         rewound_to_ = losses.rewound_to;
         rebuilds_ = losses.rebuilds;
         replacement_ = slot.replacement;
-        last_floor_change_ = catalog_.last_floor_change();
+        last_retention_change_ = catalog_.last_retention_change();
         rewinds_ = losses.rewinds;
         if (std::exchange(is_hidden_, false)) shown_.notify_all();
     }
@@ -102,7 +102,7 @@ private:
     std::atomic<std::uint64_t> rebuilds_{0};
     std::atomic<std::uint64_t> rewinds_{0};
     std::atomic<Replacement> replacement_{Replacement::none};
-    std::atomic<Offset> last_floor_change_{};
+    std::atomic<Offset> last_retention_change_{};
 };
 
 }  // namespace streamfile::detail

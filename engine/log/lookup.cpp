@@ -16,6 +16,8 @@ KeyRow lost_row(std::string_view key) {
 }
 
 Result<bool> have_runs_changed(Log& log, const SharedRuns& runs) {
+    // A snapshot must stay at its moment, and none of its pages can have been freed.
+    if (log.is_space_held()) return false;
     SF_TRY(log.catch_up());
     if (log.replacement() == Replacement::done) {
         return fail(ErrorCode::conflict, "{} was compacted while it was read; try again",
@@ -24,10 +26,14 @@ Result<bool> have_runs_changed(Log& log, const SharedRuns& runs) {
     return log.inspect([&](const Catalog& catalog) { return catalog.runs() != runs; });
 }
 
-KeyRow row_from(std::string_view key, std::optional<std::string_view> value) {
+KeyRow row_from(const SharedRuns& runs, std::string_view key,
+                std::optional<std::string_view> value) {
     if (!value) return {std::string{key}};
     Parser parser{*value};
-    KeyRow row = decode_key_row(key, newest_format, parser, Offset{max_number});
+    // All that a row refers to was written before the root of the row's run.
+    Offset bound{};
+    for (const ListedRun& listed : *runs) bound = std::max(bound, listed.run.root.offset);
+    KeyRow row = decode_key_row(key, newest_format, parser, bound);
     return parser.done() ? std::move(row) : lost_row(key);
 }
 
@@ -42,7 +48,7 @@ Result<std::vector<KeyRow>> read_rows(Log& log, const SharedRuns& runs,
         }
         // If the runs have changed, the caller discards these rows and reads the new runs.
         if (!value && SF_TRY(have_runs_changed(log, runs))) break;
-        rows.push_back(value ? row_from(key, *value) : lost_row(key));
+        rows.push_back(value ? row_from(runs, key, *value) : lost_row(key));
     }
     return rows;
 }
@@ -56,7 +62,8 @@ Result<KeyRow> find_key(Log& log, std::string_view key) {
                       .last_frame = row.last_frame,
                       .has_policy = row.has_policy,
                       .is_dead_letter_key = row.is_dead_letter_key,
-                      .is_lost = row.is_lost};
+                      .is_lost = row.is_lost,
+                      .is_removed = row.is_removed};
     });
 }
 

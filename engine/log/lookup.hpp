@@ -14,8 +14,9 @@ namespace streamfile::detail {
 /// because then a merge may have made the page unnecessary, and retention may have freed it.
 Result<bool> have_runs_changed(Log& log, const SharedRuns& runs);
 
-/// Decodes the value that a sorted run has for a key. Without one, the key has never been used.
-KeyRow row_from(std::string_view key, std::optional<std::string_view> value);
+/// Decodes the value that `runs` have for a key. Without one, the key has never been used.
+KeyRow row_from(const SharedRuns& runs, std::string_view key,
+                std::optional<std::string_view> value);
 
 /// Makes the row that stands in for one on a damaged page.
 KeyRow lost_row(std::string_view key);
@@ -45,7 +46,8 @@ Result<void> look_at_keys(Log& log, std::span<const std::string_view> keys, cons
                 if (state != nullptr && !state->is_partial()) {
                     look(std::as_const(catalog), state->row());
                 } else {
-                    KeyRow row = has_stored ? std::move(stored[index]) : row_from(keys[index], {});
+                    KeyRow row =
+                        has_stored ? std::move(stored[index]) : KeyRow{std::string{keys[index]}};
                     look(std::as_const(catalog), catalog.complete(row));
                 }
             }

@@ -2,6 +2,7 @@
 
 #include "engine/log/log.hpp"
 #include "engine/read/place.hpp"
+#include "format/text/pattern.hpp"
 
 namespace streamfile::detail {
 
@@ -21,13 +22,13 @@ public:
 /// key's place.
 std::unique_ptr<BlockSource> make_index_source(Log& log, Places& places);
 
-/// Makes a source that lists the blocks of all keys by walking the frames from `start` on, which
-/// costs the same however many keys there are. A key that `places` lacks is added to it, with the
-/// place `new_key`.
-std::unique_ptr<BlockSource> make_scan_source(Log& log, Places& places, Place new_key,
-                                              Offset start);
+/// Makes a source that lists the blocks of the keys that match `pattern` by walking the frames from
+/// `start` on, which costs the same however many keys there are. A key that `places` lacks is added
+/// to it, with the place `new_key`.
+std::unique_ptr<BlockSource> make_scan_source(Log& log, const Pattern& pattern, Places& places,
+                                              Place new_key, Offset start);
 
-/// Adds each key of the catalog that `places` lacks, with the place `new_key`.
-Result<void> add_missing_keys(Log& log, Places& places, Place new_key);
+/// Adds each matching key of the catalog that `places` lacks, with the place `new_key`.
+Result<void> add_missing_keys(Log& log, const Pattern& pattern, Places& places, Place new_key);
 
 }  // namespace streamfile::detail

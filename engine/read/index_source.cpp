@@ -47,7 +47,9 @@ private:
     /// before `limit_`.
     Result<void> enter_waiting() {
         for (; !waiting_.empty(); waiting_.pop_back()) {
-            const BlockRef* block = SF_TRY(keys_[waiting_.back()].cursor.peek());
+            Key& key = keys_[waiting_.back()];
+            const BlockRef* block = SF_TRY(key.cursor.peek());
+            key.place->has_lost_row = key.cursor.has_lost_row();
             if (block != nullptr && block->frame < limit_)
                 ready_.emplace(block->offset, waiting_.back());
         }

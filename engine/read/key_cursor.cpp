@@ -53,6 +53,7 @@ Result<bool> KeyCursor::refill() {
     } else {
         const bool has_more =
             SF_TRY(look_at_key(*log_, key_, [&](const Catalog&, const KeyRow& row) {
+                has_lost_row_ = row.is_lost;
                 if (place_.next >= row.next) return false;
                 link = choose(row.roots.unpack(), place_);
                 if (link) return true;

@@ -27,6 +27,8 @@ public:
     /// Where the first damaged run of the index lies, if the cursor has met one. The cursor still
     /// lists the blocks under a damaged run, which it finds by walking the frames.
     [[nodiscard]] std::optional<Extent> damaged_run() const { return damaged_run_; }
+    /// Whether the cursor has found that the key's row is lost, and with it the list of blocks.
+    [[nodiscard]] bool has_lost_row() const { return has_lost_row_; }
 
 private:
     /// Takes one step through the index, which may or may not add blocks to `listed_`. Returns
@@ -55,6 +57,7 @@ private:
     /// the search for its blocks starts at this frame.
     Offset last_frame_ = first_frame_offset;
     std::optional<Extent> damaged_run_;
+    bool has_lost_row_ = false;
 };
 
 }  // namespace streamfile::detail

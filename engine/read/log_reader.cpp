@@ -26,12 +26,14 @@ Place place_of(Position position, KeyRange held) {
     return {floor};
 }
 
-LogReader::LogReader(std::shared_ptr<LiveLog> live,
-                     const std::optional<std::vector<std::string>>& keys,
+LogReader::LogReader(std::shared_ptr<LiveLog> live, const KeySelection& keys,
                      const ReadOptions& options)
-    : live_(std::move(live)), options_(options), reads_all_(!keys) {
-    if (!keys) return;
-    for (const std::string& key : *keys) find_or_add(places_, key);
+    : live_(std::move(live)), options_(options) {
+    if (const auto* names = std::get_if<std::vector<std::string>>(&keys)) {
+        for (const std::string& key : *names) find_or_add(places_, key);
+    } else {
+        pattern_ = std::get<Pattern>(keys);
+    }
 }
 
 template <class Look>
@@ -54,9 +56,9 @@ Result<void> LogReader::seek_in(Log& log, Position position) {
     decoder_.close();
     drop_listed();
     log_ = log.shared_from_this();
-    last_floor_change_ = {};
+    last_retention_change_ = {};
     overtaken_.clear();
-    reported_lost_keys_.clear();
+    lost_rows_.clear();
     is_at_end_of_stream_ = has_unreported_rewind_ = false;
     new_key_ = place_of(position, {});
     log.inspect([&](const Catalog& catalog) {
@@ -67,7 +69,7 @@ Result<void> LogReader::seek_in(Log& log, Position position) {
         rebuilds_ = log.rebuilds();
         rewinds_ = log.rewinds();
     });
-    if (reads_all_) SF_TRY(add_missing_keys(log, places_, new_key_));
+    if (pattern_) SF_TRY(add_missing_keys(log, *pattern_, places_, new_key_));
     SF_TRY(look_at_places(log, [&](const Catalog&, const KeyRow& row, KeyPlace& key) {
         key.place = place_of(position, {row.floor, row.next});
     }));
@@ -95,13 +97,14 @@ Result<bool> LogReader::refresh() {
     auto log = SF_TRY(live_->refresh());
     if (rewinds_ != log_->rewinds()) return true;
     if (log == log_) {
-        return rebuilds_ != log_->rebuilds() || last_floor_change_ != log_->last_floor_change();
+        return rebuilds_ != log_->rebuilds() ||
+               last_retention_change_ != log_->last_retention_change();
     }
     drop_listed();
     has_unreported_rewind_ |= SF_TRY(has_read_what_is_missing_from(*log));
     log_ = std::move(log);
     rewinds_ = log_->rewinds();
-    opened_end_ = reported_doubt_ = last_floor_change_ = {};
+    opened_end_ = reported_doubt_ = last_retention_change_ = {};
     return true;
 }
 
@@ -120,9 +123,10 @@ Result<bool> LogReader::has_read_what_is_missing_from(Log& successor) {
 
 Result<Offset> LogReader::first_wanted_frame() {
     Offset first = log_->end();
-    if (reads_all_) SF_TRY(add_missing_keys(*log_, places_, new_key_));
-    for (auto& [key, place] : places_) {
-        KeyCursor cursor{*log_, key, place};
+    if (pattern_) SF_TRY(add_missing_keys(*log_, *pattern_, places_, new_key_));
+    for (KeyPlace& key : places_) {
+        Place& place = key.place;
+        KeyCursor cursor{*log_, key.name, place};
         const BlockRef* block = SF_TRY(cursor.peek());
         if (block != nullptr) first = std::min(first, block->frame);
         if (place.seeks_time()) {
@@ -135,11 +139,11 @@ Result<Offset> LogReader::first_wanted_frame() {
 
 Result<void> LogReader::restart() {
     SF_ASSERT(blocks_ == nullptr);
-    if (reads_all_ && !scan_start_) scan_start_ = SF_TRY(first_wanted_frame());
+    if (pattern_ && !scan_start_) scan_start_ = SF_TRY(first_wanted_frame());
     const Offset start = std::exchange(scan_start_, std::nullopt).value_or(first_frame_offset);
-    blocks_ =
-        std::make_unique<ReadAhead>(reads_all_ ? make_scan_source(*log_, places_, new_key_, start)
-                                               : make_index_source(*log_, places_));
+    blocks_ = std::make_unique<ReadAhead>(
+        pattern_ ? make_scan_source(*log_, *pattern_, places_, new_key_, start)
+                 : make_index_source(*log_, places_));
     return {};
 }
 
@@ -171,20 +175,21 @@ Result<bool> LogReader::try_next_block() {
     bool is_marked_ended = false;
     for (bool is_last_look = false;;) {
         if (rewinds_ != log_->rewinds()) note_rewind();
-        if (has_unreported_rewind_) SF_TRY(report_rewind());
         if (is_listing_stale()) {
             SF_TRY(refresh());
             rebuilds_ = log_->rebuilds();
-            last_floor_change_ = {};
+            last_retention_change_ = {};
             drop_listed();
             continue;
         }
+        if (has_unreported_rewind_) SF_TRY(report_rewind());
         SF_TRY(report_freed());
         if (!blocks_) SF_TRY(restart());
         if (const auto block = SF_TRY(blocks_->peek())) {
             if (SF_TRY(open(*block))) return true;
             if (!blocks_) is_last_look = false;
         } else if (is_last_look) {
+            SF_TRY(report_lost_row());
             SF_TRY(report_doubt());
             is_at_end_of_stream_ = is_marked_ended;
             return false;
@@ -200,7 +205,7 @@ Result<bool> LogReader::try_next_block() {
 
 Result<bool> LogReader::open(const ReadAhead::Block& block) {
     const BlockRef& ref = block.wanted.ref;
-    auto& [key, place] = *block.wanted.key;
+    Place& place = block.wanted.key->place;
     if (!place.is_within(ref.last(), ref.latest)) {
         place.next = std::max(place.next, ref.last() + 1);
         blocks_->pop();
@@ -215,7 +220,7 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
     // If the block starts past the reader's place, the sequences in between are missing. The
     // exception is a reader of named keys that seeks a time: it finds its blocks through the index,
     // which skips the blocks before that time on purpose.
-    const bool follows_gap = ref.first > place.next && (reads_all_ || !place.seeks_time());
+    const bool follows_gap = ref.first > place.next && (pattern_ || !place.seeks_time());
     if (follows_gap || !SF_TRY(decode(block))) {
         // The block may only look damaged because retention has freed it, or compaction has moved
         // it to a successor. If the log has changed, list the blocks again before reporting a loss.
@@ -265,13 +270,13 @@ tl::unexpected<Error> LogReader::report_loss(KeyPlace& key, Sequence last, Cause
 }
 
 Result<void> LogReader::report_freed() {
-    if (const Offset change = log_->last_floor_change(); change != last_floor_change_) {
+    if (const Offset change = log_->last_retention_change(); change != last_retention_change_) {
         overtaken_.clear();
-        if (reads_all_) SF_TRY(add_missing_keys(*log_, places_, new_key_));
+        if (pattern_) SF_TRY(add_missing_keys(*log_, *pattern_, places_, new_key_));
         SF_TRY(look_at_places(*log_, [&](const Catalog&, const KeyRow& row, KeyPlace& key) {
             if (key.place.next < row.floor) overtaken_.emplace_back(&key, row.floor);
         }));
-        last_floor_change_ = change;
+        last_retention_change_ = change;
     }
     if (overtaken_.empty()) return {};
     const auto [key, floor] = overtaken_.back();
@@ -287,6 +292,17 @@ tl::unexpected<Error> LogReader::report_malformed(Sequence first) {
     return report_loss(*open_key_, end - 1);
 }
 
+Result<void> LogReader::report_lost_row() {
+    // A reader of a pattern finds its blocks in the frames, and so needs no row.
+    if (pattern_) return {};
+    for (const KeyPlace& key : places_) {
+        if (!key.has_lost_row || !lost_rows_.insert(&key).second) continue;
+        loss_ = {};
+        return key_is_lost(*log_, key.name);
+    }
+    return {};
+}
+
 Result<void> LogReader::report_doubt() {
     const auto get_doubt = [](const Catalog& catalog) { return catalog.doubt(); };
     const auto is_news = [&](const Doubt& doubt) {
@@ -295,7 +311,7 @@ Result<void> LogReader::report_doubt() {
     if (!is_news(log_->inspect(get_doubt))) return {};
     SF_TRY(complete_keys(*log_));
     const Doubt doubt = log_->inspect(get_doubt);
-    bool is_hit = reads_all_;
+    bool is_hit = pattern_.has_value();
     if (!is_hit) {
         SF_TRY(look_at_places(*log_, [&](const Catalog& catalog, const KeyRow& row, KeyPlace&) {
             is_hit |= catalog.doubted_sequences(row) > 0;

@@ -6,18 +6,23 @@
 #include "engine/read/read_ahead.hpp"
 #include "format/errors/try.hpp"
 
+#include <set>
+#include <variant>
+
 namespace streamfile::detail {
 
 /// Converts `position` to a place in a key that holds these sequences.
 Place place_of(Position position, KeyRange held);
 
+/// The keys that a reader reads: those that are named, or all that ever match a pattern.
+using KeySelection = std::variant<std::vector<std::string>, Pattern>;
+
 /// Implements the public `Reader` of <streamfile/reader.hpp>. It decodes blocks into records, and
 /// reports each loss once.
 class LogReader {
 public:
-    /// Without `keys` it reads all keys. Call `seek` before `next`.
-    LogReader(std::shared_ptr<LiveLog> live, const std::optional<std::vector<std::string>>& keys,
-              const ReadOptions& options);
+    /// Call `seek` before `next`.
+    LogReader(std::shared_ptr<LiveLog> live, const KeySelection& keys, const ReadOptions& options);
 
     Result<void> seek(Position position);
 
@@ -72,6 +77,7 @@ private:
     // is no loss.
     Result<void> report_rewind();
     Result<void> report_freed();
+    Result<void> report_lost_row();
     Result<void> report_doubt();
     tl::unexpected<Error> report_loss(KeyPlace& key, Sequence last, Cause cause = Cause::damage);
     tl::unexpected<Error> report_malformed(Sequence first);
@@ -79,7 +85,8 @@ private:
     std::shared_ptr<LiveLog> live_;
     std::shared_ptr<Log> log_;
     ReadOptions options_;
-    bool reads_all_;
+    /// Set unless the keys are named.
+    std::optional<Pattern> pattern_;
     /// The reader's place in each key. It moves past a block as soon as the block is opened.
     Places places_;
     /// The starting place for any key that is created after the seek.
@@ -103,12 +110,13 @@ private:
     /// a loss of records whose keys are unknown.
     Offset reported_doubt_{};
     /// The keys whose loss of their row has been reported.
-    std::set<std::string> reported_lost_keys_;
+    std::set<const KeyPlace*> lost_rows_;
     /// The values of `Log::rebuilds` and `Log::rewinds` that this reader last saw.
     std::uint64_t rebuilds_ = 0;
     std::uint64_t rewinds_ = 0;
-    /// The value of `Log::last_floor_change` when the places were last compared with the floors.
-    Offset last_floor_change_{};
+    /// The value of `Log::last_retention_change` when the places were last compared with the
+    /// floors.
+    Offset last_retention_change_{};
     /// The keys whose floor has passed this reader's place, each paired with that floor.
     /// A key stays here until `report_freed` reports its lost records.
     std::vector<std::pair<KeyPlace*, Sequence>> overtaken_;

@@ -32,6 +32,8 @@ struct Place {
 struct KeyPlace {
     std::string name;
     Place place;
+    /// Set once the index has shown that damage has taken the key's row.
+    bool has_lost_row = false;
 
     friend std::string_view name_of(const KeyPlace& key) { return key.name; }
 };

@@ -13,8 +13,9 @@ namespace {
 /// index to find any blocks that lie in the hole.
 class ScanSource final : public BlockSource {
 public:
-    ScanSource(Log& log, Places& places, Place new_key, Offset start)
+    ScanSource(Log& log, Pattern pattern, Places& places, Place new_key, Offset start)
         : log_(log),
+          pattern_(std::move(pattern)),
           places_(places),
           new_key_(new_key),
           bytes_(log),
@@ -58,6 +59,7 @@ private:
     bool list(const Frame& frame) {
         bool has_skipped = false;
         for (const auto& [name, ref] : frame.blocks) {
+            if (!pattern_.matches(name)) continue;
             KeyPlace& key = find_or_add(places_, name, new_key_);
             if (ref.last() < key.place.next) continue;
             listed_.push_back({&key, ref});
@@ -72,7 +74,7 @@ private:
     /// whose header is damaged looks like a hole, but its blocks may well be sound.
     Result<void> list_holes() {
         const Extent hole = holes_.value_or(Extent{});
-        SF_TRY(add_missing_keys(log_, places_, new_key_));
+        SF_TRY(add_missing_keys(log_, pattern_, places_, new_key_));
         std::vector<WantedBlock> found;
         for (auto& key : places_) {
             for (KeyCursor cursor{log_, key.name, key.place};; cursor.pop()) {
@@ -89,6 +91,7 @@ private:
     }
 
     Log& log_;
+    Pattern pattern_;
     Places& places_;
     Place new_key_;
     Prefetcher bytes_;
@@ -111,18 +114,19 @@ private:
 
 }  // namespace
 
-Result<void> add_missing_keys(Log& log, Places& places, Place new_key) {
+Result<void> add_missing_keys(Log& log, const Pattern& pattern, Places& places, Place new_key) {
     // Damaged pages are passed over, because the walk finds the blocks of their keys all the same.
-    SF_TRY(for_each_key(log, [&](const KeyRow& row) {
-        find_or_add(places, row.key, new_key);
+    const auto add = [&](const KeyRow& row) {
+        if (pattern.matches(row.key)) find_or_add(places, row.key, new_key);
         return Result<void>{};
-    }));
+    };
+    SF_TRY(for_each_key(log, add, pattern.prefix()));
     return {};
 }
 
-std::unique_ptr<BlockSource> make_scan_source(Log& log, Places& places, Place new_key,
-                                              Offset start) {
-    return std::make_unique<ScanSource>(log, places, new_key, start);
+std::unique_ptr<BlockSource> make_scan_source(Log& log, const Pattern& pattern, Places& places,
+                                              Place new_key, Offset start) {
+    return std::make_unique<ScanSource>(log, pattern, places, new_key, start);
 }
 
 }  // namespace streamfile::detail

@@ -2,207 +2,178 @@
 
 #include "engine/log/catalog_scan.hpp"
 #include "engine/log/lookup.hpp"
-#include "engine/log/rules.hpp"
-#include "engine/read/key_cursor.hpp"
-#include "engine/write/frame_packer.hpp"
-#include "format/errors/assert.hpp"
-#include "format/errors/try.hpp"
-#include "format/file/entry.hpp"
-
-#include <queue>
+#include "engine/retention/oldest_frames.hpp"
+#include "engine/retention/rule_planner.hpp"
 
 namespace streamfile::detail {
 namespace {
 
-/// A key that the planner is working on, with the `FloorRaise` that is planned for it so far.
-struct Candidate {
-    FloorRaise raise;
-    Sequence next = 1;
-    std::uint64_t stored_bytes = 0;
-    std::optional<Sequence> pin;
-    std::unique_ptr<KeyCursor> cursor;
+/// A step that frees nothing stores its progress only if it has passed this many bytes.
+constexpr std::uint64_t noteworthy_bytes = mib;
 
-    [[nodiscard]] std::uint64_t left_bytes() const {
-        return excess(stored_bytes, raise.freed.stored_bytes);
-    }
-    /// The highest floor that `max_bytes` or `max_age` may set. It is no higher than the key's
-    /// lowest pin, unless the policy has `discard_unread`.
-    [[nodiscard]] Sequence bound() const {
-        return raise.rule.policy.discard_unread ? next : std::min(next, pin.value_or(next));
-    }
-};
-
+/// Chooses the keys that a step looks at. A `RulePlanner` decides what to free of them.
 class Planner {
 public:
-    Planner(Log& log, Occasion occasion)
-        : log_(log), occasion_(occasion), now_(log.clock().wall()) {}
+    Planner(Log& log, const Occasion& occasion)
+        : log_(log), occasion_(occasion), now_(log.clock().wall()) {
+        // If the clock was set back since the request, no scan would ever count as later than it.
+        if (occasion_.requested > now_) occasion_.requested.reset();
+    }
 
     Result<RetentionPlan> run() {
+        plan_.salt = log_.header().salt;
         plan_.rewinds = log_.rewinds();
+        plan_.last_retention_change = log_.last_retention_change();
         pins_ = SF_TRY(lowest_pins(log_));
-        for (const Rule& rule : SF_TRY(all_rules(log_))) SF_TRY(apply(rule));
+        for (const Rule& rule : SF_TRY(all_rules(log_))) {
+            RulePlanner planner{log_, rule, pins_, now_, SF_TRY(bytes_under(log_, rule))};
+            if (rule.scope.empty() && has_many_keys()) {
+                SF_TRY(plan_from_oldest_frames(planner, rule.policy));
+            } else if (planner.may_free()) {
+                SF_TRY(plan_from_all_keys(planner, rule));
+            }
+        }
         return std::move(plan_);
     }
 
 private:
-    /// Adds to the plan what one rule frees.
-    Result<void> apply(const Rule& rule) {
-        const Retention& policy = rule.policy;
-        std::uint64_t held_bytes = SF_TRY(bytes_under(log_, rule));
-        end_ = log_.end();
-        if (!policy.consumed && !policy.max_age &&
-            held_bytes < policy.max_bytes.value_or(max_number)) {
-            return {};
-        }
-        Offset newest_frame{};
-        std::vector<Candidate> keys;
-        const auto add = [&](const KeyRow& row) -> Result<void> {
-            if (row.floor == row.next || (rule.scope.empty() && row.is_exempt())) return {};
-            newest_frame = std::max(newest_frame, row.last_frame);
-            const auto pin = pins_.find(row.key);
-            keys.push_back({{row.key, rule, row.floor, row.floor, 0, {}, {}},
-                            row.next,
-                            row.held.stored_bytes,
-                            pin != pins_.end() ? std::optional{pin->second.sequence} : std::nullopt,
-                            {}});
-            return {};
-        };
+    /// Format 1 has all keys in memory, and no place for the progress of the steps.
+    [[nodiscard]] bool has_many_keys() const {
+        return !occasion_.is_one_step && log_.inspect([&](const Catalog& catalog) {
+            const RowSums& sums = catalog.sums();
+            return catalog.format() != Format::one &&
+                   sums.keys_in_use + sums.removed_keys > log_.tuning().retention_step_keys;
+        });
+    }
+
+    Result<void> plan_from_all_keys(RulePlanner& planner, const Rule& rule) {
+        const Offset log_end = log_.end();
         if (rule.scope.empty()) {
-            SF_TRY(for_each_key(log_, add));
+            // The keys on a damaged page are left alone. `verify` and their readers report them.
+            SF_TRY(for_each_key(log_, [&](const KeyRow& row) { return planner.add(row); }));
         } else {
-            SF_TRY(add(SF_TRY(find_key(log_, rule.scope))));
+            SF_TRY(planner.add(SF_TRY(find_key(log_, rule.scope))));
         }
-        for (Candidate& key : keys) {
-            if (policy.consumed && key.pin) SF_TRY(free_settled(key, std::min(*key.pin, key.next)));
-            if (policy.max_age) SF_TRY(free_old(key, *policy.max_age));
-            held_bytes = excess(held_bytes, key.raise.freed.stored_bytes);
-            key.cursor.reset();
+        if (planner.is_at_limit()) {
+            SF_TRY(planner.free_oldest(Offset{max_number}, true, occasion_.commit_waits));
         }
-        if (policy.max_bytes && held_bytes >= *policy.max_bytes) {
-            SF_TRY(free_oldest(keys, held_bytes, *policy.max_bytes, newest_frame));
-        }
-        for (Candidate& key : keys) {
-            if (key.raise.to > key.raise.from) plan_.raises.push_back(std::move(key.raise));
+        // The regions reach up to the oldest blocks that are kept, so that they include the frames
+        // in between which hold only entries or tables.
+        for (FloorRaise& raise : std::move(planner).take(plan_.next_expiry)) {
+            if (raise.to == raise.from) continue;
+            plan_.regions.push_back({raise.frames.begin, raise.kept_frame.value_or(log_end)});
+            plan_.raises.push_back(std::move(raise));
         }
         return {};
     }
 
-    /// Returns the key's oldest block that is not wholly freed, or null if the new floor has
-    /// reached `bound`.
-    Result<const BlockRef*> oldest(Candidate& key, Sequence bound) {
-        if (key.raise.to >= bound) return nullptr;
-        if (!key.cursor)
-            key.cursor = std::make_unique<KeyCursor>(log_, key.raise.key, Place{key.raise.to});
-        return key.cursor->peek();
-    }
+    Result<void> plan_from_oldest_frames(RulePlanner& planner, const Retention& policy) {
+        const RetentionProgress before = log_.inspect([](const Catalog& catalog) {
+            return decode_progress(catalog.entry_in_memory(retention_progress_name).value_or(""));
+        });
+        RetentionProgress progress = before;
+        // The walk leaves behind what pins hold back, so the keys with pins are always looked at.
+        if (planner.may_free() || progress.is_shrinking) {
+            for (const auto& pin : pins_) SF_TRY(planner.add(SF_TRY(find_key(log_, pin.first))));
+        }
+        const bool is_shrinking = planner.is_at_limit() || progress.is_shrinking;
+        if (is_shrinking || policy.max_age) SF_TRY(walk(planner, policy, is_shrinking, progress));
+        if (policy.max_age && !occasion_.commit_waits) {
+            plan_.has_more |= SF_TRY(scan(planner, *policy.max_age, progress));
+        }
 
-    /// Raises the key's new floor past `block`, which is the key's oldest block, but no further
-    /// than `bound`.
-    Result<void> free(Candidate& key, BlockRef block, Sequence bound) {
-        FloorRaise& raise = key.raise;
-        if (raise.to == raise.from) raise.frames = {block.frame, block.frame};
-        const Sequence first = std::max(block.first, raise.to);
-        raise.to = std::min(block.last() + 1, bound);
-        const bool is_whole = raise.to > block.last();
-        block.count = excess(raise.to, first);
-        if (is_whole || block.is_gap()) raise.freed.add(raise.key, block);
-        if (!is_whole) return {};
-        key.cursor->pop();
-        const BlockRef* kept = SF_TRY(oldest(key, key.next));
-        raise.frames.end = std::max(raise.frames.end, kept == nullptr ? end_ : kept->frame);
-        return {};
-    }
-
-    /// Frees the records before `bound`, which every subscription has settled.
-    Result<void> free_settled(Candidate& key, Sequence bound) {
-        while (const BlockRef* block = SF_TRY(oldest(key, bound))) SF_TRY(free(key, *block, bound));
-        if (key.raise.to > key.raise.from) key.raise.settled_to = key.raise.to;
-        return {};
-    }
-
-    /// Frees the blocks that are older than `age`, and notes when the next one expires.
-    Result<void> free_old(Candidate& key, std::chrono::milliseconds age) {
-        while (const BlockRef* block = SF_TRY(oldest(key, key.bound()))) {
-            if (block->latest >= now_ - age) {
-                const Timestamp due =
-                    std::max(std::min(block->latest, now_) + age, now_ + age / age_shares);
-                plan_.next_expiry = std::min(plan_.next_expiry.value_or(due), due);
-                break;
+        for (FloorRaise& raise : std::move(planner).take(plan_.next_expiry)) {
+            if (raise.kept_frame && !pins_.contains(raise.key)) {
+                progress.frame =
+                    std::min(progress.frame, std::max(before.frame, *raise.kept_frame));
             }
-            SF_TRY(free(key, *block, key.bound()));
+            if (raise.to == raise.from) continue;
+            plan_.regions.push_back(raise.frames);
+            plan_.raises.push_back(std::move(raise));
+        }
+        // A step that gets nowhere must not ask for another.
+        plan_.has_more &= !plan_.raises.empty() || progress != before;
+        RetentionProgress unmoved = progress;
+        if (progress.frame - before.frame < noteworthy_bytes) unmoved.frame = before.frame;
+        if (plan_.has_more || !plan_.raises.empty() || unmoved != before) {
+            plan_.regions.push_back({before.frame, progress.frame});
+            plan_.progress = progress;
         }
         return {};
     }
 
-    /// Frees blocks in the order of the file, until the keys hold less than the target size, which
-    /// is `limit_bytes - limit_bytes / limit_shares`. A key is skipped once a pin needs any record
-    /// of its oldest block.
-    ///
-    /// The commits in `newest_frame` may have been acknowledged only a moment ago, so its blocks
-    /// are freed only while the keys hold `limit_bytes` or more. A routine pass leaves the skipped
-    /// keys out of that total. A plan for a commit that is waiting for room counts all the keys.
-    Result<void> free_oldest(std::vector<Candidate>& keys, std::uint64_t held_bytes,
-                             std::uint64_t limit_bytes, Offset newest_frame) {
-        using Front = std::pair<Offset, Candidate*>;
-        std::priority_queue<Front, std::vector<Front>, std::greater<>> fronts;
-        // `fronts` holds the keys whose oldest block can be freed. `freeable_bytes` is the stored
-        // size that those keys have left.
-        std::uint64_t freeable_bytes = 0;
-        const auto enter = [&](Candidate& key) -> Result<void> {
-            const BlockRef* block = SF_TRY(oldest(key, key.bound()));
-            if (block == nullptr || block->last() >= key.bound()) return {};
-            fronts.emplace(block->offset, &key);
-            freeable_bytes += key.left_bytes();
-            return {};
-        };
-        for (Candidate& key : keys) SF_TRY(enter(key));
-        while (held_bytes >= limit_bytes - limit_bytes / limit_shares && !fronts.empty()) {
-            Candidate& key = *fronts.top().second;
-            const BlockRef block = *SF_TRY(oldest(key, key.bound()));
-            const std::uint64_t counted_bytes =
-                occasion_ == Occasion::commit_waits ? held_bytes : freeable_bytes;
-            if (block.frame >= newest_frame && counted_bytes < limit_bytes) break;
-            fronts.pop();
-            const std::uint64_t before_bytes = key.left_bytes();
-            SF_TRY(free(key, block, key.bound()));
-            freeable_bytes -= before_bytes;
-            held_bytes = excess(held_bytes, before_bytes - key.left_bytes());
-            SF_TRY(enter(key));
+    /// Adds the keys of the oldest frames, and frees what `max_bytes` asks for.
+    Result<void> walk(RulePlanner& planner, const Retention& policy, bool is_shrinking,
+                      RetentionProgress& progress) {
+        const LowestPins none;
+        const OldestFrames oldest = SF_TRY(find_oldest_frames(
+            log_, {.from = progress.frame,
+                   .wanted_bytes = is_shrinking ? planner.bytes_over_target() : 0,
+                   .expired_before = policy.max_age ? now_ - *policy.max_age : Timestamp::min(),
+                   .pins = policy.discard_unread ? none : pins_}));
+        for (const KeyRow& row : oldest.keys) SF_TRY(planner.add(row));
+        // Age may have freed enough to bring the keys below their limit.
+        progress.is_shrinking = planner.is_at_limit() || progress.is_shrinking;
+        if (progress.is_shrinking) {
+            SF_TRY(planner.free_oldest(oldest.end, oldest.reaches_log_end, occasion_.commit_waits));
         }
+        progress.is_shrinking &= !oldest.reaches_log_end && planner.bytes_over_target() > 0;
+        progress.frame = std::max(progress.frame, oldest.end);
+        planner.expect_expiry(oldest.next_time);
+        plan_.has_more = oldest.is_cut_short || progress.is_shrinking;
         return {};
+    }
+
+    /// The walk stops at the first frame that has not expired, and so misses older records behind
+    /// it, whose timestamps were set in the past. While there may be any, all keys are gone through
+    /// once in each `age_shares`th of the age. This takes the next step of that, if one is due,
+    /// and returns whether another is.
+    Result<bool> scan(RulePlanner& planner, std::chrono::milliseconds age,
+                      RetentionProgress& progress) {
+        if (progress.scanned_key.empty()) {
+            const Offset backdated = log_.inspect(
+                [](const Catalog& catalog) { return catalog.blocks().last_backdated; });
+            if (backdated < progress.frame) return false;
+            const Timestamp due = progress.scan_time + age / age_shares;
+            const bool is_requested =
+                occasion_.requested &&
+                (progress.scan_time < *occasion_.requested || backdated >= progress.scan_end);
+            if (!is_requested && now_ < due && now_ >= progress.scan_time) {
+                plan_.next_expiry = std::min(plan_.next_expiry.value_or(due), due);
+                return false;
+            }
+            progress.scan_time = now_;
+            progress.scan_end = log_.end();
+        }
+        const std::size_t key_limit = planner.key_count() + log_.tuning().retention_step_keys;
+        for (KeyScan keys{log_, {}, std::exchange(progress.scanned_key, {})};;) {
+            const Result<KeyRow*> row = keys.next();
+            if (!row && row.error().code == ErrorCode::damaged) continue;
+            if (SF_TRY(row) == nullptr) break;
+            SF_TRY(planner.add_if_expired(**row));
+            if (planner.key_count() < key_limit) continue;
+            progress.scanned_key = (*row)->key;
+            break;
+        }
+        // Records that were written during the scan are left to the next one.
+        if (progress.scanned_key.empty() && occasion_.requested <= progress.scan_time) {
+            const Timestamp due = now_ + age / age_shares;
+            plan_.next_expiry = std::min(plan_.next_expiry.value_or(due), due);
+            return false;
+        }
+        return true;
     }
 
     Log& log_;
     Occasion occasion_;
     Timestamp now_;
-    Offset end_{};
     LowestPins pins_;
     RetentionPlan plan_;
 };
 
-/// Checks a `FloorRaise` again under the write lock. Since the plan was made, a subscription may
-/// have been created or have moved back, or a dead letter may have exempted the key from the file's
-/// policy.
-Result<bool> is_still_allowed(const FloorRaise& raise, Log& log, const LowestPins& pins) {
-    if (SF_TRY(find_key(log, raise.key)).floor != raise.from ||
-        SF_TRY(rule_for(log, raise.key)) != raise.rule) {
-        return false;
-    }
-    const auto pin = pins.find(raise.key);
-    return pin == pins.end() ||
-           pin->second.sequence >= (raise.rule.policy.discard_unread ? raise.settled_to : raise.to);
-}
-
 }  // namespace
 
-void Amount::add(const RetentionPlan& plan) {
-    for (const FloorRaise& raise : plan.raises) {
-        records += excess(raise.to - raise.from, raise.freed.lost + raise.freed.written_off);
-        stored_bytes += raise.freed.stored_bytes;
-    }
-}
-
-Result<RetentionPlan> make_plan(Log& log, Occasion occasion) {
+Result<RetentionPlan> make_plan(Log& log, const Occasion& occasion) {
     return Planner{log, occasion}.run();
 }
 
@@ -210,24 +181,39 @@ Result<Amount> preview_retention(const LiveLog& live, const std::optional<Policy
     const std::shared_ptr<Log> log = SF_TRY(live.snapshot());
     if (change) log->suppose({change->entry_name(), change->entry_value()});
     Amount freed;
-    freed.add(SF_TRY(make_plan(*log)));
+    for (const FloorRaise& raise : SF_TRY(make_plan(*log, {.is_one_step = true})).raises) {
+        freed.add(raise);
+    }
     return freed;
 }
 
 Result<void> write_floors(RetentionPlan& plan, Appender& appender) {
     Log& log = appender.log();
-    const LowestPins pins = SF_TRY(lowest_pins(log));
-    for (FloorRaise& raise : std::exchange(plan.raises, {})) {
-        if (log.rewinds() == plan.rewinds && SF_TRY(is_still_allowed(raise, log, pins))) {
-            plan.raises.push_back(std::move(raise));
-        }
+    if (log.header().salt != plan.salt || log.rewinds() != plan.rewinds ||
+        log.last_retention_change() != plan.last_retention_change) {
+        plan = {};
+        plan.has_more = true;
+        return {};
     }
+    // Since the plan was made, a subscription may have been created or have moved back, or a dead
+    // letter may have exempted a key from the file's policy. Later steps need not come back for
+    // such a key: keys with pins are always looked at, and exempt ones have nothing to free.
+    const LowestPins pins = SF_TRY(lowest_pins(log));
     FramePacker packer{appender};
-    for (const FloorRaise& raise : plan.raises) {
-        SF_ASSERT(raise.to > raise.from);
-        FloorChange change{raise.to, SF_TRY(find_key(log, raise.key)).held};
-        change.left.subtract(raise.freed);
-        SF_TRY(packer.add_entry(entry_name(Space::floor, raise.key), encode_floor_change(change)));
+    for (FloorRaise& raise : std::exchange(plan.raises, {})) {
+        const KeyRow row = SF_TRY(find_key(log, raise.key));
+        const auto pin = pins.find(raise.key);
+        if (row.floor != raise.from || row.is_lost ||
+            (raise.is_by_file_policy && row.is_exempt()) ||
+            (pin != pins.end() && pin->second.sequence < raise.least_pin)) {
+            continue;
+        }
+        SF_TRY(write_floor(packer, raise, row));
+        plan.raises.push_back(std::move(raise));
+    }
+    if (plan.progress) {
+        SF_TRY(packer.add_entry(std::string{retention_progress_name},
+                                encode_progress(*plan.progress)));
     }
     return packer.flush();
 }

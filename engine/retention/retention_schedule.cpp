@@ -24,8 +24,8 @@ Result<void> RetentionWorker::schedule_age_check(Log& log) {
 
 Result<void> RetentionWorker::schedule_after_plan(Log& log) {
     Clock& clock = live_.clock();
-    if (next_expiry_) {
-        schedule(after(clock.now(), std::max(*next_expiry_ - clock.wall(), pause_.load())));
+    if (const Timestamp expiry = next_expiry_; expiry != Timestamp::max()) {
+        schedule(after(clock.now(), std::max(expiry - clock.wall(), pause_.load())));
     }
     return schedule_age_check(log);
 }
@@ -110,7 +110,7 @@ void RetentionWorker::close() {
     if (thread.joinable()) thread.join();
     // Without this last pass, retention would never run on a file that only short-lived programs
     // write.
-    if (has_committed_ && writer_.has_policies()) try_pass();
+    if (has_committed_ && writer_.needs_passes()) try_pass();
 }
 
 }  // namespace streamfile::detail

@@ -12,9 +12,16 @@ namespace {
 using namespace std::chrono_literals;
 
 /// A sweep in `make_room` delays the commit that is waiting for room. So unless the disk is full,
-/// `make_room` sweeps only if at least this many bytes are freed and not yet swept. A smaller
-/// amount is left to the next pass.
+/// `make_room` has a pass do the sweep once `prompt_sweep_bytes` are freed, and does it itself only
+/// if the passes fall behind by `urgent_sweep_bytes`.
+constexpr std::uint64_t prompt_sweep_bytes = 4 * mib;
 constexpr std::uint64_t urgent_sweep_bytes = 16 * mib;
+/// If a pass that has fallen so far behind is under way, `make_room` waits this long for it to end.
+/// That slows the writers down, so that the file does not outgrow its limit by much.
+constexpr std::chrono::milliseconds longest_wait_for_pass = 100ms;
+/// A pass sweeps the whole file for the pages of merged runs once the waste has grown by both this
+/// many bytes and a quarter of the live bytes.
+constexpr std::uint64_t least_merge_waste_bytes = 16 * mib;
 /// `make_room` treats the disk as full if it has less free space than this.
 constexpr std::uint64_t tight_disk_bytes = 64 * mib;
 /// `free_all` compacts even when no compaction is due, if the waste exceeds both this many bytes
@@ -30,6 +37,10 @@ constexpr int pause_factor = 20;
 std::uint64_t worthwhile_bytes(const Log& log) {
     return std::max(mib,
                     8 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }));
+}
+
+Result<bool> is_disk_full(const Log& log) {
+    return SF_TRY(log.file().free_bytes()) < tight_disk_bytes;
 }
 
 /// Removes the copy that a killed compaction has left. A failure is ignored, so that retention
@@ -56,8 +67,7 @@ Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::mill
             SF_TRY(log->check_path());
             if (std::exchange(salt_, log->header().salt) != log->header().salt) {
                 passed_end_ = {};
-                unswept_.clear();
-                unswept_bytes_ = 0;
+                unsweepable_bytes_ = 0;
                 has_swept_all_ = false;
             }
             return ClaimedLog{std::move(log), *std::move(claim)};
@@ -67,60 +77,80 @@ Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::mill
     }
 }
 
-Result<void> RetentionWorker::raise_floors(Log& log, Occasion occasion) {
+Result<bool> RetentionWorker::raise_some_floors(Log& log, const Occasion& occasion) {
     Clock& clock = live_.clock();
     const Instant start = clock.now();
     RetentionPlan plan = SF_TRY(make_plan(log, occasion));
     pause_ = std::max<std::chrono::nanoseconds>(1s, pause_factor * (clock.now() - start));
-    next_expiry_ = plan.next_expiry;
+    next_expiry_ = plan.next_expiry.value_or(Timestamp::max());
     SF_TRY(schedule_after_plan(log));
-    if (plan.raises.empty()) return {};
+    if (plan.raises.empty() && !plan.progress) return false;
     SF_TRY(writer_.exclusively([&](Appender& appender) { return write_floors(plan, appender); }));
-    freed_.add(plan);
-    for (const FloorRaise& raise : plan.raises) {
-        unswept_.push_back(raise.frames);
-        unswept_bytes_ += raise.freed.stored_bytes;
+    Amount freed;
+    for (const FloorRaise& raise : plan.raises) freed.add(raise);
+    unswept_.add(log, {std::move(plan.regions), freed.stored_bytes});
+    const Lock lock{schedule_mutex_};
+    freed_ = {freed_.records + freed.records, freed_.stored_bytes + freed.stored_bytes};
+    return plan.has_more;
+}
+
+Result<void> RetentionWorker::raise_floors(Log& log, const Occasion& occasion) {
+    while (SF_TRY(raise_some_floors(log, occasion))) {
+        if (SF_TRY(is_disk_full(log))) SF_TRY(sweep_urgently(log));
     }
-    join(unswept_);
     return {};
 }
 
 Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
-    if (unswept_.empty() || unswept_bytes_ < least_bytes) return {};
-    const std::optional<std::uint64_t> swept = SF_TRY(sweep(log, writer_, unswept_));
-    if (!swept) {
-        request_pass();
+    if (unswept_.freed_bytes() < least_bytes) return {};
+    const Unswept::Parts parts = unswept_.take(log);
+    if (parts.regions.empty()) return {};
+    const Result<std::optional<std::uint64_t>> swept = sweep(log, writer_, parts.regions);
+    if (swept && *swept) {
+        swept_bytes_ += **swept;
         return {};
     }
-    swept_bytes_ += *swept;
-    unswept_.clear();
-    unswept_bytes_ = 0;
+    unswept_.add(log, parts);
+    SF_TRY(swept);
+    request_pass();
     return {};
 }
 
 Result<void> RetentionWorker::sweep_all(Log& log) {
     // Besides what this handle has freed, a sweep of the whole file finds records which another
-    // process freed but did not sweep, and the tables and entries that a new checkpoint makes
-    // unnecessary.
-    unswept_ = {{first_frame_offset, log.end()}};
+    // process freed but did not sweep, the pages of merged runs, and the tables and entries that a
+    // new checkpoint makes unnecessary.
+    unswept_.add(log, {{{first_frame_offset, log.end()}}});
     has_swept_all_ = true;
-    return sweep_freed(log, 0);
+    SF_TRY(sweep_freed(log, 0));
+    unsweepable_bytes_ = SF_TRY(measure_waste(log)).dead_bytes;
+    return {};
+}
+
+Result<void> RetentionWorker::sweep_urgently(Log& log) {
+    return has_swept_all_ ? sweep_freed(log, 0) : sweep_all(log);
 }
 
 Result<void> RetentionWorker::pass(Log& log) {
     const Offset end = log.end();
-    if (!log.inspect(has_policies)) {
+    const bool has_runs =
+        log.inspect([](const Catalog& catalog) { return catalog.runs(); }) != nullptr;
+    if (!has_runs && !log.inspect(has_policies)) {
         live_.monitor().note(Activity::compaction, {});
         return {};
     }
     // No new plan is needed if nothing was written since the last pass, and no record has expired.
-    if (std::exchange(passed_end_, Offset{}) == end &&
-        live_.clock().wall() < next_expiry_.value_or(Timestamp::max())) {
+    if (std::exchange(passed_end_, Offset{}) == end && live_.clock().wall() < next_expiry_.load()) {
         SF_TRY(schedule_after_plan(log));
-    } else {
+    } else if (log.inspect(has_policies)) {
         SF_TRY(raise_floors(log));
     }
     SF_TRY(sweep_freed(log, worthwhile_bytes(log)));
+    if (const Waste waste = SF_TRY(measure_waste(log));
+        has_runs && excess(waste.dead_bytes, unsweepable_bytes_) >
+                        std::max(least_merge_waste_bytes, waste.live_bytes / 4)) {
+        SF_TRY(sweep_all(log));
+    }
     SF_TRY(compact_if_due(log));
     passed_end_ = end;
     return {};
@@ -146,31 +176,64 @@ Result<void> RetentionWorker::compact_if_due(Log& log) {
     return swept;
 }
 
+Result<void> RetentionWorker::sweep_for_commit(bool raises_floors,
+                                               std::chrono::milliseconds timeout) {
+    const Result<ClaimedLog> claimed = claim_log(timeout);
+    if (!claimed) {
+        // Whoever has the claim is giving space back, and this commit has its room already.
+        const bool is_harmless = !raises_floors && claimed.error().code == ErrorCode::timeout;
+        return is_harmless ? Result<void>{} : tl::unexpected(claimed.error());
+    }
+    Log& log = *claimed->log;
+    remove_leftover(live_);
+    if (raises_floors && SF_TRY(raise_some_floors(log, {.commit_waits = true}))) {
+        schedule(live_.clock().now());
+    }
+    const std::uint64_t before_bytes = swept_bytes_;
+    SF_TRY(SF_TRY(is_disk_full(log))
+               ? sweep_urgently(log)
+               : sweep_freed(log, std::max(urgent_sweep_bytes, worthwhile_bytes(log))));
+    // If a compaction is due, start it right after a sweep. Retention has just freed records, so
+    // there is least to copy.
+    if (swept_bytes_ != before_bytes && SF_TRY(measure_waste(log)).is_due()) {
+        schedule(live_.clock().now());
+    }
+    return {};
+}
+
+Result<void> RetentionWorker::sweep_unless_busy() {
+    Clock& clock = live_.clock();
+    const Instant deadline = clock.now() + longest_wait_for_pass;
+    while (!work_mutex_.try_lock()) {
+        if (unswept_.freed_bytes() < urgent_sweep_bytes || clock.now() >= deadline) return {};
+        clock.sleep_until(clock.now() + 1ms);
+    }
+    const Lock lock{work_mutex_, std::adopt_lock};
+    return sweep_for_commit(false, {});
+}
+
 Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     if (!writer_.has_policies()) return std::nullopt;
-    const Lock lock{work_mutex_};
-    const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
-    Log& log = *claimed.log;
-    remove_leftover(live_);
-    SF_TRY(raise_floors(log, Occasion::commit_waits));
-    const std::uint64_t before_bytes = swept_bytes_;
-    if (SF_TRY(log.file().free_bytes()) < tight_disk_bytes) {
-        SF_TRY(has_swept_all_ ? sweep_freed(log, 0) : sweep_all(log));
+    const std::shared_ptr<Log> log = SF_TRY(live_.refresh());
+    // A program built on 1.0 relies on the claim to keep floors still while it compacts.
+    if (log->header().format == Format::one || SF_TRY(is_disk_full(*log))) {
+        const Lock lock{work_mutex_};
+        SF_TRY(sweep_for_commit(true, live_.options().lock_timeout));
     } else {
-        SF_TRY(sweep_freed(log, std::max(urgent_sweep_bytes, worthwhile_bytes(log))));
+        const bool has_more = SF_TRY(live_.with_current(
+            [&](Log& current) { return raise_some_floors(current, {.commit_waits = true}); }));
+        SF_TRY(sweep_unless_busy());
+        if (has_more) schedule(live_.clock().now());
     }
-    // If a compaction is due, start it right after a sweep. Retention has just freed records, so
-    // there is least to copy, and appends can go on longest during the copy before they reach a
-    // `max_bytes` again.
-    if (swept_bytes_ != before_bytes && SF_TRY(measure_waste(log)).is_due())
-        schedule(live_.clock().now());
+    if (unswept_.freed_bytes() >= prompt_sweep_bytes) schedule(live_.clock().now());
     request_pass();
-    return to_bytes(log.last_floor_change()) + swept_bytes_;
+    const std::shared_ptr<Log> after = live_.current();
+    return after->header().salt + to_bytes(after->last_retention_change()) + swept_bytes_;
 }
 
 Result<void> RetentionWorker::free_all(Log& log) {
     remove_leftover(live_);
-    SF_TRY(raise_floors(log));
+    SF_TRY(raise_floors(log, {.requested = live_.clock().wall()}));
     SF_TRY(sweep_all(log));
     SF_TRY(log.sync_through(log.end()));
     const Waste waste = SF_TRY(measure_waste(log));
@@ -214,7 +277,7 @@ Result<void> RetentionWorker::compact(const Progress& progress) {
     writer_.drain();
     const Lock lock{work_mutex_};
     const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
-    SF_TRY(raise_floors(*claimed.log));
+    SF_TRY(raise_floors(*claimed.log, {.requested = live_.clock().wall()}));
     SF_TRY(detail::compact(live_, *claimed.log, writer_, Copier::reporting_to(progress)));
     live_.monitor().note(Activity::compaction, {});
     return {};
@@ -229,8 +292,19 @@ Result<void> RetentionWorker::upgrade(const Progress& progress) {
     return detail::compact(live_, log, writer_, Copier::reporting_to(progress), newest_format);
 }
 
-Amount RetentionWorker::freed() {
+Result<Purged> RetentionWorker::purge(const PurgeJob& job) {
+    writer_.drain();
     const Lock lock{work_mutex_};
+    const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
+    Log& log = *claimed.log;
+    const Purged purged = SF_TRY(detail::purge(log, &writer_, job, unswept_));
+    SF_TRY(log.sync_through(log.end()));
+    SF_TRY(sweep_freed(log, worthwhile_bytes(log)));
+    return purged;
+}
+
+Amount RetentionWorker::freed() {
+    const Lock lock{schedule_mutex_};
     return freed_;
 }
 

@@ -4,6 +4,8 @@
 
 #include "engine/io/held_claim.hpp"
 #include "engine/retention/plan.hpp"
+#include "engine/retention/purge.hpp"
+#include "engine/retention/unswept.hpp"
 #include "engine/threads/mutex.hpp"
 #include "engine/write/writer.hpp"
 
@@ -17,18 +19,20 @@ namespace streamfile::detail {
 
 /// Applies retention for one handle: it raises floors, punches holes and compacts, either when a
 /// caller asks or in passes that it schedules itself. Of all the handles of a file, only the one
-/// that holds `Claim::retention` does this work at any time.
+/// that holds `Claim::retention` does this work at any time. The exception is a commit that waits
+/// for room in a format 2 file. It raises floors without the claim, and so need not wait for a
+/// compaction.
 ///
 /// Thread-safe. Its thread starts when the first pass is scheduled, which happens only if the file
-/// has a policy.
+/// has a policy or sorted runs.
 class RetentionWorker {
 public:
     /// `live` and `writer` must stay alive until `close` has returned.
     RetentionWorker(LiveLog& live, Writer& writer) : live_(live), writer_(writer) {}
 
-    /// Asks for a pass in the background, if the file has a policy. Cheap enough for every commit.
+    /// Asks for a pass in the background, if the file needs any. Cheap enough for every commit.
     void request_pass() {
-        if (writer_.has_policies() && !is_pass_requested_.load(std::memory_order_relaxed))
+        if (writer_.needs_passes() && !is_pass_requested_.load(std::memory_order_relaxed))
             schedule_pass();
     }
     /// Call after each commit. It requests a pass, and makes `close` run one last pass.
@@ -53,16 +57,16 @@ public:
     Result<void> apply();
     Result<void> compact(const Progress& progress);
     Result<void> upgrade(const Progress& progress);
+    Result<Purged> purge(const PurgeJob& job);
 
-    /// The records and bytes that this handle has freed since it was opened. The call waits until
-    /// any retention work of this handle has ended.
+    /// The records and bytes that policies have freed through this handle since it was opened.
     [[nodiscard]] Amount freed();
 
     /// Makes a pass if one is due, and returns the time at which the next pass is due. It is called
     /// by the retention thread, or by `Handle::run_due_work` in an `Environment` without threads.
     Instant run_due_work() SF_EXCLUDES(work_mutex_, schedule_mutex_);
-    /// Stops the thread. If this handle has committed to a file with a policy, it then makes a last
-    /// pass. Later calls do nothing.
+    /// Stops the thread. If this handle has committed to a file that needs passes, it then makes a
+    /// last pass. Later calls do nothing.
     void close() SF_EXCLUDES(work_mutex_, schedule_mutex_);
 
 private:
@@ -81,9 +85,19 @@ private:
     /// with no count of its holders. Releasing it later could therefore take it away from the next
     /// thread that has locked `work_mutex_`.
     Result<ClaimedLog> claim_log(std::chrono::milliseconds timeout) SF_REQUIRES(work_mutex_);
-    /// Decides what to free, commits the new floors, and notes which parts of the file to sweep.
-    Result<void> raise_floors(Log& log, Occasion occasion = Occasion::routine)
+    /// Takes one step of raising floors, and notes which parts of the file to sweep. Returns true
+    /// if another step should follow.
+    Result<bool> raise_some_floors(Log& log, const Occasion& occasion);
+    /// Takes all steps that are due. On a full disk it sweeps after each, to have room for the
+    /// next.
+    Result<void> raise_floors(Log& log, const Occasion& occasion = {}) SF_REQUIRES(work_mutex_);
+    /// The part of `make_room` that needs the claim, which it waits for up to `timeout`.
+    Result<void> sweep_for_commit(bool raises_floors, std::chrono::milliseconds timeout)
         SF_REQUIRES(work_mutex_);
+    /// Does `sweep_for_commit`, unless a pass is under way and does not end soon enough.
+    Result<void> sweep_unless_busy() SF_EXCLUDES(work_mutex_);
+    /// Gives back what space it can, for a disk that is full.
+    Result<void> sweep_urgently(Log& log) SF_REQUIRES(work_mutex_);
     /// Punches holes where floors were raised, if at least `least_bytes` were freed there.
     Result<void> sweep_freed(Log& log, std::uint64_t least_bytes) SF_REQUIRES(work_mutex_);
     /// Punches holes wherever the file has freed pages.
@@ -105,7 +119,7 @@ private:
     /// The body of the retention thread.
     void run();
     /// Schedules the next pass that a `max_age` calls for.
-    Result<void> schedule_after_plan(Log& log) SF_REQUIRES(work_mutex_);
+    Result<void> schedule_after_plan(Log& log);
     /// Makes a pass and tells the monitor how it went. If another handle is running retention, it
     /// only schedules another try.
     void try_pass() SF_EXCLUDES(work_mutex_, schedule_mutex_);
@@ -117,25 +131,24 @@ private:
     /// Held for the whole of a pass or of a caller's request, disk I/O included, so that one thread
     /// of this handle works at a time. It is locked before `schedule_mutex_`.
     Mutex work_mutex_;
-    /// The salt of the physical file that the next four fields describe. They are reset when
+    /// The salt of the physical file that the next three fields describe. They are reset when
     /// compaction has replaced that file.
     std::uint64_t salt_ SF_GUARDED_BY(work_mutex_) = 0;
     /// Where the log ended when the last pass began, or 0 if that pass failed.
     Offset passed_end_ SF_GUARDED_BY(work_mutex_){};
-    /// The parts of the file in which records were freed since the last sweep.
-    std::vector<Extent> unswept_ SF_GUARDED_BY(work_mutex_);
-    /// The stored size of the records that were freed since the last sweep.
-    std::uint64_t unswept_bytes_ SF_GUARDED_BY(work_mutex_) = 0;
     bool has_swept_all_ SF_GUARDED_BY(work_mutex_) = false;
-    /// The total size of the holes that this handle has punched.
-    std::uint64_t swept_bytes_ SF_GUARDED_BY(work_mutex_) = 0;
-    /// The `RetentionPlan::next_expiry` of the last plan.
-    std::optional<Timestamp> next_expiry_ SF_GUARDED_BY(work_mutex_);
-    Amount freed_ SF_GUARDED_BY(work_mutex_);
+    /// The `Waste::dead_bytes` that the last sweep of the whole file has left.
+    std::uint64_t unsweepable_bytes_ SF_GUARDED_BY(work_mutex_) = 0;
     /// After a compaction has failed, passes do not try another until this time.
     Instant compact_not_before_ SF_GUARDED_BY(work_mutex_);
 
-    // These are atomic, so that commits and passes can use them without `schedule_mutex_`.
+    Unswept unswept_;
+
+    // These are atomic, so that commits and passes can use them without a mutex.
+    /// The total size of the holes that this handle has punched.
+    std::atomic<std::uint64_t> swept_bytes_{0};
+    /// The `RetentionPlan::next_expiry` of the last plan, or the greatest time.
+    std::atomic<Timestamp> next_expiry_{Timestamp::max()};
     std::atomic<bool> is_pass_requested_{false};
     std::atomic<bool> has_committed_{false};
     /// Set by `close`, under `schedule_mutex_`. Without the mutex, the retention thread could read
@@ -150,6 +163,7 @@ private:
     Condition rescheduled_;
     /// When the next pass starts, or `Instant::max()` if none is scheduled.
     Instant due_ SF_GUARDED_BY(schedule_mutex_) = Instant::max();
+    Amount freed_ SF_GUARDED_BY(schedule_mutex_);
     std::thread thread_ SF_GUARDED_BY(schedule_mutex_);
 };
 

@@ -50,9 +50,10 @@ Result<void> add_dead_parts(const Frame& frame, Log& log, DeadPages& dead) {
         !log.inspect([&](const Catalog& catalog) { return catalog.has_dropped(frame); })) {
         return {};
     }
+    const auto floor_of = [](const Catalog&, const KeyRow& row) { return row.floor; };
     std::vector<Extent> freed;
     for (const auto& [key, ref] : frame.blocks) {
-        if (ref.last() < SF_TRY(find_key(log, key)).floor) freed.push_back(ref.extent());
+        if (ref.last() < SF_TRY(look_at_key(log, key, floor_of))) freed.push_back(ref.extent());
     }
     if (freed.size() == frame.blocks.size()) freed = {{frame.start.offset, frame.end.offset}};
     for (const Extent extent : freed) dead.add(extent);
@@ -118,19 +119,6 @@ Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
     SF_TRY(log.sync());
     for (const Extent stretch : pages) SF_TRY(log.file().punch(stretch));
     return dead_bytes;
-}
-
-void join(std::vector<Extent>& extents) {
-    std::ranges::sort(extents, {}, &Extent::begin);
-    std::vector<Extent> joined;
-    for (const Extent extent : extents) {
-        if (!joined.empty() && extent.begin <= joined.back().end) {
-            joined.back().end = std::max(joined.back().end, extent.end);
-        } else if (extent.begin < extent.end) {
-            joined.push_back(extent);
-        }
-    }
-    extents = std::move(joined);
 }
 
 }  // namespace streamfile::detail

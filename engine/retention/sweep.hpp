@@ -14,7 +14,4 @@ namespace streamfile::detail {
 Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
                                            std::span<const Extent> regions);
 
-/// Sorts the extents, and joins those that touch.
-void join(std::vector<Extent>& extents);
-
 }  // namespace streamfile::detail

@@ -86,7 +86,7 @@ Result<Converted> to_streamfile(sea::FileReader& reader, File& empty, const fs::
 
 Result<bool> has_state(const Store& store) {
     bool has_any = false;
-    for (const Space space : {Space::pin, Space::policy}) {
+    for (const Space space : {Space::pin, Space::policy, Space::value}) {
         SF_TRY(Access::handle(store).for_each_entry(
             entry_name(space), [&](std::string_view, std::string_view) { has_any = true; }));
     }
@@ -95,12 +95,11 @@ Result<bool> has_state(const Store& store) {
 
 Result<Converted> to_seastreamer(const Store& store, sea::FileWriter writer, Timestamp now,
                                  const Progress& progress) {
-    const FileInfo file = SF_TRY(info(store));
+    const FileInfo file = SF_TRY(summary(store));
     Converted converted{.left_state = SF_TRY(has_state(store)),
                         .torn_tail_bytes = file.torn_tail_bytes,
                         .damage = file.damage};
-    std::uint64_t total_records = 0;
-    for (const KeyInfo& key : file.keys) total_records += key.records;
+    std::uint64_t total_records = file.records;
 
     Reader reader = SF_TRY(store.read_all());
     while (true) {

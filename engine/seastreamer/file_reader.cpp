@@ -207,7 +207,12 @@ Result<FileInfo> describe(FileReader& reader, const Progress& progress) {
     file.disk_bytes = size.disk_bytes;
     file.torn_tail_bytes = reader.torn_tail_bytes();
     file.written_bytes = excess(file.size_bytes, file.torn_tail_bytes);
-    for (auto& [name, key] : keys) file.keys.push_back(std::move(key));
+    file.key_count = keys.size();
+    for (auto& [name, key] : keys) {
+        file.records += key.records;
+        file.stored_bytes += key.stored_bytes;
+        file.keys.push_back(std::move(key));
+    }
     return file;
 }
 

@@ -1,12 +1,13 @@
 #include "engine/store/handle.hpp"
 
 #include "engine/io/process_bound.hpp"
-#include "engine/log/catalog_scan.hpp"
+#include "engine/log/live_scan.hpp"
 #include "engine/log/lookup.hpp"
 #include "engine/read/log_reader.hpp"
 #include "engine/retention/retention_worker.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
+#include "format/file/value.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -78,7 +79,11 @@ Result<void> Handle::health() {
 }
 
 Result<void> Handle::check_limits(const CommitView& commit) {
-    const Result<void> checked = SF_TRY(live())->with_current([&](Log& log) -> Result<void> {
+    // The file may have been upgraded since this handle last looked.
+    if (!check_format(*SF_TRY(live())->current(), commit)) {
+        SF_TRY(check_format(*SF_TRY(live_->refresh()), commit));
+    }
+    const Result<void> checked = live_->with_current([&](Log& log) -> Result<void> {
         SF_TRY(check_stored_size(log, commit, options().compression));
         return reservations_->reserve(log, commit);
     });
@@ -148,16 +153,25 @@ bool Handle::wait_for_space(Instant first_refusal) {
     return true;
 }
 
-Result<void> Handle::commit(const CommitView& commit, Durability durability,
-                            std::span<Sequence> sequences) {
-    SF_ASSERT(sequences.size() == commit.records.size());
-    return write(commit, [&](Writer& own) { return own.commit(commit, durability, sequences); });
+Result<Appended> Handle::append(const NewRecord& record, Durability durability) {
+    const PendingRecord added = pending(record);
+    const RecordCondition condition{0, record.idempotency_key, record.expected_last};
+    const CommitView view{.purpose = Purpose::publish,
+                          .records = {&added, 1},
+                          .conditions = {&condition, has_condition(record) ? 1U : 0U}};
+    Sequence sequence = 0;
+    std::vector<std::size_t> repeats;
+    SF_TRY(write(
+        view, [&](Writer& own) { return own.commit(view, durability, {&sequence, 1}, repeats); }));
+    return Appended{sequence, !repeats.empty()};
 }
 
 Result<Committed> Handle::commit(const Commit& commit, Durability durability) {
     const CommitView view = SF_TRY(commit.view());
     Committed committed{std::vector<Sequence>(view.records.size())};
-    SF_TRY(this->commit(view, durability, committed.sequences));
+    SF_TRY(write(view, [&](Writer& own) {
+        return own.commit(view, durability, committed.sequences, committed.duplicates);
+    }));
     return committed;
 }
 
@@ -187,17 +201,21 @@ Result<std::optional<std::string>> Handle::entry(std::string_view name) const {
     return live_->with_current([&](Log& log) { return find_entry(log, name); });
 }
 
+Result<std::optional<std::string>> Handle::value(std::string_view name) const {
+    std::optional<std::string> stored = SF_TRY(entry(entry_name(Space::value, name)));
+    const std::optional<StoredValue> live = live_value(stored, live_->clock().wall());
+    if (!live || !stored) return std::nullopt;
+    stored->erase(0, stored->size() - live->bytes.size());
+    return stored;
+}
+
 Result<void> Handle::for_each_entry(
     std::string_view prefix,
     const std::function<void(std::string_view name, std::string_view value)>& visit) const {
-    std::string last;
-    return live_->with_current([&](Log& log) -> Result<void> {
-        for (EntryScan scan{log, prefix, last}; const OwnedEntry* entry = SF_TRY(scan.next());) {
-            visit(entry->name, entry->value);
-            last = entry->name;
-        }
-        return {};
-    });
+    for (LiveScan<EntryScan> scan{live_, prefix}; const OwnedEntry* entry = SF_TRY(scan.next());) {
+        visit(entry->name, entry->value);
+    }
+    return {};
 }
 
 bool Handle::is_marked_ended() const {

@@ -39,10 +39,8 @@ public:
     /// These implement `Store::commit` and `Store::submit`.
     Result<Committed> commit(const Commit& commit, Durability durability);
     Result<Ticket> submit(const Commit& commit, Durability durability);
-    /// Commits, and stores each record's sequence in `sequences`, which has one element for each
-    /// record.
-    Result<void> commit(const CommitView& commit, Durability durability,
-                        std::span<Sequence> sequences);
+    /// Commits one record, which has passed `check_record`, without copying it first.
+    Result<Appended> append(const NewRecord& record, Durability durability);
     /// Checks records that will be committed with `Purpose::settlement`, for example those that a
     /// handler has published. Fails with `limit_exceeded` if the records would reach a `max_bytes`
     /// by themselves, or give the file too many keys. The writer checks neither limit when it
@@ -71,6 +69,8 @@ public:
     Result<void> refresh();
     [[nodiscard]] Result<KeyRange> range(std::string_view key) const;
     [[nodiscard]] Result<std::optional<std::string>> entry(std::string_view name) const;
+    /// Returns a user's value, unless it is absent or has expired.
+    [[nodiscard]] Result<std::optional<std::string>> value(std::string_view name) const;
     /// Visits the entries whose names start with `prefix`, in order of name.
     Result<void> for_each_entry(
         std::string_view prefix,

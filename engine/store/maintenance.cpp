@@ -42,9 +42,25 @@ Result<void> write_copy(const Store& store, const std::filesystem::path& path, R
     SF_TRY(check_copy_path(live->disk(), path, live->location()));
     Copier copier{*live, SF_TRY(live->snapshot()), {path, CopyRole::separate, repaired}};
     SF_TRY(copier.create());
-    SF_TRY(copier.copy_blocks(Copier::reporting_to(progress)));
+    SF_TRY(copier.copy_snapshot(Copier::reporting_to(progress)));
     SF_TRY(copier.finish());
     return copier.install();
+}
+
+Result<Purged> run_purge(Store& store, std::string_view pattern, const PurgeOptions& options,
+                         bool removes) {
+    Handle& handle = Access::handle(store);
+    const PurgeJob job{SF_TRY(Pattern::parse(pattern)), options, removes,
+                       [&](std::string_view key) -> Result<Sequence> {
+                           return SF_TRY(handle.resolve(key, options.before)).next;
+                       }};
+    if (options.dry_run) {
+        Unswept unused;
+        return purge(*SF_TRY(SF_TRY(handle.live())->snapshot()), nullptr, job, unused);
+    }
+    Result<Purged> purged = SF_TRY(handle.retention_worker())->purge(job);
+    handle.monitor().deliver();
+    return purged;
 }
 
 /// Sorts the losses, and joins those that touch.
@@ -103,6 +119,17 @@ Result<void> clear_retention(Store& store, std::string_view key) {
 
 Result<void> apply_retention(Store& store) {
     return with_retention_worker(store, &RetentionWorker::apply);
+}
+
+Result<Purged> purge(Store& store, std::string_view pattern, const PurgeOptions& options) {
+    return run_purge(store, pattern, options, false);
+}
+
+Result<Purged> remove_key(Store& store, std::string_view pattern, const PurgeOptions& options) {
+    if (options.before != Position::end()) {
+        return fail(ErrorCode::invalid_argument, "a key can be removed only with all its records");
+    }
+    return run_purge(store, pattern, options, true);
 }
 
 Result<void> compact(Store& store, const Progress& progress) {

@@ -12,9 +12,8 @@ namespace {
 
 using detail::Access;
 
-Result<Reader> open_reader(const detail::Handle& handle,
-                           const std::optional<std::vector<std::string>>& keys, Position from,
-                           const ReadOptions& options) {
+Result<Reader> open_reader(const detail::Handle& handle, const detail::KeySelection& keys,
+                           Position from, const ReadOptions& options) {
     auto reader = std::make_unique<detail::LogReader>(SF_TRY(handle.live()), keys, options);
     SF_TRY(reader->seek(from));
     return Access::reader(std::move(reader));
@@ -45,12 +44,7 @@ Result<Appended> Store::append(std::string_view key, std::string_view payload,
 
 Result<Appended> Store::append(const NewRecord& record, std::optional<Durability> durability) {
     SF_TRY(check_record(record));
-    const detail::PendingRecord pending = detail::pending(record);
-    Appended appended;
-    SF_TRY(handle_->commit({.purpose = detail::Purpose::publish, .records = {&pending, 1}},
-                           durability.value_or(handle_->options().durability),
-                           {&appended.sequence, 1}));
-    return appended;
+    return handle_->append(record, durability.value_or(handle_->options().durability));
 }
 
 Result<Committed> Store::commit(const Batch& batch, std::optional<Durability> durability) {
@@ -86,7 +80,28 @@ Result<Reader> Store::read_keys(const std::vector<std::string>& keys, Position f
 }
 
 Result<Reader> Store::read_all(Position from, const ReadOptions& options) const {
-    return open_reader(*handle_, std::nullopt, from, options);
+    return open_reader(*handle_, detail::Pattern{}, from, options);
+}
+
+Result<Reader> Store::read_matching(std::string_view pattern, Position from,
+                                    const ReadOptions& options) const {
+    const detail::Pattern parsed = SF_TRY(detail::Pattern::parse(pattern));
+    return parsed.is_key() ? read(pattern, from, options)
+                           : open_reader(*handle_, parsed, from, options);
+}
+
+Result<void> Store::set(std::string_view name, std::string_view value) {
+    Batch batch;
+    batch.set(name, value);
+    SF_TRY(commit(batch));
+    return {};
+}
+
+Result<void> Store::erase(std::string_view name) {
+    Batch batch;
+    batch.erase(name);
+    SF_TRY(commit(batch));
+    return {};
 }
 
 Result<void> Store::close() {

@@ -80,6 +80,7 @@ std::span<char> Appender::lay_out() {
 Result<void> Appender::start(Draft& draft) {
     Frame& frame = begin(FrameKind::data);
     draft.describe(frame, compression_ == Compression::zstd ? &compressor_ : nullptr);
+    if (log_->header().format != Format::one) frame.stamp(draft.time);
     const std::size_t bulk_bytes = log_->tuning().bulk_bytes;
     std::size_t body_bytes = 0;
     for (const FrameBlock& block : frame.blocks) body_bytes += block.ref.size_bytes;

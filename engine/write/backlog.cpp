@@ -1,10 +1,11 @@
 #include "engine/write/backlog.hpp"
 
+#include "engine/catalog/lost_page.hpp"
 #include "engine/log/lookup.hpp"
 #include "engine/log/rules.hpp"
 #include "engine/write/commit_limits.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/entry.hpp"
+#include "format/file/value.hpp"
 #include "format/text/name.hpp"
 
 #include <unordered_set>
@@ -15,9 +16,16 @@ namespace {
 constexpr std::size_t max_spare_drafts = IoQueue::depth;
 constexpr std::size_t max_kept_records = std::size_t{64} << 10;
 
+bool has_only_repeats(const CommitView& commit, std::span<const Repeat> repeats) {
+    return commit.purpose == Purpose::publish && !repeats.empty() &&
+           repeats.size() == commit.records.size();
+}
+
 }  // namespace
 
-Backlog::Backlog() {
+Backlog::Backlog(std::chrono::milliseconds idempotency_window)
+    : idempotency_window_(
+          std::clamp(idempotency_window, std::chrono::milliseconds{1}, longest_lifetime)) {
     // With this capacity `pop_front` never allocates. The leader calls it at points where it could
     // not recover from running out of memory.
     spare_.reserve(max_spare_drafts);
@@ -41,11 +49,15 @@ const Draft::Key* Backlog::find_key(std::string_view key) const {
     return nullptr;
 }
 
-Result<bool> Backlog::holds(const Entry& requirement) const {
-    for (auto draft = drafts_.rbegin(); draft != drafts_.rend(); ++draft) {
-        if (const auto entry = (*draft)->find_entry(requirement.name)) return *entry == requirement;
-    }
-    return SF_TRY(find_entry(*log_, requirement.name)) == requirement.value;
+EntryLookup Backlog::entry_lookup() const {
+    return [this](std::string_view name) -> Result<std::optional<std::string>> {
+        for (auto draft = drafts_.rbegin(); draft != drafts_.rend(); ++draft) {
+            if (const auto entry = (*draft)->find_entry(name)) {
+                return std::optional<std::string>{entry->value};
+            }
+        }
+        return find_entry(*log_, name);
+    };
 }
 
 Result<void> Backlog::check_key_count() const {
@@ -53,7 +65,7 @@ Result<void> Backlog::check_key_count() const {
     if (key_count_ + prepared_.size() <= limit) return {};
     std::unordered_set<const Draft::Key*> added;
     for (const Draft::Key* key : prepared_) {
-        if (key->next > 1) continue;
+        if (key == nullptr || key->is_in_use) continue;
         added.insert(key);
         if (key_count_ + added.size() > limit) return too_many_keys(*log_, key->name);
     }
@@ -70,14 +82,18 @@ Draft& Backlog::open_draft() {
 
 Result<Draft::Key> Backlog::look_up(std::string_view key) {
     if (const Draft::Key* earlier = find_key(key)) {
-        return Draft::Key{earlier->name, earlier->next, earlier->block_bytes, nullptr,
-                          earlier->doubted};
+        Draft::Key found = *earlier;
+        found.block = nullptr;
+        return found;
     }
     Draft::Key found{std::string{key}};
     const bool is_lost =
         SF_TRY(look_at_key(*log_, key, [&](const Catalog& catalog, const KeyRow& row) {
             found.next = row.next;
-            found.doubted = catalog.doubted_sequences(row);
+            found.is_in_use = row.is_in_use();
+            const std::uint64_t doubted = catalog.doubted_sequences(row);
+            found.doubted = std::max(doubted, excess(least_next(catalog, key), row.next));
+            found.is_doubt_written_off = doubted == 0;
             return row.is_lost;
         }));
     if (is_lost) return key_is_lost(*log_, key);
@@ -85,13 +101,19 @@ Result<Draft::Key> Backlog::look_up(std::string_view key) {
     return found;
 }
 
-Result<void> Backlog::prepare(const CommitView& commit) {
-    for (const Entry& requirement : commit.requirements) {
-        if (!SF_TRY(holds(requirement))) {
-            return fail(ErrorCode::conflict, "{} of {} was changed by someone else",
-                        describe_name(requirement.name), log_->path().native());
-        }
-    }
+Result<bool> Backlog::is_repeat(const CommitView& commit) const {
+    if (commit.conditions.empty()) return false;
+    return has_only_repeats(commit, SF_TRY(find_repeats(*log_, commit, entry_lookup())));
+}
+
+Result<bool> Backlog::prepare(const CommitView& commit) {
+    SF_TRY(check_format(*log_, commit));
+    repeats_.clear();
+    if (!commit.conditions.empty()) repeats_ = SF_TRY(find_repeats(*log_, commit, entry_lookup()));
+    if (has_only_repeats(commit, repeats_)) return false;
+    if (!commit.requirements.empty()) SF_TRY(check_requirements(*log_, commit, entry_lookup()));
+    if (commit.records.size() == repeats_.size() && commit.entries.empty()) return false;
+
     if (!has_open_draft()) {
         if (spare_.empty()) spare_.push_back(std::make_unique<Draft>());
         spare_.back()->reset(++last_number_);
@@ -105,10 +127,34 @@ Result<void> Backlog::prepare(const CommitView& commit) {
         if (key == nullptr) key = &draft.add_key(SF_TRY(look_up(name)));
         prepared_.push_back(key);
     }
+    if (!commit.conditions.empty()) {
+        for (const Repeat& repeat : repeats_) prepared_[repeat.record] = nullptr;
+        SF_TRY(check_expected_last(*log_, commit, prepared_));
+    }
     // Only a publish is checked against the limit on keys. One commit settles many messages, so
     // checking it would let one handler that published to too many new keys fail them all.
     // `Handle::check_limits` has already checked each handler's records separately.
-    return commit.purpose == Purpose::publish ? check_key_count() : Result<void>{};
+    if (commit.purpose == Purpose::publish) SF_TRY(check_key_count());
+    return true;
+}
+
+std::vector<std::size_t> Backlog::answer_repeats(std::span<Sequence> sequences) const {
+    std::vector<std::size_t> records;
+    for (const auto& [record, sequence, first_record] : repeats_) {
+        sequences[record] = sequence > 0 ? sequence : sequences[first_record];
+        records.push_back(record);
+    }
+    return records;
+}
+
+void Backlog::remember_idempotency_keys(const CommitView& commit,
+                                        std::span<const Sequence> sequences) {
+    for (const auto& [record, idempotency_key, expected_last] : commit.conditions) {
+        if (idempotency_key.empty() || prepared_[record] == nullptr) continue;
+        back().add_entry(
+            {idempotency_name(prepared_[record]->name, idempotency_key),
+             encode_value({encode_numbers({sequences[record]}), idempotency_window_})});
+    }
 }
 
 Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
@@ -122,15 +168,17 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
     }
     Draft& draft = back();
     const std::size_t before_bytes = draft.size_bytes();
-    const Timestamp now = log_->clock().wall();
+    const Timestamp now = draft.time = log_->clock().wall();
     for (std::size_t index = 0; index < commit.records.size(); ++index) {
+        if (prepared_[index] == nullptr) continue;
         Record record = commit.records[index].record;
         if (!commit.records[index].has_timestamp) record.timestamp = now;
         Draft::Key& key = *prepared_[index];
-        if (key.next == 1) ++key_count_;
+        if (!std::exchange(key.is_in_use, true)) ++key_count_;
         if (key.doubted > 0) draft.add_gap(key, now);
         sequences[index] = draft.add_record(key, record);
     }
+    remember_idempotency_keys(commit, sequences);
     if (prepared_.capacity() > max_kept_records) prepared_ = std::vector<Draft::Key*>{};
     for (const Entry& entry : commit.entries) {
         draft.add_entry(entry);
@@ -142,7 +190,8 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
     if (commit.purpose != Purpose::settlement || !commit.records.empty()) {
         draft.purpose = std::min(draft.purpose, commit.purpose);
     }
-    if (commit.purpose == Purpose::publish && std::exchange(is_marked_ended_, false)) {
+    if (commit.purpose == Purpose::publish && !commit.records.empty() &&
+        std::exchange(is_marked_ended_, false)) {
         draft.add_entry({end_of_stream_name, std::nullopt});
     }
     size_bytes_ += draft.size_bytes() - before_bytes;

@@ -2,6 +2,7 @@
 
 #include "engine/batch/commit.hpp"
 #include "engine/log/log.hpp"
+#include "engine/write/conditions.hpp"
 #include "engine/write/draft.hpp"
 
 #include <deque>
@@ -15,16 +16,22 @@ namespace streamfile::detail {
 /// catalog. Not thread-safe, and only for the holder of the write lock.
 class Backlog {
 public:
-    Backlog();
+    explicit Backlog(std::chrono::milliseconds idempotency_window);
 
     /// Reads from `log` what the backlog needs to know of the file. Call it each time the write
     /// lock is taken, since other handles may have written meanwhile.
     void restart(Log& log);
 
+    /// Whether the commit is a publish whose records are all repeats. Such a commit was made
+    /// before, so nothing of it is checked or written again.
+    [[nodiscard]] Result<bool> is_repeat(const CommitView& commit) const;
     /// Looks up all that `add` needs to know of the commit's keys, which may read pages. Fails if
-    /// the commit's requirements do not hold, or if it is a publish whose new keys would exceed the
-    /// file's limit on keys.
-    [[nodiscard]] Result<void> prepare(const CommitView& commit);
+    /// the commit's conditions or requirements do not hold, or if it is a publish whose new keys
+    /// would exceed the file's limit on keys. Returns false if there is nothing to add.
+    [[nodiscard]] Result<bool> prepare(const CommitView& commit);
+    /// Gives each repeat of the prepared commit the sequence of its first record, and returns the
+    /// indexes of the repeats. Call it after `add`, if there was anything to add.
+    std::vector<std::size_t> answer_repeats(std::span<Sequence> sequences) const;
     /// Adds the commit that was just prepared to the last draft, or to a new one if the last is
     /// full or being written, and fills in a sequence for each record. If this throws, `is_spoiled`
     /// becomes true.
@@ -54,9 +61,11 @@ private:
     /// Returns the key as it is after all drafts, with no block.
     Result<Draft::Key> look_up(std::string_view key);
     [[nodiscard]] const Draft::Key* find_key(std::string_view key) const;
-    [[nodiscard]] Result<bool> holds(const Entry& requirement) const;
+    [[nodiscard]] EntryLookup entry_lookup() const;
+    void remember_idempotency_keys(const CommitView& commit, std::span<const Sequence> sequences);
     [[nodiscard]] Result<void> check_key_count() const;
 
+    std::chrono::milliseconds idempotency_window_;
     Log* log_ = nullptr;
     std::deque<std::unique_ptr<Draft>> drafts_;
     /// Finished drafts, which are kept so that their memory can be reused.
@@ -66,8 +75,9 @@ private:
     std::size_t size_bytes_ = 0;
     std::uint64_t last_number_ = 0;
 
-    /// The key of each record of the prepared commit, in the open draft.
+    /// The key of each record of the prepared commit, in the open draft. A repeat has null.
     std::vector<Draft::Key*> prepared_;
+    std::vector<Repeat> repeats_;
 
     // These describe the file as it will be once the drafts are written. The count of keys is exact
     // if it is anywhere near the limit.

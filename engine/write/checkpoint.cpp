@@ -12,8 +12,9 @@ constexpr std::uint64_t interval_blocks = std::uint64_t{64} << 10;
 /// Index runs are written in frames of about this size, and so are the tables of format 1. A
 /// checkpoint then takes little memory however many keys it has.
 constexpr std::size_t part_bytes = std::size_t{1} << 20;
-/// A closing checkpoint spills once memory holds this share of what makes any other one spill.
-constexpr std::uint64_t closing_share = 8;
+/// A checkpoint that should leave small tables spills once memory holds this share of what makes a
+/// routine one spill.
+constexpr std::uint64_t early_spill_share = 8;
 /// With each spill, each merge reads this many times as much as the spill wrote. A merge then ends
 /// long before enough newer runs have gathered for another of its size.
 constexpr std::uint64_t merge_pace = 6;
@@ -25,7 +26,7 @@ bool is_spill_due(const Log& log, std::uint64_t share = 1) {
     return catalog.format() != Format::one &&
            (share * (catalog.keys().size() + catalog.entries().size()) >=
                 log.tuning().spill_names ||
-            share * catalog.table_bytes() >= log.tuning().spill_bytes);
+            share * catalog.spillable_bytes() >= log.tuning().spill_bytes);
 }
 
 /// Moves blocks from rows to their keys' indexes.
@@ -96,7 +97,8 @@ public:
     Result<void> write_part(bool is_last, RunList runs = {}) {
         SF_TRY(index_.write());
         Buffer table;
-        encode_table_head({parent_, is_last, catalog_.doubt(), catalog_.sums(), std::move(runs)},
+        encode_table_head({parent_, is_last, catalog_.doubt(), catalog_.sums(), catalog_.blocks(),
+                           std::move(runs)},
                           catalog_.format(), table);
         table.bytes(rows_.view());
         Frame& frame = appender_.begin(FrameKind::table);
@@ -105,7 +107,11 @@ public:
         parent_ = frame.start.offset;
         rows_.clear();
         entry_bytes_ = 0;
-        return appender_.write({});
+        SF_TRY(appender_.write({}));
+        // The catalog ignores a table that it cannot decode, so the checkpoint would stay due.
+        if (!is_last || catalog_.checkpoint().frame == parent_) return {};
+        return fail(ErrorCode::damaged, "{} is damaged: its catalog has a wrong row; repair it",
+                    appender_.log().path().native());
     }
 
 private:
@@ -147,7 +153,7 @@ Result<SortedRun> spill(Appender& appender) {
     for (const KeyRow* row : rows) {
         encoded.clear();
         encode_key_row(*row, catalog.format(), encoded);
-        const bool is_blank = !row->is_in_use() && !row->is_exempt() && !row->is_lost;
+        const bool is_blank = !row->was_used() && !row->is_exempt() && !row->is_lost;
         SF_TRY(run.add(entry_name(Space::row, row->key),
                        is_blank ? std::nullopt : std::optional{encoded.view()}));
     }
@@ -196,7 +202,7 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
     // With no partial key left, no other thread changes the catalog, so it needs no lock.
     SF_TRY(complete_keys(log));
     RunList runs = catalog.runs() ? *catalog.runs() : RunList{};
-    if (is_spill_due(log, coverage == Coverage::closing ? closing_share : 1)) {
+    if (is_spill_due(log, coverage == Coverage::changes ? 1 : early_spill_share)) {
         return write_spilling_checkpoint(appender, std::move(runs));
     }
     // A checkpoint that holds only changes builds on the one before it, so opening the file must

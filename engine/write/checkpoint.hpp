@@ -14,6 +14,8 @@ enum class Coverage : std::uint8_t {
     /// The same, for a file that is being closed. Whoever opens it next must read its tables, so
     /// less is left in them.
     closing,
+    /// All that is not in a sorted run. It also leaves less in its tables, since it is written
+    /// twice.
     full,
 };
 

@@ -1,6 +1,7 @@
 #include "engine/write/draft.hpp"
 
 #include "format/errors/assert.hpp"
+#include "format/file/value.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -35,7 +36,8 @@ BlockBuilder& Draft::add_block() {
 }
 
 void Draft::add_gap(Key& key, Timestamp now) {
-    add_block().reset_as_gap(key.name, key.next, key.doubted, now);
+    add_block().reset_as_gap(key.name, key.next, key.doubted,
+                             key.is_doubt_written_off ? Timestamp::min() : now);
     key.next += std::exchange(key.doubted, 0);
     key.block = nullptr;
 }
@@ -51,7 +53,9 @@ Sequence Draft::add_record(Key& key, const Record& record) {
 }
 
 void Draft::add_entry(const Entry& entry) {
-    entries_.insert_or_assign(std::string{entry.name}, std::optional<std::string>{entry.value});
+    std::optional<std::string> value{entry.value};
+    if (value && can_expire(entry.name)) stamp_value(*value, time);
+    entries_.insert_or_assign(std::string{entry.name}, std::move(value));
     size_bytes_ += entry.name.size() + entry.value.value_or("").size() + overhead_bytes;
 }
 

@@ -37,6 +37,9 @@ public:
         /// How many sequences must be skipped before the key's next record, because damage may have
         /// taken records that had them.
         std::uint64_t doubted = 0;
+        /// Whether that damage was before a repair, and so no longer counts as damage.
+        bool is_doubt_written_off = false;
+        bool is_in_use = false;
 
         friend std::string_view name_of(const Key& key) { return key.name; }
     };
@@ -49,6 +52,7 @@ public:
     /// Skips the key's doubted sequences, by adding a gap.
     void add_gap(Key& key, Timestamp now);
     Sequence add_record(Key& key, const Record& record);
+    /// A value that has a lifetime counts it from `time`.
     void add_entry(const Entry& entry);
     /// The draft's last change to an entry, if it has any.
     [[nodiscard]] std::optional<Entry> find_entry(std::string_view name) const;
@@ -65,6 +69,8 @@ public:
     std::shared_ptr<FrameStatus> status;
     /// Where the frame will end. Set before its first byte is written.
     std::optional<Offset> end;
+    /// When the last of the commits was added.
+    Timestamp time;
     /// Whether one of the commits asked for `Durability::durable`.
     bool is_durable = false;
     /// Whether one of the commits came through `submit`, in which case there may be no thread

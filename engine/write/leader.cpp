@@ -96,6 +96,7 @@ Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
             note_recording(queue, stepped);
         } else if (is_idle && must_checkpoint) {
             stepped = queue.unlocked([&] { return write_checkpoint(appender_); });
+            if (log.own_catalog().runs()) queue.has_runs.store(true, std::memory_order_relaxed);
             // Have this checkpoint synced now, in the background. The next `write_checkpoint` needs
             // it to be durable, and would otherwise have to wait for a sync.
             queue.schedule.note_written_urgently(written_end(), now);

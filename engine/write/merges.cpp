@@ -3,6 +3,7 @@
 #include "engine/catalog/run_cursor.hpp"
 #include "engine/write/run_writer.hpp"
 #include "format/errors/try.hpp"
+#include "format/file/value.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -31,22 +32,25 @@ Result<MergeStep> advance_merge(Appender& appender, Merge& merge, std::span<List
         if (!merge.output.empty()) merge = {merge.input_count, {}, {}};
     }
     MergedCursor cursor{appender.log().pages(), inputs, {}, merge.next_name};
+    const Timestamp now = appender.log().clock().wall();
     MergeStep step = MergeStep::ended;
     for (std::uint64_t read_bytes = 0;;) {
         const Result<bool> advanced = cursor.advance();
-        if (!advanced && advanced.error().code == ErrorCode::damaged) {
-            inputs[cursor.damaged_run()].is_damaged = true;
+        // A page that cannot be read must not fail the checkpoint, and with it every commit. Those
+        // who need its names get the error.
+        if (!advanced) {
+            inputs[cursor.failed_run()].is_damaged = true;
             step = MergeStep::met_damage;
             break;
         }
-        if (!SF_TRY(advanced)) break;
+        if (!*advanced) break;
         if (read_bytes >= step_bytes) {
             merge.next_name = cursor.name();
             step = MergeStep::under_way;
             break;
         }
-        const std::optional<std::string_view> value = cursor.value();
-        read_bytes += cursor.name().size() + value.value_or("").size();
+        read_bytes += cursor.name().size() + cursor.value().value_or("").size();
+        const auto value = unless_expired({cursor.name(), cursor.value()}, now);
         // A tombstone is needed only to hide a value in an older run.
         if (value || has_older_runs) SF_TRY(output.add(cursor.name(), value));
     }

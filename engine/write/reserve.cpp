@@ -12,10 +12,12 @@ constexpr std::uint64_t indexed_block_bytes = 16;
 
 std::uint64_t margin_bytes(const Catalog& catalog, Purpose purpose) {
     // This part of the reserve is for retention, which must write the floors and two full
-    // checkpoints before it gets any space back.
-    const std::uint64_t for_retention = std::min(
-        64 * kib + indexed_block_bytes * catalog.recent_blocks() + 3 * catalog.table_bytes(),
-        16 * mib);
+    // checkpoints before it gets any space back. In a file with sorted runs, it takes one step for
+    // that, however many keys there are.
+    const std::uint64_t for_retention =
+        std::min((catalog.runs() ? 2 * mib : 64 * kib) +
+                     indexed_block_bytes * catalog.recent_blocks() + 3 * catalog.table_bytes(),
+                 16 * mib);
     const std::uint64_t share = 32 * kib + std::min(to_bytes(catalog.end().offset) / 8, mib);
     return for_retention + share * (static_cast<std::uint64_t>(Purpose::metadata) -
                                     static_cast<std::uint64_t>(purpose));

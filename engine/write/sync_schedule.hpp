@@ -40,6 +40,11 @@ public:
         written_ = end;
         sync_due_ = now;
     }
+    /// Call this when a repeat was acknowledged by frames that other handles wrote, up to `end`.
+    void note_adopted(Offset end, bool is_durable, Instant now) {
+        written_ = end;
+        sync_due_ = std::min(sync_due_, is_durable ? now : after(now, sync_delay_));
+    }
     /// Call this when compaction has replaced the file. The old file was durable up to
     /// `old_durable`.
     void note_new_file(Offset old_durable) {

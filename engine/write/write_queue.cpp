@@ -15,6 +15,7 @@ void wake_if_due_sooner(Alarm& alarm, Instant due) {
 
 WriteQueue::WriteQueue(std::shared_ptr<LiveLog> live)
     : log(live->current()),
+      backlog(live->options().idempotency_window),
       schedule(live->options().sync_interval),
       has_policies(log->inspect(detail::has_policies)),
       live_(std::move(live)),

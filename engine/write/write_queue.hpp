@@ -79,6 +79,8 @@ public:
 
     /// Whether the file had a retention policy when the write lock was last taken.
     std::atomic<bool> has_policies;
+    /// Whether this handle has written a checkpoint that lists sorted runs.
+    std::atomic<bool> has_runs{false};
 
 private:
     std::shared_ptr<LiveLog> live_;

@@ -68,7 +68,7 @@ Result<void> Writer::wait_for_room(bool is_submitted) {
     }
 }
 
-Result<void> Writer::admit(const CommitView& commit, bool is_submitted) {
+Result<bool> Writer::admit(const CommitView& commit, bool is_submitted) {
     SF_TRY(wait_for_room(is_submitted));
     if (commit.purpose == Purpose::publish && queue_.limits.has_policies()) {
         SF_TRY(check_byte_limits(commit, is_submitted));
@@ -84,6 +84,7 @@ Result<void> Writer::check_byte_limits(const CommitView& commit, bool is_submitt
     const std::uint64_t incoming_bytes = most_stored_bytes(commit);
     const std::size_t unwritten_bytes = queue_.backlog.size_bytes();
     if (SF_TRY(queue_.limits.is_surely_open(unwritten_bytes, incoming_bytes))) return {};
+    if (SF_TRY(queue_.backlog.is_repeat(commit))) return {};
     SF_TRY(check_stored_size(*queue_.log, commit, queue_.live().options().compression));
     if (!SF_TRY(queue_.limits.find_full(commit, unwritten_bytes + incoming_bytes))) return {};
     // This commit may cross a `max_bytes`, so write the backlog first, for two reasons:
@@ -97,18 +98,41 @@ Result<void> Writer::check_byte_limits(const CommitView& commit, bool is_submitt
     return full ? limit_is_reached(*queue_.log, *full) : Result<void>{};
 }
 
+Writer::FramePointer Writer::status_of_all(Durability durability, bool is_submitted) {
+    const bool is_durable = durability == Durability::durable;
+    if (!queue_.backlog.empty()) {
+        Draft& last = queue_.backlog.back();
+        if (queue_.backlog.first_unstarted() != nullptr) {
+            last.is_durable |= is_durable;
+            last.is_submitted |= is_submitted;
+        }
+        return last.status;
+    }
+    // Another process may have written the first record, and died before it synced.
+    const Offset end = queue_.log->adopt_frames();
+    if (queue_.log->durable() < end) {
+        queue_.schedule.note_adopted(end, is_durable, queue_.now());
+        queue_.wake_threads();
+    }
+    return std::make_shared<FrameStatus>(FrameStatus{0, end, queue_.log, {}});
+}
+
 Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability durability,
-                                            std::span<Sequence> sequences, bool is_submitted) {
+                                            std::span<Sequence> sequences,
+                                            std::vector<std::size_t>& repeats, bool is_submitted) {
     if (!is_closing_) SF_TRY(threads_.start(queue_));
     Backlog& backlog = queue_.backlog;
-    const Result<void> admitted = admit(commit, is_submitted);
-    if (!admitted || (commit.records.empty() && commit.entries.empty())) {
+    const Result<bool> admitted = admit(commit, is_submitted);
+    if (!admitted || !*admitted) {
+        if (admitted) repeats = backlog.answer_repeats(sequences);
+        FramePointer first =
+            admitted && !repeats.empty() ? status_of_all(durability, is_submitted) : nullptr;
         // This commit adds nothing to the backlog, but the write lock may have been taken just for
         // it. With nothing to write, `Leader::write` releases the lock unless more commits are
         // expected soon.
         if (queue_.state() == WriterState::holding && backlog.empty()) leader_.write(queue_, 0);
         SF_TRY(admitted);
-        return FramePointer{};
+        return first;
     }
     SF_ASSERT(takes_commits(queue_.state()) && !is_closing_ && exclusive_count_ == 0);
     const Instant now = queue_.now();
@@ -120,6 +144,7 @@ Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability
         queue_.limits.note_appended(backlog.size_bytes() - before_bytes);
         draft.is_durable |= durability == Durability::durable;
         draft.is_submitted |= is_submitted;
+        repeats = backlog.answer_repeats(sequences);
         return draft.status;
     } catch (const std::bad_alloc&) {
         // Memory ran out, so the last draft may hold only part of this commit and must not be
@@ -142,11 +167,11 @@ void Writer::wait_until_finished(const FrameStatus& frame) {
 }
 
 Result<void> Writer::commit(const CommitView& commit, Durability durability,
-                            std::span<Sequence> sequences) {
+                            std::span<Sequence> sequences, std::vector<std::size_t>& repeats) {
     FramePointer frame;
     {
         const Lock lock{queue_.mutex};
-        frame = SF_TRY(append(commit, durability, sequences, false));
+        frame = SF_TRY(append(commit, durability, sequences, repeats, false));
         if (!frame) return {};
         if (durability == Durability::durable) {
             // This thread is about to wait for a sync that is under way, which may be slow. Wake
@@ -171,7 +196,8 @@ Result<Ticket> Writer::submit(const CommitView& commit, Durability durability) {
     ticket.committed_.sequences.resize(commit.records.size());
     {
         const Lock lock{queue_.mutex};
-        ticket.frame_ = SF_TRY(append(commit, durability, ticket.committed_.sequences, true));
+        ticket.frame_ = SF_TRY(append(commit, durability, ticket.committed_.sequences,
+                                      ticket.committed_.duplicates, true));
         if (!ticket.frame_) return ticket;
         if (queue_.has_threads() || queue_.log->tuning().defers_submits) {
             queue_.wake_threads();

@@ -24,8 +24,9 @@ public:
     ~Writer();
 
     /// Returns once the commit is as durable as asked, with a sequence filled in for each record.
+    /// The indexes of the repeats among the records are put in `repeats`.
     Result<void> commit(const CommitView& commit, Durability durability,
-                        std::span<Sequence> sequences);
+                        std::span<Sequence> sequences, std::vector<std::size_t>& repeats);
     /// Returns once the commit is appended. A background thread then writes it.
     Result<Ticket> submit(const CommitView& commit, Durability durability);
     /// These two implement `Ticket::wait` and `Ticket::ready`.
@@ -40,6 +41,10 @@ public:
     /// Whether the file had a retention policy when the write lock was last taken.
     [[nodiscard]] bool has_policies() const {
         return queue_.has_policies.load(std::memory_order_relaxed);
+    }
+    /// Whether the file then had a policy, or this handle may have left the pages of merged runs.
+    [[nodiscard]] bool needs_passes() const {
+        return has_policies() || queue_.has_runs.load(std::memory_order_relaxed);
     }
 
     /// Makes all commits so far durable. Fails if a submitted one has failed since the last flush.
@@ -62,11 +67,16 @@ private:
         Error last;
     };
 
-    /// Admits a commit and adds it to the backlog. Returns null for a commit that is empty.
+    /// Admits a commit and adds it to the backlog. Returns the status that the commit's
+    /// acknowledgement depends on, or null for a commit that is empty.
     Result<FramePointer> append(const CommitView& commit, Durability durability,
-                                std::span<Sequence> sequences, bool is_submitted)
-        SF_REQUIRES(queue_.mutex);
-    Result<void> admit(const CommitView& commit, bool is_submitted) SF_REQUIRES(queue_.mutex);
+                                std::span<Sequence> sequences, std::vector<std::size_t>& repeats,
+                                bool is_submitted) SF_REQUIRES(queue_.mutex);
+    /// Returns false if the commit has nothing to add to the backlog.
+    Result<bool> admit(const CommitView& commit, bool is_submitted) SF_REQUIRES(queue_.mutex);
+    /// Returns a status that is finished, and durable, only once all commits so far are, whichever
+    /// handle made them. A repeat is acknowledged by it, since it covers the first record.
+    FramePointer status_of_all(Durability durability, bool is_submitted) SF_REQUIRES(queue_.mutex);
     Result<void> check_byte_limits(const CommitView& commit, bool is_submitted)
         SF_REQUIRES(queue_.mutex);
     /// Waits until the handle has the write lock, takes commits, and has room in its backlog.

@@ -185,6 +185,7 @@ bool BlockDecoder::open(std::string_view key, const BlockRef& ref, std::string_v
         heads_ = Parser{block->heads};
         payloads_ = Parser{block->body};
     }
+    is_compressed_ = block->is_compressed;
     key_ = key;
     sequence_ = ref.first;
     remaining_ = ref.count;

@@ -36,7 +36,19 @@ struct BlockRef {
     Timestamp latest;
     /// The stored size. It is 0 for a gap, which stands for sequences that were lost to damage.
     std::uint32_t size_bytes = 0;
+    /// By how many nanoseconds `latest` is after the block's commit, if it is. Format 1 does not
+    /// store this.
+    std::uint64_t ahead_ns = 0;
 
+    /// The time from which the block's age counts. A record is no younger than its commit, whatever
+    /// its timestamp says.
+    [[nodiscard]] Timestamp aged_from() const {
+        return time_from_bits(time_bits(latest) - ahead_ns);
+    }
+    /// Makes the block's age count from `time`, unless it counts from an earlier one.
+    void age_from(Timestamp time) {
+        if (time < aged_from()) ahead_ns = time_bits(latest) - time_bits(time);
+    }
     [[nodiscard]] Sequence last() const { return first + count - 1; }
     [[nodiscard]] bool is_gap() const { return size_bytes == 0; }
     /// Whether this is a gap whose loss a repair has accepted, so that it no longer counts as
@@ -132,6 +144,8 @@ public:
     void close() { remaining_ = 0; }
 
     [[nodiscard]] std::uint64_t remaining() const { return remaining_; }
+    /// Whether the block that was last opened is stored compressed.
+    [[nodiscard]] bool is_compressed() const { return is_compressed_; }
 
     /// The fast path of `next`, for a record that has only a payload and a timestamp and is not the
     /// last of its block. For any other record it consumes nothing and returns false. It does not
@@ -182,6 +196,7 @@ private:
     Sequence sequence_ = 0;
     std::uint64_t remaining_ = 0;
     std::uint64_t time_bits_ = 0;
+    bool is_compressed_ = false;
     std::shared_ptr<ZSTD_DCtx_s> context_;
     Buffer plain_;
 };

@@ -10,7 +10,10 @@ std::string entry_name(Space space, std::string_view name) {
 }
 
 std::string describe_name(std::string_view name) {
-    return is_in(Space::row, name) ? "key " + quoted(name.substr(1)) : "entry " + quoted(name);
+    if (is_in(Space::row, name)) return "key " + quoted(name.substr(1));
+    if (is_in(Space::value, name)) return "value " + quoted(name.substr(1));
+    if (is_in(Space::idempotency, name)) return "idempotency key " + quoted(name.substr(1));
+    return "entry " + quoted(name);
 }
 
 std::string pin_name(std::string_view key, std::string_view subscription) {
@@ -23,15 +26,37 @@ Sequence decode_pin(std::string_view value) {
 }
 
 std::string encode_floor_change(const FloorChange& change) {
-    return encode_numbers(
-        {change.floor, change.left.stored_bytes, change.left.lost, change.left.written_off});
+    return encode_numbers({change.floor, change.left.stored_bytes, change.left.lost,
+                           change.left.written_off}) +
+           (change.removes ? encode_numbers({1}) : "");
 }
 
 std::optional<FloorChange> decode_floor_change(std::string_view value) {
-    const auto numbers = decode_numbers<4>(value);
-    if (!numbers) return std::nullopt;
-    const auto [floor, stored_bytes, lost, written_off] = *numbers;
-    return FloorChange{floor, {stored_bytes, lost, written_off}};
+    Parser parser{value};
+    FloorChange change{parser.number(), {parser.number(), parser.number(), parser.number()}};
+    change.removes = !parser.empty() && parser.varint() == 1;
+    return parser.ok() ? std::optional{change} : std::nullopt;
+}
+
+std::string encode_progress(const RetentionProgress& progress) {
+    Buffer out;
+    out.varint(to_bytes(progress.frame));
+    out.varint(progress.is_shrinking ? 1 : 0);
+    out.varint(to_bytes(progress.scan_end));
+    out.fixed(time_bits(progress.scan_time));
+    out.string(progress.scanned_key);
+    return std::string{out.view()};
+}
+
+RetentionProgress decode_progress(std::string_view value) {
+    Parser parser{value};
+    RetentionProgress progress;
+    progress.frame = std::max(Offset{parser.number()}, first_frame_offset);
+    progress.is_shrinking = parser.number(1) == 1;
+    progress.scan_end = Offset{parser.number()};
+    progress.scan_time = time_from_bits(parser.fixed<std::uint64_t>());
+    progress.scanned_key = parser.string();
+    return parser.ok() ? progress : RetentionProgress{};
 }
 
 std::string encode_numbers(std::initializer_list<std::uint64_t> numbers) {

@@ -21,6 +21,11 @@ enum class Space : char {
     row = '\0',
     /// State that the runtime stores. The engine does not interpret it.
     state = 's',
+    /// A user's value. The name continues with that of the value, and the value is a `StoredValue`.
+    value = 'v',
+    /// An idempotency key. The name continues with a key, `/` and the idempotency key. The value is
+    /// a `StoredValue` that holds the sequence of the record which first had it.
+    idempotency = 'i',
     /// Present while the stream is marked as ended. The name is this byte alone, and the value is
     /// empty.
     end_of_stream = 'e',
@@ -38,16 +43,43 @@ enum class Space : char {
     /// The hole limit: the offset before which retention may have punched holes. The name is this
     /// byte alone.
     hole_limit = 'h',
+    /// How far retention has come, as a `RetentionProgress`. The name is this byte alone.
+    retention_progress = 'c',
+    /// Lists the pages of rows that a repair could not read. The name is this byte alone.
+    lost_rows = 'l',
 };
 
 inline constexpr std::string_view end_of_stream_name = "e";
 inline constexpr std::string_view hole_limit_name = "h";
+inline constexpr std::string_view retention_progress_name = "c";
+inline constexpr std::string_view lost_rows_name = "l";
 
 /// A key's new floor. `left` sums up the blocks that the key still has from that floor on.
 struct FloorChange {
     Sequence floor = 1;
     Holdings left;
+    /// Whether the key, which then holds nothing, is no longer in use.
+    bool removes = false;
 };
+
+/// How far retention has come in applying the file's policy to a file with many keys.
+struct RetentionProgress {
+    /// Before this frame, only keys that have a pin or are exempt hold records.
+    Offset frame = first_frame_offset;
+    /// Whether `max_bytes` was reached, and the keys have not yet shrunk to their target size.
+    bool is_shrinking = false;
+    /// When the last search of all keys for backdated records began, and where the log ended then.
+    Timestamp scan_time{};
+    Offset scan_end{};
+    /// The last key that the search has looked at, or empty if it has ended.
+    std::string scanned_key = {};
+
+    bool operator==(const RetentionProgress&) const = default;
+};
+
+std::string encode_progress(const RetentionProgress& progress);
+/// A malformed value gives the default, with which retention starts afresh.
+RetentionProgress decode_progress(std::string_view value);
 
 std::string encode_floor_change(const FloorChange& change);
 std::optional<FloorChange> decode_floor_change(std::string_view value);
@@ -60,6 +92,11 @@ constexpr bool is_in(Space space, std::string_view entry_name) {
 /// sorted run, so it is always in memory.
 constexpr bool is_resident(std::string_view entry_name) {
     return entry_name.size() == 1;
+}
+
+/// Whether the entry holds offsets, and so means nothing in a copy of the file.
+constexpr bool is_physical(std::string_view entry_name) {
+    return entry_name == hole_limit_name || entry_name == retention_progress_name;
 }
 
 std::string entry_name(Space space, std::string_view name = {});

@@ -14,6 +14,14 @@ constexpr std::size_t max_fields_bytes = 2 * limits::commit_bytes;
 constexpr std::uint8_t kind_mask = 3;
 constexpr std::uint8_t is_padded = 4;
 constexpr std::uint8_t has_epoch = 8;
+constexpr std::uint8_t has_time = 16;
+
+/// In a frame with a time, the low bits of a block's count say which optional fields follow.
+namespace block_flags {
+constexpr std::uint64_t has_step = 1;
+constexpr std::uint64_t is_ahead = 2;
+constexpr unsigned bits = 2;
+}  // namespace block_flags
 
 /// Returns the four bytes that a frame at `offset` starts with. The marker is odd, so zeros never
 /// match it. It depends on the salt and the offset, so a producer cannot make bytes in a payload
@@ -42,29 +50,42 @@ void lay_out(Frame& frame, std::size_t header_bytes) {
     frame.end.chain = static_cast<std::uint32_t>(frame.checksum);
 }
 
+void encode_frame_block(const FrameBlock& block, std::optional<Timestamp> time, Buffer& out) {
+    const BlockRef& ref = block.ref;
+    out.string(block.key);
+    out.varint(ref.first);
+    if (!time) {
+        out.varint(ref.count);
+        out.varint(ref.size_bytes);
+        out.fixed(time_bits(ref.latest));
+        return;
+    }
+    const std::uint64_t step = time_bits(ref.latest) - time_bits(*time);
+    out.varint(ref.count << block_flags::bits | (step != 0 ? block_flags::has_step : 0) |
+               (ref.ahead_ns != 0 ? block_flags::is_ahead : 0));
+    out.varint(ref.size_bytes);
+    if (step != 0) out.varint(zigzag(step));
+    if (ref.ahead_ns != 0) out.varint(ref.ahead_ns);
+}
+
 void encode_fields(const Frame& frame, Buffer& out) {
     SF_ASSERT(frame.kind == FrameKind::data || frame.blocks.empty());
     SF_ASSERT(frame.has_plain_body() || frame.body_bytes == 0);
     SF_ASSERT(frame.kind == FrameKind::table || frame.table.empty());
-    out.fixed(static_cast<std::uint8_t>(static_cast<std::uint8_t>(frame.kind) |
-                                        (frame.padded ? is_padded : 0) |
-                                        (frame.epoch != 0 ? has_epoch : 0)));
+    out.fixed(static_cast<std::uint8_t>(
+        static_cast<std::uint8_t>(frame.kind) | (frame.padded ? is_padded : 0) |
+        (frame.epoch != 0 ? has_epoch : 0) | (frame.time ? has_time : 0)));
     out.fixed(frame.start.chain);
     out.fixed(frame.contents);
     if (frame.epoch != 0) out.fixed(frame.epoch);
+    if (frame.time) out.fixed(time_bits(*frame.time));
     out.varint(frame.start.offset - frame.synced);
     out.varint(frame.start.totals.sequences);
     out.varint(frame.start.totals.entries);
     switch (frame.kind) {
         case FrameKind::data:
             out.varint(frame.blocks.size());
-            for (const auto& [key, ref] : frame.blocks) {
-                out.string(key);
-                out.varint(ref.first);
-                out.varint(ref.count);
-                out.varint(ref.size_bytes);
-                out.fixed(time_bits(ref.latest));
-            }
+            for (const FrameBlock& block : frame.blocks) encode_frame_block(block, frame.time, out);
             break;
         case FrameKind::index:
             out.fixed(frame.body_bytes);
@@ -90,9 +111,17 @@ void decode_blocks(Parser& parser, Frame& frame) {
         auto& [key, ref] = frame.blocks.emplace_back();
         key = parser.string();
         ref.first = parser.number();
-        ref.count = parser.number(max_number - std::max(ref.first, sequences));
+        const std::uint64_t count = parser.varint();
+        ref.count = frame.time ? count >> block_flags::bits : count;
         ref.size_bytes = static_cast<std::uint32_t>(parser.number(max_block_bytes));
-        ref.latest = time_from_bits(parser.fixed<std::uint64_t>());
+        if (frame.time) {
+            const std::uint64_t step = (count & block_flags::has_step) != 0 ? parser.varint() : 0;
+            ref.latest = time_from_bits(time_bits(*frame.time) + unzigzag(step));
+            if ((count & block_flags::is_ahead) != 0) ref.ahead_ns = parser.varint();
+        } else {
+            ref.latest = time_from_bits(parser.fixed<std::uint64_t>());
+        }
+        parser.require(ref.count <= max_number - std::max(ref.first, sequences));
         parser.require(is_name(key) && ref.first > 0 && ref.count > 0);
         sequences += ref.count;
     }
@@ -100,12 +129,18 @@ void decode_blocks(Parser& parser, Frame& frame) {
 
 }  // namespace
 
+void Frame::stamp(Timestamp now) {
+    time = now;
+    for (FrameBlock& block : blocks) block.ref.age_from(now);
+}
+
 void Frame::reset(FrameKind new_kind, const LogEnd& new_start, Offset new_synced) {
     kind = new_kind;
     start = new_start;
     synced = new_synced;
     epoch = contents = body_bytes = 0;
     run = {};
+    time.reset();
     padded = false;
     blocks.clear();
     entries.clear();
@@ -159,13 +194,14 @@ bool decode_frame_header(std::string_view bytes, Offset offset, std::uint64_t sa
         return false;
     }
     const auto flags = parser.fixed<std::uint8_t>();
-    parser.require(flags < 2 * has_epoch);
+    parser.require(flags < 2 * has_time);
     frame.reset(static_cast<FrameKind>(flags & kind_mask), {}, {});
     frame.padded = (flags & is_padded) != 0;
     frame.start.offset = offset;
     frame.start.chain = parser.fixed<std::uint32_t>();
     frame.contents = parser.fixed<std::uint32_t>();
     if ((flags & has_epoch) != 0) frame.epoch = parser.fixed<std::uint32_t>();
+    if ((flags & has_time) != 0) frame.time = time_from_bits(parser.fixed<std::uint64_t>());
     frame.synced = Offset{to_bytes(offset) - parser.number(to_bytes(offset))};
     frame.start.totals = {parser.number(), parser.number()};
     if (frame.kind == FrameKind::data) decode_blocks(parser, frame);

@@ -54,6 +54,8 @@ struct Frame {
     /// The combined checksums of the body's parts, which tie the body to this header. See
     /// `fold_contents`.
     std::uint32_t contents = 0;
+    /// When the frame's last commit was made. The data frames of format 2 have it, and no others.
+    std::optional<Timestamp> time;
     std::vector<FrameBlock> blocks;
     std::vector<Entry> entries;
     /// In a frame of index runs or of pages, the size of the body.
@@ -72,6 +74,8 @@ struct Frame {
     [[nodiscard]] bool has_plain_body() const {
         return kind == FrameKind::index || kind == FrameKind::pages;
     }
+    /// Sets `time`, and makes the blocks age from then at the latest.
+    void stamp(Timestamp now);
     /// Makes this an empty frame. The vectors keep their capacity.
     void reset(FrameKind new_kind, const LogEnd& new_start, Offset new_synced);
 };

@@ -45,6 +45,11 @@ void encode_block_list(std::span<const BlockRef> blocks, Buffer& out) {
         out.varint(block.frame - previous.frame);
         out.varint(block.offset - block.frame);
         out.varint(block.size_bytes);
+        // No block is empty, so a count of 0 is free to announce the field that few blocks need.
+        if (block.ahead_ns != 0) {
+            out.varint(0);
+            out.varint(block.ahead_ns);
+        }
         out.varint(block.count);
         out.varint(zigzag(time_bits(block.latest) - time_bits(previous.latest)));
         previous = block;
@@ -63,6 +68,10 @@ std::vector<BlockRef> decode_block_list(Parser& parser, std::span<const IndexLin
         block.size_bytes = static_cast<std::uint32_t>(parser.number(max_block_bytes));
         block.first = next;
         block.count = parser.number(max_number - next);
+        if (block.count == 0) {
+            block.ahead_ns = parser.varint();
+            block.count = parser.number(max_number - next);
+        }
         block.latest = time_from_bits(time_bits(previous.latest) + unzigzag(parser.varint()));
         parser.require(block.count > 0 && block.extent().end <= bound);
         next += block.count;

@@ -11,7 +11,8 @@ constexpr std::uint64_t has_blocks = 1;
 constexpr std::uint64_t has_policy = 2;
 constexpr std::uint64_t is_dead_letter_key = 4;
 constexpr std::uint64_t is_lost = 8;
-constexpr std::uint64_t all = 2 * is_lost - 1;
+constexpr std::uint64_t is_removed = 16;
+constexpr std::uint64_t all = 2 * is_removed - 1;
 }  // namespace row_flags
 
 }  // namespace
@@ -45,7 +46,8 @@ void encode_key_row(const KeyRow& row, Format format, Buffer& out) {
     out.varint((row.unindexed.empty() ? 0 : row_flags::has_blocks) |
                (row.has_policy ? row_flags::has_policy : 0) |
                (row.is_dead_letter_key ? row_flags::is_dead_letter_key : 0) |
-               (row.is_lost ? row_flags::is_lost : 0));
+               (row.is_lost ? row_flags::is_lost : 0) |
+               (row.is_removed ? row_flags::is_removed : 0));
     if (!row.unindexed.empty()) encode_block_list(row.unindexed, out);
 }
 
@@ -64,6 +66,7 @@ KeyRow decode_key_row(std::string_view key, Format format, Parser& parser, Offse
     row.has_policy = (flags & row_flags::has_policy) != 0;
     row.is_dead_letter_key = (flags & row_flags::is_dead_letter_key) != 0;
     row.is_lost = (flags & row_flags::is_lost) != 0;
+    row.is_removed = (flags & row_flags::is_removed) != 0;
     if ((flags & row_flags::has_blocks) != 0) {
         row.unindexed = decode_block_list(parser, roots, max_row_blocks, bound);
     }

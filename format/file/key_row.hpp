@@ -54,9 +54,14 @@ struct KeyRow {
     /// Set if the key's row was on a damaged page. The other fields then have their defaults, and
     /// the key takes no records, because its next sequence is unknown.
     bool is_lost = false;
+    /// Set if the key was removed, and has had no record since. Only its next sequence matters.
+    bool is_removed = false;
 
-    /// Whether the key has had a record.
-    [[nodiscard]] bool is_in_use() const { return next > 1; }
+    [[nodiscard]] std::uint64_t record_count() const {
+        return excess(next - floor, held.lost + held.written_off);
+    }
+    [[nodiscard]] bool was_used() const { return next > 1; }
+    [[nodiscard]] bool is_in_use() const { return was_used() && !is_removed; }
     /// Whether the file's policy leaves the key alone.
     [[nodiscard]] bool is_exempt() const { return has_policy || is_dead_letter_key; }
     bool operator==(const KeyRow&) const = default;

@@ -1,5 +1,7 @@
 #include "format/file/page.hpp"
 
+#include <streamfile/limits.hpp>
+
 #include "format/bytes/checksum.hpp"
 #include "format/errors/assert.hpp"
 
@@ -9,6 +11,8 @@ namespace {
 /// With these two numbers, a filter wrongly lets about one name in a hundred pass.
 constexpr std::size_t filter_bits_per_name = 10;
 constexpr std::uint32_t filter_probes = 6;
+/// No entry is larger than a commit, and a page with a large entry holds little else.
+constexpr std::size_t max_page_bytes = 2 * limits::commit_bytes;
 
 /// Returns the index of the bit that stands for a name in the given probe.
 std::uint64_t filter_bit(std::uint64_t name_hash, std::uint32_t probe, std::size_t filter_bytes) {
@@ -28,7 +32,7 @@ void encode_page_link(const PageLink& link, Buffer& out) {
 PageLink decode_page_link(Parser& parser, Offset bound) {
     PageLink link;
     link.offset = Offset{parser.number()};
-    link.size_bytes = static_cast<std::uint32_t>(parser.number(UINT32_MAX));
+    link.size_bytes = static_cast<std::uint32_t>(parser.number(max_page_bytes));
     link.checksum = parser.fixed<std::uint64_t>();
     parser.require(link.offset + link.size_bytes <= bound);
     return link;

@@ -38,8 +38,8 @@ struct Merge {
 /// A run, with what the catalog knows of its merges.
 struct ListedRun {
     SortedRun run;
-    /// Set once a merge has met a damaged page in the run. No merge takes such a run, because its
-    /// output could not say which names were lost.
+    /// Set once a merge has met a damaged or unreadable page in the run. No merge takes such a run,
+    /// because its output could not say which names were lost.
     bool is_damaged = false;
     /// The merge whose newest input this run is. Its other inputs follow it in the list.
     std::optional<Merge> merge = {};

@@ -4,12 +4,19 @@ namespace streamfile::detail {
 namespace {
 
 /// The fields of `RowSums`, in the order in which a table stores them.
-constexpr std::array sum_fields{&RowSums::keys_in_use, &RowSums::stored_bytes,
+constexpr std::array sum_fields{&RowSums::keys_in_use,  &RowSums::removed_keys,
+                                &RowSums::records,      &RowSums::stored_bytes,
                                 &RowSums::shared_bytes, &RowSums::keys_with_policy,
                                 &RowSums::damaged_keys};
 
+/// Blocks that are out of order by no more than this are freed that much late at worst, and do not
+/// count as backdated.
+constexpr std::uint64_t tolerated_disorder_ns = 1'000'000'000;
+
 RowSums share_of(const KeyRow& row) {
     return {.keys_in_use = row.is_in_use() ? 1U : 0U,
+            .removed_keys = row.is_removed ? 1U : 0U,
+            .records = row.record_count(),
             .stored_bytes = row.held.stored_bytes,
             .shared_bytes = row.is_exempt() ? 0 : row.held.stored_bytes,
             .keys_with_policy = row.has_policy ? 1U : 0U,
@@ -24,6 +31,8 @@ TableHead parse_head(Parser& parser, Format format, Offset frame) {
     if (format == Format::one) return head;
     parser.require(head.complete);
     for (const auto field : sum_fields) head.sums.*field = parser.number();
+    head.blocks = {parser.number(), time_from_bits(parser.fixed<std::uint64_t>()),
+                   Offset{parser.number(to_bytes(frame))}};
     head.runs = decode_run_list(parser, frame);
     return head;
 }
@@ -42,6 +51,21 @@ void RowSums::subtract(const KeyRow& row) {
     for (const auto field : sum_fields) this->*field = excess(this->*field, share.*field);
 }
 
+void BlockSummary::add(const Frame& frame) {
+    for (const FrameBlock& block : frame.blocks) {
+        greatest_next = std::max(greatest_next, block.ref.last() + 1);
+        const Timestamp time = block.ref.aged_from();
+        if (time >= youngest) {
+            youngest = time;
+        } else if (time_bits(youngest) - time_bits(time) > tolerated_disorder_ns &&
+                   !block.ref.is_written_off()) {
+            last_backdated = frame.start.offset;
+        }
+    }
+    // After the clock was set back, the blocks that follow are in order again among themselves.
+    if (frame.time && !frame.blocks.empty()) youngest = std::min(youngest, *frame.time);
+}
+
 void encode_table_head(const TableHead& head, Format format, Buffer& out) {
     out.varint(to_bytes(head.parent));
     out.varint(head.complete ? 1 : 0);
@@ -50,6 +74,9 @@ void encode_table_head(const TableHead& head, Format format, Buffer& out) {
     out.varint(head.doubt.entries);
     if (format == Format::one) return;
     for (const auto field : sum_fields) out.varint(head.sums.*field);
+    out.varint(head.blocks.greatest_next);
+    out.fixed(time_bits(head.blocks.youngest));
+    out.varint(to_bytes(head.blocks.last_backdated));
     encode_run_list(head.runs, out);
 }
 

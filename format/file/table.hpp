@@ -1,5 +1,6 @@
 #pragma once
 
+#include "format/file/frame.hpp"
 #include "format/file/key_row.hpp"
 #include "format/file/sorted_run.hpp"
 
@@ -26,6 +27,8 @@ struct Doubt {
 /// Sums over the rows of all keys.
 struct RowSums {
     std::uint64_t keys_in_use = 0;
+    std::uint64_t removed_keys = 0;
+    std::uint64_t records = 0;
     std::uint64_t stored_bytes = 0;
     /// The part of `stored_bytes` that the file's policy covers, which leaves out exempt keys.
     std::uint64_t shared_bytes = 0;
@@ -39,14 +42,29 @@ struct RowSums {
     bool operator==(const RowSums&) const = default;
 };
 
+/// What is known of all blocks that the file has had.
+struct BlockSummary {
+    /// No key's next sequence is greater than this.
+    Sequence greatest_next = 1;
+    /// The latest time that a block ages from, or the time of the last frame if that is earlier.
+    Timestamp youngest = Timestamp::min();
+    /// The last frame with a backdated block: one that is clearly older than an earlier block. From
+    /// there on, blocks expire in the order of the file.
+    Offset last_backdated{};
+
+    void add(const Frame& frame);
+    bool operator==(const BlockSummary&) const = default;
+};
+
 struct TableHead {
     /// The offset of the earlier table frame that this one updates, or 0 if there is none.
     Offset parent{};
     /// Whether this is the last table frame of its checkpoint. In format 2 there is only one.
     bool complete = false;
     Doubt doubt;
-    /// Format 1 stores neither of these: it has no runs, and its sums follow from its rows.
+    /// Format 1 stores none of these: it has no runs, and has all its rows in memory.
     RowSums sums = {};
+    BlockSummary blocks = {};
     RunList runs = {};
 
     bool operator==(const TableHead&) const = default;

@@ -128,4 +128,9 @@ public:
                               const std::function<void(const Record&)>& visit) = 0;
 };
 
+/// The result of a commit that had one record.
+inline Appended only_record(const Committed& committed) {
+    return {committed.sequences.front(), !committed.duplicates.empty()};
+}
+
 }  // namespace streamfile::detail

@@ -16,4 +16,10 @@ Result<std::shared_ptr<Connection>> ConnectionHolder::get() const {
                 "the broker is not open: its app has not started, or has stopped");
 }
 
+Result<void> ConnectionHolder::check_supported(const NewRecord& record) const {
+    if (checks_conditions || !has_condition(record)) return {};
+    return fail(ErrorCode::invalid_argument,
+                "only a file can honour an idempotency key or expected_last");
+}
+
 }  // namespace streamfile::detail

@@ -6,15 +6,17 @@
 namespace streamfile {
 
 Result<Appended> Publisher::publish(const NewRecord& record) const {
+    SF_TRY(holder_->check_supported(record));
     detail::Commit commit{detail::Purpose::publish, holder_->name_check};
     commit.add(record);
     const auto connection = SF_TRY(holder_->get());
-    return Appended{SF_TRY(connection->publish(commit)).sequences.front()};
+    return connection->publish(commit).map(detail::only_record);
 }
 
 void Publisher::submit(const NewRecord& record, Completion done) const {
     if (!done) done = [](const Result<Appended>& /*result*/) {};
-    const auto connection = holder_->get();
+    const auto connection =
+        holder_->check_supported(record).and_then([&] { return holder_->get(); });
     if (!connection) return done(tl::unexpected(connection.error()));
     detail::Commit commit{detail::Purpose::publish, holder_->name_check};
     commit.add(record);

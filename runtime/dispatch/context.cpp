@@ -66,6 +66,14 @@ Result<void> Context::stage(const Publisher* broker, const NewRecord& record) {
     const detail::Dispatcher& dispatcher = *delivery_->dispatcher;
     const auto& holder =
         broker != nullptr ? detail::RuntimeAccess::holder(*broker) : dispatcher.holder();
+    if (const Result<void> supported = holder->check_supported(record); !supported) {
+        return refuse(supported.error());
+    }
+    // Many messages are settled in one commit, and this record must not be able to fail the others.
+    if (record.expected_last && holder == dispatcher.holder()) {
+        return refuse({ErrorCode::invalid_argument,
+                       "a record that a handler publishes to its own file takes no expected_last"});
+    }
     if (holder != dispatcher.holder() || !dispatcher.source().commits_effects()) {
         if (effects.elsewhere.empty() || effects.elsewhere.back().first != holder) {
             effects.elsewhere.emplace_back(

@@ -2,6 +2,7 @@
 
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
+#include "runtime/broker/access.hpp"
 #include "runtime/broker/completions.hpp"
 #include "runtime/file_broker/committer.hpp"
 #include "runtime/persistence/lineage.hpp"
@@ -12,7 +13,7 @@ namespace {
 
 Completions::Wait waiting_for(Ticket ticket) {
     return [ticket = std::move(ticket)]() -> Result<Appended> {
-        return Appended{SF_TRY(ticket.wait()).sequences.front()};
+        return ticket.wait().map(only_record);
     };
 }
 
@@ -82,10 +83,13 @@ private:
 }  // namespace detail
 
 FileBroker::FileBroker(std::filesystem::path path, const FileBrokerOptions& options)
-    : path_(std::move(path)), options_(options) {}
+    : path_(std::move(path)), options_(options) {
+    detail::RuntimeAccess::holder(*this)->checks_conditions = true;
+}
 
 FileBroker::FileBroker(Store store, const FileBrokerOptions& options)
     : path_(detail::Access::handle(store).path()), store_(std::move(store)), options_(options) {
+    detail::RuntimeAccess::holder(*this)->checks_conditions = true;
     options_.store = detail::Access::handle(*store_).options();
 }
 

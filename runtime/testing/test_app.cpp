@@ -12,9 +12,10 @@ namespace streamfile {
 namespace {
 
 Result<void> publish_in(detail::TestRun& run, const Broker* broker, const NewRecord& record) {
+    const auto connection = SF_TRY(run.connection(broker));
+    SF_TRY(run.holder(broker).check_supported(record));
     detail::Commit commit = run.commit_for(broker);
     commit.add(record);
-    const auto connection = SF_TRY(run.connection(broker));
     SF_TRY(connection->receive(commit));
     return run.advance({});
 }

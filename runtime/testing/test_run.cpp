@@ -104,12 +104,13 @@ Result<std::shared_ptr<Connection>> TestRun::connection(const Broker* broker) co
     return fail(ErrorCode::invalid_argument, "the app under test has no such broker");
 }
 
+const ConnectionHolder& TestRun::holder(const Broker* broker) const {
+    return *RuntimeAccess::holder(broker != nullptr ? *broker : *runner_->setup().brokers.front());
+}
+
 Commit TestRun::commit_for(const Broker* broker) const {
-    const auto& brokers = runner_->setup().brokers;
-    if (brokers.empty()) return Commit{Purpose::publish};
-    return Commit{
-        Purpose::publish,
-        RuntimeAccess::holder(broker != nullptr ? *broker : *brokers.front())->name_check};
+    if (runner_->setup().brokers.empty()) return Commit{Purpose::publish};
+    return Commit{Purpose::publish, holder(broker).name_check};
 }
 
 std::vector<TestDelivery> TestRun::deliveries(std::string_view key) const {

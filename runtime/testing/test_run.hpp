@@ -23,6 +23,8 @@ public:
 
     /// The connection of `broker`, or of the app's first broker if that is null.
     [[nodiscard]] Result<std::shared_ptr<Connection>> connection(const Broker* broker) const;
+    /// The same for the holder of that connection. The app must have a broker.
+    [[nodiscard]] const ConnectionHolder& holder(const Broker* broker) const;
     /// Returns an empty commit that checks keys with the `name_check` of `broker`, or of the first
     /// broker if `broker` is null.
     [[nodiscard]] Commit commit_for(const Broker* broker) const;

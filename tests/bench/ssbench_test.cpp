@@ -69,12 +69,16 @@ TEST_F(Ssbench, CompareAddsThePeersOrSaysHowToGetThem) {
 
 TEST_F(Ssbench, GrowthGivesEachCostAtTwoSizesAndTwoNumbersOfKeys) {
     std::map<std::string, std::set<std::string>> settings;
-    for (const auto& result : results({"growth"}, {"--keys", "2000"})) {
+    for (const auto& result : results({"growth"}, {"--keys", "2000", "--duration", "10ms"})) {
         settings[result.at("work")].insert(result.value("setting", ""));
         EXPECT_GT(result.at("median"), 0) << result;
     }
     for (const char* work : {"memory", "open-killed", "open-closed", "seek-time", "read-key"}) {
         EXPECT_EQ(settings[work].size(), 4U) << work;
+    }
+    for (const char* work : {"one-key-read", "one-key-memory", "worst-append", "append-reads",
+                             "compact-stall", "commit-memory", "value-read", "value-write"}) {
+        EXPECT_FALSE(settings[work].empty()) << work;
     }
 }
 

@@ -1,6 +1,6 @@
 // The fuzz target for stream files. Checksums are disabled, so that the fuzzer reaches the code
-// behind them. An input is one byte that chooses what is done with the file, then the fields of the
-// two slots, and then the frames.
+// behind them. An input is one byte that chooses the format and what is done with the file, then
+// the fields of the two slots, and then the frames.
 
 #include <streamfile/maintenance.hpp>
 #include <streamfile/overview.hpp>
@@ -54,8 +54,18 @@ void mend_markers(std::string& file) {
     }
 }
 
-std::string expand(std::string_view input) {
-    std::string file = encode_preamble({});
+/// With these sizes, a few names make several sorted runs.
+Environment small_environment(FakeMachine& machine, Format format) {
+    return {machine.start_process(),
+            std::make_shared<PausedClock>(),
+            false,
+            {.format = format, .spill_names = 6, .retention_step_keys = 1, .page_bytes = 60}};
+}
+
+constexpr std::uint8_t format_1_flag = 0x80;
+
+std::string expand(std::string_view input, Format format) {
+    std::string file = encode_preamble({.format = format});
     for (const Offset slot : slot_offsets) {
         input.remove_prefix(input.copy(&file[to_bytes(slot) + header_bytes], slot_field_bytes));
     }
@@ -109,6 +119,12 @@ void put_to(Use use, Store& store, const Environment& environment, std::size_t f
     if (use == Use::inspect) {
         (void)overview(store, now);
         (void)verify(store);
+        (void)store.get("name 1");
+        for (auto values = store.scan(); values;) {
+            const auto next = values->next();
+            if (next ? !*next : next.error().code != ErrorCode::damaged) break;
+            insist(file_bytes-- > 0, "a scan ends");
+        }
         (void)detail::for_each_frame(store,
                                      [](const detail::FrameInfo& /*frame*/) { return true; });
     } else if (use == Use::scan || use == Use::seek) {
@@ -123,7 +139,13 @@ void put_to(Use use, Store& store, const Environment& environment, std::size_t f
         run_app(store, environment, 3);
     } else {
         (void)store.append("b", "more");
+        // These fill memory, and so make the writer spill and merge.
+        for (const char* id : {"1", "2", "3", "4", "5", "6", "7"}) {
+            (void)store.append({.key = id, .idempotency_key = id});
+        }
+        (void)purge(store, "a*", {.before = Position::last(1), .discard_unread = true});
         (void)apply_retention(store);
+        (void)upgrade(store);
         (void)compact(store);
     }
 }
@@ -131,11 +153,12 @@ void put_to(Use use, Store& store, const Environment& environment, std::size_t f
 void run(std::string_view input) {
     if (input.empty()) return;
     FakeMachine machine{1};
-    const Environment environment{machine.start_process(), std::make_shared<PausedClock>(), false};
-    const std::string file = expand(input.substr(1));
+    const auto choice = static_cast<std::uint8_t>(input[0]);
+    const Format format = (choice & format_1_flag) != 0 ? Format::one : Format::two;
+    const Environment environment = small_environment(machine, format);
+    const std::string file = expand(input.substr(1), format);
     insist(environment.disk->create("f", file).has_value(), "the fake disk takes a file");
-    const auto use =
-        static_cast<Use>(static_cast<std::uint8_t>(input[0]) % std::uint8_t(Use::count));
+    const auto use = static_cast<Use>(choice % format_1_flag % std::uint8_t(Use::count));
     if (Result<Store> store = Handle::open("f", {}, environment)) {
         put_to(use, *store, environment, input.size());
     }
@@ -149,17 +172,17 @@ std::string condense(const std::string& file) {
     return input + file.substr(to_bytes(first_frame_offset));
 }
 
-std::vector<std::string> seeds() {
-    insist(checksum("any") == 0, "the checksum is replaced");
+std::vector<std::string> seed_files(Format format) {
     std::vector<std::string> inputs;
     FakeMachine machine{1};
-    const Environment environment{machine.start_process(), std::make_shared<PausedClock>(), false};
+    const Environment environment = small_environment(machine, format);
     for (int round = 0; round < 5; ++round) {
         Store store = Handle::open("f", {.compression = Compression::zstd}, environment).value();
         Batch batch;
         batch.add({"a", "payload", Headers{{"n", "v"}}, "partition"});
         batch.add("a", "");
         batch.add("b", std::string(300, 'b'));
+        if (format != Format::one) batch.set("name " + std::to_string(round), "value", 1h);
         insist(store.commit(batch).has_value(), "a seed");
         environment.clock->sleep_until(environment.clock->now() + 1ms);
         if (round == 2) run_app(store, environment, 2);
@@ -171,9 +194,19 @@ std::vector<std::string> seeds() {
         insist(store.close().has_value(), "a seed");
         inputs.push_back(condense(machine.contents("f")));
     }
+    return inputs;
+}
+
+std::vector<std::string> seeds() {
+    insist(checksum("any") == 0, "the checksum is replaced");
     std::vector<std::string> all;
-    for (char use = 0; use < static_cast<char>(Use::count); ++use) {
-        for (const std::string& input : inputs) all.push_back(use + input);
+    for (const Format format : {Format::one, Format::two}) {
+        for (const std::string& file : seed_files(format)) {
+            for (std::uint8_t use = 0; use < static_cast<std::uint8_t>(Use::count); ++use) {
+                all.push_back(static_cast<char>(use | (format == Format::one ? format_1_flag : 0)) +
+                              file);
+            }
+        }
     }
     return all;
 }

@@ -6,6 +6,7 @@ manual_source = custom_target(
     '../../docs/pubsub.md',
     '../../docs/retention.md',
     '../../docs/retries.md',
+    '../../docs/state.md',
     '../../docs/subscriptions.md',
     '../../docs/testing.md',
   ),

@@ -90,6 +90,29 @@ TEST_P(VersionOneSample, KeepsItsRecordsThroughACompactionAndGoesOnCounting) {
                   key["last"].get<Sequence>() + 1);
     }
     EXPECT_THAT(must(verify(store)).damage, IsEmpty());
+    must(store.close());
+    EXPECT_EQ(must(info(store)).format, 1U);
+}
+
+TEST_P(VersionOneSample, TakesAppendsThatAReaderOfFormatOneUnderstands) {
+    must(must(Store::open(path)).append("new", "x"));
+    const Finished finished = run({"/usr/bin/python3", samples / "read_ss.py", path});
+    ASSERT_EQ(finished.status, 0) << finished.err;
+    const Json read = Json::parse(finished.out);
+    EXPECT_EQ(read["format"], 1);
+    EXPECT_EQ(read["records"].size(), expected["records"].size() + 1);
+}
+
+TEST_P(VersionOneSample, UpgradesWhole) {
+    EXPECT_EQ(run({built("tools/ssctl"), "upgrade", path}).out, "format: 2, was 1\n");
+    EXPECT_EQ(run({built("tools/ssctl"), "upgrade", path}).out, "format: 2 already\n");
+    EXPECT_EQ(records_by_key(), expected["records"]);
+    EXPECT_EQ(Json(records_scanned()), expected["records"]);
+    EXPECT_THAT(dump({"verify"}), HasSubstr("ok"));
+    const Json described = cut_to(expected, Json::parse(dump({"info", "--json"})));
+    for (const char* field : {"id", "keys", "subscriptions", "retention", "dead_letters"}) {
+        EXPECT_EQ(described.value(field, Json{}), expected.value(field, Json{})) << field;
+    }
 }
 
 TEST_P(VersionOneSample, IsReadByAProgramThatKnowsOnlyTheFormatsPage) {

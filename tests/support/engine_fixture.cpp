@@ -107,18 +107,19 @@ Lines KeptLog::lines() const {
 
 Result<Store> Engine::try_open(StoreOptions options) {
     options.io_path = GetParam();
-    return detail::Handle::open(path, options, {.disk = disk});
+    return detail::Handle::open(path, options, {.disk = disk, .tuning = tuning});
 }
 
 Store Engine::open_without_threads(StoreOptions options) {
     options.io_path = GetParam();
-    return must(detail::Handle::open(path, options, {.disk = disk, .threads = false}));
+    return must(
+        detail::Handle::open(path, options, {.disk = disk, .threads = false, .tuning = tuning}));
 }
 
 Store Engine::open_paused(StoreOptions options) {
     options.io_path = GetParam();
-    return must(
-        detail::Handle::open(path, options, {.disk = disk, .clock = clock, .threads = false}));
+    return must(detail::Handle::open(
+        path, options, {.disk = disk, .clock = clock, .threads = false, .tuning = tuning}));
 }
 
 void Engine::pass_time(const Store& store, std::chrono::seconds time) {

@@ -5,6 +5,7 @@ test_sources += files(
   'ctl/consume_test.cpp',
   'ctl/maintenance_test.cpp',
   'ctl/sharing_test.cpp',
+  'ctl/state_test.cpp',
   'dump/cat_test.cpp',
   'dump/inspect_test.cpp',
   'dump/watch_test.cpp',

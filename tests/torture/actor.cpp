@@ -64,7 +64,7 @@ void Actor::fail(std::string_view what, const Error& error) {
     setup_.log(text);
     const ErrorCode code = error.code;
     const bool is_full =
-        code == ErrorCode::no_space && error.message.find(Model::sized) != std::string::npos;
+        code == ErrorCode::no_space && error.message.find("is at its limit") != std::string::npos;
     // A call can time out because another process is paused while it holds the write lock. A
     // conflict has two causes: another process has taken the subscription, or a fault has kept this
     // process from learning that one of its own commits landed.
@@ -97,9 +97,9 @@ void Actor::act() {
     } else if (roll < 80) {
         follow();
     } else if (roll < 83) {
-        flush();
+        setup_.dice.one_in(3) ? purge_some() : flush();
     } else if (roll < 87) {
-        set_policy();
+        setup_.dice.one_in(4) ? set_file_policy() : set_policy();
     } else if (roll < 91) {
         attempt("apply retention", apply_retention(*store_));
     } else if (roll < 95) {
@@ -137,19 +137,45 @@ void Actor::close() {
     store_.reset();
 }
 
-Model::Id Actor::propose(Batch& batch, std::optional<Model::Id> follows) {
+bool Actor::has_format_2() const {
+    const auto live = detail::Access::handle(*store_).live();
+    return live && (*live)->current()->header().format != detail::Format::one;
+}
+
+Model::Id Actor::propose(std::optional<Model::Id> follows, bool has_state) {
     Dice& dice = setup_.dice;
     std::vector<Model::Written> records(dice.below(dice.pick<std::size_t>({2, 4, 12})));
     for (Model::Written& record : records) {
-        record.key = dice.pick({Model::in, Model::in, Model::sized, Model::aged, "plain", "rare"});
-        if (record.key == "rare") record.key += std::to_string(dice.below(40));
-        if (healthy_since_ && record.key == Model::sized) record.key = "plain";
+        record.key = dice.pick(
+            {Model::in, Model::in, Model::sized, Model::aged, "plain", Model::rare, Model::rare});
+        if (record.key == Model::rare) record.key += std::to_string(dice.below(40));
+        if (healthy_since_ && (record.key == Model::sized || record.key.starts_with(Model::rare)))
+            record.key = "plain";
         record.payload = any_payload(dice);
     }
     const Model::Id id =
         setup_.model.propose(std::move(records), setup_.environment.clock->wall(), follows);
-    for (const auto& [key, payload] : setup_.model.records(id)) batch.add(key, payload);
+    if (!has_state) return id;
+    Model::Changes changes;
+    for (auto left = dice.below(5); left > 0; --left) {
+        auto& value = changes[fmt::format("name {}", dice.below(30))];
+        if (!dice.one_in(3)) value = fmt::format("{} {}", id, std::string(dice.below(200), 'v'));
+    }
+    setup_.model.add_state(id, std::move(changes));
     return id;
+}
+
+Batch Actor::batch_of(Model::Id id) const {
+    Batch batch;
+    const std::optional<Model::Changes>& changes = setup_.model.state(id);
+    for (const auto& [key, payload] : setup_.model.records(id)) {
+        const std::string once = changes ? fmt::format("{}.{}", id, batch.size()) : "";
+        batch.add({.key = key, .payload = payload, .idempotency_key = once});
+    }
+    for (const auto& [name, value] : changes.value_or(Model::Changes{})) {
+        value ? batch.set(name, *value) : batch.erase(name);
+    }
+    return batch;
 }
 
 void Actor::acknowledge(Model::Id id, const Result<Committed>& result, Durability durability) {
@@ -162,10 +188,16 @@ void Actor::acknowledge(Model::Id id, const Result<Committed>& result, Durabilit
 }
 
 void Actor::commit() {
-    Batch batch;
-    const Model::Id id = propose(batch);
-    const Durability durability = any_durability(setup_.dice);
-    acknowledge(id, store_->commit(batch, durability), durability);
+    Dice& dice = setup_.dice;
+    const bool has_state = has_format_2() && dice.one_in(2);
+    const std::optional<Model::Id> repeated = has_state && !healthy_since_ && dice.one_in(3)
+                                                  ? setup_.model.repeat(dice.below(4))
+                                                  : std::nullopt;
+    const Model::Id id = repeated ? *repeated : propose({}, has_state);
+    const Durability durability = any_durability(dice);
+    const Result<Committed> committed = store_->commit(batch_of(id), durability);
+    if (committed && !committed->duplicates.empty()) setup_.log("repeat");
+    acknowledge(id, committed, durability);
 }
 
 void Actor::submit_burst() {
@@ -173,10 +205,9 @@ void Actor::submit_burst() {
     std::vector<std::pair<Model::Id, Result<Ticket>>> burst;
     for (auto left = 2 + setup_.dice.below(12); left > 0 && (burst.empty() || burst.back().second);
          --left) {
-        Batch batch;
         const Model::Id id =
-            propose(batch, burst.empty() ? std::nullopt : std::optional{burst.back().first});
-        burst.emplace_back(id, store_->submit(batch, durability));
+            propose(burst.empty() ? std::nullopt : std::optional{burst.back().first}, false);
+        burst.emplace_back(id, store_->submit(batch_of(id), durability));
     }
     for (const auto& [id, ticket] : burst)
         acknowledge(id, ticket.and_then(&Ticket::wait), durability);
@@ -193,6 +224,32 @@ void Actor::set_policy() {
     if (key == Model::sized) policy.max_bytes = Model::max_bytes;
     if (key == Model::aged) policy.max_age = Model::max_age;
     attempt("set a policy", set_retention(*store_, key, policy));
+}
+
+void Actor::set_file_policy() {
+    detail::Commit exemptions{detail::Purpose::metadata};
+    for (const char* key : {Model::journal, Model::sized, Model::aged, Model::in, Model::out,
+                            Model::dead, Model::reviewed, "plain"}) {
+        exemptions.set(detail::entry_name(detail::Space::exempt, key), "");
+    }
+    if (!attempt("exempt keys",
+                 detail::Access::handle(*store_).commit(exemptions, Durability::durable))) {
+        return;
+    }
+    Retention policy{.max_bytes = Model::rare_max_bytes};
+    if (setup_.dice.one_in(2)) policy.max_age = Model::rare_max_age;
+    setup_.model.note_file_policy();
+    attempt("set the file's policy", set_retention(*store_, policy));
+}
+
+void Actor::purge_some() {
+    const std::string pattern = fmt::format("{}*{}", Model::rare, setup_.dice.below(10));
+    if (has_format_2() && setup_.dice.one_in(2)) {
+        attempt("remove keys", remove_key(*store_, pattern));
+    } else {
+        attempt("purge", purge(*store_, pattern, {.before = Position::last(setup_.dice.below(2))}));
+    }
+    setup_.model.note_purge();
 }
 
 void Actor::follow() {

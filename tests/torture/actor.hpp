@@ -59,17 +59,23 @@ private:
     void submit_burst();
     void flush();
     void set_policy();
+    void set_file_policy();
+    void purge_some();
+    /// Whether the file, as far as this process knows, has format 2.
+    [[nodiscard]] bool has_format_2() const;
     void follow();
     void run_app();
     bool start_app();
     Outcome handle(const Record& record, Context& context);
     Outcome answer(const Record& record, Context& context);
 
-    Model::Id propose(Batch& batch, std::optional<Model::Id> follows = {});
+    /// Makes up a commit. With `has_state` it changes values, and has idempotency keys.
+    Model::Id propose(std::optional<Model::Id> follows, bool has_state);
+    [[nodiscard]] Batch batch_of(Model::Id id) const;
     void acknowledge(Model::Id id, const Result<Committed>& result, Durability durability);
     /// Logs the result, and returns whether the call succeeded and the process is still alive. An
     /// unexpected error is reported to the model as a violation. Errors are expected from injected
-    /// faults, from other processes, and from the size limit of the key `sized`.
+    /// faults, from other processes, and from the limits on size.
     template <class T>
     bool attempt(std::string_view what, const Result<T>& result);
     void fail(std::string_view what, const Error& error);

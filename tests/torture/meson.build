@@ -10,6 +10,7 @@ test_deps += declare_dependency(link_with: fake_machine_lib)
 test_sources += files(
   'actor.cpp',
   'bad_bytes_test.cpp',
+  'bad_pages_test.cpp',
   'failed_sync_test.cpp',
   'field_cases_test.cpp',
   'kills_test.cpp',

@@ -40,13 +40,30 @@ Model::Id Model::propose(std::vector<Written> records, Timestamp now, std::optio
     return commits_.size() - 1;
 }
 
+std::optional<Model::Id> Model::repeat(std::size_t commits_back) {
+    if (commits_back >= commits_.size() || has_failed_sync_) return std::nullopt;
+    const Id id = commits_.size() - 1 - commits_back;
+    Commit& commit = commits_[id];
+    if (!commit.changes || commit.is_awaited) return std::nullopt;
+    commit.is_awaited = true;
+    commit.may_be_repeat = commit.state != State::absent;
+    if (commit.state == State::absent) commit.state = State::unknown;
+    // If a sync fails meanwhile, a commit that was not durable may land again with other sequences.
+    if (commit.state != State::durable) commit.sequences.clear();
+    return id;
+}
+
 void Model::acknowledge(Id id, const Result<Committed>& result, Durability durability) {
     Commit& commit = commits_[id];
+    commit.is_awaited = false;
     if (result) {
+        if (!commit.sequences.empty() && commit.sequences != result->sequences) {
+            violate(fmt::format("commit {} got other sequences when it was repeated", id));
+        }
         commit.state = std::max(
             commit.state, durability == Durability::durable ? State::durable : State::written);
         commit.sequences = result->sequences;
-    } else if (result.error().code != ErrorCode::outcome_unknown) {
+    } else if (result.error().code != ErrorCode::outcome_unknown && !commit.may_be_repeat) {
         if (commit.state == State::durable)
             violate(fmt::format("commit {} failed, and was read", id));
         commit.state = State::absent;
@@ -121,7 +138,9 @@ void Model::check(const Snapshot& file, bool after_power_cut) {
     for (const std::string& key : keys) {
         if (key != out && key != dead && key != reviewed) check_key(key, order, file);
     }
+    check_values(order, file);
     check_settlements(file);
+    for (Commit& commit : commits_) commit.is_awaited = false;
     if (after_power_cut) has_failed_sync_ = false;
 }
 
@@ -149,7 +168,8 @@ void Model::check_commits(const std::vector<Id>& order, bool after_power_cut) {
         if (commit.state == State::durable || (is_written && !after_power_cut)) {
             violate(fmt::format("commit {} was {}, and is lost", id,
                                 is_written ? "written" : "durable"));
-        } else if (is_written && commit.sequences.front() <= order.size()) {
+        } else if (is_written && !commit.sequences.empty() &&
+                   commit.sequences.front() <= order.size()) {
             violate(fmt::format("commit {} is lost, and a later one is not", id));
         }
         if (after_power_cut) commit.state = State::absent;
@@ -166,6 +186,9 @@ void Model::check_key(const std::string& key, const std::vector<Id>& order, cons
             if (key == in) inputs_.push_back(commits_[id].records[index].payload);
         }
     }
+    const bool is_rare = key.starts_with(rare);
+    const bool is_removed = is_rare && !file.keys.contains(key) && !expected.empty();
+    if (is_removed && (expected.back().first < purged_end_)) return;
     // Compare from the end, because the oldest records may have been freed.
     Sequence sequence = stored.first + stored.payloads.size();
     for (auto payload = stored.payloads.rbegin(); payload != stored.payloads.rend(); ++payload) {
@@ -197,10 +220,40 @@ void Model::check_key(const std::string& key, const std::vector<Id>& order, cons
             held_bytes += record.key == key ? record.payload.size() + 100 : 0;
     }
     const bool is_allowed =
-        expected.empty() || (key == sized && held_bytes > max_bytes / 2) ||
+        expected.empty() || (is_rare && may_free_rare(expected.back().first, file.taken)) ||
+        (key == sized && held_bytes > max_bytes / 2) ||
         (key == in && stored.first - 1 <= subscription_on(file, in).settled) ||
         (key == aged && commits_[expected.back().first].time + max_age <= file.taken);
     if (!is_allowed) violate(fmt::format("{} is freed up to {}", key, stored.first));
+}
+
+bool Model::may_free_rare(Id id, Timestamp now) const {
+    if (id < purged_end_) return true;
+    // This is an upper bound on what the rare keys hold from that commit on. A commit that was sent
+    // again may have landed later than its number says.
+    std::uint64_t held_bytes = 0;
+    for (Id other = 0; other < commits_.size(); ++other) {
+        if (other + 30 < id && !commits_[other].changes) continue;
+        for (const Written& record : commits_[other].records) {
+            held_bytes += record.key.starts_with(rare) ? record.payload.size() + 100 : 0;
+        }
+    }
+    return may_have_file_policy_ &&
+           (commits_[id].time + rare_max_age <= now || held_bytes > rare_max_bytes / 2);
+}
+
+void Model::check_values(const std::vector<Id>& order, const Snapshot& file) {
+    std::map<std::string, std::string> expected;
+    for (const Id id : order) {
+        for (const auto& [name, value] : commits_[id].changes.value_or(Changes{})) {
+            if (value) {
+                expected[name] = *value;
+            } else {
+                expected.erase(name);
+            }
+        }
+    }
+    if (file.values != expected) violate("the values are not what the commits add up to");
 }
 
 void Model::check_settlements(const Snapshot& file) {
@@ -239,6 +292,11 @@ void Model::check_all_settled(const Snapshot& file) {
     if (count(out) + count(dead) != inputs_.size() || count(reviewed) != count(dead)) {
         violate(fmt::format("of {} inputs, {} are out, {} dead and {} reviewed", inputs_.size(),
                             count(out), count(dead), count(reviewed)));
+    }
+    for (const auto& [key, stored] : file.keys) {
+        const bool expires = key == aged ? file.policies.keys.contains(key)
+                                         : key.starts_with(rare) && file.policies.file.max_age;
+        if (expires && !stored.payloads.empty()) violate(key + " has records that have expired");
     }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <streamfile/maintenance.hpp>
 #include <streamfile/store.hpp>
 #include <streamfile/subscriptions.hpp>
 
@@ -21,6 +22,8 @@ struct Snapshot {
     };
 
     std::map<std::string, Key> keys;
+    std::map<std::string, std::string> values;
+    RetentionPolicies policies;
     std::vector<SubscriptionInfo> subscriptions;
     Timestamp taken;
 };
@@ -44,8 +47,14 @@ public:
     static constexpr const char* dead = "dead";
     static constexpr const char* reviewed = "reviewed";
 
+    /// The keys that start with this are the only ones that the file's policy covers, and the only
+    /// ones that are purged and removed.
+    static constexpr const char* rare = "rare";
+    static constexpr std::uint64_t rare_max_bytes = 80'000;
+    static constexpr std::chrono::seconds rare_max_age{3};
+
     static bool may_be_freed(std::string_view key) {
-        return key == sized || key == aged || key == in;
+        return key == sized || key == aged || key == in || key.starts_with(rare);
     }
 
     using Id = std::size_t;
@@ -58,6 +67,18 @@ public:
     /// makes each payload unique. If `follows` is given, the commit may land only after that one.
     Id propose(std::vector<Written> records, Timestamp now, std::optional<Id> follows);
     [[nodiscard]] const std::vector<Written>& records(Id id) const { return commits_[id].records; }
+    /// Changes to values. One without a value is an erasure.
+    using Changes = std::map<std::string, std::optional<std::string>>;
+    /// Says that the commit makes these changes, and gives all its records idempotency keys.
+    void add_state(Id id, Changes changes) { commits_[id].changes = std::move(changes); }
+    [[nodiscard]] const std::optional<Changes>& state(Id id) const { return commits_[id].changes; }
+    /// Registers that one of the last commits is about to be sent again, and returns it. Returns
+    /// nothing unless that commit has idempotency keys, and nobody is waiting for its result.
+    std::optional<Id> repeat(std::size_t commits_back);
+
+    /// Call this after a purge of the rare keys, whether or not it succeeded.
+    void note_purge() { purged_end_ = commits_.size(); }
+    void note_file_policy() { may_have_file_policy_ = true; }
 
     /// Records the result that the producer got. Before that, and after `outcome_unknown`, the
     /// commit may or may not be in the file.
@@ -81,7 +102,8 @@ public:
 
     /// Checks the whole file against all that has been recorded.
     void check(const Snapshot& file, bool after_power_cut);
-    /// Checks that no message is left. Call it after `check`, once the subscriptions are idle.
+    /// Checks that no message, and no record that has expired, is left. Call it after `check`, once
+    /// the subscriptions are idle.
     void check_all_settled(const Snapshot& file);
 
     void violate(std::string what);
@@ -98,6 +120,10 @@ private:
         State state = State::unknown;
         /// The sequence of each record. It is empty until the commit is acknowledged.
         std::vector<Sequence> sequences = {};
+        std::optional<Changes> changes = {};
+        bool is_awaited = true;
+        /// Whether an earlier sending of the commit may have landed.
+        bool may_be_repeat = false;
     };
 
     struct Due {
@@ -109,6 +135,9 @@ private:
     std::optional<Id> commit_of(std::string_view payload);
     void check_commits(const std::vector<Id>& order, bool after_power_cut);
     void check_key(const std::string& key, const std::vector<Id>& order, const Snapshot& file);
+    void check_values(const std::vector<Id>& order, const Snapshot& file);
+    /// Whether the records of a rare key may be freed, up to and including those of this commit.
+    [[nodiscard]] bool may_free_rare(Id id, Timestamp now) const;
     void check_settlements(const Snapshot& file);
 
     std::vector<Commit> commits_;
@@ -116,6 +145,9 @@ private:
     /// All payloads that were committed under `in`, according to the journal at the last check.
     std::vector<std::string> inputs_;
     bool has_failed_sync_ = false;
+    /// The commits before this one were proposed before the last purge ended.
+    Id purged_end_ = 0;
+    bool may_have_file_policy_ = false;
     std::string violation_;
 };
 

@@ -28,7 +28,7 @@ Result<Keys> read_into(Keys keys, Result<Reader> opened) {
 
 Result<Snapshot> take_snapshot(const std::filesystem::path& path,
                                const detail::Environment& environment, bool may_have_torn_slots) {
-    Snapshot snapshot{{}, {}, environment.clock->wall()};
+    Snapshot snapshot{{}, {}, {}, {}, environment.clock->wall()};
     const Result<Store> opened = detail::Handle::open(path, {.read_only = true}, environment);
     if (!opened && opened.error().code == ErrorCode::not_found) return snapshot;
     const Store store = SF_TRY(opened);
@@ -46,6 +46,18 @@ Result<Snapshot> take_snapshot(const std::filesystem::path& path,
             return fail(ErrorCode::damaged, "{} does not reach {}", key.key, key.last);
         }
     }
+    for (auto values = SF_TRY(store.scan()); const auto found = SF_TRY(values.next());) {
+        if (SF_TRY(store.get(found->name)) != found->value) {
+            return fail(ErrorCode::damaged, "a scan and a lookup disagree on {}", found->name);
+        }
+        snapshot.values.emplace(found->name, found->value);
+    }
+    std::uint64_t stored_bytes = 0;
+    for (const KeyInfo& key : described.keys) stored_bytes += key.stored_bytes;
+    if (described.key_count != described.keys.size() || described.stored_bytes != stored_bytes) {
+        return fail(ErrorCode::damaged, "the sums disagree with the keys");
+    }
+    snapshot.policies = SF_TRY(retention(store));
     snapshot.subscriptions = SF_TRY(subscriptions(store));
     for (const auto& faults : {described.damage, SF_TRY(verify(store)).damage}) {
         for (const std::string& fault : faults) {

@@ -2,6 +2,7 @@
 
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
+#include "format/text/pattern.hpp"
 #include "tools/cli/diagnostics.hpp"
 
 #include <fmt/format.h>
@@ -96,6 +97,11 @@ ExitStatus CommandLine::refuse(std::string_view reason) const {
 Result<std::string> parse_key(std::string_view text) {
     SF_TRY(detail::check_name("key", text));
     return std::string{text};
+}
+
+Result<std::string> parse_pattern(std::string_view text) {
+    if (text.find('*') == text.npos) return parse_key(text);
+    return detail::Pattern::parse(text).map([&](const auto&) { return std::string{text}; });
 }
 
 Result<std::string> parse_name(std::string_view text) {

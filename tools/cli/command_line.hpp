@@ -96,6 +96,8 @@ private:
 
 /// Checks and returns an argument that names a key.
 Result<std::string> parse_key(std::string_view text);
+/// Checks and returns an argument that is a key, or a pattern of keys.
+Result<std::string> parse_pattern(std::string_view text);
 /// Checks and returns an argument that names a subscription.
 Result<std::string> parse_name(std::string_view text);
 

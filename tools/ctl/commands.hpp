@@ -1,11 +1,10 @@
 #pragma once
 
+#include "format/errors/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/cli/program.hpp"
 
 #include <streamfile/inspect.hpp>
-
-#include <algorithm>
 
 // The commands of ssctl.
 namespace streamfile::tools {
@@ -15,17 +14,23 @@ inline Result<Store> open_existing(const std::filesystem::path& file, bool read_
     return Store::open(file, {.read_only = read_only, .must_exist = true, .log = note_event});
 }
 
-/// Prints a note if the file has no such key. That is not an error, but may be a typing mistake.
-inline void mention_if_absent(const FileInfo& file, const std::string& key) {
-    if (std::ranges::binary_search(file.keys, key, {}, &KeyInfo::key)) return;
-    note("the file has no key " + key + " yet: 'ssdump info' lists its keys");
+/// Prints a note if no key matches `pattern`. That is not an error, but may be a typing mistake.
+inline Result<void> mention_if_absent(const Store& store, const std::string& pattern) {
+    if (SF_TRY(SF_TRY(store.keys(pattern)).next())) return {};
+    note("the file has no key " + pattern + " yet: 'ssdump info' lists its keys");
+    return {};
 }
+
+/// Parses `beginning`, `end`, a sequence, a time or an age.
+Result<Position> parse_position(std::string_view text);
 
 Result<ExitStatus> run_append(CommandLine& line, Output& output);
 Result<ExitStatus> run_consume(CommandLine& line, Output& output);
 Result<ExitStatus> run_redrive(CommandLine& line, Output& output);
 Result<ExitStatus> run_seek(CommandLine& line, Output& output);
 Result<ExitStatus> run_unsubscribe(CommandLine& line, Output& output);
+Result<ExitStatus> run_set_state(CommandLine& line, Output& output);
+Result<ExitStatus> run_purge(CommandLine& line, Output& output);
 Result<ExitStatus> run_retain(CommandLine& line, Output& output);
 Result<ExitStatus> run_compact(CommandLine& line, Output& output);
 Result<ExitStatus> run_upgrade(CommandLine& line, Output& output);

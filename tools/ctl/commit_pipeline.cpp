@@ -44,7 +44,11 @@ void CommitPipeline::submit() {
     }
     if (batch_.empty() || failure_) return;
     Result<Ticket> ticket = store_.submit(batch_);
-    if (!ticket && ticket.error().code == ErrorCode::limit_exceeded && batch_.size() > 1 &&
+    // Splitting also finds the line whose `expected_last` fails, and stores the lines before it.
+    const auto is_about_records = [](const Error& error) {
+        return error.code == ErrorCode::limit_exceeded || error.code == ErrorCode::conflict;
+    };
+    if (!ticket && is_about_records(ticket.error()) && batch_.size() > 1 &&
         detail::Access::commit(batch_).view()) {
         return split();
     }
@@ -61,7 +65,9 @@ void CommitPipeline::split() {
     const std::vector<std::uint64_t> lines = std::exchange(lines_, {});
     gathered_ = {};
     commit_bytes_ = std::min(commit_bytes_, whole.size_bytes() / 2);
-    const std::span records = detail::Access::commit(whole).view()->records;
+    const detail::CommitView view = *detail::Access::commit(whole).view();
+    const std::span records = view.records;
+    auto condition = view.conditions.begin();
     SF_ASSERT(records.size() == lines.size());
     for (std::size_t index = 0; index < records.size() && !failure_; ++index) {
         // Always end a commit halfway through the records, even if it has not reached
@@ -69,9 +75,14 @@ void CommitPipeline::split() {
         // on for ever.
         if (index == records.size() / 2) submit();
         const auto& [record, has_timestamp] = records[index];
-        add({record.key, record.payload, record.headers, record.partition_key,
-             has_timestamp ? std::optional{record.timestamp} : std::nullopt},
-            lines[index]);
+        NewRecord again{record.key, record.payload, record.headers, record.partition_key,
+                        has_timestamp ? std::optional{record.timestamp} : std::nullopt};
+        if (condition != view.conditions.end() && condition->record == index) {
+            again.idempotency_key = condition->idempotency_key;
+            again.expected_last = condition->expected_last;
+            ++condition;
+        }
+        add(again, lines[index]);
     }
     submit();
 }

@@ -58,8 +58,8 @@ private:
         Result<Ticket> ticket;
     };
 
-    /// Submits the gathered records as several smaller commits, after the store has refused them as
-    /// too large.
+    /// Submits the gathered records as several smaller commits, after the store has refused them
+    /// together.
     void split();
     void print_acks(std::string_view keys, const Committed& committed);
 

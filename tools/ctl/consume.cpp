@@ -183,7 +183,7 @@ Result<ExitStatus> run_consume(CommandLine& line, Output& /*output*/) {
     Interruption interruption{children};
     SF_TRY(interruption.watch());
     Store store = SF_TRY(open_existing(settings.file));
-    mention_if_absent(SF_TRY(info(store)), settings.key);
+    SF_TRY(mention_if_absent(store, settings.key));
     const ExitStatus status = SF_TRY(Consumer{settings, store, children, interruption}.run());
     SF_TRY(store.close());
     return status;

@@ -24,8 +24,8 @@ void tell_of_changes(const Converted& converted) {
     }
     if (converted.left_state) {
         note(
-            "left out subscriptions, their waiting retries and retention policies: a SeaStreamer "
-            "file has none");
+            "left out subscriptions, their waiting retries, retention policies and values: a "
+            "SeaStreamer file has none");
     }
 }
 

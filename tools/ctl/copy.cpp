@@ -21,9 +21,9 @@ void declare(CommandLine& line, Paths& paths) {
 }
 
 Result<void> describe_copy(const std::filesystem::path& copy, Output& output) {
-    const FileInfo described = SF_TRY(info(SF_TRY(open_existing(copy, true))));
+    const FileInfo described = SF_TRY(summary(SF_TRY(open_existing(copy, true))));
     output.write(fmt::format("wrote {}: {}, {}\n", copy.native(),
-                             counted(described.keys.size(), "key"),
+                             counted(described.key_count, "key"),
                              format_size(described.size_bytes)));
     return {};
 }
@@ -42,10 +42,11 @@ Result<ExitStatus> run_compact(CommandLine& line, Output& output) {
     if (const auto status = line.parse()) return *status;
 
     Store store = SF_TRY(open_existing(file));
-    const std::uint64_t before_bytes = SF_TRY(info(store)).disk_bytes;
+    const std::uint64_t before_bytes = SF_TRY(summary(store)).disk_bytes;
     SF_TRY(compact(store, ProgressLine{}.of_bytes("copied")));
     SF_TRY(store.close());
-    output.write(fmt::format("on disk: {}, was {}\n", format_size(SF_TRY(info(store)).disk_bytes),
+    output.write(fmt::format("on disk: {}, was {}\n",
+                             format_size(SF_TRY(summary(store)).disk_bytes),
                              format_size(before_bytes)));
     return ExitStatus::fine;
 }
@@ -56,10 +57,10 @@ Result<ExitStatus> run_upgrade(CommandLine& line, Output& output) {
     if (const auto status = line.parse()) return *status;
 
     Store store = SF_TRY(open_existing(file));
-    const std::uint32_t before = SF_TRY(info(store)).format;
+    const std::uint32_t before = SF_TRY(summary(store)).format;
     SF_TRY(upgrade(store, ProgressLine{}.of_bytes("copied")));
     SF_TRY(store.close());
-    const std::uint32_t after = SF_TRY(info(store)).format;
+    const std::uint32_t after = SF_TRY(summary(store)).format;
     output.write(before == after ? fmt::format("format: {} already\n", after)
                                  : fmt::format("format: {}, was {}\n", after, before));
     return ExitStatus::fine;

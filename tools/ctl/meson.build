@@ -8,7 +8,9 @@ ssctl_sources = files(
   'grace.cpp',
   'interruption.cpp',
   'main.cpp',
+  'purge.cpp',
   'redrive.cpp',
   'retain.cpp',
+  'state.cpp',
   'subscription.cpp',
 )

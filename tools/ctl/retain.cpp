@@ -139,21 +139,9 @@ RetentionPolicies changed(RetentionPolicies policies, const RetainSettings& sett
     return policies;
 }
 
-/// Returns the records and bytes of all keys together, or of the key `only` if that is given.
-detail::Amount sum_of(const FileInfo& file, const std::optional<std::string>& only = {}) {
-    detail::Amount sum;
-    for (const KeyInfo& key : file.keys) {
-        if (only && key.key != *only) continue;
-        sum.records += key.records;
-        sum.stored_bytes += key.stored_bytes;
-    }
-    return sum;
-}
-
 std::string describe_freed(const detail::Amount& freed, const FileInfo& before) {
-    const detail::Amount held = sum_of(before);
-    return fmt::format("{} of {}, {} of {}", freed.records, counted(held.records, "record"),
-                       format_size(freed.stored_bytes), format_size(held.stored_bytes));
+    return fmt::format("{} of {}, {} of {}", freed.records, counted(before.records, "record"),
+                       format_size(freed.stored_bytes), format_size(before.stored_bytes));
 }
 
 Result<detail::Amount> preview(const Store& store, const RetainSettings& settings) {
@@ -167,7 +155,11 @@ Result<bool> may_go_ahead(const Store& store, const RetainSettings& settings,
                           const FileInfo& before) {
     if (settings.yes || !settings.changes_policy() || !can_ask()) return true;
     const detail::Amount freed = SF_TRY(preview(store, settings));
-    const detail::Amount held = sum_of(before, settings.key);
+    detail::Amount held{before.records, before.stored_bytes};
+    if (settings.key) {
+        const KeyInfo key = SF_TRY(SF_TRY(store.keys(*settings.key)).next()).value_or(KeyInfo{});
+        held = {key.records, key.stored_bytes};
+    }
     if (freed.stored_bytes <= held.stored_bytes / 2 && freed.records <= held.records / 2)
         return true;
     return ask(fmt::format("{} frees {}, for good. Go on?",
@@ -196,8 +188,8 @@ Result<ExitStatus> run_retain(CommandLine& line, Output& output) {
         return ExitStatus::fine;
     }
 
-    const FileInfo before = SF_TRY(info(store));
-    if (settings.key && !settings.clear) mention_if_absent(before, *settings.key);
+    const FileInfo before = SF_TRY(summary(store));
+    if (settings.key && !settings.clear) SF_TRY(mention_if_absent(store, *settings.key));
     if (settings.dry_run) {
         const detail::Amount freed = SF_TRY(preview(store, settings));
         show(changed(policies, settings), settings.key, output);
@@ -213,7 +205,8 @@ Result<ExitStatus> run_retain(CommandLine& line, Output& output) {
     mention_replaced(policies, settings, output);
     const detail::Amount freed = SF_TRY(detail::Access::handle(store).retention_worker())->freed();
     output.write(fmt::format("freed: {}\n", describe_freed(freed, before)));
-    output.write(fmt::format("on disk: {}, was {}\n", format_size(SF_TRY(info(store)).disk_bytes),
+    output.write(fmt::format("on disk: {}, was {}\n",
+                             format_size(SF_TRY(summary(store)).disk_bytes),
                              format_size(before.disk_bytes)));
     return ExitStatus::fine;
 }

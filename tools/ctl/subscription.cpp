@@ -8,7 +8,6 @@
 
 // The commands that change a subscription.
 namespace streamfile::tools {
-namespace {
 
 Result<Position> parse_position(std::string_view text) {
     if (text == "beginning") return Position::beginning();
@@ -22,6 +21,8 @@ Result<Position> parse_position(std::string_view text) {
                         "expected beginning, end, a sequence or a time, and {}",
                         time.error().message);
 }
+
+namespace {
 
 /// Takes the error from seeking to `position`. If the position is a sequence so large that the user
 /// probably meant seconds since 1970, it adds a hint on how to write a time.

@@ -1,5 +1,6 @@
 #include "engine/seastreamer/file_reader.hpp"
 #include "format/errors/try.hpp"
+#include "format/text/pattern.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/cli/findings.hpp"
 #include "tools/dump/commands.hpp"
@@ -13,6 +14,7 @@
 #include <algorithm>
 #include <deque>
 #include <limits>
+#include <map>
 #include <set>
 
 namespace streamfile::tools {
@@ -23,7 +25,9 @@ using Keys = std::set<std::string, std::less<>>;
 
 struct CatSettings {
     std::filesystem::path file;
+    /// The arguments of `--key` that have no `*`, and those that have.
     Keys keys;
+    std::map<std::string, detail::Pattern> patterns;
     Sequence from = 0;
     std::optional<Timestamp> since;
     std::optional<Timestamp> until;
@@ -38,12 +42,22 @@ struct CatSettings {
     /// do not leave it short.
     std::uint64_t missing = 0;
 
+    [[nodiscard]] bool selects_key(std::string_view key) const {
+        const auto matches = [&](const auto& pattern) { return pattern.second.matches(key); };
+        return (keys.empty() && patterns.empty()) || keys.contains(key) ||
+               std::ranges::any_of(patterns, matches);
+    }
+    /// Whether a reader can be made that reads the selected keys and no others.
+    [[nodiscard]] bool reader_selects_keys() const {
+        return has_index && (patterns.empty() || (patterns.size() == 1 && keys.empty()));
+    }
+
     /// Whether to print the record. Starting the reader at `since` is not enough to exclude older
     /// records: if the writer's clock stepped back, a later record can have an earlier timestamp.
     [[nodiscard]] bool selects(const Record& record) const {
-        return (has_index || keys.empty() || keys.contains(record.key)) &&
-               record.sequence >= from && (!since || record.timestamp >= *since) &&
-               (!until || record.timestamp < *until) && !(no_retries && retry_for(record));
+        return (reader_selects_keys() || selects_key(record.key)) && record.sequence >= from &&
+               (!since || record.timestamp >= *since) && (!until || record.timestamp < *until) &&
+               !(no_retries && retry_for(record));
     }
 
     /// Whether the index can locate the last records that `-n` asks for. It cannot if the file has
@@ -68,9 +82,16 @@ Timestamp now() {
 void declare(CommandLine& line, CatSettings& settings) {
     const auto parse_time = [](std::string_view text) { return parse_time_or_age(text, now()); };
     line.path("FILE", "A stream file or a SeaStreamer file", settings.file);
-    line.option({"--key", "K", "Only this key; may be repeated"}, CommandLine::Occurs::any_number,
-                [&](std::string_view text) {
-                    return parse_key(text).map([&](auto key) { settings.keys.insert(key); });
+    line.option({"--key", "PATTERN", "Only this key, where * stands for anything; may be repeated"},
+                CommandLine::Occurs::any_number, [&](std::string_view text) -> Result<void> {
+                    const std::string name = SF_TRY(parse_pattern(text));
+                    const detail::Pattern pattern = SF_TRY(detail::Pattern::parse(name));
+                    if (pattern.is_key()) {
+                        settings.keys.insert(name);
+                    } else {
+                        settings.patterns.emplace(name, pattern);
+                    }
+                    return {};
                 });
     line.value({"--from", "SEQ", "From this sequence on, in each key"}, settings.from, parse_count);
     line.value({"--since", "T", "At or after a time, a date, @SECONDS, or an age such as 15m"},
@@ -96,8 +117,8 @@ public:
           progress_(!settings.follow && output_is_file()) {}
 
     Result<void> run() {
-        const bool starts_at_last =
-            settings_.index_finds_last() && settings_.keys.size() == 1 && settings_.missing == 0;
+        const bool starts_at_last = settings_.index_finds_last() && settings_.keys.size() == 1 &&
+                                    settings_.patterns.empty() && settings_.missing == 0;
         if (settings_.last && !starts_at_last) {
             SF_TRY(print_last(*settings_.last));
         } else {
@@ -134,7 +155,9 @@ private:
             const ErrorCode code = record.error().code;
             if (!is_loss(record.error())) return record;
             if constexpr (std::same_as<Source, Reader>) {
-                if (code == ErrorCode::freed && reader_.loss().last < settings_.from) continue;
+                const Loss& loss = reader_.loss();
+                if (!loss.key.empty() && !settings_.selects_key(loss.key)) continue;
+                if (code == ErrorCode::freed && loss.last < settings_.from) continue;
             }
             met_damage_ |= code == ErrorCode::damaged;
             output_.flush();
@@ -184,26 +207,44 @@ private:
     bool met_damage_ = false;
 };
 
-std::uint64_t most_missing(const FileInfo& file, const Keys& keys) {
+/// The arguments of `--key`.
+std::vector<std::string> selected(const CatSettings& settings) {
+    std::vector<std::string> all{settings.keys.begin(), settings.keys.end()};
+    for (const auto& pattern : settings.patterns) all.push_back(pattern.first);
+    return all;
+}
+
+Result<std::uint64_t> most_missing(const Store& store, std::vector<std::string> patterns) {
+    if (patterns.empty()) patterns = {"*"};
     std::uint64_t most = 0;
-    for (const KeyInfo& key : file.keys) {
-        if (!keys.empty() && !keys.contains(key.key)) continue;
-        most = std::max(most, key.last + 1 - key.first - key.records);
+    for (const std::string& pattern : patterns) {
+        for (Cursor<KeyInfo> keys = SF_TRY(store.keys(pattern));;) {
+            const Result<std::optional<KeyInfo>> next = keys.next();
+            if (!next && next.error().code == ErrorCode::damaged) continue;
+            const std::optional<KeyInfo> key = SF_TRY(next);
+            if (!key) break;
+            most = std::max(most, key->last + 1 - key->first - key->records);
+        }
     }
     return most;
 }
 
 Result<Reader> open_reader(const Store& store, const CatSettings& settings) {
-    if (settings.keys.empty()) return store.read_all(settings.start());
-    return store.read_keys({settings.keys.begin(), settings.keys.end()}, settings.start());
+    const std::vector<std::string> wanted = selected(settings);
+    if (wanted.empty() || !settings.reader_selects_keys()) return store.read_all(settings.start());
+    if (settings.keys.empty()) return store.read_matching(wanted.front(), settings.start());
+    return store.read_keys(wanted, settings.start());
 }
 
 /// Reports what may explain missing records: keys that do not exist, damage, and a torn tail.
 Result<ExitStatus> report_on_file(const Store& store, const CatSettings& settings, Output& output) {
-    const FileInfo described = SF_TRY(info(store));
-    for (const std::string& key : settings.keys) {
-        if (!std::ranges::binary_search(described.keys, key, {}, &KeyInfo::key)) {
-            note(fmt::format("the file has no key {}: 'ssdump info' lists its keys", key));
+    FileInfo described = SF_TRY(summary(store));
+    for (const std::string& pattern : selected(settings)) {
+        const Result<std::optional<KeyInfo>> first = SF_TRY(store.keys(pattern)).next();
+        if (!first && first.error().code == ErrorCode::damaged) {
+            described.damage.push_back(first.error().message);
+        } else if (!SF_TRY(first)) {
+            note(fmt::format("the file has no key {}: 'ssdump info' lists its keys", pattern));
         }
     }
     // With `--follow`, report no torn tail, because it may be a commit that a writer is still
@@ -234,7 +275,7 @@ Result<ExitStatus> run_cat(CommandLine& line, Output& output) {
     }
     const Store store = SF_TRY(open_read_only(settings.file));
     if (settings.index_finds_last()) {
-        settings.missing = most_missing(SF_TRY(info(store)), settings.keys);
+        settings.missing = SF_TRY(most_missing(store, selected(settings)));
     }
     Reader reader = SF_TRY(open_reader(store, settings));
     Printer printer{settings, reader, output};

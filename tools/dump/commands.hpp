@@ -16,6 +16,7 @@ inline Result<Store> open_read_only(const std::filesystem::path& file) {
 Result<ExitStatus> run_cat(CommandLine& line, Output& output);
 Result<ExitStatus> run_info(CommandLine& line, Output& output);
 Result<ExitStatus> run_watch(CommandLine& line, Output& output);
+Result<ExitStatus> run_state(CommandLine& line, Output& output);
 Result<ExitStatus> run_verify(CommandLine& line, Output& output);
 Result<ExitStatus> run_frames(CommandLine& line, Output& output);
 

@@ -72,7 +72,7 @@ Result<ExitStatus> run_frames(CommandLine& line, Output& output) {
         return output.good();
     }));
 
-    FileInfo described = SF_TRY(info(store));
+    FileInfo described = SF_TRY(summary(store));
     if (met_damage && described.damage.empty()) {
         described.damage.emplace_back("the file is damaged: 'ssdump verify' tells what is lost");
     }

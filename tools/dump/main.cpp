@@ -11,6 +11,8 @@ int main(int argc, char** argv) {
                       "ssdump info shop.ss --json", run_info},
                      {"watch", "Show what info does, live and with rates",
                       "ssdump watch shop.ss --interval 2s", run_watch},
+                     {"state", "Print the values that programs have stored",
+                      "ssdump state shop.ss --prefix balance/ --json", run_state},
                      {"verify", "Check every checksum, and the index against the data",
                       "ssdump verify shop.ss", run_verify},
                      {"frames", "Show the physical layout", "ssdump frames shop.ss", run_frames}},

@@ -5,6 +5,7 @@ ssdump_sources = files(
   'main.cpp',
   'overview_json.cpp',
   'screen.cpp',
+  'state.cpp',
   'verify.cpp',
   'watch.cpp',
 )

@@ -1,5 +1,6 @@
 #include "tools/dump/overview_json.hpp"
 
+#include "format/errors/try.hpp"
 #include "format/text/time_text.hpp"
 
 #include <fmt/format.h>
@@ -75,9 +76,23 @@ void write_list(std::string_view name, const std::vector<Row>& rows, Output& out
     output.write(rows.empty() ? "]" : "\n  ]");
 }
 
+Result<void> write_keys(Cursor<KeyInfo>& keys, Output& output) {
+    output.write(",\n  \"keys\": [");
+    for (const char* before = "\n    "; output.good();) {
+        const Result<std::optional<KeyInfo>> next = keys.next();
+        // The overview has already listed the damage.
+        if (!next && next.error().code == ErrorCode::damaged) continue;
+        const std::optional<KeyInfo> key = SF_TRY(next);
+        if (!key) break;
+        output.write(std::exchange(before, ",\n    ") + text_of(row(*key)));
+    }
+    output.write("\n  ]");
+    return {};
+}
+
 }  // namespace
 
-void write_json(const Overview& overview, Output& output) {
+Result<void> write_json(const Overview& overview, Cursor<KeyInfo>* all_keys, Output& output) {
     const FileInfo& file = overview.file;
     output.write(fmt::format("{{\n  \"kind\": \"{}\",\n  \"format\": {},\n  \"id\": {}",
                              file.kind == FileKind::streamfile ? "streamfile" : "seastreamer",
@@ -91,11 +106,16 @@ void write_json(const Overview& overview, Output& output) {
         output.write(fmt::format(",\n  \"{}\": {}", name, size));
     }
     write_list("damage", file.damage, output);
-    write_list("keys", file.keys, output);
+    if (all_keys == nullptr) {
+        write_list("keys", file.keys, output);
+    } else {
+        SF_TRY(write_keys(*all_keys, output));
+    }
     write_list("subscriptions", overview.subscriptions, output);
     write_list("retention", overview.policies, output);
     write_list("dead_letters", overview.dead_letters, output);
     output.write("\n}\n");
+    return {};
 }
 
 }  // namespace streamfile::tools

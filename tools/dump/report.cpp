@@ -42,12 +42,14 @@ struct Section {
     std::function<Cells(std::size_t)> cells;
     /// Ranks a row. If not all rows fit, those with the greatest weight are shown.
     std::function<Weight(std::size_t)> weight;
+    /// The number of further rows, which the overview has left out.
+    std::size_t unsampled = 0;
     std::size_t shown = 0;
 
     /// Returns the number of lines needed to show `rows` rows. That includes the empty line above,
     /// the titles, and the line that says how many rows are left out.
     [[nodiscard]] std::size_t height(std::size_t rows) const {
-        return rows == 0 ? 0 : 2 + rows + (rows < size ? 1 : 0);
+        return rows == 0 ? 0 : 2 + rows + (rows < size + unsampled ? 1 : 0);
     }
 };
 
@@ -82,6 +84,10 @@ Section with_rates(Section section, const std::string& title, std::size_t at, co
         return all;
     };
     return section;
+}
+
+std::size_t unsampled_keys(const Overview& all) {
+    return detail::excess(all.file.key_count, all.file.keys.size());
 }
 
 Section keys_of(const Overview& all, const Rates& rates) {
@@ -189,10 +195,11 @@ Section dead_letters_of(const Overview& all) {
 void append_summary(Lines& lines, const Overview& all) {
     std::uint64_t records = 0;
     for (const KeyInfo& key : all.file.keys) records += key.records;
+    records = std::max(records, all.file.records);
     std::uint64_t dead = 0;
     for (const DeadLetterInfo& key : all.dead_letters) dead += key.not_redriven;
     lines.push_back(fmt::format("holds   {}, {}, {}{}", counted(records, "record"),
-                                counted(all.file.keys.size(), "key"),
+                                counted(all.file.keys.size() + unsampled_keys(all), "key"),
                                 counted(all.subscriptions.size(), "subscription"),
                                 dead == 0 ? "" : ", " + counted(dead, "dead letter")));
     lines.push_back(fmt::format("space   {} kept, {} on disk, {} long{}",
@@ -236,7 +243,7 @@ void append_section(Lines& lines, const Section& section, std::size_t width) {
     for (const std::size_t row : rows) table.add(section.cells(row));
     lines.emplace_back();
     std::ranges::move(table.lines(width), std::back_inserter(lines));
-    if (const std::size_t rest = section.size - section.shown; rest > 0) {
+    if (const std::size_t rest = section.size + section.unsampled - section.shown; rest > 0) {
         lines.push_back(fmt::format("and {} more, which 'ssdump info --all' lists", rest));
     }
 }
@@ -245,6 +252,7 @@ Lines lay_out(std::string_view heading, const Overview& all, Section keys, Secti
               const Room& room) {
     Lines lines{printable(heading)};
     append_summary(lines, all);
+    keys.unsampled = unsampled_keys(all);
     std::vector sections{std::move(keys), std::move(subscribed), policies_of(all),
                          dead_letters_of(all)};
     share_height(sections, detail::excess(room.height, lines.size()), room.rows_per_table);
@@ -278,8 +286,11 @@ Lines live_report(std::string_view heading, const Sample& sample, const Sample* 
     Rates settled;
     if (earlier != nullptr && earlier->taken < sample.taken) {
         const double seconds = std::chrono::duration<double>{sample.taken - earlier->taken}.count();
-        appended = rates_of(all.file.keys, earlier->overview.file.keys, seconds, &KeyInfo::key,
-                            &KeyInfo::last, [](const KeyInfo&) { return std::uint64_t{0}; });
+        // A key that is not in the earlier sample is new, unless that sample left keys out.
+        const bool had_all = unsampled_keys(earlier->overview) == 0;
+        appended =
+            rates_of(all.file.keys, earlier->overview.file.keys, seconds, &KeyInfo::key,
+                     &KeyInfo::last, [&](const KeyInfo& key) { return had_all ? 0 : key.last; });
         // A subscription that is not in the earlier sample may have started at any position, so its
         // count says nothing about a rate. Use the current count as the earlier one, for a rate of
         // 0.

@@ -13,6 +13,9 @@
 // functions neither read the clock nor use the terminal.
 namespace streamfile::tools {
 
+/// A report that does not list every key chooses from a sample of this many, to bound its memory.
+inline constexpr std::size_t sampled_keys = 10'000;
+
 /// The space that a report may take, in columns, lines, and rows of each table.
 struct Room {
     std::size_t width = unlimited;

@@ -1,4 +1,5 @@
 #include "format/errors/try.hpp"
+#include "runtime/inspect/sampled_overview.hpp"
 #include "tools/cli/findings.hpp"
 #include "tools/dump/commands.hpp"
 #include "tools/dump/report.hpp"
@@ -34,7 +35,7 @@ public:
         earlier_ = std::move(latest_);
         time_ = std::chrono::system_clock::now();
         latest_.taken = steady_clock::now();
-        latest_.overview = SF_TRY(overview(store_, time_));
+        latest_.overview = SF_TRY(detail::sampled_overview(store_, time_, sampled_keys));
         // The interval counts from the end of this sample, so that a file that is slow to sample
         // cannot keep a core busy.
         due_ = steady_clock::now() + settings_.interval;

@@ -14,6 +14,8 @@ struct JsonRecord {
     Headers headers;
     std::optional<std::string> partition_key;
     std::optional<std::string> payload;
+    std::optional<std::string> idempotency_key;
+    std::optional<Sequence> expected_last;
     /// Whether the Kafka message had a null payload. `payload` is then an empty string.
     bool is_tombstone = false;
     /// The name of the first field that the format does not define.

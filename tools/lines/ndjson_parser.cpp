@@ -31,6 +31,19 @@ Result<std::string> bytes_of(json::value value, std::string_view field) {
     return *std::move(bytes);
 }
 
+Result<std::string> idempotency_key_of(json::value value, std::string_view field) {
+    std::string key = SF_TRY(bytes_of(value, field));
+    // In a `NewRecord` an empty key stands for none, which is not what such a line means.
+    if (key.empty()) return fail(invalid, "\"{}\" is empty; leave it out, or use null", field);
+    return key;
+}
+
+Result<Sequence> sequence_of(json::value value, std::string_view field) {
+    std::uint64_t sequence = 0;
+    if (value.get(sequence) == simdjson::SUCCESS) return sequence;
+    return fail(invalid, "\"{}\" takes a whole number that is 0 or more", field);
+}
+
 Result<void> read_header_pairs(json::array pairs, std::string_view field, Headers& headers) {
     for (json::value pair : pairs) {
         std::vector<std::string> parts;
@@ -68,6 +81,12 @@ Result<void> read_field(std::string_view name, json::value value, JsonRecord& re
     }
     if (name == "partition_key" || name == "partition_key_base64") {
         return set_once(record.partition_key, bytes_of(value, name), "partition key");
+    }
+    if (name == "idempotency_key" || name == "idempotency_key_base64") {
+        return set_once(record.idempotency_key, idempotency_key_of(value, name), "idempotency key");
+    }
+    if (name == "expected_last") {
+        return set_once(record.expected_last, sequence_of(value, name), "expected_last");
     }
     if (name != "sequence" && name != "retry_for" && !record.unknown_field) {
         record.unknown_field = name;

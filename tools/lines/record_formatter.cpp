@@ -54,20 +54,6 @@ void append_json_base64(std::string& out, std::string_view bytes) {
     out += '"';
 }
 
-/// Appends a JSON field called `name` that holds `bytes`. If the bytes are not UTF-8, they are
-/// encoded as base64, and the field's name gets the suffix `_base64`.
-void append_json_bytes(std::string& out, std::string_view name, std::string_view bytes) {
-    out += ",\"";
-    out += name;
-    if (detail::is_utf8(bytes)) {
-        out += "\":";
-        append_json_string(out, bytes);
-    } else {
-        out += "_base64\":";
-        append_json_base64(out, bytes);
-    }
-}
-
 /// Appends the field `headers` if all headers are UTF-8, and otherwise `headers_base64`. They are
 /// never split between the two, so that their order is kept.
 void append_json_headers(std::string& out, HeadersView headers) {
@@ -116,6 +102,18 @@ void append_ndjson(std::string& out, const Record& record) {
 }
 
 }  // namespace
+
+void append_json_bytes(std::string& out, std::string_view name, std::string_view bytes) {
+    out += ",\"";
+    out += name;
+    if (detail::is_utf8(bytes)) {
+        out += "\":";
+        append_json_string(out, bytes);
+    } else {
+        out += "_base64\":";
+        append_json_base64(out, bytes);
+    }
+}
 
 void append_record(std::string& out, const Record& record, LineFormat format) {
     switch (format) {

@@ -98,7 +98,9 @@ Result<NewRecord> RecordParser::parsed_record(std::uint64_t line_number) {
     NewRecord record{.key = parsed_.key ? *parsed_.key : key_,
                      .payload = *parsed_.payload,
                      .headers = with_common(parsed_.headers),
-                     .timestamp = parsed_.timestamp};
+                     .timestamp = parsed_.timestamp,
+                     .expected_last = parsed_.expected_last};
+    if (parsed_.idempotency_key) record.idempotency_key = *parsed_.idempotency_key;
     if (parsed_.partition_key) record.partition_key = *parsed_.partition_key;
     return record;
 }

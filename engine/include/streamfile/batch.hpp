@@ -1,11 +1,13 @@
 #pragma once
 
+#include <streamfile/duration.hpp>
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/record.hpp>
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 namespace streamfile {
@@ -15,8 +17,8 @@ class Commit;
 struct Access;
 }  // namespace detail
 
-/// Records, on any keys, that are committed together or not at all. Only one thread may use a batch
-/// at a time. A batch that was moved from is empty.
+/// Records on any keys, and changes to values, that are committed together or not at all. Only one
+/// thread may use a batch at a time. A batch that was moved from is empty.
 class STREAMFILE_API Batch {
 public:
     Batch();
@@ -29,6 +31,23 @@ public:
     /// that error.
     void add(const NewRecord& record);
     void add(std::string_view key, std::string_view payload, const Headers& headers = {});
+
+    /// Sets a value, which lives until it is changed or erased. If the batch changes a value twice,
+    /// the later change wins. A name or a value that is past its limit makes the commit fail, as a
+    /// bad record does. Values need format 2.
+    void set(std::string_view name, std::string_view value);
+    /// Sets a value that is gone once `lifetime` has passed since the commit. The lifetime must be
+    /// greater than zero, and is rounded up to whole milliseconds.
+    void set(std::string_view name, std::string_view value, std::chrono::nanoseconds lifetime);
+    template <class Rep, class Period>
+    void set(std::string_view name, std::string_view value,
+             std::chrono::duration<Rep, Period> lifetime) {
+        set(name, value, detail::saturated(lifetime));
+    }
+    void erase(std::string_view name);
+    /// Makes the commit fail with `conflict` unless the value is `value` or, for `std::nullopt`, is
+    /// absent. It is the value before this commit that counts.
+    void require(std::string_view name, std::optional<std::string_view> value);
 
     /// Empties the batch. It keeps its memory for reuse, unless it had grown large.
     void clear();
@@ -43,6 +62,8 @@ public:
 
 private:
     friend detail::Access;
+    detail::Commit& commit();
+
     std::unique_ptr<detail::Commit> commit_;
 };
 

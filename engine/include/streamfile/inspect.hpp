@@ -14,20 +14,6 @@
 // other handles write.
 namespace streamfile {
 
-struct KeyInfo {
-    std::string key;
-    /// The oldest sequence that is kept. If no record is kept, it is `last` + 1.
-    Sequence first = 0;
-    Sequence last = 0;
-    std::uint64_t records = 0;
-    /// The space that the key takes in the file, after compression. This is what counts towards a
-    /// `Retention::max_bytes`.
-    std::uint64_t stored_bytes = 0;
-    /// An upper bound on the timestamps of the key's records. It is `Timestamp::min()` if no record
-    /// is kept.
-    Timestamp latest;
-};
-
 /// The two formats that use the extension `.ss`. A `Store` opens only the first.
 enum class FileKind : std::uint8_t { streamfile, seastreamer };
 
@@ -52,10 +38,18 @@ struct FileInfo {
     std::vector<std::string> damage;
     /// Sorted by key.
     std::vector<KeyInfo> keys;
+    /// The number of keys in use, and the sums of their `KeyInfo`. They are set even if `keys` is
+    /// left empty.
+    std::uint64_t key_count = 0;
+    std::uint64_t records = 0;
+    std::uint64_t stored_bytes = 0;
 };
 
-/// Describes the file from its index, at a cost that does not grow with the data.
+/// Describes the file from its catalog, at a cost that grows with the keys and not with the data.
 [[nodiscard]] STREAMFILE_API Result<FileInfo> info(const Store& store);
+/// Does `info`, but leaves `FileInfo::keys` empty, so that its cost does not grow with the keys
+/// either. `Store::keys` lists them one at a time.
+[[nodiscard]] STREAMFILE_API Result<FileInfo> summary(const Store& store);
 
 /// A callback that a long operation calls now and then, on the thread that started the operation.
 using Progress = std::function<void(std::uint64_t done_bytes, std::uint64_t total_bytes)>;

@@ -33,7 +33,8 @@ struct Retention {
     /// reach the limit by itself fails with `limit_exceeded`.
     std::optional<std::uint64_t> max_bytes = {};
     /// Frees records whose timestamps are older than this age. The age may be at most 100 years.
-    /// Records that were written together are freed when the newest of them is old enough.
+    /// In format 2, a record is no younger than its commit. Records that were written together are
+    /// freed when the newest of them is old enough.
     std::optional<std::chrono::milliseconds> max_age = {};
     /// Frees the records that every subscription on the key has settled. It frees nothing on a key
     /// without subscriptions.
@@ -71,6 +72,40 @@ struct RetentionPolicies {
 /// Frees all the records that the policies allow to be freed, and returns their space to the file
 /// system. Works on a full disk.
 [[nodiscard]] STREAMFILE_API Result<void> apply_retention(Store& store);
+
+/// Settings of `purge` and `remove_key`.
+struct PurgeOptions {
+    /// Only the records before this position in each key are freed. `remove_key` allows no other
+    /// than the default.
+    Position before = Position::end();
+    /// Also frees records that a subscription has not settled. The subscription is told what it
+    /// missed.
+    bool discard_unread = false;
+    /// Only counts what would be freed. This works on a read-only store.
+    bool dry_run = false;
+};
+
+/// What `purge` or `remove_key` has freed.
+struct Purged {
+    /// The number of keys that have lost records, or were removed.
+    std::uint64_t keys = 0;
+    std::uint64_t records = 0;
+    std::uint64_t stored_bytes = 0;
+};
+
+/// Frees the records of the keys that match `pattern`, whatever their policy. In a pattern, `*`
+/// stands for any run of characters. After the next `compact`, their bytes are gone from the file.
+///
+/// Fails with `conflict`, and frees nothing, if a subscription still needs one of the records. Many
+/// keys are purged in several commits, so after any other failure some of them may be purged.
+[[nodiscard]] STREAMFILE_API Result<Purged> purge(Store& store, std::string_view pattern,
+                                                  const PurgeOptions& options = {});
+
+/// Does `purge`, and also takes the keys out of use: they are no longer listed, and no longer count
+/// towards `limits::keys_in_file`. The file still remembers the last sequence of each, so a key
+/// that is used again goes on from there. Needs format 2.
+[[nodiscard]] STREAMFILE_API Result<Purged> remove_key(Store& store, std::string_view pattern,
+                                                       const PurgeOptions& options = {});
 
 /// Applies retention, and replaces the file with a copy that leaves out the freed records. Open
 /// handles move on to the copy. The call needs disk space for the copy, and write permission on the

@@ -56,6 +56,9 @@ struct StoreOptions {
     /// to make room, and then fails with `no_space`. On a full disk, `append` and `commit` wait for
     /// the same time, but `submit` does not wait.
     std::chrono::milliseconds wait_for_space{0};
+    /// How long the file remembers the idempotency keys that this handle commits. It is taken to be
+    /// at least 1 ms and at most 100 years.
+    std::chrono::milliseconds idempotency_window = std::chrono::hours{24};
 };
 
 }  // namespace streamfile

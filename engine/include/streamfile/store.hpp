@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/batch.hpp>
+#include <streamfile/cursor.hpp>
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/options.hpp>
@@ -26,12 +27,17 @@ struct FrameStatus;
 /// The sequence that `Store::append` gave to its record.
 struct Appended {
     Sequence sequence = 0;
+    /// Whether the record was a repeat, by its `NewRecord::idempotency_key`. Nothing was appended
+    /// then, and `sequence` is that of the first record.
+    bool duplicate = false;
 };
 
 /// The sequences that a commit gave to its records.
 struct Committed {
     /// One sequence for each record, in the order in which the records were added to the batch.
     std::vector<Sequence> sequences;
+    /// The indexes in `sequences` of the records that were repeats, in order.
+    std::vector<std::size_t> duplicates = {};
 };
 
 /// A commit on its way to the disk. The commit goes on if the ticket is dropped, but then only a
@@ -83,6 +89,11 @@ public:
     /// `Retention::max_bytes` by itself fails with `limit_exceeded`. After a failed sync every
     /// commit fails, until the file is opened again.
     ///
+    /// A requirement or an `expected_last` that does not hold fails the commit with `conflict`. But
+    /// if all records of the batch are repeats, the commit counts as made already: its conditions
+    /// are not checked, and its changes to values are not made again. A repeat is acknowledged only
+    /// once the first record has reached `durability`.
+    ///
     /// Once the file is deleted or replaced, commits fail with `not_found`, and one that is under
     /// way fails with `outcome_unknown`. `written` commits that follow each other closely may still
     /// succeed until the next sync, which notices that the file is gone.
@@ -119,6 +130,33 @@ public:
     /// Reads every key, including keys that are created later.
     [[nodiscard]] Result<Reader> read_all(Position from = Position::beginning(),
                                           const ReadOptions& options = {}) const;
+
+    /// Reads the keys that match `pattern`, including keys that are created later. In a pattern,
+    /// `*` stands for any run of characters. Fails with `invalid_argument` for a bad pattern.
+    [[nodiscard]] Result<Reader> read_matching(std::string_view pattern,
+                                               Position from = Position::beginning(),
+                                               const ReadOptions& options = {}) const;
+    /// Lists the keys in use that match `pattern`. Only those that start with what precedes its
+    /// first
+    /// `*` are looked at.
+    [[nodiscard]] Result<Cursor<KeyInfo>> keys(std::string_view pattern = "*") const;
+
+    /// Returns a value, or nothing if it is absent or its lifetime is over. Like a reader, it sees
+    /// every commit that is written, whichever process made it.
+    [[nodiscard]] Result<std::optional<std::string>> get(std::string_view name) const;
+    /// Lists the values whose names start with `prefix`.
+    [[nodiscard]] Result<Cursor<NamedValue>> scan(std::string_view prefix = {}) const;
+    /// Each of these commits a batch with that one change. To make a change depend on a value, use
+    /// `Batch::require`.
+    [[nodiscard]] Result<void> set(std::string_view name, std::string_view value);
+    template <class Rep, class Period>
+    [[nodiscard]] Result<void> set(std::string_view name, std::string_view value,
+                                   std::chrono::duration<Rep, Period> lifetime) {
+        Batch batch;
+        batch.set(name, value, lifetime);
+        return commit(batch).map([](const Committed&) {});
+    }
+    [[nodiscard]] Result<void> erase(std::string_view name);
 
     /// Flushes, and ends writing for every copy of this `Store`. Reading is still possible
     /// afterwards. If `close` is never called, destroying the last copy closes the store, and a

@@ -39,6 +39,14 @@ struct NewRecord {
     std::string_view partition_key = {};
     /// If this is not set, the record gets the time of its commit.
     std::optional<Timestamp> timestamp = {};
+    /// Makes it safe to send the record again. If a record of the same key has had this idempotency
+    /// key within `StoreOptions::idempotency_window`, this one is a repeat: it is not appended, and
+    /// is acknowledged with the sequence of the first. Needs format 2.
+    std::string_view idempotency_key = {};
+    /// Fails the commit with `conflict` unless this is the key's last sequence, counting the
+    /// earlier records of the same commit. 0 stands for a key that is not in use. It is not checked
+    /// for a repeat.
+    std::optional<Sequence> expected_last = {};
 };
 
 }  // namespace streamfile

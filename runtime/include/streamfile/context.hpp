@@ -107,7 +107,7 @@ private:
     Result<void> stage(const Publisher* broker, std::string_view key, const Payload& payload,
                        const PublishOptions& options) {
         if (!payload) return refuse(payload.error());
-        return stage(broker, {key, *payload, options.headers, options.partition_key});
+        return stage(broker, options.record(key, *payload));
     }
     Result<void> stage(const Publisher* broker, const NewRecord& record);
     Result<void> refuse(const Error& error);

@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -23,6 +24,15 @@ struct RuntimeAccess;
 struct PublishOptions {
     Headers headers = {};
     std::string partition_key = {};
+    /// These two are those of `NewRecord`. Only a file honours them: any other broker refuses the
+    /// record.
+    std::string idempotency_key = {};
+    std::optional<Sequence> expected_last = {};
+
+    /// The record with these options. It is a view of them, of `key` and of `payload`.
+    [[nodiscard]] NewRecord record(std::string_view key, std::string_view payload) const {
+        return {key, payload, headers, partition_key, {}, idempotency_key, expected_last};
+    }
 };
 
 /// Publishes to one broker from outside a handler. Thread-safe and cheap to copy. It may be made
@@ -44,7 +54,7 @@ public:
                                            const Codec& codec = {}) const {
         const auto payload = codec.encode(value);
         if (!payload) return tl::unexpected(payload.error());
-        return publish({key, *payload, options.headers, options.partition_key});
+        return publish(options.record(key, *payload));
     }
 
     /// Publishes without waiting for the result. It may block while many earlier records have no
@@ -58,7 +68,7 @@ public:
                 const PublishOptions& options = {}, const Codec& codec = {}) const {
         const auto payload = codec.encode(value);
         if (payload) {
-            submit({key, *payload, options.headers, options.partition_key}, std::move(done));
+            submit(options.record(key, *payload), std::move(done));
         } else if (done) {
             done(tl::unexpected(payload.error()));
         }

@@ -85,7 +85,7 @@ public:
                                        const Codec& codec = {}) {
         const auto payload = codec.encode(value);
         if (!payload) return tl::unexpected(payload.error());
-        return publish({key, *payload, options.headers, options.partition_key});
+        return publish(options.record(key, *payload));
     }
 
     /// Runs handlers until the only work left is waiting for time to pass or for a token to be

@@ -5,6 +5,7 @@
 #include "tests/support/fork.hpp"
 
 #include <random>
+#include <set>
 #include <thread>
 
 // Tests of backup and repair.
@@ -92,6 +93,32 @@ TEST_P(Engine, ABackupThatIsKilledAtAnyStepIsWholeOrAbsent) {
         }}.succeeds();
     }
     EXPECT_EQ(check_noise(open_sound(copy).read("k"), 4000), 500U);
+}
+
+TEST_P(Engine, AnUpgradeThatIsKilledAtAnyStepLeavesAWholeFileOfOneFormatOrTheOther) {
+    tuning = {.format = detail::Format::one, .spill_names = 16};
+    std::set<std::uint32_t> formats_after_kills;
+    for (std::uint64_t step = 1;; ++step) {
+        SCOPED_TRACE(step);
+        std::filesystem::remove(path);
+        Store writer = open_without_threads({.durability = Durability::written});
+        for (int key = 0; key < 20; ++key) append_noise(writer, std::to_string(key), 2, 10);
+        const Lines before = read_all();
+        std::uint64_t steps = 0;
+        const bool finished = Fork{[&] {
+                                  disk->before_change = [&](std::string_view) {
+                                      if (++steps == step) raise(SIGKILL);
+                                  };
+                                  Store store = open_without_threads();
+                                  return upgrade(store).has_value();
+                              }}.succeeds();
+        ASSERT_EQ(read_all(), before);
+        ASSERT_THAT(damage(), IsEmpty());
+        ASSERT_EQ(must(writer.append("7", "more")).sequence, 3U);
+        if (finished) break;
+        formats_after_kills.insert(must(summary(writer)).format);
+    }
+    EXPECT_THAT(formats_after_kills, ElementsAre(1, 2));
 }
 
 TEST_P(Engine, OnlyRepairGoesPastDamageAndItListsWhatIsLost) {

@@ -48,6 +48,9 @@ TEST_F(SsctlMaintenance, EveryCommandHasAnExampleAndCreatesNoFile) {
                                       {"unsubscribe", {"--name", "s"}},
                                       {"retain", {"--consumed"}},
                                       {"compact", {}},
+                                      {"upgrade", {}},
+                                      {"purge", {"--key", "*"}},
+                                      {"state", {"--erase", "x"}},
                                       {"backup", {copy}},
                                       {"repair", {copy}}}) {
         EXPECT_THAT(said(command, {"--help"}), HasSubstr("Example:\n  ssctl " + command));

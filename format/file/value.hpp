@@ -1,0 +1,47 @@
+#pragma once
+
+#include "format/file/entry.hpp"
+#include "format/file/frame.hpp"
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// The entries that can expire: users' values, and idempotency keys.
+namespace streamfile::detail {
+
+inline constexpr std::chrono::milliseconds longest_lifetime = std::chrono::years{100};
+
+struct StoredValue {
+    std::string_view bytes;
+    /// How long the value lives, or 0 if it does not expire.
+    std::chrono::milliseconds lifetime{0};
+    /// The time of the commit that set the value. It is stored only with a lifetime.
+    Timestamp set_at{};
+
+    [[nodiscard]] std::optional<Timestamp> expiry() const;
+    /// Whether the value counts at this time. It does not if it was set more than its lifetime in
+    /// the future, so that a clock which was wrong then cannot make it live for ever.
+    [[nodiscard]] bool is_live(Timestamp now) const;
+};
+
+std::string encode_value(const StoredValue& value);
+/// Returns nothing if the value is malformed.
+std::optional<StoredValue> decode_value(std::string_view encoded);
+/// Returns the decoded value, unless there is none or it is not live.
+std::optional<StoredValue> live_value(std::optional<std::string_view> encoded, Timestamp now);
+/// Changes the `set_at` of an encoded value.
+void stamp_value(std::string& encoded, Timestamp now);
+
+/// Whether the entry is of a kind that can expire.
+constexpr bool can_expire(std::string_view entry_name) {
+    return is_in(Space::value, entry_name) || is_in(Space::idempotency, entry_name);
+}
+/// Returns the entry's value, or nothing if it has expired, so that it need not be written again.
+std::optional<std::string_view> unless_expired(const Entry& entry, Timestamp now);
+
+/// The name of the entry that remembers which record of `key` had this idempotency key.
+std::string idempotency_name(std::string_view key, std::string_view idempotency_key);
+
+}  // namespace streamfile::detail
