@@ -1,3 +1,4 @@
+subdir('bank')
 subdir('pipeline')
 subdir('shipping')
 if get_option('pubsub')

@@ -11,6 +11,7 @@ library_sources += files(
   'file/page.cpp',
   'file/sorted_run.cpp',
   'file/table.cpp',
+  'file/timeline.cpp',
   'file/value.cpp',
   'headers/headers.cpp',
   'pipe/pipe_line.cpp',

@@ -15,6 +15,7 @@ library_sources += files(
   'dispatch/context.cpp',
   'dispatch/dispatcher.cpp',
   'dispatch/in_flight.cpp',
+  'dispatch/reruns.cpp',
   'dispatch/settler.cpp',
   'file_broker/committer.cpp',
   'file_broker/copies.cpp',
@@ -26,6 +27,7 @@ library_sources += files(
   'file_broker/rereader.cpp',
   'file_broker/retry_schedule.cpp',
   'file_broker/shared_file.cpp',
+  'file_broker/standing.cpp',
   'inspect/overview.cpp',
   'inspect/subscriptions.cpp',
   'operations/redrive.cpp',
@@ -56,4 +58,7 @@ library_sources += files(
   'testing/test_app.cpp',
   'testing/test_run.cpp',
   'timers/timer_wheel.cpp',
+  'values/value_lock.cpp',
+  'values/value_steps.cpp',
+  'values/value_view.cpp',
 )

@@ -22,6 +22,7 @@ slice_sources = test_sources + files(
   'runtime/pubsub/in_memory_test.cpp',
   'runtime/stdio_broker/pipeline_test.cpp',
   'runtime/stdio_broker/stage_test.cpp',
+  'runtime/values/contention_test.cpp',
 )
 subdir('runtime')
 subdir('programs')

@@ -18,7 +18,9 @@ public:
     }
     bool settle(Deliveries /*deliveries*/) override { return true; }
     [[nodiscard]] std::vector<Input> inputs() override { return {}; }
-    [[nodiscard]] MessageId id_of(const Delivery& /*delivery*/) const override { return {}; }
+    [[nodiscard]] Result<MessageId> id_of(const Delivery& /*delivery*/) const override {
+        return {};
+    }
     [[nodiscard]] Lag lag() const override { return {}; }
 
 private:

@@ -82,13 +82,6 @@ Result<std::size_t> measure(const NewRecord& record, std::string_view extension,
     return size_bytes + record.key.size() + record.idempotency_key.size() + overhead_bytes;
 }
 
-Result<void> check_value(std::string_view name, std::string_view value) {
-    SF_TRY(detail::check_value_name(name));
-    if (value.size() <= limits::value_bytes) return {};
-    return within("the size in bytes of value " + detail::quoted(name), value.size(),
-                  limits::value_bytes);
-}
-
 }  // namespace
 
 Result<void> check_record(const NewRecord& record) {
@@ -101,6 +94,17 @@ namespace detail {
 Result<void> check_value_name(std::string_view name) {
     if (name.empty()) return fail(ErrorCode::invalid_argument, "the name of a value is empty");
     return within("the size of a value's name in bytes", name.size(), limits::value_name_bytes);
+}
+
+Result<void> check_value(std::string_view name, std::string_view value,
+                         std::optional<std::chrono::nanoseconds> lifetime) {
+    SF_TRY(check_value_name(name));
+    if (lifetime && lifetime->count() <= 0) {
+        return fail(ErrorCode::invalid_argument, "the lifetime of value {} is not above zero",
+                    quoted(name));
+    }
+    if (value.size() <= limits::value_bytes) return {};
+    return within("the size in bytes of value " + quoted(name), value.size(), limits::value_bytes);
 }
 
 PendingRecord pending(const NewRecord& record) {
@@ -159,12 +163,7 @@ bool Commit::passes(const Result<void>& checked) {
 
 void Commit::set_value(std::string_view name, std::string_view value,
                        std::optional<std::chrono::nanoseconds> lifetime) {
-    if (!passes(check_value(name, value))) return;
-    if (lifetime && lifetime->count() <= 0) {
-        passes(fail(ErrorCode::invalid_argument, "the lifetime of value {} is not above zero",
-                    quoted(name)));
-        return;
-    }
+    if (!passes(check_value(name, value, lifetime))) return;
     const std::chrono::milliseconds rounded = std::chrono::ceil<std::chrono::milliseconds>(
         saturated(lifetime.value_or(std::chrono::nanoseconds{0})));
     set(entry_name(Space::value, name), encode_value({value, rounded}));

@@ -35,6 +35,9 @@ inline bool has_condition(const NewRecord& record) {
 
 /// Fails unless `name` may be the name of a value.
 Result<void> check_value_name(std::string_view name);
+/// Fails unless a value may be set with this name, these bytes and this lifetime.
+Result<void> check_value(std::string_view name, std::string_view value,
+                         std::optional<std::chrono::nanoseconds> lifetime = {});
 
 /// What a commit is for. As a disk fills up, publishes are refused first, then settlements, and
 /// metadata last. The writer relies on the values being in that order.
@@ -51,12 +54,17 @@ enum class Purpose : std::uint8_t {
     metadata,
 };
 
+/// The writer refuses a commit with these codes if a value that it requires has changed, or if the
+/// value lock covers one that it changes. `Handle` deals with both, so they never reach a user.
+inline constexpr ErrorCode value_has_changed{254};
+inline constexpr ErrorCode value_is_locked{255};
+
 /// A view of a commit that has passed its checks. It does not own the memory that it points to.
 struct CommitView {
     Purpose purpose;
     std::span<const PendingRecord> records = {};
     std::span<const Entry> entries = {};
-    /// The value that is required of an entry in `Space::value` is the user's bytes alone.
+    /// What is required of an entry that can expire is its `StoredValue::bytes` alone.
     std::span<const Entry> requirements = {};
     /// In the order of the records.
     std::span<const RecordCondition> conditions = {};

@@ -6,6 +6,7 @@
 #include "engine/write/checkpoint.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
+#include "format/file/timeline.hpp"
 #include "format/file/value.hpp"
 #include "format/text/name.hpp"
 
@@ -76,6 +77,9 @@ Result<void> Copier::create() {
     FileHeader header = source_->header();
     header.format = job_.format.value_or(header.format);
     header.salt = SF_TRY(disk.random());
+    if (job_.starts_timeline) {
+        for (std::uint64_t& half : header.id) half = SF_TRY(disk.random());
+    }
     SF_TRY(disk.remove(temporary_));
     auto file = SF_TRY(disk.create_copy(temporary_, live_.location(), job_.role));
     if (Result<void> written = file->write(Offset{0}, encode_preamble(header)); !written) {
@@ -140,7 +144,21 @@ Result<void> Copier::copy_snapshot(const OnProgress& on_progress) {
     }
     SF_TRY(for_each_row([&](const KeyRow& row) { return blocks_.fill_up(row.key, row.next); }));
     if (job_.repaired != nullptr) SF_TRY(write_off_doubt());
-    return copy_entries();
+    SF_TRY(copy_entries());
+    return job_.starts_timeline ? end_timeline() : Result<void>{};
+}
+
+Result<void> Copier::end_timeline() {
+    std::string timelines = SF_TRY(find_entry(*source_, timelines_name)).value_or("");
+    const std::uint64_t index = timeline_count(timelines);
+    SF_TRY(for_each_row([&](const KeyRow& row) -> Result<void> {
+        std::string name = entry_name(Space::timeline, row.key);
+        std::string ends = index > 0 ? SF_TRY(find_entry(*source_, name)).value_or("") : "";
+        if (!add_timeline_end(ends, index, row.next)) return {};
+        return packer_.add_entry(std::move(name), std::move(ends));
+    }));
+    add_timeline(timelines, source_->header().id, live_.clock().wall());
+    return packer_.add_entry(std::string{timelines_name}, std::move(timelines));
 }
 
 Result<void> Copier::copy_entries() {

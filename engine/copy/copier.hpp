@@ -14,9 +14,9 @@ std::filesystem::path temporary_path(const std::filesystem::path& path);
 Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
                              const std::filesystem::path& original);
 
-/// Copies a log's entries, and its records that are not freed, to a new file, for backup, repair
-/// and compaction. Blocks are checked, and copied without being decoded. Its memory does not grow
-/// with the number of keys.
+/// Copies a log's entries, and its records that are not freed, to a new file, for backup, restore,
+/// repair and compaction. Blocks are checked, and copied without being decoded. Its memory does not
+/// grow with the number of keys.
 ///
 /// Call `create` and `copy_snapshot`, then `copy_newer` any number of times, and then `finish` and
 /// `install`. The destructor removes a copy that was not installed.
@@ -37,6 +37,8 @@ public:
         Repaired* repaired = nullptr;
         /// The format of the copy, if it is not to be that of the source.
         std::optional<Format> format = {};
+        /// Whether the copy gets an id of its own, as in a restore. It needs format 2 for that.
+        bool starts_timeline = false;
     };
 
     /// `source` is the log to copy, which nothing else may use. No hole may be punched in its file
@@ -69,6 +71,8 @@ private:
     /// is a repair, which notes in `lost_rows_` which keys it may have taken.
     Result<void> for_each_row(const std::function<Result<void>(const KeyRow&)>& visit);
     Result<void> copy_entries();
+    /// Notes in the copy which records belong to the source's timeline.
+    Result<void> end_timeline();
     Result<void> copy_newer_entry(const Entry& entry);
     Result<void> report_progress(const OnProgress& on_progress);
     /// For a repair of damage whose keys are unknown. Any key may have lost its last records, so

@@ -76,7 +76,7 @@ namespace {
 Result<FileInfo> describe(Log& log, bool lists_keys) {
     FileInfo info;
     info.format = static_cast<std::uint32_t>(log.header().format);
-    info.id = id_text(log.header());
+    info.id = id_text(log.header().id);
     info.torn_tail_bytes = SF_TRY(log.catch_up_thoroughly());
     info.damage = SF_TRY(known_damage(log));
     info.durable_bytes = to_bytes(log.durable());

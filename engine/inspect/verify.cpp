@@ -2,6 +2,7 @@
 
 #include "engine/diagnostics/progress.hpp"
 #include "engine/inspect/findings.hpp"
+#include "engine/inspect/tallies.hpp"
 #include "engine/log/catalog_scan.hpp"
 #include "engine/log/live_log.hpp"
 #include "engine/log/lookup.hpp"
@@ -9,73 +10,11 @@
 #include "engine/store/handle.hpp"
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/value.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile {
 namespace detail {
 namespace {
-
-using namespace std::chrono_literals;
-
-/// A running checksum over the `BlockRef`s of one key. One is computed from the frames and one from
-/// the index, so that the two can be compared without keeping a list of all blocks.
-struct Digest {
-    Sequence next = 0;
-    std::uint64_t sum = 0;
-
-    void add(const BlockRef& ref) {
-        next = ref.last() + 1;
-        if (ref.is_gap()) return;
-        const std::array numbers{
-            to_bytes(ref.frame), to_bytes(ref.offset),  ref.first,
-            ref.count,           time_bits(ref.latest), std::uint64_t{ref.size_bytes}};
-        sum = checksum({reinterpret_cast<const char*>(numbers.data()), sizeof numbers}, sum);
-    }
-};
-
-/// Works out the entries from the frames, independently of the catalog, so that the two can be
-/// compared. After a hole it knows only the entries that later frames change.
-class EntryTally {
-public:
-    void pass_hole() {
-        entries_.clear();
-        has_all_ = false;
-    }
-
-    void add(const Frame& frame) {
-        if (frame.kind != FrameKind::data) return;
-        for (const auto& [name, value] : frame.entries) {
-            if (!is_in(Space::floor, name) && name != retention_progress_name)
-                entries_[std::string{name}] = value;
-        }
-    }
-
-    /// Compares the tally with the catalog. Adds an error for each damaged page to `damage`.
-    Result<bool> contradicts(Log& log, std::vector<Error>& damage) {
-        bool differs = false;
-        for (EntryScan scan{log, {}};;) {
-            const Result<OwnedEntry*> entry = scan.next();
-            if (!entry && entry.error().code == ErrorCode::damaged) {
-                damage.push_back(entry.error());
-                continue;
-            }
-            if (SF_TRY(entry) == nullptr) break;
-            if ((*entry)->name == retention_progress_name) continue;
-            const auto tallied = entries_.extract((*entry)->name);
-            differs |= tallied ? tallied.mapped() != (*entry)->value : has_all_;
-        }
-        // A merge drops what has expired by its own clock, which need not agree with ours.
-        const auto is_missing = [](const auto& entry) {
-            return unless_expired({entry.first, entry.second}, Timestamp::max() - 1ns).has_value();
-        };
-        return damage.empty() && (differs || std::ranges::any_of(entries_, is_missing));
-    }
-
-private:
-    Catalog::Entries entries_;
-    bool has_all_ = true;
-};
 
 /// Does the checks of `verify` on a log from `LiveLog::snapshot`. Nothing but this class reads new
 /// frames into that log, so its catalog does not change during the checks.
@@ -90,10 +29,6 @@ public:
         found_.torn_tail_bytes = SF_TRY(log_.catch_up_thoroughly());
         found_.damage = SF_TRY(known_damage(log_));
         end_ = catalog_.end().offset;
-        std::vector<Error> lost_pages = SF_TRY(for_each_key(log_, [&](const KeyRow& row) {
-            digests_.try_emplace(row.key);
-            return Result<void>{};
-        }));
         for (Offset reported{}; SF_TRY(check_next());) {
             const Offset at = walk_.extent().end;
             if (progress && (at - reported >= progress_step_bytes || at >= end_)) {
@@ -101,7 +36,21 @@ public:
                 reported = at;
             }
         }
-        for (const auto& [key, digest] : digests_) SF_TRY(check_index(key, digest));
+        RowSums sums;
+        std::vector<Error> lost_pages = SF_TRY(for_each_key(log_, [&](const KeyRow& row) {
+            sums.add(row);
+            return check_index(row);
+        }));
+        // A key may have a policy before it is used, and `for_each_key` leaves such keys out.
+        sums.keys_with_policy = std::max(sums.keys_with_policy, catalog_.sums().keys_with_policy);
+        if (!has_hole_ && lost_pages.empty() && catalog_.sums().damaged_keys == 0 &&
+            sums != catalog_.sums()) {
+            report("the totals of the catalog differ from what its keys add up to");
+        }
+        if (!has_hole_ && lost_pages.empty()) {
+            for (std::string& sentence : SF_TRY(blocks_.differences(log_)))
+                report(std::move(sentence));
+        }
         if (SF_TRY(tally_.contradicts(log_, lost_pages)) && !has_hole_) {
             report("the stored state differs from what the commits add up to");
         }
@@ -125,7 +74,7 @@ private:
             expected_.reset();
         }
         // A hole before the hole limit is not reported, because it is normally one that retention
-        // has punched. If the hole has taken a block that is not freed, `check_index` finds that
+        // has punched. If the hole has taken a block that is not freed, `blocks_` finds that
         // the block is missing.
         if (step == FrameWalk::Step::hole && walk_.extent().end > catalog_.hole_limit()) {
             std::string sentence = describe_hole(walk_.extent());
@@ -168,11 +117,7 @@ private:
 
     /// Checks one block, and returns the checksum that is stored in it.
     Result<std::uint64_t> check_block(std::string_view key, const BlockRef& ref) {
-        Digest& digest = digests_[std::string{key}];
-        if (ref.first < digest.next) {
-            report(fmt::format("key {} repeats sequence {}", quoted(key), ref.first));
-        }
-        digest.add(ref);
+        blocks_.add_from_frame(key, ref);
         if (ref.is_gap()) return 0;
         ++found_.blocks;
         std::string_view stored = SF_TRY(walk_.reader().bytes(ref.extent()));
@@ -192,19 +137,16 @@ private:
         return Parser{stored}.fixed<std::uint64_t>();
     }
 
-    Result<void> check_index(std::string_view key, const Digest& expected) {
-        Digest digest;
-        KeyCursor cursor{log_, key, {SF_TRY(floor_of(key))}};
+    Result<void> check_index(const KeyRow& row) {
+        KeyCursor cursor{log_, row.key, {row.floor}};
         for (;; cursor.pop()) {
             const BlockRef* block = SF_TRY(cursor.peek());
             if (block == nullptr || block->frame >= end_) break;
-            digest.add(*block);
+            blocks_.add_from_index(row.key, *block);
         }
         if (const auto run = cursor.damaged_run()) {
             report(fmt::format("the index of key {} is damaged at byte {}; reads scan around it",
-                               quoted(key), to_bytes(run->begin)));
-        } else if (!has_hole_ && (digest.sum != expected.sum || digest.next != expected.next)) {
-            report(fmt::format("the index of key {} differs from its data", quoted(key)));
+                               quoted(row.key), to_bytes(run->begin)));
         }
         return {};
     }
@@ -217,7 +159,7 @@ private:
     /// hole.
     std::optional<LogEnd> expected_ = LogEnd{};
     EntryTally tally_;
-    std::map<std::string, Digest> digests_;
+    BlockTally blocks_;
     BlockDecoder decoder_;
     bool has_hole_ = false;
     Verified found_;

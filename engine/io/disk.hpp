@@ -239,6 +239,8 @@ struct Tuning {
     /// entries, or this many bytes.
     std::size_t spill_names = std::size_t{16} << 10;
     std::size_t spill_bytes = std::size_t{4} << 20;
+    /// A commit that touches more keys and entries than this is written as a series of frames.
+    std::size_t wide_commit_names = std::size_t{64} << 10;
     /// One step of retention or of a purge frees records of about this many keys at most.
     std::size_t retention_step_keys = std::size_t{4} << 10;
     /// The size that a page of a sorted run is filled to, and the memory for keeping such pages.

@@ -114,7 +114,7 @@ Result<void> Log::sync() {
 }
 
 Result<void> Log::sync_or_fail(std::optional<Offset> goal) {
-    if (!SF_TRY(try_sync(goal))) return {};
+    if (is_provisional_ || !SF_TRY(try_sync(goal))) return {};
     return fail(ErrorCode::io, "a failed sync has lost the end of {}; the next commit cuts it off",
                 path().native());
 }
@@ -209,6 +209,20 @@ void Log::end_writing() {
     is_writing_ = false;
 }
 
+Result<std::shared_ptr<Log>> Log::provisional_copy() {
+    auto copy = std::make_shared<Log>(opened_, environment_);
+    copy->is_provisional_ = true;
+    SF_TRY(copy->catch_up());
+    if (copy->own_catalog().end() != own_catalog().end()) {
+        return fail(ErrorCode::damaged,
+                    "{} no longer holds all that was written to it; open it again",
+                    path().native());
+    }
+    const Lock lock{copy->recovery_mutex_};
+    copy->is_writing_ = true;
+    return copy;
+}
+
 void Log::reveal(const Frame& frame) {
     {
         const Lock lock{recovery_mutex_};
@@ -235,6 +249,7 @@ Result<void> Log::write_replacement(Replacement replacement) {
 }
 
 Result<void> Log::write_slots(int extra_count, Replacement replacement) {
+    if (is_provisional_) return {};
     const Lock lock{recovery_mutex_};
     SF_ASSERT(is_writing_);
     const Slot last_sync = syncs_.last_sync();

@@ -100,6 +100,9 @@ public:
     /// tail.
     Result<void> begin_writing(bool after_failure);
     void end_writing();
+    /// Makes a second log of the same file, for frames that this one is not to show yet. That log
+    /// takes frames at once, and ignores any request to sync or to write a slot.
+    Result<std::shared_ptr<Log>> provisional_copy();
     /// Enters a written frame in the catalog, so that readers see it. All earlier frames must have
     /// been revealed.
     void reveal(const Frame& frame);
@@ -138,6 +141,7 @@ private:
     std::shared_ptr<ChangeSignal> changes_;
     std::shared_ptr<PathCheck> path_check_;
     bool is_space_held_ = false;
+    bool is_provisional_ = false;
 
     // These have locks of their own, which are never held during I/O.
     LogView view_;

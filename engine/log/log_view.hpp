@@ -24,8 +24,8 @@ struct Losses {
 /// it and complete partial keys. Only the log's `Recovery` changes it in any other way.
 ///
 /// Readers do not wait while recovery reads frames, because the catalog is consistent after each
-/// frame. It is not consistent during a rebuild, or while recovery skips damage. For that time
-/// recovery calls `hide`, and `inspect` waits until `show`.
+/// frame. It is not consistent during a rebuild, within a wide commit, or while recovery skips
+/// damage. For that time recovery calls `hide`, and `inspect` waits until `show`.
 class LogView {
 public:
     explicit LogView(Format format) : catalog_(format) {}

@@ -120,6 +120,8 @@ Result<void> Recovery::apply_frames() {
             continue;
         }
         const Offset at = catalog().end().offset;
+        // Other threads must not see a part of a wide commit.
+        if (reader_.frame().is_gate()) view_.hide();
         apply(reader_.frame());
         // If the frame just applied completes a checkpoint, and this catalog has met damage, the
         // catalog may differ from that of the checkpoint's writer. Later frames build on the

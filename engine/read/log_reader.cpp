@@ -1,5 +1,6 @@
 #include "engine/read/log_reader.hpp"
 
+#include "engine/log/catalog_scan.hpp"
 #include "engine/log/lookup.hpp"
 #include "engine/read/key_cursor.hpp"
 #include "format/errors/assert.hpp"
@@ -38,12 +39,27 @@ LogReader::LogReader(std::shared_ptr<LiveLog> live, const KeySelection& keys,
 
 template <class Look>
 Result<void> LogReader::look_at_places(Log& log, const Look& look) {
+    // `look_at_keys` would hold the stored rows of all keys at once. A scan needs one at a time.
+    if (pattern_ && log.inspect([](const Catalog& catalog) { return catalog.runs() != nullptr; })) {
+        for (KeyPlace& key : places_) key.is_scanned = false;
+        const auto visit = [&](const KeyRow& row) {
+            if (KeyPlace* key = places_.find(row.key)) {
+                key->is_scanned = true;
+                look(row, *key);
+            }
+            return Result<void>{};
+        };
+        SF_TRY(for_each_key(log, visit, pattern_->prefix()));
+        for (KeyPlace& key : places_) {
+            if (!key.is_scanned) look(KeyRow{key.name}, key);
+        }
+        return {};
+    }
     std::vector<std::string_view> keys;
     keys.reserve(places_.size());
     for (const KeyPlace& key : places_) keys.push_back(key.name);
     auto key = places_.begin();
-    return look_at_keys(
-        log, keys, [&](const Catalog& catalog, const KeyRow& row) { look(catalog, row, *key++); });
+    return look_at_keys(log, keys, [&](const Catalog&, const KeyRow& row) { look(row, *key++); });
 }
 
 Result<void> LogReader::seek(Position position) {
@@ -70,7 +86,7 @@ Result<void> LogReader::seek_in(Log& log, Position position) {
         rewinds_ = log.rewinds();
     });
     if (pattern_) SF_TRY(add_missing_keys(log, *pattern_, places_, new_key_));
-    SF_TRY(look_at_places(log, [&](const Catalog&, const KeyRow& row, KeyPlace& key) {
+    SF_TRY(look_at_places(log, [&](const KeyRow& row, KeyPlace& key) {
         key.place = place_of(position, {row.floor, row.next});
     }));
     const bool counts_from_end =
@@ -110,7 +126,7 @@ Result<bool> LogReader::refresh() {
 
 Result<bool> LogReader::has_read_what_is_missing_from(Log& successor) {
     std::vector<std::pair<std::string_view, Sequence>> passed;
-    SF_TRY(look_at_places(successor, [&](const Catalog&, const KeyRow& row, const KeyPlace& key) {
+    SF_TRY(look_at_places(successor, [&](const KeyRow& row, const KeyPlace& key) {
         if (row.next < key.place.next) passed.emplace_back(key.name, row.next);
     }));
     // A seek may have put the place past the end of both logs, which does not mean that anything
@@ -273,7 +289,7 @@ Result<void> LogReader::report_freed() {
     if (const Offset change = log_->last_retention_change(); change != last_retention_change_) {
         overtaken_.clear();
         if (pattern_) SF_TRY(add_missing_keys(*log_, *pattern_, places_, new_key_));
-        SF_TRY(look_at_places(*log_, [&](const Catalog&, const KeyRow& row, KeyPlace& key) {
+        SF_TRY(look_at_places(*log_, [&](const KeyRow& row, KeyPlace& key) {
             if (key.place.next < row.floor) overtaken_.emplace_back(&key, row.floor);
         }));
         last_retention_change_ = change;
@@ -313,9 +329,8 @@ Result<void> LogReader::report_doubt() {
     const Doubt doubt = log_->inspect(get_doubt);
     bool is_hit = pattern_.has_value();
     if (!is_hit) {
-        SF_TRY(look_at_places(*log_, [&](const Catalog& catalog, const KeyRow& row, KeyPlace&) {
-            is_hit |= catalog.doubted_sequences(row) > 0;
-        }));
+        SF_TRY(look_at_places(
+            *log_, [&](const KeyRow& row, KeyPlace&) { is_hit |= row.last_frame < doubt.offset; }));
     }
     if (!is_hit || !is_news(doubt)) return {};
     reported_doubt_ = doubt.offset;
@@ -335,7 +350,7 @@ void LogReader::note_rewind() {
 
 Result<void> LogReader::report_rewind() {
     drop_listed();
-    SF_TRY(look_at_places(*log_, [](const Catalog&, const KeyRow& row, KeyPlace& key) {
+    SF_TRY(look_at_places(*log_, [](const KeyRow& row, KeyPlace& key) {
         key.place.next = std::min(key.place.next, row.next);
     }));
     has_unreported_rewind_ = false;

@@ -42,7 +42,7 @@ private:
 
     [[gnu::noinline]] Result<std::optional<Record>> next_of_any_kind();
     Result<void> seek_in(Log& log, Position position);
-    /// Calls `look(catalog, row, key)` for each key of `places_`, as `look_at_keys` does.
+    /// Calls `look(row, key)` for each key of `places_`, with the rows as they are at one moment.
     template <class Look>
     Result<void> look_at_places(Log& log, const Look& look);
     /// Puts the next wanted block into the decoder. Returns false if there is none.

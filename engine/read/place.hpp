@@ -34,6 +34,8 @@ struct KeyPlace {
     Place place;
     /// Set once the index has shown that damage has taken the key's row.
     bool has_lost_row = false;
+    /// Whether the reader's latest scan of the catalog has met the key.
+    bool is_scanned = false;
 
     friend std::string_view name_of(const KeyPlace& key) { return key.name; }
 };

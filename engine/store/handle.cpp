@@ -7,6 +7,7 @@
 #include "engine/retention/retention_worker.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
+#include "format/file/timeline.hpp"
 #include "format/file/value.hpp"
 
 namespace streamfile::detail {
@@ -14,7 +15,7 @@ namespace {
 
 /// A publish that fails with `no_space` is tried again. Each try takes the write lock and may run
 /// retention, so the pause between tries grows, within these bounds.
-constexpr std::chrono::nanoseconds shortest_space_pause = std::chrono::milliseconds{1};
+constexpr std::chrono::nanoseconds shortest_refusal_pause = std::chrono::milliseconds{1};
 constexpr std::chrono::nanoseconds longest_space_pause = std::chrono::milliseconds{100};
 
 }  // namespace
@@ -131,24 +132,43 @@ auto Handle::write(const CommitView& commit, const Attempt& attempt)
     std::optional<Instant> refused_at;
     for (std::optional<std::uint64_t> freed;;) {
         auto result = attempt(own);
-        if (result) retention_->note_commit();
-        if (result || result.error().code != ErrorCode::no_space) return result;
+        if (result) [[likely]] {
+            retention_->note_commit();
+            return result;
+        }
+        ErrorCode& code = result.error().code;
+        if (code == value_has_changed) code = ErrorCode::conflict;
+        if (code != ErrorCode::no_space && code != value_is_locked) return result;
         if (!refused_at) refused_at = live_->clock().now();
+        if (code == value_is_locked) {
+            // This pause does not grow, so that the commit keeps up with handlers that wait to take
+            // the value lock next.
+            code = ErrorCode::timeout;
+            if (wait_after_refusal(*refused_at, saturated(options().lock_timeout),
+                                   shortest_refusal_pause))
+                continue;
+            return result;
+        }
         const std::optional<std::uint64_t> freed_now = SF_TRY(retention_->make_room());
         if (std::exchange(freed, freed_now) != freed_now) continue;
         // Only a producer waits for space. A subscription gets the error at once and pauses,
         // because waiting here would block the thread that also commits for other subscriptions.
-        if (commit.purpose != Purpose::publish || !wait_for_space(*refused_at)) return result;
+        if (commit.purpose != Purpose::publish ||
+            !wait_after_refusal(*refused_at, saturated(options().wait_for_space),
+                                longest_space_pause)) {
+            return result;
+        }
     }
 }
 
-bool Handle::wait_for_space(Instant first_refusal) {
+bool Handle::wait_after_refusal(Instant first_refusal, std::chrono::nanoseconds patience,
+                                std::chrono::nanoseconds longest_pause) {
     Clock& clock = live_->clock();
     const Instant now = clock.now();
-    const Instant deadline = after(first_refusal, saturated(options().wait_for_space));
+    const Instant deadline = after(first_refusal, patience);
     if (now >= deadline) return false;
     const std::chrono::nanoseconds pause =
-        std::clamp((now - first_refusal) / 4, shortest_space_pause, longest_space_pause);
+        std::clamp((now - first_refusal) / 4, shortest_refusal_pause, longest_pause);
     clock.sleep_until(std::min(deadline, now + pause));
     return true;
 }
@@ -173,6 +193,19 @@ Result<Committed> Handle::commit(const Commit& commit, Durability durability) {
         return own.commit(view, durability, committed.sequences, committed.duplicates);
     }));
     return committed;
+}
+
+Result<bool> Handle::try_commit(const Commit& commit) {
+    const CommitView view = SF_TRY(commit.view());
+    Committed committed{std::vector<Sequence>(view.records.size())};
+    return write(view, [&](Writer& own) -> Result<bool> {
+        const Result<void> made =
+            own.commit(view, Durability::written, committed.sequences, committed.duplicates);
+        if (made) return true;
+        const ErrorCode code = made.error().code;
+        if (code == value_has_changed || code == value_is_locked) return false;
+        return tl::unexpected(made.error());
+    });
 }
 
 Result<Ticket> Handle::submit(const Commit& commit, Durability durability) {
@@ -207,6 +240,13 @@ Result<std::optional<std::string>> Handle::value(std::string_view name) const {
     if (!live || !stored) return std::nullopt;
     stored->erase(0, stored->size() - live->bytes.size());
     return stored;
+}
+
+Result<FileId> Handle::timeline_of(std::string_view key, Sequence sequence) const {
+    const std::optional<std::string> timelines = SF_TRY(entry(timelines_name));
+    if (!timelines) return header().id;
+    const std::string ends = SF_TRY(entry(entry_name(Space::timeline, key))).value_or("");
+    return earlier_timeline_of(*timelines, ends, sequence).value_or(header().id);
 }
 
 Result<void> Handle::for_each_entry(

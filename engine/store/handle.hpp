@@ -39,6 +39,9 @@ public:
     /// These implement `Store::commit` and `Store::submit`.
     Result<Committed> commit(const Commit& commit, Durability durability);
     Result<Ticket> submit(const Commit& commit, Durability durability);
+    /// Makes a `written` commit, unless a value that it requires has changed or one that it changes
+    /// is locked. Returns whether it did.
+    Result<bool> try_commit(const Commit& commit);
     /// Commits one record, which has passed `check_record`, without copying it first.
     Result<Appended> append(const NewRecord& record, Durability durability);
     /// Checks records that will be committed with `Purpose::settlement`, for example those that a
@@ -71,6 +74,8 @@ public:
     [[nodiscard]] Result<std::optional<std::string>> entry(std::string_view name) const;
     /// Returns a user's value, unless it is absent or has expired.
     [[nodiscard]] Result<std::optional<std::string>> value(std::string_view name) const;
+    /// Returns the id that the file had when this record was appended.
+    [[nodiscard]] Result<FileId> timeline_of(std::string_view key, Sequence sequence) const;
     /// Visits the entries whose names start with `prefix`, in order of name.
     Result<void> for_each_entry(
         std::string_view prefix,
@@ -101,14 +106,15 @@ public:
 
 private:
     /// Calls `attempt` with the writer. After `no_space` it tries again, for as long as retention
-    /// frees something or `StoreOptions::wait_for_space` allows.
+    /// frees something or `StoreOptions::wait_for_space` allows. It waits for a locked value as
+    /// long as for the write lock.
     template <class Attempt>
     auto write(const CommitView& commit, const Attempt& attempt)
         -> decltype(attempt(std::declval<Writer&>()));
-    /// Pauses briefly after a commit was refused for lack of space, and returns true if the commit
-    /// should be tried again. Returns false at once if the commit has already waited as long as the
-    /// store's options allow.
-    bool wait_for_space(Instant first_refusal);
+    /// Pauses briefly after a commit was refused, and returns true if the commit should be tried
+    /// again. Returns false at once if `patience` has passed since the first refusal.
+    bool wait_after_refusal(Instant first_refusal, std::chrono::nanoseconds patience,
+                            std::chrono::nanoseconds longest_pause);
 
     // The pointers are constant after construction. `writer_` and `retention_` are null if the
     // handle is read-only.

@@ -36,11 +36,10 @@ Result<void> with_retention_worker(Store& store,
     return done;
 }
 
-Result<void> write_copy(const Store& store, const std::filesystem::path& path, Repaired* repaired,
-                        const Progress& progress) {
+Result<void> write_copy(const Store& store, const Copier::Job& job, const Progress& progress) {
     const auto live = SF_TRY(Access::handle(store).live());
-    SF_TRY(check_copy_path(live->disk(), path, live->location()));
-    Copier copier{*live, SF_TRY(live->snapshot()), {path, CopyRole::separate, repaired}};
+    SF_TRY(check_copy_path(live->disk(), job.path, live->location()));
+    Copier copier{*live, SF_TRY(live->snapshot()), job};
     SF_TRY(copier.create());
     SF_TRY(copier.copy_snapshot(Copier::reporting_to(progress)));
     SF_TRY(copier.finish());
@@ -144,13 +143,20 @@ Result<void> upgrade(Store& store, const Progress& progress) {
 
 Result<void> backup(const Store& store, const std::filesystem::path& copy,
                     const Progress& progress) {
-    return write_copy(store, copy, nullptr, progress);
+    return write_copy(store, {copy}, progress);
+}
+
+Result<void> restore(const std::filesystem::path& place, const std::filesystem::path& file,
+                     const RestoreOptions& options) {
+    return write_copy(SF_TRY(Store::open(place, {.read_only = true})),
+                      {.path = file, .format = newest_format, .starts_timeline = true},
+                      options.progress);
 }
 
 Result<Repaired> repair(const Store& store, const std::filesystem::path& copy,
                         const Progress& progress) {
     Repaired repaired;
-    SF_TRY(write_copy(store, copy, &repaired, progress));
+    SF_TRY(write_copy(store, {.path = copy, .repaired = &repaired}, progress));
     join_losses(repaired.lost);
     join_losses(repaired.perhaps_lost);
     return repaired;

@@ -112,6 +112,16 @@ Result<void> Appender::write_plain(std::string_view body) {
     return write(body);
 }
 
+Result<char> Appender::write_gate(Timestamp time) {
+    SF_ASSERT(is_idle());
+    begin(FrameKind::data).time = time;
+    const std::span<char> image = lay_out();
+    const char first = image.front();
+    image.front() = static_cast<char>(first ^ 1);
+    SF_TRY(send({image.data(), image.size()}));
+    return first;
+}
+
 Result<void> Appender::set_aside(const Frame& frame, Purpose purpose) {
     const Offset end = frame.end.offset;
     // A padded frame is written through io_uring, in parallel with others. But the kernel runs

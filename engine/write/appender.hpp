@@ -30,6 +30,8 @@ public:
     Result<void> start(Draft& draft);
     /// Waits until one more frame is revealed.
     Result<void> wait();
+    /// Waits until all frames are revealed.
+    Result<void> drain();
     /// Waits for the outstanding writes, and cuts off any frame that was only partly written.
     Result<void> undo_failed_writes();
 
@@ -43,6 +45,8 @@ public:
     Result<void> write(std::string_view body);
     /// Does `write` for a frame of index runs or pages, whose header it makes describe the body.
     Result<void> write_plain(std::string_view body);
+    /// Writes an empty data frame whose first byte is wrong. Returns the byte that makes it valid.
+    Result<char> write_gate(Timestamp time);
 
     /// Gives back the space that was allocated past the last frame, except the reserve.
     Result<void> trim();
@@ -64,7 +68,6 @@ private:
     std::span<char> lay_out();
     Result<void> set_aside(const Frame& frame, Purpose purpose);
     Result<void> send(std::string_view image);
-    Result<void> drain();
     void reveal_written();
     /// Writes zeros past `end`, for later small durable frames to overwrite.
     void fill_ahead(Offset end);

@@ -16,11 +16,6 @@ namespace {
 constexpr std::size_t max_spare_drafts = IoQueue::depth;
 constexpr std::size_t max_kept_records = std::size_t{64} << 10;
 
-bool has_only_repeats(const CommitView& commit, std::span<const Repeat> repeats) {
-    return commit.purpose == Purpose::publish && !repeats.empty() &&
-           repeats.size() == commit.records.size();
-}
-
 }  // namespace
 
 Backlog::Backlog(std::chrono::milliseconds idempotency_window)
@@ -103,15 +98,21 @@ Result<Draft::Key> Backlog::look_up(std::string_view key) {
 
 Result<bool> Backlog::is_repeat(const CommitView& commit) const {
     if (commit.conditions.empty()) return false;
-    return has_only_repeats(commit, SF_TRY(find_repeats(*log_, commit, entry_lookup())));
+    return is_made_already(commit, SF_TRY(find_repeats(*log_, commit, entry_lookup())).size());
 }
 
 Result<bool> Backlog::prepare(const CommitView& commit) {
     SF_TRY(check_format(*log_, commit));
     repeats_.clear();
     if (!commit.conditions.empty()) repeats_ = SF_TRY(find_repeats(*log_, commit, entry_lookup()));
-    if (has_only_repeats(commit, repeats_)) return false;
-    if (!commit.requirements.empty()) SF_TRY(check_requirements(*log_, commit, entry_lookup()));
+    if (is_made_already(commit, repeats_.size())) return false;
+    if (!commit.requirements.empty()) {
+        SF_TRY(check_requirements(*log_, commit, entry_lookup(), [this](std::string_view prefix) {
+            return std::ranges::any_of(
+                drafts_, [&](const auto& draft) { return draft->has_entry_under(prefix); });
+        }));
+    }
+    if (!commit.entries.empty()) SF_TRY(check_value_lock(*log_, commit, entry_lookup()));
     if (commit.records.size() == repeats_.size() && commit.entries.empty()) return false;
 
     if (!has_open_draft()) {
@@ -157,7 +158,7 @@ void Backlog::remember_idempotency_keys(const CommitView& commit,
     }
 }
 
-Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
+Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences, Timestamp now) {
     SF_ASSERT(!is_spoiled_);
     SF_ASSERT(sequences.size() == commit.records.size() && sequences.size() == prepared_.size());
     SF_ASSERT(commit.purpose != Purpose::metadata || commit.records.empty());
@@ -168,7 +169,7 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
     }
     Draft& draft = back();
     const std::size_t before_bytes = draft.size_bytes();
-    const Timestamp now = draft.time = log_->clock().wall();
+    draft.time = now;
     for (std::size_t index = 0; index < commit.records.size(); ++index) {
         if (prepared_[index] == nullptr) continue;
         Record record = commit.records[index].record;
@@ -185,9 +186,9 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences) {
         if (entry.name == end_of_stream_name) is_marked_ended_ = entry.value.has_value();
     }
     // The draft takes the purpose, among its commits, that a full disk refuses first. A settlement
-    // with no records only changes entries, so it counts as `Purpose::metadata`, which is refused
-    // last.
-    if (commit.purpose != Purpose::settlement || !commit.records.empty()) {
+    // that stores nothing of the user's counts as `Purpose::metadata`, which is refused last.
+    if (commit.purpose != Purpose::settlement || !commit.records.empty() ||
+        changes_values(commit)) {
         draft.purpose = std::min(draft.purpose, commit.purpose);
     }
     if (commit.purpose == Purpose::publish && !commit.records.empty() &&

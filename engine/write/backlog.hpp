@@ -34,8 +34,8 @@ public:
     std::vector<std::size_t> answer_repeats(std::span<Sequence> sequences) const;
     /// Adds the commit that was just prepared to the last draft, or to a new one if the last is
     /// full or being written, and fills in a sequence for each record. If this throws, `is_spoiled`
-    /// becomes true.
-    Draft& add(const CommitView& commit, std::span<Sequence> sequences);
+    /// becomes true. `now` is the time of the commit.
+    Draft& add(const CommitView& commit, std::span<Sequence> sequences, Timestamp now);
     /// Whether `add` has thrown. The last draft may then hold part of a commit, and so must not be
     /// written. This stays true until `restart`.
     [[nodiscard]] bool is_spoiled() const { return is_spoiled_; }

@@ -1,17 +1,37 @@
 #include "engine/write/conditions.hpp"
 
+#include "engine/log/catalog_scan.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/value.hpp"
 
 #include <unordered_map>
 
 namespace streamfile::detail {
+namespace {
+
+/// Returns the `ValueDigest` of the values whose entries have names that start with `prefix`.
+Result<std::string> digest_of_values(Log& log, std::string_view prefix) {
+    ValueDigest digest;
+    const Timestamp now = log.clock().wall();
+    SF_TRY(for_each_entry(log, prefix, [&](const OwnedEntry& entry) {
+        if (const std::optional<StoredValue> value = live_value(entry.value, now)) {
+            digest.add(std::string_view{entry.name}.substr(1), value->bytes);
+        }
+        return Result<void>{};
+    }));
+    return digest.encoded();
+}
+
+}  // namespace
+
+bool changes_values(const CommitView& commit) {
+    return std::ranges::any_of(commit.entries,
+                               [](const Entry& entry) { return is_in(Space::value, entry.name); });
+}
 
 Result<void> check_format(const Log& log, const CommitView& commit) {
     if (log.header().format != Format::one) return {};
-    for (const Entry& entry : commit.entries) {
-        if (is_in(Space::value, entry.name)) return require_format_2(log, "storing state");
-    }
+    if (changes_values(commit)) return require_format_2(log, "storing state");
     for (const RecordCondition& condition : commit.conditions) {
         if (!condition.idempotency_key.empty()) return require_format_2(log, "an idempotency key");
     }
@@ -38,11 +58,18 @@ Result<std::vector<Repeat>> find_repeats(const Log& log, const CommitView& commi
     return repeats;
 }
 
-Result<void> check_requirements(const Log& log, const CommitView& commit,
-                                const EntryLookup& look_up) {
+Result<void> check_requirements(Log& log, const CommitView& commit, const EntryLookup& look_up,
+                                const std::function<bool(std::string_view)>& has_unwritten) {
     for (const auto& [name, required] : commit.requirements) {
+        if (is_in(Space::listing, name)) {
+            const std::string prefix = entry_name(Space::value, name.substr(1));
+            if (!has_unwritten(prefix) && SF_TRY(digest_of_values(log, prefix)) == required)
+                continue;
+            return fail(value_has_changed, "the values under {} have changed",
+                        quoted(name.substr(1)));
+        }
         const std::optional<std::string> stored = SF_TRY(look_up(name));
-        if (!is_in(Space::value, name)) {
+        if (!can_expire(name)) {
             if (stored == required) continue;
             return fail(ErrorCode::conflict, "{} of {} was changed by someone else",
                         describe_name(name), log.path().native());
@@ -50,10 +77,27 @@ Result<void> check_requirements(const Log& log, const CommitView& commit,
         const std::optional<StoredValue> value = live_value(stored, log.clock().wall());
         if (value ? value->bytes == required : !required) continue;
         const auto describe = [](std::string_view bytes) { return quoted(bytes, 40); };
-        return fail(ErrorCode::conflict, "{} of {} is {}, and the commit requires it to be {}",
+        return fail(value_has_changed, "{} of {} is {}, and the commit requires it to be {}",
                     describe_name(name), log.path().native(),
                     value ? describe(value->bytes) : "absent",
                     required ? describe(*required) : "absent");
+    }
+    return {};
+}
+
+Result<void> check_value_lock(const Log& log, const CommitView& commit,
+                              const EntryLookup& look_up) {
+    if (!changes_values(commit)) return {};
+    const std::optional<std::string> stored = SF_TRY(look_up(value_lock_name));
+    const auto lock = stored ? live_value(stored, log.clock().wall()) : std::nullopt;
+    if (!lock || std::ranges::count(commit.requirements, value_lock_name, &Entry::name) > 0)
+        return {};
+    for (const Entry& entry : commit.entries) {
+        if (!is_in(Space::value, entry.name) || !is_locked(lock->bytes, entry.name.substr(1)))
+            continue;
+        return fail(value_is_locked,
+                    "{} of {} is locked by a handler that is still running; try again",
+                    describe_name(entry.name), log.path().native());
     }
     return {};
 }

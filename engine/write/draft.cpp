@@ -65,6 +65,11 @@ std::optional<Entry> Draft::find_entry(std::string_view name) const {
     return Entry{found->first, found->second};
 }
 
+bool Draft::has_entry_under(std::string_view prefix) const {
+    const auto found = entries_.lower_bound(prefix);
+    return found != entries_.end() && found->first.starts_with(prefix);
+}
+
 void Draft::describe(Frame& frame, Compressor* compressor) {
     for (const auto& block : std::span{blocks_}.first(block_count_)) {
         block->seal(compressor);

@@ -56,10 +56,12 @@ public:
     void add_entry(const Entry& entry);
     /// The draft's last change to an entry, if it has any.
     [[nodiscard]] std::optional<Entry> find_entry(std::string_view name) const;
+    /// Whether the draft changes an entry whose name starts with `prefix`.
+    [[nodiscard]] bool has_entry_under(std::string_view prefix) const;
 
     /// Finishes the blocks, by compressing them if there is a `compressor` and computing their
     /// checksums. Then lists the blocks and the entries in `frame`. From then on nothing may be
-    /// added, but other threads may still call `find` and `find_entry`.
+    /// added, but other threads may still look up keys and entries.
     void describe(Frame& frame, Compressor* compressor);
     void copy_blocks(char* out) const;
 

@@ -12,7 +12,8 @@ namespace {
 bool needs_exact_sums(const Log& log) {
     return log.inspect([&](const Catalog& catalog) {
         return catalog.doubt().sequences > 0 ||
-               catalog.sums().keys_in_use + catalog.partial_key_count() > key_limit(log) / 2;
+               catalog.sums().keys_in_use + catalog.partial_key_count() + limits::keys_in_file / 2 >
+                   key_limit(log);
     });
 }
 
@@ -175,6 +176,7 @@ Result<void> Leader::run_exclusively(WriteQueue& queue, const Work& work) {
     // `undo_failed_writes` cuts off what the failed work left half written. If that fails too, the
     // next holder of the lock finds a torn tail and cuts it off.
     if (!done) static_cast<void>(queue.unlocked([&] { return appender_.undo_failed_writes(); }));
+    if (queue.log->own_catalog().runs()) queue.has_runs.store(true, std::memory_order_relaxed);
     if (written_end() != before) queue.schedule.note_written_urgently(written_end(), queue.now());
     // The write lock is always released, because the work may have changed policies or floors. The
     // backlog and the byte limits learn of those changes only when `acquire` next takes the lock.

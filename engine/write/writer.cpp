@@ -1,6 +1,7 @@
 #include "engine/write/writer.hpp"
 
 #include "engine/write/commit_limits.hpp"
+#include "engine/write/wide_commit.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -121,8 +122,18 @@ Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability
                                             std::span<Sequence> sequences,
                                             std::vector<std::size_t>& repeats, bool is_submitted) {
     if (!is_closing_) SF_TRY(threads_.start(queue_));
+    if (is_wide(commit, *queue_.log)) [[unlikely]]
+        return append_wide(commit, sequences, repeats, is_submitted);
     Backlog& backlog = queue_.backlog;
     const Result<bool> admitted = admit(commit, is_submitted);
+    // A caller whose value was out of date is likely to try again at once. It would meet the same
+    // fate if another process got a turn in between.
+    const bool will_try_again = !admitted && admitted.error().code == value_has_changed;
+    if (admitted || will_try_again) {
+        const Instant now = queue_.now();
+        queue_.keep_lock_until = will_try_again || now - last_commit_ < linger ? now + linger : now;
+        last_commit_ = now;
+    }
     if (!admitted || !*admitted) {
         if (admitted) repeats = backlog.answer_repeats(sequences);
         FramePointer first =
@@ -135,12 +146,9 @@ Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability
         return first;
     }
     SF_ASSERT(takes_commits(queue_.state()) && !is_closing_ && exclusive_count_ == 0);
-    const Instant now = queue_.now();
-    queue_.keep_lock_until = now - last_commit_ < linger ? now + linger : now;
-    last_commit_ = now;
     try {
         const std::size_t before_bytes = backlog.size_bytes();
-        Draft& draft = backlog.add(commit, sequences);
+        Draft& draft = backlog.add(commit, sequences, queue_.log->clock().wall());
         queue_.limits.note_appended(backlog.size_bytes() - before_bytes);
         draft.is_durable |= durability == Durability::durable;
         draft.is_submitted |= is_submitted;
@@ -154,6 +162,31 @@ Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability
         if (!has_leader(queue_.state())) leader_.write(queue_, 0);
         return tl::unexpected(WriteQueue::out_of_memory());
     }
+}
+
+Result<Writer::FramePointer> Writer::append_wide(const CommitView& commit,
+                                                 std::span<Sequence> sequences,
+                                                 std::vector<std::size_t>& repeats,
+                                                 bool is_submitted) {
+    SF_TRY(wait_for_room(is_submitted));
+    auto status = std::make_shared<FrameStatus>();
+    const auto check_room = [&]() SF_REQUIRES(queue_.mutex) -> Result<void> {
+        if (commit.purpose != Purpose::publish || !queue_.limits.has_policies()) return {};
+        if (SF_TRY(queue_.backlog.is_repeat(commit))) return {};
+        SF_TRY(check_stored_size(*queue_.log, commit, queue_.live().options().compression));
+        const std::optional<Rule> full = SF_TRY(queue_.limits.find_full(commit, 0));
+        return full ? limit_is_reached(*queue_.log, *full) : Result<void>{};
+    };
+    const auto write = [&](Appender& appender) -> Result<void> {
+        SF_TRY(write_wide_commit(commit, queue_.live().options(), appender, sequences, repeats));
+        status->log = appender.log().shared_from_this();
+        status->end = status->log->adopt_frames();
+        return {};
+    };
+    SF_TRY(run_exclusively(write, check_room));
+    if (status->log == queue_.log)
+        queue_.schedule.note_adopted(status->end.value_or(Offset{}), true, queue_.now());
+    return status;
 }
 
 void Writer::wait_until_finished(const FrameStatus& frame) {
@@ -249,9 +282,19 @@ Result<void> Writer::wait_for_exclusive_use() {
 Result<void> Writer::exclusively(const Leader::Work& work) {
     const Lock lock{queue_.mutex};
     if (!is_closing_) SF_TRY(threads_.start(queue_));
+    return run_exclusively(work, [] { return Result<void>{}; });
+}
+
+template <class Check>
+Result<void> Writer::run_exclusively(const Leader::Work& work, const Check& check) {
     ++exclusive_count_;
     Result<void> done = wait_for_exclusive_use();
-    if (done) done = leader_.run_exclusively(queue_, work);
+    if (done) done = check();
+    if (done) {
+        done = leader_.run_exclusively(queue_, work);
+    } else if (queue_.state() == WriterState::holding && queue_.backlog.empty()) {
+        leader_.release_unused(queue_);
+    }
     --exclusive_count_;
     queue_.progressed.notify_all();
     queue_.wake_threads();

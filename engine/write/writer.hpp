@@ -72,6 +72,16 @@ private:
     Result<FramePointer> append(const CommitView& commit, Durability durability,
                                 std::span<Sequence> sequences, std::vector<std::size_t>& repeats,
                                 bool is_submitted) SF_REQUIRES(queue_.mutex);
+    /// Does `append` for a wide commit, which is written before this returns.
+    Result<FramePointer> append_wide(const CommitView& commit, std::span<Sequence> sequences,
+                                     std::vector<std::size_t>& repeats, bool is_submitted)
+        SF_REQUIRES(queue_.mutex);
+    /// Does `exclusively`, unless `check` fails. That is called with `queue_.mutex` and the write
+    /// lock held, once the backlog is empty. Clang cannot tell that this is the mutex that `check`
+    /// names.
+    template <class Check>
+    Result<void> run_exclusively(const Leader::Work& work, const Check& check)
+        SF_REQUIRES(queue_.mutex) SF_UNCHECKED;
     /// Returns false if the commit has nothing to add to the backlog.
     Result<bool> admit(const CommitView& commit, bool is_submitted) SF_REQUIRES(queue_.mutex);
     /// Returns a status that is finished, and durable, only once all commits so far are, whichever

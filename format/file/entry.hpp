@@ -47,12 +47,23 @@ enum class Space : char {
     retention_progress = 'c',
     /// Lists the pages of rows that a repair could not read. The name is this byte alone.
     lost_rows = 'l',
+    /// Timelines. With this byte alone as its name, the entry lists the files that this one was
+    /// restored from. With a key after it, it says which of the key's sequences each has given out.
+    timeline = 't',
+    /// The value lock, which keeps others from changing some values for a while. The name is this
+    /// byte alone. The value is a `StoredValue` that lists prefixes of the names of those values.
+    value_lock = 'x',
+    /// Never stored. A requirement with such a name concerns all values whose names start with the
+    /// rest of it, and holds their `ValueDigest`.
+    listing = '*',
 };
 
 inline constexpr std::string_view end_of_stream_name = "e";
 inline constexpr std::string_view hole_limit_name = "h";
 inline constexpr std::string_view retention_progress_name = "c";
 inline constexpr std::string_view lost_rows_name = "l";
+inline constexpr std::string_view timelines_name = "t";
+inline constexpr std::string_view value_lock_name = "x";
 
 /// A key's new floor. `left` sums up the blocks that the key still has from that floor on.
 struct FloorChange {

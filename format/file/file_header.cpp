@@ -89,9 +89,8 @@ tl::unexpected<Error> newer_format(Format format) {
 
 }  // namespace
 
-std::string id_text(const FileHeader& header) {
-    return fmt::format("{:016x}{:016x}", __builtin_bswap64(header.id[0]),
-                       __builtin_bswap64(header.id[1]));
+std::string id_text(const FileId& id) {
+    return fmt::format("{:016x}{:016x}", __builtin_bswap64(id[0]), __builtin_bswap64(id[1]));
 }
 
 std::string encode_slot(const FileHeader& header, const Slot& slot) {

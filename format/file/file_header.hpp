@@ -21,6 +21,8 @@ inline constexpr std::array<Offset, 2> slot_offsets{Offset{page_bytes}, Offset{2
 inline constexpr std::size_t slot_bytes = 112;
 inline constexpr Offset first_frame_offset{3 * page_bytes};
 
+using FileId = std::array<std::uint64_t, 2>;
+
 struct FileHeader {
     Format format = newest_format;
     /// A bit for each feature of the format that a program must know in order to read the file. No
@@ -29,8 +31,8 @@ struct FileHeader {
     /// A bit for each feature of the format that a reader may ignore, but a writer must know. No
     /// such feature is defined yet.
     std::uint32_t optional_features = 0;
-    /// The file's random id. Compaction keeps it.
-    std::array<std::uint64_t, 2> id{};
+    /// The file's random id. Compaction and backup keep it, and a restore draws a new one.
+    FileId id{};
     /// A random number that differs in every physical file. It seeds the checksums of the frames.
     std::uint64_t salt = 0;
 
@@ -84,7 +86,7 @@ struct Slot {
 };
 
 /// The id as 32 hexadecimal digits, in the order of its bytes in the file.
-std::string id_text(const FileHeader& header);
+std::string id_text(const FileId& id);
 
 std::string encode_slot(const FileHeader& header, const Slot& slot);
 

@@ -74,6 +74,10 @@ struct Frame {
     [[nodiscard]] bool has_plain_body() const {
         return kind == FrameKind::index || kind == FrameKind::pages;
     }
+    /// Whether the frame starts the series of frames of a wide commit.
+    [[nodiscard]] bool is_gate() const {
+        return kind == FrameKind::data && blocks.empty() && entries.empty();
+    }
     /// Sets `time`, and makes the blocks age from then at the latest.
     void stamp(Timestamp now);
     /// Makes this an empty frame. The vectors keep their capacity.

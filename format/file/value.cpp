@@ -1,5 +1,7 @@
 #include "format/file/value.hpp"
 
+#include "format/bytes/checksum.hpp"
+
 namespace streamfile::detail {
 
 std::optional<Timestamp> StoredValue::expiry() const {
@@ -51,6 +53,27 @@ std::optional<std::string_view> unless_expired(const Entry& entry, Timestamp now
     const std::optional<StoredValue> value = decode_value(*entry.value);
     if (value && value->expiry().value_or(Timestamp::max()) <= now) return std::nullopt;
     return entry.value;
+}
+
+std::string encode_locked_names(const std::set<std::string>& prefixes) {
+    Buffer out;
+    for (const std::string& prefix : prefixes) out.string(prefix);
+    return std::string{out.view()};
+}
+
+bool is_locked(std::string_view locked_names, std::string_view name) {
+    for (Parser parser{locked_names}; parser.ok() && !parser.empty();) {
+        if (name.starts_with(parser.string()) && parser.ok()) return true;
+    }
+    return false;
+}
+
+void ValueDigest::add(std::string_view name, std::string_view value) {
+    sum_ = checksum(value, checksum(name, sum_));
+}
+
+std::string ValueDigest::encoded() const {
+    return encode_numbers({sum_});
 }
 
 std::string idempotency_name(std::string_view key, std::string_view idempotency_key) {

@@ -5,10 +5,11 @@
 
 #include <chrono>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
-// The entries that can expire: users' values, and idempotency keys.
+// The entries that can expire: users' values, idempotency keys and the value lock.
 namespace streamfile::detail {
 
 inline constexpr std::chrono::milliseconds longest_lifetime = std::chrono::years{100};
@@ -36,10 +37,26 @@ void stamp_value(std::string& encoded, Timestamp now);
 
 /// Whether the entry is of a kind that can expire.
 constexpr bool can_expire(std::string_view entry_name) {
-    return is_in(Space::value, entry_name) || is_in(Space::idempotency, entry_name);
+    return is_in(Space::value, entry_name) || is_in(Space::idempotency, entry_name) ||
+           entry_name == value_lock_name;
 }
 /// Returns the entry's value, or nothing if it has expired, so that it need not be written again.
 std::optional<std::string_view> unless_expired(const Entry& entry, Timestamp now);
+
+/// Encodes the bytes of a value lock on all names that start with one of `prefixes`.
+std::string encode_locked_names(const std::set<std::string>& prefixes);
+/// Whether the value lock with these bytes covers the value of this name.
+bool is_locked(std::string_view locked_names, std::string_view name);
+
+/// Sums up a list of values, so that a change to any of them, or to the list, shows.
+class ValueDigest {
+public:
+    void add(std::string_view name, std::string_view value);
+    [[nodiscard]] std::string encoded() const;
+
+private:
+    std::uint64_t sum_ = 0;
+};
 
 /// The name of the entry that remembers which record of `key` had this idempotency key.
 std::string idempotency_name(std::string_view key, std::string_view idempotency_key);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/publisher.hpp>
+#include <streamfile/store.hpp>
 
 #include "engine/io/disk.hpp"
 #include "runtime/broker/connection_holder.hpp"
@@ -42,6 +43,12 @@ struct Lag {
     std::uint64_t waiting_retries = 0;
 };
 
+/// Whether a commit has failed for what a handler put into it: an `expected_last` that does not
+/// hold, or more than a commit can take.
+inline bool is_fault_of_message(const Error& error) {
+    return error.code == ErrorCode::conflict || error.code == ErrorCode::limit_exceeded;
+}
+
 /// A broker's side of one subscription: it gives messages and carries out settlements. It notifies
 /// the wakeup of its `Status` when it may have more messages.
 class Source {
@@ -63,6 +70,16 @@ public:
     /// `Settlement::action` to the action that the broker really took. If the broker refuses a
     /// settlement, the source sets `Delivery::refusal`.
     virtual bool settle(Deliveries deliveries) = 0;
+    /// The file whose values handlers use, or null if the broker is no file.
+    [[nodiscard]] virtual const Store* store() const { return nullptr; }
+    /// Settles acks and drops in `commit`, which already holds their requirements and changes to
+    /// values, and makes that commit at once. With no deliveries it only checks the requirements.
+    /// Only a source that has a `store` implements this.
+    ///
+    /// Unless the result is true, nothing is settled. False means that a value has changed or is
+    /// locked. An error for which `is_fault_of_message` holds leaves the subscription as it was.
+    /// Any other pauses or stops it, or is `closed`.
+    virtual Result<bool> commit_with(Deliveries /*deliveries*/, Commit& /*commit*/) { return true; }
     /// Whether a message that has waited in the dispatcher's queue may still go to a handler. If
     /// not, the dispatcher abandons the message.
     virtual bool may_deliver(const Delivery& /*delivery*/) { return true; }
@@ -85,7 +102,7 @@ public:
     [[nodiscard]] virtual Instant deadline() const { return Instant::max(); }
     [[nodiscard]] virtual std::vector<Input> inputs() = 0;
 
-    [[nodiscard]] virtual MessageId id_of(const Delivery& delivery) const = 0;
+    [[nodiscard]] virtual Result<MessageId> id_of(const Delivery& delivery) const = 0;
     [[nodiscard]] virtual Lag lag() const = 0;
     /// Lets another app take over the subscription. It is called once the connection is closed and
     /// no handler is running.
@@ -123,6 +140,8 @@ public:
     /// For tests: does at once the work that would otherwise follow after a short delay, such as
     /// committing acks. Returns whether there was any.
     virtual bool run_deferred_work() = 0;
+    /// For tests: the broker's file, or null if it is no file.
+    [[nodiscard]] virtual const Store* store() const { return nullptr; }
     /// For tests: visits what was published under a key.
     virtual Result<void> read(std::string_view key,
                               const std::function<void(const Record&)>& visit) = 0;

@@ -1,8 +1,23 @@
 #include "runtime/delivery/delivery.hpp"
 
+#include "runtime/delivery/owned_record.hpp"
+
 #include <fmt/format.h>
 
 namespace streamfile::detail {
+
+Delivery take_over(Delivery& delivery) {
+    Delivery taken;
+    taken.record = copy_into(taken.storage, delivery.record);
+    taken.attempt = delivery.attempt;
+    taken.exhausted = delivery.exhausted;
+    taken.tag = delivery.tag;
+    taken.dispatcher = delivery.dispatcher;
+    taken.hold = std::exchange(delivery.hold, std::nullopt);
+    taken.outcome = delivery.outcome;
+    taken.effects = std::move(delivery.effects);
+    return taken;
+}
 
 std::string reason_of(const Delivery& delivery) {
     using Kind = Outcome::Kind;

@@ -5,6 +5,7 @@
 #include "engine/batch/commit.hpp"
 #include "engine/io/clock.hpp"
 #include "runtime/delivery/settlement.hpp"
+#include "runtime/values/value_view.hpp"
 
 #include <memory>
 #include <optional>
@@ -24,9 +25,12 @@ struct Effects {
     /// those for the subscription's own broker if its source cannot commit effects.
     std::vector<std::pair<std::shared_ptr<ConnectionHolder>, Commit>> elsewhere;
     std::optional<Position> seek;
-    /// The first error that the handler met in publishing. If the handler then answers ack or drop,
-    /// its outcome becomes `exception`.
-    std::optional<Error> error;
+    ValueSteps value_steps;
+    /// Whether one of `records` has an `expected_last`.
+    bool expects_last = false;
+    /// Describes the first failure of a call through the context. If the handler then answers ack
+    /// or drop, its outcome becomes `exception`.
+    std::optional<std::string> failure;
 };
 
 /// What one message adds to its subscription's counts of messages in flight: its size and, if
@@ -59,7 +63,9 @@ struct Delivery {
     /// Whether the handler took a token, in order to settle the delivery later.
     bool deferred = false;
     Outcome outcome;
-    /// Null until the handler publishes or seeks.
+    /// The values as the handler's call sees them. It is valid only during that call.
+    ValueView* values = nullptr;
+    /// Null until the handler publishes, seeks or uses a value.
     std::unique_ptr<Effects> effects;
 
     // Settling fills in these.
@@ -86,8 +92,13 @@ using Deliveries = std::span<Delivery* const>;
 struct Deferral {
     std::shared_ptr<Dispatcher> dispatcher;
     Delivery delivery;
+    ValueView values;
     std::optional<Context> context;
 };
+
+/// Moves a message, with its outcome and its effects, into a delivery that owns its record. The
+/// record is copied rather than moved, so that a handler's views of it stay valid.
+Delivery take_over(Delivery& delivery);
 
 /// Returns the text that says why a delivery failed, for a dead letter's header or a log line.
 std::string reason_of(const Delivery& delivery);

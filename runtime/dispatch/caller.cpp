@@ -35,6 +35,8 @@ void Caller::call(Deliveries deliveries) {
 }
 
 void Caller::invoke(Deliveries deliveries) const {
+    ValueView values;
+    for (Delivery* delivery : deliveries) delivery->values = &values;
     try {
         if (handlers_.single) {
             Context context = RuntimeAccess::context(*deliveries.front());

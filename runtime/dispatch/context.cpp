@@ -1,6 +1,7 @@
 #include <streamfile/context.hpp>
 
 #include "format/errors/try.hpp"
+#include "format/text/name.hpp"
 #include "runtime/broker/access.hpp"
 #include "runtime/dispatch/dispatcher.hpp"
 
@@ -10,6 +11,39 @@ namespace {
 detail::Effects& effects_of(detail::Delivery& delivery) {
     if (!delivery.effects) delivery.effects = std::make_unique<detail::Effects>();
     return *delivery.effects;
+}
+
+/// Notes that the handler could not do `action`, so that it cannot ack as if it had.
+tl::unexpected<Error> note_failure(detail::Delivery& delivery, std::string_view action,
+                                   const Error& error) {
+    std::optional<std::string>& failure = effects_of(delivery).failure;
+    if (!failure) failure = fmt::format("cannot {}: {}", action, error.message);
+    return tl::unexpected(error);
+}
+
+Result<void> check_not_deferred(const detail::Delivery& delivery, std::string_view action) {
+    if (!delivery.deferred) return {};
+    const auto refused = detail::fail(
+        ErrorCode::invalid_argument, "cannot {}: after defer, use the token's own context", action);
+    delivery.dispatcher->status().log(LogLevel::error, refused.value().message);
+    return refused;
+}
+
+/// Calls `use(store, user)` for the message, and notes any failure.
+template <class Use>
+auto use_values(detail::Delivery& delivery, const Use& use)
+    -> std::invoke_result_t<Use, const Store&, detail::ValueView::User> {
+    constexpr std::string_view action = "use a value";
+    SF_TRY(check_not_deferred(delivery, action));
+    const Store* store = delivery.dispatcher->source().store();
+    if (store == nullptr) {
+        return note_failure(
+            delivery, action,
+            {ErrorCode::invalid_argument, "only a subscription on a file has values"});
+    }
+    auto result = use(*store, {&delivery, effects_of(delivery).value_steps});
+    if (!result) return note_failure(delivery, action, result.error());
+    return result;
 }
 
 }  // namespace
@@ -23,7 +57,9 @@ std::uint32_t Context::attempt() const {
 }
 
 MessageId Context::id() const {
-    return delivery_->dispatcher->source().id_of(*delivery_);
+    Result<MessageId> id = delivery_->dispatcher->source().id_of(*delivery_);
+    if (!id) note_failure(*delivery_, "find the message's id", id.error());
+    return std::move(id).value_or(MessageId{});
 }
 
 std::string_view Context::subscription() const {
@@ -54,13 +90,7 @@ Token Context::defer() {
 }
 
 Result<void> Context::stage(const Publisher* broker, const NewRecord& record) {
-    if (delivery_->deferred) {
-        const auto refused =
-            detail::fail(ErrorCode::invalid_argument,
-                         "cannot publish: after defer, use the token's own context");
-        delivery_->dispatcher->status().log(LogLevel::error, refused.value().message);
-        return refused;
-    }
+    SF_TRY(check_not_deferred(*delivery_, "publish"));
     detail::Effects& effects = effects_of(*delivery_);
     detail::Commit* records = &effects.records;
     const detail::Dispatcher& dispatcher = *delivery_->dispatcher;
@@ -69,17 +99,14 @@ Result<void> Context::stage(const Publisher* broker, const NewRecord& record) {
     if (const Result<void> supported = holder->check_supported(record); !supported) {
         return refuse(supported.error());
     }
-    // Many messages are settled in one commit, and this record must not be able to fail the others.
-    if (record.expected_last && holder == dispatcher.holder()) {
-        return refuse({ErrorCode::invalid_argument,
-                       "a record that a handler publishes to its own file takes no expected_last"});
-    }
     if (holder != dispatcher.holder() || !dispatcher.source().commits_effects()) {
         if (effects.elsewhere.empty() || effects.elsewhere.back().first != holder) {
             effects.elsewhere.emplace_back(
                 holder, detail::Commit{detail::Purpose::publish, holder->name_check});
         }
         records = &effects.elsewhere.back().second;
+    } else if (record.expected_last) {
+        effects.expects_last = true;
     }
     records->add(record);
     if (const auto checked = records->view(); !checked) return refuse(checked.error());
@@ -87,9 +114,35 @@ Result<void> Context::stage(const Publisher* broker, const NewRecord& record) {
 }
 
 Result<void> Context::refuse(const Error& error) {
-    detail::Effects& effects = effects_of(*delivery_);
-    if (!effects.error) effects.error = error;
-    return tl::unexpected(error);
+    return note_failure(*delivery_, "publish", error);
+}
+
+Result<std::optional<std::string>> Context::get(std::string_view name) {
+    return use_values(*delivery_, [&](const Store& store, detail::ValueView::User user) {
+        return delivery_->values->get(store, user, name);
+    });
+}
+
+Result<std::vector<NamedValue>> Context::scan(std::string_view prefix) {
+    return use_values(*delivery_, [&](const Store& store, detail::ValueView::User user) {
+        return delivery_->values->scan(store, user, prefix);
+    });
+}
+
+Result<void> Context::require(std::string_view name, std::optional<std::string_view> value) {
+    if (SF_TRY(get(name)) == value) return {};
+    return note_failure(*delivery_, "go on",
+                        {ErrorCode::conflict, fmt::format("value {} is not as the handler requires",
+                                                          detail::quoted(name))});
+}
+
+Result<void> Context::change(std::string_view name, std::optional<std::string_view> value,
+                             std::optional<std::chrono::nanoseconds> lifetime) {
+    return use_values(*delivery_, [&](const Store&, detail::ValueView::User user) -> Result<void> {
+        SF_TRY(detail::check_value(name, value.value_or(""), lifetime));
+        delivery_->values->change(user, name, value, lifetime);
+        return {};
+    });
 }
 
 Token::Token() = default;
@@ -120,9 +173,17 @@ Result<void> Token::settle(Outcome outcome) {
         return detail::fail(ErrorCode::invalid_argument, "the message has gone to another token");
     }
     delivery->outcome = std::move(outcome);
-    const bool accepted = deferral->dispatcher->settle({&delivery, 1});
+    const detail::SettleResult result = deferral->dispatcher->settle({&delivery, 1});
     if (delivery->refusal) return tl::unexpected(*delivery->refusal);
-    if (accepted && delivery->outcome.kind() != Outcome::Kind::abandoned) return {};
+    if (result == detail::SettleResult::call_again) {
+        return detail::fail(
+            ErrorCode::conflict,
+            "a value that was read for record {} has changed, so subscription {} gets it again",
+            delivery->record.sequence, deferral->dispatcher->status().name());
+    }
+    if (result != detail::SettleResult::refused &&
+        delivery->outcome.kind() != Outcome::Kind::abandoned)
+        return {};
     return detail::fail(ErrorCode::closed,
                         "subscription {} has stopped: record {} will be delivered again",
                         deferral->dispatcher->status().name(), delivery->record.sequence);

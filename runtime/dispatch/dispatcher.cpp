@@ -1,5 +1,6 @@
 #include "runtime/dispatch/dispatcher.hpp"
 
+#include "format/errors/on_exit.hpp"
 #include "runtime/broker/access.hpp"
 #include "runtime/delivery/owned_record.hpp"
 
@@ -11,18 +12,8 @@ constexpr std::size_t default_batch_size = 100;
 /// for no longer than this. There has to be a limit, because the code that holds the token may be
 /// waiting for later messages before it settles this one.
 constexpr std::chrono::seconds max_isolation_for_token{1};
-
-template <class Function>
-class OnExit {
-public:
-    explicit OnExit(Function function) : function_(std::move(function)) {}
-    OnExit(const OnExit&) = delete;
-    OnExit& operator=(const OnExit&) = delete;
-    ~OnExit() { function_(); }
-
-private:
-    Function function_;
-};
+/// Under the value lock, a handler should not meet this many conflicts in a row.
+constexpr std::uint32_t suspicious_conflicts = 6;
 
 std::vector<Delivery*> pointers(const InFlight::Batch& batch) {
     std::vector<Delivery*> deliveries;
@@ -81,11 +72,15 @@ Step Dispatcher::run(Instant now, std::size_t limit) {
 
 Step Dispatcher::run_under_isolation_lock(Instant now, std::size_t limit, bool alone) {
     Step step;
-    while (direct_ ? deliver_view(alone) : deliver_queued(alone, step.next)) {
+    // Each rerun takes up a worker. So with one worker, no later message overtakes it.
+    const auto has_free_worker = [this] { return reruns_.size() < settings_.workers; };
+    while (
+        (reruns_.size() > 0 && run_again(step.next)) ||
+        (has_free_worker() && (direct_ ? deliver_view(alone) : deliver_queued(alone, step.next)))) {
         if (++step.work >= limit || is_halted() || isolation_->is_wanted_alone())
             return {step.work, now};
     }
-    if (seeking_ || in_flight_.is_full()) return step;
+    if (seeking_ || in_flight_.is_full() || !has_free_worker()) return step;
     step.next = std::min({step.next, source_->deadline(), spin(now, step.work > 0)});
     return step;
 }
@@ -180,29 +175,42 @@ std::unique_ptr<Deferral> Dispatcher::defer(Delivery& delivery) {
     SF_ASSERT(delivery.dispatcher == this && !delivery.deferred);
     auto deferral = std::make_unique<Deferral>();
     deferral->dispatcher = shared_from_this();
-    // The record is copied rather than moved, so that the handler's views stay valid until it
-    // returns, even if the token is settled before that.
-    Delivery& moved = deferral->delivery;
-    moved.record = copy_into(moved.storage, delivery.record);
-    moved.attempt = delivery.attempt;
-    moved.tag = delivery.tag;
-    moved.dispatcher = this;
-    moved.effects = std::move(delivery.effects);
-    moved.hold = delivery.hold ? *delivery.hold : in_flight_.admit(moved.record);
+    if (!delivery.hold) delivery.hold = in_flight_.admit(delivery.record);
+    Delivery& moved = deferral->delivery = take_over(delivery);
+    moved.values = &deferral->values;
+    if (moved.effects) moved.values->take_over({&moved, moved.effects->value_steps});
     deferral->context = RuntimeAccess::context(moved);
-    delivery.hold.reset();
     delivery.deferred = true;
     return deferral;
 }
 
-bool Dispatcher::settle(Deliveries deliveries) {
+SettleResult Dispatcher::settle(Deliveries deliveries) {
+    const SettleResult result = try_settle(deliveries, nullptr);
+    if (result == SettleResult::settled || result == SettleResult::refused) [[likely]]
+        return result;
+    InFlight::Batch batch;
+    for (Delivery* delivery : deliveries) {
+        if (!delivery->hold) delivery->hold = in_flight_.admit(delivery->record);
+        batch.push_back(std::make_unique<Delivery>(take_over(*delivery)));
+    }
+    Rerun rerun{std::move(batch)};
+    rerun.note(result, clock_->now());
+    put_rerun(std::move(rerun));
+    return is_halted() ? SettleResult::refused : result;
+}
+
+SettleResult Dispatcher::try_settle(Deliveries deliveries, const ValueLock* lock) {
     for (const Delivery* delivery : deliveries) {
         SF_ASSERT(delivery->dispatcher == this && !delivery->deferred);
         if (!delivery->effects || !delivery->effects->seek) continue;
         seek_origin_ = delivery->record.sequence;
         seeking_ = true;
     }
-    const bool accepted = settler_.settle(deliveries);
+    const SettleResult result = settler_.settle(deliveries, lock);
+    if (result != SettleResult::settled && result != SettleResult::refused) [[unlikely]] {
+        if (result != SettleResult::settle_later) ++status_->counters().reruns;
+        return result;
+    }
     bool released = false;
     for (Delivery* delivery : deliveries) {
         if (!delivery->hold) continue;
@@ -213,18 +221,79 @@ bool Dispatcher::settle(Deliveries deliveries) {
         wakeup().notify();
         if (is_halted()) status_->control().changed();
     }
-    return accepted;
+    return result;
+}
+
+void Dispatcher::put_rerun(Rerun rerun) {
+    if (rerun.batch().empty()) return;
+    reruns_.put(std::move(rerun));
+    wakeup().notify();
+    if (is_halted()) abandon_queue();
+}
+
+bool Dispatcher::run_again(Instant& next) {
+    std::optional<Rerun> rerun = reruns_.take(clock_->now(), next);
+    if (!rerun) return false;
+    // Without the value lock the handler may meet another conflict, but nothing worse. So a failure
+    // to take or release the lock is only logged.
+    const auto warn = [this](const Error& error) {
+        status_->log(LogLevel::warning, "cannot use the value lock: " + error.message);
+    };
+    Handle& handle = Access::handle(*source_->store());
+    const std::optional<std::chrono::nanoseconds> lifetime = rerun->lock_lifetime();
+    if (!lifetime) {
+        call_and_settle(*rerun, nullptr);
+    } else if (const auto lock = ValueLock::try_take(handle, rerun->read_names(), *lifetime);
+               !lock) {
+        warn(lock.error());
+        call_and_settle(*rerun, nullptr);
+    } else if (const std::optional<ValueLock>& held = *lock) {
+        call_and_settle(*rerun, &*held);
+        held->release(handle).map_error(warn);
+    } else {
+        rerun->wait_for_lock(clock_->now());
+    }
+    put_rerun(*std::move(rerun));
+    return true;
+}
+
+void Dispatcher::call_and_settle(Rerun& rerun, const ValueLock* lock) {
+    const Instant start = clock_->now();
+    if (rerun.needs_call()) {
+        const std::vector<Delivery*> messages = rerun.next_messages();
+        for (Delivery* delivery : messages) delivery->effects.reset();
+        caller_.call(messages);
+    }
+    const std::vector<Delivery*> answered = rerun.next_messages();
+    const SettleResult result =
+        answered.empty() ? SettleResult::settled : try_settle(answered, lock);
+    const Instant end = clock_->now();
+    rerun.note(result, end, end - start);
+    if (result == SettleResult::call_again && rerun.conflicts() == suspicious_conflicts) {
+        status_->log(LogLevel::warning,
+                     fmt::format("the values for record {} of {} keep changing; does its handler "
+                                 "change them other than through its context?",
+                                 answered.front()->record.sequence, answered.front()->record.key));
+    }
+}
+
+void Dispatcher::abandon_queue() {
+    abandon(in_flight_.take_from(0));
+    Instant unused;
+    while (const std::optional<Rerun> rerun = reruns_.take(Instant::max(), unused)) {
+        abandon(rerun->batch());
+    }
 }
 
 void Dispatcher::abandon(const InFlight::Batch& batch) {
     for (const auto& delivery : batch) delivery->outcome = Outcome{Outcome::Kind::abandoned};
-    if (!batch.empty()) settle(pointers(batch));
+    if (!batch.empty()) try_settle(pointers(batch), nullptr);
 }
 
 bool Dispatcher::keep_isolation() {
     const Lock lock{mutex_};
     SF_ASSERT(!isolation_deadline_);
-    if (closed_ || !waits_for_tokens_ || in_flight() == 0) return false;
+    if (closed_ || !waits_for_tokens_ || !has_tokens()) return false;
     isolation_deadline_ = clock_->now() + max_isolation_for_token;
     wakeup().notify();
     return true;
@@ -233,10 +302,10 @@ bool Dispatcher::keep_isolation() {
 std::optional<Instant> Dispatcher::release_isolation_if_due(Instant now) {
     {
         const Lock lock{mutex_};
-        if (!isolation_deadline_ || (in_flight() > 0 && now < *isolation_deadline_)) {
+        if (!isolation_deadline_ || (has_tokens() && now < *isolation_deadline_)) {
             return isolation_deadline_;
         }
-        waits_for_tokens_ = in_flight() == 0;
+        waits_for_tokens_ = !has_tokens();
         isolation_deadline_.reset();
     }
     source_->flush();

@@ -4,6 +4,7 @@
 #include "runtime/broker/connection.hpp"
 #include "runtime/dispatch/caller.hpp"
 #include "runtime/dispatch/in_flight.hpp"
+#include "runtime/dispatch/reruns.hpp"
 #include "runtime/dispatch/settler.hpp"
 
 namespace streamfile::detail {
@@ -32,9 +33,10 @@ public:
     /// Implements `Context::defer`: copies a delivery that a handler is working on into an object
     /// that can outlive the call, and marks the original as deferred.
     std::unique_ptr<Deferral> defer(Delivery& delivery);
-    /// Settles deliveries that have an outcome, on any thread. Returns false if the source has
-    /// closed or failed. Even then, the deliveries stop counting as in flight.
-    bool settle(Deliveries deliveries);
+    /// Settles deliveries that have an outcome, on any thread. If they cannot be settled as they
+    /// are, it moves them into a rerun. Otherwise they stop counting as in flight, even if the
+    /// source has refused them.
+    SettleResult settle(Deliveries deliveries);
 
     /// Whether the subscription takes no more messages.
     [[nodiscard]] bool is_halted() const {
@@ -43,8 +45,9 @@ public:
     /// How many threads are in `step`. At most that many calls of the handler are running.
     [[nodiscard]] std::size_t running() const;
     [[nodiscard]] std::size_t in_flight() const { return in_flight_.messages(); }
-    /// Returns the queued messages, which no worker has taken, to the source unsettled.
-    void abandon_queue() { abandon(in_flight_.take_from(0)); }
+    /// Returns the queued messages and the reruns, which no worker has taken, to the source
+    /// unsettled.
+    void abandon_queue();
     /// Destroys the handler and releases the source. If steps are still running, both are put off
     /// until the last step ends.
     void close();
@@ -70,7 +73,18 @@ private:
     /// `Source::resume`, which ends the seek.
     bool may_read();
     void deliver(Deliveries deliveries);
+    /// Works on one rerun, or returns false if none is due. It then lowers `next` to the time at
+    /// which one will be.
+    bool run_again(Instant& next);
+    /// Calls the handler for the rerun's next messages, if that is needed, and tries to settle
+    /// them.
+    void call_and_settle(Rerun& rerun, const ValueLock* lock);
+    /// Does `settle`, but leaves messages that cannot be settled where they are.
+    SettleResult try_settle(Deliveries deliveries, const ValueLock* lock);
+    void put_rerun(Rerun rerun);
     void abandon(const InFlight::Batch& batch);
+    /// Whether any message is in flight that does not wait as a rerun.
+    [[nodiscard]] bool has_tokens() const { return in_flight() > reruns_.message_count(); }
 
     /// Called after a step that held the isolation lock exclusively, to run a suspect. If the
     /// handler deferred the suspect and its token is still unsettled, this sets
@@ -102,6 +116,7 @@ private:
 
     // These are thread-safe themselves.
     InFlight in_flight_;
+    Reruns reruns_;
     Caller caller_;
     Settler settler_;
 

@@ -2,6 +2,7 @@
 
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
+#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 #include "runtime/delivery/owned_record.hpp"
 
@@ -22,15 +23,28 @@ bool is_done(const Delivery& delivery) {
     return delivery.outcome.kind() == Kind::ack || delivery.outcome.kind() == Kind::drop;
 }
 
-Result<void> send(const Effects& effects, std::size_t settlement_bytes, Source& source) {
-    if (effects.error) return tl::unexpected(*effects.error);
+/// Whether the message's settlement depends on the file's values, or on where a key ends.
+bool is_conditional(const Delivery* delivery) {
+    const Effects* effects = delivery->effects.get();
+    return effects != nullptr && delivery->settlement.settles() &&
+           (!effects->value_steps.empty() || (effects->expects_last && is_done(*delivery)));
+}
+
+bool changes_file(const Delivery* delivery) {
+    return delivery->published() != nullptr ||
+           (delivery->effects && is_done(*delivery) &&
+            std::ranges::count(delivery->effects->value_steps, ValueStep::Kind::change,
+                               &ValueStep::kind) > 0);
+}
+
+Result<void> send(Effects& effects, std::size_t settlement_bytes, Source& source) {
     const CommitView own = SF_TRY(effects.records.view());
     if (!effects.records.empty() && settlement_bytes > max_settlement_bytes) {
         return fail(ErrorCode::limit_exceeded, "one settlement holds {} bytes, and the limit is {}",
                     settlement_bytes, max_settlement_bytes);
     }
     if (!effects.records.empty()) SF_TRY(source.check_effects(own));
-    for (const auto& [holder, records] : effects.elsewhere) {
+    for (const auto& [holder, records] : std::exchange(effects.elsewhere, {})) {
         SF_TRY(SF_TRY(holder->get())->publish(records));
     }
     return {};
@@ -62,10 +76,10 @@ Settler::Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared
       observer_(environment.observer),
       random_counter_(seed) {}
 
-bool Settler::settle(Deliveries deliveries) {
-    if (std::ranges::any_of(deliveries, [](const Delivery* one) { return bool{one->effects}; })) {
-        send_effects(deliveries);
-    }
+SettleResult Settler::settle(Deliveries deliveries, const ValueLock* lock) {
+    const bool has_effects =
+        std::ranges::any_of(deliveries, [](const Delivery* one) { return bool{one->effects}; });
+    if (has_effects) send_effects(deliveries);
     for (Delivery* delivery : deliveries) {
         if (delivery->outcome.kind() == Kind::deferred) [[unlikely]] {
             delivery->outcome = {Kind::exception, "deferred() is only for after Context::defer"};
@@ -73,7 +87,57 @@ bool Settler::settle(Deliveries deliveries) {
         delivery->settlement = decide(delivery->outcome, delivery->attempt, policy_,
                                       is_done(*delivery) ? 0 : chance());
     }
-    if (!source_->settle(deliveries)) return false;
+    if (has_effects && std::ranges::any_of(deliveries, is_conditional)) {
+        return settle_conditionally(deliveries, lock);
+    }
+    if (!source_->settle(deliveries)) return SettleResult::refused;
+    note_settled(deliveries);
+    return SettleResult::settled;
+}
+
+SettleResult Settler::settle_conditionally(Deliveries deliveries, const ValueLock* lock) {
+    // Only acks and drops need to be in the commit, and only if one of them changes the file. The
+    // others are settled in the ordinary way, once the commit has shown that their reads hold.
+    const bool has_changes = std::ranges::any_of(deliveries, changes_file);
+    std::vector<Delivery*> in_commit;
+    std::vector<Delivery*> others;
+    std::vector<SettledSteps> steps;
+    for (Delivery* delivery : deliveries) {
+        (has_changes && is_done(*delivery) ? in_commit : others).push_back(delivery);
+        if (is_conditional(delivery))
+            steps.push_back({delivery->effects->value_steps, is_done(*delivery)});
+    }
+    Commit commit{Purpose::settlement};
+    if (!add_steps(steps, commit)) return SettleResult::call_for_each;
+    if (lock != nullptr && has_changes) lock->admit(commit);
+
+    const Result<bool> committed =
+        commit.view().and_then([&](const CommitView& view) -> Result<bool> {
+            // A handler that read one value and changed nothing counts as having run at that
+            // moment.
+            const bool is_lone_read = !has_changes && view.requirements.size() == 1 &&
+                                      is_in(Space::value, view.requirements.front().name);
+            return is_lone_read ? true : source_->commit_with(in_commit, commit);
+        });
+    if (!committed && (status_->is_over() || committed.error().code == ErrorCode::closed)) {
+        return SettleResult::refused;
+    }
+    if (!committed && !is_fault_of_message(committed.error())) return SettleResult::settle_later;
+    if (!committed) {
+        if (deliveries.size() > 1) return SettleResult::call_for_each;
+        Delivery& delivery = *deliveries.front();
+        delivery.outcome = {Kind::exception, "cannot commit: " + committed.error().message};
+        delivery.effects->value_steps.clear();
+        return settle(deliveries, lock);
+    }
+    if (!*committed) return SettleResult::call_again;
+    note_settled(in_commit);
+    if (!others.empty() && !source_->settle(others)) return SettleResult::refused;
+    note_settled(others);
+    return SettleResult::settled;
+}
+
+void Settler::note_settled(Deliveries deliveries) {
     for (const Delivery* delivery : deliveries) {
         if (delivery->settlement.action == Action::ack) [[likely]] {
             status_->counters().acked.fetch_add(1, std::memory_order_relaxed);
@@ -82,7 +146,6 @@ bool Settler::settle(Deliveries deliveries) {
         }
         if (observer_) observer_(*status_, *delivery);
     }
-    return true;
 }
 
 void Settler::send_effects(Deliveries deliveries) const {
@@ -96,6 +159,10 @@ void Settler::send_effects(Deliveries deliveries) const {
     }
     for (Delivery* delivery : deliveries) {
         if (!delivery->effects || !is_done(*delivery)) continue;
+        if (const std::optional<std::string>& failure = delivery->effects->failure) {
+            delivery->outcome = {Kind::exception, *failure};
+            continue;
+        }
         const Result<void> sent = send(*delivery->effects, bytes, *source_);
         if (sent) continue;
         // During shutdown, the broker that the records were sent to may already have closed. That

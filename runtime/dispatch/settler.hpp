@@ -1,8 +1,23 @@
 #pragma once
 
 #include "runtime/broker/connection.hpp"
+#include "runtime/values/value_lock.hpp"
 
 namespace streamfile::detail {
+
+/// How an attempt to settle the messages of one call has ended. Only `settled` settles any.
+enum class SettleResult : std::uint8_t {
+    settled,
+    /// The source has closed or failed.
+    refused,
+    /// A value that the handler read has changed, so the handler must be called again.
+    call_again,
+    /// The messages of a batch cannot be settled together as they are, so the handler must be
+    /// called for each alone.
+    call_for_each,
+    /// The outcomes stand, but the file takes no commit for now.
+    settle_later,
+};
 
 /// Settles deliveries that have an outcome. It publishes the records that handlers addressed to
 /// other brokers, turns each outcome into a settlement, hands the settlements to the source, and
@@ -12,8 +27,8 @@ public:
     Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared_ptr<Status> status,
             const AppEnvironment& environment, std::uint64_t seed);
 
-    /// Returns false, with nothing settled, if the source has closed or failed.
-    bool settle(Deliveries deliveries);
+    /// `lock` is the value lock, if it is held for these messages.
+    SettleResult settle(Deliveries deliveries, const ValueLock* lock);
 
 private:
     /// For each delivery that was acked or dropped, checks that the records in `Effects::records`
@@ -21,6 +36,10 @@ private:
     /// (`Effects::elsewhere`). If either fails, the delivery's outcome becomes `exception`, or
     /// `abandoned` if the cause is a broker that has closed during shutdown.
     void send_effects(Deliveries deliveries) const;
+    /// Settles messages whose outcomes stand only if the file is as their handler found it.
+    SettleResult settle_conditionally(Deliveries deliveries, const ValueLock* lock);
+    /// Counts and logs messages that are settled.
+    void note_settled(Deliveries deliveries);
     /// A pseudo-random number in [0, 1).
     double chance();
     void report(const Delivery& delivery);

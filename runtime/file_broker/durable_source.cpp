@@ -155,20 +155,45 @@ bool DurableSource::move_reader(Sequence sequence) {
     return moved.has_value();
 }
 
-bool DurableSource::settle(Deliveries deliveries) {
-    if (broken_) return false;
+Result<std::optional<Ledger::Seek>> DurableSource::resolve_seek(Deliveries deliveries) {
     std::optional<Ledger::Seek> seek;
     for (const Delivery* delivery : deliveries) {
         const Position* position = delivery->seek();
         if (position == nullptr) continue;
         const Result<Place> resolved = file_->handle().resolve(settings_.key, *position);
-        if (!resolved) {
-            status_->fail(resolved.error());
-            return false;
-        }
-        seek = {delivery->record.sequence, *resolved};
+        if (!resolved) status_->fail(resolved.error());
+        seek = {delivery->record.sequence, SF_TRY(resolved)};
     }
-    return ledger_->settle(deliveries, seek);
+    return seek;
+}
+
+bool DurableSource::settle(Deliveries deliveries) {
+    if (broken_) return false;
+    if (awaits_rerun_) [[unlikely]]
+        awaits_rerun_ = false;
+    const Result<std::optional<Ledger::Seek>> seek = resolve_seek(deliveries);
+    return seek && ledger_->settle(deliveries, *seek);
+}
+
+Result<bool> DurableSource::commit_with(Deliveries deliveries, Commit& commit) {
+    if (broken_) return fail(ErrorCode::closed, "the subscription has stopped");
+    Result<bool> committed =
+        deliveries.empty()
+            ? file_->handle().try_commit(commit)
+            : ledger_->try_commit(deliveries, SF_TRY(resolve_seek(deliveries)), commit);
+    if (committed) {
+        if (awaits_rerun_.exchange(false)) status_->run();
+        return committed;
+    }
+    // A conflict may also mean that another process has taken the subscription over.
+    const Error& error = committed.error();
+    if (error.code == ErrorCode::closed ||
+        (is_fault_of_message(error) && ledger_->is_owner().value_or(false))) {
+        return committed;
+    }
+    awaits_rerun_ = true;
+    pause_or_fail(error);
+    return committed;
 }
 
 void DurableSource::flush() {
@@ -277,10 +302,10 @@ std::size_t DurableSource::fire_retries(Instant now, std::size_t limit) {
 bool DurableSource::commit() {
     if (broken_) return false;
     const Result<void> committed = ledger_->commit();
-    if (committed) {
-        status_->run();
-    } else {
+    if (!committed) {
         pause_or_fail(committed.error());
+    } else if (!awaits_rerun_) {
+        status_->run();
     }
     return committed.has_value();
 }

@@ -17,13 +17,15 @@ public:
     bool next(Delivery& delivery, bool alone) override;
     void resume() override { must_reposition_ = true; }
     bool settle(Deliveries deliveries) override;
+    [[nodiscard]] const Store* store() const override { return &file_->store(); }
+    Result<bool> commit_with(Deliveries deliveries, Commit& commit) override;
     Result<void> check_effects(const CommitView& records) override {
         return file_->handle().check_limits(records);
     }
     [[nodiscard]] bool recovering() const override { return recovering_; }
     void flush() override;
     [[nodiscard]] std::vector<Input> inputs() override { return file_->changes(); }
-    [[nodiscard]] MessageId id_of(const Delivery& delivery) const override {
+    [[nodiscard]] Result<MessageId> id_of(const Delivery& delivery) const override {
         return file_->id_of(delivery.record);
     }
     [[nodiscard]] Lag lag() const override;
@@ -68,6 +70,8 @@ private:
     /// suspect's charge. Returns false if that fails.
     bool admit(Delivery& delivery);
     bool move_reader(Sequence sequence);
+    /// Returns the last seek that the deliveries ask for, if any. An error stops the subscription.
+    Result<std::optional<Ledger::Seek>> resolve_seek(Deliveries deliveries);
 
     Result<void> become_owner();
     std::size_t fire_retries(Instant now, std::size_t limit);
@@ -91,6 +95,9 @@ private:
     /// Set once a commit has failed with an error that trying again cannot cure. No further commit
     /// is tried.
     std::atomic<bool> broken_{false};
+    /// Set when `commit_with` has paused the subscription. The dispatcher then tries that commit
+    /// again, and the success of a smaller one does not end the pause.
+    std::atomic<bool> awaits_rerun_{false};
     /// Set while suspects are left to be read.
     std::atomic<bool> recovering_{false};
     std::atomic<bool> has_read_to_the_end_{false};

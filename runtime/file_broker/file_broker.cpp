@@ -61,6 +61,8 @@ public:
         return committer_->run_due_work(file_->clock().now(), 0, true).work > 0;
     }
 
+    [[nodiscard]] const Store* store() const override { return &file_->store(); }
+
     Result<void> read(std::string_view key,
                       const std::function<void(const Record&)>& visit) override {
         Reader reader = SF_TRY(file_->store().read(key));

@@ -1,5 +1,6 @@
 #include "runtime/file_broker/ledger.hpp"
 
+#include "format/errors/on_exit.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/entry.hpp"
 
@@ -60,20 +61,20 @@ Result<std::optional<SubscriptionEntry>> Ledger::stored(const std::optional<std:
 Result<void> Ledger::load(const Status& status) {
     Handle& handle = file_.handle();
     SF_TRY(handle.refresh());
-    sealed_value_ = SF_TRY(handle.entry(entry_name_));
+    stored_.value = SF_TRY(handle.entry(entry_name_));
     const std::uint64_t lost_entries = handle.lost_entries();
-    if (auto entry = SF_TRY(stored(sealed_value_, settings_))) {
-        entry_ = *std::move(entry);
-        start_time_ = SF_TRY(load_start_time(handle, sender_.name, entry_));
+    if (auto entry = SF_TRY(stored(stored_.value, settings_))) {
+        standing_.entry = *std::move(entry);
+        standing_.start_time = SF_TRY(load_start_time(handle, sender_.name, standing_.entry));
     } else {
-        entry_.id = SubscriptionId{SF_TRY(file_.random())};
-        entry_.key = settings_.key;
+        standing_.entry.id = SubscriptionId{SF_TRY(file_.random())};
+        standing_.entry.key = settings_.key;
         const Place start = SF_TRY(handle.resolve(settings_.key, settings_.start));
-        entry_.settled = RangeSet{std::min(start.next, max_number)};
-        start_time_ = start_time_of(start);
+        standing_.entry.settled = RangeSet{std::min(start.next, max_number)};
+        standing_.start_time = start_time_of(start);
     }
-    has_sealed_start_time_ = SF_TRY(handle.entry(start_time_entry_name(sender_.name))).has_value();
-    if (std::exchange(entry_.lost_entries, lost_entries) < lost_entries) {
+    stored_.has_start_time = SF_TRY(handle.entry(start_time_entry_name(sender_.name))).has_value();
+    if (std::exchange(standing_.entry.lost_entries, lost_entries) < lost_entries) {
         const std::string message = fmt::format(
             "damage to {} has taken changes to positions or waiting retries, perhaps its own, so "
             "messages may come twice or not again",
@@ -83,27 +84,27 @@ Result<void> Ledger::load(const Status& status) {
         }
         status.log(LogLevel::warning, message);
     }
-    sender_.id = entry_.id;
-    suspect_until_ = entry_.delivery_limit =
-        std::min(entry_.delivery_limit, SF_TRY(handle.range(entry_.key)).next);
-    cursor_ = sealed_cursor_ = entry_.settled.base();
-    return retries_.load(entry_.id);
+    sender_.id = standing_.entry.id;
+    standing_.suspect_until = standing_.entry.delivery_limit =
+        std::min(standing_.entry.delivery_limit, SF_TRY(handle.range(standing_.entry.key)).next);
+    cursor_ = stored_.cursor = standing_.entry.settled.base();
+    return retries_.load(standing_.entry.id);
 }
 
 Result<Ledger::Bookmark> Ledger::resume() {
     const Sequence end = SF_TRY(file_.handle().range(settings_.key)).next;
     const Lock lock{mutex_};
-    seeking_.reset();
+    standing_.seeking.reset();
     // After a seek past the end of the key, `spent` may cover sequences that do not exist yet.
     // Remove those, or retry copies that get these sequences later would not be delivered.
-    entry_.spent.remove_from(end);
-    cursor_ = sealed_cursor_ = entry_.settled.base();
-    return Bookmark{entry_.settled, entry_.spent, start_time_};
+    standing_.entry.spent.remove_from(end);
+    cursor_ = stored_.cursor = standing_.entry.settled.base();
+    return Bookmark{standing_.entry.settled, standing_.entry.spent, standing_.start_time};
 }
 
 Sequence Ledger::suspect_until() const {
     const Lock lock{mutex_};
-    return suspect_until_;
+    return standing_.suspect_until;
 }
 
 void Ledger::ask_for_delivery_limit() {
@@ -113,35 +114,31 @@ void Ledger::ask_for_delivery_limit() {
 
 std::uint32_t Ledger::charges(Sequence sequence) const {
     const Lock lock{mutex_};
-    const auto found = entry_.charges.find(sequence);
-    if (found == entry_.charges.end()) return 0;
-    return found->second - (charged_by_this_owner_.contains(sequence) ? 1 : 0);
+    const auto found = standing_.entry.charges.find(sequence);
+    if (found == standing_.entry.charges.end()) return 0;
+    return found->second - (standing_.charged_by_this_owner.contains(sequence) ? 1 : 0);
 }
 
 void Ledger::charge(Sequence sequence) {
     const Lock lock{mutex_};
-    if (closed_ || !charged_by_this_owner_.insert(sequence).second) return;
-    ++entry_.charges[sequence];
+    if (closed_ || !standing_.charged_by_this_owner.insert(sequence).second) return;
+    ++standing_.entry.charges[sequence];
     changed(Urgency::soon);
-}
-
-void Ledger::refund(Sequence sequence) {
-    if (charged_by_this_owner_.erase(sequence) == 0) return;
-    if (--entry_.charges[sequence] == 0) entry_.charges.erase(sequence);
 }
 
 void Ledger::skip(Sequence first, Sequence end) {
     const Lock lock{mutex_};
-    if (closed_ || seeking_) return;
-    entry_.settled.add(first, end);
-    entry_.charges.erase(entry_.charges.lower_bound(first), entry_.charges.lower_bound(end));
+    if (closed_ || standing_.seeking) return;
+    standing_.entry.settled.add(first, end);
+    standing_.entry.charges.erase(standing_.entry.charges.lower_bound(first),
+                                  standing_.entry.charges.lower_bound(end));
     changed(Urgency::soon);
 }
 
 void Ledger::reach_start_time() {
     const Lock lock{mutex_};
-    if (closed_ || seeking_) return;
-    start_time_.reset();
+    if (closed_ || standing_.seeking) return;
+    standing_.start_time.reset();
     changed(Urgency::soon);
 }
 
@@ -155,11 +152,11 @@ bool Ledger::settle(Deliveries deliveries, std::optional<Seek> seek) {
         }
     }
     const Lock lock{mutex_};
+    if (incoming_bytes > 0 && !closed_) make_room(incoming_bytes);
     if (closed_ || is_half_changed_) return false;
-    if (incoming_bytes > 0) make_room(incoming_bytes);
     is_half_changed_ = true;
     for (const Delivery* delivery : deliveries) apply(*delivery);
-    if (seek) apply_seek(*seek);
+    if (seek) standing_.seek(*seek);
     is_half_changed_ = false;
     // Commit at once if the settlements append records, which readers may be waiting for, or
     // include a retry or a seek. Only plain acks can wait to share a commit with later ones.
@@ -170,7 +167,7 @@ bool Ledger::settle(Deliveries deliveries, std::optional<Seek> seek) {
 void Ledger::apply(const Delivery& delivery) {
     const Record& record = delivery.record;
     const Settlement& settlement = delivery.settlement;
-    if (!settlement.settles()) return refund(record.sequence);
+    if (!settlement.settles()) return standing_.refund(record.sequence);
 
     if (const Commit* published = delivery.published()) open_.append(*published);
     if (settlement.action == Action::dead_letter) {
@@ -181,31 +178,7 @@ void Ledger::apply(const Delivery& delivery) {
     } else if (settlement.action == Action::retry) {
         add_copy(open_, sender_, copy_key(), record, delivery.attempt);
     }
-    if (seeking_) entry_.spent.add(record.sequence);
-    if (!seeking_ || record.sequence < *seeking_) entry_.settled.add(record.sequence);
-    if (!entry_.charges.empty()) {
-        entry_.charges.erase(record.sequence);
-        charged_by_this_owner_.erase(record.sequence);
-    }
-}
-
-void Ledger::apply_seek(Seek seek) {
-    const Sequence target = std::min(seek.to.next, max_number);
-    start_time_ = start_time_of(seek.to);
-    entry_.spent.add(entry_.settled);
-    // If an earlier seek is still under way, this one replaces it. The earlier seek may have
-    // removed sequences from `settled`, so restore them from `spent`, which includes everything
-    // that was settled before that seek.
-    if (seeking_) entry_.settled = entry_.spent;
-    // Everything from the target on becomes unsettled. A forward seek also marks the records that
-    // it jumps over as settled, starting at `seek.from`, the message that asked for it. Unsettled
-    // records below both `seek.from` and the target stay unsettled, and are still delivered.
-    entry_.settled.remove_from(target);
-    entry_.settled.add(seek.from, target);
-    entry_.delivery_limit = suspect_until_ = 0;
-    entry_.charges.clear();
-    charged_by_this_owner_.clear();
-    seeking_ = target;
+    standing_.settle(record.sequence);
 }
 
 std::optional<RetrySchedule::Due> Ledger::pop_due(Instant now) {
@@ -215,8 +188,8 @@ std::optional<RetrySchedule::Due> Ledger::pop_due(Instant now) {
 
 void Ledger::fire(const RetrySchedule::Due& due, const Record* record) {
     const Lock lock{mutex_};
-    if (is_half_changed_) return;
     if (record != nullptr) make_room(size_bytes(*record));
+    if (is_half_changed_) return;
     is_half_changed_ = true;
     if (record != nullptr) add_copy(open_, sender_, copy_key(), *record, due.attempts);
     retries_.erase(due.cell);
@@ -235,6 +208,8 @@ std::string_view Ledger::copy_key() const {
 
 void Ledger::make_room(std::size_t incoming_bytes) {
     if (open_.size_bytes() + incoming_bytes <= group_bytes) return;
+    while (is_trying_) try_ended_.wait(mutex_);
+    if (is_half_changed_) return;
     if (urgency_ != Urgency::none) seal();
     is_full_ = true;
 }
@@ -251,37 +226,42 @@ Ledger::Urgency Ledger::urgency() const {
     return sealed_.empty() ? urgency_ : Urgency::now;
 }
 
-void Ledger::seal() {
-    SF_ASSERT(urgency_ != Urgency::none && !is_half_changed_);
-    is_half_changed_ = true;
-    const Sequence base = entry_.settled.base();
+void Ledger::store(Standing& standing, Stored& stored, Commit& commit) const {
+    SubscriptionEntry& entry = standing.entry;
+    const Sequence base = entry.settled.base();
     if (closed_) {
-        entry_.delivery_limit = base < suspect_until_ ? suspect_until_ : 0;
-    } else if (!seeking_) {
+        entry.delivery_limit = base < standing.suspect_until ? standing.suspect_until : 0;
+    } else if (!standing.seeking) {
         const Sequence cursor = cursor_.load(std::memory_order_relaxed);
-        const Sequence read = cursor - std::min(cursor, std::exchange(sealed_cursor_, cursor));
-        entry_.delivery_limit = std::max(
-            entry_.delivery_limit, cursor + std::clamp(lead_factor * read, min_lead, max_lead));
+        const Sequence read = cursor - std::min(cursor, std::exchange(stored.cursor, cursor));
+        entry.delivery_limit = std::max(
+            entry.delivery_limit, cursor + std::clamp(lead_factor * read, min_lead, max_lead));
     }
-    if (entry_.spent.end() <= base && !seeking_) entry_.spent = {};
-    ++entry_.serial;
+    if (entry.spent.end() <= base && !standing.seeking) entry.spent = {};
+    ++entry.serial;
 
-    open_.require(entry_name_, sealed_value_);
-    sealed_value_ = encode(entry_);
-    open_.set(entry_name_, *sealed_value_);
-    if (start_time_) {
-        open_.set(start_time_entry_name(sender_.name), encode(*start_time_, entry_));
-    } else if (has_sealed_start_time_) {
-        open_.erase(start_time_entry_name(sender_.name));
+    commit.require(entry_name_, stored.value);
+    stored.value = encode(entry);
+    commit.set(entry_name_, *stored.value);
+    if (standing.start_time) {
+        commit.set(start_time_entry_name(sender_.name), encode(*standing.start_time, entry));
+    } else if (stored.has_start_time) {
+        commit.erase(start_time_entry_name(sender_.name));
     }
-    has_sealed_start_time_ = start_time_.has_value();
-    retries_.write_changes(open_, entry_.id);
+    stored.has_start_time = standing.start_time.has_value();
     const Sequence pin = std::min(base, retries_.oldest().value_or(base));
-    if (pin != std::exchange(sealed_pin_, pin)) {
-        open_.set(pin_name(entry_.key, sender_.name), encode_numbers({pin}));
+    if (pin != std::exchange(stored.pin, pin)) {
+        commit.set(pin_name(entry.key, sender_.name), encode_numbers({pin}));
     }
+}
+
+void Ledger::seal() {
+    SF_ASSERT(urgency_ != Urgency::none && !is_half_changed_ && !is_trying_);
+    is_half_changed_ = true;
+    retries_.write_changes(open_, standing_.entry.id);
+    store(standing_, stored_, open_);
     sealed_.push_back({std::exchange(open_, std::exchange(spare_, Commit{Purpose::settlement})),
-                       entry_.delivery_limit});
+                       standing_.entry.delivery_limit});
     urgency_ = Urgency::none;
     is_half_changed_ = false;
 }
@@ -291,6 +271,10 @@ Result<void> Ledger::commit() {
     const Lock lock{mutex_};
     if (is_half_changed_) return fail(ErrorCode::closed, "memory ran out during a settlement");
     if (urgency_ != Urgency::none) seal();
+    return commit_sealed();
+}
+
+Result<void> Ledger::commit_sealed() {
     while (!sealed_.empty()) {
         Group& group = sealed_.front();
         {
@@ -310,10 +294,62 @@ Result<void> Ledger::commit() {
     return {};
 }
 
+Result<bool> Ledger::try_commit(Deliveries deliveries, std::optional<Seek> seek, Commit& commit) {
+    for (const Delivery* delivery : deliveries) {
+        if (const Commit* published = delivery->published()) commit.append(*published);
+    }
+    const auto settle_in = [&](Standing& standing) {
+        for (const Delivery* delivery : deliveries) standing.settle(delivery->record.sequence);
+        if (seek) standing.seek(*seek);
+    };
+    const Lock turn{commit_mutex_};
+    const Lock lock{mutex_};
+    if (closed_ || is_half_changed_) return fail(ErrorCode::closed, "the subscription has stopped");
+    if (urgency_ != Urgency::none) seal();
+    Standing tried = standing_;
+    Stored stored = stored_;
+    settle_in(tried);
+    store(tried, stored, commit);
+
+    is_trying_ = true;
+    const OnExit end_try{[this]() SF_UNCHECKED {
+        is_trying_ = false;
+        try_ended_.notify_all();
+    }};
+    SF_TRY(commit_sealed());
+    {
+        const Unlock unlock{mutex_};
+        if (!SF_TRY(file_.handle().try_commit(commit))) return false;
+    }
+    // Other messages may have been settled meanwhile, so the copy cannot simply replace the
+    // original.
+    const bool was_half_changed = std::exchange(is_half_changed_, true);
+    settle_in(standing_);
+    SubscriptionEntry& entry = standing_.entry;
+    entry.serial = tried.entry.serial;
+    if (!standing_.seeking) entry.delivery_limit = tried.entry.delivery_limit;
+    if (entry.spent.end() <= entry.settled.base() && !standing_.seeking) entry.spent = {};
+    committed_delivery_limit_ = tried.entry.delivery_limit;
+    stored_ = std::move(stored);
+    is_half_changed_ = was_half_changed;
+    return true;
+}
+
+Result<bool> Ledger::is_owner() {
+    const Lock turn{commit_mutex_};
+    const std::optional<std::string> value = SF_TRY(file_.handle().entry(entry_name_));
+    const std::optional<SubscriptionEntry> entry = decode_subscription(value.value_or(""));
+    const Lock lock{mutex_};
+    // Each sealed group has raised the serial by one.
+    return entry && entry->id == sender_.id &&
+           entry->serial + sealed_.size() == standing_.entry.serial;
+}
+
 void Ledger::close() {
     const Lock lock{mutex_};
     closed_ = true;
-    while (!charged_by_this_owner_.empty()) refund(*charged_by_this_owner_.begin());
+    while (!standing_.charged_by_this_owner.empty())
+        standing_.refund(*standing_.charged_by_this_owner.begin());
     changed(Urgency::now);
 }
 
@@ -321,15 +357,15 @@ Lag Ledger::lag() const {
     // Statistics have no way to report an error. The subscription meets the same one when it reads.
     const KeyRange range = file_.handle().range(settings_.key).value_or(KeyRange{});
     const Lock lock{mutex_};
-    return {entry_.settled.count_missing(range.floor, range.next), retries_.size()};
+    return {standing_.entry.settled.count_missing(range.floor, range.next), retries_.size()};
 }
 
 std::optional<Sequence> Ledger::idle_position() const {
     const Lock lock{mutex_};
-    if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0 || seeking_) {
+    if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0 || standing_.seeking) {
         return std::nullopt;
     }
-    return entry_.settled.base();
+    return standing_.entry.settled.base();
 }
 
 }  // namespace streamfile::detail

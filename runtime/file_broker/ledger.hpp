@@ -4,10 +4,9 @@
 #include "runtime/broker/connection.hpp"
 #include "runtime/file_broker/copies.hpp"
 #include "runtime/file_broker/retry_schedule.hpp"
-#include "runtime/persistence/start_time.hpp"
+#include "runtime/file_broker/standing.hpp"
 
 #include <deque>
-#include <set>
 
 namespace streamfile::detail {
 
@@ -32,11 +31,7 @@ public:
         std::optional<StartTime> start_time;
     };
 
-    struct Seek {
-        /// The sequence of the message whose handler asked for the seek.
-        Sequence from = 0;
-        Place to;
-    };
+    using Seek = Standing::Seek;
 
     /// Loads the subscription from the file, or creates it. Then it changes the subscription's
     /// entry, so that any later commit of a previous owner fails. `file`, `settings` and `status`
@@ -84,6 +79,12 @@ public:
     /// Adds the settlements and the seek to the open group. Returns false, and changes nothing,
     /// after `close` or after memory has run out during an earlier change.
     bool settle(Deliveries deliveries, std::optional<Seek> seek);
+    /// Settles acks and drops in a commit of their own, which `commit` starts out as. Returns false
+    /// if a value has changed or is locked. Unless it returns true, the ledger stays as it was. So
+    /// no later settlement ever builds on one that may have to be taken back.
+    Result<bool> try_commit(Deliveries deliveries, std::optional<Seek> seek, Commit& commit);
+    /// Whether the subscription's entry in the file is still the one that this ledger wrote.
+    Result<bool> is_owner();
 
     /// Takes the next waiting retry that is due. The retry stays stored in the file until the
     /// caller passes it to `fire`.
@@ -111,19 +112,30 @@ private:
         Sequence delivery_limit = 0;
     };
 
+    /// What the file holds once all sealed groups are committed.
+    struct Stored {
+        /// The value of the subscription's entry, which the next commit requires it to have.
+        std::optional<std::string> value;
+        /// The sequence that had been read last when that value was made.
+        Sequence cursor = 0;
+        Sequence pin = 0;
+        bool has_start_time = false;
+    };
+
     /// Reads the subscription's state from the file, or sets up a new one. It takes no lock,
     /// because `take_ownership` calls it before any other thread knows of the ledger.
     Result<void> load(const Status& status) SF_UNCHECKED;
     void apply(const Delivery& delivery) SF_REQUIRES(mutex_);
-    void apply_seek(Seek seek) SF_REQUIRES(mutex_);
-    /// Takes back the attempt that this owner charged to a suspect, if it did. Call it when the
-    /// suspect is left unsettled for a reason other than a crash, such as a shutdown.
-    void refund(Sequence sequence) SF_REQUIRES(mutex_);
-    /// Seals the open group if `incoming_bytes` more would make it too large.
+    /// Seals the open group if `incoming_bytes` more would make it too large. It may release
+    /// `mutex_` for a while.
     void make_room(std::size_t incoming_bytes) SF_REQUIRES(mutex_);
     /// Raises `urgency_` to at least `urgency`, and wakes the committer if that changes it.
     void changed(Urgency urgency) SF_REQUIRES(mutex_);
+    /// Sets the delivery limit in `standing`, and adds to `commit` what brings the file from
+    /// `stored` to `standing`. Then `stored` describes the result.
+    void store(Standing& standing, Stored& stored, Commit& commit) const SF_REQUIRES(mutex_);
     void seal() SF_REQUIRES(mutex_);
+    Result<void> commit_sealed() SF_REQUIRES(commit_mutex_, mutex_);
     [[nodiscard]] std::string_view copy_key() const;
 
     // These are constant after `load`.
@@ -137,20 +149,14 @@ private:
     std::atomic<Sequence> committed_delivery_limit_{0};
     std::atomic<bool> is_full_{false};
 
-    /// Serialises the calls of `commit`, so that groups reach the file in order. It is taken before
+    /// Serialises commits, so that groups reach the file in order. It is taken before
     /// `mutex_`, and stays held while a group is written to the file. `mutex_` is released for that
     /// write.
     Mutex commit_mutex_;
 
     mutable Mutex mutex_;
-    SubscriptionEntry entry_ SF_GUARDED_BY(mutex_);
+    Standing standing_ SF_GUARDED_BY(mutex_);
     RetrySchedule retries_ SF_GUARDED_BY(mutex_);
-    std::optional<StartTime> start_time_ SF_GUARDED_BY(mutex_);
-    Sequence suspect_until_ SF_GUARDED_BY(mutex_) = 0;
-    std::set<Sequence> charged_by_this_owner_ SF_GUARDED_BY(mutex_);
-    /// The target of a seek that is under way. Nothing more is read until `resume` ends the seek,
-    /// so any message that is settled in the meantime was read before the seek.
-    std::optional<Sequence> seeking_ SF_GUARDED_BY(mutex_);
     bool closed_ SF_GUARDED_BY(mutex_) = false;
     /// Set while a function updates several fields that must agree. If an allocation throws in the
     /// middle, the flag stays set, and the inconsistent state is never committed.
@@ -162,12 +168,11 @@ private:
     /// The emptied commit of an earlier group, kept so that the next group can reuse its memory.
     Commit spare_ SF_GUARDED_BY(mutex_){Purpose::settlement};
 
-    // These describe the last sealed group. `sealed_value_` is the value that this group gives the
-    // subscription's entry. The next group's commit requires the entry to still have that value.
-    std::optional<std::string> sealed_value_ SF_GUARDED_BY(mutex_);
-    Sequence sealed_cursor_ SF_GUARDED_BY(mutex_) = 0;
-    Sequence sealed_pin_ SF_GUARDED_BY(mutex_) = 0;
-    bool has_sealed_start_time_ SF_GUARDED_BY(mutex_) = false;
+    Stored stored_ SF_GUARDED_BY(mutex_);
+    /// Set while `try_commit` writes. No group may be sealed then, because it is not yet known what
+    /// the group would follow.
+    bool is_trying_ SF_GUARDED_BY(mutex_) = false;
+    Condition try_ended_;
 };
 
 }  // namespace streamfile::detail

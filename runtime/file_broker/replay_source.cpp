@@ -132,6 +132,27 @@ bool ReplaySource::settle(Deliveries deliveries) {
         status_->fail(file_->classify(written.error()));
         return false;
     }
+    note_settled(deliveries);
+    return true;
+}
+
+Result<bool> ReplaySource::commit_with(Deliveries deliveries, Commit& commit) {
+    if (closed_) return fail(ErrorCode::closed, "the replay has stopped");
+    // Requirements are checked under the write lock, which a read-only handle cannot take.
+    if (deliveries.empty() && file_->handle().options().read_only) return true;
+    commit.set_purpose(Purpose::publish);
+    for (const Delivery* delivery : deliveries) {
+        if (const Commit* published = delivery->published()) commit.append(*published);
+    }
+    Result<bool> committed = file_->handle().try_commit(commit);
+    if (committed.value_or(false)) note_settled(deliveries);
+    if (!committed && !is_fault_of_message(committed.error())) {
+        status_->fail(file_->classify(committed.error()));
+    }
+    return committed;
+}
+
+void ReplaySource::note_settled(Deliveries deliveries) {
     for (const Delivery* delivery : deliveries) {
         const Settlement& settlement = delivery->settlement;
         if (delivery->tag == 0 && settlement.action != Action::retry && delivery->seek() == nullptr)
@@ -149,7 +170,6 @@ bool ReplaySource::settle(Deliveries deliveries) {
     }
     SF_ASSERT(unsettled_ >= deliveries.size());
     unsettled_ -= deliveries.size();
-    return true;
 }
 
 Result<void> ReplaySource::check_effects(const CommitView& records) {

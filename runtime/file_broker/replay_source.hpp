@@ -9,7 +9,7 @@ namespace streamfile::detail {
 
 /// The source of a replay. It delivers what a key held when the app started, and then ends. It
 /// stores no state, so it works on a read-only file unless it has a dead-letter key or its
-/// handler publishes.
+/// handler publishes or changes values.
 class ReplaySource final : public Source {
 public:
     ReplaySource(std::shared_ptr<SharedFile> file, Settings settings,
@@ -21,10 +21,12 @@ public:
     bool next(Delivery& delivery, bool alone) override;
     void resume() override;
     bool settle(Deliveries deliveries) override;
+    [[nodiscard]] const Store* store() const override { return &file_->store(); }
+    Result<bool> commit_with(Deliveries deliveries, Commit& commit) override;
     Result<void> check_effects(const CommitView& records) override;
     [[nodiscard]] Instant deadline() const override;
     [[nodiscard]] std::vector<Input> inputs() override { return {}; }
-    [[nodiscard]] MessageId id_of(const Delivery& delivery) const override {
+    [[nodiscard]] Result<MessageId> id_of(const Delivery& delivery) const override {
         return file_->id_of(delivery.record);
     }
     [[nodiscard]] Lag lag() const override;
@@ -37,6 +39,8 @@ private:
     void end_if_done();
     Result<void> move_to(Position position);
     Result<void> write_effects(Deliveries deliveries);
+    /// Carries out the retries and seeks of deliveries whose effects are written.
+    void note_settled(Deliveries deliveries);
 
     // These are constant after `start`.
     std::shared_ptr<SharedFile> file_;

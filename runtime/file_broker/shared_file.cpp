@@ -25,7 +25,6 @@ SharedFile::SharedFile(Store store, const FileBrokerOptions& options,
       until_(choose_until(options, environment)),
       environment_(environment.engine),
       control_(environment.control),
-      file_id_(id_text(handle().header())),
       payload_bytes_left_(options.retry_payload_bytes) {}
 
 Result<void> SharedFile::follow(std::shared_ptr<Wakeup> wakeup) {
@@ -59,9 +58,10 @@ bool SharedFile::is_ending() const {
     return until_ == Until::idle || (until_ == Until::end_of_stream && handle().is_marked_ended());
 }
 
-MessageId SharedFile::id_of(const Record& record) const {
+Result<MessageId> SharedFile::id_of(const Record& record) const {
     const Origin first = first_origin(record);
-    return {file_id_, std::string{first.key}, first.sequence};
+    const FileId timeline = SF_TRY(handle().timeline_of(first.key, first.sequence));
+    return MessageId{id_text(timeline), std::string{first.key}, first.sequence};
 }
 
 Error SharedFile::classify(Error error) const {

@@ -39,7 +39,7 @@ public:
 
     /// Whether the subscriptions should end once they have nothing left to do.
     [[nodiscard]] bool is_ending() const;
-    [[nodiscard]] MessageId id_of(const Record& record) const;
+    [[nodiscard]] Result<MessageId> id_of(const Record& record) const;
     /// Returns `error`, with the code changed to `outcome_unknown` if a sync of the file has
     /// failed. The engine's own code after a failed sync is `io`, which would make a subscription
     /// keep trying a commit that can never succeed.
@@ -58,7 +58,6 @@ private:
     Until until_;
     Environment environment_;
     std::shared_ptr<Control> control_;
-    std::string file_id_;
     std::shared_ptr<Wakeup> committer_wakeup_ = std::make_shared<Wakeup>();
 
     std::atomic<std::size_t> payload_bytes_left_;

@@ -1,5 +1,6 @@
 #include "runtime/persistence/start_time.hpp"
 
+#include "format/errors/try.hpp"
 #include "format/file/entry.hpp"
 
 namespace streamfile::detail {

@@ -1,5 +1,6 @@
 #include "runtime/persistence/stored_subscription.hpp"
 
+#include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 
 namespace streamfile::detail {

@@ -50,8 +50,8 @@ public:
     [[nodiscard]] bool can_seek() const override { return false; }
     [[nodiscard]] bool expects_more() const override { return !stage_->input_ended_; }
     [[nodiscard]] std::vector<Input> inputs() override { return {}; }
-    [[nodiscard]] MessageId id_of(const Delivery& delivery) const override {
-        return {stage_->run_id_, std::string{delivery.record.key}, delivery.tag};
+    [[nodiscard]] Result<MessageId> id_of(const Delivery& delivery) const override {
+        return MessageId{stage_->run_id_, std::string{delivery.record.key}, delivery.tag};
     }
     [[nodiscard]] Lag lag() const override {
         const Lock lock{stage_->mutex_};

@@ -65,6 +65,7 @@ SubscriptionStats Status::stats() const {
     stats.refused = counters_.refused;
     stats.handler_calls = counters_.handler_calls;
     stats.handler_time = std::chrono::nanoseconds{counters_.handler_time_ns.load()};
+    stats.reruns = counters_.reruns;
     const Lock lock{mutex_};
     stats.state = state_;
     stats.error = error_;

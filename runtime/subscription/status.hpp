@@ -19,7 +19,7 @@ public:
     struct Counters {
         Counter acked, dropped, retried, dead_lettered, discarded;
         Counter exceptions, undecodable, lost, refused;
-        Counter handler_calls, handler_time_ns;
+        Counter handler_calls, handler_time_ns, reruns;
     };
 
     Status(std::string name, std::shared_ptr<Control> control);

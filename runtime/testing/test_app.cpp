@@ -29,6 +29,10 @@ Result<std::vector<TestMessage>> published_in(const detail::TestRun& run, const 
     return messages;
 }
 
+Result<Store> store_in(const detail::TestRun& run, const Broker* broker) {
+    return detail::store_of(*SF_TRY(run.connection(broker)));
+}
+
 }  // namespace
 
 Result<TestApp> TestApp::start(App& app, const TestAppOptions& options) {
@@ -107,6 +111,14 @@ Result<std::vector<TestMessage>> TestApp::published(std::string_view key) const 
 Result<std::vector<TestMessage>> TestApp::published(const Broker& broker,
                                                     std::string_view key) const {
     return published_in(*run_, &broker, key);
+}
+
+Result<Store> TestApp::store() const {
+    return store_in(*run_, nullptr);
+}
+
+Result<Store> TestApp::store(const Broker& broker) const {
+    return store_in(*run_, &broker);
 }
 
 }  // namespace streamfile

@@ -16,6 +16,11 @@ TestMessage to_message(const Record& record) {
             record.timestamp,        record.sequence};
 }
 
+Result<Store> store_of(const Connection& connection) {
+    if (const Store* store = connection.store()) return *store;
+    return fail(ErrorCode::invalid_argument, "only a file broker has a store and values");
+}
+
 TestRun::TestRun(const App& app, AppEnvironment environment, const TestAppOptions& options)
     : runner_(RuntimeAccess::runner(app)),
       environment_(std::move(environment)),
@@ -43,7 +48,11 @@ Result<void> TestRun::start() {
     for (const TestMessage& one : std::exchange(options_.records, {})) {
         stored.add({one.key, one.payload, one.headers, one.partition_key, one.timestamp});
     }
-    environment.prepare = [&stored](Connection& connection) -> Result<void> {
+    environment.prepare = [&](Connection& connection) -> Result<void> {
+        for (const auto& [name, value] : std::exchange(options_.values, {})) {
+            SF_TRY(store_of(connection));
+            stored.set_value(name, value, std::nullopt);
+        }
         if (!stored.empty() || !stored.view()) SF_TRY(connection.receive(stored));
         stored.clear();
         return {};

@@ -51,5 +51,7 @@ private:
 };
 
 TestMessage to_message(const Record& record);
+/// Fails unless the broker is a file.
+Result<Store> store_of(const Connection& connection);
 
 }  // namespace streamfile::detail

@@ -22,5 +22,6 @@ test_sources += files(
   'write/failure_test.cpp',
   'write/group_commit_test.cpp',
   'write/processes_test.cpp',
+  'write/wide_commit_test.cpp',
   'write/writer_state_test.cpp',
 )

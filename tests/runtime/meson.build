@@ -13,6 +13,7 @@ test_sources += shop_test_sources + files(
   'file_broker/process_test.cpp',
   'file_broker/start_time_test.cpp',
   'file_broker/subscriptions_test.cpp',
+  'file_broker/timelines_test.cpp',
   'operations/operations_test.cpp',
   'persistence/entries_test.cpp',
   'persistence/range_set_test.cpp',
@@ -22,6 +23,9 @@ test_sources += shop_test_sources + files(
   'subscription/middleware_test.cpp',
   'testing/test_app_test.cpp',
   'timers/timer_wheel_test.cpp',
+  'values/bank_test.cpp',
+  'values/contention_test.cpp',
+  'values/handler_values_test.cpp',
 )
 test_deps += [shop_dep, dependency('simdjson'), dependency('prometheus-cpp-core')]
 

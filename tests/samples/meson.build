@@ -1,1 +1,1 @@
-test_sources += files('samples_test.cpp')
+test_sources += files('format_two_test.cpp', 'samples_test.cpp')

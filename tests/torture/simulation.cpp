@@ -24,6 +24,7 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
         .defers_submits = true,
         .format = dice_.pick({detail::Format::one, detail::Format::two, detail::Format::two}),
         .spill_names = dice_.pick<std::size_t>({4, 12, 40}),
+        .wide_commit_names = dice_.pick<std::size_t>({1, 8, 1000, 1000}),
         .retention_step_keys = dice_.pick<std::size_t>({1, 3, 4096}),
         .page_bytes = dice_.pick<std::size_t>({1, 150, 4096}),
         .page_cache_bytes = dice_.pick<std::size_t>({0, 20'000, 1'000'000})};

@@ -35,6 +35,7 @@ Result<ExitStatus> run_retain(CommandLine& line, Output& output);
 Result<ExitStatus> run_compact(CommandLine& line, Output& output);
 Result<ExitStatus> run_upgrade(CommandLine& line, Output& output);
 Result<ExitStatus> run_backup(CommandLine& line, Output& output);
+Result<ExitStatus> run_restore(CommandLine& line, Output& output);
 Result<ExitStatus> run_repair(CommandLine& line, Output& output);
 Result<ExitStatus> run_convert(CommandLine& line, Output& output);
 

@@ -6,7 +6,7 @@
 #include <streamfile/maintenance.hpp>
 
 // The commands that write a copy of a file without its freed records: `compact`, `upgrade`,
-// `backup` and `repair`.
+// `backup`, `restore` and `repair`.
 namespace streamfile::tools {
 namespace {
 
@@ -73,6 +73,17 @@ Result<ExitStatus> run_backup(CommandLine& line, Output& output) {
 
     const Store store = SF_TRY(open_existing(paths.file, true));
     SF_TRY(backup(store, paths.copy, ProgressLine{}.of_bytes("copied")));
+    SF_TRY(describe_copy(paths.copy, output));
+    return ExitStatus::fine;
+}
+
+Result<ExitStatus> run_restore(CommandLine& line, Output& output) {
+    Paths paths;
+    line.path("PLACE", "The backup, which is only read", paths.file);
+    line.path("NEW", "The restored file, which must not exist", paths.copy);
+    if (const auto status = line.parse()) return *status;
+
+    SF_TRY(restore(paths.file, paths.copy, {ProgressLine{}.of_bytes("copied")}));
     SF_TRY(describe_copy(paths.copy, output));
     return ExitStatus::fine;
 }

@@ -21,7 +21,8 @@ struct FileInfo {
     FileKind kind = FileKind::streamfile;
     /// The version of the format that `kind` names.
     std::uint32_t format = 0;
-    /// The file's random id, as 32 hexadecimal digits. It is chosen when the file is created.
+    /// The file's random id, as 32 hexadecimal digits. It is chosen when the file is created or
+    /// restored.
     std::string id;
     std::uint64_t size_bytes = 0;
     /// The space that the file takes on the disk.

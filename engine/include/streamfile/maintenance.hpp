@@ -126,6 +126,17 @@ struct Purged {
                                                  const std::filesystem::path& copy,
                                                  const Progress& progress = {});
 
+struct RestoreOptions {
+    Progress progress = {};
+};
+
+/// Makes a new file from the backup at `place`. Unlike a plain copy, it starts a new timeline: the
+/// records that it has keep their message ids, and new records get ids that were never used. `file`
+/// must not exist, appears whole or not at all, and has the newest format.
+[[nodiscard]] STREAMFILE_API Result<void> restore(const std::filesystem::path& place,
+                                                  const std::filesystem::path& file,
+                                                  const RestoreOptions& options = {});
+
 /// What `repair` has saved, and what it could not.
 struct Repaired {
     std::uint64_t saved_records = 0;

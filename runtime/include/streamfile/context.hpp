@@ -1,6 +1,8 @@
 #pragma once
 
 #include <streamfile/codec.hpp>
+#include <streamfile/cursor.hpp>
+#include <streamfile/duration.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/outcome.hpp>
 #include <streamfile/position.hpp>
@@ -9,9 +11,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace streamfile {
 
@@ -23,7 +27,7 @@ struct Deferral;
 /// Names a message through all its retry copies and dead letters. Use it as an idempotency key.
 struct STREAMFILE_API MessageId {
     /// Where the message comes from.
-    /// - On a file, it is the file's id, as `FileInfo::id` gives it.
+    /// - On a file, it is the file's id, as `FileInfo::id` gave it when the message was appended.
     /// - In a pipeline, it is a random value for each run of the stage. A pipe carries no ids, so
     ///   every line gets a new `MessageId`, even a retry copy.
     /// - On Pub/Sub, it is `projects/ID`. A dead letter there gets a new `MessageId`.
@@ -55,6 +59,8 @@ public:
     [[nodiscard]] Position position() const { return Position::sequence(record_->sequence); }
     /// The number of this delivery, from 1.
     [[nodiscard]] std::uint32_t attempt() const;
+    /// In a restored file, this may have to read the file. If that fails, the id is empty, and an
+    /// `ack` or a `drop` is treated as if the handler had thrown.
     [[nodiscard]] MessageId id() const;
     /// The subscription's name. Empty in a replay.
     [[nodiscard]] std::string_view subscription() const;
@@ -89,13 +95,41 @@ public:
         return stage(&broker, key, codec.encode(value), options);
     }
 
+    /// Reads a value of the subscription's file, with the changes that this call of the handler has
+    /// made. If someone else changes the value before the message is settled, the handler's answer
+    /// and all that it did through its contexts are discarded. It is then called again, at the cost
+    /// of no attempt.
+    ///
+    /// Only a file has values. On any other broker this and the following functions fail. As with
+    /// `publish`, an `ack` or a `drop` after a failed call is treated as if the handler had thrown.
+    [[nodiscard]] Result<std::optional<std::string>> get(std::string_view name);
+    /// Reads all values whose names start with `prefix`, in order of name. The handler is also
+    /// called again if such a value is added. Checking that holds up the file's writers, so keep
+    /// the list short.
+    [[nodiscard]] Result<std::vector<NamedValue>> scan(std::string_view prefix);
+    /// Reads a value, and fails with `conflict` unless it is `value` or, for `std::nullopt`,
+    /// absent.
+    Result<void> require(std::string_view name, std::optional<std::string_view> value);
+
+    /// These change a value in the commit that settles this message, if the outcome is `ack` or
+    /// `drop`. They take what the functions of `Batch` take.
+    Result<void> set(std::string_view name, std::string_view value) {
+        return change(name, value, std::nullopt);
+    }
+    template <class Rep, class Period>
+    Result<void> set(std::string_view name, std::string_view value,
+                     std::chrono::duration<Rep, Period> lifetime) {
+        return change(name, value, detail::saturated(lifetime));
+    }
+    Result<void> erase(std::string_view name) { return change(name, std::nullopt, std::nullopt); }
+
     /// Moves the subscription to `position`, in the commit that settles this message. Delivery goes
     /// on from `position` once the messages in flight are settled. Waiting retries keep waiting.
     /// Only a file can seek: any other broker logs an error.
     void seek(Position position);
 
-    /// Hands the message, with what was published so far, to a token that settles it later. The
-    /// handler's own answer is then ignored. A second call gives an empty token.
+    /// Hands the message, with what was published and set so far, to a token that settles it later.
+    /// The handler's own answer is then ignored. A second call gives an empty token.
     [[nodiscard]] Token defer();
 
 private:
@@ -111,6 +145,8 @@ private:
     }
     Result<void> stage(const Publisher* broker, const NewRecord& record);
     Result<void> refuse(const Error& error);
+    Result<void> change(std::string_view name, std::optional<std::string_view> value,
+                        std::optional<std::chrono::nanoseconds> lifetime);
 
     detail::Delivery* delivery_;
     const Record* record_;
@@ -131,14 +167,15 @@ public:
     /// False once it is settled or moved from.
     explicit operator bool() const { return deferral_ != nullptr; }
 
-    /// Returns the context, through which to read the message, publish and seek. The token must not
-    /// be empty.
+    /// Returns the context, through which to read the message, publish, use values and seek. The
+    /// token must not be empty.
     [[nodiscard]] Context& context();
 
     /// Settles the message and empties the token. The settlement is committed soon afterwards, and
     /// if the process dies before that, the message is delivered again. Fails with `closed` if the
     /// app has stopped, and then the next run delivers the message again. Also fails if Pub/Sub
-    /// refuses the answer.
+    /// refuses the answer. Fails with `conflict` if a value that was read for the message has
+    /// changed, and then the handler gets the message again, as the same attempt.
     Result<void> settle(Outcome outcome);
 
 private:

@@ -69,6 +69,8 @@ struct SubscriptionStats {
     /// The total time in handler calls, including codec and middleware. For calls of under 5
     /// microseconds it is estimated from samples.
     std::chrono::nanoseconds handler_time{0};
+    /// Calls of the handler that had to be made again, mostly because a value had changed.
+    std::uint64_t reruns = 0;
 };
 
 }  // namespace streamfile

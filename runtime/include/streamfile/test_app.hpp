@@ -4,11 +4,13 @@
 #include <streamfile/codec.hpp>
 #include <streamfile/duration.hpp>
 #include <streamfile/export.hpp>
+#include <streamfile/store.hpp>
 
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -55,6 +57,8 @@ struct TestAppOptions {
     std::size_t max_deliveries = 50'000;
     /// Records that the first broker holds before the app starts, for example for a replay to read.
     std::vector<TestMessage> records = {};
+    /// Values that the first broker holds before the app starts. It must be a file.
+    std::map<std::string, std::string> values = {};
 };
 
 /// Runs an unchanged `App` inside a test, with the real engine and runtime. The app's own files are
@@ -111,6 +115,10 @@ public:
     [[nodiscard]] Result<std::vector<TestMessage>> published(std::string_view key) const;
     [[nodiscard]] Result<std::vector<TestMessage>> published(const Broker& broker,
                                                              std::string_view key) const;
+
+    /// The file that stands in for a file broker's own, through which to read and change values.
+    [[nodiscard]] Result<Store> store() const;
+    [[nodiscard]] Result<Store> store(const Broker& broker) const;
 
 private:
     explicit TestApp(std::unique_ptr<detail::TestRun> run);

@@ -245,8 +245,8 @@ void Subscriber::withdraw(UnansweredMessages::iterator begin,
     }
 }
 
-MessageId Subscriber::id_of(const Delivery& delivery) const {
-    return {origin_, settings_.key, delivery.record.sequence};
+Result<MessageId> Subscriber::id_of(const Delivery& delivery) const {
+    return MessageId{origin_, settings_.key, delivery.record.sequence};
 }
 
 Lag Subscriber::lag() const {

@@ -39,7 +39,7 @@ public:
     [[nodiscard]] bool can_seek() const override { return false; }
     [[nodiscard]] bool commits_effects() const override { return false; }
     [[nodiscard]] std::vector<Input> inputs() override { return {}; }
-    [[nodiscard]] MessageId id_of(const Delivery& delivery) const override;
+    [[nodiscard]] Result<MessageId> id_of(const Delivery& delivery) const override;
     [[nodiscard]] Lag lag() const override;
 
     Step step(Instant now, std::size_t limit) override;

@@ -2,6 +2,7 @@
 #include "engine/io/paused_clock.hpp"
 #include "format/errors/try.hpp"
 #include "runtime/testing/test_run.hpp"
+#include "tests/support/counting.hpp"
 #include "tests/support/forwarding_disk.hpp"
 #include "tests/support/runtime_fixture.hpp"
 
@@ -45,7 +46,7 @@ private:
     }
 };
 
-/// A service that forwards `in` to `out`, and reads `out`.
+/// A service that forwards `in` to `out`, numbers the messages of `counted` there, and reads `out`.
 class OnAFailingDisk : public RuntimeTest {
 protected:
     void SetUp() override {
@@ -55,6 +56,11 @@ protected:
         };
         file.subscribe("in", forward);
         file.subscribe("out", note());
+        file.subscribe("counted", [this](const Record& record, Context& context) {
+            if (record.payload == "fills the disk") disk->faults.is_full = true;
+            context.publish("out", count_up(context));
+            return ack();
+        });
         must(run.start());
     }
 
@@ -79,6 +85,20 @@ TEST_F(OnAFailingDisk, DeliveryPausesUntilThereIsRoomAndNothingIsRepeated) {
     EXPECT_EQ(seen.lines(), numbers(100));
     EXPECT_EQ(app.stats().at(0).handler_calls, 100);
     EXPECT_THAT(log.lines(), ElementsAre(HasSubstr("paused"), HasSubstr("running again")));
+}
+
+TEST_F(OnAFailingDisk, ValuesWaitForRoomWithoutAnotherCallOfTheHandler) {
+    for (const char* payload : {"a", "fills the disk", "c"})
+        must(file.publisher().publish("counted", payload));
+    must(run.advance(1min));
+    EXPECT_EQ(app.stats().at(2).state, SubscriptionState::paused);
+    EXPECT_EQ(app.stats().at(2).acked, 1);
+
+    disk->faults.is_full = false;
+    must(run.advance(2s));
+    EXPECT_TRUE(app.health());
+    EXPECT_EQ(seen.lines(), numbers(3));
+    EXPECT_EQ(app.stats().at(2).handler_calls, 3);
 }
 
 TEST_F(OnAFailingDisk, AStopThatCannotCommitSaysSo) {

@@ -52,6 +52,7 @@ TEST_F(SsctlMaintenance, EveryCommandHasAnExampleAndCreatesNoFile) {
                                       {"purge", {"--key", "*"}},
                                       {"state", {"--erase", "x"}},
                                       {"backup", {copy}},
+                                      {"restore", {copy}},
                                       {"repair", {copy}}}) {
         EXPECT_THAT(said(command, {"--help"}), HasSubstr("Example:\n  ssctl " + command));
         expect_ended(run(ssctl(command, flags)), 1, {file, "No such file"});
