@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
+from time import time_ns
 from typing import Any
 
 import zstandard
@@ -19,10 +20,13 @@ from xxhash import xxh3_64_intdigest as H
 
 MAGIC = b"\x89SSF\r\n\x1a\n"
 PAGE, FIRST_FRAME = 4096, 12288
-DATA, INDEX, TABLE = range(3)
+DATA, INDEX, TABLE, PAGES = range(4)
 U32, U64, LEAST_TIME = 2**32 - 1, 2**64 - 1, -(2**63)
 
 Json = dict[str, Any]
+Entry = tuple[bytes, bytes | None]  # A name without a value is erased.
+PageLink = tuple[int, int, int]  # A link holds an offset, a size and a checksum.
+SortedRun = tuple[int, PageLink]  # A run has a height and a root.
 
 
 @dataclass
@@ -45,7 +49,7 @@ class Frame:
     totals: list[int]
     blocks: list[Block]
     table: bytes
-    entries: list[tuple[bytes, bytes | None]]
+    entries: list[Entry]
     body: slice
     end: int
 
@@ -98,6 +102,30 @@ class Cursor:
         value = self.varint()
         return (value >> 1) ^ -(value & 1)
 
+    def entry(self) -> Entry:
+        name, size = self.string(), self.varint()
+        return name, self.take(size - 1) if size else None
+
+    def page_link(self) -> PageLink:
+        return self.varint(), self.varint(), self.uint(8)
+
+    def sorted_run(self) -> SortedRun | None:
+        if not (height := self.varint()):
+            return None
+        self.varints(2)
+        self.string()
+        return height, self.page_link()
+
+    def blocks(self, key: bytes) -> Iterator[Block]:
+        """The blocks that a run of the index, or a row, lists."""
+        first, frame, latest = self.varint(), 0, 0
+        for _ in range(self.varint()):
+            distance, within, size, count = self.varints(4)
+            count = count or self.varints(2)[1]  # A zero says that the block is ahead.
+            frame, latest = frame + distance, signed(latest + self.step())
+            yield Block(key, first, count, size, latest, frame + within)
+            first += count
+
     def links(self) -> list[list[int]]:
         """The offset, size and last sequence of each tree."""
         return [self.varints(4)[:3] for _ in range(self.varint())]
@@ -115,7 +143,14 @@ class Key:
     next: int = 1
     floor: int = 1
     roots: list[list[int]] = field(default_factory=list)
-    recent: list[Block] = field(default_factory=list)  # Blocks after the checkpoint.
+    recent: list[Block] = field(default_factory=list)  # Blocks after those of the index.
+    removed: bool = False
+
+
+def passes(name: bytes, bloom: bytes) -> bool:
+    h, m = H(name, 0), 8 * len(bloom)
+    bits = [(h + i * (h >> 32) & U32) * m >> 32 for i in range(6)]
+    return m > 0 and all(bloom[bit // 8] >> bit % 8 & 1 for bit in bits)
 
 
 class File:
@@ -131,7 +166,7 @@ class File:
         check(slots, "no sound slot: not a .ss file, or a damaged one")
         slot = max(slots, key=lambda slot: Cursor(slot, 56).uint(8))
         self.version, required, self.id, self.salt = struct.unpack_from("<8xII8x16sQ", slot)
-        check(self.version == 1 and not required, "unknown version or required feature")
+        check(self.version in (1, 2) and not required, "unknown version or required feature")
         check(self.sealed(0, 56, 0) and data[:56] == slot[:56], "bad file header")
         synced, *totals, chain, replacement, checkpoint = struct.unpack_from("<3QIIQ", slot, 64)
         check(replacement != 2, "a compaction has replaced this file")
@@ -162,17 +197,24 @@ class File:
         check(checksum == H(self.data[at + 12 : outer.at], self.salt ^ at), f"bad frame at {at}")
         flags, chain, contents = head.uint(1), head.uint(4), head.uint(4)
         head.take(4 if flags & 8 else 0)
+        time = head.uint(8) if flags & 16 else None
         unsynced, *totals = head.varints(3)
         kind, end, blocks, entries = flags & 3, outer.at, [], []
         for _ in range(head.varint() if kind == DATA else 0):
             key, (first, count, size) = head.string(), head.varints(3)
-            blocks.append(Block(key, first, count, size, signed(head.uint(8)), end))
-            end += blocks[-1].size
-        end += head.uint(4) if kind == INDEX else 0
+            if time is None:
+                latest = head.uint(8)
+            else:
+                count, has = divmod(count, 4)
+                latest = time + (head.step() if has & 1 else 0)
+                head.varints(1 if has & 2 else 0)
+            blocks.append(Block(key, first, count, size, signed(latest), end))
+            end += size
+        end += head.uint(4) if kind in (INDEX, PAGES) else 0
+        head.varints(1 if kind == PAGES else 0)
         table = head.string() if kind == TABLE else b""
         while head.more():
-            name, size = head.string(), head.varint()
-            entries.append((name, head.take(size - 1) if size else None))
+            entries.append(head.entry())
         return Frame(
             kind,
             checksum,
@@ -190,7 +232,7 @@ class File:
     def check_next(self, frame: Frame) -> None:
         check((frame.chain, frame.totals) == (self.chain, self.totals), "wrong chain or totals")
         check(frame.end <= len(self.data), "short frame")
-        contents = H(self.data[frame.body], 0) if frame.kind == INDEX else 0
+        contents = H(self.data[frame.body], 0) if frame.kind in (INDEX, PAGES) else 0
         for block in frame.blocks:
             contents ^= self.block(block)[0] if block.size else 0
         check(contents & U32 == frame.contents, "the frame's body is not its own")
@@ -204,31 +246,88 @@ class File:
                     continue
 
     def load(self, at: int) -> None:
-        tables = []
+        tables, newest = [], at
         while at:
             frame = self.frame(at)
             parent = Cursor(frame.table).varint()
             check(parent < at, f"bad parent of the table at {at}")
             tables.append(frame)
             at = parent
+        if tables:
+            doubt, runs = self.table_head(Cursor(tables[0].table))
+            check(not any(doubt), "damage has left the file in doubt")
+            self.load_runs(runs, newest)
         for frame in reversed(tables):
-            table = Cursor(frame.table)
-            doubt = table.varints(5)[3:]
-            check(frame is not tables[0] or not any(doubt), "damage has left the file in doubt")
+            self.table_head(table := Cursor(frame.table))
             while table.more():
-                name, row = table.string(), table.varints(7)
-                self.keys[name] = Key(next=row[0], floor=row[1], roots=table.links())
+                self.set_row(table.string(), table)
             self.set_entries(frame)
             self.end, self.chain, self.totals = frame.end, frame.checksum & U32, frame.totals
+
+    def table_head(self, table: Cursor) -> tuple[list[int], list[SortedRun]]:
+        """The sequences and entries in doubt, and the sorted runs."""
+        doubt, runs = table.varints(5)[3:], []
+        if self.version == 2:
+            table.varints(8)
+            table.take(8)
+            table.varint()
+            for _ in range(table.varint()):
+                runs.append(table.sorted_run())
+                if table.varints(2)[1]:  # The inputs of a merge count until it has ended.
+                    table.string()
+                    table.sorted_run()
+        return doubt, [run for run in runs if run]
+
+    def load_runs(self, runs: list[SortedRun], before: int) -> None:
+        names: dict[bytes, bytes | None] = {}
+        for height, root in reversed(runs):
+            names.update(self.listed(root, height, before))
+        for name, value in names.items():
+            if value is None:
+                continue
+            if name.startswith(b"\0"):
+                self.set_row(name[1:], Cursor(value))
+            else:
+                self.entries[name] = value
+
+    def listed(self, link: PageLink, height: int, before: int) -> list[Entry]:
+        """The names under a page, with their values or tombstones."""
+        at, size, checksum = link
+        page = Cursor(self.data[at : at + size])
+        check(at + size <= before and H(page.data, 0) == checksum, f"bad page at {at}")
+        prefix, rests = page.string(), [page.entry() for _ in range(page.varint())]
+        entries = [(prefix + rest, value) for rest, value in rests]
+        if not height:
+            return entries
+        copy = at + size + -(at + size) % PAGE
+        check(self.data.startswith(page.data, copy), f"bad copy of the page at {at}")
+        found: list[Entry] = []
+        for last, value in entries:
+            child = Cursor(value or b"")
+            below = self.listed(child.page_link(), height - 1, at)
+            check(below and below[-1][0] == last, f"wrong name in the page at {at}")
+            if height == 1:
+                bloom = child.data[child.at :]
+                check(all(passes(name, bloom) for name, _ in below), f"bad filter at {at}")
+            found += below
+        return found
+
+    def set_row(self, name: bytes, row: Cursor) -> None:
+        following, floor, *_ = row.varints(7)
+        roots, flags = row.links(), row.varint() if self.version == 2 else 0
+        check(not flags & 8, f"the row of {name.decode()} was on a damaged page")
+        blocks = list(row.blocks(name)) if flags & 1 else []
+        self.keys[name] = Key(following, floor, roots, blocks, bool(flags & 16))
 
     def set_entries(self, frame: Frame) -> None:
         for name, value in frame.entries:
             if value is None:
                 self.entries.pop(name, None)
             elif name.startswith(b"f"):
-                key = self.keys[name[1:]]
-                key.floor = max(key.floor, Cursor(value).varint())
+                key, fields = self.keys[name[1:]], Cursor(value)
+                key.floor = max(key.floor, fields.varints(4)[0])
                 key.next = max(key.next, key.floor)
+                key.removed |= fields.more() and fields.varint() == 1
             else:
                 self.entries[name] = value
 
@@ -236,8 +335,9 @@ class File:
         if frame.kind == DATA:
             self.set_entries(frame)
             for block in frame.blocks:
-                self.keys[block.key].recent.append(block)
-                self.keys[block.key].next = block.first + block.count
+                key = self.keys[block.key]
+                key.recent.append(block)
+                key.next, key.removed = block.first + block.count, False
             self.totals = [
                 self.totals[0] + sum(block.count for block in frame.blocks),
                 self.totals[1] + len(frame.entries),
@@ -251,12 +351,7 @@ class File:
             check(at + size <= before and self.sealed(at, size, H(name, at)), f"bad run at {at}")
             run = Cursor(self.data[at : at + size - 8])
             yield from self.indexed(name, run.links(), at)
-            first, frame, latest = run.varint(), 0, 0
-            for _ in range(run.varint()):
-                distance, within, length, count = run.varints(4)
-                frame, latest = frame + distance, signed(latest + run.step())
-                yield Block(name, first, count, length, latest, frame + within)
-                first += count
+            yield from run.blocks(name)
 
     def block(self, block: Block) -> tuple[int, int, Cursor, Cursor]:
         """The checksum, first timestamp, heads and payloads."""
@@ -322,6 +417,11 @@ def text_field(name: str, value: bytes) -> Json:
     return {name: value.decode()} if is_text(value) else {name + "_base64": base64(value)}
 
 
+def timestamp(time: int) -> str:
+    second = datetime(1970, 1, 1) + timedelta(seconds=time // 10**9)
+    return f"{second.isoformat()}.{time % 10**9:09}Z"
+
+
 def describe_record(
     time: int,
     payload: bytes,
@@ -329,8 +429,7 @@ def describe_record(
     partition_key: bytes | None,
     extension: bytes | None,
 ) -> Json:
-    second = datetime(1970, 1, 1) + timedelta(seconds=time // 10**9)
-    out: Json = {"timestamp": f"{second.isoformat()}.{time % 10**9:09}Z"}
+    out: Json = {"timestamp": timestamp(time)}
     if extension and (fields := Cursor(extension)).varint() in (1, 2):
         fields.take(8)
         out["retry_for"] = fields.string().decode()
@@ -390,12 +489,25 @@ def describe_dead_letters(file: File, key: bytes, records: list[Json]) -> Json:
     }
 
 
+def describe_values(file: File) -> Iterator[Json]:
+    now = time_ns()
+    for name, value in file.named(b"v"):
+        lifetime = value.varint() * 10**6
+        committed = signed(value.uint(8)) if lifetime else 0
+        if not lifetime or abs(now - committed) < lifetime:
+            yield {
+                **text_field("name", name),
+                **text_field("value", value.data[value.at :]),
+                "expires": timestamp(signed(committed + lifetime)) if lifetime else None,
+            }
+
+
 def describe(file: File) -> Json:
     records = {name: list(file.records(name)) for name in sorted(file.keys)}
     return {
         "format": file.version,
         "id": file.id.hex(),
-        "torn_tail_bytes": len(file.data) - file.end,
+        "torn_tail_bytes": len(file.data[file.end :].rstrip(b"\0")),
         "keys": [
             {
                 "key": name.decode(),
@@ -404,6 +516,7 @@ def describe(file: File) -> Json:
                 "records": len(records[name]),
             }
             for name, key in sorted(file.keys.items())
+            if file.version == 1 or (key.next > 1 and not key.removed)
         ],
         "subscriptions": [describe_subscription(file, *entry) for entry in file.named(b"ssub/")],
         "retention": [describe_policy(*entry) for entry in file.named(b"r")],
@@ -411,6 +524,7 @@ def describe(file: File) -> Json:
             describe_dead_letters(file, key, records.get(key, [])) for key, _ in file.named(b"k")
         ],
         "records": [record for of_key in records.values() for record in of_key],
+        **({"values": list(describe_values(file))} if file.version == 2 else {}),
     }
 
 
