@@ -1,11 +1,16 @@
 #include "bench/harness/interruption.hpp"
 #include "bench/harness/process_figures.hpp"
+#include "bench/harness/raw_file.hpp"
 #include "bench/works/works.hpp"
 #include "format/errors/try.hpp"
+#include "tools/cli/diagnostics.hpp"
 #include "tools/text/quantity.hpp"
 
 #include <streamfile/maintenance.hpp>
 
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <future>
 #include <thread>
 
@@ -20,6 +25,24 @@ std::string scattered_key(std::uint64_t number) {
     return fmt::format("device.{:08x}", static_cast<std::uint32_t>(number * 0x9E3779B1));
 }
 
+/// Puts a small file system in memory over `directory`, for this process and its children alone.
+/// Returns false if that is not allowed, as for most users but root.
+bool mount_small_disk(const std::filesystem::path& directory, std::uint64_t size_bytes) {
+    return ::unshare(CLONE_NEWNS) == 0 && ::mount("", "/", "", MS_REC | MS_PRIVATE, "") == 0 &&
+           ::mount("tmpfs", directory.c_str(), "tmpfs", 0,
+                   fmt::format("size={}", size_bytes).c_str()) == 0;
+}
+
+/// Writes a file until its disk is full.
+Result<void> fill_disk(const std::filesystem::path& path) {
+    const RawFile file = SF_TRY(RawFile::open(path, O_WRONLY | O_CREAT));
+    const std::string page(4096, 'x');
+    for (std::uint64_t offset = 0;; offset += page.size()) {
+        const Result<void> written = file.write(offset, page);
+        if (!written) return written.error().code == ErrorCode::no_space ? Result<void>{} : written;
+    }
+}
+
 /// Measures files with many keys. Each step runs in a process of its own.
 class ManyKeys {
 public:
@@ -31,7 +54,7 @@ public:
           limit_bytes_(std::max<std::uint64_t>(arena.settings().size_bytes / 320, chunk_bytes)) {}
 
     Result<void> touch_one_key(std::uint64_t keys) {
-        SF_TRY(fill(keys, "x"));
+        SF_TRY(fill(keys, keys, "x"));
         const std::string key = scattered_key(keys / 2);
         const auto append = [&] { return append_one(key); };
         const auto read = [&]() -> Result<void> {
@@ -68,8 +91,34 @@ public:
         });
     }
 
+    /// Times how long a file on a full disk takes to get a `max_bytes` and to take a commit again.
+    Result<void> recover_from_full_disk(std::uint64_t keys) {
+        const std::filesystem::path directory = arena_.file().parent_path();
+        // With few keys, each gets several records, so that there is something worth freeing.
+        const std::uint64_t records = std::max<std::uint64_t>(keys, (16 << 20) / payload_.size());
+        const std::uint64_t size_bytes =
+            2 * records * (payload_.size() + 256) + (std::uint64_t{64} << 20);
+        if (SF_TRY(in_child([&] { return mount_small_disk(directory, size_bytes) ? 1.0 : 0.0; })) ==
+            0) {
+            tools::note("full-disk is left out, since this user may not mount a tmpfs");
+            return {};
+        }
+        return step(work::full_disk, tools::counted(keys, "key"), [&]() -> Result<double> {
+            if (!mount_small_disk(directory, size_bytes))
+                return tools::errno_failure(errno, "mount a tmpfs");
+            SF_TRY(fill(keys, records, payload_));
+            SF_TRY(fill_disk(directory / "other"));
+            const Clock::time_point start = Clock::now();
+            Store store = SF_TRY(Store::open(arena_.file(), options_));
+            SF_TRY(set_retention(store, {.max_bytes = std::max<std::uint64_t>(
+                                             keys * payload_.size() / 4, chunk_bytes)}));
+            SF_TRY(commit(store, {0, records_per_commit}, keys, "x"));
+            return Milliseconds{Clock::now() - start}.count();
+        });
+    }
+
     Result<void> append_with_nothing_due(std::uint64_t keys) {
-        SF_TRY(fill(keys, "x"));
+        SF_TRY(fill(keys, keys, "x"));
         const auto count_reads = [&] { return reads_by([&] { return append_one("one"); }); };
         const std::string counted = tools::counted(keys, "key");
         SF_TRY(step(work::append_reads, "no policy, " + counted, count_reads));
@@ -127,12 +176,12 @@ private:
         return check_not_interrupted();
     }
 
-    /// Makes a closed file with one record in each key.
-    Result<void> fill(std::uint64_t keys, std::string_view payload) {
+    /// Makes a closed file with `records` dealt to `keys` in turn.
+    Result<void> fill(std::uint64_t keys, std::uint64_t records, std::string_view payload) {
         SF_TRY(in_child([&]() -> Result<double> {
             Store store = SF_TRY(Store::open(arena_.file(), options_));
-            for (std::uint64_t first = 0; first < keys; first += records_per_commit) {
-                SF_TRY(commit(store, {first, std::min(first + records_per_commit, keys)}, keys,
+            for (std::uint64_t first = 0; first < records; first += records_per_commit) {
+                SF_TRY(commit(store, {first, std::min(first + records_per_commit, records)}, keys,
                               payload));
             }
             return store.close().map([] { return 0.0; });
@@ -196,6 +245,8 @@ Result<void> measure_many_keys(Arena& arena) {
         {work::worst_append},
         {[&] { return many.append_at_limit(100); }, [&] { return many.append_at_limit(share(5)); },
          [&] { return many.append_at_limit(2 * share(5)); }}));
+    SF_TRY(arena.run_turns({work::full_disk},
+                           {[&] { return many.recover_from_full_disk(2 * share(5)); }}));
     SF_TRY(arena.run_turns({work::append_reads},
                            {[&] { return many.append_with_nothing_due(share(5)); }}));
     SF_TRY(arena.run_turns({work::compact_time, work::compact_stall},

@@ -43,6 +43,7 @@ inline constexpr Work read_key{"read-key", "% of file"};
 inline constexpr Work one_key_read{"one-key-read", "KiB"};
 inline constexpr Work one_key_memory{"one-key-memory", "MiB"};
 inline constexpr Work worst_append{"worst-append", "ms"};
+inline constexpr Work full_disk{"full-disk", "ms"};
 inline constexpr Work append_reads{"append-reads", "reads"};
 inline constexpr Work compact_time{"compact-time", "ms"};
 inline constexpr Work compact_stall{"compact-stall", "ms"};
@@ -52,10 +53,10 @@ inline constexpr Work value_read{"value-read", "values/s"};
 inline constexpr Work value_write{"value-write", "values/s"};
 
 /// The benchmarks of `ssbench growth`.
-inline constexpr std::array of_growth{memory,        open_killed,  open_closed,  seek_sequence,
-                                      seek_time,     read_key,     one_key_read, one_key_memory,
-                                      worst_append,  append_reads, compact_time, compact_stall,
-                                      commit_memory, value_load,   value_read,   value_write};
+inline constexpr std::array of_growth{
+    memory,        open_killed,    open_closed,  seek_sequence, seek_time,    read_key,
+    one_key_read,  one_key_memory, worst_append, full_disk,     append_reads, compact_time,
+    compact_stall, commit_memory,  value_load,   value_read,    value_write};
 
 }  // namespace work
 

@@ -68,6 +68,9 @@ struct CommitView {
     std::span<const Entry> requirements = {};
     /// In the order of the records.
     std::span<const RecordCondition> conditions = {};
+    /// Whether the whole commit is a repeat if all its records are. That is so for a producer's
+    /// commit, but not for a handler's, whose changes to values do not depend on its records.
+    bool repeats_as_a_whole = purpose == Purpose::publish;
 };
 
 /// Makes a `PendingRecord` that points into `record`, which must have passed `check_record`.

@@ -9,10 +9,10 @@ Result<PageCache::PagePointer> PageCache::get(const PageLink& link, Use use) {
         const Lock lock{mutex_};
         // The whole link is compared, because after a failed sync another page may have been
         // written at the same offset.
-        const auto found = by_offset_.find(link.offset);
-        if (found != by_offset_.end() && found->second->link == link) {
-            kept_.splice(kept_.begin(), kept_, found->second);
-            return found->second->page;
+        const auto found = kept_.find(link.offset);
+        if (found != kept_.end() && found->second.link == link) {
+            found->second.was_used = true;
+            return found->second.page;
         }
     }
     PagePointer page = SF_TRY(read(link, use));
@@ -43,21 +43,22 @@ Result<PageCache::PagePointer> PageCache::read(const PageLink& link, Use use) {
 void PageCache::keep(const PageLink& link, const PagePointer& page) {
     // A page with a large value would push out many pages that are cheaper to keep.
     if (page->memory_bytes() > capacity_bytes_ / 16) return;
-    std::list<Kept> added{{link, page}};
     const Lock lock{mutex_};
-    if (const auto found = by_offset_.find(link.offset); found != by_offset_.end()) {
-        drop(found->second);
+    // The offset is queued first, so that no page stays for ever if memory runs out in between.
+    if (!kept_.contains(link.offset)) queue_.push_back(link.offset);
+    Kept& kept = kept_[link.offset];
+    size_bytes_ += page->memory_bytes() - (kept.page ? kept.page->memory_bytes() : 0);
+    kept = {link, page};
+    for (; size_bytes_ > capacity_bytes_; queue_.pop_front()) {
+        const auto oldest = kept_.find(queue_.front());
+        if (oldest == kept_.end()) continue;
+        if (std::exchange(oldest->second.was_used, false)) {
+            queue_.push_back(oldest->first);
+        } else {
+            size_bytes_ -= oldest->second.page->memory_bytes();
+            kept_.erase(oldest);
+        }
     }
-    by_offset_.emplace(link.offset, added.begin());
-    kept_.splice(kept_.begin(), added);
-    size_bytes_ += page->memory_bytes();
-    while (size_bytes_ > capacity_bytes_) drop(std::prev(kept_.end()));
-}
-
-void PageCache::drop(std::list<Kept>::iterator kept) {
-    size_bytes_ -= kept->page->memory_bytes();
-    by_offset_.erase(kept->link.offset);
-    kept_.erase(kept);
 }
 
 }  // namespace streamfile::detail

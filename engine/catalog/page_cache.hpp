@@ -4,13 +4,13 @@
 #include "engine/threads/mutex.hpp"
 #include "format/file/page.hpp"
 
-#include <list>
+#include <deque>
 #include <memory>
 #include <unordered_map>
 
 namespace streamfile::detail {
 
-/// Reads the pages of a file's sorted runs, and keeps those that were used last. Thread-safe.
+/// Reads the pages of a file's sorted runs, and keeps those that are in use. Thread-safe.
 class PageCache {
 public:
     using PagePointer = std::shared_ptr<const Page>;
@@ -35,20 +35,22 @@ private:
     struct Kept {
         PageLink link;
         PagePointer page;
+        /// Whether the page was used since it last came up for eviction. It then gets another
+        /// round.
+        bool was_used = false;
     };
 
     Result<PagePointer> read(const PageLink& link, Use use);
     void keep(const PageLink& link, const PagePointer& page) SF_EXCLUDES(mutex_);
-    void drop(std::list<Kept>::iterator kept) SF_REQUIRES(mutex_);
 
     File& file_;
     std::filesystem::path path_;
     std::size_t capacity_bytes_;
 
     Mutex mutex_;
-    /// The page that was used last comes first.
-    std::list<Kept> kept_ SF_GUARDED_BY(mutex_);
-    std::unordered_map<Offset, std::list<Kept>::iterator> by_offset_ SF_GUARDED_BY(mutex_);
+    std::unordered_map<Offset, Kept> kept_ SF_GUARDED_BY(mutex_);
+    /// The offsets of the kept pages, in the order in which they come up for eviction.
+    std::deque<Offset> queue_ SF_GUARDED_BY(mutex_);
     std::size_t size_bytes_ SF_GUARDED_BY(mutex_) = 0;
 };
 

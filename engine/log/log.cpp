@@ -4,6 +4,12 @@
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
+namespace {
+
+/// Roughly what a row takes in the `RowCache`, which gets as much memory as the cache of pages.
+constexpr std::size_t cached_row_bytes = 256;
+
+}  // namespace
 
 Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path,
                                        const StoreOptions& options,
@@ -26,6 +32,7 @@ Log::Log(LogFile opened, Environment environment)
       view_(opened_.header.format),
       syncs_(opened_.path),
       pages_(*opened_.file, opened_.path, environment_.tuning.page_cache_bytes),
+      rows_(environment_.tuning.page_cache_bytes / cached_row_bytes),
       recovery_(*opened_.file, opened_.header.salt, view_) {}
 
 Result<void> Log::succeed(Log& predecessor) {

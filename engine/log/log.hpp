@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/catalog/page_cache.hpp"
+#include "engine/catalog/row_cache.hpp"
 #include "engine/log/change_signal.hpp"
 #include "engine/log/log_file.hpp"
 #include "engine/log/log_view.hpp"
@@ -62,6 +63,7 @@ public:
     [[nodiscard]] Replacement replacement() const { return view_.replacement(); }
     [[nodiscard]] Offset last_retention_change() const { return view_.last_retention_change(); }
     [[nodiscard]] PageCache& pages() { return pages_; }
+    [[nodiscard]] RowCache& rows() { return rows_; }
 
     // Following other handles.
 
@@ -147,6 +149,7 @@ private:
     LogView view_;
     SyncState syncs_;
     PageCache pages_;
+    RowCache rows_;
 
     /// Lets one thread at a time apply frames to the catalog. It is held while frames are read, but
     /// released during a sync.

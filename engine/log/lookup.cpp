@@ -42,6 +42,10 @@ Result<std::vector<KeyRow>> read_rows(Log& log, const SharedRuns& runs,
     std::vector<KeyRow> rows;
     rows.reserve(keys.size());
     for (const std::string_view key : keys) {
+        if (std::optional<KeyRow> kept = log.rows().find(runs, key)) {
+            rows.push_back(*std::move(kept));
+            continue;
+        }
         const auto value = find_in_runs(log.pages(), *runs, entry_name(Space::row, key));
         if (!value && value.error().code != ErrorCode::damaged) {
             return tl::unexpected(value.error());
@@ -49,6 +53,7 @@ Result<std::vector<KeyRow>> read_rows(Log& log, const SharedRuns& runs,
         // If the runs have changed, the caller discards these rows and reads the new runs.
         if (!value && SF_TRY(have_runs_changed(log, runs))) break;
         rows.push_back(value ? row_from(runs, key, *value) : lost_row(key));
+        if (value) log.rows().keep(runs, rows.back());
     }
     return rows;
 }

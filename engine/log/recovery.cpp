@@ -191,12 +191,11 @@ Result<bool> Recovery::load_checkpoint(Offset last) {
         if (!SF_TRY(reader_.read_header(chain.back())) || !loaded.load(frame)) return false;
     }
     if (loaded.checkpoint().frame != last) return false;
-    if (catalog().has_met_damage()) {
-        // The checkpoint may list blocks that readers have passed over as part of a hole. Counting
-        // a rebuild makes the readers list their blocks again.
-        view_.hide();
-        ++losses_.rebuilds;
-    }
+    // The checkpoint may lie within a wide commit.
+    view_.hide();
+    // After damage, it may list blocks that readers have passed over as part of a hole. Counting a
+    // rebuild makes the readers list their blocks again.
+    if (catalog().has_met_damage()) ++losses_.rebuilds;
     view_.change([&](Catalog& changed) { changed = std::move(loaded); });
     last_frame_ = last;
     last_checksum_ = frame.checksum;

@@ -196,7 +196,8 @@ Result<Committed> Handle::commit(const Commit& commit, Durability durability) {
 }
 
 Result<bool> Handle::try_commit(const Commit& commit) {
-    const CommitView view = SF_TRY(commit.view());
+    CommitView view = SF_TRY(commit.view());
+    view.repeats_as_a_whole = false;
     Committed committed{std::vector<Sequence>(view.records.size())};
     return write(view, [&](Writer& own) -> Result<bool> {
         const Result<void> made =

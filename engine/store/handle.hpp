@@ -39,8 +39,8 @@ public:
     /// These implement `Store::commit` and `Store::submit`.
     Result<Committed> commit(const Commit& commit, Durability durability);
     Result<Ticket> submit(const Commit& commit, Durability durability);
-    /// Makes a `written` commit, unless a value that it requires has changed or one that it changes
-    /// is locked. Returns whether it did.
+    /// Makes a `written` commit for a handler, unless a value that it requires has changed or one
+    /// that it changes is locked. Returns whether it did.
     Result<bool> try_commit(const Commit& commit);
     /// Commits one record, which has passed `check_record`, without copying it first.
     Result<Appended> append(const NewRecord& record, Durability durability);

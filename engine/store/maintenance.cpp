@@ -39,7 +39,11 @@ Result<void> with_retention_worker(Store& store,
 Result<void> write_copy(const Store& store, const Copier::Job& job, const Progress& progress) {
     const auto live = SF_TRY(Access::handle(store).live());
     SF_TRY(check_copy_path(live->disk(), job.path, live->location()));
-    Copier copier{*live, SF_TRY(live->snapshot()), job};
+    const std::shared_ptr<Log> source = SF_TRY(live->snapshot());
+    // If a power cut took records of the backup from the original, their ids would be given out
+    // again.
+    if (job.repaired == nullptr) SF_TRY(source->sync_through(source->end()));
+    Copier copier{*live, source, job};
     SF_TRY(copier.create());
     SF_TRY(copier.copy_snapshot(Copier::reporting_to(progress)));
     SF_TRY(copier.finish());

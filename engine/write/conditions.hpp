@@ -32,8 +32,7 @@ Result<std::vector<Repeat>> find_repeats(const Log& log, const CommitView& commi
 
 /// Whether the commit counts as made already, because all its records are repeats.
 inline bool is_made_already(const CommitView& commit, std::size_t repeat_count) {
-    return commit.purpose == Purpose::publish && repeat_count > 0 &&
-           repeat_count == commit.records.size();
+    return commit.repeats_as_a_whole && repeat_count > 0 && repeat_count == commit.records.size();
 }
 
 /// Fails unless the commit's requirements hold: with `value_has_changed` for one on values or on

@@ -96,6 +96,12 @@ Result<void> write_wide_commit(const CommitView& commit, const StoreOptions& opt
     Series series{SF_TRY(appender.log().provisional_copy()), options};
     SF_TRY(series.start());
 
+    // A commit that proves to be made already need not meet its requirements.
+    const Result<void> is_allowed =
+        series.add({.purpose = commit.purpose, .requirements = commit.requirements}, {})
+            .map([](const auto&) {});
+    if (!commit.repeats_as_a_whole || commit.conditions.empty()) SF_TRY(is_allowed);
+
     repeats.clear();
     auto condition = commit.conditions.begin();
     for (std::size_t first = 0; first < commit.records.size(); first += slice_size) {
@@ -115,8 +121,7 @@ Result<void> write_wide_commit(const CommitView& commit, const StoreOptions& opt
     }
     if (is_made_already(commit, repeats.size())) return {};
 
-    // The records have changed nothing that a commit can require.
-    SF_TRY(series.add({.purpose = commit.purpose, .requirements = commit.requirements}, {}));
+    SF_TRY(is_allowed);
     const auto lock = std::ranges::find(commit.requirements, value_lock_name, &Entry::name);
     for (std::span left = commit.entries; !left.empty();) {
         const std::span entries = left.first(std::min(slice_size, left.size()));

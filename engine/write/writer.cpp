@@ -38,6 +38,12 @@ Writer::~Writer() {
     static_cast<void>(close());
 }
 
+Result<void> Writer::check_earlier_submits() {
+    const std::optional<Error> failure = queue_.submit_failures.take_for_submit();
+    if (!failure) return {};
+    return fail(ErrorCode::io, "an earlier commit failed: {}", failure->message);
+}
+
 Result<void> Writer::wait_for_room(bool is_submitted) {
     const StoreOptions& options = queue_.live().options();
     for (const std::uint64_t failures_before = lock_failures_.count;;) {
@@ -45,11 +51,7 @@ Result<void> Writer::wait_for_room(bool is_submitted) {
             return fail(ErrorCode::closed, "{} is closed", queue_.log->path().native());
         }
         SF_TRY(queue_.log->check_no_failed_sync());
-        if (is_submitted) {
-            if (const std::optional<Error> failure = queue_.submit_failures.take_for_submit()) {
-                return fail(ErrorCode::io, "an earlier commit failed: {}", failure->message);
-            }
-        }
+        if (is_submitted) SF_TRY(check_earlier_submits());
         if (lock_failures_.count != failures_before) return tl::unexpected(lock_failures_.last);
 
         const WriterState state = queue_.state();
@@ -171,6 +173,7 @@ Result<Writer::FramePointer> Writer::append_wide(const CommitView& commit,
     SF_TRY(wait_for_room(is_submitted));
     auto status = std::make_shared<FrameStatus>();
     const auto check_room = [&]() SF_REQUIRES(queue_.mutex) -> Result<void> {
+        if (is_submitted) SF_TRY(check_earlier_submits());
         if (commit.purpose != Purpose::publish || !queue_.limits.has_policies()) return {};
         if (SF_TRY(queue_.backlog.is_repeat(commit))) return {};
         SF_TRY(check_stored_size(*queue_.log, commit, queue_.live().options().compression));

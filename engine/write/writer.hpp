@@ -89,6 +89,8 @@ private:
     FramePointer status_of_all(Durability durability, bool is_submitted) SF_REQUIRES(queue_.mutex);
     Result<void> check_byte_limits(const CommitView& commit, bool is_submitted)
         SF_REQUIRES(queue_.mutex);
+    /// Fails if a submitted commit has failed, and no producer has heard of that yet.
+    Result<void> check_earlier_submits() SF_REQUIRES(queue_.mutex);
     /// Waits until the handle has the write lock, takes commits, and has room in its backlog.
     Result<void> wait_for_room(bool is_submitted) SF_REQUIRES(queue_.mutex);
     /// Waits until the handle has the write lock, an empty backlog and no leader.

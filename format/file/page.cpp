@@ -21,6 +21,14 @@ std::uint64_t filter_bit(std::uint64_t name_hash, std::uint32_t probe, std::size
     return (std::uint64_t{mixed} * filter_bytes * 8) >> 32;
 }
 
+std::uint32_t lead_of(std::string_view suffix) {
+    std::uint32_t lead = 0;
+    for (std::size_t index = 0; index < sizeof lead; ++index) {
+        lead = lead << 8 | (index < suffix.size() ? static_cast<std::uint8_t>(suffix[index]) : 0U);
+    }
+    return lead;
+}
+
 }  // namespace
 
 void encode_page_link(const PageLink& link, Buffer& out) {
@@ -70,31 +78,32 @@ std::optional<Page> Page::decode(const PageLink& link, std::string bytes) {
     Parser parser{page.bytes_};
     parser.string();
     // A name and its value take at least two bytes.
-    page.starts_.resize(parser.number(parser.rest().size() / 2));
+    page.names_.resize(parser.number(parser.rest().size() / 2));
     std::optional<std::string_view> previous;
-    for (std::uint32_t& start : page.starts_) {
+    for (auto& [lead, start] : page.names_) {
         start = static_cast<std::uint32_t>(page.bytes_.size() - parser.rest().size());
         const std::string_view suffix = parser.string();
         parser.require(previous < suffix);
         previous = suffix;
+        lead = lead_of(suffix);
         parser.bytes(excess(parser.varint(), 1));
     }
-    if (!parser.done() || page.starts_.empty()) return std::nullopt;
+    if (!parser.done() || page.names_.empty()) return std::nullopt;
     return page;
 }
 
 void Page::copy_name(std::size_t index, std::string& name) const {
-    name.assign(prefix()).append(parser_at(starts_[index]).string());
+    name.assign(prefix()).append(parser_at(names_[index].start).string());
 }
 
 bool Page::has_name(std::size_t index, std::string_view name) const {
     const std::string_view common = prefix();
     return name.starts_with(common) &&
-           name.substr(common.size()) == parser_at(starts_[index]).string();
+           name.substr(common.size()) == parser_at(names_[index].start).string();
 }
 
 std::optional<std::string_view> Page::value(std::size_t index) const {
-    Parser parser = parser_at(starts_[index]);
+    Parser parser = parser_at(names_[index].start);
     parser.string();
     const std::uint64_t code = parser.varint();
     if (code == 0) return std::nullopt;
@@ -112,9 +121,11 @@ std::size_t Page::lower_bound(std::string_view name) const {
     const std::string_view common = prefix();
     if (!name.starts_with(common)) return name < common ? 0 : size();
     name.remove_prefix(common.size());
-    const auto is_less = [&](std::uint32_t start) { return parser_at(start).string() < name; };
-    return static_cast<std::size_t>(std::ranges::partition_point(starts_, is_less) -
-                                    starts_.begin());
+    const std::uint32_t lead = lead_of(name);
+    const auto is_less = [&](const Name& listed) {
+        return listed.lead != lead ? listed.lead < lead : parser_at(listed.start).string() < name;
+    };
+    return static_cast<std::size_t>(std::ranges::partition_point(names_, is_less) - names_.begin());
 }
 
 std::size_t PageBuilder::prefix_bytes(std::string_view name) const {

@@ -64,7 +64,7 @@ public:
     static std::optional<Page> decode(const PageLink& link, std::string bytes);
 
     /// The number of names, which is at least 1.
-    [[nodiscard]] std::size_t size() const { return starts_.size(); }
+    [[nodiscard]] std::size_t size() const { return names_.size(); }
     /// Replaces `name` with the name at `index`.
     void copy_name(std::size_t index, std::string& name) const;
     [[nodiscard]] bool has_name(std::size_t index, std::string_view name) const;
@@ -76,10 +76,18 @@ public:
     [[nodiscard]] std::size_t lower_bound(std::string_view name) const;
 
     [[nodiscard]] std::size_t memory_bytes() const {
-        return sizeof(Page) + bytes_.capacity() + starts_.capacity() * sizeof(std::uint32_t);
+        return sizeof(Page) + bytes_.capacity() + names_.capacity() * sizeof(Name);
     }
 
 private:
+    struct Name {
+        /// The first four bytes after the prefix, as a number that sorts as they do. Most steps of
+        /// a search need no more than this, which saves them a cache miss.
+        std::uint32_t lead = 0;
+        /// The index in `bytes_` at which the name is stored.
+        std::uint32_t start = 0;
+    };
+
     [[nodiscard]] Parser parser_at(std::uint32_t start) const {
         return Parser{std::string_view{bytes_}.substr(start)};
     }
@@ -88,8 +96,7 @@ private:
 
     Offset offset_{};
     std::string bytes_;
-    /// For each name, the index in `bytes_` at which it is stored.
-    std::vector<std::uint32_t> starts_;
+    std::vector<Name> names_;
 };
 
 /// Collects the names of one page, in order.

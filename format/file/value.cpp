@@ -55,14 +55,16 @@ std::optional<std::string_view> unless_expired(const Entry& entry, Timestamp now
     return entry.value;
 }
 
-std::string encode_locked_names(const std::set<std::string>& prefixes) {
+std::string encode_locked_names(std::uint64_t holder, const std::set<std::string>& prefixes) {
     Buffer out;
+    out.fixed(holder);
     for (const std::string& prefix : prefixes) out.string(prefix);
     return std::string{out.view()};
 }
 
 bool is_locked(std::string_view locked_names, std::string_view name) {
-    for (Parser parser{locked_names}; parser.ok() && !parser.empty();) {
+    Parser parser{locked_names};
+    for (parser.fixed<std::uint64_t>(); parser.ok() && !parser.empty();) {
         if (name.starts_with(parser.string()) && parser.ok()) return true;
     }
     return false;

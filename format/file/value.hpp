@@ -43,8 +43,9 @@ constexpr bool can_expire(std::string_view entry_name) {
 /// Returns the entry's value, or nothing if it has expired, so that it need not be written again.
 std::optional<std::string_view> unless_expired(const Entry& entry, Timestamp now);
 
-/// Encodes the bytes of a value lock on all names that start with one of `prefixes`.
-std::string encode_locked_names(const std::set<std::string>& prefixes);
+/// Encodes the bytes of a value lock on all names that start with one of `prefixes`. `holder` is
+/// a random number, which tells this lock from others on the same names.
+std::string encode_locked_names(std::uint64_t holder, const std::set<std::string>& prefixes);
 /// Whether the value lock with these bytes covers the value of this name.
 bool is_locked(std::string_view locked_names, std::string_view name);
 

@@ -14,6 +14,7 @@ Delivery take_over(Delivery& delivery) {
     taken.tag = delivery.tag;
     taken.dispatcher = delivery.dispatcher;
     taken.hold = std::exchange(delivery.hold, std::nullopt);
+    taken.is_rerun = delivery.is_rerun;
     taken.outcome = delivery.outcome;
     taken.effects = std::move(delivery.effects);
     return taken;

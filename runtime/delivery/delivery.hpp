@@ -58,6 +58,8 @@ struct Delivery {
     std::optional<Hold> hold;
     /// When the message was queued. It is set only if the subscription waits for batches to fill.
     Instant arrived;
+    /// Whether the handler has been called for this attempt before.
+    bool is_rerun = false;
 
     // These are set while the handler runs, or when it returns.
     /// Whether the handler took a token, in order to settle the delivery later.

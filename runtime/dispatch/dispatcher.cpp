@@ -129,7 +129,7 @@ InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
             if (!since || settings_.batch_wait.count() <= 0 || !source_->expects_more()) break;
             const Instant due = after(*since, settings_.batch_wait);
             if (due <= clock_->now()) break;
-            next = due;
+            next = std::min(next, due);
             return {};
         }
         auto delivery = std::make_unique<Delivery>();
@@ -148,6 +148,7 @@ InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
 bool Dispatcher::may_read() {
     if (seeking_) [[unlikely]] {
         if (in_flight() > 0) return false;
+        seek_origin_ = no_seek;
         seeking_ = false;
         source_->resume();
     }
@@ -195,15 +196,19 @@ SettleResult Dispatcher::settle(Deliveries deliveries) {
     }
     Rerun rerun{std::move(batch)};
     rerun.note(result, clock_->now());
+    // A token starts a new rerun with each conflict, and so never waits for the value lock. Without
+    // a pause it would spin for as long as someone else holds that.
+    if (rerun.batch().front()->is_rerun) rerun.wait_for_lock(clock_->now());
     put_rerun(std::move(rerun));
     return is_halted() ? SettleResult::refused : result;
 }
 
 SettleResult Dispatcher::try_settle(Deliveries deliveries, const ValueLock* lock) {
+    std::optional<Sequence> seek_origin;
     for (const Delivery* delivery : deliveries) {
         SF_ASSERT(delivery->dispatcher == this && !delivery->deferred);
         if (!delivery->effects || !delivery->effects->seek) continue;
-        seek_origin_ = delivery->record.sequence;
+        seek_origin = delivery->record.sequence;
         seeking_ = true;
     }
     const SettleResult result = settler_.settle(deliveries, lock);
@@ -211,6 +216,7 @@ SettleResult Dispatcher::try_settle(Deliveries deliveries, const ValueLock* lock
         if (result != SettleResult::settle_later) ++status_->counters().reruns;
         return result;
     }
+    if (seek_origin) seek_origin_ = *seek_origin;
     bool released = false;
     for (Delivery* delivery : deliveries) {
         if (!delivery->hold) continue;
@@ -261,7 +267,10 @@ void Dispatcher::call_and_settle(Rerun& rerun, const ValueLock* lock) {
     const Instant start = clock_->now();
     if (rerun.needs_call()) {
         const std::vector<Delivery*> messages = rerun.next_messages();
-        for (Delivery* delivery : messages) delivery->effects.reset();
+        for (Delivery* delivery : messages) {
+            delivery->effects.reset();
+            delivery->is_rerun = true;
+        }
         caller_.call(messages);
     }
     const std::vector<Delivery*> answered = rerun.next_messages();

@@ -129,9 +129,10 @@ private:
     /// Whether reading is paused for a seek. It is set when a delivery that asks for a seek reaches
     /// `settle`, and cleared once no message is in flight.
     std::atomic<bool> seeking_{false};
-    /// The sequence of the message whose handler asked for the seek. Queued messages with lower
-    /// sequences are still delivered, and the others are abandoned.
-    std::atomic<Sequence> seek_origin_{0};
+    /// The sequence of the message whose handler asked for the seek, once that is settled. Queued
+    /// messages with lower sequences are still delivered, and the others are abandoned.
+    static constexpr Sequence no_seek = std::numeric_limits<Sequence>::max();
+    std::atomic<Sequence> seek_origin_{no_seek};
     std::atomic<Instant> spin_until_{};
 
     mutable Mutex mutex_;

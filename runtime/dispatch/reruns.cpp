@@ -65,7 +65,7 @@ void Rerun::note(SettleResult result, Instant now, nanoseconds call_time) {
 }
 
 void Rerun::wait_for_lock(Instant now) {
-    due_ = now + lock_pause;
+    due_ = std::max(due_, now + lock_pause);
 }
 
 std::size_t Reruns::message_count() const {

@@ -2,7 +2,6 @@
 
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 #include "runtime/delivery/owned_record.hpp"
 
@@ -26,7 +25,7 @@ bool is_done(const Delivery& delivery) {
 /// Whether the message's settlement depends on the file's values, or on where a key ends.
 bool is_conditional(const Delivery* delivery) {
     const Effects* effects = delivery->effects.get();
-    return effects != nullptr && delivery->settlement.settles() &&
+    return effects != nullptr && delivery->settlement.action != Action::abandon &&
            (!effects->value_steps.empty() || (effects->expects_last && is_done(*delivery)));
 }
 
@@ -105,20 +104,14 @@ SettleResult Settler::settle_conditionally(Deliveries deliveries, const ValueLoc
     for (Delivery* delivery : deliveries) {
         (has_changes && is_done(*delivery) ? in_commit : others).push_back(delivery);
         if (is_conditional(delivery))
-            steps.push_back({delivery->effects->value_steps, is_done(*delivery)});
+            steps.push_back({delivery->effects->value_steps, is_done(*delivery),
+                             delivery->settlement.action == Action::retry});
     }
     Commit commit{Purpose::settlement};
     if (!add_steps(steps, commit)) return SettleResult::call_for_each;
     if (lock != nullptr && has_changes) lock->admit(commit);
 
-    const Result<bool> committed =
-        commit.view().and_then([&](const CommitView& view) -> Result<bool> {
-            // A handler that read one value and changed nothing counts as having run at that
-            // moment.
-            const bool is_lone_read = !has_changes && view.requirements.size() == 1 &&
-                                      is_in(Space::value, view.requirements.front().name);
-            return is_lone_read ? true : source_->commit_with(in_commit, commit);
-        });
+    const Result<bool> committed = source_->commit_with(in_commit, commit);
     if (!committed && (status_->is_over() || committed.error().code == ErrorCode::closed)) {
         return SettleResult::refused;
     }

@@ -1,5 +1,6 @@
 #include "runtime/values/value_lock.hpp"
 
+#include "engine/log/live_log.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/value.hpp"
 
@@ -14,8 +15,9 @@ constexpr std::size_t max_locked_prefixes = 256;
 Result<std::optional<ValueLock>> ValueLock::try_take(Handle& handle,
                                                      const std::set<std::string>& prefixes,
                                                      std::chrono::nanoseconds lifetime) {
-    ValueLock lock{prefixes.size() <= max_locked_prefixes ? encode_locked_names(prefixes)
-                                                          : encode_locked_names({""})};
+    const std::uint64_t holder = SF_TRY(SF_TRY(handle.live())->disk().random());
+    ValueLock lock{prefixes.size() <= max_locked_prefixes ? encode_locked_names(holder, prefixes)
+                                                          : encode_locked_names(holder, {""})};
     Commit commit{Purpose::metadata};
     commit.require(value_lock_name, std::nullopt);
     commit.set(

@@ -9,13 +9,13 @@ namespace streamfile::detail {
 
 bool add_steps(std::span<const SettledSteps> messages, Commit& commit) {
     using Kind = ValueStep::Kind;
-    // A batch that fails as a whole has changed nothing, so its messages need not agree.
-    const bool keeps_any = std::ranges::any_of(messages, &SettledSteps::keeps_changes);
+    // A batch that is retried as a whole has changed nothing, so its messages need not agree.
+    const bool is_retried = std::ranges::all_of(messages, &SettledSteps::is_retried);
     std::vector<const ValueStep*> steps;
-    for (const auto& [own_steps, keeps_changes] : messages) {
+    for (const auto& [own_steps, keeps_changes, retried] : messages) {
         for (const ValueStep& step : own_steps) {
             if (step.kind == Kind::change && !keeps_changes) continue;
-            if (step.kind != Kind::read_of_change || keeps_any) steps.push_back(&step);
+            if (step.kind != Kind::read_of_change || !is_retried) steps.push_back(&step);
         }
     }
     std::ranges::sort(steps, {}, &ValueStep::number);

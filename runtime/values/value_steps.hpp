@@ -37,6 +37,7 @@ using ValueSteps = std::vector<ValueStep>;
 struct SettledSteps {
     std::span<const ValueStep> steps;
     bool keeps_changes = false;
+    bool is_retried = false;
 };
 
 /// Makes `commit` require all that the messages of one call have read, and adds the changes that

@@ -68,7 +68,10 @@ void Actor::fail(std::string_view what, const Error& error) {
     // A call can time out because another process is paused while it holds the write lock. A
     // conflict has two causes: another process has taken the subscription, or a fault has kept this
     // process from learning that one of its own commits landed.
-    const bool is_contention = (code == ErrorCode::timeout || code == ErrorCode::conflict) &&
+    const bool is_timeout = code == ErrorCode::timeout ||
+                            (code == ErrorCode::outcome_unknown &&
+                             error.message.find("has kept the write lock") != std::string::npos);
+    const bool is_contention = (is_timeout || code == ErrorCode::conflict) &&
                                (setup_.has_other_processes || has_met_fault_);
     const bool is_fault = has_met_fault_ && (code == ErrorCode::io || code == ErrorCode::no_space ||
                                              code == ErrorCode::outcome_unknown);

@@ -133,9 +133,16 @@ void Simulation::check_after_crash() {
 std::optional<Snapshot> Simulation::check(bool after_power_cut) {
     detail::Environment sound = environment_;
     sound.disk = machine_.start_process();
-    const Result<Snapshot> snapshot =
-        take_snapshot(simulated_file, sound,
-                      crashes_.power_cuts > 0 || after_power_cut || model_.has_failed_sync());
+    const auto take = [&] {
+        return take_snapshot(
+            simulated_file, sound,
+            crashes_.power_cuts > 0 || after_power_cut || model_.has_failed_sync());
+    };
+    Result<Snapshot> snapshot = take();
+    // After a failed sync, a read from the device may make the page cache drop unsynced frames in
+    // the middle of a snapshot. The parts of the snapshot then disagree, but a second one must
+    // hold.
+    if (!snapshot && model_.has_failed_sync()) snapshot = take();
     if (!snapshot) {
         model_.violate("the file cannot be read: " + snapshot.error().message);
         return std::nullopt;

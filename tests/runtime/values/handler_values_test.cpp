@@ -150,6 +150,38 @@ TEST_F(HandlersValues, GoWithATokenWhoseMessageComesAgainAfterAConflict) {
     EXPECT_EQ(stats().in_flight, 0);
 }
 
+TEST_F(HandlersValues, OfAFailedMessageAreNoGroundForATokenOfItsBatch) {
+    const auto handler = [&](std::span<const Record> records, std::span<Context> contexts) {
+        if (records.size() == 1) return std::vector{ack()};
+        contexts[0].set("seen", "1");
+        must(contexts[1].get("seen"));
+        return std::vector{dead_letter("no"), tokens.handler()(records[1], contexts[1])};
+    };
+    file.subscribe_batch("in", handler).max_attempts(1).dead_letter("letters");
+    start_with({"a", "b"});
+    EXPECT_EQ(error_of(tokens.take("b").settle(ack())).code, ErrorCode::conflict);
+}
+
+TEST_F(HandlersValues, LandInAReplayWhoseRecordsAreRepeatsAndWhoseSeekIsDiscarded) {
+    file.subscribe("in", tokens.handler()).replay().workers(2, Ordering::per_partition);
+    test = must(TestApp::start(app, {.records = {{"in", "a", {}, "p"}, {"in", "b", {}, "p"}}}));
+    Token seeker = tokens.take("a");
+    count_up(seeker.context());
+    seeker.context().seek(Position::end());
+    interfere("count");
+    EXPECT_EQ(error_of(seeker.settle(ack())).code, ErrorCode::conflict);
+    for (const char* payload : {"a", "b"}) {
+        must(test->settle());
+        ASSERT_EQ(tokens.size(), 1) << payload;
+        Token token = tokens.take(payload);
+        count_up(token.context());
+        token.context().publish({.key = "out", .payload = "x", .idempotency_key = "once"});
+        must(token.settle(ack()));
+    }
+    EXPECT_EQ(value(), "12");
+    EXPECT_THAT(published("out"), SizeIs(1));
+}
+
 TEST_F(HandlersValues, LandWithASeek) {
     file.subscribe("in", [](const Record& record, Context& context) {
         if (count_up(context) == "3") context.seek(Position::sequence(2));
