@@ -4,6 +4,8 @@
 #include "runtime/broker/access.hpp"
 #include "runtime/delivery/owned_record.hpp"
 
+#include <fmt/format.h>
+
 namespace streamfile::detail {
 namespace {
 

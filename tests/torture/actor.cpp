@@ -2,6 +2,7 @@
 
 #include <streamfile/maintenance.hpp>
 
+#include "engine/log/live_log.hpp"
 #include "engine/store/handle.hpp"
 #include "format/errors/assert.hpp"
 #include "runtime/app/runner.hpp"
