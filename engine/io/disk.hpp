@@ -244,8 +244,9 @@ struct Tuning {
     /// One step of retention or of a purge frees records of about this many keys at most.
     std::size_t retention_step_keys = std::size_t{4} << 10;
     /// The size that a page of a sorted run is filled to, and the memory for keeping such pages.
+    /// That is enough for the inner pages of about ten million names.
     std::size_t page_bytes = detail::page_bytes;
-    std::size_t page_cache_bytes = std::size_t{8} << 20;
+    std::size_t page_cache_bytes = std::size_t{32} << 20;
 };
 
 /// The disk, the clock and the threads that the engine uses. Tests replace them.

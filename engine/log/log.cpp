@@ -6,8 +6,9 @@
 namespace streamfile::detail {
 namespace {
 
-/// Roughly what a row takes in the `RowCache`, which gets as much memory as the cache of pages.
-constexpr std::size_t cached_row_bytes = 256;
+/// The `RowCache` keeps one row for this many bytes of the cache of pages, and so takes about a
+/// quarter as much memory.
+constexpr std::size_t page_bytes_per_row = 1024;
 
 }  // namespace
 
@@ -32,7 +33,7 @@ Log::Log(LogFile opened, Environment environment)
       view_(opened_.header.format),
       syncs_(opened_.path),
       pages_(*opened_.file, opened_.path, environment_.tuning.page_cache_bytes),
-      rows_(environment_.tuning.page_cache_bytes / cached_row_bytes),
+      rows_(environment_.tuning.page_cache_bytes / page_bytes_per_row),
       recovery_(*opened_.file, opened_.header.salt, view_) {}
 
 Result<void> Log::succeed(Log& predecessor) {
