@@ -59,7 +59,8 @@ void KeyState::raise_floor(const FloorChange& change, Offset frame) {
     row_.next = std::max(row_.next, row_.floor);
     const std::uint64_t kept = row_.next - row_.floor;
     if (kept == 0) row_.held = {};
-    if (kept > 0) row_.is_removed = false;
+    // A failed sync may have taken all records of a key that was about to be removed.
+    if (kept > 0 || !row_.was_used()) row_.is_removed = false;
     row_.held.lost = std::min(row_.held.lost, kept);
     row_.held.written_off = std::min(row_.held.written_off, kept - row_.held.lost);
     drop_freed_blocks(row_);

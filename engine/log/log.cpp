@@ -220,7 +220,7 @@ void Log::end_writing() {
 Result<std::shared_ptr<Log>> Log::provisional_copy() {
     auto copy = std::make_shared<Log>(opened_, environment_);
     copy->is_provisional_ = true;
-    SF_TRY(copy->catch_up());
+    SF_TRY(copy->catch_up_thoroughly());
     if (copy->own_catalog().end() != own_catalog().end()) {
         return fail(ErrorCode::damaged,
                     "{} no longer holds all that was written to it; open it again",
