@@ -11,8 +11,6 @@ namespace {
 /// is written once the table frames that opening must read cost too much. Without this fixed cost
 /// for each frame, very many small frames could pile up first.
 constexpr std::uint64_t table_weight_bytes = 512;
-/// The typical size of a row in a table, not counting the name of its key.
-constexpr std::uint64_t typical_row_bytes = 144;
 
 std::size_t name_and_value_bytes(const Entry& entry) {
     return entry.name.size() + entry.value.value_or("").size();

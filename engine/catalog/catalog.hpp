@@ -31,6 +31,9 @@ struct TableSeries {
     bool is_whole = true;
 };
 
+/// The typical size of a row in a table, not counting the name of its key.
+inline constexpr std::uint64_t typical_row_bytes = 144;
+
 /// A catalog's sorted runs at one moment, or null if it had none.
 using SharedRuns = std::shared_ptr<const RunList>;
 

@@ -11,11 +11,11 @@ namespace {
 constexpr std::uint64_t gib = mib << 10;
 constexpr std::uint64_t tib = gib << 10;
 
-/// The last frames are copied under the write lock, so writers must wait for them. Compaction goes
-/// on to that once it is no further behind than this.
-constexpr std::uint64_t last_round_bytes = 4 * mib;
-/// While it slows the writers down, compaction copies this much for each turn that it leaves them.
-constexpr std::uint64_t writers_turn_bytes = mib;
+/// A compaction ends in turns with the writers. It holds the write lock this long at first, and
+/// longer only if it does not gain on them.
+constexpr std::chrono::milliseconds shortest_turn{4};
+/// Between two turns it leaves the write lock to the writers for at least this long.
+constexpr std::chrono::milliseconds writers_turn{1};
 
 Result<void> check_room(LiveLog& live, Log& log) {
     const std::uint64_t live_bytes = SF_TRY(measure_waste(log)).live_bytes;
@@ -28,47 +28,53 @@ Result<void> check_room(LiveLog& live, Log& log) {
                 live.path().native(), needed_bytes, free_bytes);
 }
 
-/// Copies what is written during the compaction, until little is left. If the writers are too fast
-/// for that, it takes turns with them at the write lock, rather than stop them for long at the end.
-Result<void> catch_up(Copier& copier, Writer& writer, const Copier::OnProgress& on_progress) {
-    std::uint64_t before_bytes = max_number;
-    std::uint64_t behind_bytes = SF_TRY(copier.bytes_behind());
-    while (behind_bytes > last_round_bytes && behind_bytes <= before_bytes / 2) {
-        SF_TRY(copier.copy_newer(behind_bytes, on_progress));
-        SF_TRY(copier.sync());
-        before_bytes = std::exchange(behind_bytes, SF_TRY(copier.bytes_behind()));
+/// Copies what is written during the compaction, for as long as each round halves what is left.
+Result<void> catch_up(Copier& copier, const Copier::OnProgress& on_progress) {
+    for (std::uint64_t before_bytes = max_number;;) {
+        const std::uint64_t behind_bytes = SF_TRY(copier.bytes_behind());
+        if (behind_bytes == 0 || behind_bytes > before_bytes / 2) return {};
+        SF_TRY(copier.copy_newer(Instant::max(), on_progress));
+        SF_TRY(copier.prepare_finish());
+        before_bytes = behind_bytes;
     }
-    for (std::uint64_t turn_bytes = 2 * last_round_bytes; behind_bytes > last_round_bytes;) {
-        SF_TRY(writer.exclusively([&](Appender&) -> Result<void> {
-            SF_TRY(copier.bytes_behind());
-            SF_TRY(copier.copy_newer(turn_bytes, Copier::reporting_to({})));
-            return copier.sync();
-        }));
-        SF_TRY(copier.copy_newer(writers_turn_bytes, on_progress));
-        before_bytes = std::exchange(behind_bytes, SF_TRY(copier.bytes_behind()));
-        if (behind_bytes >= before_bytes) turn_bytes *= 2;
-    }
-    return {};
 }
 
-/// Copies the last frames, and renames the successor over the file. The caller holds the write
-/// lock. If the process is killed between any two steps, the path leads to a file that has every
-/// commit.
+/// Renames the successor over the file. The caller holds the write lock, and has copied all frames.
+/// If the process is killed between any two steps, the path leads to a file that has every commit.
 Result<void> replace(LiveLog& live, Log& log, Log& source, Copier& copier) {
     SF_TRY(log.sync());
-    const std::uint64_t behind_bytes = SF_TRY(copier.bytes_behind());
-    if (source.own_catalog().end() != log.own_catalog().end() ||
+    if (SF_TRY(copier.bytes_behind()) > 0 ||
+        source.own_catalog().end() != log.own_catalog().end() ||
         SF_TRY(header_at(live.location(), live.disk())) != log.header()) {
         return fail(ErrorCode::conflict, "{} has changed hands while it was compacted",
                     live.path().native());
     }
-    // The copy reports no progress here, because the write lock is held and every writer would have
-    // to wait for the user's callback.
-    SF_TRY(copier.copy_newer(behind_bytes, Copier::reporting_to({})));
     SF_TRY(copier.finish());
     SF_TRY(log.write_replacement(Replacement::pending));
     SF_TRY(copier.install());
     return log.write_replacement(Replacement::done);
+}
+
+/// Copies the last frames under the write lock, and replaces the file. If they are too many for one
+/// turn, it takes turns with the writers rather than stop them for long.
+Result<void> finish_in_turns(LiveLog& live, Log& source, Copier& copier, Writer& writer,
+                             const Copier::OnProgress& on_progress) {
+    Clock& clock = live.clock();
+    std::uint64_t left_bytes = max_number;
+    for (std::chrono::nanoseconds turn = shortest_turn;;) {
+        const std::uint64_t before_bytes = left_bytes;
+        SF_TRY(writer.exclusively([&](Appender& appender) -> Result<void> {
+            SF_TRY(copier.bytes_behind());
+            // No progress is reported here, because every writer would wait for the callback.
+            SF_TRY(copier.copy_newer(after(clock.now(), turn), Copier::reporting_to({})));
+            left_bytes = SF_TRY(copier.bytes_behind());
+            return left_bytes == 0 ? replace(live, appender.log(), source, copier) : Result<void>{};
+        }));
+        if (left_bytes == 0) return {};
+        if (left_bytes >= before_bytes) turn += turn / 4;
+        SF_TRY(copier.copy_newer(clock.now() + writers_turn, on_progress));
+        SF_TRY(copier.prepare_finish());
+    }
 }
 
 }  // namespace
@@ -107,10 +113,9 @@ Result<void> compact(LiveLog& live, Log& log, Writer& writer, const Copier::OnPr
     Copier copier{live, source, {live.location(), CopyRole::successor, nullptr, format}};
     SF_TRY(copier.create());
     SF_TRY(copier.copy_snapshot(on_progress));
-    SF_TRY(copier.sync());
-    SF_TRY(catch_up(copier, writer, on_progress));
-    SF_TRY(writer.exclusively(
-        [&](Appender& appender) { return replace(live, appender.log(), *source, copier); }));
+    SF_TRY(copier.prepare_finish());
+    SF_TRY(catch_up(copier, on_progress));
+    SF_TRY(finish_in_turns(live, *source, copier, writer, on_progress));
     // Take the write lock once more, with nothing to write. Taking the lock moves this handle on to
     // the successor, makes sure that the rename is durable, and changes the successor's replacement
     // state from `pending` to `none`.

@@ -121,6 +121,22 @@ Result<void> Copier::report_progress(const OnProgress& on_progress) {
     return on_progress(std::min(reported_bytes_, total_bytes), total_bytes);
 }
 
+Result<void> Copier::copy_blocks(FrameReader& reader) {
+    if (landmarks_.empty() || landmarks_.rbegin()->second != appender_.end()) {
+        landmarks_.emplace(reader.frame().start.offset, appender_.end());
+    }
+    return blocks_.copy_frame(reader);
+}
+
+Result<void> Copier::copy_retention_progress() {
+    const RetentionProgress progress = decode_progress(
+        source_->own_catalog().entry_in_memory(retention_progress_name).value_or(""));
+    const auto after = landmarks_.upper_bound(progress.frame);
+    if (progress.frame == first_frame_offset || after == landmarks_.begin()) return {};
+    return packer_.add_entry(std::string{retention_progress_name},
+                             encode_progress({std::prev(after)->second, progress.is_shrinking}));
+}
+
 Result<void> Copier::copy_snapshot(const OnProgress& on_progress) {
     SF_ASSERT(copy_ != nullptr);
     SF_TRY(complete_keys(*source_));
@@ -139,7 +155,7 @@ Result<void> Copier::copy_snapshot(const OnProgress& on_progress) {
     copied_end_ = source_->end();
     FrameWalk walk{source_->file(), source_->header().salt, first_frame_offset};
     for (FrameWalk::Step step{}; (step = SF_TRY(walk.next(copied_end_))) != FrameWalk::Step::end;) {
-        if (step == FrameWalk::Step::frame) SF_TRY(blocks_.copy_frame(walk.reader()));
+        if (step == FrameWalk::Step::frame) SF_TRY(copy_blocks(walk.reader()));
         SF_TRY(report_progress(on_progress));
     }
     SF_TRY(for_each_row([&](const KeyRow& row) { return blocks_.fill_up(row.key, row.next); }));
@@ -187,9 +203,9 @@ Result<std::uint64_t> Copier::bytes_behind() {
                 live_.path().native());
 }
 
-Result<void> Copier::copy_newer(std::uint64_t size_bytes, const OnProgress& on_progress) {
+Result<void> Copier::copy_newer(Instant deadline, const OnProgress& on_progress) {
     FrameWalk walk{source_->file(), source_->header().salt, copied_end_};
-    for (const Offset start = copied_end_; copied_end_ - start < size_bytes;) {
+    do {
         const FrameWalk::Step step = SF_TRY(walk.next(source_->end()));
         if (step == FrameWalk::Step::end) break;
         if (step == FrameWalk::Step::hole) {
@@ -198,11 +214,11 @@ Result<void> Copier::copy_newer(std::uint64_t size_bytes, const OnProgress& on_p
         }
         if (walk.frame().kind == FrameKind::data) {
             for (const Entry& entry : walk.frame().entries) SF_TRY(copy_newer_entry(entry));
-            SF_TRY(blocks_.copy_frame(walk.reader()));
+            SF_TRY(copy_blocks(walk.reader()));
         }
         copied_end_ = walk.extent().end;
         SF_TRY(report_progress(on_progress));
-    }
+    } while (live_.clock().now() < deadline);
     return {};
 }
 
@@ -222,8 +238,9 @@ Result<void> Copier::copy_newer_entry(const Entry& entry) {
     return packer_.add_entry(std::string{entry.name}, std::move(value));
 }
 
-Result<void> Copier::sync() {
+Result<void> Copier::prepare_finish() {
     SF_TRY(packer_.flush());
+    SF_TRY(spill_early(appender_));
     return copy_->sync();
 }
 
@@ -258,6 +275,7 @@ Result<void> Copier::write_off_doubt() {
 
 Result<void> Copier::finish() {
     SF_ASSERT(copy_ != nullptr);
+    if (job_.role == CopyRole::successor) SF_TRY(copy_retention_progress());
     SF_TRY(packer_.flush());
     SF_TRY(write_checkpoint(appender_, Coverage::closing));
     SF_TRY(appender_.trim());

@@ -54,10 +54,11 @@ public:
     Result<void> copy_snapshot(const OnProgress& on_progress);
     /// Catches up with the source, and returns the size of its frames that are not yet copied.
     Result<std::uint64_t> bytes_behind();
-    /// Repeats in the copy what the source's next frames did, for about `size_bytes` of them.
-    Result<void> copy_newer(std::uint64_t size_bytes, const OnProgress& on_progress);
-    /// Makes what is copied durable, so that `finish` has little to wait for.
-    Result<void> sync();
+    /// Repeats in the copy what the source's next frames did. It stops at the end that
+    /// `bytes_behind` has found, or with the first frame that it finishes after `deadline`.
+    Result<void> copy_newer(Instant deadline, const OnProgress& on_progress);
+    /// Does now the slow parts of `finish` for what is copied so far, which are a spill and a sync.
+    Result<void> prepare_finish();
     /// Writes a checkpoint, and syncs. The copy is then a complete file.
     Result<void> finish();
     /// Renames the temporary file to the job's path, and syncs the directory.
@@ -70,7 +71,11 @@ private:
     /// Calls `visit` with the row of each key that was ever used. Damage makes it fail, unless this
     /// is a repair, which notes in `lost_rows_` which keys it may have taken.
     Result<void> for_each_row(const std::function<Result<void>(const KeyRow&)>& visit);
+    Result<void> copy_blocks(FrameReader& reader);
     Result<void> copy_entries();
+    /// Lets retention go on in the copy where it is in the source. It would otherwise have to pass
+    /// all that was freed during the copy again, while commits wait for room.
+    Result<void> copy_retention_progress();
     /// Notes in the copy which records belong to the source's timeline.
     Result<void> end_timeline();
     Result<void> copy_newer_entry(const Entry& entry);
@@ -90,6 +95,9 @@ private:
     BlockCopier blocks_{*source_, packer_, job_.repaired};
     /// The source's frames before this offset are copied.
     Offset copied_end_{};
+    /// Maps an offset of the source to one of the copy, for each frame of the copy. The blocks from
+    /// the first offset on are copied to the second or later.
+    std::map<Offset, Offset> landmarks_;
     /// What a repair adds to the entry `lost_rows_name`.
     std::string lost_rows_;
     /// The value of `blocks_.copied_bytes()` when progress was last reported.

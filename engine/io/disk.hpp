@@ -243,6 +243,9 @@ struct Tuning {
     std::size_t wide_commit_names = std::size_t{64} << 10;
     /// One step of retention or of a purge frees records of about this many keys at most.
     std::size_t retention_step_keys = std::size_t{4} << 10;
+    /// A step that a commit may be waiting for ends sooner if this many of its keys are not in
+    /// memory, since those take much longer.
+    std::size_t retention_step_lookups = 256;
     /// The size that a page of a sorted run is filled to, and the memory for keeping such pages.
     /// That is enough for the inner pages of about ten million names.
     std::size_t page_bytes = detail::page_bytes;

@@ -236,7 +236,7 @@ void Log::reveal(const Frame& frame) {
         const Lock lock{recovery_mutex_};
         SF_ASSERT(is_writing_);
         SF_ASSERT(frame.start == own_catalog().end());
-        recovery_.apply(frame);
+        recovery_.apply(frame, &rows_);
         own_end_ = frame.end.offset;
     }
     changes_->notify();

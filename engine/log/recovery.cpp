@@ -15,9 +15,12 @@ void Recovery::suppose(const Entry& entry) {
     view_.change([&](Catalog& changed) { changed.change_entry(entry); });
 }
 
-void Recovery::apply(const Frame& frame) {
+void Recovery::apply(const Frame& frame, const RowCache* rows) {
     is_intact_ = false;
-    view_.change([&](Catalog& changed) { changed.apply(frame); });
+    view_.change([&](Catalog& changed) {
+        changed.apply(frame);
+        if (rows != nullptr && changed.partial_key_count() > 0) rows->complete(changed, frame);
+    });
     is_intact_ = true;
     mark_ = std::max(mark_, frame.synced);
     confirmed_mark_ = std::max(confirmed_mark_, frame.synced);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/catalog/row_cache.hpp"
 #include "engine/log/frame_reader.hpp"
 #include "engine/log/log_view.hpp"
 #include "engine/log/verdict.hpp"
@@ -41,7 +42,9 @@ public:
     Result<std::optional<Offset>> find_frame_missing_on_device(Offset end);
 
     /// Applies a frame without reading it, as for one that this handle has just written.
-    void apply(const Frame& frame);
+    /// The writer of the frame has just looked up its keys, and passes `rows` so that they are not
+    /// all left for the next checkpoint to complete.
+    void apply(const Frame& frame, const RowCache* rows = nullptr);
     /// Records a slot that this handle has just written.
     void set_slot(const Slot& slot);
     /// Puts an entry into the catalog without writing it to the file, so that a preview of

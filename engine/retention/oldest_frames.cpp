@@ -21,8 +21,9 @@ struct SeenKey {
 };
 
 Result<SeenKey*> see(KeyTable<SeenKey>& seen, Log& log, std::string_view key,
-                     const LowestPins& pins) {
+                     const LowestPins& pins, std::size_t& lookups) {
     if (SeenKey* found = seen.find(key)) return found;
+    if (log.inspect([&](const Catalog& catalog) { return !catalog.keys().find(key); })) ++lookups;
     KeyRow row = SF_TRY(find_key(log, key));
     const auto pin = pins.find(key);
     Sequence bound = pin == pins.end() ? row.next : std::min(row.next, pin->second.sequence);
@@ -45,6 +46,7 @@ Result<OldestFrames> find_oldest_frames(Log& log, const OldestFramesSearch& sear
     const std::size_t step_keys = log.tuning().retention_step_keys;
     FrameWalk walk{log.file(), log.header().salt, std::min(search.from, log_end)};
     KeyTable<SeenKey> seen;
+    std::size_t lookups = 0;
     std::uint64_t freeable_bytes = 0;
     for (std::size_t looks = 0;; ++looks) {
         found.end = walk.extent().end;
@@ -58,14 +60,15 @@ Result<OldestFrames> find_oldest_frames(Log& log, const OldestFramesSearch& sear
             found.next_time = oldest_time(walk.frame());
             return found;
         }
-        found.is_cut_short =
-            looks >= looks_per_key * step_keys || (has_blocks && seen.size() >= step_keys);
+        const bool has_enough_keys =
+            seen.size() >= step_keys || lookups >= log.tuning().retention_step_lookups;
+        found.is_cut_short = looks >= looks_per_key * step_keys || (has_blocks && has_enough_keys);
         if (found.is_cut_short) return found;
         if (!has_blocks) continue;
 
         for (const auto& [name, ref] : walk.frame().blocks) {
             ++looks;
-            SeenKey& key = *SF_TRY(see(seen, log, name, search.pins));
+            SeenKey& key = *SF_TRY(see(seen, log, name, search.pins, lookups));
             if (!key.can_free(ref)) continue;
             Holdings share;
             share.add(name, ref);

@@ -11,14 +11,16 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A sweep in `make_room` delays the commit that is waiting for room. So unless the disk is full,
-/// `make_room` has a pass do the sweep once `prompt_sweep_bytes` are freed, and does it itself only
-/// if the passes fall behind by `urgent_sweep_bytes`.
+/// A sweep in `make_room` delays the commit that is waiting for room. So `make_room` has a pass do
+/// the sweep once `prompt_sweep_bytes` are freed. Passes are behind if that grows to
+/// `urgent_sweep_bytes`.
 constexpr std::uint64_t prompt_sweep_bytes = 4 * mib;
 constexpr std::uint64_t urgent_sweep_bytes = 16 * mib;
-/// If a pass that has fallen so far behind is under way, `make_room` waits this long for it to end.
-/// That slows the writers down, so that the file does not outgrow its limit by much.
-constexpr std::chrono::milliseconds longest_wait_for_pass = 100ms;
+/// While a pass is behind, `make_room` waits for it, by this much for each MiB that it has freed
+/// and up to `longest_wait_for_pass`. That slows the writers down, so that the file does not
+/// outgrow its limit by much.
+constexpr std::chrono::microseconds wait_for_pass_per_mib = 25ms;
+constexpr std::chrono::microseconds longest_wait_for_pass = 100ms;
 /// A pass sweeps the whole file for the pages of merged runs once the waste has grown by both this
 /// many bytes and a quarter of the live bytes.
 constexpr std::uint64_t least_merge_waste_bytes = 16 * mib;
@@ -33,14 +35,24 @@ constexpr std::uint64_t least_waste_bytes = mib / 4;
 constexpr int pause_factor = 20;
 
 /// The least number of freed bytes that is worth a sweep, given that a sweep writes two full
-/// checkpoints.
+/// checkpoints. Those of format 2 are never large, since they spill first.
 std::uint64_t worthwhile_bytes(const Log& log) {
-    return std::max(mib,
-                    8 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }));
+    const std::uint64_t table_bytes =
+        log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); });
+    return std::clamp(8 * table_bytes, mib,
+                      log.header().format == Format::one ? max_number : prompt_sweep_bytes);
 }
 
 Result<bool> is_disk_full(const Log& log) {
     return SF_TRY(log.file().free_bytes()) < tight_disk_bytes;
+}
+
+/// Measures the waste that a sweep has left, if the log ended at `swept_end` when it began. What
+/// was written since then is not counted, because the sweep has had no chance at it.
+Result<Waste> waste_left(Log& log, Offset swept_end) {
+    Waste waste = SF_TRY(measure_waste(log));
+    waste.dead_bytes = excess(waste.dead_bytes, excess(to_bytes(log.end()), to_bytes(swept_end)));
+    return waste;
 }
 
 /// Removes the copy that a killed compaction has left. A failure is ignored, so that retention
@@ -95,8 +107,16 @@ Result<bool> RetentionWorker::raise_some_floors(Log& log, const Occasion& occasi
 }
 
 Result<void> RetentionWorker::raise_floors(Log& log, const Occasion& occasion) {
+    const std::uint64_t before_bytes = unswept_.freed_bytes();
     while (SF_TRY(raise_some_floors(log, occasion))) {
         if (SF_TRY(is_disk_full(log))) SF_TRY(sweep_urgently(log));
+        // Busy writers can keep the steps from ever ending, so a pass goes on to give back space,
+        // and leaves the other steps to the next pass.
+        if (!occasion.requested && !is_closing_ &&
+            unswept_.freed_bytes() >= before_bytes + prompt_sweep_bytes) {
+            schedule(live_.clock().now());
+            break;
+        }
     }
     return {};
 }
@@ -120,10 +140,11 @@ Result<void> RetentionWorker::sweep_all(Log& log) {
     // Besides what this handle has freed, a sweep of the whole file finds records which another
     // process freed but did not sweep, the pages of merged runs, and the tables and entries that a
     // new checkpoint makes unnecessary.
-    unswept_.add(log, {{{first_frame_offset, log.end()}}});
+    const Offset end = log.end();
+    unswept_.add(log, {{{first_frame_offset, end}}});
     has_swept_all_ = true;
     SF_TRY(sweep_freed(log, 0));
-    unsweepable_bytes_ = SF_TRY(measure_waste(log)).dead_bytes;
+    unsweepable_bytes_ = SF_TRY(waste_left(log, end)).dead_bytes;
     return {};
 }
 
@@ -145,19 +166,24 @@ Result<void> RetentionWorker::pass(Log& log) {
     } else if (log.inspect(has_policies)) {
         SF_TRY(raise_floors(log));
     }
+    const Offset swept_end = log.end();
     SF_TRY(sweep_freed(log, worthwhile_bytes(log)));
-    if (const Waste waste = SF_TRY(measure_waste(log));
-        has_runs && excess(waste.dead_bytes, unsweepable_bytes_) >
-                        std::max(least_merge_waste_bytes, waste.live_bytes / 4)) {
+    Waste waste = SF_TRY(waste_left(log, swept_end));
+    // With sorted runs, a sweep of the whole file is much cheaper than a compaction, and often
+    // makes one unnecessary.
+    const std::uint64_t least_growth_bytes =
+        waste.is_due() ? prompt_sweep_bytes
+                       : std::max(least_merge_waste_bytes, waste.live_bytes / 4);
+    if (has_runs && excess(waste.dead_bytes, unsweepable_bytes_) > least_growth_bytes) {
         SF_TRY(sweep_all(log));
+        waste.dead_bytes = unsweepable_bytes_;
     }
-    SF_TRY(compact_if_due(log));
+    SF_TRY(compact_if_due(log, waste));
     passed_end_ = end;
     return {};
 }
 
-Result<void> RetentionWorker::compact_if_due(Log& log) {
-    const Waste waste = SF_TRY(measure_waste(log));
+Result<void> RetentionWorker::compact_if_due(Log& log, const Waste& waste) {
     const Instant start = live_.clock().now();
     const auto go_on = [&](std::uint64_t, std::uint64_t) -> Result<void> {
         if (!is_closing_ || waste.is_overdue()) return {};
@@ -176,19 +202,11 @@ Result<void> RetentionWorker::compact_if_due(Log& log) {
     return swept;
 }
 
-Result<void> RetentionWorker::sweep_for_commit(bool raises_floors,
-                                               std::chrono::milliseconds timeout) {
-    const Result<ClaimedLog> claimed = claim_log(timeout);
-    if (!claimed) {
-        // Whoever has the claim is giving space back, and this commit has its room already.
-        const bool is_harmless = !raises_floors && claimed.error().code == ErrorCode::timeout;
-        return is_harmless ? Result<void>{} : tl::unexpected(claimed.error());
-    }
-    Log& log = *claimed->log;
+Result<void> RetentionWorker::sweep_for_commit() {
+    const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
+    Log& log = *claimed.log;
     remove_leftover(live_);
-    if (raises_floors && SF_TRY(raise_some_floors(log, {.commit_waits = true}))) {
-        schedule(live_.clock().now());
-    }
+    if (SF_TRY(raise_some_floors(log, {.commit_waits = true}))) schedule(live_.clock().now());
     const std::uint64_t before_bytes = swept_bytes_;
     SF_TRY(SF_TRY(is_disk_full(log))
                ? sweep_urgently(log)
@@ -201,15 +219,22 @@ Result<void> RetentionWorker::sweep_for_commit(bool raises_floors,
     return {};
 }
 
-Result<void> RetentionWorker::sweep_unless_busy() {
+Result<void> RetentionWorker::keep_pace_with_passes(std::uint64_t freed_bytes) {
     Clock& clock = live_.clock();
-    const Instant deadline = clock.now() + longest_wait_for_pass;
+    const Instant deadline =
+        clock.now() +
+        std::min(longest_wait_for_pass,
+                 wait_for_pass_per_mib * static_cast<std::int64_t>(freed_bytes / kib) / 1024);
     while (!work_mutex_.try_lock()) {
         if (unswept_.freed_bytes() < urgent_sweep_bytes || clock.now() >= deadline) return {};
         clock.sleep_until(clock.now() + 1ms);
     }
     const Lock lock{work_mutex_, std::adopt_lock};
-    return sweep_for_commit(false, {});
+    const Result<ClaimedLog> claimed = claim_log({});
+    if (claimed) remove_leftover(live_);
+    // If another handle has the claim, it is giving space back, and this commit has its room.
+    if (claimed || claimed.error().code == ErrorCode::timeout) return {};
+    return tl::unexpected(claimed.error());
 }
 
 Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
@@ -218,11 +243,12 @@ Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     // A program built on 1.0 relies on the claim to keep floors still while it compacts.
     if (log->header().format == Format::one || SF_TRY(is_disk_full(*log))) {
         const Lock lock{work_mutex_};
-        SF_TRY(sweep_for_commit(true, live_.options().lock_timeout));
+        SF_TRY(sweep_for_commit());
     } else {
+        const std::uint64_t before_bytes = freed().stored_bytes;
         const bool has_more = SF_TRY(live_.with_current(
             [&](Log& current) { return raise_some_floors(current, {.commit_waits = true}); }));
-        SF_TRY(sweep_unless_busy());
+        SF_TRY(keep_pace_with_passes(freed().stored_bytes - before_bytes));
         if (has_more) schedule(live_.clock().now());
     }
     if (unswept_.freed_bytes() >= prompt_sweep_bytes) schedule(live_.clock().now());

@@ -2,6 +2,7 @@
 
 #include <streamfile/maintenance.hpp>
 
+#include "engine/copy/compaction.hpp"
 #include "engine/io/held_claim.hpp"
 #include "engine/retention/plan.hpp"
 #include "engine/retention/purge.hpp"
@@ -91,11 +92,11 @@ private:
     /// Takes all steps that are due. On a full disk it sweeps after each, to have room for the
     /// next.
     Result<void> raise_floors(Log& log, const Occasion& occasion = {}) SF_REQUIRES(work_mutex_);
-    /// The part of `make_room` that needs the claim, which it waits for up to `timeout`.
-    Result<void> sweep_for_commit(bool raises_floors, std::chrono::milliseconds timeout)
-        SF_REQUIRES(work_mutex_);
-    /// Does `sweep_for_commit`, unless a pass is under way and does not end soon enough.
-    Result<void> sweep_unless_busy() SF_EXCLUDES(work_mutex_);
+    /// Does `make_room` under the claim, and sweeps too if that is urgent.
+    Result<void> sweep_for_commit() SF_REQUIRES(work_mutex_);
+    /// Holds up a commit that has freed `freed_bytes`, if a pass is under way and is far behind.
+    /// If none is under way, it removes what a killed compaction may have left.
+    Result<void> keep_pace_with_passes(std::uint64_t freed_bytes) SF_EXCLUDES(work_mutex_);
     /// Gives back what space it can, for a disk that is full.
     Result<void> sweep_urgently(Log& log) SF_REQUIRES(work_mutex_);
     /// Punches holes where floors were raised, if at least `least_bytes` were freed there.
@@ -107,7 +108,7 @@ private:
     Result<void> free_all(Log& log) SF_REQUIRES(work_mutex_);
     /// One routine pass. It raises floors, and punches holes or compacts if that is worth its cost.
     Result<void> pass(Log& log) SF_REQUIRES(work_mutex_);
-    Result<void> compact_if_due(Log& log) SF_REQUIRES(work_mutex_);
+    Result<void> compact_if_due(Log& log, const Waste& waste) SF_REQUIRES(work_mutex_);
 
     // The following functions decide when passes run. They are in retention_schedule.cpp.
 

@@ -10,6 +10,9 @@
 namespace streamfile::detail {
 namespace {
 
+/// The kernel holds up writes to a file while it punches a hole, so large holes are made in pieces.
+constexpr std::uint64_t punch_bytes = 4 * mib;
+
 /// Collects extents that are no longer needed, given in the order of the file, and joins them into
 /// stretches of whole pages to punch out. If a stretch starts with pages that are already punched
 /// out, those pages are left out of it.
@@ -109,6 +112,9 @@ Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
     if (dead_bytes <= 2 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }))
         return 0;
 
+    // The spill and its sync are kept apart from the next step, so that commits can go in between.
+    SF_TRY(writer.exclusively(spill_early));
+    SF_TRY(log.sync_through(log.end()));
     SF_TRY(writer.exclusively([&](Appender& appender) -> Result<void> {
         if (&appender.log() == &log && log.rewinds() == rewinds)
             return move_hole_limit(appender, hole_limit);
@@ -117,7 +123,11 @@ Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
     }));
     // The slots that point to the new checkpoints must be durable before any hole is punched.
     SF_TRY(log.sync());
-    for (const Extent stretch : pages) SF_TRY(log.file().punch(stretch));
+    for (const Extent stretch : pages) {
+        for (Offset begin = stretch.begin; begin < stretch.end; begin = begin + punch_bytes) {
+            SF_TRY(log.file().punch({begin, std::min(begin + punch_bytes, stretch.end)}));
+        }
+    }
     return dead_bytes;
 }
 

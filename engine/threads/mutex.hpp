@@ -14,11 +14,20 @@
 // docs/architecture.md gives the order in which they are locked.
 namespace streamfile::detail {
 
+/// Tells the processor that this thread is spinning.
+inline void relax_processor() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+}
+
 class SF_THREAD_ANNOTATION(capability("mutex")) Mutex {
 public:
     void lock() SF_ACQUIRES() {
         SF_ASSERT(!is_held());
-        mutex_.lock();
+        if (!mutex_.try_lock()) lock_contended();
         set_owner(true);
     }
     void unlock() SF_RELEASES() {
@@ -38,6 +47,16 @@ public:
 
 private:
     friend class Condition;
+
+    /// Most mutexes are held for less time than it takes to sleep and be woken, so this spins for a
+    /// moment before it sleeps.
+    void lock_contended() {
+        for (int tries = 0; tries < 40; ++tries) {
+            relax_processor();
+            if (mutex_.try_lock()) return;
+        }
+        mutex_.lock();
+    }
 
 #ifdef STREAMFILE_ASSERTIONS
     void set_owner(bool is_this_thread) {

@@ -15,9 +15,12 @@ constexpr std::size_t part_bytes = std::size_t{1} << 20;
 /// A checkpoint that should leave small tables spills once memory holds this share of what makes a
 /// routine one spill.
 constexpr std::uint64_t early_spill_share = 8;
-/// With each spill, each merge reads this many times as much as the spill wrote. A merge then ends
-/// long before enough newer runs have gathered for another of its size.
+/// Each merge reads this many times as much as is added to the catalog's memory. It then ends long
+/// before enough newer runs have gathered for another of its size.
 constexpr std::uint64_t merge_pace = 6;
+/// While merges are under way, they take a step each time that memory has grown by this share of
+/// `Tuning::spill_bytes`. The spill, which is slow in itself, is then left with little to merge.
+constexpr std::uint64_t merge_step_share = 8;
 
 /// Whether the catalog's memory is to be moved to a sorted run, which is called a spill. `share`
 /// divides the limits.
@@ -27,6 +30,28 @@ bool is_spill_due(const Log& log, std::uint64_t share = 1) {
            (share * (catalog.keys().size() + catalog.entries().size()) >=
                 log.tuning().spill_names ||
             share * catalog.spillable_bytes() >= log.tuning().spill_bytes);
+}
+
+/// How much the catalog's memory has grown since the appender last took the merges further.
+std::uint64_t unpaced_bytes(const Appender& appender) {
+    return excess(appender.log().own_catalog().spillable_bytes(), appender.paced_bytes);
+}
+
+bool is_merge_step_due(const Appender& appender) {
+    const Log& log = appender.log();
+    const SharedRuns& runs = log.own_catalog().runs();
+    return runs && merge_step_share * unpaced_bytes(appender) >= log.tuning().spill_bytes &&
+           std::ranges::any_of(*runs, [](const ListedRun& run) { return run.merge.has_value(); });
+}
+
+/// Takes the merges as far as the growth of the catalog's memory calls for.
+Result<void> pace_merges(Appender& appender, RunList& runs) {
+    const std::uint64_t step_bytes = merge_pace * unpaced_bytes(appender);
+    appender.paced_bytes = appender.log().own_catalog().spillable_bytes();
+    // Merges wait while the disk is nearly full, where a failed one would keep retention and
+    // subscriptions from writing what makes room.
+    if (SF_TRY(appender.log().file().free_bytes()) / 2 <= step_bytes * runs.size()) return {};
+    return advance_merges(appender, runs, step_bytes);
 }
 
 /// Moves blocks from rows to their keys' indexes.
@@ -132,13 +157,32 @@ private:
     std::size_t entry_bytes_ = 0;
 };
 
+/// Sorts the rows in memory by key. Commits wait for this, so it compares numbers where it can: the
+/// eight bytes of each key that follow what all keys have in common.
+std::vector<const KeyRow*> rows_in_order(const Catalog& catalog) {
+    if (catalog.keys().size() == 0) return {};
+    std::string_view common = name_of(*catalog.keys().begin());
+    for (const KeyState& key : catalog.keys()) {
+        common = {common.begin(), std::ranges::mismatch(common, name_of(key)).in1};
+    }
+    using Led = std::pair<std::uint64_t, const KeyRow*>;
+    std::vector<Led> led;
+    led.reserve(catalog.keys().size());
+    for (const KeyState& key : catalog.keys()) {
+        led.emplace_back(lead_of<std::uint64_t>(name_of(key).substr(common.size())), &key.row());
+    }
+    std::ranges::sort(led, [](const Led& left, const Led& right) {
+        return left.first != right.first ? left.first < right.first
+                                         : left.second->key < right.second->key;
+    });
+    const auto rows = std::views::values(led);
+    return {rows.begin(), rows.end()};
+}
+
 /// Writes all keys and entries in memory, but for the resident entries, as a sorted run.
 Result<SortedRun> spill(Appender& appender) {
     const Catalog& catalog = appender.log().own_catalog();
-    std::vector<const KeyRow*> rows;
-    rows.reserve(catalog.keys().size());
-    for (const KeyState& key : catalog.keys()) rows.push_back(&key.row());
-    std::ranges::sort(rows, {}, &KeyRow::key);
+    std::vector<const KeyRow*> rows = rows_in_order(catalog);
 
     IndexWriter index{appender};
     std::deque<KeyRow> indexed;
@@ -150,12 +194,13 @@ Result<SortedRun> spill(Appender& appender) {
 
     RunWriter run{appender};
     Buffer encoded;
+    std::string row_name = entry_name(Space::row);
     for (const KeyRow* row : rows) {
+        row_name.replace(1, std::string::npos, row->key);
         encoded.clear();
         encode_key_row(*row, catalog.format(), encoded);
         const bool is_blank = !row->was_used() && !row->is_exempt() && !row->is_lost;
-        SF_TRY(run.add(entry_name(Space::row, row->key),
-                       is_blank ? std::nullopt : std::optional{encoded.view()}));
+        SF_TRY(run.add(row_name, is_blank ? std::nullopt : std::optional{encoded.view()}));
     }
     for (const auto& [name, value] : catalog.entries()) {
         if (!is_resident(name)) SF_TRY(run.add(name, value));
@@ -167,13 +212,9 @@ Result<void> write_spilling_checkpoint(Appender& appender, RunList runs) {
     Log& log = appender.log();
     const SortedRun added = SF_TRY(spill(appender));
     if (!added.empty()) runs.insert(runs.begin(), {added});
+    SF_TRY(pace_merges(appender, runs));
+    appender.paced_bytes = 0;
     plan_merges(runs);
-    // Merges wait while the disk is nearly full, where a failed one would keep retention and
-    // subscriptions from writing what makes room.
-    const std::uint64_t step_bytes = merge_pace * added.size_bytes;
-    if (SF_TRY(log.file().free_bytes()) / 2 > step_bytes * runs.size()) {
-        SF_TRY(advance_merges(appender, runs, step_bytes));
-    }
     TableWriter table{appender, Offset{0}};
     for (const auto& [name, value] : log.own_catalog().entries()) {
         if (is_resident(name)) SF_TRY(table.add_entry({name, value}));
@@ -187,7 +228,13 @@ bool is_checkpoint_due(const Appender& appender) {
     const Log& log = appender.log();
     const Catalog& catalog = log.own_catalog();
     return appender.end() - catalog.checkpoint().end >= log.tuning().checkpoint_bytes ||
-           catalog.recent_blocks() >= interval_blocks || is_spill_due(log);
+           catalog.recent_blocks() >= interval_blocks || is_spill_due(log) ||
+           is_merge_step_due(appender);
+}
+
+Result<void> spill_early(Appender& appender) {
+    if (!is_spill_due(appender.log(), early_spill_share)) return {};
+    return write_checkpoint(appender, Coverage::full);
 }
 
 Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
@@ -205,6 +252,7 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
     if (is_spill_due(log, coverage == Coverage::changes ? 1 : early_spill_share)) {
         return write_spilling_checkpoint(appender, std::move(runs));
     }
+    if (is_merge_step_due(appender)) SF_TRY(pace_merges(appender, runs));
     // A checkpoint that holds only changes builds on the one before it, so opening the file must
     // read every checkpoint back to the last full one. To bound that cost, write a full checkpoint
     // once those since the last full one are together as large as it is.

@@ -5,7 +5,7 @@
 namespace streamfile::detail {
 
 /// Whether enough was written since the last checkpoint to make opening the file slow, or to make
-/// the catalog take too much memory.
+/// the catalog take too much memory, or whether merges must take a step.
 bool is_checkpoint_due(const Appender& appender);
 
 enum class Coverage : std::uint8_t {
@@ -23,5 +23,9 @@ enum class Coverage : std::uint8_t {
 /// memory: to a table or, if they are many, to a new sorted run. The caller must hold the write
 /// lock, and the appender must be idle.
 Result<void> write_checkpoint(Appender& appender, Coverage coverage = Coverage::changes);
+
+/// Does now the spill that a checkpoint of `Coverage::closing` or `full` would do, if any. That
+/// checkpoint is then quick.
+Result<void> spill_early(Appender& appender);
 
 }  // namespace streamfile::detail

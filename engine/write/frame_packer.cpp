@@ -39,7 +39,12 @@ Result<void> FramePacker::add_entry(std::string name, std::optional<std::string>
 
 Result<void> FramePacker::count(std::size_t size_bytes) {
     size_bytes_ += size_bytes + item_overhead_bytes;
-    return size_bytes_ < appender_.log().tuning().frame_bytes ? Result<void>{} : flush();
+    const Log& log = appender_.log();
+    // A step of retention takes whole frames, so a frame must not need more lookups than a step.
+    const bool is_full =
+        size_bytes_ >= log.tuning().frame_bytes ||
+        (log.own_catalog().runs() && keys_.size() >= log.tuning().retention_step_lookups);
+    return is_full ? flush() : Result<void>{};
 }
 
 Result<void> FramePacker::flush() {

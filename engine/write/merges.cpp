@@ -49,7 +49,10 @@ Result<MergeStep> advance_merge(Appender& appender, Merge& merge, std::span<List
             step = MergeStep::under_way;
             break;
         }
-        read_bytes += cursor.name().size() + cursor.value().value_or("").size();
+        // A row counts as it does in `Catalog::spillable_bytes`, which sets the pace.
+        const bool is_row = is_in(Space::row, cursor.name());
+        read_bytes += cursor.name().size() +
+                      (is_row ? typical_row_bytes : cursor.value().value_or("").size());
         const auto value = unless_expired({cursor.name(), cursor.value()}, now);
         // A tombstone is needed only to hide a value in an older run.
         if (value || has_older_runs) SF_TRY(output.add(cursor.name(), value));

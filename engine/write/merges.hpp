@@ -3,9 +3,9 @@
 #include "engine/write/appender.hpp"
 #include "format/file/sorted_run.hpp"
 
-// Merges a catalog's sorted runs, so that a search has few to look at. The writer that adds a run
-// takes each merge one step further, and the checkpoint records how far it has come. So no step is
-// long, and any writer can go on with a merge that another has begun.
+// Merges a catalog's sorted runs, so that a search has few to look at. A writer that adds names
+// takes each merge a step further now and then, and a checkpoint records how far it has come. So no
+// step is long, and any writer can go on with a merge that another has begun.
 namespace streamfile::detail {
 
 /// Marks the runs that are to be merged next: at least four neighbours, of which none is much

@@ -21,14 +21,6 @@ std::uint64_t filter_bit(std::uint64_t name_hash, std::uint32_t probe, std::size
     return (std::uint64_t{mixed} * filter_bytes * 8) >> 32;
 }
 
-std::uint32_t lead_of(std::string_view suffix) {
-    std::uint32_t lead = 0;
-    for (std::size_t index = 0; index < sizeof lead; ++index) {
-        lead = lead << 8 | (index < suffix.size() ? static_cast<std::uint8_t>(suffix[index]) : 0U);
-    }
-    return lead;
-}
-
 }  // namespace
 
 void encode_page_link(const PageLink& link, Buffer& out) {
@@ -85,7 +77,7 @@ std::optional<Page> Page::decode(const PageLink& link, std::string bytes) {
         const std::string_view suffix = parser.string();
         parser.require(previous < suffix);
         previous = suffix;
-        lead = lead_of(suffix);
+        lead = lead_of<std::uint32_t>(suffix);
         parser.bytes(excess(parser.varint(), 1));
     }
     if (!parser.done() || page.names_.empty()) return std::nullopt;
@@ -121,7 +113,7 @@ std::size_t Page::lower_bound(std::string_view name) const {
     const std::string_view common = prefix();
     if (!name.starts_with(common)) return name < common ? 0 : size();
     name.remove_prefix(common.size());
-    const std::uint32_t lead = lead_of(name);
+    const std::uint32_t lead = lead_of<std::uint32_t>(name);
     const auto is_less = [&](const Name& listed) {
         return listed.lead != lead ? listed.lead < lead : parser_at(listed.start).string() < name;
     };

@@ -13,6 +13,16 @@
 // each name is the last name under that link.
 namespace streamfile::detail {
 
+/// The first bytes of a name, as a number that sorts as they do.
+template <class Number>
+Number lead_of(std::string_view name) {
+    Number lead = 0;
+    for (std::size_t index = 0; index < sizeof lead; ++index) {
+        lead = lead << 8 | (index < name.size() ? static_cast<std::uint8_t>(name[index]) : 0U);
+    }
+    return lead;
+}
+
 /// Says where a page is stored, and holds its checksum. So no other page passes in its place.
 struct PageLink {
     Offset offset{};
@@ -81,8 +91,8 @@ public:
 
 private:
     struct Name {
-        /// The first four bytes after the prefix, as a number that sorts as they do. Most steps of
-        /// a search need no more than this, which saves them a cache miss.
+        /// The `lead_of` what follows the prefix. Most steps of a search need no more than this,
+        /// which saves them a cache miss.
         std::uint32_t lead = 0;
         /// The index in `bytes_` at which the name is stored.
         std::uint32_t start = 0;
