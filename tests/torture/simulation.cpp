@@ -24,8 +24,10 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
         .defers_submits = true,
         .format = dice_.pick({detail::Format::one, detail::Format::two, detail::Format::two}),
         .spill_names = dice_.pick<std::size_t>({4, 12, 40}),
+        .spill_bytes = dice_.pick<std::size_t>({3000, 8000, 1'000'000}),
         .wide_commit_names = dice_.pick<std::size_t>({1, 8, 1000, 1000}),
         .retention_step_keys = dice_.pick<std::size_t>({1, 3, 4096}),
+        .retention_step_lookups = dice_.pick<std::size_t>({2, 256}),
         .page_bytes = dice_.pick<std::size_t>({1, 150, 4096}),
         .page_cache_bytes = dice_.pick<std::size_t>({0, 20'000, 1'000'000})};
     machine_.on_failed_sync = [this] { model_.note_failed_sync(); };
@@ -49,7 +51,10 @@ int Simulation::inject_faults(FakeProcess& process, std::string_view action) {
             cut_power();
         }
     }
-    if (dice_.one_in(odds_.process_switch)) {
+    // What others do during a compaction takes a path of its own into the copy.
+    if (action == "create" && dice_.one_in(2)) crowded_until_ = call + 60;
+    if (odds_.process_switch > 0 &&
+        dice_.one_in(call < crowded_until_ ? 5 : odds_.process_switch)) {
         Actor* other = actors_[dice_.below(actors_.size())].get();
         if (other != nullptr && !other->is_busy() && other->process().is_alive()) other->act();
     }
@@ -79,6 +84,11 @@ void Simulation::cut_power() {
 void Simulation::start(std::size_t index) {
     const auto tell = [this, index](std::string_view what) {
         done_.emplace(what);
+        // A fault in these two shows only for a moment: until the next sync, or until the values
+        // are changed again.
+        const bool is_telling =
+            what == "repeat" ? dice_.one_in(2) : what == "compact" && dice_.one_in(8);
+        if (crash_at_ && is_telling) crash_at_ = calls_;
         log(std::to_string(index), what);
     };
     // Process 0 always runs the app, and any other process sometimes does. Simulated processes have

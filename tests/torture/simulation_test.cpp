@@ -60,6 +60,8 @@ TEST(Simulation, KeepsEveryPromiseWhicheverCallFailsOnceOrForGood) {
                              "start to read"};
         if (!std::ranges::all_of(all, [&](auto what) { return faultless.has_done(what); }))
             continue;
+        // The time that a workload takes here grows with the square of its length.
+        if (faultless.calls() > 2000) continue;
         --workloads;
         for (std::uint64_t first = setting("TORTURE_CALL", 0), calls = first + 1; first < calls;
              ++first) {
