@@ -201,6 +201,7 @@ void Catalog::apply_table(const Frame& frame, Table& table, bool has_news) {
     // The entries of a frame that this handle has just written are views of `entries_`, so those
     // must live until they are copied.
     Entries earlier;
+    const SharedRuns earlier_runs = runs_;
     if (format_ != Format::one) {
         // A full table holds all that is not in its runs, and so replaces what is in memory.
         if (head.parent == Offset{0}) {
@@ -233,6 +234,7 @@ void Catalog::apply_table(const Frame& frame, Table& table, bool has_news) {
         sums_ = head.sums;
         blocks_ = head.blocks;
     }
+    if (earlier_runs && earlier_runs != runs_) spillable_at_merge_bytes_ = spillable_bytes();
     note_table(frame, head);
 }
 
@@ -243,6 +245,7 @@ void Catalog::note_table(const Frame& frame, const TableHead& head) {
     series.frame = frame.start.offset;
     series.end = frame.end.offset;
     series.total_bytes += series.end - series.frame + table_weight_bytes;
+    series.spillable_bytes = spillable_bytes();
     last_table_ = series;
     if (!head.complete) return;
 

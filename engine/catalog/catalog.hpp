@@ -29,6 +29,8 @@ struct TableSeries {
     /// False if the catalog has not seen all the table frames that this describes, or has met
     /// damage. The next checkpoint must then be a full one.
     bool is_whole = true;
+    /// The catalog's `spillable_bytes` just after the last frame.
+    std::uint64_t spillable_bytes = 0;
 };
 
 /// The typical size of a row in a table, not counting the name of its key.
@@ -86,6 +88,11 @@ public:
     [[nodiscard]] std::uint64_t table_bytes() const;
     /// The part of `table_bytes` that a spill would move to a sorted run.
     [[nodiscard]] std::uint64_t spillable_bytes() const { return table_bytes() - resident_bytes_; }
+    /// How much `spillable_bytes` has grown since a spill or a step of the merges. A catalog that
+    /// was loaded may not know of the last step.
+    [[nodiscard]] std::uint64_t growth_since_merge() const {
+        return excess(spillable_bytes(), spillable_at_merge_bytes_);
+    }
     /// The size of the sorted runs, including the outputs of merges that are under way.
     [[nodiscard]] std::uint64_t run_bytes() const;
     /// Whether the frame holds pages of a run that the catalog no longer has, or never got.
@@ -141,6 +148,8 @@ private:
     std::uint64_t name_and_value_bytes_ = 0;
     /// The part of that which belongs to resident entries.
     std::uint64_t resident_bytes_ = 0;
+    /// The `spillable_bytes` just after the last table that changed `runs_`.
+    std::uint64_t spillable_at_merge_bytes_ = 0;
     /// Lists every partial key, and perhaps some that have since been completed.
     std::vector<const KeyState*> partial_keys_;
     std::size_t partial_key_count_ = 0;

@@ -122,7 +122,9 @@ Result<void> Copier::report_progress(const OnProgress& on_progress) {
 }
 
 Result<void> Copier::copy_blocks(FrameReader& reader) {
-    if (landmarks_.empty() || landmarks_.rbegin()->second != appender_.end()) {
+    // The gaps between landmarks grow with the copy, so that there are never very many.
+    const Offset last = landmarks_.empty() ? Offset{} : landmarks_.rbegin()->second;
+    if (appender_.end() - last > to_bytes(last) / 4096) {
         landmarks_.emplace(reader.frame().start.offset, appender_.end());
     }
     return blocks_.copy_frame(reader);

@@ -95,8 +95,8 @@ private:
     BlockCopier blocks_{*source_, packer_, job_.repaired};
     /// The source's frames before this offset are copied.
     Offset copied_end_{};
-    /// Maps an offset of the source to one of the copy, for each frame of the copy. The blocks from
-    /// the first offset on are copied to the second or later.
+    /// Maps some offsets of the source to offsets of the copy. The blocks from the first offset on
+    /// are copied to the second or later.
     std::map<Offset, Offset> landmarks_;
     /// What a repair adds to the entry `lost_rows_name`.
     std::string lost_rows_;

@@ -19,7 +19,9 @@ void Recovery::apply(const Frame& frame, const RowCache* rows) {
     is_intact_ = false;
     view_.change([&](Catalog& changed) {
         changed.apply(frame);
-        if (rows != nullptr && changed.partial_key_count() > 0) rows->complete(changed, frame);
+        if (rows != nullptr && frame.kind == FrameKind::data && changed.partial_key_count() > 0) {
+            rows->complete(changed, frame);
+        }
     });
     is_intact_ = true;
     mark_ = std::max(mark_, frame.synced);

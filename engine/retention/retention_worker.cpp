@@ -21,6 +21,8 @@ constexpr std::uint64_t urgent_sweep_bytes = 16 * mib;
 /// outgrow its limit by much.
 constexpr std::chrono::microseconds wait_for_pass_per_mib = 25ms;
 constexpr std::chrono::microseconds longest_wait_for_pass = 100ms;
+/// A pass takes no more steps of raising floors than this, even if they free nothing.
+constexpr int max_steps_of_pass = 256;
 /// A pass sweeps the whole file for the pages of merged runs once the waste has grown by both this
 /// many bytes and a quarter of the live bytes.
 constexpr std::uint64_t least_merge_waste_bytes = 16 * mib;
@@ -45,14 +47,6 @@ std::uint64_t worthwhile_bytes(const Log& log) {
 
 Result<bool> is_disk_full(const Log& log) {
     return SF_TRY(log.file().free_bytes()) < tight_disk_bytes;
-}
-
-/// Measures the waste that a sweep has left, if the log ended at `swept_end` when it began. What
-/// was written since then is not counted, because the sweep has had no chance at it.
-Result<Waste> waste_left(Log& log, Offset swept_end) {
-    Waste waste = SF_TRY(measure_waste(log));
-    waste.dead_bytes = excess(waste.dead_bytes, excess(to_bytes(log.end()), to_bytes(swept_end)));
-    return waste;
 }
 
 /// Removes the copy that a killed compaction has left. A failure is ignored, so that retention
@@ -106,26 +100,28 @@ Result<bool> RetentionWorker::raise_some_floors(Log& log, const Occasion& occasi
     return plan.has_more;
 }
 
-Result<void> RetentionWorker::raise_floors(Log& log, const Occasion& occasion) {
-    const std::uint64_t before_bytes = unswept_.freed_bytes();
-    while (SF_TRY(raise_some_floors(log, occasion))) {
+Result<bool> RetentionWorker::raise_floors(Log& log, const Occasion& occasion) {
+    const std::uint64_t before_bytes = freed().stored_bytes;
+    for (int steps = 1; SF_TRY(raise_some_floors(log, occasion)); ++steps) {
         if (SF_TRY(is_disk_full(log))) SF_TRY(sweep_urgently(log));
         // Busy writers can keep the steps from ever ending, so a pass goes on to give back space,
         // and leaves the other steps to the next pass.
         if (!occasion.requested && !is_closing_ &&
-            unswept_.freed_bytes() >= before_bytes + prompt_sweep_bytes) {
+            (steps == max_steps_of_pass ||
+             freed().stored_bytes - before_bytes >= prompt_sweep_bytes)) {
             schedule(live_.clock().now());
-            break;
+            return false;
         }
     }
-    return {};
+    return true;
 }
 
 Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
     if (unswept_.freed_bytes() < least_bytes) return {};
     const Unswept::Parts parts = unswept_.take(log);
     if (parts.regions.empty()) return {};
-    const Result<std::optional<std::uint64_t>> swept = sweep(log, writer_, parts.regions);
+    const Result<std::optional<std::uint64_t>> swept =
+        sweep(log, writer_, parts.regions, Sweeping::all);
     if (swept && *swept) {
         swept_bytes_ += **swept;
         return {};
@@ -140,16 +136,44 @@ Result<void> RetentionWorker::sweep_all(Log& log) {
     // Besides what this handle has freed, a sweep of the whole file finds records which another
     // process freed but did not sweep, the pages of merged runs, and the tables and entries that a
     // new checkpoint makes unnecessary.
-    const Offset end = log.end();
-    unswept_.add(log, {{{first_frame_offset, end}}});
+    unswept_.add(log, {{{first_frame_offset, log.end()}}});
     has_swept_all_ = true;
     SF_TRY(sweep_freed(log, 0));
-    unsweepable_bytes_ = SF_TRY(waste_left(log, end)).dead_bytes;
+    unsweepable_bytes_ = SF_TRY(measure_waste(log)).dead_bytes;
     return {};
 }
 
 Result<void> RetentionWorker::sweep_urgently(Log& log) {
     return has_swept_all_ ? sweep_freed(log, 0) : sweep_all(log);
+}
+
+Result<Waste> RetentionWorker::sweep_routinely(Log& log, bool has_runs) {
+    const Offset end = log.end();
+    const std::uint64_t live_bytes = SF_TRY(measure_waste(log)).live_bytes;
+    // Waste that is made during the sweeps is not counted, because they have had no chance at it.
+    const auto waste_left = [&]() -> Result<Waste> {
+        Waste waste = SF_TRY(measure_waste(log));
+        const std::uint64_t written_bytes = excess(to_bytes(log.end()), to_bytes(end));
+        waste.dead_bytes =
+            excess(waste.dead_bytes, excess(written_bytes + live_bytes, waste.live_bytes));
+        return waste;
+    };
+    SF_TRY(sweep_freed(log, worthwhile_bytes(log)));
+    const Waste waste = SF_TRY(waste_left());
+    // Freeing the pages of merged runs is much cheaper than a compaction, and often makes one
+    // unnecessary.
+    const std::uint64_t least_growth_bytes =
+        waste.is_due() ? prompt_sweep_bytes
+                       : std::max(least_merge_waste_bytes, waste.live_bytes / 4);
+    if (!has_runs || excess(waste.dead_bytes, unsweepable_bytes_) <= least_growth_bytes)
+        return waste;
+    const Extent whole_file{first_frame_offset, log.end()};
+    const std::optional<std::uint64_t> swept =
+        SF_TRY(sweep(log, writer_, {&whole_file, 1}, Sweeping::catalog));
+    swept_bytes_ += swept.value_or(0);
+    const Waste left = SF_TRY(waste_left());
+    if (swept) unsweepable_bytes_ = left.dead_bytes;
+    return left;
 }
 
 Result<void> RetentionWorker::pass(Log& log) {
@@ -160,26 +184,19 @@ Result<void> RetentionWorker::pass(Log& log) {
         live_.monitor().note(Activity::compaction, {});
         return {};
     }
+    const bool has_commit_waited = has_commit_waited_.exchange(false);
+    bool has_freed_all = true;
     // No new plan is needed if nothing was written since the last pass, and no record has expired.
     if (std::exchange(passed_end_, Offset{}) == end && live_.clock().wall() < next_expiry_.load()) {
         SF_TRY(schedule_after_plan(log));
     } else if (log.inspect(has_policies)) {
-        SF_TRY(raise_floors(log));
+        has_freed_all = SF_TRY(raise_floors(log));
     }
-    const Offset swept_end = log.end();
-    SF_TRY(sweep_freed(log, worthwhile_bytes(log)));
-    Waste waste = SF_TRY(waste_left(log, swept_end));
-    // With sorted runs, a sweep of the whole file is much cheaper than a compaction, and often
-    // makes one unnecessary.
-    const std::uint64_t least_growth_bytes =
-        waste.is_due() ? prompt_sweep_bytes
-                       : std::max(least_merge_waste_bytes, waste.live_bytes / 4);
-    if (has_runs && excess(waste.dead_bytes, unsweepable_bytes_) > least_growth_bytes) {
-        SF_TRY(sweep_all(log));
-        waste.dead_bytes = unsweepable_bytes_;
-    }
-    SF_TRY(compact_if_due(log, waste));
-    passed_end_ = end;
+    const Waste waste = SF_TRY(sweep_routinely(log, has_runs));
+    // A compaction would copy records that are about to be freed, so it waits for the last step.
+    // While writers keep the file at its limit, there is no last step to wait for.
+    if (has_freed_all || has_commit_waited) SF_TRY(compact_if_due(log, waste));
+    if (has_freed_all) passed_end_ = end;
     return {};
 }
 
@@ -239,6 +256,7 @@ Result<void> RetentionWorker::keep_pace_with_passes(std::uint64_t freed_bytes) {
 
 Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     if (!writer_.has_policies()) return std::nullopt;
+    has_commit_waited_ = true;
     const std::shared_ptr<Log> log = SF_TRY(live_.refresh());
     // A program built on 1.0 relies on the claim to keep floors still while it compacts.
     if (log->header().format == Format::one || SF_TRY(is_disk_full(*log))) {

@@ -90,8 +90,8 @@ private:
     /// if another step should follow.
     Result<bool> raise_some_floors(Log& log, const Occasion& occasion);
     /// Takes all steps that are due. On a full disk it sweeps after each, to have room for the
-    /// next.
-    Result<void> raise_floors(Log& log, const Occasion& occasion = {}) SF_REQUIRES(work_mutex_);
+    /// next. Returns false if it has left steps for the next pass, which only a pass does.
+    Result<bool> raise_floors(Log& log, const Occasion& occasion = {}) SF_REQUIRES(work_mutex_);
     /// Does `make_room` under the claim, and sweeps too if that is urgent.
     Result<void> sweep_for_commit() SF_REQUIRES(work_mutex_);
     /// Holds up a commit that has freed `freed_bytes`, if a pass is under way and is far behind.
@@ -103,6 +103,8 @@ private:
     Result<void> sweep_freed(Log& log, std::uint64_t least_bytes) SF_REQUIRES(work_mutex_);
     /// Punches holes wherever the file has freed pages.
     Result<void> sweep_all(Log& log) SF_REQUIRES(work_mutex_);
+    /// Makes the sweeps of a pass, and returns the waste that they have left.
+    Result<Waste> sweep_routinely(Log& log, bool has_runs) SF_REQUIRES(work_mutex_);
     /// Frees all that the policies allow, and returns the space to the file system. `apply` and
     /// `set_policy` use it.
     Result<void> free_all(Log& log) SF_REQUIRES(work_mutex_);
@@ -152,6 +154,8 @@ private:
     std::atomic<Timestamp> next_expiry_{Timestamp::max()};
     std::atomic<bool> is_pass_requested_{false};
     std::atomic<bool> has_committed_{false};
+    /// Whether `make_room` was called since the last pass began.
+    std::atomic<bool> has_commit_waited_{false};
     /// Set by `close`, under `schedule_mutex_`. Without the mutex, the retention thread could read
     /// false just before `close` notifies it, and then sleep with nobody left to wake it.
     std::atomic<bool> is_closing_{false};

@@ -64,7 +64,7 @@ Result<void> add_dead_parts(const Frame& frame, Log& log, DeadPages& dead) {
 }
 
 Result<std::vector<Extent>> find_dead_pages(Log& log, std::span<const Extent> regions,
-                                            Offset hole_limit) {
+                                            Sweeping what, Offset hole_limit) {
     DeadPages dead{log.file()};
     for (const Extent region : regions) {
         FrameWalk walk{log.file(), log.header().salt, region.begin};
@@ -74,6 +74,7 @@ Result<std::vector<Extent>> find_dead_pages(Log& log, std::span<const Extent> re
             // A stretch with no sound frame is not punched, because it may be a frame with a
             // damaged header, whose blocks are still sound.
             if (step == FrameWalk::Step::hole) continue;
+            if (what == Sweeping::catalog && !walk.frame().blocks.empty()) continue;
             SF_TRY(add_dead_parts(walk.frame(), log, dead));
         }
     }
@@ -97,7 +98,7 @@ Result<void> move_hole_limit(Appender& appender, Offset hole_limit) {
 }  // namespace
 
 Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
-                                           std::span<const Extent> regions) {
+                                           std::span<const Extent> regions, Sweeping what) {
     const auto claim = SF_TRY(
         HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
     if (!claim) return std::nullopt;
@@ -106,7 +107,7 @@ Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
     const std::uint64_t rewinds = log.rewinds();
     const Offset hole_limit = log.end();
     SF_TRY(log.sync_through(hole_limit));
-    const std::vector<Extent> pages = SF_TRY(find_dead_pages(log, regions, hole_limit));
+    const std::vector<Extent> pages = SF_TRY(find_dead_pages(log, regions, what, hole_limit));
     std::uint64_t dead_bytes = 0;
     for (const Extent stretch : pages) dead_bytes += stretch.size();
     if (dead_bytes <= 2 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }))

@@ -4,6 +4,12 @@
 
 namespace streamfile::detail {
 
+enum class Sweeping : std::uint8_t {
+    all,
+    /// Only frames without records. That needs no lookup of keys, and so is much quicker.
+    catalog,
+};
+
 /// Punches out the pages within `regions` that hold only freed blocks, or frames that a new
 /// checkpoint makes unnecessary. It writes two full checkpoints before it punches. Each region must
 /// start at a frame, and the caller must hold `Claim::retention`.
@@ -12,6 +18,6 @@ namespace streamfile::detail {
 /// space as the holes would give back. Returns nothing if the freed bytes must be kept for now
 /// because someone holds `Claim::freed_bytes`, as a backup does.
 Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
-                                           std::span<const Extent> regions);
+                                           std::span<const Extent> regions, Sweeping what);
 
 }  // namespace streamfile::detail

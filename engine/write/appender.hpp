@@ -51,10 +51,6 @@ public:
     /// Gives back the space that was allocated past the last frame, except the reserve.
     Result<void> trim();
 
-    /// The catalog's `spillable_bytes` when this appender last took the merges a step further, or 0
-    /// if it has spilled since. `write_checkpoint` keeps it.
-    std::uint64_t paced_bytes = 0;
-
 private:
     /// A frame on its way to the file.
     struct PendingWrite {

@@ -32,22 +32,19 @@ bool is_spill_due(const Log& log, std::uint64_t share = 1) {
             share * catalog.spillable_bytes() >= log.tuning().spill_bytes);
 }
 
-/// How much the catalog's memory has grown since the appender last took the merges further.
-std::uint64_t unpaced_bytes(const Appender& appender) {
-    return excess(appender.log().own_catalog().spillable_bytes(), appender.paced_bytes);
-}
-
-bool is_merge_step_due(const Appender& appender) {
-    const Log& log = appender.log();
-    const SharedRuns& runs = log.own_catalog().runs();
-    return runs && merge_step_share * unpaced_bytes(appender) >= log.tuning().spill_bytes &&
-           std::ranges::any_of(*runs, [](const ListedRun& run) { return run.merge.has_value(); });
+bool is_merge_step_due(const Log& log) {
+    const Catalog& catalog = log.own_catalog();
+    const auto is_merged = [](const ListedRun& run) { return run.merge.has_value(); };
+    return catalog.runs() &&
+           merge_step_share *
+                   excess(catalog.spillable_bytes(), catalog.checkpoint().spillable_bytes) >=
+               log.tuning().spill_bytes &&
+           std::ranges::any_of(*catalog.runs(), is_merged);
 }
 
 /// Takes the merges as far as the growth of the catalog's memory calls for.
 Result<void> pace_merges(Appender& appender, RunList& runs) {
-    const std::uint64_t step_bytes = merge_pace * unpaced_bytes(appender);
-    appender.paced_bytes = appender.log().own_catalog().spillable_bytes();
+    const std::uint64_t step_bytes = merge_pace * appender.log().own_catalog().growth_since_merge();
     // Merges wait while the disk is nearly full, where a failed one would keep retention and
     // subscriptions from writing what makes room.
     if (SF_TRY(appender.log().file().free_bytes()) / 2 <= step_bytes * runs.size()) return {};
@@ -213,7 +210,6 @@ Result<void> write_spilling_checkpoint(Appender& appender, RunList runs) {
     const SortedRun added = SF_TRY(spill(appender));
     if (!added.empty()) runs.insert(runs.begin(), {added});
     SF_TRY(pace_merges(appender, runs));
-    appender.paced_bytes = 0;
     plan_merges(runs);
     TableWriter table{appender, Offset{0}};
     for (const auto& [name, value] : log.own_catalog().entries()) {
@@ -229,7 +225,7 @@ bool is_checkpoint_due(const Appender& appender) {
     const Catalog& catalog = log.own_catalog();
     return appender.end() - catalog.checkpoint().end >= log.tuning().checkpoint_bytes ||
            catalog.recent_blocks() >= interval_blocks || is_spill_due(log) ||
-           is_merge_step_due(appender);
+           is_merge_step_due(log);
 }
 
 Result<void> spill_early(Appender& appender) {
@@ -252,7 +248,7 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
     if (is_spill_due(log, coverage == Coverage::changes ? 1 : early_spill_share)) {
         return write_spilling_checkpoint(appender, std::move(runs));
     }
-    if (is_merge_step_due(appender)) SF_TRY(pace_merges(appender, runs));
+    if (is_merge_step_due(log)) SF_TRY(pace_merges(appender, runs));
     // A checkpoint that holds only changes builds on the one before it, so opening the file must
     // read every checkpoint back to the last full one. To bound that cost, write a full checkpoint
     // once those since the last full one are together as large as it is.

@@ -186,13 +186,14 @@ Result<bool> DurableSource::commit_with(Deliveries deliveries, Commit& commit) {
         return committed;
     }
     // A conflict may also mean that another process has taken the subscription over.
-    const Error& error = committed.error();
-    if (error.code == ErrorCode::closed ||
-        (is_fault_of_message(error) && ledger_->is_owner().value_or(false))) {
-        return committed;
+    if (committed.error().code == ErrorCode::closed) return committed;
+    if (is_fault_of_message(committed.error())) {
+        const Result<bool> is_owner = ledger_->is_owner();
+        if (is_owner.value_or(false)) return committed;
+        if (!is_owner) committed = is_owner;
     }
     awaits_rerun_ = true;
-    pause_or_fail(error);
+    pause_or_fail(committed.error());
     return committed;
 }
 
