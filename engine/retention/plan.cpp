@@ -77,7 +77,9 @@ private:
             for (const auto& pin : pins_) SF_TRY(planner.add(SF_TRY(find_key(log_, pin.first))));
         }
         const bool is_shrinking = planner.is_at_limit() || progress.is_shrinking;
-        if (is_shrinking || policy.max_age) SF_TRY(walk(planner, policy, is_shrinking, progress));
+        if ((is_shrinking || policy.max_age) && progress.frame <= occasion_.until) {
+            SF_TRY(walk(planner, policy, is_shrinking, progress));
+        }
         if (policy.max_age && !occasion_.commit_waits) {
             plan_.has_more |= SF_TRY(scan(planner, *policy.max_age, progress));
         }

@@ -37,6 +37,9 @@ struct Occasion {
     std::optional<Timestamp> requested = {};
     /// Whether to plan for all keys in one step, however many there are.
     bool is_one_step = false;
+    /// The steps stop going through the oldest frames once they have passed this offset. Without
+    /// it, writers that keep the file at its limit could keep them from ever ending.
+    Offset until{max_number};
 };
 
 /// Works out the next step of what the policies free now.

@@ -9,6 +9,10 @@ namespace {
 /// of records and policies that other handles have written. Only slow planning (see `pause_`) or a
 /// test's `Tuning` makes the interval longer.
 constexpr std::chrono::minutes longest_age_check_interval{1};
+/// After a pass, the next one waits for this share of the time that it took, up to `longest_rest`.
+/// Other threads and processes that wait to do such work then get their turn.
+constexpr int rest_share = 16;
+constexpr std::chrono::nanoseconds longest_rest = std::chrono::milliseconds{50};
 
 }  // namespace
 
@@ -37,6 +41,7 @@ void RetentionWorker::schedule_pass() {
 
 void RetentionWorker::schedule(Instant due) {
     const Lock lock{schedule_mutex_};
+    due = std::max(due, rest_end_);
     if (due < due_) {
         due_ = due;
         rescheduled_.notify_one();
@@ -65,7 +70,8 @@ void RetentionWorker::run() {
 Instant RetentionWorker::run_due_work() {
     const Lock lock{schedule_mutex_};
     if (is_closing_) return Instant::max();
-    if (due_ > live_.clock().now()) return due_;
+    const Instant start = live_.clock().now();
+    if (due_ > start) return due_;
     due_ = Instant::max();
     is_pass_requested_ = false;
     {
@@ -73,6 +79,9 @@ Instant RetentionWorker::run_due_work() {
         try_pass();
         live_.monitor().deliver();
     }
+    const Instant end = live_.clock().now();
+    rest_end_ = end + std::min((end - start) / rest_share, longest_rest);
+    due_ = std::max(due_, rest_end_);
     return due_;
 }
 

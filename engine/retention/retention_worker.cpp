@@ -100,11 +100,12 @@ Result<bool> RetentionWorker::raise_some_floors(Log& log, const Occasion& occasi
     return plan.has_more;
 }
 
-Result<bool> RetentionWorker::raise_floors(Log& log, const Occasion& occasion) {
+Result<bool> RetentionWorker::raise_floors(Log& log, std::optional<Timestamp> requested) {
+    const Occasion occasion{.requested = requested, .until = log.end()};
     const std::uint64_t before_bytes = freed().stored_bytes;
     for (int steps = 1; SF_TRY(raise_some_floors(log, occasion)); ++steps) {
         if (SF_TRY(is_disk_full(log))) SF_TRY(sweep_urgently(log));
-        // Busy writers can keep the steps from ever ending, so a pass goes on to give back space,
+        // Much waste would pile up during very many steps, so a pass goes on to give back space,
         // and leaves the other steps to the next pass.
         if (!occasion.requested && !is_closing_ &&
             (steps == max_steps_of_pass ||
@@ -277,7 +278,7 @@ Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
 
 Result<void> RetentionWorker::free_all(Log& log) {
     remove_leftover(live_);
-    SF_TRY(raise_floors(log, {.requested = live_.clock().wall()}));
+    SF_TRY(raise_floors(log, live_.clock().wall()));
     SF_TRY(sweep_all(log));
     SF_TRY(log.sync_through(log.end()));
     const Waste waste = SF_TRY(measure_waste(log));
@@ -321,7 +322,7 @@ Result<void> RetentionWorker::compact(const Progress& progress) {
     writer_.drain();
     const Lock lock{work_mutex_};
     const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
-    SF_TRY(raise_floors(*claimed.log, {.requested = live_.clock().wall()}));
+    SF_TRY(raise_floors(*claimed.log, live_.clock().wall()));
     SF_TRY(detail::compact(live_, *claimed.log, writer_, Copier::reporting_to(progress)));
     live_.monitor().note(Activity::compaction, {});
     return {};

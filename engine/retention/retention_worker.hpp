@@ -91,7 +91,8 @@ private:
     Result<bool> raise_some_floors(Log& log, const Occasion& occasion);
     /// Takes all steps that are due. On a full disk it sweeps after each, to have room for the
     /// next. Returns false if it has left steps for the next pass, which only a pass does.
-    Result<bool> raise_floors(Log& log, const Occasion& occasion = {}) SF_REQUIRES(work_mutex_);
+    Result<bool> raise_floors(Log& log, std::optional<Timestamp> requested = {})
+        SF_REQUIRES(work_mutex_);
     /// Does `make_room` under the claim, and sweeps too if that is urgent.
     Result<void> sweep_for_commit() SF_REQUIRES(work_mutex_);
     /// Holds up a commit that has freed `freed_bytes`, if a pass is under way and is far behind.
@@ -168,6 +169,8 @@ private:
     Condition rescheduled_;
     /// When the next pass starts, or `Instant::max()` if none is scheduled.
     Instant due_ SF_GUARDED_BY(schedule_mutex_) = Instant::max();
+    /// No pass starts before this.
+    Instant rest_end_ SF_GUARDED_BY(schedule_mutex_);
     Amount freed_ SF_GUARDED_BY(schedule_mutex_);
     std::thread thread_ SF_GUARDED_BY(schedule_mutex_);
 };

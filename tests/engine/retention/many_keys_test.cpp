@@ -1,11 +1,13 @@
 #include <streamfile/maintenance.hpp>
 
+#include "engine/diagnostics/progress.hpp"
 #include "tests/support/catalog_fixture.hpp"
 #include "tests/support/fork.hpp"
 
 #include <sched.h>
 #include <sys/mount.h>
 #include <fstream>
+#include <thread>
 
 // Tests of retention in a file that has too many keys to look at each, and of commit times.
 namespace streamfile::testing {
@@ -137,6 +139,51 @@ TEST_P(Engine, AnAppendAtTheLimitDoesNotWaitForACompactionWhichThenKeepsItsFloor
     EXPECT_GT(floor, 3500U);
     EXPECT_EQ(check_noise(store.read("k"), size_bytes, floor), 6500U);
     EXPECT_LE(must(summary(store)).stored_bytes, 10 * detail::mib + 101 * size_bytes);
+    EXPECT_THAT(damage(), IsEmpty());
+}
+
+TEST_P(Engine, RetentionGoesOnInASuccessorWhereItHadStopped) {
+    tuning = small_catalog;
+    tuning.retention_step_lookups = 4;
+    Store store = open_without_threads();
+    constexpr std::size_t size_bytes = detail::progress_step_bytes / 100;
+    must(set_retention(store, {.max_bytes = 150 * size_bytes}));
+    append_to_keys(store, 0, 120, size_bytes);
+    bool has_appended = false;
+    must(compact(store, [&](std::uint64_t, std::uint64_t) {
+        if (!std::exchange(has_appended, true)) append_to_keys(store, 120, 350, size_bytes);
+    }));
+    const auto log = must(must(detail::Access::handle(store).live())->refresh());
+    const auto progress = log->inspect([](const detail::Catalog& catalog) {
+        return detail::decode_progress(
+            catalog.entry_in_memory(detail::retention_progress_name).value_or(""));
+    });
+    EXPECT_GT(to_bytes(progress.frame), 190 * size_bytes);
+
+    append_to_keys(store, 350, 400, size_bytes);
+    const std::uint64_t kept = must(summary(store)).records;
+    EXPECT_EQ(range_of(store, numbered_key(399 - kept)).floor, 2U);
+    EXPECT_EQ(range_of(store, numbered_key(400 - kept)).floor, 1U);
+    EXPECT_THAT(damage(), IsEmpty());
+}
+
+TEST_P(Engine, RequestsEndWhileAWriterKeepsManyKeysAtTheirLimit) {
+    tuning = small_catalog;
+    Store store = open();
+    must(set_retention(store, {.max_bytes = 200'000}));
+    append_to_keys(store, 0, 500, 400);
+    {
+        const std::jthread writer{[&](const std::stop_token& stop) {
+            for (std::size_t key = 0; !stop.stop_requested(); key = (key + 10) % 1000) {
+                append_to_keys(store, key, key + 10, 400);
+            }
+        }};
+        for (int round = 0; round < 3; ++round) {
+            must(apply_retention(store));
+            must(compact(store));
+        }
+    }
+    EXPECT_LT(must(summary(store)).stored_bytes, 201'000U);
     EXPECT_THAT(damage(), IsEmpty());
 }
 
