@@ -194,7 +194,7 @@ Result<void> write_floors(RetentionPlan& plan, Appender& appender) {
     if (log.header().salt != plan.salt || log.rewinds() != plan.rewinds ||
         log.last_retention_change() != plan.last_retention_change) {
         plan = {};
-        plan.has_more = true;
+        plan.is_dropped = true;
         return {};
     }
     // Since the plan was made, a subscription may have been created or have moved back, or a dead

@@ -18,6 +18,8 @@ struct RetentionPlan {
     std::vector<Extent> regions;
     /// Whether another step should follow at once.
     bool has_more = false;
+    /// Set by `write_floors` if the plan was out of date, so that nothing of it was written.
+    bool is_dropped = false;
     /// When to plan again because of a `max_age`. Empty if no record is waiting to expire.
     std::optional<Timestamp> next_expiry;
 

@@ -79,6 +79,7 @@ Instant RetentionWorker::run_due_work() {
         try_pass();
         live_.monitor().deliver();
     }
+    if (!live_.environment().threads) return due_;
     const Instant end = live_.clock().now();
     rest_end_ = end + std::min((end - start) / rest_share, longest_rest);
     due_ = std::max(due_, rest_end_);

@@ -23,6 +23,8 @@ constexpr std::chrono::microseconds wait_for_pass_per_mib = 25ms;
 constexpr std::chrono::microseconds longest_wait_for_pass = 100ms;
 /// A pass takes no more steps of raising floors than this, even if they free nothing.
 constexpr int max_steps_of_pass = 256;
+/// Nor does anything go on after this many steps in a row that others have overtaken.
+constexpr int max_dropped_steps = 16;
 /// A pass sweeps the whole file for the pages of merged runs once the waste has grown by both this
 /// many bytes and a quarter of the live bytes.
 constexpr std::uint64_t least_merge_waste_bytes = 16 * mib;
@@ -83,38 +85,42 @@ Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::mill
     }
 }
 
-Result<bool> RetentionWorker::raise_some_floors(Log& log, const Occasion& occasion) {
+Result<RetentionWorker::Step> RetentionWorker::raise_some_floors(Log& log,
+                                                                 const Occasion& occasion) {
     Clock& clock = live_.clock();
     const Instant start = clock.now();
     RetentionPlan plan = SF_TRY(make_plan(log, occasion));
     pause_ = std::max<std::chrono::nanoseconds>(1s, pause_factor * (clock.now() - start));
     next_expiry_ = plan.next_expiry.value_or(Timestamp::max());
     SF_TRY(schedule_after_plan(log));
-    if (plan.raises.empty() && !plan.progress) return false;
+    if (plan.raises.empty() && !plan.progress) return Step::last;
     SF_TRY(writer_.exclusively([&](Appender& appender) { return write_floors(plan, appender); }));
+    if (plan.is_dropped) return Step::dropped;
     Amount freed;
     for (const FloorRaise& raise : plan.raises) freed.add(raise);
     unswept_.add(log, {std::move(plan.regions), freed.stored_bytes});
     const Lock lock{schedule_mutex_};
     freed_ = {freed_.records + freed.records, freed_.stored_bytes + freed.stored_bytes};
-    return plan.has_more;
+    return plan.has_more ? Step::more : Step::last;
 }
 
 Result<bool> RetentionWorker::raise_floors(Log& log, std::optional<Timestamp> requested) {
     const Occasion occasion{.requested = requested, .until = log.end()};
     const std::uint64_t before_bytes = freed().stored_bytes;
-    for (int steps = 1; SF_TRY(raise_some_floors(log, occasion)); ++steps) {
+    for (int steps = 1, dropped_steps = 0;; ++steps) {
+        const Step step = SF_TRY(raise_some_floors(log, occasion));
+        if (step == Step::last) return true;
         if (SF_TRY(is_disk_full(log))) SF_TRY(sweep_urgently(log));
+        dropped_steps = step == Step::dropped ? dropped_steps + 1 : 0;
         // Much waste would pile up during very many steps, so a pass goes on to give back space,
         // and leaves the other steps to the next pass.
-        if (!occasion.requested && !is_closing_ &&
-            (steps == max_steps_of_pass ||
-             freed().stored_bytes - before_bytes >= prompt_sweep_bytes)) {
+        const bool is_enough =
+            steps >= max_steps_of_pass || freed().stored_bytes - before_bytes >= prompt_sweep_bytes;
+        if ((is_enough && !requested && !is_closing_) || dropped_steps == max_dropped_steps) {
             schedule(live_.clock().now());
             return false;
         }
     }
-    return true;
 }
 
 Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
@@ -168,9 +174,11 @@ Result<Waste> RetentionWorker::sweep_routinely(Log& log, bool has_runs) {
                        : std::max(least_merge_waste_bytes, waste.live_bytes / 4);
     if (!has_runs || excess(waste.dead_bytes, unsweepable_bytes_) <= least_growth_bytes)
         return waste;
+    // Programs that are too short-lived to sweep what they have freed leave that waste too.
+    const Sweeping what =
+        is_closing_ && log.inspect(has_policies) ? Sweeping::all : Sweeping::catalog;
     const Extent whole_file{first_frame_offset, log.end()};
-    const std::optional<std::uint64_t> swept =
-        SF_TRY(sweep(log, writer_, {&whole_file, 1}, Sweeping::catalog));
+    const std::optional<std::uint64_t> swept = SF_TRY(sweep(log, writer_, {&whole_file, 1}, what));
     swept_bytes_ += swept.value_or(0);
     const Waste left = SF_TRY(waste_left());
     if (swept) unsweepable_bytes_ = left.dead_bytes;
@@ -185,7 +193,6 @@ Result<void> RetentionWorker::pass(Log& log) {
         live_.monitor().note(Activity::compaction, {});
         return {};
     }
-    const bool has_commit_waited = has_commit_waited_.exchange(false);
     bool has_freed_all = true;
     // No new plan is needed if nothing was written since the last pass, and no record has expired.
     if (std::exchange(passed_end_, Offset{}) == end && live_.clock().wall() < next_expiry_.load()) {
@@ -195,8 +202,10 @@ Result<void> RetentionWorker::pass(Log& log) {
     }
     const Waste waste = SF_TRY(sweep_routinely(log, has_runs));
     // A compaction would copy records that are about to be freed, so it waits for the last step.
-    // While writers keep the file at its limit, there is no last step to wait for.
-    if (has_freed_all || has_commit_waited) SF_TRY(compact_if_due(log, waste));
+    // Busy writers may keep that from coming, so it does not wait for ever.
+    if (has_freed_all || waste.is_overdue() || waste.is_too_long) {
+        SF_TRY(compact_if_due(log, waste));
+    }
     if (has_freed_all) passed_end_ = end;
     return {};
 }
@@ -224,7 +233,9 @@ Result<void> RetentionWorker::sweep_for_commit() {
     const ClaimedLog claimed = SF_TRY(claim_log(live_.options().lock_timeout));
     Log& log = *claimed.log;
     remove_leftover(live_);
-    if (SF_TRY(raise_some_floors(log, {.commit_waits = true}))) schedule(live_.clock().now());
+    if (SF_TRY(raise_some_floors(log, {.commit_waits = true})) != Step::last) {
+        schedule(live_.clock().now());
+    }
     const std::uint64_t before_bytes = swept_bytes_;
     SF_TRY(SF_TRY(is_disk_full(log))
                ? sweep_urgently(log)
@@ -257,7 +268,6 @@ Result<void> RetentionWorker::keep_pace_with_passes(std::uint64_t freed_bytes) {
 
 Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
     if (!writer_.has_policies()) return std::nullopt;
-    has_commit_waited_ = true;
     const std::shared_ptr<Log> log = SF_TRY(live_.refresh());
     // A program built on 1.0 relies on the claim to keep floors still while it compacts.
     if (log->header().format == Format::one || SF_TRY(is_disk_full(*log))) {
@@ -265,10 +275,10 @@ Result<std::optional<std::uint64_t>> RetentionWorker::make_room() {
         SF_TRY(sweep_for_commit());
     } else {
         const std::uint64_t before_bytes = freed().stored_bytes;
-        const bool has_more = SF_TRY(live_.with_current(
+        const Step step = SF_TRY(live_.with_current(
             [&](Log& current) { return raise_some_floors(current, {.commit_waits = true}); }));
         SF_TRY(keep_pace_with_passes(freed().stored_bytes - before_bytes));
-        if (has_more) schedule(live_.clock().now());
+        if (step != Step::last) schedule(live_.clock().now());
     }
     if (unswept_.freed_bytes() >= prompt_sweep_bytes) schedule(live_.clock().now());
     request_pass();

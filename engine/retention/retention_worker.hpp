@@ -77,6 +77,9 @@ private:
         HeldClaim claim;
     };
 
+    /// How a step of raising floors has ended. Another should follow unless it was the `last`.
+    enum class Step : std::uint8_t { last, more, dropped };
+
     // The following functions do the work of retention. They are in retention_worker.cpp.
 
     /// Takes `Claim::retention` on the current log. Fails with `timeout` if another handle holds
@@ -86,11 +89,10 @@ private:
     /// with no count of its holders. Releasing it later could therefore take it away from the next
     /// thread that has locked `work_mutex_`.
     Result<ClaimedLog> claim_log(std::chrono::milliseconds timeout) SF_REQUIRES(work_mutex_);
-    /// Takes one step of raising floors, and notes which parts of the file to sweep. Returns true
-    /// if another step should follow.
-    Result<bool> raise_some_floors(Log& log, const Occasion& occasion);
+    /// Takes one step of raising floors, and notes which parts of the file to sweep.
+    Result<Step> raise_some_floors(Log& log, const Occasion& occasion);
     /// Takes all steps that are due. On a full disk it sweeps after each, to have room for the
-    /// next. Returns false if it has left steps for the next pass, which only a pass does.
+    /// next. Returns false if it has left steps for the next pass.
     Result<bool> raise_floors(Log& log, std::optional<Timestamp> requested = {})
         SF_REQUIRES(work_mutex_);
     /// Does `make_room` under the claim, and sweeps too if that is urgent.
@@ -155,8 +157,6 @@ private:
     std::atomic<Timestamp> next_expiry_{Timestamp::max()};
     std::atomic<bool> is_pass_requested_{false};
     std::atomic<bool> has_committed_{false};
-    /// Whether `make_room` was called since the last pass began.
-    std::atomic<bool> has_commit_waited_{false};
     /// Set by `close`, under `schedule_mutex_`. Without the mutex, the retention thread could read
     /// false just before `close` notifies it, and then sleep with nobody left to wake it.
     std::atomic<bool> is_closing_{false};

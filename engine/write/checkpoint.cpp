@@ -32,14 +32,11 @@ bool is_spill_due(const Log& log, std::uint64_t share = 1) {
             share * catalog.spillable_bytes() >= log.tuning().spill_bytes);
 }
 
-bool is_merge_step_due(const Log& log) {
-    const Catalog& catalog = log.own_catalog();
-    const auto is_merged = [](const ListedRun& run) { return run.merge.has_value(); };
-    return catalog.runs() &&
-           merge_step_share *
-                   excess(catalog.spillable_bytes(), catalog.checkpoint().spillable_bytes) >=
-               log.tuning().spill_bytes &&
-           std::ranges::any_of(*catalog.runs(), is_merged);
+/// Whether merges are under way, and memory's growth by `grown_bytes` is worth a step of them.
+bool is_merge_step_due(const Log& log, std::uint64_t grown_bytes) {
+    const SharedRuns& runs = log.own_catalog().runs();
+    return runs && merge_step_share * grown_bytes >= log.tuning().spill_bytes &&
+           std::ranges::any_of(*runs, [](const ListedRun& run) { return run.merge.has_value(); });
 }
 
 /// Takes the merges as far as the growth of the catalog's memory calls for.
@@ -225,7 +222,8 @@ bool is_checkpoint_due(const Appender& appender) {
     const Catalog& catalog = log.own_catalog();
     return appender.end() - catalog.checkpoint().end >= log.tuning().checkpoint_bytes ||
            catalog.recent_blocks() >= interval_blocks || is_spill_due(log) ||
-           is_merge_step_due(log);
+           is_merge_step_due(
+               log, excess(catalog.spillable_bytes(), catalog.checkpoint().spillable_bytes));
 }
 
 Result<void> spill_early(Appender& appender) {
@@ -248,7 +246,7 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
     if (is_spill_due(log, coverage == Coverage::changes ? 1 : early_spill_share)) {
         return write_spilling_checkpoint(appender, std::move(runs));
     }
-    if (is_merge_step_due(log)) SF_TRY(pace_merges(appender, runs));
+    if (is_merge_step_due(log, catalog.growth_since_merge())) SF_TRY(pace_merges(appender, runs));
     // A checkpoint that holds only changes builds on the one before it, so opening the file must
     // read every checkpoint back to the last full one. To bound that cost, write a full checkpoint
     // once those since the last full one are together as large as it is.
