@@ -41,12 +41,6 @@ public:
             sums.add(row);
             return check_index(row);
         }));
-        // A key may have a policy before it is used, and `for_each_key` leaves such keys out.
-        sums.keys_with_policy = std::max(sums.keys_with_policy, catalog_.sums().keys_with_policy);
-        if (!has_hole_ && lost_pages.empty() && catalog_.sums().damaged_keys == 0 &&
-            sums != catalog_.sums()) {
-            report("the totals of the catalog differ from what its keys add up to");
-        }
         if (!has_hole_ && lost_pages.empty()) {
             for (std::string& sentence : SF_TRY(blocks_.differences(log_)))
                 report(std::move(sentence));
@@ -54,6 +48,7 @@ public:
         if (SF_TRY(tally_.contradicts(log_, lost_pages)) && !has_hole_) {
             report("the stored state differs from what the commits add up to");
         }
+        if (!has_hole_ && lost_pages.empty()) SF_TRY(check_sums(sums));
         for (const Error& error : lost_pages) {
             if (std::ranges::count(found_.damage, error.message) == 0) report(error.message);
         }
@@ -135,6 +130,20 @@ private:
                 to_bytes(ref.offset), ref.first, ref.last(), quoted(key)));
         }
         return Parser{stored}.fixed<std::uint64_t>();
+    }
+
+    /// Compares the catalog's sums with `sums`, those of the keys that have been used.
+    Result<void> check_sums(RowSums sums) {
+        // A key may have a policy before it is used, so the policies themselves are counted.
+        sums.keys_with_policy = 0;
+        SF_TRY(for_each_entry(log_, entry_name(Space::policy), [&](const OwnedEntry& policy) {
+            if (is_name(std::string_view{policy.name}.substr(1))) ++sums.keys_with_policy;
+            return Result<void>{};
+        }));
+        if (catalog_.sums().damaged_keys == 0 && sums != catalog_.sums()) {
+            report("the totals of the catalog differ from what its keys add up to");
+        }
+        return {};
     }
 
     Result<void> check_index(const KeyRow& row) {

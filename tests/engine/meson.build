@@ -4,6 +4,7 @@ test_sources += files(
   'catalog/sorted_runs_test.cpp',
   'copy/copy_test.cpp',
   'diagnostics/health_test.cpp',
+  'inspect/verify_test.cpp',
   'io/permissions_test.cpp',
   'log/damage_test.cpp',
   'log/open_test.cpp',
