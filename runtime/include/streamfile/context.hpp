@@ -141,7 +141,7 @@ private:
     Result<void> stage(const Publisher* broker, std::string_view key, const Payload& payload,
                        const PublishOptions& options) {
         if (!payload) return refuse(payload.error());
-        return stage(broker, options.record(key, *payload));
+        return stage(broker, detail::record_of(key, *payload, options));
     }
     Result<void> stage(const Publisher* broker, const NewRecord& record);
     Result<void> refuse(const Error& error);

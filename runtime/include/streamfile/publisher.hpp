@@ -28,12 +28,21 @@ struct PublishOptions {
     /// record.
     std::string idempotency_key = {};
     std::optional<Sequence> expected_last = {};
-
-    /// The record with these options. It is a view of them, of `key` and of `payload`.
-    [[nodiscard]] NewRecord record(std::string_view key, std::string_view payload) const {
-        return {key, payload, headers, partition_key, {}, idempotency_key, expected_last};
-    }
 };
+
+namespace detail {
+/// The record that is published. It is a view of the three arguments.
+inline NewRecord record_of(std::string_view key, std::string_view payload,
+                           const PublishOptions& options) {
+    return {key,
+            payload,
+            options.headers,
+            options.partition_key,
+            {},
+            options.idempotency_key,
+            options.expected_last};
+}
+}  // namespace detail
 
 /// Publishes to one broker from outside a handler. Thread-safe and cheap to copy. It may be made
 /// before its app starts and may outlive it, and fails with `closed` while the app is not running.
@@ -54,7 +63,7 @@ public:
                                            const Codec& codec = {}) const {
         const auto payload = codec.encode(value);
         if (!payload) return tl::unexpected(payload.error());
-        return publish(options.record(key, *payload));
+        return publish(detail::record_of(key, *payload, options));
     }
 
     /// Publishes without waiting for the result. It may block while many earlier records have no
@@ -68,7 +77,7 @@ public:
                 const PublishOptions& options = {}, const Codec& codec = {}) const {
         const auto payload = codec.encode(value);
         if (payload) {
-            submit(options.record(key, *payload), std::move(done));
+            submit(detail::record_of(key, *payload, options), std::move(done));
         } else if (done) {
             done(tl::unexpected(payload.error()));
         }

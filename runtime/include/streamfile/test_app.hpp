@@ -89,7 +89,7 @@ public:
                                        const Codec& codec = {}) {
         const auto payload = codec.encode(value);
         if (!payload) return tl::unexpected(payload.error());
-        return publish(options.record(key, *payload));
+        return publish(detail::record_of(key, *payload, options));
     }
 
     /// Runs handlers until the only work left is waiting for time to pass or for a token to be
