@@ -125,16 +125,22 @@ Result<bool> LogReader::refresh() {
 }
 
 Result<bool> LogReader::has_read_what_is_missing_from(Log& successor) {
-    std::vector<std::pair<std::string_view, Sequence>> passed;
+    bool has_read_past = false;
+    std::vector<std::pair<std::string_view, Sequence>> sought_past;
     SF_TRY(look_at_places(successor, [&](const KeyRow& row, const KeyPlace& key) {
-        if (row.next < key.place.next) passed.emplace_back(key.name, row.next);
+        if (row.next >= key.place.next) return;
+        if (key.place.next == new_key_.next) {
+            sought_past.emplace_back(key.name, row.next);
+        } else {
+            has_read_past = true;
+        }
     }));
-    // A seek may have put the place past the end of both logs, which does not mean that anything
-    // was lost. Records that are missing from the successor were never synced, and so no merge has
-    // made the pages that list them final; but those pages may be gone with the old file.
-    return std::ranges::any_of(passed, [&](const auto& key) {
-        return key.second < find_key(*log_, key.first).value_or(KeyRow{}).next;
-    });
+    // A seek to a sequence may have put the place past the end of both logs, which does not mean
+    // that anything was lost. The old log tells the two cases apart, unless its pages are gone with
+    // its file. Nothing is reported then, since this reader has returned no record of the key.
+    return has_read_past || std::ranges::any_of(sought_past, [&](const auto& key) {
+               return key.second < find_key(*log_, key.first).value_or(KeyRow{}).next;
+           });
 }
 
 Result<Offset> LogReader::first_wanted_frame() {
