@@ -29,7 +29,8 @@ private:
 };
 
 void dispatch(benchmark::State& state, Ordering ordering, Handlers handlers) {
-    const AppEnvironment environment{.control = std::make_shared<Control>("bench", LogSink{})};
+    AppEnvironment environment;
+    environment.control = std::make_shared<Control>("bench", LogSink{});
     Dispatcher::Parts parts;
     parts.settings.ordering = ordering;
     parts.handlers = std::move(handlers);
