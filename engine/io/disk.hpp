@@ -246,6 +246,9 @@ struct Tuning {
     /// A step that a commit may be waiting for ends sooner if this many of its keys are not in
     /// memory, since those take much longer.
     std::size_t retention_step_lookups = 256;
+    /// After this many steps in a row were dropped because other handles had raised floors
+    /// meanwhile, the next is planned under the write lock if need be.
+    int retention_dropped_steps = 3;
     /// The size that a page of a sorted run is filled to, and the memory for keeping such pages.
     /// That is enough for the inner pages of about ten million names.
     std::size_t page_bytes = detail::page_bytes;

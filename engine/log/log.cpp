@@ -18,6 +18,7 @@ Result<std::shared_ptr<Log>> Log::open(const std::filesystem::path& path,
     auto log =
         make_process_bound<Log>(SF_TRY(open_log_file(path, options, environment)), environment);
     SF_TRY(log->catch_up_thoroughly());
+    log->end_at_open_ = log->end();
     // A writer that finds the file empty syncs the directory, because the file's creator may have
     // died before doing so. A file that holds a frame is then sure to have a durable name.
     if (!options.read_only && log->end() == first_frame_offset) {

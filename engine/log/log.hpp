@@ -56,6 +56,7 @@ public:
     /// thread that uses this log.
     [[nodiscard]] const Catalog& own_catalog() const { return view_.own_catalog(); }
     [[nodiscard]] Offset end() const;
+    [[nodiscard]] Offset end_at_open() const { return end_at_open_; }
     [[nodiscard]] Slot slot() const { return view_.slot(); }
     [[nodiscard]] std::uint64_t rebuilds() const { return view_.rebuilds(); }
     [[nodiscard]] std::uint64_t rewinds() const { return view_.rewinds(); }
@@ -139,6 +140,7 @@ private:
 
     // These do not change once the log is shared.
     LogFile opened_;
+    Offset end_at_open_{};
     Environment environment_;
     std::shared_ptr<ChangeSignal> changes_;
     std::shared_ptr<PathCheck> path_check_;

@@ -147,13 +147,13 @@ private:
             progress.scan_time = now_;
             progress.scan_end = log_.end();
         }
-        const std::size_t key_limit = planner.key_count() + log_.tuning().retention_step_keys;
+        std::size_t keys_left = log_.tuning().retention_step_keys;
         for (KeyScan keys{log_, {}, std::exchange(progress.scanned_key, {})};;) {
             const Result<KeyRow*> row = keys.next();
             if (!row && row.error().code == ErrorCode::damaged) continue;
             if (SF_TRY(row) == nullptr) break;
             SF_TRY(planner.add_if_expired(**row));
-            if (planner.key_count() < key_limit) continue;
+            if (--keys_left > 0) continue;
             progress.scanned_key = (*row)->key;
             break;
         }

@@ -42,6 +42,9 @@ struct Occasion {
     /// The steps stop going through the oldest frames once they have passed this offset. Without
     /// it, writers that keep the file at its limit could keep them from ever ending.
     Offset until{max_number};
+    /// Whether a plan that is dropped is made again under the write lock, where no other change can
+    /// overtake it.
+    bool insists = false;
 };
 
 /// Works out the next step of what the policies free now.

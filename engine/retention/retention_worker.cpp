@@ -6,6 +6,8 @@
 #include "format/errors/try.hpp"
 #include "format/file/entry.hpp"
 
+#include <bit>
+
 namespace streamfile::detail {
 namespace {
 
@@ -23,8 +25,6 @@ constexpr std::chrono::microseconds wait_for_pass_per_mib = 25ms;
 constexpr std::chrono::microseconds longest_wait_for_pass = 100ms;
 /// A pass takes no more steps of raising floors than this, even if they free nothing.
 constexpr int max_steps_of_pass = 256;
-/// Nor does anything go on after this many steps in a row that others have overtaken.
-constexpr int max_dropped_steps = 16;
 /// A pass sweeps the whole file for the pages of merged runs once the waste has grown by both this
 /// many bytes and a quarter of the live bytes.
 constexpr std::uint64_t least_merge_waste_bytes = 16 * mib;
@@ -94,7 +94,12 @@ Result<RetentionWorker::Step> RetentionWorker::raise_some_floors(Log& log,
     next_expiry_ = plan.next_expiry.value_or(Timestamp::max());
     SF_TRY(schedule_after_plan(log));
     if (plan.raises.empty() && !plan.progress) return Step::last;
-    SF_TRY(writer_.exclusively([&](Appender& appender) { return write_floors(plan, appender); }));
+    SF_TRY(writer_.exclusively([&](Appender& appender) -> Result<void> {
+        SF_TRY(write_floors(plan, appender));
+        if (!plan.is_dropped || !occasion.insists) return {};
+        plan = SF_TRY(make_plan(appender.log(), occasion));
+        return write_floors(plan, appender);
+    }));
     if (plan.is_dropped) return Step::dropped;
     Amount freed;
     for (const FloorRaise& raise : plan.raises) freed.add(raise);
@@ -105,9 +110,10 @@ Result<RetentionWorker::Step> RetentionWorker::raise_some_floors(Log& log,
 }
 
 Result<bool> RetentionWorker::raise_floors(Log& log, std::optional<Timestamp> requested) {
-    const Occasion occasion{.requested = requested, .until = log.end()};
+    Occasion occasion{.requested = requested, .until = log.end()};
     const std::uint64_t before_bytes = freed().stored_bytes;
     for (int steps = 1, dropped_steps = 0;; ++steps) {
+        occasion.insists = dropped_steps >= log.tuning().retention_dropped_steps;
         const Step step = SF_TRY(raise_some_floors(log, occasion));
         if (step == Step::last) return true;
         if (SF_TRY(is_disk_full(log))) SF_TRY(sweep_urgently(log));
@@ -116,7 +122,7 @@ Result<bool> RetentionWorker::raise_floors(Log& log, std::optional<Timestamp> re
         // and leaves the other steps to the next pass.
         const bool is_enough =
             steps >= max_steps_of_pass || freed().stored_bytes - before_bytes >= prompt_sweep_bytes;
-        if ((is_enough && !requested && !is_closing_) || dropped_steps == max_dropped_steps) {
+        if (is_enough && !requested && !is_closing_) {
             schedule(live_.clock().now());
             return false;
         }
@@ -169,10 +175,14 @@ Result<Waste> RetentionWorker::sweep_routinely(Log& log, bool has_runs) {
     const Waste waste = SF_TRY(waste_left());
     // Freeing the pages of merged runs is much cheaper than a compaction, and often makes one
     // unnecessary.
-    const std::uint64_t least_growth_bytes =
-        waste.is_due() ? prompt_sweep_bytes
-                       : std::max(least_merge_waste_bytes, waste.live_bytes / 4);
+    const std::uint64_t routine_bytes = std::max(least_merge_waste_bytes, waste.live_bytes / 4);
+    const std::uint64_t least_growth_bytes = waste.is_due() ? prompt_sweep_bytes : routine_bytes;
     if (!has_runs || excess(waste.dead_bytes, unsweepable_bytes_) <= least_growth_bytes)
+        return waste;
+    // A short-lived program cannot know that the last one has tried such a sweep in vain. So of all
+    // the handles that close, only one sweeps for each stretch of this size that is written.
+    const std::uint64_t stretch_bytes = std::bit_floor(routine_bytes / 2);
+    if (is_closing_ && to_bytes(log.end_at_open()) / stretch_bytes == to_bytes(end) / stretch_bytes)
         return waste;
     // Programs that are too short-lived to sweep what they have freed leave that waste too.
     const Sweeping what =

@@ -92,7 +92,8 @@ private:
     /// Takes one step of raising floors, and notes which parts of the file to sweep.
     Result<Step> raise_some_floors(Log& log, const Occasion& occasion);
     /// Takes all steps that are due. On a full disk it sweeps after each, to have room for the
-    /// next. Returns false if it has left steps for the next pass.
+    /// next. Returns false if it has left steps for the next pass, which it never does if
+    /// `requested` is set.
     Result<bool> raise_floors(Log& log, std::optional<Timestamp> requested = {})
         SF_REQUIRES(work_mutex_);
     /// Does `make_room` under the claim, and sweeps too if that is urgent.

@@ -27,7 +27,6 @@ public:
     [[nodiscard]] bool may_free() const {
         return rule_.policy.consumed || rule_.policy.max_age || is_at_limit();
     }
-    [[nodiscard]] std::size_t key_count() const { return keys_.size(); }
 
     /// Frees the key's records that are settled or expired, and makes the key one that
     /// `free_oldest` chooses from. A key that the rule does not cover, or that was added before, is

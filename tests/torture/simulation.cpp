@@ -28,6 +28,7 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
         .wide_commit_names = dice_.pick<std::size_t>({1, 8, 1000, 1000}),
         .retention_step_keys = dice_.pick<std::size_t>({1, 3, 4096}),
         .retention_step_lookups = dice_.pick<std::size_t>({2, 256}),
+        .retention_dropped_steps = dice_.pick({0, 3}),
         .page_bytes = dice_.pick<std::size_t>({1, 150, 4096}),
         .page_cache_bytes = dice_.pick<std::size_t>({0, 20'000, 1'000'000})};
     machine_.on_failed_sync = [this] { model_.note_failed_sync(); };

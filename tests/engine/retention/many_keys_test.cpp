@@ -187,6 +187,67 @@ TEST_P(Engine, RequestsEndWhileAWriterKeepsManyKeysAtTheirLimit) {
     EXPECT_THAT(damage(), IsEmpty());
 }
 
+TEST_P(Engine, ARequestFreesAllThatHasExpiredThoughAWriterOvertakesEachOfItsPlans) {
+    tuning = small_catalog;
+    tuning.page_cache_bytes = 0;
+    Store store = open_without_threads();
+    append_to_keys(store, 0, 40);
+    must(store.append({.key = "old", .timestamp = Timestamp{}}));
+    must(set_retention(store, "busy", {.max_bytes = 10'000}));
+    Store writer = open_without_threads({.durability = Durability::written, .lock_timeout = 0s});
+    int appends = 0;
+    bool is_appending = false;
+    // A plan reads the older frames and pages. Catching up with the writer reads only newer ones.
+    const std::uint64_t older_bytes = frames(detail::FrameInfo::Kind::data).back().offset_bytes;
+    disk->before_read = [&](std::uint64_t offset_bytes) {
+        if (offset_bytes >= older_bytes || std::exchange(is_appending, true)) return;
+        const auto appended = writer.append("busy", noise(0, 4000));
+        if (appended) ++appends;
+        EXPECT_TRUE(appended || appended.error().code == ErrorCode::timeout);
+        is_appending = false;
+    };
+    must(set_retention(store, {.max_age = 1h}));
+    disk->before_read = [](std::uint64_t) {};
+    EXPECT_GT(appends, 20);
+    EXPECT_EQ(range_of(store, "old").floor, 2U);
+    EXPECT_EQ(must(summary(store)).records,
+              40 + range_of(store, "busy").next - range_of(store, "busy").floor);
+    EXPECT_THAT(damage(), IsEmpty());
+}
+
+TEST_P(Engine, ShortLivedWritersDoNotEachSweepTheWholeFileInVain) {
+    tuning = small_catalog;
+    disk->ignores_punches = true;
+    {
+        Store store = open_without_threads();
+        // A file with a second name cannot be compacted, so the waste stays.
+        std::filesystem::create_hard_link(path, directory / "link");
+        must(set_retention(store, {.max_age = 1h}));
+        append_to_keys(store, 0, 2000, 10'000);
+        must(purge(store, "*"));
+    }
+    std::atomic<int> reads = 0;
+    disk->before_read = [&](std::uint64_t) { ++reads; };
+    must(open_without_threads().append("k", "x"));
+    disk->before_read = [](std::uint64_t) {};
+    EXPECT_LT(reads, 200);
+}
+
+TEST_P(Engine, WhatShortLivedWritersFreeIsSweptBeforeItNeedsACompaction) {
+    tuning = small_catalog;
+    Store store = open_without_threads();
+    // No writer frees as much at once as would be worth a sweep of its own.
+    must(set_retention(store, {.max_bytes = 6 * detail::mib}));
+    const auto log = must(must(detail::Access::handle(store).live())->refresh());
+    for (std::size_t first = 0; first < 3200; first += 20) {
+        Store writer = open_without_threads();
+        append_to_keys(writer, first, first + 20, 15'000);
+    }
+    EXPECT_TRUE(must(must(detail::Access::handle(store).live())->refresh()) == log);
+    EXPECT_LT(must(log->file().size()).disk_bytes, 32 * detail::mib);
+    EXPECT_THAT(damage(), IsEmpty());
+}
+
 TEST_P(Engine, RetentionBringsAFullFileSystemWithManyKeysBackToWork) {
     const auto is_mounted = shared_number();
     const auto batch_from = [](std::size_t first) {
