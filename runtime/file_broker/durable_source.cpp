@@ -171,6 +171,9 @@ bool DurableSource::settle(Deliveries deliveries) {
     if (broken_) return false;
     if (awaits_rerun_) [[unlikely]]
         awaits_rerun_ = false;
+    // Passing an empty seek through `resolve_seek` would take a tenth of the time of a delivery.
+    if (std::ranges::none_of(deliveries, &Delivery::seek)) [[likely]]
+        return ledger_->settle(deliveries, std::nullopt);
     const Result<std::optional<Ledger::Seek>> seek = resolve_seek(deliveries);
     return seek && ledger_->settle(deliveries, *seek);
 }

@@ -142,7 +142,7 @@ void Ledger::reach_start_time() {
     changed(Urgency::soon);
 }
 
-bool Ledger::settle(Deliveries deliveries, std::optional<Seek> seek) {
+bool Ledger::settle(Deliveries deliveries, const std::optional<Seek>& seek) {
     std::size_t incoming_bytes = 0;
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) {

@@ -78,7 +78,7 @@ public:
 
     /// Adds the settlements and the seek to the open group. Returns false, and changes nothing,
     /// after `close` or after memory has run out during an earlier change.
-    bool settle(Deliveries deliveries, std::optional<Seek> seek);
+    bool settle(Deliveries deliveries, const std::optional<Seek>& seek);
     /// Settles acks and drops in a commit of their own, which `commit` starts out as. Returns false
     /// if a value has changed or is locked. Unless it returns true, the ledger stays as it was. So
     /// no later settlement ever builds on one that may have to be taken back.
