@@ -124,11 +124,11 @@ Result<bool> LogReader::refresh() {
     return true;
 }
 
-Result<bool> LogReader::has_read_what_is_missing_from(Log& successor) {
+Result<bool> LogReader::has_read_what_is_missing_from(Log& log) {
     bool has_read_past = false;
     std::vector<std::pair<std::string_view, Sequence>> sought_past;
-    SF_TRY(look_at_places(successor, [&](const KeyRow& row, const KeyPlace& key) {
-        if (row.next >= key.place.next) return;
+    SF_TRY(look_at_places(log, [&](const KeyRow& row, const KeyPlace& key) {
+        if (row.is_lost || row.next >= key.place.next) return;
         if (key.place.next == new_key_.next) {
             sought_past.emplace_back(key.name, row.next);
         } else {
@@ -198,8 +198,13 @@ Result<bool> LogReader::try_next_block() {
     for (bool is_last_look = false;;) {
         if (rewinds_ != log_->rewinds()) note_rewind();
         if (is_listing_stale()) {
+            const std::shared_ptr<Log> before = log_;
             SF_TRY(refresh());
-            rebuilds_ = log_->rebuilds();
+            const std::uint64_t rebuilds = log_->rebuilds();
+            // The log cannot tell a rewind from a hole once retention has passed over that place.
+            if (log_ == before)
+                has_unreported_rewind_ |= SF_TRY(has_read_what_is_missing_from(*log_));
+            rebuilds_ = rebuilds;
             last_retention_change_ = {};
             drop_listed();
             continue;

@@ -67,8 +67,9 @@ private:
     /// Returns the offset of the first frame with a block that this reader wants, or the end of the
     /// log. It also moves each place that seeks a time up to that key's first wanted block.
     Result<Offset> first_wanted_frame();
-    /// Whether this reader has passed records that the current log has and its successor lacks.
-    Result<bool> has_read_what_is_missing_from(Log& successor);
+    /// Whether this reader has passed records that `log` lacks. That is the current log after its
+    /// catalog was rebuilt, or its successor.
+    Result<bool> has_read_what_is_missing_from(Log& log);
     /// Sets `has_unreported_rewind_` if the log's latest rewinds may have taken anything that this
     /// reader has passed.
     void note_rewind();
