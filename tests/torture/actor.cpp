@@ -266,6 +266,7 @@ void Actor::follow() {
         if (!attempt("start to read", reader)) return;
         tail_.emplace(Tail{*std::move(reader), visibility});
     }
+    bool was_past_end = false;
     for (auto left = setup_.dice.below(200); left > 0; --left) {
         const Result<std::optional<Record>> next = tail_->reader.next();
         if (!process_->is_alive()) return;
@@ -273,6 +274,8 @@ void Actor::follow() {
             const auto held = detail::Access::handle(*store_).range(Model::journal);
             if (!attempt("find the end", held)) return;
             if (tail_->next.try_emplace(Model::journal).first->second > held->next) {
+                // Another process may have cut the file since `next`. The next call must say so.
+                if (!std::exchange(was_past_end, true)) continue;
                 setup_.model.violate("a reader is past the end, and would miss what comes there");
             }
             return;
