@@ -88,47 +88,29 @@ TEST_P(Engine, AWriterWhoseUnsyncedCommitWasCutIsNotToldThatItIsDurable) {
     EXPECT_EQ(code_of(first.flush()), ErrorCode::outcome_unknown);
 }
 
-TEST_P(Engine, AReaderOfLostRecordsIsToldSoAfterACompaction) {
-    write_and_die([](Store& store) {
-        must(store.append("k", "a"));
-        must(store.append({"k", "dropped by a failed sync"}, Durability::written));
-    });
-    const Store tail = open({.read_only = true});
-    Reader reader = must(tail.read("k"));
-    Reader waiting = must(tail.read("other", Position::sequence(9)));
-    EXPECT_EQ(drain(reader).size(), 2U);
+TEST_P(Engine, AReaderOfLostRecordsIsToldSoAfterACompactionOrASweepOfTheirPlace) {
+    for (const bool compacts : {true, false}) {
+        std::filesystem::remove(path);
+        write_and_die([](Store& store) {
+            must(store.append("k", "a"));
+            must(store.append({"k", "dropped by a failed sync"}, Durability::written));
+        });
+        const Store tail = open({.read_only = true});
+        Reader reader = must(tail.read("k"));
+        Reader waiting = must(tail.read("other", Position::sequence(9)));
+        EXPECT_EQ(drain(reader).size(), 2U);
 
-    disk->device_end_bytes = frames(detail::FrameInfo::Kind::data).at(1).offset_bytes;
-    Store store = open();
-    must(store.append("other", "x"));
-    disk->device_end_bytes = UINT64_MAX;
-    must(compact(store));
-    EXPECT_EQ(code_of(reader.next()), ErrorCode::damaged);
-    EXPECT_THAT(drain(waiting), IsEmpty());
-    must(store.append("k", "b"));
-    EXPECT_THAT(drain(reader), ElementsAre("k 2 b"));
-}
-
-TEST_P(Engine, AReaderOfLostRecordsIsToldSoAfterRetentionHasPassedOverTheirPlace) {
-    write_and_die([](Store& store) {
-        must(store.append("k", "a"));
-        must(store.append({"k", "dropped by a failed sync"}, Durability::written));
-    });
-    const Store tail = open({.read_only = true});
-    Reader reader = must(tail.read("k"));
-    Reader waiting = must(tail.read("unused", Position::sequence(9)));
-    EXPECT_EQ(drain(reader).size(), 2U);
-
-    disk->device_end_bytes = frames(detail::FrameInfo::Kind::data).at(1).offset_bytes;
-    Store store = open();
-    must(store.append("other", noise(0, 100'000)));
-    disk->device_end_bytes = UINT64_MAX;
-    must(purge(store, "other"));
-    must(apply_retention(store));
-    EXPECT_EQ(code_of(reader.next()), ErrorCode::damaged);
-    EXPECT_THAT(drain(waiting), IsEmpty());
-    must(store.append("k", "b"));
-    EXPECT_THAT(drain(reader), ElementsAre("k 2 b"));
+        disk->device_end_bytes = frames(detail::FrameInfo::Kind::data).at(1).offset_bytes;
+        Store store = open();
+        must(store.append("other", noise(0, 100'000)));
+        disk->device_end_bytes = UINT64_MAX;
+        must(purge(store, "other"));
+        must(compacts ? compact(store) : apply_retention(store));
+        EXPECT_EQ(code_of(reader.next()), ErrorCode::damaged);
+        EXPECT_THAT(drain(waiting), IsEmpty());
+        must(store.append("k", "b"));
+        EXPECT_THAT(drain(reader), ElementsAre("k 2 b"));
+    }
 }
 
 TEST_P(Engine, AReadErrorIsNeitherDamageNorATornTail) {
