@@ -19,6 +19,7 @@ ssbench_sources = files(
   'works/growth.cpp',
   'works/json_delivery.cpp',
   'works/many_keys.cpp',
+  'works/sharing.cpp',
   'works/storage.cpp',
   'works/tail_latency.cpp',
   'works/timers.cpp',

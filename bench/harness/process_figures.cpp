@@ -57,6 +57,13 @@ Result<double> peak_mib() {
     return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
+Result<Seconds> processor_time() {
+    timespec used{};
+    if (::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used) < 0)
+        return tools::errno_failure(errno, "find the processor time");
+    return std::chrono::seconds{used.tv_sec} + std::chrono::nanoseconds{used.tv_nsec};
+}
+
 Result<double> in_child(const std::function<Result<double>()>& body) {
     const ChildProcess child =
         SF_TRY(ChildProcess::start([&](const ChildProcess::Parent& parent) -> Result<void> {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "bench/harness/figures.hpp"
+
 #include <streamfile/error.hpp>
 
 #include <functional>
@@ -14,6 +16,8 @@ Result<double> kib_read_by(const std::function<Result<void>()>& call);
 Result<double> reads_by(const std::function<Result<void>()>& call);
 /// The most memory that this process has had, in MiB.
 Result<double> peak_mib();
+/// The processor time that all threads of this process have used.
+Result<Seconds> processor_time();
 
 /// Runs `body` in a child process, and returns its result. The child then ends as if it had been
 /// killed.

@@ -126,6 +126,14 @@ Result<ExitStatus> run_growth(CommandLine& line, tools::Output& output) {
     });
 }
 
+Result<ExitStatus> run_sharing(CommandLine& line, tools::Output& output) {
+    Settings settings;
+    declare_common(line, settings);
+    declare_choice(line, settings, work::of_sharing);
+    if (const auto status = line.parse()) return *status;
+    return run(settings, 1, output, measure_sharing);
+}
+
 }  // namespace
 }  // namespace streamfile::bench
 
@@ -139,7 +147,9 @@ int main(int argc, char** argv) {
                      {"compare", "The same beside RocksDB, SQLite and LMDB",
                       "ssbench compare /mnt/nvme --work append-durable", bench::run_compare},
                      {"growth", "What a file costs as its size, its keys and its values grow",
-                      "ssbench growth /mnt/nvme --size 100GiB", bench::run_growth}},
+                      "ssbench growth /mnt/nvme --size 100GiB", bench::run_growth},
+                     {"sharing", "Many processes that write to one file, or wait on it",
+                      "ssbench sharing /mnt/nvme --duration 3s", bench::run_sharing}},
         .default_command = "disk",
     };
     return streamfile::tools::run_program(program, argc, argv);

@@ -58,6 +58,16 @@ inline constexpr std::array of_growth{
     one_key_read,  one_key_memory, worst_append, full_disk,     append_reads, compact_time,
     compact_stall, commit_memory,  value_load,   value_read,    value_write};
 
+inline constexpr Work shared_append{"shared-append", "records/s"};
+inline constexpr Work longest_wait{"longest-wait", "ms"};
+inline constexpr Work least_share{"least-share", "% of fair"};
+inline constexpr Work waiter_cpu{"waiter-cpu", "% of a core"};
+inline constexpr Work wake_latency{"wake-latency", "us"};
+
+/// The benchmarks of `ssbench sharing`.
+inline constexpr std::array of_sharing{shared_append, longest_wait, least_share, waiter_cpu,
+                                       wake_latency};
+
 }  // namespace work
 
 /// Measures the appends, the scans, the use of space, and `deliver_raw`.
@@ -73,6 +83,8 @@ Result<void> measure_compression(Arena& arena, std::string_view text);
 Result<void> measure_growth(Arena& arena);
 /// Measures what one key, retention, compaction and a large commit cost among many keys.
 Result<void> measure_many_keys(Arena& arena);
+/// Measures many processes that write to one file, and many that wait on it.
+Result<void> measure_sharing(Arena& arena);
 /// Measures the reading and writing of ten times `Settings::keys` values.
 Result<void> measure_values(Arena& arena, const Systems& systems);
 

@@ -184,7 +184,8 @@ bool Catalog::load(const Frame& frame) {
     if (!table) return false;
     end_ = frame.end;
     doubt_ = table->head.doubt;
-    last_retention_change_ = frame.start.offset;
+    last_retention_change_ =
+        format_ == Format::one ? frame.start.offset : table->head.last_retention_change;
     apply_table(frame, *table, true);
     return true;
 }

@@ -5,6 +5,7 @@
 #include <streamfile/options.hpp>
 
 #include "engine/io/clock.hpp"
+#include "engine/io/shared_memory.hpp"
 #include "format/file/file_header.hpp"
 
 #include <chrono>
@@ -61,6 +62,14 @@ public:
 /// Lets a thread sleep until any process changes a file.
 class Watch {
 public:
+    /// What has happened since the last `wait`.
+    struct Events {
+        bool was_written = false;
+        /// Any other change to the file or its path, such as its being closed, moved or deleted.
+        bool was_otherwise_changed = false;
+        bool was_interrupted = false;
+    };
+
     virtual ~Watch() = default;
 
     /// A descriptor to poll, or -1 if this watch has none. A change or an `interrupt` makes it
@@ -68,7 +77,11 @@ public:
     [[nodiscard]] virtual int descriptor() const = 0;
     /// Returns once there has been a change or an `interrupt` since the last call, or at the
     /// deadline. Only one thread may wait at a time.
-    virtual Result<void> wait(Instant deadline) = 0;
+    virtual Result<Events> wait(Instant deadline) = 0;
+    /// While a watch is muted, it costs writers nothing, and only an `interrupt` wakes it. It
+    /// misses the writes of that time, and reports other changes later. Any thread may call this,
+    /// but not at the same time as `follow`.
+    virtual Result<void> set_muted(bool is_muted) = 0;
     /// Ends the current or the next `wait`. Any thread may call it.
     virtual void interrupt() = 0;
     /// Makes this watch cover the file that is now at `path`, as well as those that it covers
@@ -207,6 +220,10 @@ public:
     virtual Result<std::filesystem::path> locate(const std::filesystem::path& path) = 0;
     /// Makes the file's name survive a power cut.
     virtual Result<void> sync_directory_of(const std::filesystem::path& path) = 0;
+    /// Returns the memory that the users of the file at `location` share. Returns null if there is
+    /// none, unless `creates` is set and this disk and process can make it.
+    virtual Result<std::unique_ptr<SharedMemory>> share(const std::filesystem::path& location,
+                                                        std::size_t size_bytes, bool creates) = 0;
     /// Draws a random number, for ids and salts. It is here so that a test's disk can repeat a run.
     virtual Result<std::uint64_t> random() = 0;
 };
@@ -224,6 +241,8 @@ struct Tuning {
     /// the frames after the checkpoint that the slots name, which may be the second newest. So it
     /// reads at most a little more than twice this many bytes of frames.
     std::size_t checkpoint_bytes = std::size_t{30} << 20;
+    /// While other handles sleep, an interim checkpoint is due after at least this many blocks.
+    std::size_t interim_checkpoint_blocks = 512;
     /// When the engine runs without threads, `Writer::submit` normally writes its commit at once.
     /// With this set, the commit is written only when someone waits for it, so a test that sets
     /// this must wait for its submitted commits.

@@ -39,14 +39,16 @@ public:
 
     [[nodiscard]] int descriptor() const override { return -1; }
 
-    Result<void> wait(Instant deadline) override {
+    Result<Events> wait(Instant deadline) override {
         const Lock lock{changes_->mutex};
         changes_->changed.wait_until(
             changes_->mutex,
             [&]() SF_REQUIRES(changes_->mutex) { return changes_->count != seen_; }, deadline);
-        seen_ = changes_->count;
-        return {};
+        // Every change counts as an interrupt, so that nothing ever mutes this watch.
+        return Events{.was_interrupted = std::exchange(seen_, changes_->count) != changes_->count};
     }
+
+    Result<void> set_muted(bool /*is_muted*/) override { return {}; }
 
     void interrupt() override {
         const Lock lock{changes_->mutex};
@@ -234,6 +236,12 @@ public:
     }
 
     Result<void> sync_directory_of(const std::filesystem::path& /*path*/) override { return {}; }
+
+    Result<std::unique_ptr<SharedMemory>> share(const std::filesystem::path& /*location*/,
+                                                std::size_t /*size_bytes*/,
+                                                bool /*creates*/) override {
+        return nullptr;
+    }
 
     Result<std::uint64_t> random() override {
         const Lock lock{changes_->mutex};

@@ -1,4 +1,5 @@
 #include "engine/io/disk.hpp"
+#include "engine/io/lock_file.hpp"
 #include "engine/io/permissions.hpp"
 #include "engine/io/system_file.hpp"
 #include "format/errors/try.hpp"
@@ -127,6 +128,11 @@ public:
             return system_failure(errno, "sync the directory", directory);
         }
         return {};
+    }
+
+    Result<std::unique_ptr<SharedMemory>> share(const fs::path& location, std::size_t size_bytes,
+                                                bool creates) override {
+        return map_lock_file(location, size_bytes, creates);
     }
 
     Result<std::uint64_t> random() override {

@@ -3,6 +3,7 @@
 #include "engine/io/descriptor.hpp"
 #include "format/errors/try.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -15,15 +16,25 @@
 namespace streamfile::detail {
 namespace {
 
-bool are_only_writes(std::string_view events) {
-    // An inotify event may be followed by a name, but the event for a write never is. The loop
-    // returns at the first event that is not a write, so it never has to step over a name.
-    for (; events.size() >= sizeof(inotify_event); events.remove_prefix(sizeof(inotify_event))) {
+constexpr std::uint32_t events_but_writes =
+    IN_ATTRIB | IN_CLOSE_WRITE | IN_MOVE_SELF | IN_DELETE_SELF;
+
+Watch::Events classify(std::string_view events) {
+    Watch::Events found;
+    // An inotify event may be followed by a name, but the event for a write never is. The loop ends
+    // at the first event that is not a write, so it never has to step over a name.
+    for (; events.size() >= sizeof(inotify_event) && !found.was_otherwise_changed;
+         events.remove_prefix(sizeof(inotify_event))) {
         std::uint32_t mask = 0;
         std::memcpy(&mask, &events[offsetof(inotify_event, mask)], sizeof mask);
-        if (mask != IN_MODIFY) return false;
+        (mask == IN_MODIFY ? found.was_written : found.was_otherwise_changed) = true;
     }
-    return true;
+    return found;
+}
+
+/// A path that leads to the open file, even if its own path now leads to another.
+std::string path_of(int descriptor) {
+    return fmt::format("/proc/self/fd/{}", descriptor);
 }
 
 class SystemWatch final : public Watch {
@@ -38,15 +49,27 @@ public:
             epoll_event event{.events = EPOLLIN, .data = {}};
             SF_TRY(checked(epoll_ctl(either_.get(), EPOLL_CTL_ADD, source, &event)));
         }
-        // Watching through /proc reaches the open file, even if its path now leads to another file.
-        // If that fails, the path is watched instead.
-        const std::string open_file = fmt::format("/proc/self/fd/{}", descriptor);
-        return follow(open_file) ? Result<void>{} : follow(path_);
+        return follow(path_of(descriptor)) ? Result<void>{} : follow(path_);
     }
 
     Result<void> follow(const std::filesystem::path& path) override {
-        constexpr std::uint32_t events = IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE | IN_MOVE_SELF;
-        SF_TRY(checked(inotify_add_watch(changes_.get(), path.c_str(), events)));
+        Descriptor file = Descriptor::open(path, O_PATH);
+        if (!file) SF_TRY(checked(-1));
+        // Without /proc the path is watched. The file may then not be found again, so its writes
+        // are reported even while the watch is muted.
+        if (!subscribe(path_of(file.get()), !is_muted_)) {
+            SF_TRY(subscribe(path, true));
+            file = {};
+        }
+        file_ = std::move(file);
+        return {};
+    }
+
+    Result<void> set_muted(bool is_muted) override {
+        if (file_) SF_TRY(subscribe(path_of(file_.get()), !is_muted));
+        epoll_event event{.events = is_muted ? 0U : EPOLLIN, .data = {}};
+        SF_TRY(checked(epoll_ctl(either_.get(), EPOLL_CTL_MOD, changes_.get(), &event)));
+        is_muted_ = is_muted;
         return {};
     }
 
@@ -56,28 +79,24 @@ public:
 
     [[nodiscard]] int descriptor() const override { return either_.get(); }
 
-    Result<void> wait(Instant deadline) override {
-        std::array sources{pollfd{changes_.get(), POLLIN, 0}, pollfd{interrupts_.get(), POLLIN, 0}};
+    Result<Events> wait(Instant deadline) override {
+        pollfd either{either_.get(), POLLIN, 0};
         SF_TRY(checked(uninterrupted([&] {
             const Instant now = std::chrono::steady_clock::now();
-            const auto left = std::max(deadline, now) - now;
+            if (deadline <= now) return 0;
+            const auto left = deadline - now;
             const timespec timeout{left / std::chrono::seconds{1},
                                    (left % std::chrono::seconds{1}).count()};
-            return ppoll(sources.data(), sources.size(),
-                         deadline == Instant::max() ? nullptr : &timeout, nullptr);
+            return ppoll(&either, 1, deadline == Instant::max() ? nullptr : &timeout, nullptr);
         })));
-        for (const pollfd& source : sources) {
-            // The kernel merges identical events, so one read usually takes them all.
-            std::array<char, 1024> events{};
-            const ssize_t size =
-                source.revents == 0 ? 0 : ::read(source.fd, events.data(), events.size());
-            if (size < 0 && errno != EAGAIN) return system_failure(errno, "watch", path_);
-            if (size > 0 && source.fd == changes_.get() &&
-                !are_only_writes({events.data(), static_cast<std::size_t>(size)})) {
-                for (const std::filesystem::path& path : watched_paths_) watch_parts(path);
-            }
+        // The kernel merges identical events, so one read usually takes them all.
+        std::array<char, 1024> buffer{};
+        Events events = classify(SF_TRY(take(changes_, buffer)));
+        events.was_interrupted = !SF_TRY(take(interrupts_, buffer)).empty();
+        if (events.was_otherwise_changed) {
+            for (const std::filesystem::path& path : watched_paths_) watch_parts(path);
         }
-        return {};
+        return events;
     }
 
     // The result of `eventfd_write` is ignored. It fails only when the eventfd's counter is full,
@@ -85,6 +104,19 @@ public:
     void interrupt() override { eventfd_write(interrupts_.get(), 1); }
 
 private:
+    Result<void> subscribe(const std::filesystem::path& path, bool reports_writes) const {
+        const std::uint32_t events = events_but_writes | (reports_writes ? IN_MODIFY : 0U);
+        SF_TRY(checked(inotify_add_watch(changes_.get(), path.c_str(), events)));
+        return {};
+    }
+
+    /// Reads what a source has ready, without waiting.
+    Result<std::string_view> take(const Descriptor& source, std::span<char> into) const {
+        const ssize_t size = ::read(source.get(), into.data(), into.size());
+        if (size < 0 && errno != EAGAIN) return system_failure(errno, "watch", path_);
+        return std::string_view{into.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
+    }
+
     /// Watches each part of the path for being moved or deleted. If a part is missing, it watches
     /// the parent directory for that part to appear. A directory without read permission cannot be
     /// watched, so a change to it is noticed only when the file next changes.
@@ -121,6 +153,9 @@ private:
     Descriptor changes_;
     Descriptor interrupts_;
     Descriptor either_;
+    // Only `follow` and `set_muted` use these. `file_` is the file that was last followed.
+    Descriptor file_;
+    bool is_muted_ = false;
 };
 
 }  // namespace

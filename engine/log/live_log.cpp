@@ -39,19 +39,24 @@ Result<std::shared_ptr<LiveLog>> LiveLog::open(const std::filesystem::path& path
         log->changes()->watch_path(checked);
         if (location && *location != checked) log->changes()->watch_path(*location);
     }
-    auto live = make_process_bound<LiveLog>(log, location.value_or(path), options, monitor);
+    auto finder = std::make_shared<PageFinder>(environment.disk, location.value_or(path), monitor);
+    log->set_page_finder(finder);
+    if (environment.threads && !is_nameless) log->changes()->set_page_finder(finder);
+    auto live = make_process_bound<LiveLog>(log, location.value_or(path), options, monitor, finder);
     if (log->replacement() != Replacement::none) SF_TRY(live->refresh());
     return live;
 }
 
 LiveLog::LiveLog(std::shared_ptr<Log> log, std::filesystem::path location,
-                 const StoreOptions& options, std::shared_ptr<Monitor> monitor)
+                 const StoreOptions& options, std::shared_ptr<Monitor> monitor,
+                 std::shared_ptr<PageFinder> finder)
     : path_(log->path()),
       location_(std::move(location)),
       header_(log->header()),
       options_(options),
       environment_(log->environment()),
       monitor_(std::move(monitor)),
+      finder_(std::move(finder)),
       current_(std::move(log)) {}
 
 Result<void> LiveLog::check_process() const {

@@ -15,7 +15,7 @@ public:
                                                  const Environment& environment);
 
     LiveLog(std::shared_ptr<Log> log, std::filesystem::path location, const StoreOptions& options,
-            std::shared_ptr<Monitor> monitor);
+            std::shared_ptr<Monitor> monitor, std::shared_ptr<PageFinder> finder);
 
     /// `path` is the path as the user gave it, for messages. `location` is the same path with all
     /// symbolic links resolved.
@@ -28,6 +28,7 @@ public:
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
     [[nodiscard]] Disk& disk() const { return *environment_.disk; }
     [[nodiscard]] Monitor& monitor() const { return *monitor_; }
+    [[nodiscard]] PageFinder& page_finder() const { return *finder_; }
     /// Fails with `closed` in a forked child. The child must not use anything else of this object.
     [[nodiscard]] Result<void> check_process() const;
 
@@ -66,6 +67,7 @@ private:
     StoreOptions options_;
     Environment environment_;
     std::shared_ptr<Monitor> monitor_;
+    std::shared_ptr<PageFinder> finder_;
     ProcessStamp process_;
 
     /// Guards `current_`. It stays locked while a successor is opened, so that only one thread

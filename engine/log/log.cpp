@@ -1,6 +1,7 @@
 #include "engine/log/log.hpp"
 
 #include "engine/io/process_bound.hpp"
+#include "engine/share/registration.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -50,6 +51,7 @@ Result<void> Log::succeed(Log& predecessor) {
     syncs_.inherit_failure(predecessor.syncs_);
     changes_ = predecessor.changes_;
     path_check_ = predecessor.path_check_;
+    finder_ = predecessor.finder_;
     return changes_->follow(opened_.file, path());
 }
 
@@ -62,6 +64,8 @@ Result<Value> Log::recover(Result<Value> (Recovery::*step)()) {
     // `step` may call `LogView::hide`, which makes other threads wait for the catalog until
     // `note_progress` shows it again. So `note_progress` must run even if memory runs out.
     Result<Value> result;
+    const std::shared_ptr<SharedPage> page = finder_ ? finder_->known() : nullptr;
+    recovery_.suggest(page ? page->fresh_checkpoint() : std::nullopt);
     try {
         result = (recovery_.*step)();
     } catch (const std::bad_alloc&) {
@@ -92,7 +96,11 @@ void Log::note_progress() {
 
 Result<void> Log::catch_up() {
     const Lock lock{recovery_mutex_};
-    return is_writing_ ? Result<void>{} : recover(&Recovery::follow);
+    if (is_writing_) return {};
+    const Instant start = clock().now();
+    Result<void> followed = recover(&Recovery::follow);
+    changes_->looks().spent_ns += std::chrono::nanoseconds{clock().now() - start}.count();
+    return followed;
 }
 
 Result<std::uint64_t> Log::catch_up_thoroughly() {
@@ -232,6 +240,11 @@ Result<std::shared_ptr<Log>> Log::provisional_copy() {
     return copy;
 }
 
+void Log::announce_on(std::shared_ptr<SharedPage> page) {
+    const Lock lock{recovery_mutex_};
+    page_.swap(page);
+}
+
 void Log::reveal(const Frame& frame) {
     {
         const Lock lock{recovery_mutex_};
@@ -239,6 +252,18 @@ void Log::reveal(const Frame& frame) {
         SF_ASSERT(frame.start == own_catalog().end());
         recovery_.apply(frame, &rows_);
         own_end_ = frame.end.offset;
+        if (page_ && own_catalog().checkpoint().frame == frame.start.offset) {
+            page_->layout().checkpoint.store({frame.start.offset, frame.checksum});
+        }
+        if (page_) announce(*page_, frame);
+    }
+    changes_->notify();
+}
+
+void Log::wake_followers() {
+    {
+        const Lock lock{recovery_mutex_};
+        if (page_) wake_all_followers(*page_);
     }
     changes_->notify();
 }

@@ -2,12 +2,12 @@
 
 #include "engine/catalog/page_cache.hpp"
 #include "engine/catalog/row_cache.hpp"
-#include "engine/log/change_signal.hpp"
 #include "engine/log/log_file.hpp"
 #include "engine/log/log_view.hpp"
 #include "engine/log/path_check.hpp"
 #include "engine/log/recovery.hpp"
 #include "engine/log/sync_state.hpp"
+#include "engine/share/change_signal.hpp"
 
 namespace streamfile::detail {
 
@@ -34,12 +34,16 @@ public:
     /// Sets the `PathCheck` with which `check_path` detects that the file was deleted or replaced.
     /// Without one, `check_path` always succeeds. Call this before other threads use the log.
     void set_path_check(std::shared_ptr<PathCheck> check) { path_check_ = std::move(check); }
+    /// Lets this log skip to the checkpoints that writers announce. Call this before other threads
+    /// use the log.
+    void set_page_finder(std::shared_ptr<PageFinder> finder) { finder_ = std::move(finder); }
     /// Notes that a claim keeps all space in the file from being freed for as long as this log is
     /// used. Call this before other threads use the log.
     void note_space_is_held() { is_space_held_ = true; }
     [[nodiscard]] bool is_space_held() const { return is_space_held_; }
     /// Makes this log the successor of one that compaction has replaced: it takes over that log's
-    /// watches, its path check, and any failed sync. Call it before this log is shared.
+    /// watches, its path check, its page finder, and any failed sync. Call it before this log is
+    /// shared.
     Result<void> succeed(Log& predecessor);
 
     // What is known of the file. `LogView` and `Losses` document these functions.
@@ -106,9 +110,13 @@ public:
     /// Makes a second log of the same file, for frames that this one is not to show yet. That log
     /// takes frames at once, and ignores any request to sync or to write a slot.
     Result<std::shared_ptr<Log>> provisional_copy();
-    /// Enters a written frame in the catalog, so that readers see it. All earlier frames must have
-    /// been revealed.
+    /// Sets the page on which `reveal` announces frames, or null for none.
+    void announce_on(std::shared_ptr<SharedPage> page);
+    /// Enters a written frame in the catalog, so that readers see it, and wakes those whom it
+    /// concerns. All earlier frames must have been revealed.
     void reveal(const Frame& frame);
+    /// Wakes all followers, for frames that were not revealed.
+    void wake_followers();
     /// Treats all frames so far as written by this handle, so that it fails if they are lost before
     /// they are durable. Returns their end.
     Offset adopt_frames();
@@ -144,6 +152,7 @@ private:
     Environment environment_;
     std::shared_ptr<ChangeSignal> changes_;
     std::shared_ptr<PathCheck> path_check_;
+    std::shared_ptr<PageFinder> finder_;
     bool is_space_held_ = false;
     bool is_provisional_ = false;
 
@@ -157,6 +166,7 @@ private:
     /// released during a sync.
     Mutex recovery_mutex_;
     Recovery recovery_ SF_GUARDED_BY(recovery_mutex_);
+    std::shared_ptr<SharedPage> page_ SF_GUARDED_BY(recovery_mutex_);
     bool is_writing_ SF_GUARDED_BY(recovery_mutex_) = false;
     bool has_begun_writing_before_ SF_GUARDED_BY(recovery_mutex_) = false;
     /// The end of the last frame that this handle has written or adopted, or 0.

@@ -5,9 +5,8 @@
 namespace streamfile::detail {
 namespace {
 
-/// If the newest checkpoint lies more than this many bytes past the catalog's end, loading the
-/// checkpoint is cheaper than reading every frame up to it.
-constexpr std::uint64_t far_behind_bytes = std::uint64_t{128} << 20;
+/// Loading a checkpoint costs about as much as reading this many times its size in small frames.
+constexpr std::uint64_t table_cost_factor = 6;
 
 }  // namespace
 
@@ -82,16 +81,26 @@ Result<void> Recovery::advance() {
         is_intact_ = true;
     }
     confirmed_mark_ = mark_;
-    const Offset end = catalog().end().offset;
-    if (end == first_frame_offset || slot().checkpoint > end + far_behind_bytes) {
-        SF_TRY(load_newer_checkpoint());
-    }
+    SF_TRY(skip_ahead());
     SF_TRY(apply_frames());
     if (const auto gone = std::exchange(vanished_, std::nullopt);
         gone && gone->frame >= catalog().hole_limit() && !is_replaced()) {
         ++losses_.rewinds;
         losses_.rewound_to = gone->known_synced;
     }
+    return {};
+}
+
+Result<void> Recovery::skip_ahead() {
+    const Offset end = catalog().end().offset;
+    const Offset far = end + table_cost_factor * catalog().table_bytes();
+    if (suggested_ && suggested_->offset > std::max(far, slot().checkpoint) &&
+        suggested_->offset < Offset{max_number} &&
+        starts_frame(SF_TRY(reader_.read_prefix(suggested_->offset)), suggested_->checksum) &&
+        SF_TRY(load_checkpoint(suggested_->offset))) {
+        return {};
+    }
+    if (end == first_frame_offset || slot().checkpoint > far) SF_TRY(load_newer_checkpoint());
     return {};
 }
 

@@ -4,6 +4,7 @@
 #include "engine/log/frame_reader.hpp"
 #include "engine/log/log_view.hpp"
 #include "engine/log/verdict.hpp"
+#include "engine/share/shared_page.hpp"
 
 #include <array>
 #include <optional>
@@ -20,6 +21,10 @@ class Recovery {
 public:
     Recovery(File& file, std::uint64_t salt, LogView& view)
         : file_(file), reader_(file, salt), view_(view) {}
+
+    /// Names a checkpoint to which recovery may skip, although it need not be synced. A writer that
+    /// lived at the same time as this process must have seen all frames before it whole.
+    void suggest(std::optional<FrameId> checkpoint) { suggested_ = checkpoint; }
 
     /// Applies all whole frames that follow the catalog's end.
     Result<void> advance();
@@ -75,6 +80,8 @@ private:
     Result<void> apply_frames();
     Result<Verdict> examine(bool was_reread);
     Result<void> pass_damage();
+    /// Loads the newest checkpoint, if that is cheaper than reading the frames up to it.
+    Result<void> skip_ahead();
     Result<bool> load_newer_checkpoint();
     Result<bool> load_checkpoint(Offset last);
 
@@ -93,6 +100,7 @@ private:
     /// The offset and checksum of the last frame that was applied, or 0.
     Offset last_frame_{};
     std::uint64_t last_checksum_ = 0;
+    std::optional<FrameId> suggested_;
     /// Checkpoints up to this offset were tried, and could not be loaded.
     Offset unloadable_{};
     /// False if memory ran out while a frame was being applied. The catalog may then hold only part

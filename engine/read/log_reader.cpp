@@ -75,6 +75,7 @@ Result<void> LogReader::seek_in(Log& log, Position position) {
     last_retention_change_ = {};
     overtaken_.clear();
     lost_rows_.clear();
+    quiet_count_.reset();
     is_at_end_of_stream_ = has_unreported_rewind_ = false;
     new_key_ = place_of(position, {});
     log.inspect([&](const Catalog& catalog) {
@@ -194,6 +195,7 @@ Result<bool> LogReader::try_next_block() {
     SF_ASSERT(log_ != nullptr && decoder_.remaining() == 0);
     SF_TRY(live_->check_process());
     is_at_end_of_stream_ = false;
+    quiet_count_.reset();
     bool is_marked_ended = false;
     for (bool is_last_look = false;;) {
         if (rewinds_ != log_->rewinds()) note_rewind();
@@ -219,6 +221,7 @@ Result<bool> LogReader::try_next_block() {
             SF_TRY(report_lost_row());
             SF_TRY(report_doubt());
             is_at_end_of_stream_ = is_marked_ended;
+            has_reached_end_ = true;
             return false;
         } else {
             // Read the end-of-stream mark first, and then look for blocks one last time. That way
@@ -272,6 +275,7 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
     opened_end_ = std::max(opened_end_, ref.extent().end);
     within_block_ = std::exchange(place, Place{ref.last() + 1});
     is_skipping_ = true;
+    if (std::exchange(has_reached_end_, false)) ++log_->changes()->looks().finds;
     return true;
 }
 
@@ -372,11 +376,27 @@ Result<void> LogReader::report_rewind() {
                 live_->path().native());
 }
 
+Result<void> LogReader::add_topics() {
+    Topics topics{entry_topic(end_of_stream_name)};
+    if (pattern_) {
+        topics.push_back(pattern_topic(*pattern_));
+    } else {
+        for (const KeyPlace& key : places_) topics.push_back(key_topic(key.name));
+    }
+    auto added = std::make_shared<const Topics>(std::move(topics));
+    SF_TRY(log_->changes()->add_topics(added));
+    topics_ = std::move(added);
+    return {};
+}
+
 Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) {
+    const bool may_skip_look = timeout > timeout.zero() && options_.spin <= options_.spin.zero();
     std::optional<Instant> start;
     while (true) {
         const std::uint64_t seen = log_->changes()->count();
-        Result<std::optional<Record>> result = next();
+        const bool skips_look = may_skip_look && std::exchange(quiet_count_, std::nullopt) == seen;
+        if (skips_look) SF_TRY(live_->check_process());
+        Result<std::optional<Record>> result = skips_look ? std::nullopt : next();
         if (!result || *result || is_at_end_of_stream_) return result;
         const Instant now = log_->clock().now();
         if (!start) start = now;
@@ -393,7 +413,12 @@ Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) 
             return tl::unexpected(is_in_place.error());
         }
         if (is_late) return result;
-        SF_TRY(log_->changes()->wait(seen, after(*start, timeout)));
+        if (!topics_) {
+            SF_TRY(add_topics());
+        } else if (!SF_TRY(log_->changes()->wait(seen, after(*start, timeout)))) {
+            quiet_count_ = seen;
+            return result;
+        }
     }
 }
 

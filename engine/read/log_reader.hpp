@@ -41,6 +41,8 @@ private:
     enum class Cause : std::uint8_t { damage, retention, repair };
 
     [[gnu::noinline]] Result<std::optional<Record>> next_of_any_kind();
+    /// Has the handle's watch cover this reader's keys.
+    Result<void> add_topics();
     Result<void> seek_in(Log& log, Position position);
     /// Calls `look(row, key)` for each key of `places_`, with the rows as they are at one moment.
     template <class Look>
@@ -130,6 +132,14 @@ private:
     /// clears it.
     bool has_unreported_rewind_ = false;
     bool is_at_end_of_stream_ = false;
+
+    /// What this reader waits for, once it has first had to wait.
+    std::shared_ptr<const Topics> topics_;
+    /// Whether the reader has reached the end since it last opened a block.
+    bool has_reached_end_ = false;
+    /// The `ChangeSignal::count` at which the last call timed out with nothing written to the keys.
+    /// While it stays the same, the reader need not read what is written to other keys.
+    std::optional<std::uint64_t> quiet_count_;
 };
 
 }  // namespace streamfile::detail

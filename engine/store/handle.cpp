@@ -283,7 +283,7 @@ Result<Place> Handle::resolve(std::string_view key, Position position) {
     return reader.loss().key.empty() ? end : Place{reader.loss().first};
 }
 
-Result<std::shared_ptr<Watch>> Handle::watch() {
+Result<std::shared_ptr<TopicWatch>> Handle::watch() {
     return SF_TRY(live())->current()->changes()->watch();
 }
 

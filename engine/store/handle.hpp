@@ -16,6 +16,7 @@ namespace streamfile::detail {
 class LiveLog;
 class Monitor;
 class RetentionWorker;
+class TopicWatch;
 
 /// One open of a file, which the copies of a `Store` share. The runtime uses the engine through
 /// this class. Thread-safe.
@@ -89,10 +90,10 @@ public:
     /// time. Otherwise it is a sequence alone.
     Result<Place> resolve(std::string_view key, Position position);
 
-    /// Makes a watch that fires when any process, this one included, may have made new records
-    /// readable. To miss none, make the watch first, then read until there is nothing, and then
+    /// Makes a watch that fires when any process, this one included, may have changed one of its
+    /// topics. To miss none, add the topics first, then read until there is nothing, and then
     /// wait. Each watch uses an inotify instance, of which Linux allows each user a limited number.
-    Result<std::shared_ptr<Watch>> watch();
+    Result<std::shared_ptr<TopicWatch>> watch();
 
     /// For an `Environment` without threads: does the background work that is due, such as syncing,
     /// writing a slot and applying retention. Returns the time at which to call it again.

@@ -9,6 +9,9 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::uint64_t interval_blocks = std::uint64_t{64} << 10;
+/// An interim checkpoint writes a row for each name that has changed. It waits until there are this
+/// many blocks for each, so that it adds little to the size of the file.
+constexpr std::uint64_t interim_blocks_per_name = 8;
 /// Index runs are written in frames of about this size, and so are the tables of format 1. A
 /// checkpoint then takes little memory however many keys it has.
 constexpr std::size_t part_bytes = std::size_t{1} << 20;
@@ -117,7 +120,7 @@ public:
         SF_TRY(index_.write());
         Buffer table;
         encode_table_head({parent_, is_last, catalog_.doubt(), catalog_.sums(), catalog_.blocks(),
-                           std::move(runs)},
+                           catalog_.last_retention_change(), std::move(runs)},
                           catalog_.format(), table);
         table.bytes(rows_.view());
         Frame& frame = appender_.begin(FrameKind::table);
@@ -226,6 +229,14 @@ bool is_checkpoint_due(const Appender& appender) {
                log, excess(catalog.spillable_bytes(), catalog.checkpoint().spillable_bytes));
 }
 
+bool is_interim_checkpoint_due(const Log& log) {
+    const Catalog& catalog = log.own_catalog();
+    return catalog.recent_blocks() >=
+           std::max<std::uint64_t>(log.tuning().interim_checkpoint_blocks,
+                                   interim_blocks_per_name * (catalog.changed_keys().size() +
+                                                              catalog.changed_entries().size()));
+}
+
 Result<void> spill_early(Appender& appender) {
     if (!is_spill_due(appender.log(), early_spill_share)) return {};
     return write_checkpoint(appender, Coverage::full);
@@ -236,14 +247,19 @@ Result<void> write_checkpoint(Appender& appender, Coverage coverage) {
     Log& log = appender.log();
     const Catalog& catalog = log.own_catalog();
     const TableSeries last = catalog.checkpoint();
-    if (log.slot().checkpoint < last.frame) {
+    // Opening reads all frames after the checkpoint that the slots name, so that must not fall far
+    // behind.
+    const std::uint64_t allowed_lag_bytes =
+        coverage == Coverage::interim ? log.tuning().checkpoint_bytes : 0;
+    if (log.slot().checkpoint + allowed_lag_bytes < last.frame) {
         SF_TRY(log.sync_through(last.end));
         SF_TRY(log.write_synced_mark(false));
     }
     // With no partial key left, no other thread changes the catalog, so it needs no lock.
     SF_TRY(complete_keys(log));
     RunList runs = catalog.runs() ? *catalog.runs() : RunList{};
-    if (is_spill_due(log, coverage == Coverage::changes ? 1 : early_spill_share)) {
+    const bool leaves_less = coverage == Coverage::closing || coverage == Coverage::full;
+    if (is_spill_due(log, leaves_less ? early_spill_share : 1)) {
         return write_spilling_checkpoint(appender, std::move(runs));
     }
     if (is_merge_step_due(log, catalog.growth_since_merge())) SF_TRY(pace_merges(appender, runs));

@@ -7,11 +7,16 @@ namespace streamfile::detail {
 /// Whether enough was written since the last checkpoint to make opening the file slow, or to make
 /// the catalog take too much memory, or whether merges must take a step.
 bool is_checkpoint_due(const Appender& appender);
+/// Whether enough was written that other handles, when they wake, would gain by skipping it.
+bool is_interim_checkpoint_due(const Log& log);
 
 enum class Coverage : std::uint8_t {
     /// Only what has changed since the last checkpoint, unless a full one is due anyway.
     changes,
-    /// The same, for a file that is being closed. Whoever opens it next must read its tables, so
+    /// The same, for other handles to skip to. It need not be synced before the next is written.
+    interim,
+    /// Only the changes too, for a file that is being closed. Whoever opens it next must read its
+    /// tables, so
     /// less is left in them.
     closing,
     /// All that is not in a sorted run. It also leaves less in its tables, since it is written

@@ -89,18 +89,21 @@ Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
         const bool is_idle = appender_.is_idle();
         const bool must_write_slot = queue.schedule.slot_due() <= now;
         const bool must_checkpoint = draft != nullptr && is_checkpoint_due(appender_);
+        const bool may_checkpoint =
+            draft != nullptr && write_lock_.is_followed() && is_interim_checkpoint_due(log);
 
         Result<void> stepped;
         if (is_idle && must_write_slot) {
             queue.schedule.note_slot_write_started();
             stepped = queue.unlocked([&] { return log.write_synced_mark(false); });
             note_recording(queue, stepped);
-        } else if (is_idle && must_checkpoint) {
-            stepped = queue.unlocked([&] { return write_checkpoint(appender_); });
+        } else if (is_idle && (must_checkpoint || may_checkpoint)) {
+            const Coverage coverage = must_checkpoint ? Coverage::changes : Coverage::interim;
+            stepped = queue.unlocked([&] { return write_checkpoint(appender_, coverage); });
             if (log.own_catalog().runs()) queue.has_runs.store(true, std::memory_order_relaxed);
             // Have this checkpoint synced now, in the background. The next `write_checkpoint` needs
             // it to be durable, and would otherwise have to wait for a sync.
-            queue.schedule.note_written_urgently(written_end(), now);
+            if (must_checkpoint) queue.schedule.note_written_urgently(written_end(), now);
             queue.wake_threads();
         } else if (draft != nullptr &&
                    (is_idle || (!must_write_slot && !must_checkpoint && appender_.has_room() &&

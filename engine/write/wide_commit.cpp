@@ -57,7 +57,7 @@ public:
         }
         if (opened) opened = writer.restart(log.shared_from_this());
         if (!opened) opened.error().code = ErrorCode::outcome_unknown;
-        log.changes()->notify();
+        log.wake_followers();
         return opened;
     }
 

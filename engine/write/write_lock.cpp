@@ -1,5 +1,7 @@
 #include "engine/write/write_lock.hpp"
 
+#include "engine/share/lock_queue.hpp"
+#include "engine/share/registration.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -7,57 +9,104 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A handle may keep the write lock for this long even if another handle is waiting for it.
-constexpr auto turn = 4ms;
-/// Once a handle has held the write lock for a `turn`, it checks at this interval whether another
-/// handle is waiting for the lock.
+/// A handle may keep the write lock for one turn even if another handle is waiting for it. The
+/// writers that wait share `round_time`, within these bounds on a turn.
+constexpr std::chrono::nanoseconds round_time = 96ms;
+constexpr std::chrono::nanoseconds shortest_turn = 1ms;
+constexpr std::chrono::nanoseconds longest_turn = 4ms;
+/// Once a handle has had its turn, it checks at this interval whether another handle is waiting.
 constexpr auto look_interval = 100us;
 /// A handle that has yielded the lock waits up to this long before it takes the lock again, so that
 /// the waiting handle finds it free.
 constexpr auto yield_time = 1ms;
-// A handle that waits for the write lock polls for it, with pauses between these bounds. A blocking
-// wait could be timed out only with a signal, and signals belong to the program that embeds the
-// library.
+// The holder of the lock may not know of the queue. So the first writer in it, and any that is not
+// in it, polls for the lock with pauses between these bounds. A blocking wait could be timed out
+// only with a signal, and signals belong to the program that embeds the library.
 constexpr std::chrono::nanoseconds min_pause = 50us;
 constexpr std::chrono::nanoseconds max_pause = 2ms;
+/// The others in the queue try the lock if nothing was announced for this long, since the holder or
+/// the writer that it called may have died.
+constexpr std::chrono::nanoseconds stall_time = 25ms;
+/// A writer that has waited this long gives the file a `SharedPage`, so as to have a queue.
+constexpr auto queue_after = 2 * longest_turn;
+constexpr auto page_renewal_interval = 20ms;
+
+/// Sleeps in the queue for a while, and returns whether to try the lock now.
+Result<bool> sleep_in_queue(const QueuePlace& place, const SharedPage& page, Instant now,
+                            std::chrono::nanoseconds poll_pause, Instant deadline) {
+    const bool is_first = place.is_first();
+    const FrameId before = page.layout().announced.load();
+    const bool is_called =
+        SF_TRY(place.sleep(std::min(now + (is_first ? poll_pause : stall_time), deadline)));
+    return is_called || is_first || page.layout().announced.load() == before;
+}
 
 }  // namespace
 
-Result<void> WriteLock::wait_for_lock(std::chrono::milliseconds timeout) {
+void WriteLock::renew_page(Instant now) {
+    if (now < next_renewal_) return;
+    next_renewal_ = now + page_renewal_interval;
+    page_ = live_.page_finder().find(false);
+}
+
+std::size_t WriteLock::look_at_page() {
+    log_->announce_on(page_);
+    const std::size_t waiting = page_ ? queue_length(*page_) : 0;
+    is_followed_ = waiting > 0 || (page_ && has_armed_followers(*page_));
+    return waiting;
+}
+
+Result<void> WriteLock::wait_for_lock(std::chrono::milliseconds timeout, bool lets_others_first) {
     Clock& clock = log_->clock();
     const Instant start = clock.now();
-    while (!SF_TRY(log_->file().try_lock())) {
-        const auto waited = clock.now() - start;
-        if (std::chrono::floor<std::chrono::milliseconds>(waited) >= timeout) {
-            return fail(ErrorCode::timeout,
-                        "another process has kept the write lock of {} for {} ms; see whether it "
-                        "is stopped",
-                        log_->path().native(), timeout.count());
+    const Instant deadline = after(start, saturated(timeout));
+    std::optional<QueuePlace> place;
+    bool may_create_page = true;
+    for (bool may_try = !lets_others_first;;) {
+        const Instant now = clock.now();
+        if (!page_ && now - start >= queue_after && std::exchange(may_create_page, false)) {
+            page_ = live_.page_finder().find(true);
         }
-        clock.sleep_until(clock.now() + std::clamp(waited / 16, min_pause, max_pause));
+        if (page_ && !place) place.emplace(page_);
+        if ((may_try || now >= deadline) && SF_TRY(log_->file().try_lock())) return {};
+        if (now >= deadline) break;
+        // A handle that has yielded leaves the lock alone for a moment, unless it is called.
+        const std::chrono::nanoseconds pause =
+            may_try ? std::clamp((now - start) / 16, min_pause, max_pause)
+                    : std::max(not_before_ - now, min_pause);
+        if (place) {
+            may_try = SF_TRY(sleep_in_queue(*place, *page_, now, pause, deadline));
+        } else {
+            clock.sleep_until(now + pause);
+            may_try = true;
+        }
     }
-    return {};
+    return fail(
+        ErrorCode::timeout,
+        "another process has kept the write lock of {} for {} ms; see whether it is stopped",
+        log_->path().native(), timeout.count());
 }
 
 Result<void> WriteLock::lock_current_log(std::chrono::milliseconds timeout) {
     File& file = log_->file();
     Clock& clock = log_->clock();
-    if (std::exchange(is_yielding_, false)) {
-        while (clock.now() < not_before_ && SF_TRY(file.lock_wanted())) {
-            clock.sleep_until(clock.now() + min_pause);
-        }
-    }
-    if (!SF_TRY(file.try_lock())) {
+    const Instant start = clock.now();
+    renew_page(start);
+    const bool lets_others_first = std::exchange(is_yielding_, false) && start < not_before_;
+    if (lets_others_first || !SF_TRY(file.try_lock())) {
         SF_TRY(file.want_lock(true));
-        const Result<void> taken = wait_for_lock(timeout);
+        const Result<void> taken = wait_for_lock(timeout, lets_others_first);
+        has_lock_ = taken.has_value();
         SF_TRY(file.want_lock(false));
         SF_TRY(taken);
     }
+    has_lock_ = true;
     // The path is checked before `begin_writing`. If another file was copied over ours, its frames
     // would look like a torn tail, and `begin_writing` would cut them off.
     SF_TRY(log_->check_path());
     SF_TRY(log_->begin_writing(false));
-    next_look_ = clock.now() + turn;
+    const auto sharers = static_cast<std::int64_t>(look_at_page() + 1);
+    next_look_ = clock.now() + std::clamp(round_time / sharers, shortest_turn, longest_turn);
     return {};
 }
 
@@ -83,13 +132,17 @@ void WriteLock::release() {
     // If unlocking fails, this handle keeps the lock, which harms no data. Other handles then fail
     // with `timeout`, and the next `release` tries again.
     static_cast<void>(log_->file().unlock());
+    if (std::exchange(has_lock_, false) && page_) call_next_writer(*page_);
     if (is_yielding_) not_before_ = log_->clock().now() + yield_time;
 }
 
 bool WriteLock::should_yield(Instant now) {
-    if (!is_yielding_ && now >= next_look_) {
-        is_yielding_ = log_->file().lock_wanted().value_or(true);
-        next_look_ = now + look_interval;
+    if (is_yielding_ || now < next_look_) return is_yielding_;
+    is_yielding_ = log_->file().lock_wanted().value_or(true);
+    next_look_ = now + look_interval;
+    if (now >= next_renewal_) {
+        renew_page(now);
+        look_at_page();
     }
     return is_yielding_;
 }

@@ -18,13 +18,24 @@ public:
     /// Whether this handle should release the write lock, because it has had its turn and another
     /// handle is waiting. It is cheap enough to call often.
     bool should_yield(Instant now);
+    /// Whether other handles are asleep that will have to catch up with this one's frames.
+    [[nodiscard]] bool is_followed() const { return is_followed_; }
 
 private:
-    Result<void> wait_for_lock(std::chrono::milliseconds timeout);
     Result<void> lock_current_log(std::chrono::milliseconds timeout);
+    /// `lets_others_first` says not to try the lock before another handle has had the chance.
+    Result<void> wait_for_lock(std::chrono::milliseconds timeout, bool lets_others_first);
+    /// Looks whether the file has got a `SharedPage`, or another one, unless it has looked lately.
+    void renew_page(Instant now);
+    /// Prepares to announce frames, and returns the number of writers that wait.
+    std::size_t look_at_page();
 
     LiveLog& live_;
     std::shared_ptr<Log> log_;
+    std::shared_ptr<SharedPage> page_;
+    Instant next_renewal_;
+    bool has_lock_ = false;
+    bool is_followed_ = false;
     /// When `should_yield` next asks the kernel whether another handle waits.
     Instant next_look_;
     bool is_yielding_ = false;

@@ -64,9 +64,13 @@ Result<void> Writer::wait_for_room(bool is_submitted) {
         } else if (has_write_lock(state)) {
             leader_.write(queue_,
                           queue_.backlog.empty() ? 0 : queue_.backlog.back().status->number);
-        } else if (const Result<void> taken = leader_.acquire(queue_, options.lock_timeout);
-                   !taken) {
-            lock_failures_ = {lock_failures_.count + 1, taken.error()};
+        } else {
+            // The wait for the lock is no pause between commits. A busy writer would otherwise give
+            // up each turn after its first commit.
+            const bool is_busy = queue_.now() - last_commit_ < linger;
+            const Result<void> taken = leader_.acquire(queue_, options.lock_timeout);
+            if (!taken) lock_failures_ = {lock_failures_.count + 1, taken.error()};
+            if (taken && is_busy) last_commit_ = queue_.now();
         }
     }
 }

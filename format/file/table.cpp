@@ -33,6 +33,7 @@ TableHead parse_head(Parser& parser, Format format, Offset frame) {
     for (const auto field : sum_fields) head.sums.*field = parser.number();
     head.blocks = {parser.number(), time_from_bits(parser.fixed<std::uint64_t>()),
                    Offset{parser.number(to_bytes(frame))}};
+    head.last_retention_change = Offset{parser.number(to_bytes(frame))};
     head.runs = decode_run_list(parser, frame);
     return head;
 }
@@ -77,6 +78,7 @@ void encode_table_head(const TableHead& head, Format format, Buffer& out) {
     out.varint(head.blocks.greatest_next);
     out.fixed(time_bits(head.blocks.youngest));
     out.varint(to_bytes(head.blocks.last_backdated));
+    out.varint(to_bytes(head.last_retention_change));
     encode_run_list(head.runs, out);
 }
 

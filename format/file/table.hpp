@@ -65,6 +65,8 @@ struct TableHead {
     /// Format 1 stores none of these: it has no runs, and has all its rows in memory.
     RowSums sums = {};
     BlockSummary blocks = {};
+    /// The last frame that may have changed what retention has freed, or may free.
+    Offset last_retention_change{};
     RunList runs = {};
 
     bool operator==(const TableHead&) const = default;

@@ -220,7 +220,10 @@ Result<void> DurableSource::start(LockWatch& watch) {
     SF_TRY(handle.refresh());
     const auto stored = SF_TRY(handle.entry(subscription_entry_name(status_->name())));
     SF_TRY(Ledger::stored(stored, settings_));
-    SF_TRY(file_->follow(status_->wakeup()));
+    // A standby learns from the pin that the owner has nothing left to do.
+    SF_TRY(file_->follow(
+        status_->wakeup(),
+        {key_topic(settings_.key), entry_topic(pin_name(settings_.key, status_->name()))}));
     reader_ = SF_TRY(file_->store().read(settings_.key, Position::end(), {settings_.visibility}));
 
     has_lock_ = !lock_ || SF_TRY(lock_->try_lock());

@@ -27,13 +27,16 @@ SharedFile::SharedFile(Store store, const FileBrokerOptions& options,
       control_(environment.control),
       payload_bytes_left_(options.retry_payload_bytes) {}
 
-Result<void> SharedFile::follow(std::shared_ptr<Wakeup> wakeup) {
+Result<void> SharedFile::follow(std::shared_ptr<Wakeup> wakeup, Topics topics) {
     if (!watch_) {
         watch_ = SF_TRY(handle().watch());
         // The new watch does not report earlier changes, so have the monitor check once that the
         // file has not been deleted or replaced.
         monitor_.note_change();
+        topics.push_back(entry_topic(end_of_stream_name));
+        topics.push_back(entry_topic(entry_name(Space::policy)));
     }
+    watch_->add(topics_.emplace_back(std::make_shared<const Topics>(std::move(topics))));
     followers_.push_back(std::move(wakeup));
     return {};
 }
@@ -44,12 +47,14 @@ std::vector<Input> SharedFile::changes() {
 }
 
 void SharedFile::drain_changes() {
-    Result<void> drained;
+    Result<bool> is_changed;
     {
         const Lock lock{drain_mutex_};
-        drained = watch_->wait(Instant{});
+        is_changed = watch_->wait(Instant{});
     }
-    if (!drained) control_->fail(drained.error());
+    if (!is_changed) control_->fail(is_changed.error());
+    if (!is_changed.value_or(true)) return;
+    watch_->rearm();
     for (const auto& wakeup : followers_) wakeup->notify();
     monitor_.note_change();
 }

@@ -3,6 +3,7 @@
 #include <streamfile/context.hpp>
 #include <streamfile/file_broker.hpp>
 
+#include "engine/share/topic_watch.hpp"
 #include "engine/store/handle.hpp"
 #include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
@@ -29,9 +30,9 @@ public:
     /// Only the committer may step or close the monitor.
     [[nodiscard]] FileMonitor& monitor() { return monitor_; }
 
-    /// Makes every change of the file notify `wakeup`. Call it only while subscriptions are being
-    /// made.
-    Result<void> follow(std::shared_ptr<Wakeup> wakeup);
+    /// Makes every change to `topics`, or to the file as a whole, notify `wakeup`. Call it only
+    /// while subscriptions are being made.
+    Result<void> follow(std::shared_ptr<Wakeup> wakeup, Topics topics);
     /// The input that becomes readable when the file changes. Every idle subscription waits on it
     /// directly, so that an append wakes it with no thread in between. The subscription that drains
     /// the input wakes all the others.
@@ -68,7 +69,8 @@ private:
     Mutex drain_mutex_;
 
     // These are constant once all subscriptions are made.
-    std::shared_ptr<Watch> watch_;
+    std::shared_ptr<TopicWatch> watch_;
+    std::vector<std::shared_ptr<const Topics>> topics_;
     std::vector<std::shared_ptr<Wakeup>> followers_;
 };
 

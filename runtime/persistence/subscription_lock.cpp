@@ -1,7 +1,8 @@
 #include "runtime/persistence/subscription_lock.hpp"
 
-#include "engine/io/permissions.hpp"
+#include "engine/io/lock_file.hpp"
 #include "format/bytes/checksum.hpp"
+#include "format/errors/try.hpp"
 
 #include <fcntl.h>
 #include <sys/inotify.h>
@@ -16,8 +17,6 @@ namespace {
 /// the lock several times, with pauses that grow up to this length.
 constexpr std::chrono::seconds longest_lock_pause{20};
 constexpr int lock_pause_factor = 4;
-
-constexpr const char* side_file_suffix = ".lock";
 
 off_t byte_of(std::string_view name) {
     return static_cast<off_t>(checksum(name) >> 2);
@@ -37,20 +36,12 @@ struct flock write_lock_on(off_t byte) {
 Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& data_file,
                                                 std::string_view name) {
     std::error_code error;
-    SubscriptionLock lock;
-    lock.path_ = std::filesystem::canonical(data_file, error);
+    const std::filesystem::path location = std::filesystem::canonical(data_file, error);
     if (error) return system_failure(error.value(), "resolve", data_file);
-    lock.path_ += side_file_suffix;
+    SubscriptionLock lock;
+    lock.path_ = lock_file_of(location);
+    lock.descriptor_ = SF_TRY(open_lock_file(location));
     lock.byte_ = byte_of(name);
-
-    // The lock file gets the data file's permissions. So anyone who may write the data file can
-    // take locks, whatever the user and umask of the process that created the lock file.
-    Result<Descriptor> created = create_like(lock.path_, data_file, Likeness::as_open);
-    if (!created && created.error().code != ErrorCode::already_exists) {
-        return tl::unexpected(created.error());
-    }
-    lock.descriptor_ = created ? *std::move(created) : Descriptor::open(lock.path_, O_RDWR);
-    if (!lock.descriptor_) return system_failure(errno, "open", lock.path_);
     return lock;
 }
 
@@ -65,9 +56,9 @@ Result<bool> SubscriptionLock::try_lock() {
 
 LockProbe::LockProbe(const std::filesystem::path& data_file) {
     std::error_code error;
-    std::filesystem::path path = std::filesystem::canonical(data_file, error);
+    const std::filesystem::path location = std::filesystem::canonical(data_file, error);
     if (error) return;
-    descriptor_ = Descriptor::open(path += side_file_suffix, O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    descriptor_ = Descriptor::open(lock_file_of(location), O_RDONLY | O_NONBLOCK | O_NOCTTY);
     has_no_side_file_ = !descriptor_ && errno == ENOENT;
 }
 

@@ -16,6 +16,8 @@ test_sources += files(
   'retention/retention_test.cpp',
   'retention/space_test.cpp',
   'seastreamer/seastreamer_test.cpp',
+  'share/turns_test.cpp',
+  'share/waking_test.cpp',
   'store/conditions_test.cpp',
   'store/state_test.cpp',
   'write/byte_limit_test.cpp',

@@ -270,7 +270,7 @@ class File:
         if self.version == 2:
             table.varints(8)
             table.take(8)
-            table.varint()
+            table.varints(2)
             for _ in range(table.varint()):
                 runs.append(table.sorted_run())
                 if table.varints(2)[1]:  # The inputs of a merge count until it has ended.

@@ -71,6 +71,11 @@ public:
     Result<void> sync_directory_of(const Path& path) override {
         return real_->sync_directory_of(path);
     }
+    Result<std::unique_ptr<detail::SharedMemory>> share(const Path& location,
+                                                        std::size_t size_bytes,
+                                                        bool creates) override {
+        return real_->share(location, size_bytes, creates);
+    }
     Result<std::uint64_t> random() override { return real_->random(); }
 
 private:

@@ -4,6 +4,9 @@
 #include "engine/io/memory_disk.hpp"
 #include "tests/torture/fake_file.hpp"
 
+#include <cstdlib>
+#include <cstring>
+
 namespace streamfile::testing {
 namespace {
 
@@ -17,7 +20,41 @@ void rename_in(const Names& changed, Names& names) {
     }
 }
 
+std::shared_ptr<void> zeroed_pages(std::size_t size_bytes) {
+    std::shared_ptr<void> pages{std::aligned_alloc(page_bytes, size_bytes), &std::free};
+    std::memset(pages.get(), 0, size_bytes);
+    return pages;
+}
+
 }  // namespace
+
+/// Shared memory on which nobody sleeps, since only one process runs at a time.
+class FakeMachine::Memory final : public SharedMemory {
+public:
+    Memory(FakeMachine& machine, std::shared_ptr<FakeProcess> process, std::size_t size_bytes)
+        : machine_(machine), process_(std::move(process)), size_bytes_(size_bytes) {}
+
+    void* address() override {
+        // The code of a killed process runs on until it has unwound, and must change nothing.
+        if (!process_->is_alive() && !scratch_) scratch_ = zeroed_pages(size_bytes_);
+        return scratch_ ? scratch_.get() : pages_.get();
+    }
+    bool is_current() override { return pages_ == machine_.shared_; }
+    Result<bool> try_claim(std::size_t /*number*/) override { return true; }
+    Result<void> sleep(Word& /*word*/, std::uint32_t /*expected*/, std::uint32_t /*bits*/,
+                       Instant deadline) override {
+        machine_.clock->sleep_until(deadline);
+        return {};
+    }
+    bool wake(Word& /*word*/, std::uint32_t /*bits*/) override { return false; }
+
+private:
+    FakeMachine& machine_;
+    std::shared_ptr<FakeProcess> process_;
+    std::size_t size_bytes_;
+    std::shared_ptr<void> pages_ = machine_.shared_;
+    std::shared_ptr<void> scratch_;
+};
 
 FakeMachine::FakeMachine(std::uint64_t seed)
     : dice_(seed), has_queues_(!dice_.one_in(4)), has_holes_(!dice_.one_in(4)) {}
@@ -117,6 +154,13 @@ Result<void> FakeProcess::sync_directory_of(const Path& path) {
     machine_.durable_names_ = machine_.names_;
     machine_.unsynced_names_.clear();
     return {};
+}
+
+Result<std::unique_ptr<SharedMemory>> FakeProcess::share(const Path& /*location*/,
+                                                         std::size_t size_bytes, bool creates) {
+    if (creates && machine_.clock && !machine_.shared_) machine_.shared_ = zeroed_pages(size_bytes);
+    if (!machine_.shared_) return nullptr;
+    return std::make_unique<FakeMachine::Memory>(machine_, shared_from_this(), size_bytes);
 }
 
 Result<std::uint64_t> FakeProcess::random() {

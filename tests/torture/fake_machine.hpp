@@ -24,18 +24,25 @@ public:
     using FaultHook = std::function<int(FakeProcess&, std::string_view action)>;
     std::shared_ptr<FakeProcess> start_process(FaultHook fault_hook = {});
 
-    /// Kills all processes. Each unsynced change to the directory is kept or lost.
+    /// Kills all processes. Each unsynced change to the directory is kept or lost. Shared memory
+    /// keeps all that was stored in it, and so may be ahead of the files.
     void cut_power();
+    /// Takes away the shared memory, as deleting the lock file does. Those who have it keep it.
+    void delete_lock_file() { shared_.reset(); }
 
     /// Returns a checksum of all writes so far and their offsets, for comparing two runs.
     [[nodiscard]] std::uint64_t trace() const { return trace_; }
     [[nodiscard]] std::string contents(const std::filesystem::path& path) const;
 
+    /// The clock that sleeping on shared memory advances. Without one, there is no such memory.
+    std::shared_ptr<detail::Clock> clock;
     std::function<void()> on_failed_sync = [] {};
 
 private:
     friend FakeFile;
     friend FakeProcess;
+
+    class Memory;
 
     struct Node {
         FakeInode inode;
@@ -51,6 +58,7 @@ private:
     Dice dice_;
     bool has_queues_;
     bool has_holes_;
+    std::shared_ptr<void> shared_;
     Names names_;
     Names durable_names_;
     std::vector<Names> unsynced_names_;
@@ -80,6 +88,9 @@ public:
     Result<void> remove(const Path& path) override;
     Result<Path> locate(const Path& path) override;
     Result<void> sync_directory_of(const Path& path) override;
+    Result<std::unique_ptr<detail::SharedMemory>> share(const Path& location,
+                                                        std::size_t size_bytes,
+                                                        bool creates) override;
     Result<std::uint64_t> random() override;
 
 private:

@@ -17,6 +17,7 @@ test_sources += files(
   'model.cpp',
   'simulation.cpp',
   'simulation_test.cpp',
+  'sleeper.cpp',
   'snapshot.cpp',
   'system_calls_test.cpp',
 )

@@ -21,6 +21,7 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
         .frame_bytes = dice_.pick<std::size_t>({1, 9000}),
         .bulk_bytes = dice_.pick<std::size_t>({1, 1500, 1'000'000}),
         .checkpoint_bytes = dice_.pick<std::size_t>({8000, 60'000}),
+        .interim_checkpoint_blocks = dice_.pick<std::size_t>({1, 512}),
         .defers_submits = true,
         .format = dice_.pick({detail::Format::one, detail::Format::two, detail::Format::two}),
         .spill_names = dice_.pick<std::size_t>({4, 12, 40}),
@@ -31,6 +32,8 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
         .retention_dropped_steps = dice_.pick({0, 3}),
         .page_bytes = dice_.pick<std::size_t>({1, 150, 4096}),
         .page_cache_bytes = dice_.pick<std::size_t>({0, 20'000, 1'000'000})};
+    if (!dice_.one_in(4)) machine_.clock = environment_.clock;
+    sleeper_ = std::make_unique<Sleeper>(machine_, environment_);
     machine_.on_failed_sync = [this] { model_.note_failed_sync(); };
     odds_.process_switch = dice_.pick<std::uint64_t>({0, 30, 200});
 }
@@ -111,6 +114,8 @@ void Simulation::step() {
         actors_[dice_.below(actors_.size())]->act();
     }
     check_after_crash();
+    if (dice_.one_in(300)) machine_.delete_lock_file();
+    if (machine_.clock && dice_.one_in(4)) sleeper_->check(model_);
 }
 
 void Simulation::pass_time() {

@@ -2,6 +2,7 @@
 
 #include "engine/io/paused_clock.hpp"
 #include "tests/torture/actor.hpp"
+#include "tests/torture/sleeper.hpp"
 
 #include <set>
 
@@ -29,6 +30,7 @@ public:
     [[nodiscard]] const std::string& violation() const { return model_.violation(); }
     [[nodiscard]] std::uint64_t trace() const { return machine_.trace(); }
     [[nodiscard]] std::uint64_t calls() const { return calls_; }
+    [[nodiscard]] std::uint64_t sleeps() const { return sleeper_->sleeps(); }
     /// Returns whether any process has logged this action, such as "compact".
     [[nodiscard]] bool has_done(std::string_view what) const { return done_.contains(what); }
 
@@ -79,6 +81,7 @@ private:
     bool crashes_early_ = false;
     Crashes crashes_;
     std::vector<std::unique_ptr<Actor>> actors_;
+    std::unique_ptr<Sleeper> sleeper_;
 };
 
 }  // namespace streamfile::testing

@@ -1,0 +1,37 @@
+#include "engine/io/mapping.hpp"
+
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/vfs.h>
+
+namespace streamfile::detail {
+
+Result<Mapping> Mapping::of(const Descriptor& file, Extent extent,
+                            const std::filesystem::path& path) {
+    void* const start = mmap(nullptr, extent.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                             static_cast<off_t>(to_bytes(extent.begin)));
+    if (start == MAP_FAILED) return system_failure(errno, "map", path);
+    Mapping mapping{static_cast<char*>(start), extent.size()};
+    if (madvise(start, extent.size(), MADV_DONTFORK) != 0)
+        return system_failure(errno, "map", path);
+    return mapping;
+}
+
+void Mapping::Unmap::operator()(char* start) const {
+    // In a forked child the addresses may by now belong to something else. `munmap` fails only on
+    // bad arguments.
+    if (process.is_current()) munmap(start, size_bytes);
+}
+
+Result<bool> copies_on_write(const std::filesystem::path& path) {
+    constexpr std::uint32_t zfs_magic = 0x2FC12FC1;
+    constexpr std::uint32_t bcachefs_magic = 0xCA451A4E;
+    struct statfs status{};
+    if (uninterrupted([&] { return statfs(path.c_str(), &status); }) != 0) {
+        return system_failure(errno, "examine the file system of", path);
+    }
+    const auto type = static_cast<std::uint32_t>(status.f_type);
+    return type == BTRFS_SUPER_MAGIC || type == zfs_magic || type == bcachefs_magic;
+}
+
+}  // namespace streamfile::detail

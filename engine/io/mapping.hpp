@@ -1,0 +1,40 @@
+#pragma once
+
+#include "engine/io/descriptor.hpp"
+#include "format/bytes/offset.hpp"
+
+#include <filesystem>
+#include <memory>
+#include <span>
+
+namespace streamfile::detail {
+
+/// Owns a writable, shared mapping of a part of a file. A forked child does not inherit it, since
+/// the mapping would keep the parent's locks on that file alive.
+class Mapping {
+public:
+    /// `extent` must start at a multiple of the system's page size. `path` is for messages.
+    static Result<Mapping> of(const Descriptor& file, Extent extent,
+                              const std::filesystem::path& path);
+
+    [[nodiscard]] std::span<char> bytes() const {
+        return {start_.get(), start_.get_deleter().size_bytes};
+    }
+
+private:
+    struct Unmap {
+        std::size_t size_bytes;
+        ProcessStamp process;
+        void operator()(char* start) const;
+    };
+
+    Mapping(char* start, std::size_t size_bytes) : start_(start, Unmap{size_bytes, {}}) {}
+
+    std::unique_ptr<char, Unmap> start_;
+};
+
+/// Whether the file system of `path` is known to need new space for each change to a file. On a
+/// full disk, a store to a mapping then raises SIGBUS even where space was allocated.
+Result<bool> copies_on_write(const std::filesystem::path& path);
+
+}  // namespace streamfile::detail

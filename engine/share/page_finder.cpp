@@ -1,0 +1,39 @@
+#include "engine/share/page_finder.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// Whether the failure is normal for some processes, or is one that commits report anyway.
+bool is_expected(const Error& error) {
+    return error.code == ErrorCode::permission_denied || error.code == ErrorCode::no_space ||
+           error.code == ErrorCode::not_found;
+}
+
+}  // namespace
+
+std::shared_ptr<SharedPage> PageFinder::known() const {
+    const Lock lock{mutex_};
+    return known_;
+}
+
+std::shared_ptr<SharedPage> PageFinder::find(bool creates) {
+    std::shared_ptr<SharedPage> page = known();
+    return page && page->memory().is_current() ? page : map(creates);
+}
+
+std::shared_ptr<SharedPage> PageFinder::map(bool creates) {
+    auto memory = disk_->share(location_, sizeof(SharedPage::Layout), creates);
+    if (!memory && !is_expected(memory.error()) && !has_warned_.exchange(true)) {
+        monitor_->report(LogLevel::warning,
+                         "sharing the file with other processes is slower than it could be: " +
+                             memory.error().message);
+    }
+    auto page = memory && *memory ? std::make_shared<SharedPage>(*std::move(memory)) : nullptr;
+    // The old page is unmapped after the mutex is released.
+    std::shared_ptr<SharedPage> old = page;
+    const Lock lock{mutex_};
+    known_.swap(old);
+    return page;
+}
+
+}  // namespace streamfile::detail
