@@ -81,6 +81,7 @@ library_sources += files(
   'write/frame_packer.cpp',
   'write/group_commit.cpp',
   'write/leader.cpp',
+  'write/mapped_tail.cpp',
   'write/merges.cpp',
   'write/reserve.cpp',
   'write/run_writer.cpp',

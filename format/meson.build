@@ -9,6 +9,7 @@ library_sources += files(
   'file/index_run.cpp',
   'file/key_row.cpp',
   'file/page.cpp',
+  'file/short_frame.cpp',
   'file/sorted_run.cpp',
   'file/table.cpp',
   'file/timeline.cpp',

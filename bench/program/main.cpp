@@ -88,7 +88,10 @@ Result<ExitStatus> run_works(CommandLine& line, tools::Output& output, bool comp
 
     return run(settings, peers.empty() ? 1.125 : 2.5, output, [&](Arena& arena) -> Result<void> {
         Systems systems;
-        systems.push_back(streamfile_system(arena.settings().store));
+        StoreOptions options = arena.settings().store;
+        systems.push_back(streamfile_system(options));
+        options.mapped = true;
+        systems.push_back(streamfile_system(options));
         std::ranges::move(peers, std::back_inserter(systems));
         systems.push_back(plain_system());
         if (auto uring = uring_system(arena.scratch().path() / "probe")) {

@@ -33,7 +33,9 @@ class StreamfileSystem final : public System {
 public:
     explicit StreamfileSystem(const StoreOptions& options) : options_(options) {}
 
-    [[nodiscard]] Traits traits() const override { return {streamfile_method(options_)}; }
+    [[nodiscard]] Traits traits() const override {
+        return {.method = streamfile_method(options_), .is_mapped = options_.mapped};
+    }
 
     Result<std::unique_ptr<ValueTable>> open_values(const std::filesystem::path& file,
                                                     std::uint64_t /*size_bytes*/) override {
@@ -109,8 +111,9 @@ private:
 
 Method streamfile_method(const StoreOptions& options) {
     return {"streamfile",
-            fmt::format("{}{}", options.io_path == IoPath::io_uring ? "io_uring" : "plain calls",
-                        options.compression == Compression::zstd ? ", zstd" : "")};
+            fmt::format("{}{}{}", options.io_path == IoPath::io_uring ? "io_uring" : "plain calls",
+                        options.compression == Compression::zstd ? ", zstd" : "",
+                        options.mapped ? ", mapped" : "")};
 }
 
 std::unique_ptr<System> streamfile_system(const StoreOptions& options) {

@@ -29,6 +29,8 @@ public:
         /// False for a method that bypasses the page cache, and so can only transfer whole pieces
         /// of `chunk_bytes`, on one thread.
         bool uses_cache = true;
+        /// True for streamfile's mapped mode, which is measured only at the works that it changes.
+        bool is_mapped = false;
 
         /// Whether this is the raw-disk baseline, which stores bare payloads and needs their size
         /// to be a power of two.

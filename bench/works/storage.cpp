@@ -136,6 +136,8 @@ Result<void> measure_storage(Arena& arena, const Systems& systems) {
                                const std::function<Result<void>(StorageTurn&)>& take) {
         std::vector<Arena::Turn> turns;
         for (const auto& system : systems) {
+            if (system->traits().is_mapped && works.begin()->name != work::append_written.name)
+                continue;
             turns.emplace_back([&] {
                 StorageTurn turn{arena, *system, record_bytes};
                 return take(turn);

@@ -143,6 +143,16 @@ public:
     virtual std::unique_ptr<IoQueue> queue() = 0;
 };
 
+/// A part of a file that is mapped for writing.
+class MappedStretch {
+public:
+    virtual ~MappedStretch() = default;
+
+    /// Does what `File::write` does, but wakes no `Watch`. The first byte becomes visible last. The
+    /// process dies if the file no longer has space allocated there.
+    virtual void store(Offset offset, std::string_view bytes) = 0;
+};
+
 /// An open file. Thread-safe.
 class File : public ByteSource {
 public:
@@ -155,6 +165,10 @@ public:
     /// Allocates disk space without changing the file's size. The space stays allocated until the
     /// next `truncate`. Fails only if the disk has no room.
     virtual Result<void> reserve(Extent extent) = 0;
+    /// Allocates disk space, extends the file with zeros to cover it, and maps it. Returns null if
+    /// there is no room, or if a store could need more space, as on a file system that copies on
+    /// write.
+    virtual Result<std::unique_ptr<MappedStretch>> map(Extent extent) = 0;
     /// Punches a hole, which gives whole pages back to the file system. They may then read as
     /// zeros. It does nothing on a file system that has no holes.
     virtual Result<void> punch(Extent extent) = 0;
@@ -237,6 +251,9 @@ struct Tuning {
     std::size_t frame_bytes = std::size_t{1} << 20;
     /// A frame of at least this size is padded to whole pages, and written through the `IoQueue`.
     std::size_t bulk_bytes = std::size_t{128} << 10;
+    /// In mapped mode, the size and alignment of the stretch that is mapped. It is the largest unit
+    /// of the page cache.
+    std::size_t mapped_bytes = std::size_t{2} << 20;
     /// A checkpoint is due once this many bytes of frames follow the last one. Opening a file reads
     /// the frames after the checkpoint that the slots name, which may be the second newest. So it
     /// reads at most a little more than twice this many bytes of frames.

@@ -107,12 +107,12 @@ Result<std::unique_ptr<SharedMemory>> map_lock_file(const std::filesystem::path&
     const bool exists = lstat(path.c_str(), &status) == 0;
     if (!exists && errno != ENOENT) return system_failure(errno, "examine", path);
     if (exists ? !is_usable(status, size_bytes, creates) : !creates) return nullptr;
-    if (creates && (!may_create(location, size_bytes) || SF_TRY(copies_on_write(location)))) {
-        return nullptr;
-    }
+    if (creates && !may_create(location, size_bytes)) return nullptr;
     Descriptor descriptor = SF_TRY(open_lock_file(location, O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
     if (fstat(descriptor.get(), &status) != 0) return system_failure(errno, "examine", path);
-    if (!is_usable(status, size_bytes, creates)) return nullptr;
+    if (!is_usable(status, size_bytes, creates) || SF_TRY(copies_on_write(descriptor, path))) {
+        return nullptr;
+    }
     // All space is allocated first, since a store to a hole would raise SIGBUS on a full disk. The
     // size changes only once that has worked.
     for (const int mode : {FALLOC_FL_KEEP_SIZE, 0}) {

@@ -17,17 +17,25 @@ Result<Mapping> Mapping::of(const Descriptor& file, Extent extent,
     return mapping;
 }
 
+bool Mapping::populate() const {
+    // Each sync makes the pages read-only again, and large ones then take far fewer faults. This is
+    // only advice, so a failure is ignored.
+    madvise(bytes().data(), bytes().size(), MADV_HUGEPAGE);
+    return uninterrupted(
+               [&] { return madvise(bytes().data(), bytes().size(), MADV_POPULATE_WRITE); }) == 0;
+}
+
 void Mapping::Unmap::operator()(char* start) const {
     // In a forked child the addresses may by now belong to something else. `munmap` fails only on
     // bad arguments.
     if (process.is_current()) munmap(start, size_bytes);
 }
 
-Result<bool> copies_on_write(const std::filesystem::path& path) {
+Result<bool> copies_on_write(const Descriptor& file, const std::filesystem::path& path) {
     constexpr std::uint32_t zfs_magic = 0x2FC12FC1;
     constexpr std::uint32_t bcachefs_magic = 0xCA451A4E;
     struct statfs status{};
-    if (uninterrupted([&] { return statfs(path.c_str(), &status); }) != 0) {
+    if (uninterrupted([&] { return fstatfs(file.get(), &status); }) != 0) {
         return system_failure(errno, "examine the file system of", path);
     }
     const auto type = static_cast<std::uint32_t>(status.f_type);

@@ -21,6 +21,10 @@ public:
         return {start_.get(), start_.get_deleter().size_bytes};
     }
 
+    /// Makes all pages writable now, in units as large as the kernel will give. Returns false where
+    /// a store would have raised SIGBUS, and on a kernel before 5.14.
+    [[nodiscard]] bool populate() const;
+
 private:
     struct Unmap {
         std::size_t size_bytes;
@@ -33,8 +37,8 @@ private:
     std::unique_ptr<char, Unmap> start_;
 };
 
-/// Whether the file system of `path` is known to need new space for each change to a file. On a
+/// Whether the file system of `file` is known to need new space for each change to a file. On a
 /// full disk, a store to a mapping then raises SIGBUS even where space was allocated.
-Result<bool> copies_on_write(const std::filesystem::path& path);
+Result<bool> copies_on_write(const Descriptor& file, const std::filesystem::path& path);
 
 }  // namespace streamfile::detail

@@ -111,6 +111,8 @@ public:
 
     Result<void> reserve(Extent /*extent*/) override { return {}; }
 
+    Result<std::unique_ptr<MappedStretch>> map(Extent /*extent*/) override { return nullptr; }
+
     /// This disk has no holes, so only compaction gives memory back.
     Result<void> punch(Extent /*extent*/) override { return {}; }
     Offset skip_zeros(Offset offset) override { return offset; }

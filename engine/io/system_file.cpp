@@ -1,6 +1,7 @@
 #include "engine/io/system_file.hpp"
 
 #include "engine/io/fork_exclusion.hpp"
+#include "engine/io/mapping.hpp"
 #include "engine/io/ring.hpp"
 #include "engine/io/system_watch.hpp"
 #include "format/bytes/bytes.hpp"
@@ -28,6 +29,21 @@ Extent within_size_limit(Extent extent) {
     if (getrlimit(RLIMIT_FSIZE, &limit) != 0) return extent;
     return {extent.begin, std::clamp(Offset{limit.rlim_cur}, extent.begin, extent.end)};
 }
+
+class SystemStretch final : public MappedStretch {
+public:
+    SystemStretch(Mapping mapping, Offset begin) : mapping_(std::move(mapping)), begin_(begin) {}
+
+    void store(Offset offset, std::string_view bytes) override {
+        const std::span<char> place = mapping_.bytes().subspan(offset - begin_, bytes.size());
+        copy_bytes(bytes.substr(1), &place[1]);
+        __atomic_store_n(place.data(), bytes.front(), __ATOMIC_RELEASE);
+    }
+
+private:
+    Mapping mapping_;
+    Offset begin_;
+};
 
 }  // namespace
 
@@ -137,6 +153,18 @@ Result<void> SystemFile::reserve(Extent extent) {
     const int failure = fallocate(FALLOC_FL_KEEP_SIZE, within_size_limit(extent));
     if (failure == ENOSPC || failure == EDQUOT) return system_failure(failure, "write to", path_);
     return {};
+}
+
+Result<std::unique_ptr<MappedStretch>> SystemFile::map(Extent extent) {
+    // With larger pages, a unit of the page cache could reach outside the extent. Any failure to
+    // allocate or map is left for the plain write that follows to meet, and report.
+    if (sysconf(_SC_PAGESIZE) != page_bytes || within_size_limit(extent).end < extent.end ||
+        SF_TRY(copies_on_write(buffered_, path_)) || fallocate(0, extent) != 0) {
+        return nullptr;
+    }
+    Result<Mapping> mapping = Mapping::of(buffered_, extent, path_);
+    if (!mapping || !mapping->populate()) return nullptr;
+    return std::make_unique<SystemStretch>(*std::move(mapping), extent.begin);
 }
 
 Result<void> SystemFile::punch(Extent extent) {

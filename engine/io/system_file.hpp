@@ -19,6 +19,7 @@ public:
     Result<void> truncate(Offset end) override;
     void allocate(Extent extent) override;
     Result<void> reserve(Extent extent) override;
+    Result<std::unique_ptr<MappedStretch>> map(Extent extent) override;
     Result<void> punch(Extent extent) override;
     Offset skip_zeros(Offset offset) override;
     Result<std::uint64_t> free_bytes() override;

@@ -63,10 +63,33 @@ Result<std::string_view> FrameReader::read_prefix(Offset offset, ReadFrom from) 
 }
 
 Result<bool> FrameReader::read_header(Offset offset, ReadFrom from) {
-    const auto size = frame_header_size(SF_TRY(read_prefix(offset, from)), offset, salt_);
+    if (SF_TRY(read_next_header(offset, from))) return true;
+    return starts_with_link_ && SF_TRY(read_up_to(offset)) &&
+           SF_TRY(read_next_header(offset, from));
+}
+
+Result<bool> FrameReader::read_next_header(Offset offset, ReadFrom from) {
+    const std::string_view prefix = SF_TRY(read_prefix(offset, from));
+    const std::optional<std::size_t> short_bytes = short_header_bound(prefix);
+    starts_with_link_ = short_bytes.has_value();
+    const auto size = short_bytes ? short_bytes : frame_header_size(prefix, offset, salt_);
     if (!size) return false;
     const auto header = SF_TRY(headers_.read({offset, offset + *size}, limit_, from));
-    return decode_frame_header(header, offset, salt_, frame_);
+    const bool is_sound = short_bytes ? before_ && before_->end.offset == offset &&
+                                            decode_short_header(header, *before_, salt_, frame_)
+                                      : decode_frame_header(header, offset, salt_, frame_);
+    if (is_sound) before_ = Predecessor::of(frame_);
+    return is_sound;
+}
+
+Result<bool> FrameReader::read_up_to(Offset offset) {
+    for (Offset at = page_floor(offset); at < offset && SF_TRY(find_header({at, offset}));) {
+        do {
+            at = frame_.end.offset;
+        } while (at < offset && SF_TRY(read_next_header(at, ReadFrom::anywhere)));
+        if (at == offset) return true;
+    }
+    return false;
 }
 
 Result<bool> FrameReader::check_body(ReadFrom from) {
@@ -95,7 +118,7 @@ Result<bool> FrameReader::find_header(Extent extent) {
         for (std::size_t seen = is_zero(piece) ? piece.size() : 0;;) {
             const auto marker = find_frame_marker(piece.substr(seen), at + seen, salt_);
             if (!marker) break;
-            if (SF_TRY(read_header(at + seen + *marker))) return true;
+            if (SF_TRY(read_next_header(at + seen + *marker, ReadFrom::anywhere))) return true;
             seen += *marker + 1;
         }
         at = file_.skip_zeros(end);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/io/disk.hpp"
-#include "format/file/frame.hpp"
+#include "format/file/short_frame.hpp"
 
 namespace streamfile::detail {
 
@@ -43,8 +43,8 @@ public:
     Result<bool> read_header(Offset offset, ReadFrom from = ReadFrom::anywhere);
     /// Whether all of `frame()` is in the file, with every checksum right.
     Result<bool> check_body(ReadFrom from = ReadFrom::anywhere);
-    /// Looks for the first sound header that starts within `extent`. If there is one, it returns
-    /// true and the header is in `frame()`.
+    /// Looks for the first sound header within `extent` that is not short. If there is one, it
+    /// returns true and the header is in `frame()`.
     Result<bool> find_header(Extent extent);
     /// Returns the offset just past the last nonzero byte of `extent`, or its start if there is
     /// none.
@@ -55,12 +55,21 @@ public:
     [[nodiscard]] const Frame& frame() const { return frame_; }
 
 private:
+    /// Does `read_header`, but reads a short frame only if it follows the last one that was read.
+    Result<bool> read_next_header(Offset offset, ReadFrom from);
+    /// Reads the frames from the start of the page up to `offset`. Returns whether one ends there.
+    Result<bool> read_up_to(Offset offset);
+
     ByteSource& file_;
     ReadBuffer headers_;
     ReadBuffer bodies_;
     std::uint64_t salt_;
     Offset limit_{max_number};
     Frame frame_;
+    /// The last frame that was read, if a short frame may follow it.
+    std::optional<Predecessor> before_;
+    /// Whether the bytes that `read_next_header` last looked at may be a short frame.
+    bool starts_with_link_ = false;
 };
 
 /// Walks over frames that recovery has accepted. It reads only their headers, and skips holes.

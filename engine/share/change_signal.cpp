@@ -8,6 +8,7 @@ namespace streamfile::detail {
 Result<std::shared_ptr<TopicWatch>> ChangeSignal::make_watch() {
     std::unique_ptr<Watch> made = SF_TRY(file_->watch());
     for (const std::filesystem::path& path : paths_) made->watch_path(path);
+    has_watches_ = true;
     return make_process_bound<TopicWatch>(std::move(made), file_, finder_, looks_);
 }
 
@@ -71,6 +72,7 @@ Result<void> ChangeSignal::follow(const std::shared_ptr<File>& successor,
 }
 
 void ChangeSignal::notify() {
+    if (!has_watches_) return;
     const Lock lock{mutex_};
     ++count_;
     if (is_watching_) shared_watch_->interrupt();

@@ -65,6 +65,8 @@ private:
     /// This is changed only under `mutex_`. It is atomic so that `count` can read it without the
     /// mutex.
     std::atomic<std::uint64_t> count_{0};
+    /// Until this is set nobody waits, and whoever sets it looks at the file afterwards.
+    std::atomic<bool> has_watches_{false};
 };
 
 }  // namespace streamfile::detail

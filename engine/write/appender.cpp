@@ -9,9 +9,9 @@ namespace {
 
 constexpr std::size_t kept_bytes = std::size_t{3} << 20;
 constexpr std::size_t zero_fill_bytes = std::size_t{256} << 10;
-/// `fill_ahead` writes zeros past the end of the log, to make the syncs of later small frames
-/// faster. It starts only after this many small durable frames, so that a program which commits
-/// once and exits does not pay for the zeros.
+/// Zeros past the end of the log make later small frames faster: durable ones through `fill_ahead`,
+/// and others through the map. Each starts only after this many such frames, so that a program
+/// which commits once and exits does not pay for the zeros.
 constexpr std::uint64_t frames_before_zero_fill = 8;
 
 /// How much space to allocate ahead of the writes. Each allocation stalls the writes, so a larger
@@ -26,6 +26,7 @@ std::uint64_t allocation_bytes(const Log& log) {
 Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
     if (log != log_) {
         queue_.reset();
+        tail_.forget();
         has_asked_for_queue_ = false;
         started_ = revealed_ = 0;
         log_ = log;
@@ -41,6 +42,7 @@ Result<void> Appender::restart(const std::shared_ptr<Log>& log) {
     }
     next_ = end;
     allocated_ = SF_TRY(log_->file().size()).end;
+    tail_.restart(*log_, allocated_);
     return {};
 }
 
@@ -65,7 +67,6 @@ Offset Appender::place_body() {
 std::span<char> Appender::lay_out() {
     PendingWrite& added = pending(started_);
     const Frame& frame = added.frame;
-    place_body();
     const std::size_t size = frame.end.offset - frame.start.offset;
     const std::size_t lead = frame.start.offset - page_floor(frame.start.offset);
     const std::span image = frame.padded && lead + size <= buffers_.buffer_bytes()
@@ -77,7 +78,7 @@ std::span<char> Appender::lay_out() {
     return image;
 }
 
-Result<void> Appender::start(Draft& draft) {
+Result<void> Appender::start(Draft& draft, bool may_map) {
     Frame& frame = begin(FrameKind::data);
     draft.describe(frame, compression_ == Compression::zstd ? &compressor_ : nullptr);
     if (log_->header().format != Format::one) frame.stamp(draft.time);
@@ -89,16 +90,32 @@ Result<void> Appender::start(Draft& draft) {
     }
     frame.padded = body_bytes >= bulk_bytes && queue_;
 
+    if (before_ && compression_ == Compression::none && can_be_short(frame, *before_)) {
+        encode_short_header(frame, *before_, log_->header().salt, header_);
+    } else {
+        place_body();
+    }
     const std::span<char> image = lay_out();
     draft.copy_blocks(image.data() + (frame.body.begin - frame.start.offset));
     SF_TRY(set_aside(frame, draft.purpose));
+    const bool is_small = body_bytes < bulk_bytes && is_idle();
+    // A sync writes all of a mapped page that was stored to, which would slow a durable commit.
+    const bool is_mapped =
+        is_small && may_map && !draft.is_durable && ++mappable_frames_ >= frames_before_zero_fill &&
+        SF_TRY(tail_.covers(*log_, {frame.start.offset, frame.end.offset}, reserve_));
     draft.end = frame.end.offset;
-    if (draft.is_durable && body_bytes < bulk_bytes && is_idle()) fill_ahead(frame.end.offset);
-    return send({image.data(), image.size()});
+    if (is_small && draft.is_durable) fill_ahead(frame.end.offset);
+    if (!is_mapped) return send({image.data(), image.size()});
+    allocated_ = std::max(allocated_, tail_.end());
+    tail_.store(log_->file(), frame.start.offset, {image.data(), image.size()}, draft.time);
+    pending(started_).is_written = true;
+    note_started();
+    return {};
 }
 
 Result<void> Appender::write(std::string_view body) {
     SF_ASSERT(is_idle());
+    place_body();
     const std::span<char> image = lay_out();
     copy_bytes(body, image.last(body.size()).data());
     return send({image.data(), image.size()});
@@ -115,6 +132,7 @@ Result<void> Appender::write_plain(std::string_view body) {
 Result<char> Appender::write_gate(Timestamp time) {
     SF_ASSERT(is_idle());
     begin(FrameKind::data).time = time;
+    place_body();
     const std::span<char> image = lay_out();
     const char first = image.front();
     image.front() = static_cast<char>(first ^ 1);
@@ -148,6 +166,7 @@ Result<void> Appender::send(std::string_view image) {
     const Offset queued_from = sent.frame.padded ? page_ceiling(extent.begin) : extent.end;
 
     SF_ASSERT(sent.frame.start == next_ && image.size() == extent.size());
+    tail_.note_write();
     if (queued_from > extent.begin) {
         // Wait for the outstanding io_uring writes, which bypass the page cache, before writing
         // through the page cache. The cache works in units larger than a page, so writing back one
@@ -161,10 +180,16 @@ Result<void> Appender::send(std::string_view image) {
         queue_->start_write(queued_from, sent.queued, started_);
         ++queued_;
     }
-    next_ = sent.frame.end;
+    note_started();
+    return {};
+}
+
+void Appender::note_started() {
+    const Frame& frame = pending(started_).frame;
+    next_ = frame.end;
+    before_ = Predecessor::of(frame);
     ++started_;
     reveal_written();
-    return {};
 }
 
 Result<void> Appender::wait() {
@@ -216,6 +241,7 @@ Result<void> Appender::undo_failed_writes() {
     // nothing to cut off. Truncating anyway would release the reserve for a moment, and another
     // program could take the space.
     if (!std::exchange(has_refused_, false)) {
+        tail_.forget();
         SF_TRY(log_->begin_writing(true));
         reserve_.renew(*log_);
     }
@@ -234,6 +260,7 @@ void Appender::fill_ahead(Offset end) {
 }
 
 Result<void> Appender::trim() {
+    tail_.forget();
     // If another program has truncated the file, do not extend it again. That would hide the
     // truncation from readers.
     allocated_ = std::min(SF_TRY(log_->file().size()).end, next_.offset);

@@ -3,7 +3,9 @@
 #include "engine/io/transfer_memory.hpp"
 #include "engine/log/log.hpp"
 #include "engine/write/draft.hpp"
+#include "engine/write/mapped_tail.hpp"
 #include "engine/write/reserve.hpp"
+#include "format/file/short_frame.hpp"
 
 #include <array>
 
@@ -27,7 +29,12 @@ public:
     [[nodiscard]] bool has_room() const { return started_ - revealed_ < writes_.size(); }
 
     /// Starts writing a draft, which must live until it is revealed.
-    Result<void> start(Draft& draft);
+    /// With `may_map`, a small one may be stored through a map. `wake_watches` must then be called
+    /// before the lock is released, or another `Appender` writes.
+    Result<void> start(Draft& draft, bool may_map = false);
+    void wake_watches() {
+        if (log_) tail_.wake_watches(log_->file());
+    }
     /// Waits until one more frame is revealed.
     Result<void> wait();
     /// Waits until all frames are revealed.
@@ -63,11 +70,11 @@ private:
     };
 
     PendingWrite& pending(std::uint64_t number) { return writes_[number % writes_.size()]; }
-    /// Encodes the header of the frame that was begun. Returns memory for the whole frame, with the
-    /// header and any padding filled in.
+    /// Returns memory for the whole frame that was begun, with `header_` and any padding filled in.
     std::span<char> lay_out();
     Result<void> set_aside(const Frame& frame, Purpose purpose);
     Result<void> send(std::string_view image);
+    void note_started();
     void reveal_written();
     /// Writes zeros past `end`, for later small durable frames to overwrite.
     void fill_ahead(Offset end);
@@ -81,12 +88,16 @@ private:
     /// needs none.
     LogEnd next_;
     std::uint32_t epoch_ = 0;
+    /// The last frame that was started, if a short frame may follow it.
+    std::optional<Predecessor> before_;
     /// The size of the file, as far as this writer knows.
     Offset allocated_{};
     Reserve reserve_;
+    MappedTail tail_;
     /// Set when `set_aside` refused a frame for lack of disk space, before any of it was written.
     bool has_refused_ = false;
     std::uint64_t small_durable_frames_ = 0;
+    std::uint64_t mappable_frames_ = 0;
 
     TransferMemory buffers_{IoQueue::depth, 3 * mib / 2};
     std::array<PendingWrite, IoQueue::depth> writes_;

@@ -54,6 +54,7 @@ Result<void> Leader::acquire(WriteQueue& queue, std::chrono::milliseconds timeou
 }
 
 void Leader::release(WriteQueue& queue) {
+    appender_.wake_watches();
     write_lock_.release();
     queue.apply(WriterEvent::release);
     queue.wake_threads();
@@ -110,7 +111,7 @@ Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
                                 draft->size_bytes() >= log.tuning().bulk_bytes))) {
             SF_TRY(log.check_no_failed_sync());
             queue.backlog.start_next();
-            stepped = queue.unlocked([&] { return appender_.start(*draft); });
+            stepped = queue.unlocked([&] { return appender_.start(*draft, is_mapped_); });
         } else if (!is_idle) {
             stepped = queue.unlocked([&] { return appender_.wait(); });
         } else {
@@ -174,6 +175,7 @@ void Leader::lock_and_write_slot(WriteQueue& queue) {
 
 Result<void> Leader::run_exclusively(WriteQueue& queue, const Work& work) {
     queue.apply(WriterEvent::start_exclusive);
+    appender_.wake_watches();
     const Offset before = appender_.end();
     Result<void> done = queue.unlocked([&] { return work(appender_); });
     // `undo_failed_writes` cuts off what the failed work left half written. If that fails too, the

@@ -20,7 +20,10 @@ public:
     using Work = std::function<Result<void>(Appender&)>;
     static constexpr std::uint64_t all_drafts = UINT64_MAX;
 
-    explicit Leader(LiveLog& live) : write_lock_(live), appender_(live.options().compression) {}
+    explicit Leader(LiveLog& live)
+        : is_mapped_(live.options().mapped),
+          write_lock_(live),
+          appender_(live.options().compression) {}
 
     /// Takes the write lock, which the handle must not have. After success the caller must call one
     /// of the other functions or add a commit to the backlog. Otherwise nothing would release the
@@ -56,6 +59,7 @@ private:
     void release(WriteQueue& queue) SF_REQUIRES(queue.mutex);
     [[nodiscard]] Offset written_end() const { return appender_.log().own_catalog().end().offset; }
 
+    const bool is_mapped_;
     // Only the thread that is the leader uses these.
     WriteLock write_lock_;
     Appender appender_;

@@ -173,6 +173,18 @@ std::optional<std::uint64_t> check_block(std::string_view key, const BlockRef& r
     return block ? std::optional{block->checksum} : std::nullopt;
 }
 
+std::optional<LoneBlock> peek_lone_block(std::string_view prefix) {
+    Parser parser{prefix};
+    const auto stored_checksum = parser.fixed<std::uint64_t>();
+    parser.require(parser.fixed<std::uint8_t>() == 0);
+    const std::uint64_t head_bytes = parser.number(max_block_bytes);
+    const std::size_t before_head_bytes = prefix.size() - parser.rest().size();
+    const std::uint64_t size_bytes =
+        before_head_bytes + head_bytes + (parser.varint() >> record_flags::bits);
+    if (!parser.ok() || size_bytes > max_block_bytes) return std::nullopt;
+    return LoneBlock{stored_checksum, static_cast<std::uint32_t>(size_bytes)};
+}
+
 bool BlockDecoder::open(std::string_view key, const BlockRef& ref, std::string_view stored) {
     remaining_ = 0;
     const auto block = split_block(key, ref, stored);

@@ -135,6 +135,16 @@ private:
 std::optional<std::uint64_t> check_block(std::string_view key, const BlockRef& ref,
                                          std::string_view stored);
 
+/// What the start of a block says, if the block is one record and is not compressed.
+struct LoneBlock {
+    std::uint64_t checksum = 0;
+    std::uint32_t size_bytes = 0;
+};
+/// `peek_lone_block` needs at most this many bytes.
+inline constexpr std::size_t lone_block_prefix_bytes = 9 + 2 * max_varint_bytes;
+/// Returns nothing if `prefix` cannot start such a block. It does not check the checksum.
+std::optional<LoneBlock> peek_lone_block(std::string_view prefix);
+
 /// Decodes the records of a block. The records hold views, which are valid until the next `open`.
 class BlockDecoder {
 public:

@@ -34,22 +34,6 @@ std::uint64_t header_checksum(std::string_view header, Offset offset, std::uint6
     return checksum(header.substr(unchecked_bytes), salt ^ to_bytes(offset));
 }
 
-/// Computes where the frame's body and blocks lie, and where the frame ends.
-void lay_out(Frame& frame, std::size_t header_bytes) {
-    frame.end.totals = frame.start.totals;
-    frame.body.begin = frame.start.offset + header_bytes;
-    frame.body.end = frame.body.begin + frame.body_bytes;
-    for (FrameBlock& block : frame.blocks) {
-        block.ref.frame = frame.start.offset;
-        block.ref.offset = frame.body.end;
-        frame.body.end = frame.body.end + block.ref.size_bytes;
-        frame.end.totals.sequences += block.ref.count;
-    }
-    if (frame.kind == FrameKind::data) frame.end.totals.entries += frame.entries.size();
-    frame.end.offset = frame.padded ? page_ceiling(frame.body.end) : frame.body.end;
-    frame.end.chain = static_cast<std::uint32_t>(frame.checksum);
-}
-
 void encode_frame_block(const FrameBlock& block, std::optional<Timestamp> time, Buffer& out) {
     const BlockRef& ref = block.ref;
     out.string(block.key);
@@ -129,6 +113,21 @@ void decode_blocks(Parser& parser, Frame& frame) {
 
 }  // namespace
 
+void Frame::lay_out(std::size_t header_bytes) {
+    end.totals = start.totals;
+    body.begin = start.offset + header_bytes;
+    body.end = body.begin + body_bytes;
+    for (FrameBlock& block : blocks) {
+        block.ref.frame = start.offset;
+        block.ref.offset = body.end;
+        body.end = body.end + block.ref.size_bytes;
+        end.totals.sequences += block.ref.count;
+    }
+    if (kind == FrameKind::data) end.totals.entries += entries.size();
+    end.offset = padded ? page_ceiling(body.end) : body.end;
+    end.chain = static_cast<std::uint32_t>(checksum);
+}
+
 void Frame::stamp(Timestamp now) {
     time = now;
     for (FrameBlock& block : blocks) block.ref.age_from(now);
@@ -165,7 +164,7 @@ void encode_frame_header(Frame& frame, std::uint64_t salt, Buffer& out) {
     out.extend(fields_bytes);
     frame.checksum = header_checksum(out.view(), frame.start.offset, salt);
     std::memcpy(out.data() + frame_marker_bytes, &frame.checksum, sizeof frame.checksum);
-    lay_out(frame, out.size());
+    frame.lay_out(out.size());
 }
 
 std::optional<std::size_t> frame_header_size(std::string_view prefix, Offset offset,
@@ -180,7 +179,8 @@ std::optional<std::size_t> frame_header_size(std::string_view prefix, Offset off
 
 bool starts_frame(std::string_view prefix, std::uint64_t frame_checksum) {
     Parser parser{prefix};
-    parser.bytes(frame_marker_bytes);
+    const auto first_word = parser.fixed<std::uint32_t>();
+    if (is_link(first_word)) return first_word == link_of(frame_checksum);
     return parser.fixed<std::uint64_t>() == frame_checksum && parser.ok();
 }
 
@@ -218,7 +218,7 @@ bool decode_frame_header(std::string_view bytes, Offset offset, std::uint64_t sa
             entry.value = parser.bytes(size - 1);
         parser.require(!entry.name.empty());
     }
-    lay_out(frame, bytes.size());
+    frame.lay_out(bytes.size());
     return parser.ok();
 }
 

@@ -78,6 +78,8 @@ struct Frame {
     [[nodiscard]] bool is_gate() const {
         return kind == FrameKind::data && blocks.empty() && entries.empty();
     }
+    /// Computes where the body and the blocks lie, and where the frame ends.
+    void lay_out(std::size_t header_bytes);
     /// Sets `time`, and makes the blocks age from then at the latest.
     void stamp(Timestamp now);
     /// Makes this an empty frame. The vectors keep their capacity.
@@ -87,6 +89,15 @@ struct Frame {
 /// Adds the checksum of one block, or of a plain body, to a frame's `contents`.
 constexpr std::uint32_t fold_contents(std::uint32_t contents, std::uint64_t part_checksum) {
     return contents ^ static_cast<std::uint32_t>(part_checksum);
+}
+
+/// A frame starts with a marker, which is odd, or with the link of a short frame, which is made
+/// from its checksum and is even but not zero.
+constexpr std::uint32_t link_of(std::uint64_t frame_checksum) {
+    return static_cast<std::uint32_t>(frame_checksum) << 2 | 2;
+}
+constexpr bool is_link(std::uint32_t first_word) {
+    return (first_word & 3) == 2;
 }
 
 /// Replaces the contents of `out` with the encoded header, and fills in the computed fields of

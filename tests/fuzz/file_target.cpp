@@ -38,13 +38,21 @@ constexpr std::size_t slot_field_bytes = slot_bytes - header_bytes;
 void mend_markers(std::string& file) {
     Frame frame;
     Buffer header;
+    std::optional<Predecessor> before;
     for (Offset at = first_frame_offset; to_bytes(at) + frame_marker_bytes < file.size();) {
+        const std::string_view bytes = std::string_view{file}.substr(to_bytes(at));
+        if (before && decode_short_header(bytes, *before, 0, frame)) {
+            before = Predecessor::of(frame);
+            at = frame.end.offset;
+            continue;
+        }
         frame.reset(FrameKind::data, {at, 0, {}}, at);
         encode_frame_header(frame, 0, header);
         file.replace(to_bytes(at), frame_marker_bytes, header.view().substr(0, frame_marker_bytes));
         const std::string_view rest = std::string_view{file}.substr(to_bytes(at));
         const auto size = frame_header_size(rest, at, 0);
         const bool is_sound = size && decode_frame_header(rest.substr(0, *size), at, 0, frame);
+        before = is_sound ? Predecessor::of(frame) : std::nullopt;
         // A bad header does not say where the next frame starts, so guess. A frame starts with a
         // marker and a checksum, and here every checksum is zero. Take the next eight zero bytes to
         // be the checksum of the next frame.

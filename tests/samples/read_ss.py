@@ -52,6 +52,7 @@ class Frame:
     entries: list[Entry]
     body: slice
     end: int
+    time: int | None
 
 
 class Unreadable(Exception):
@@ -172,14 +173,19 @@ class File:
         check(replacement != 2, "a compaction has replaced this file")
         self.end, self.chain, self.totals = FIRST_FRAME, 0, [0, 0]
         self.load(checkpoint)
+        time = None  # That of the last frame, if a short frame may follow it.
         while True:
             check(self.end != synced or (self.chain, self.totals) == (chain, totals), "wrong slot")
             try:
-                frame = self.frame(self.end)
+                if time is not None and Cursor(data, self.end).uint(1) & 3 == 2:
+                    frame = self.short_frame(time)
+                else:
+                    frame = self.frame(self.end)
                 self.check_next(frame)
             except Unreadable as problem:
                 check(self.end >= max([synced, *self.later_marks()]), f"at {self.end}: {problem}")
                 break
+            time = frame.time if frame.end // PAGE == self.end // PAGE else None
             self.apply(frame)
 
     def sealed(self, at: int, size: int, seed: int) -> bool:
@@ -227,6 +233,25 @@ class File:
             entries,
             slice(outer.at, end),
             end + (-end % PAGE if flags & 4 else 0),
+            time,
+        )
+
+    def short_frame(self, time: int) -> Frame:
+        """The short frame at the end of the log, after a frame that has this time."""
+        head = Cursor(self.data, self.end)
+        link, key, first, time = head.uint(4), head.string(), head.varint(), time + head.step()
+        block = Cursor(self.data, head.at)
+        contents = block.uint(8) & U32
+        check(block.uint(1) == 0, "a short frame's block has flags")
+        payload_size = Cursor(block.string()).varint() >> 4
+        end = block.at + payload_size
+        place = (self.end + end - head.at) * 0x9E3779B97F4A7C15 & U64
+        seed = self.salt ^ (self.chain << 32 | contents) ^ place
+        checksum = H(self.data[self.end + 4 : head.at], seed)
+        check(link == (checksum << 2 | 2) & U32, f"bad short frame at {self.end}")
+        blocks, body = [Block(key, first, 1, end - head.at, signed(time), head.at)], slice(0)
+        return Frame(
+            DATA, checksum, self.chain, contents, 0, self.totals, blocks, b"", [], body, end, time
         )
 
     def check_next(self, frame: Frame) -> None:

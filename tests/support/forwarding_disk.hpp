@@ -24,6 +24,9 @@ public:
     Result<void> truncate(Offset end) override { return real_->truncate(end); }
     void allocate(Extent extent) override { real_->allocate(extent); }
     Result<void> reserve(Extent extent) override { return real_->reserve(extent); }
+    Result<std::unique_ptr<detail::MappedStretch>> map(Extent extent) override {
+        return real_->map(extent);
+    }
     Result<void> punch(Extent extent) override { return real_->punch(extent); }
     Offset skip_zeros(Offset offset) override { return real_->skip_zeros(offset); }
     Result<std::uint64_t> free_bytes() override { return real_->free_bytes(); }

@@ -124,7 +124,8 @@ bool Actor::open() {
         .lock_timeout = 1ms,
         .buffer_bytes = setup_.dice.pick<std::size_t>({20'000, 1'000'000}),
         // Discard the store's log lines, which would only report the injected failures.
-        .log = [](const LogEvent&) {}};
+        .log = [](const LogEvent&) {},
+        .mapped = setup_.dice.one_in(2)};
     Result<Store> opened = detail::Handle::open(simulated_file, options, setup_.environment);
     if (attempt("open", opened)) store_ = *std::move(opened);
     return store_.has_value();

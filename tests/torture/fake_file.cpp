@@ -32,6 +32,28 @@ private:
     FakeFile& file_;
 };
 
+/// A mapping. It throws where a real one could raise SIGBUS.
+class FakeFile::Stretch final : public MappedStretch {
+public:
+    Stretch(FakeFile& file, Extent extent) : file_(file), extent_(extent) {}
+
+    void store(Offset offset, std::string_view bytes) override {
+        SF_ASSERT(extent_.contains({offset, offset + bytes.size()}));
+        // A store cannot fail, but at any byte the process may die, or others may run.
+        const std::size_t middle = 1 + file_.dice().below(bytes.size());
+        for (const auto& [from, to] : {std::pair{middle, bytes.size()}, {1, middle}, {0, 1}}) {
+            static_cast<void>(file_.enter("store to"));
+            if (!file_.process_->is_alive()) return;
+            if (!file_.node_->inode.is_allocated(extent_)) throw std::logic_error{"SIGBUS"};
+            file_.land(offset + from, bytes.substr(from, to - from));
+        }
+    }
+
+private:
+    FakeFile& file_;
+    Extent extent_;
+};
+
 FakeFile::FakeFile(std::shared_ptr<FakeProcess> process, std::shared_ptr<FakeMachine::Node> node,
                    std::filesystem::path path, const StoreOptions& options)
     : ForwardingFile(*node->locks->open("", {})),
@@ -144,6 +166,13 @@ void FakeFile::allocate(Extent extent) {
 Result<void> FakeFile::reserve(Extent /*extent*/) {
     Result<void> entered = enter_to_change("write to");
     return !entered && entered.error().code == ErrorCode::no_space ? entered : Result<void>{};
+}
+
+Result<std::unique_ptr<MappedStretch>> FakeFile::map(Extent extent) {
+    if (!enter_to_change("map", extent.end)) return nullptr;
+    if (to_bytes(extent.end) > node_->inode.cached().size())
+        node_->inode.resize(to_bytes(extent.end));
+    return std::make_unique<Stretch>(*this, extent);
 }
 
 Result<void> FakeFile::punch(Extent extent) {

@@ -23,6 +23,7 @@ public:
     Result<void> truncate(Offset end) override;
     void allocate(Extent extent) override;
     Result<void> reserve(Extent extent) override;
+    Result<std::unique_ptr<detail::MappedStretch>> map(Extent extent) override;
     Result<void> punch(Extent extent) override;
     Offset skip_zeros(Offset offset) override;
     Result<std::uint64_t> free_bytes() override;
@@ -37,6 +38,7 @@ public:
 
 private:
     class Queue;
+    class Stretch;
 
     struct Request {
         const Queue* queue = nullptr;

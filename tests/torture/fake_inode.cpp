@@ -32,6 +32,7 @@ void FakeInode::resize(std::uint64_t size) {
 }
 
 void FakeInode::punch(std::uint64_t offset, std::uint64_t size) {
+    punched_end_ = std::max(punched_end_, offset + size);
     size = std::min(size, detail::excess(cached_.size(), offset));
     punched_bytes_ += size;
     if (size > 0) change(Change::Kind::punch, offset, std::string(size, '\0'));

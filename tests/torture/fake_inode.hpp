@@ -34,6 +34,10 @@ public:
     [[nodiscard]] std::uint64_t disk_bytes() const {
         return detail::excess(cached_.size(), punched_bytes_);
     }
+    /// Whether the extent lies within the file, and after all holes that were ever punched.
+    [[nodiscard]] bool is_allocated(detail::Extent extent) const {
+        return to_bytes(extent.begin) >= punched_end_ && to_bytes(extent.end) <= cached_.size();
+    }
     /// The number of syncs that have failed. As in Linux, each descriptor that was open during a
     /// failure reports it once.
     [[nodiscard]] std::uint64_t failed_syncs() const { return failed_syncs_; }
@@ -56,6 +60,7 @@ private:
     std::string durable_;
     std::vector<Change> unsynced_;
     std::uint64_t punched_bytes_ = 0;
+    std::uint64_t punched_end_ = 0;
     std::uint64_t failed_syncs_ = 0;
 };
 

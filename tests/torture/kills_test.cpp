@@ -102,10 +102,13 @@ public:
 
 private:
     [[nodiscard]] fs::path filler_path() const { return setting_.directory / "ballast"; }
-    [[nodiscard]] StoreOptions options() const {
-        return {.io_path = setting_.io_path, .lock_timeout = 50ms};
+    /// The writers and subscribers with even numbers are mapped.
+    [[nodiscard]] StoreOptions options(std::size_t number) const {
+        return {.io_path = setting_.io_path, .lock_timeout = 50ms, .mapped = number % 2 == 0};
     }
-    [[nodiscard]] Store open() const { return must(Store::open(path_, options())); }
+    [[nodiscard]] Store open(std::size_t number = 0) const {
+        return must(Store::open(path_, options(number)));
+    }
 
     /// Gives the calling process the user and the limits of its role. If the test runs as root, the
     /// tailer becomes a user who may only read the file.
@@ -165,7 +168,7 @@ private:
     }
 
     [[noreturn]] void write(std::size_t number, Dice dice) const {
-        Store store = open();
+        Store store = open(number);
         if (store.io_path() == IoPath::io_uring) ++tally_->queued_writers;
         while (true) {
             const bool hurries = tally_->last_id < max_id || tally_->awaits_refusal;
@@ -184,7 +187,7 @@ private:
             if (!committed) tolerate(committed.error());
             if (code_of(committed) == ErrorCode::no_space) tally_->awaits_refusal = false;
             if (code_of(committed) == ErrorCode::outcome_unknown) {
-                store = open();
+                store = open(number);
                 continue;
             }
             for (std::uint64_t index = 0; index < count; ++index) {
@@ -206,7 +209,7 @@ private:
             if (id % 23 == 0 || (id % 5 == 0 && context.attempt() == 1)) return retry_after(3ms);
             return ack();
         };
-        app.broker(FileBroker{path_, {.store = options(), .until = until}})
+        app.broker(FileBroker{path_, {.store = options(number), .until = until}})
             .subscribe("in", handler)
             .workers(1 + 2 * number)
             .max_attempts(3)
