@@ -6,6 +6,7 @@
 #include "tools/cli/diagnostics.hpp"
 #include "tools/text/quantity.hpp"
 
+#include <streamfile/limits.hpp>
 #include <streamfile/maintenance.hpp>
 
 #include <fcntl.h>
@@ -155,6 +156,21 @@ public:
         });
     }
 
+    Result<void> commit_large_records(std::uint64_t size_bytes) {
+        return step(work::commit_memory, tools::format_size(size_bytes), [&]() -> Result<double> {
+            Store store = SF_TRY(Store::open(arena_.file(), options_));
+            Batch batch;
+            const std::string payload(std::size_t{64} << 10, 'x');
+            // One more record might pass the limit on a commit.
+            while (batch.size_bytes() + 2 * payload.size() <= size_bytes) {
+                batch.add(scattered_key(batch.size() % 16), payload);
+            }
+            SF_TRY(store.commit(batch));
+            SF_TRY(store.close());
+            return peak_mib();
+        });
+    }
+
 private:
     Result<void> step(const Work& work, const std::string& setting,
                       const std::function<Result<double>()>& body) {
@@ -251,7 +267,12 @@ Result<void> measure_many_keys(Arena& arena) {
                            {[&] { return many.append_with_nothing_due(share(5)); }}));
     SF_TRY(arena.run_turns({work::compact_time, work::compact_stall},
                            {[&] { return many.compact_while_written(share(50)); }}));
-    return arena.run_turns({work::commit_memory}, {[&] { return many.commit_to_new_keys(keys); }});
+    return arena.run_turns({work::commit_memory},
+                           {[&] { return many.commit_to_new_keys(keys); },
+                            [&] {
+                                return many.commit_large_records(std::min<std::uint64_t>(
+                                    arena.settings().size_bytes, limits::commit_bytes));
+                            }});
 }
 
 }  // namespace streamfile::bench

@@ -251,6 +251,8 @@ struct Tuning {
     std::size_t frame_bytes = std::size_t{1} << 20;
     /// A frame of at least this size is padded to whole pages, and written through the `IoQueue`.
     std::size_t bulk_bytes = std::size_t{128} << 10;
+    /// A frame of at least this size is not first put together in memory.
+    std::size_t streamed_bytes = std::size_t{32} << 20;
     /// In mapped mode, the size and alignment of the stretch that is mapped. It is the largest unit
     /// of the page cache.
     std::size_t mapped_bytes = std::size_t{2} << 20;

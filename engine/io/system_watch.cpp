@@ -66,10 +66,15 @@ public:
     }
 
     Result<void> set_muted(bool is_muted) override {
-        if (file_) SF_TRY(subscribe(path_of(file_.get()), !is_muted));
         epoll_event event{.events = is_muted ? 0U : EPOLLIN, .data = {}};
         SF_TRY(checked(epoll_ctl(either_.get(), EPOLL_CTL_MOD, changes_.get(), &event)));
         is_muted_ = is_muted;
+        if (!file_) return {};
+        Result<void> changed = subscribe(path_of(file_.get()), !is_muted);
+        if (changed || !is_muted) return changed;
+        // The process may have given up its right to read the file. The watch then keeps reporting
+        // writes, which only costs the writers a little.
+        file_ = {};
         return {};
     }
 

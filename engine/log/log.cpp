@@ -98,7 +98,9 @@ Result<void> Log::catch_up() {
     const Lock lock{recovery_mutex_};
     if (is_writing_) return {};
     const Instant start = clock().now();
+    const Offset before = recovery_.catalog().end().offset;
     Result<void> followed = recover(&Recovery::follow);
+    if (recovery_.catalog().end().offset != before) ++changes_->looks().advances;
     changes_->looks().spent_ns += std::chrono::nanoseconds{clock().now() - start}.count();
     return followed;
 }

@@ -7,6 +7,9 @@ namespace {
 
 /// Loading a checkpoint costs about as much as reading this many times its size in small frames.
 constexpr std::uint64_t table_cost_factor = 6;
+/// A table of format 1 does not say whether floors have changed. Loading one therefore costs
+/// readers a check of all their keys, and retention its plan.
+constexpr std::uint64_t far_in_format_1_bytes = std::uint64_t{128} << 20;
 
 }  // namespace
 
@@ -93,7 +96,9 @@ Result<void> Recovery::advance() {
 
 Result<void> Recovery::skip_ahead() {
     const Offset end = catalog().end().offset;
-    const Offset far = end + table_cost_factor * catalog().table_bytes();
+    const Offset far =
+        end + (catalog().format() == Format::one ? far_in_format_1_bytes
+                                                 : table_cost_factor * catalog().table_bytes());
     if (suggested_ && suggested_->offset > std::max(far, slot().checkpoint) &&
         suggested_->offset < Offset{max_number} &&
         starts_frame(SF_TRY(reader_.read_prefix(suggested_->offset)), suggested_->checksum) &&

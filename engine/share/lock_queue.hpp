@@ -23,6 +23,7 @@ public:
     QueuePlace& operator=(const QueuePlace&) = delete;
     ~QueuePlace() { word() = 0; }
 
+    [[nodiscard]] std::uint32_t ticket() const { return ticket_; }
     /// Whether no writer waits that has come earlier.
     [[nodiscard]] bool is_first() const;
     /// Sleeps until this writer is called, or the deadline. Returns whether it was called. If so,

@@ -21,13 +21,24 @@ std::shared_ptr<SharedPage> PageFinder::find(bool creates) {
     return page && page->memory().is_current() ? page : map(creates);
 }
 
+std::unique_ptr<Registration> PageFinder::register_follower() {
+    std::shared_ptr<SharedPage> page = map(true);
+    if (!page) return nullptr;
+    Result<std::unique_ptr<Registration>> made = Registration::make(std::move(page));
+    if (!made) warn(made.error());
+    return made ? *std::move(made) : nullptr;
+}
+
+void PageFinder::warn(const Error& error) {
+    if (is_expected(error) || has_warned_.exchange(true)) return;
+    monitor_->report(
+        LogLevel::warning,
+        "sharing the file with other processes is slower than it could be: " + error.message);
+}
+
 std::shared_ptr<SharedPage> PageFinder::map(bool creates) {
     auto memory = disk_->share(location_, sizeof(SharedPage::Layout), creates);
-    if (!memory && !is_expected(memory.error()) && !has_warned_.exchange(true)) {
-        monitor_->report(LogLevel::warning,
-                         "sharing the file with other processes is slower than it could be: " +
-                             memory.error().message);
-    }
+    if (!memory) warn(memory.error());
     auto page = memory && *memory ? std::make_shared<SharedPage>(*std::move(memory)) : nullptr;
     // The old page is unmapped after the mutex is released.
     std::shared_ptr<SharedPage> old = page;

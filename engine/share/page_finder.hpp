@@ -2,7 +2,7 @@
 
 #include "engine/diagnostics/monitor.hpp"
 #include "engine/io/disk.hpp"
-#include "engine/share/shared_page.hpp"
+#include "engine/share/registration.hpp"
 
 namespace streamfile::detail {
 
@@ -19,10 +19,14 @@ public:
     [[nodiscard]] std::shared_ptr<SharedPage> known() const;
     /// Returns the page that the file has now, or null. With `creates`, it makes one if it can.
     std::shared_ptr<SharedPage> find(bool creates);
-    /// Does `find`, but maps the page anew, so that the result has claimed no number yet.
-    std::shared_ptr<SharedPage> map(bool creates);
+    /// Makes a registration on the page, which it creates if need be. Returns null if it cannot.
+    std::unique_ptr<Registration> register_follower();
 
 private:
+    /// Does `find`, but maps the page anew, so that the result has claimed no number yet.
+    std::shared_ptr<SharedPage> map(bool creates);
+    void warn(const Error& error);
+
     const std::shared_ptr<Disk> disk_;
     const std::filesystem::path location_;
     const std::shared_ptr<Monitor> monitor_;

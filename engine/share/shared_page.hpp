@@ -40,7 +40,7 @@ public:
         }
     };
 
-    /// See "The lock file" in docs/format.md.
+    /// See "The shared page" in docs/format.md.
     struct Layout {
         /// The last frame for which a writer has woken all whom it concerns, and where it ends.
         SharedFrameId announced;

@@ -19,6 +19,11 @@ constexpr std::chrono::nanoseconds shortest_look_pause = 2ms;
 constexpr std::chrono::nanoseconds longest_look_pause = 500ms;
 constexpr auto renewal_interval = 1s;
 
+/// Whether `count` differs from `seen`, which this brings up to date.
+bool has_changed(std::uint64_t count, std::uint64_t& seen) {
+    return std::exchange(seen, count) != count;
+}
+
 bool is_dropped(const std::weak_ptr<const Topics>& topics) {
     return topics.expired();
 }
@@ -66,19 +71,15 @@ Result<bool> TopicWatch::wait(Instant deadline) {
         SF_TRY(state_);
         const bool is_changed = events.was_written || events.was_otherwise_changed;
         const bool can_sleep_on = is_changed && SF_TRY(try_to_mute());
-        if (events.was_otherwise_changed || (is_changed && !can_sleep_on)) {
-            ++fruitless_looks_;
-            return true;
-        }
-        if (events.was_interrupted) return true;
+        if (events.was_otherwise_changed || events.was_interrupted) return true;
+        if (is_changed && !can_sleep_on) return true;
         if (!is_changed || Instant::clock::now() >= deadline) return false;
     }
 }
 
 Result<bool> TopicWatch::try_to_mute() {
-    if (const std::uint64_t finds = counts_->finds; std::exchange(finds_, finds) != finds) {
-        fruitless_looks_ = 0;
-    }
+    if (has_changed(counts_->advances, advances_)) ++fruitless_looks_;
+    if (has_changed(counts_->finds, finds_)) fruitless_looks_ = 0;
     if (is_muted_) return true;
     if (!finder_ || (fruitless_looks_ < tolerated_looks && !can_sleep_on_page())) return false;
     if (!thread_.joinable()) {
@@ -149,11 +150,13 @@ Result<void> TopicWatch::stand_in() {
     SF_TRY(sleep_while_others_write());
     bool is_quiet = can_sleep_on_page();
     if (!is_quiet && fruitless_looks_ >= tolerated_looks) {
-        SF_TRY(renew_registration());
+        renew_registration();
         pause();
     }
-    SF_TRY(watch_->set_muted(false));
-    is_muted_ = false;
+    // This fails if the process has given up its right to read the file since the watch was muted.
+    // The thread then goes on standing in for the watch, on a timer.
+    is_muted_ = !watch_->set_muted(false);
+    if (is_muted_ && !is_quiet) sleep_until(Instant::clock::now() + quiet_time);
     // From here on each write wakes the watch. This looks for one that was missed while it was
     // muted. If the file cannot be read, the caller's own look reports that.
     if (is_quiet && !ends_as_announced(registration_->page(), *file_).value_or(false)) {
@@ -161,7 +164,6 @@ Result<void> TopicWatch::stand_in() {
         is_quiet = false;
     }
     if (is_quiet && registration_->is_armed()) return {};
-    ++fruitless_looks_;
     watch_->interrupt();
     return {};
 }
@@ -176,33 +178,36 @@ Result<void> TopicWatch::sleep_while_others_write() {
         }
         const Instant now = Instant::clock::now();
         if (now < check) continue;
-        if (const std::uint64_t newest = announced(); std::exchange(last, newest) == newest) break;
+        if (!has_changed(announced(), last)) break;
+        // The page is doing its job, so the next wake-up need not be put off.
+        fruitless_looks_ = 0;
         check = now + quiet_time;
     }
     return {};
 }
 
-Result<void> TopicWatch::renew_registration() {
+void TopicWatch::renew_registration() {
     const Instant now = Instant::clock::now();
-    if (now < next_renewal_) return {};
+    if (now < next_renewal_) return;
     next_renewal_ = now + renewal_interval;
-    if (registration_ && registration_->page().memory().is_current()) return {};
+    if (registration_ && registration_->page().memory().is_current()) return;
     registration_.reset();
-    std::shared_ptr<SharedPage> page = finder_->map(true);
-    if (page) registration_ = SF_TRY(Registration::make(std::move(page)));
-    if (!registration_) return {};
+    registration_ = finder_->register_follower();
+    if (!registration_) return;
     set_topics();
     stale_announcement_ = announced();
-    return {};
 }
 
 void TopicWatch::pause() {
     const std::chrono::nanoseconds spent{counts_->spent_ns - spent_ns_};
-    changed_.wait_until(
-        mutex_, [&]() SF_REQUIRES(mutex_) { return is_stopping_; },
-        paused_at_ + std::clamp(pause_factor * spent, shortest_look_pause, longest_look_pause));
+    sleep_until(paused_at_ +
+                std::clamp(pause_factor * spent, shortest_look_pause, longest_look_pause));
     spent_ns_ += spent.count();
     paused_at_ = Instant::clock::now();
+}
+
+void TopicWatch::sleep_until(Instant deadline) {
+    changed_.wait_until(mutex_, [&]() SF_REQUIRES(mutex_) { return is_stopping_; }, deadline);
 }
 
 }  // namespace streamfile::detail

@@ -8,10 +8,12 @@
 
 namespace streamfile::detail {
 
-/// What a handle's looks at the file cost and bring. Both figures only grow.
+/// What a handle's looks at the file cost and bring. The figures only grow.
 struct LookCounts {
     /// The time spent in reading what other handles have written.
     std::atomic<std::int64_t> spent_ns{0};
+    /// How many looks have met frames of other handles.
+    std::atomic<std::uint64_t> advances{0};
     /// How often a reader that had reached the end has found more records.
     std::atomic<std::uint64_t> finds{0};
 };
@@ -66,9 +68,10 @@ private:
     /// Waits until the muted watch is needed again, and turns it back on.
     Result<void> stand_in() SF_REQUIRES(mutex_);
     Result<void> sleep_while_others_write() SF_REQUIRES(mutex_);
-    Result<void> renew_registration() SF_REQUIRES(mutex_);
+    void renew_registration() SF_REQUIRES(mutex_);
     /// Waits until enough time has passed to make up for the cost of the last looks.
     void pause() SF_REQUIRES(mutex_);
+    void sleep_until(Instant deadline) SF_REQUIRES(mutex_);
 
     const std::unique_ptr<Watch> watch_;
     const std::shared_ptr<PageFinder> finder_;
@@ -86,8 +89,10 @@ private:
     /// What `announced` was when the page was last found to lag behind the file.
     std::uint64_t stale_announcement_ SF_GUARDED_BY(mutex_) = 0;
 
-    /// The number of looks in a row that have brought no record, and `LookCounts::finds` meanwhile.
+    /// The number of looks in a row that have met other handles' frames, but brought no record.
     std::uint64_t fruitless_looks_ SF_GUARDED_BY(mutex_) = 0;
+    /// The `LookCounts` when that number was last brought up to date.
+    std::uint64_t advances_ SF_GUARDED_BY(mutex_) = 0;
     std::uint64_t finds_ SF_GUARDED_BY(mutex_) = 0;
     /// When the last pause ended, and `LookCounts::spent_ns` at that time.
     Instant paused_at_ SF_GUARDED_BY(mutex_);

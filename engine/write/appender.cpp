@@ -85,6 +85,7 @@ Result<void> Appender::start(Draft& draft, bool may_map) {
     const std::size_t bulk_bytes = log_->tuning().bulk_bytes;
     std::size_t body_bytes = 0;
     for (const FrameBlock& block : frame.blocks) body_bytes += block.ref.size_bytes;
+    if (body_bytes >= log_->tuning().streamed_bytes) return write_streamed(draft);
     if (body_bytes >= bulk_bytes && !std::exchange(has_asked_for_queue_, true)) {
         queue_ = log_->file().queue();
     }
@@ -96,7 +97,8 @@ Result<void> Appender::start(Draft& draft, bool may_map) {
         place_body();
     }
     const std::span<char> image = lay_out();
-    draft.copy_blocks(image.data() + (frame.body.begin - frame.start.offset));
+    char* out = image.data() + (frame.body.begin - frame.start.offset);
+    for (const auto& block : draft.blocks()) out = block->copy_to(out);
     SF_TRY(set_aside(frame, draft.purpose));
     const bool is_small = body_bytes < bulk_bytes && is_idle();
     // A sync writes all of a mapped page that was stored to, which would slow a durable commit.
@@ -109,6 +111,37 @@ Result<void> Appender::start(Draft& draft, bool may_map) {
     allocated_ = std::max(allocated_, tail_.end());
     tail_.store(log_->file(), frame.start.offset, {image.data(), image.size()}, draft.time);
     pending(started_).is_written = true;
+    note_started();
+    return {};
+}
+
+Result<void> Appender::write_streamed(Draft& draft) {
+    PendingWrite& added = pending(started_);
+    Offset at = place_body();
+    SF_TRY(set_aside(added.frame, draft.purpose));
+    SF_TRY(drain());
+    draft.end = added.frame.end.offset;
+    tail_.note_write();
+    Buffer& gathered = added.memory;
+    gathered.clear();
+    const auto write_out = [&](std::string_view bytes) {
+        return log_->file().write(std::exchange(at, at + bytes.size()), bytes);
+    };
+    for (const auto& block : draft.blocks()) {
+        for (const std::string_view part : block->parts()) {
+            const bool is_large = part.size() >= log_->tuning().bulk_bytes;
+            if (!is_large) gathered.bytes(part);
+            if (!is_large && gathered.size() < log_->tuning().frame_bytes) continue;
+            SF_TRY(write_out(gathered.view()));
+            gathered.clear();
+            if (is_large) SF_TRY(write_out(part));
+        }
+    }
+    SF_TRY(write_out(gathered.view()));
+    // The header comes last. Followers would otherwise check the body again after each piece.
+    SF_TRY(log_->file().write(added.frame.start.offset, header_.view()));
+    if (header_.capacity() > kept_bytes) header_ = {};
+    added.is_written = true;
     note_started();
     return {};
 }

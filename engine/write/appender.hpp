@@ -72,6 +72,8 @@ private:
     PendingWrite& pending(std::uint64_t number) { return writes_[number % writes_.size()]; }
     /// Returns memory for the whole frame that was begun, with `header_` and any padding filled in.
     std::span<char> lay_out();
+    /// Does `start` for a very large draft, whose blocks are written from where they lie.
+    Result<void> write_streamed(Draft& draft);
     Result<void> set_aside(const Frame& frame, Purpose purpose);
     Result<void> send(std::string_view image);
     void note_started();

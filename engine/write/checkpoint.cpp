@@ -231,10 +231,12 @@ bool is_checkpoint_due(const Appender& appender) {
 
 bool is_interim_checkpoint_due(const Log& log) {
     const Catalog& catalog = log.own_catalog();
-    return catalog.recent_blocks() >=
-           std::max<std::uint64_t>(log.tuning().interim_checkpoint_blocks,
-                                   interim_blocks_per_name * (catalog.changed_keys().size() +
-                                                              catalog.changed_entries().size()));
+    return catalog.format() != Format::one &&
+           catalog.recent_blocks() >=
+               std::max<std::uint64_t>(
+                   log.tuning().interim_checkpoint_blocks,
+                   interim_blocks_per_name *
+                       (catalog.changed_keys().size() + catalog.changed_entries().size()));
 }
 
 Result<void> spill_early(Appender& appender) {

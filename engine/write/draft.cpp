@@ -71,16 +71,12 @@ bool Draft::has_entry_under(std::string_view prefix) const {
 }
 
 void Draft::describe(Frame& frame, Compressor* compressor) {
-    for (const auto& block : std::span{blocks_}.first(block_count_)) {
+    for (const auto& block : blocks()) {
         block->seal(compressor);
         frame.blocks.push_back({block->key(), block->ref()});
         frame.contents = fold_contents(frame.contents, block->sealed_checksum());
     }
     for (const auto& [name, value] : entries_) frame.entries.push_back({name, value});
-}
-
-void Draft::copy_blocks(char* out) const {
-    for (const auto& block : std::span{blocks_}.first(block_count_)) out = block->copy_to(out);
 }
 
 }  // namespace streamfile::detail

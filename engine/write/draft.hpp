@@ -8,6 +8,7 @@
 
 #include <map>
 #include <memory>
+#include <span>
 
 namespace streamfile::detail {
 
@@ -63,7 +64,9 @@ public:
     /// checksums. Then lists the blocks and the entries in `frame`. From then on nothing may be
     /// added, but other threads may still look up keys and entries.
     void describe(Frame& frame, Compressor* compressor);
-    void copy_blocks(char* out) const;
+    [[nodiscard]] std::span<const std::unique_ptr<BlockBuilder>> blocks() const {
+        return std::span{blocks_}.first(block_count_);
+    }
 
     /// Roughly how much memory the draft takes.
     [[nodiscard]] std::size_t size_bytes() const { return size_bytes_; }

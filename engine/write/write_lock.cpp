@@ -1,6 +1,5 @@
 #include "engine/write/write_lock.hpp"
 
-#include "engine/share/lock_queue.hpp"
 #include "engine/share/registration.hpp"
 #include "format/errors/try.hpp"
 
@@ -27,19 +26,16 @@ constexpr std::chrono::nanoseconds max_pause = 2ms;
 /// The others in the queue try the lock if nothing was announced for this long, since the holder or
 /// the writer that it called may have died.
 constexpr std::chrono::nanoseconds stall_time = 25ms;
-/// A writer that has waited this long gives the file a `SharedPage`, so as to have a queue.
+/// A writer that has waited this long gives the file a `SharedPage`, so as to have a queue. One
+/// that has made only a few commits does not, and so leaves no lock file behind.
 constexpr auto queue_after = 2 * longest_turn;
+constexpr std::uint64_t steps_before_queue = 32;
+/// A writer outside the queue would hardly ever find the lock free. So one called writer in this
+/// many leaves it free for `yield_time`. In format 1 such writers are common, since release 1.0 is
+/// one.
+constexpr std::uint32_t gap_interval = 32;
+constexpr std::uint32_t gap_interval_in_format_1 = 2;
 constexpr auto page_renewal_interval = 20ms;
-
-/// Sleeps in the queue for a while, and returns whether to try the lock now.
-Result<bool> sleep_in_queue(const QueuePlace& place, const SharedPage& page, Instant now,
-                            std::chrono::nanoseconds poll_pause, Instant deadline) {
-    const bool is_first = place.is_first();
-    const FrameId before = page.layout().announced.load();
-    const bool is_called =
-        SF_TRY(place.sleep(std::min(now + (is_first ? poll_pause : stall_time), deadline)));
-    return is_called || is_first || page.layout().announced.load() == before;
-}
 
 }  // namespace
 
@@ -56,30 +52,51 @@ std::size_t WriteLock::look_at_page() {
     return waiting;
 }
 
+Result<bool> WriteLock::sleep_in_queue(const QueuePlace& place, Instant poll_at, Instant deadline) {
+    Clock& clock = log_->clock();
+    const bool is_first = place.is_first();
+    const FrameId before = page_->layout().announced.load();
+    if (!SF_TRY(place.sleep(std::min(is_first ? poll_at : clock.now() + stall_time, deadline)))) {
+        return is_first || page_->layout().announced.load() == before;
+    }
+    const bool is_old = log_->header().format == Format::one;
+    if (place.ticket() % (is_old ? gap_interval_in_format_1 : gap_interval) == 0) {
+        clock.sleep_until(std::min(clock.now() + yield_time, deadline));
+    }
+    return true;
+}
+
 Result<void> WriteLock::wait_for_lock(std::chrono::milliseconds timeout, bool lets_others_first) {
+    File& file = log_->file();
     Clock& clock = log_->clock();
     const Instant start = clock.now();
     const Instant deadline = after(start, saturated(timeout));
     std::optional<QueuePlace> place;
-    bool may_create_page = true;
+    bool may_create_page = steps_ >= steps_before_queue;
+    bool has_caught_up = true;
     for (bool may_try = !lets_others_first;;) {
         const Instant now = clock.now();
+        if (!page_) renew_page(now);
         if (!page_ && now - start >= queue_after && std::exchange(may_create_page, false)) {
             page_ = live_.page_finder().find(true);
         }
         if (page_ && !place) place.emplace(page_);
-        if ((may_try || now >= deadline) && SF_TRY(log_->file().try_lock())) return {};
+        if ((may_try || now >= deadline) && SF_TRY(file.try_lock())) return {};
         if (now >= deadline) break;
-        // A handle that has yielded leaves the lock alone for a moment, unless it is called.
-        const std::chrono::nanoseconds pause =
-            may_try ? std::clamp((now - start) / 16, min_pause, max_pause)
-                    : std::max(not_before_ - now, min_pause);
-        if (place) {
-            may_try = SF_TRY(sleep_in_queue(*place, *page_, now, pause, deadline));
-        } else {
-            clock.sleep_until(now + pause);
-            may_try = true;
+        const Instant poll_at = now + std::clamp((now - start) / 16, min_pause, max_pause);
+        if (!place) {
+            clock.sleep_until(poll_at);
+            may_try = may_try || clock.now() >= not_before_ || !SF_TRY(file.lock_wanted());
+            continue;
         }
+        // A writer that has moved up to the front reads most of what it has missed while the holder
+        // still writes.
+        if (!place->is_first()) {
+            has_caught_up = false;
+        } else if (!std::exchange(has_caught_up, true)) {
+            SF_TRY(log_->catch_up());
+        }
+        may_try = SF_TRY(sleep_in_queue(*place, std::max(poll_at, not_before_), deadline));
     }
     return fail(
         ErrorCode::timeout,
@@ -106,6 +123,8 @@ Result<void> WriteLock::lock_current_log(std::chrono::milliseconds timeout) {
     SF_TRY(log_->check_path());
     SF_TRY(log_->begin_writing(false));
     const auto sharers = static_cast<std::int64_t>(look_at_page() + 1);
+    // The call finds the lock taken, and tells that writer that it is next.
+    if (sharers > 1) call_next_writer(*page_);
     next_look_ = clock.now() + std::clamp(round_time / sharers, shortest_turn, longest_turn);
     return {};
 }
@@ -137,6 +156,7 @@ void WriteLock::release() {
 }
 
 bool WriteLock::should_yield(Instant now) {
+    ++steps_;
     if (is_yielding_ || now < next_look_) return is_yielding_;
     is_yielding_ = log_->file().lock_wanted().value_or(true);
     next_look_ = now + look_interval;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/log/live_log.hpp"
+#include "engine/share/lock_queue.hpp"
 
 namespace streamfile::detail {
 
@@ -25,6 +26,9 @@ private:
     Result<void> lock_current_log(std::chrono::milliseconds timeout);
     /// `lets_others_first` says not to try the lock before another handle has had the chance.
     Result<void> wait_for_lock(std::chrono::milliseconds timeout, bool lets_others_first);
+    /// Sleeps for a while, and returns whether to try the lock now. The first in the queue tries it
+    /// at `poll_at`.
+    Result<bool> sleep_in_queue(const QueuePlace& place, Instant poll_at, Instant deadline);
     /// Looks whether the file has got a `SharedPage`, or another one, unless it has looked lately.
     void renew_page(Instant now);
     /// Prepares to announce frames, and returns the number of writers that wait.
@@ -34,13 +38,15 @@ private:
     std::shared_ptr<Log> log_;
     std::shared_ptr<SharedPage> page_;
     Instant next_renewal_;
+    /// How often `should_yield` was called, which is about twice for each frame.
+    std::uint64_t steps_ = 0;
     bool has_lock_ = false;
     bool is_followed_ = false;
     /// When `should_yield` next asks the kernel whether another handle waits.
     Instant next_look_;
     bool is_yielding_ = false;
     /// After this handle has given up the write lock for another, it waits until this time before
-    /// it tries to take the lock again. It stops waiting early if no other handle wants the lock.
+    /// it tries to take the lock again. It stops waiting early once that handle has had it.
     Instant not_before_;
 };
 

@@ -159,12 +159,17 @@ void BlockBuilder::seal(Compressor* compressor) {
     ref_.size_bytes = static_cast<std::uint32_t>(sizeof checksum_ + prefix_.size() + body_.size());
 }
 
-char* BlockBuilder::copy_to(char* out) const {
+std::array<std::string_view, 3> BlockBuilder::parts() const {
     SF_ASSERT(is_sealed() || heads_.size() == 0);
-    if (ref_.is_gap()) return out;
-    std::memcpy(out, &checksum_, sizeof checksum_);
-    out = copy_bytes(prefix_.view(), out + sizeof checksum_);
-    return copy_bytes(body_.view(), out);
+    if (ref_.is_gap()) return {};
+    return {{{reinterpret_cast<const char*>(&checksum_), sizeof checksum_},
+             prefix_.view(),
+             body_.view()}};
+}
+
+char* BlockBuilder::copy_to(char* out) const {
+    for (const std::string_view part : parts()) out = copy_bytes(part, out);
+    return out;
 }
 
 std::optional<std::uint64_t> check_block(std::string_view key, const BlockRef& ref,

@@ -7,6 +7,7 @@
 #include "format/errors/assert.hpp"
 #include "format/headers/headers_access.hpp"
 
+#include <array>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -102,6 +103,8 @@ public:
     /// Finishes the block: compresses it unless `compressor` is null, and computes its checksum. No
     /// record may be added afterwards.
     void seal(Compressor* compressor);
+    /// The bytes of the sealed block, in order. A gap has none.
+    [[nodiscard]] std::array<std::string_view, 3> parts() const;
     /// Copies the sealed block to `out`, and returns the end of the copy.
     char* copy_to(char* out) const;
 

@@ -67,6 +67,18 @@ TEST_F(Ssbench, CompareAddsThePeersOrSaysHowToGetThem) {
                            {"append-bulk", all}, {"append-durable", all}, {"scan-cold", all}}));
 }
 
+TEST_F(Ssbench, SharingWakesEveryWaiterAndKeepsEveryWritersRecords) {
+    std::map<std::string, std::set<std::string>> settings;
+    for (const auto& result : results({"sharing"}, {"--runs", "1", "--duration", "20ms"})) {
+        settings[result.at("work")].insert(result.at("setting"));
+        EXPECT_GT(result.at("median"), 0) << result;
+    }
+    EXPECT_EQ(settings["shared-append"].size(), 5U);
+    for (const char* work : {"least-share", "waiter-cpu", "wake-latency"}) {
+        EXPECT_EQ(settings[work].size(), 2U) << work;
+    }
+}
+
 TEST_F(Ssbench, GrowthGivesEachCostAtTwoSizesAndTwoNumbersOfKeys) {
     std::map<std::string, std::set<std::string>> settings;
     for (const auto& result : results({"growth"}, {"--keys", "2000", "--duration", "10ms"})) {

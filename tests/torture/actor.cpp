@@ -92,6 +92,8 @@ void Actor::act() {
     const std::uint64_t roll = setup_.dice.below(100);
     if (!store_) {
         open();
+    } else if (roll < 6) {
+        append_lone_records();
     } else if (roll < 30) {
         commit();
     } else if (roll < 42) {
@@ -147,9 +149,10 @@ bool Actor::has_format_2() const {
     return live && (*live)->current()->header().format != detail::Format::one;
 }
 
-Model::Id Actor::propose(std::optional<Model::Id> follows, bool has_state) {
+Model::Id Actor::propose(std::optional<Model::Id> follows, bool has_state, bool is_lone) {
     Dice& dice = setup_.dice;
-    std::vector<Model::Written> records(dice.below(dice.pick<std::size_t>({2, 4, 12})));
+    std::vector<Model::Written> records(is_lone ? 1
+                                                : dice.below(dice.pick<std::size_t>({2, 4, 12})));
     for (Model::Written& record : records) {
         record.key = dice.pick(
             {Model::in, Model::in, Model::sized, Model::aged, "plain", Model::rare, Model::rare});
@@ -203,6 +206,13 @@ void Actor::commit() {
     const Result<Committed> committed = store_->commit(batch_of(id), durability);
     if (committed && !committed->duplicates.empty()) setup_.log("repeat");
     acknowledge(id, committed, durability);
+}
+
+void Actor::append_lone_records() {
+    for (auto left = 2 + setup_.dice.below(10); left > 0 && process_->is_alive(); --left) {
+        const Model::Id id = propose({}, false, true);
+        acknowledge(id, store_->commit(batch_of(id), Durability::written), Durability::written);
+    }
 }
 
 void Actor::submit_burst() {

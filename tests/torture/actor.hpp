@@ -56,6 +56,8 @@ private:
     bool open();
     void close();
     void commit();
+    /// Makes a series of commits that get short frames, and in mapped mode are stored.
+    void append_lone_records();
     void submit_burst();
     void flush();
     void set_policy();
@@ -70,7 +72,7 @@ private:
     Outcome answer(const Record& record, Context& context);
 
     /// Makes up a commit. With `has_state` it changes values, and has idempotency keys.
-    Model::Id propose(std::optional<Model::Id> follows, bool has_state);
+    Model::Id propose(std::optional<Model::Id> follows, bool has_state, bool is_lone = false);
     [[nodiscard]] Batch batch_of(Model::Id id) const;
     void acknowledge(Model::Id id, const Result<Committed>& result, Durability durability);
     /// Logs the result, and returns whether the call succeeded and the process is still alive. An

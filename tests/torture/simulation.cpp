@@ -20,6 +20,7 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
     environment_.tuning = {
         .frame_bytes = dice_.pick<std::size_t>({1, 9000}),
         .bulk_bytes = dice_.pick<std::size_t>({1, 1500, 1'000'000}),
+        .streamed_bytes = dice_.pick<std::size_t>({3000, 1'000'000, 1'000'000}),
         .mapped_bytes = dice_.pick<std::size_t>({4096, 32768}),
         .checkpoint_bytes = dice_.pick<std::size_t>({8000, 60'000}),
         .interim_checkpoint_blocks = dice_.pick<std::size_t>({1, 512}),

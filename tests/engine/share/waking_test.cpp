@@ -219,6 +219,36 @@ TEST_F(Waking, AnotherProgramsFileInPlaceOfTheLockFileIsLeftAlone) {
     }
 }
 
+TEST_F(Waking, AHandlesOwnWritesMakeNoLockFile) {
+    Reader reader = must(writer.read("quiet.one"));
+    for (int step = 0; step < 100; ++step) {
+        must(writer.append("busy", ""));
+        EXPECT_FALSE(must(reader.next(1ms)));
+    }
+    EXPECT_FALSE(fs::exists(lock_file));
+}
+
+TEST_F(Waking, AFollowerThatGivesUpItsPrivilegesStillWakes) {
+    if (geteuid() != 0) GTEST_SKIP() << "only root has privileges to give up";
+    fs::permissions(path, fs::perms{0600});
+    for (const bool is_asleep_first : {false, true}) {
+        fs::remove(lock_file);
+        const auto has_dropped = shared_number();
+        Fork follower{[&] {
+            Reader reader = must(open_on(followers_disk, true).read("quiet.one", Position::end()));
+            for (int waits = is_asleep_first ? 300 : 1; waits > 0; --waits) must(reader.next(1ms));
+            *has_dropped = setuid(65534) == 0 ? 1 : 2;
+            const auto end = std::chrono::steady_clock::now() + 30s;
+            return must(reader.next(30s)) && std::chrono::steady_clock::now() < end;
+        }};
+        int writes_left = 200;
+        write_until([&] { return *has_dropped > 0 && --writes_left == 0; });
+        std::this_thread::sleep_for(300ms);
+        must(open_on(std::make_shared<DiskWithoutPage>()).append("quiet.one", "wanted"));
+        EXPECT_TRUE(follower.succeeds()) << is_asleep_first;
+    }
+}
+
 TEST_F(Waking, AnAppSleepsThroughOtherKeysAndWakesForItsOwn) {
     std::atomic<int> handled = 0;
     App app{"test"};
