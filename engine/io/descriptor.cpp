@@ -86,6 +86,11 @@ tl::unexpected<Error> system_failure(int number, std::string_view action,
                 std::generic_category().message(number));
 }
 
+void without_forks(const std::function<void()>& work) {
+    const Lock lock{registry().mutex};
+    work();
+}
+
 ProcessStamp::ProcessStamp() : forks_(fork_count.load(std::memory_order_relaxed)) {
     registry();
 }

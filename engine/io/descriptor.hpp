@@ -5,6 +5,7 @@
 #include <sys/types.h>
 #include <cerrno>
 #include <filesystem>
+#include <functional>
 #include <string_view>
 #include <utility>
 
@@ -21,6 +22,10 @@ auto uninterrupted(const Call& call) {
     while (result < 0 && errno == EINTR) result = call();
     return result;
 }
+
+/// Runs `work`, while a `fork` by any other thread waits. `work` must not open or close a
+/// `Descriptor`.
+void without_forks(const std::function<void()>& work);
 
 /// Remembers the process that created it, so that code can tell when it runs in a forked child.
 class ProcessStamp {

@@ -8,12 +8,16 @@ namespace streamfile::detail {
 
 Result<Mapping> Mapping::of(const Descriptor& file, Extent extent,
                             const std::filesystem::path& path) {
-    void* const start = mmap(nullptr, extent.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
-                             static_cast<off_t>(to_bytes(extent.begin)));
-    if (start == MAP_FAILED) return system_failure(errno, "map", path);
-    Mapping mapping{static_cast<char*>(start), extent.size()};
-    if (madvise(start, extent.size(), MADV_DONTFORK) != 0)
-        return system_failure(errno, "map", path);
+    void* start = nullptr;
+    int failure = 0;
+    without_forks([&] {
+        start = mmap(nullptr, extent.size(), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                     static_cast<off_t>(to_bytes(extent.begin)));
+        if (start == MAP_FAILED || madvise(start, extent.size(), MADV_DONTFORK) != 0)
+            failure = errno;
+    });
+    Mapping mapping{start == MAP_FAILED ? nullptr : static_cast<char*>(start), extent.size()};
+    if (failure != 0) return system_failure(failure, "map", path);
     return mapping;
 }
 

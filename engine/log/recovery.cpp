@@ -171,7 +171,11 @@ Result<void> Recovery::pass_damage() {
     const Offset at = catalog().end().offset;
     const bool slot_is_ahead = at < slot().synced.offset;
     const Offset limit = slot_is_ahead ? slot().synced.offset : Offset{max_number};
-    if (SF_TRY(reader_.find_header({at + 1, limit}))) {
+    // Short frames after the synced mark cannot be read if the damage is in their page. They are
+    // then part of the hole, and no torn tail.
+    const bool takes_short_frames = slot_is_ahead && page_floor(limit) <= at &&
+                                    short_header_bound(SF_TRY(reader_.read_prefix(limit)));
+    if (SF_TRY(reader_.find_header({at + 1, takes_short_frames ? Offset{max_number} : limit}))) {
         skip_hole(reader_.frame().start);
     } else if (slot_is_ahead) {
         skip_hole(slot().synced);
@@ -264,10 +268,14 @@ Result<std::optional<Offset>> Recovery::find_frame_missing_on_device(Offset end)
     // with one of the same size, and the old frame after it is then whole but not part of the log.
     // The chain is not checked for the first frame, at `mark_`, since a writer cuts off leftover
     // frames before it moves the synced mark.
+    // A hole may reach past the mark, if it has taken short frames.
+    const auto first = [&] {
+        return catalog().holes().empty() ? mark_ : std::max(mark_, catalog().holes().back().end);
+    };
     LogEnd previous_end;
-    for (Offset at = mark_; at < end;) {
+    for (Offset at = first(); at < end;) {
         if (SF_TRY(reader_.read_header(at, ReadFrom::device)) &&
-            (at == mark_ || reader_.frame().start == previous_end) &&
+            (at == first() || reader_.frame().start == previous_end) &&
             SF_TRY(reader_.check_body(ReadFrom::device))) {
             previous_end = reader_.frame().end;
             at = previous_end.offset;
@@ -277,7 +285,7 @@ Result<std::optional<Offset>> Recovery::find_frame_missing_on_device(Offset end)
         // freed it. In that case the slots now hold a synced mark past the frame.
         SF_TRY(read_slots());
         if (at >= mark_) return at;
-        at = mark_;
+        at = first();
     }
     return std::nullopt;
 }

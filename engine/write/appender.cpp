@@ -122,6 +122,9 @@ Result<void> Appender::write_streamed(Draft& draft) {
     SF_TRY(drain());
     draft.end = added.frame.end.offset;
     tail_.note_write();
+    // The header comes last, or followers would check the body again after each piece. Until then
+    // a byte that starts no frame shows the next writer that there is a torn tail.
+    SF_TRY(log_->file().write(added.frame.start.offset, "\4"));
     Buffer& gathered = added.memory;
     gathered.clear();
     const auto write_out = [&](std::string_view bytes) {
@@ -138,7 +141,6 @@ Result<void> Appender::write_streamed(Draft& draft) {
         }
     }
     SF_TRY(write_out(gathered.view()));
-    // The header comes last. Followers would otherwise check the body again after each piece.
     SF_TRY(log_->file().write(added.frame.start.offset, header_.view()));
     if (header_.capacity() > kept_bytes) header_ = {};
     added.is_written = true;

@@ -22,8 +22,9 @@ Result<bool> MappedTail::move_to(Log& log, Extent extent, Reserve& reserve) {
     stretch_.reset();
     extent_ = wanted;
     // The page cache may hold the whole stretch as one unit, all of which must then have space. So
-    // a stretch is left alone if retention may punch a hole anywhere in it.
-    if (begin < log.own_catalog().hole_limit()) return false;
+    // a stretch is left alone if retention may punch a hole anywhere in it. A sync may also write
+    // all of it, which must not put every copy of the file's header at risk at once.
+    if (begin < std::max(log.own_catalog().hole_limit(), first_frame_offset)) return false;
     // Near a full disk, plain writes use what is left, and report when nothing is.
     if (!reserve.extend(log, wanted.end, Purpose::publish)) return false;
     stretch_ = SF_TRY(log.file().map(wanted));

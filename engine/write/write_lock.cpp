@@ -1,5 +1,7 @@
 #include "engine/write/write_lock.hpp"
 
+#include <streamfile/duration.hpp>
+
 #include "engine/share/registration.hpp"
 #include "format/errors/try.hpp"
 
@@ -60,7 +62,9 @@ Result<bool> WriteLock::sleep_in_queue(const QueuePlace& place, Instant poll_at,
         return is_first || page_->layout().announced.load() == before;
     }
     const bool is_old = log_->header().format == Format::one;
-    if (place.ticket() % (is_old ? gap_interval_in_format_1 : gap_interval) == 0) {
+    if (place.ticket() % (is_old ? gap_interval_in_format_1 : gap_interval) == 0 &&
+        gap_ticket_ != place.ticket() && !SF_TRY(log_->file().is_locked())) {
+        gap_ticket_ = place.ticket();
         clock.sleep_until(std::min(clock.now() + yield_time, deadline));
     }
     return true;

@@ -40,6 +40,8 @@ private:
     Instant next_renewal_;
     /// How often `should_yield` was called, which is about twice for each frame.
     std::uint64_t steps_ = 0;
+    /// The last ticket with which this handle has left a gap for writers outside the queue.
+    std::optional<std::uint32_t> gap_ticket_;
     bool has_lock_ = false;
     bool is_followed_ = false;
     /// When `should_yield` next asks the kernel whether another handle waits.

@@ -37,5 +37,26 @@ TEST_P(Engine, ABadByteAmongShortFramesLosesAtMostItsOwnRecordOfAClosedFile) {
     }
 }
 
+TEST_P(Engine, DamageBeforeUnsyncedShortFramesDoesNotCutOffLaterPages) {
+    must(open().append("other", ""));
+    {
+        Store store = open_paused({.durability = Durability::written});
+        append_noise(store, "k", 3, 100);
+        // The first of these follows the synced mark, and is short.
+        disk->before_change = [&, is_due = true](std::string_view call) mutable {
+            if (call == "sync" && std::exchange(is_due, false)) append_noise(store, "k", 100, 100);
+        };
+        must(store.flush());
+        disk->before_change = [](std::string_view) {};
+        clock->sleep_until(clock->now() + std::chrono::milliseconds{40});
+        detail::Access::handle(store).run_due_work();
+        write_file(directory / "killed.ss", read_file(path));
+    }
+    path = directory / "killed.ss";
+    flip(frames(Kind::data).at(2).offset_bytes + 5);
+    EXPECT_EQ(must(open().append("k", "")).sequence, 104U);
+    EXPECT_THAT(read_all(), ::testing::Contains(::testing::StartsWith("lost k 2-")));
+}
+
 }  // namespace
 }  // namespace streamfile::testing

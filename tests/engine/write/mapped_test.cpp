@@ -41,6 +41,9 @@ protected:
         EXPECT_TRUE(holds) << type;
     }
 
+    /// Writes past the start of the file, which is never mapped.
+    void pad_file() { must(open().append("padding", noise(1, 2 << 20))); }
+
     void fill_disk() {
         std::ofstream ballast{directory / "ballast", std::ios::app};
         while (ballast << std::string(4096, 'x') << std::flush) continue;
@@ -50,6 +53,7 @@ protected:
 INSTANTIATE_TEST_SUITE_P(On, Mapped, ::testing::Values(IoPath::io_uring));
 
 TEST_P(Mapped, SmallCommitsTakeFewWritesAndSurviveTheProcess) {
+    pad_file();
     const auto writes = shared_number();
     disk->before_change = [&](std::string_view call) { *writes += call == "write" ? 1 : 0; };
     const Fork writer{[&] {
@@ -66,6 +70,7 @@ TEST_P(Mapped, SmallCommitsTakeFewWritesAndSurviveTheProcess) {
 }
 
 TEST_P(Mapped, TheLastStoreOfABurstWakesAFollower) {
+    pad_file();
     Store store = open({.durability = Durability::written, .sync_interval = 1h, .mapped = true});
     Reader reader = must(open({.read_only = true}).read("k"));
     for (Sequence next = 1; next < 2000; next += 20) {
@@ -80,6 +85,7 @@ TEST_P(Mapped, TheLastStoreOfABurstWakesAFollower) {
 }
 
 TEST_P(Mapped, AWriterGoesOnAfterOthersHaveCutTheFile) {
+    pad_file();
     Store store = open(mapped_mode);
     for (int round = 0; round < 20; ++round) {
         append_noise(store, "k", 100, 256);
@@ -94,6 +100,7 @@ TEST_P(Mapped, AWriterGoesOnAfterOthersHaveCutTheFile) {
 TEST_P(Mapped, AFullDiskIsAnErrorAndNeverASignal) {
     for (const char* type : {"tmpfs", "ext4"}) {
         on_small_disk(type, [&] {
+            pad_file();
             Store store = open(mapped_mode);
             Sequence next = 1;
             const auto append_until_full = [&] {
@@ -116,6 +123,7 @@ TEST_P(Mapped, AFullDiskIsAnErrorAndNeverASignal) {
 TEST_P(Mapped, SpaceThatRetentionFreesMayBeTakenByAnotherProgram) {
     for (const char* type : {"tmpfs", "ext4"}) {
         on_small_disk(type, [&] {
+            pad_file();
             Store store = open(mapped_mode);
             for (int round = 0; round < 10; ++round) {
                 append_noise(store, "k", 3000, 256);
