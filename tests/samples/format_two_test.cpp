@@ -71,6 +71,10 @@ TEST_P(Engine, FormatTwoIsReadByAProgramThatKnowsOnlyTheFormatsPage) {
     must(remove_key(store, "key.001*"));
     must(purge(store, "busy", {.before = Position::sequence(100)}));
     commit(3);
+    // These get short frames, which the reader must decode unless a checkpoint follows.
+    for (int left = 40; left > 0; --left) {
+        must(store.append({.key = "busy", .payload = noise(left, 5 * left)}, Durability::written));
+    }
     ASSERT_GT(runs_of(store).size(), 1U);
     expect_python_to_read(path);
 
