@@ -4,6 +4,7 @@
 #include "engine/share/shared_page.hpp"
 #include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"
+#include "tests/support/sanitized.hpp"
 
 #include <future>
 #include <thread>
@@ -229,6 +230,7 @@ TEST_F(Waking, AHandlesOwnWritesMakeNoLockFile) {
 }
 
 TEST_F(Waking, AFollowerThatGivesUpItsPrivilegesStillWakes) {
+    if (is_thread_sanitized) GTEST_SKIP() << "the sanitizer allows no thread after this fork";
     if (geteuid() != 0) GTEST_SKIP() << "only root has privileges to give up";
     fs::permissions(path, fs::perms{0600});
     for (const bool is_asleep_first : {false, true}) {
