@@ -100,7 +100,9 @@ public:
 
 private:
     [[nodiscard]] Result<Reader> read_all(const std::filesystem::path& file) const {
-        return SF_TRY(Store::open(file, {.read_only = true, .io_path = options_.io_path}))
+        return SF_TRY(Store::open(file, {.read_only = true,
+                                         .io_path = options_.io_path,
+                                         .mapped = options_.mapped}))
             .read_all();
     }
 

@@ -24,7 +24,7 @@ public:
           workload_(arena.settings().record_bytes, 1),
           count_(std::max<Clock::rep>(arena.settings().duration / tail_interval, 1)) {}
 
-    Result<Sample> through_streamfile() {
+    Result<Sample> to_handler() {
         StoreOptions options = arena_.settings().store;
         options.durability = Durability::written;
         const ChildProcess child = SF_TRY(start([&](const Ready& ready) -> Result<void> {
@@ -41,11 +41,25 @@ public:
             SF_TRY(ready());
             return app.wait();
         }));
-        Store store = SF_TRY(Store::open(arena_.file(), options));
-        return offer(child, [&](std::uint64_t, std::string_view payload) -> Result<void> {
-            SF_TRY(store.append(workload_.key(0), payload));
-            return {};
-        });
+        return append_for(child, options);
+    }
+
+    Result<Sample> to_reader(StoreOptions options) {
+        options.durability = Durability::written;
+        // The start of a file is never mapped.
+        SF_TRY(SF_TRY(Store::open(arena_.file(), options))
+                   .append("padding", std::string(2 * chunk_bytes, 'x')));
+        const ChildProcess child = SF_TRY(start([&](const Ready& ready) -> Result<void> {
+            const Store store = SF_TRY(Store::open(arena_.file(), options));
+            Reader reader = SF_TRY(store.read(workload_.key(0), Position::end(),
+                                              {.spin = std::chrono::seconds{spins_ ? 1 : 0}}));
+            SF_TRY(ready());
+            while (true) {
+                const std::optional<Record> record = SF_TRY(reader.next(std::chrono::hours{1}));
+                if (record && arrive(record->payload)) return {};
+            }
+        }));
+        return append_for(child, options);
     }
 
     Result<Sample> bare() {
@@ -73,6 +87,14 @@ private:
             }));
         SF_TRY(child.receive<bool>());
         return child;
+    }
+
+    Result<Sample> append_for(const ChildProcess& child, const StoreOptions& options) {
+        Store store = SF_TRY(Store::open(arena_.file(), options));
+        return offer(child, [&](std::uint64_t, std::string_view payload) -> Result<void> {
+            SF_TRY(store.append(workload_.key(0), payload));
+            return {};
+        });
     }
 
     Result<void> follow(const Ready& ready) {
@@ -137,10 +159,17 @@ Result<void> measure_tail_latency(Arena& arena) {
         Tail tail{arena, spins};
         SF_TRY(arena.run_turns(
             spins ? work::tail_latency_spin : work::tail_latency,
-            {{streamfile_method(arena.settings().store), [&] { return tail.through_streamfile(); }},
+            {{streamfile_method(arena.settings().store), [&] { return tail.to_handler(); }},
              {{"raw", spins ? "pwrite, pread" : "pwrite, inotify"}, [&] { return tail.bare(); }}}));
     }
-    return {};
+    Tail tail{arena, true};
+    const StoreOptions plain = arena.settings().store;
+    StoreOptions mapped = plain;
+    mapped.mapped = true;
+    return arena.run_turns(work::reader_spin,
+                           {{streamfile_method(plain), [&] { return tail.to_reader(plain); }},
+                            {streamfile_method(mapped), [&] { return tail.to_reader(mapped); }},
+                            {{"raw", "pwrite, pread"}, [&] { return tail.bare(); }}});
 }
 
 }  // namespace streamfile::bench

@@ -18,10 +18,13 @@ inline constexpr Work append_durable_16{"append-durable-16", "records/s"};
 inline constexpr Work append_latency{"append-latency", "us"};
 inline constexpr Work scan_warm{"scan-warm", "MiB/s"};
 inline constexpr Work scan_cold{"scan-cold", "MiB/s"};
+inline constexpr Work scan_lone{"scan-lone", "MiB/s"};
+inline constexpr Work hash_warm{"hash-warm", "MiB/s"};
 inline constexpr Work deliver_raw{"deliver-raw", "MiB/s"};
 inline constexpr Work deliver_json{"deliver-json", "records/s"};
 inline constexpr Work tail_latency{"tail-latency", "us"};
 inline constexpr Work tail_latency_spin{"tail-latency-spin", "us"};
+inline constexpr Work reader_spin{"reader-spin", "us"};
 inline constexpr Work timers{"timers", "timers/s"};
 inline constexpr Work space_bulk{"space-bulk", "bytes/record"};
 inline constexpr Work space_lone{"space-lone", "bytes/record"};
@@ -30,9 +33,10 @@ inline constexpr Work zstd_size{"zstd-size", "% of text"};
 
 /// The benchmarks of `ssbench disk` and `ssbench compare`, in the order of the report.
 inline constexpr std::array all{
-    append_bulk, append_large, append_written, append_durable, append_durable_16, append_latency,
-    scan_warm,   scan_cold,    deliver_raw,    deliver_json,   tail_latency,      tail_latency_spin,
-    timers,      space_bulk,   space_lone,     zstd_speed,     zstd_size};
+    append_bulk,    append_large, append_written, append_durable,    append_durable_16,
+    append_latency, scan_warm,    scan_cold,      scan_lone,         hash_warm,
+    deliver_raw,    deliver_json, tail_latency,   tail_latency_spin, reader_spin,
+    timers,         space_bulk,   space_lone,     zstd_speed,        zstd_size};
 
 inline constexpr Work memory{"memory", "MiB"};
 inline constexpr Work open_killed{"open-killed", "KiB"};
