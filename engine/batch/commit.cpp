@@ -84,7 +84,7 @@ Result<std::size_t> measure(const NewRecord& record, std::string_view extension,
 
 }  // namespace
 
-Result<void> check_record(const NewRecord& record) {
+[[gnu::flatten]] Result<void> check_record(const NewRecord& record) {
     SF_TRY(measure(record, {}, detail::check_name));
     return {};
 }

@@ -18,6 +18,10 @@ struct PendingRecord {
     Record record;
     /// If false, the record gets the time of its commit.
     bool has_timestamp = false;
+
+    [[nodiscard]] Timestamp timestamp_at(Timestamp commit_time) const {
+        return has_timestamp ? record.timestamp : commit_time;
+    }
 };
 
 /// What decides whether a record is appended. Few records have any of this, so it is kept apart.

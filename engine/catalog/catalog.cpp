@@ -148,6 +148,16 @@ void Catalog::change_entry(const Entry& entry) {
     if (!changed_entries_.contains(entry.name)) changed_entries_.emplace(entry.name);
 }
 
+void Catalog::add_block(KeyState& key, const BlockRef& ref) {
+    if (key.is_partial() || !key.row().is_in_use() || ref.first != key.row().next || ref.is_gap()) {
+        return recount(key,
+                       [&] { doubt_.sequences = excess(doubt_.sequences, key.add_block(ref)); });
+    }
+    const std::uint64_t before_bytes = key.row().held.stored_bytes;
+    key.add_block(ref);
+    sums_.add_records(key.row(), ref.count, key.row().held.stored_bytes - before_bytes);
+}
+
 void Catalog::apply(const Frame& frame) {
     SF_ASSERT(frame.start.offset == end_.offset);
     end_ = frame.end;
@@ -170,11 +180,7 @@ void Catalog::apply(const Frame& frame) {
             last_retention_change_ = frame.start.offset;
         }
     }
-    for (const FrameBlock& block : frame.blocks) {
-        KeyState& key = change(block.key);
-        recount(key,
-                [&] { doubt_.sequences = excess(doubt_.sequences, key.add_block(block.ref)); });
-    }
+    for (const FrameBlock& block : frame.blocks) add_block(change(block.key), block.ref);
     blocks_.add(frame);
     recent_blocks_ += frame.blocks.size();
 }

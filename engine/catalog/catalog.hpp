@@ -131,6 +131,7 @@ private:
     /// Calls `update`, which changes `key`, and adjusts `sums_` to match the change.
     template <class Update>
     void recount(KeyState& key, const Update& update);
+    void add_block(KeyState& key, const BlockRef& ref);
     void store_entry(const Entry& entry);
     /// Tells a key of an entry that exempts it from the file's policy. Other entries are ignored.
     void note_exemption(const Entry& entry);

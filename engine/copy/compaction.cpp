@@ -1,5 +1,6 @@
 #include "engine/copy/compaction.hpp"
 
+#include "engine/io/freeing.hpp"
 #include "engine/io/held_claim.hpp"
 #include "engine/log/lookup.hpp"
 #include "engine/log/rules.hpp"
@@ -124,7 +125,7 @@ Result<void> compact(LiveLog& live, Log& log, Writer& writer, const Copier::OnPr
     // handle has it open.
     const auto claim = SF_TRY(
         HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
-    return claim && log.replacement() == Replacement::done ? log.file().truncate(first_frame_offset)
+    return claim && log.replacement() == Replacement::done ? empty_replaced_file(log.file())
                                                            : Result<void>{};
 }
 

@@ -38,6 +38,11 @@ private:
     unsigned forks_;
 };
 
+/// A path that leads to the open file, even if its own path now leads to another.
+inline std::string path_of(int descriptor) {
+    return "/proc/self/fd/" + std::to_string(descriptor);
+}
+
 /// Owns a file descriptor.
 class Descriptor {
 public:

@@ -153,22 +153,43 @@ public:
     virtual void store(Offset offset, std::string_view bytes) = 0;
 };
 
+/// A part of a file that is mapped for reading. While it lives, no handle punches a hole in it or
+/// makes the file end within it.
+class HeldStretch {
+public:
+    virtual ~HeldStretch() = default;
+
+    /// Returns bytes that lie within the stretch. They change if a writer writes there. The view is
+    /// valid until the next call.
+    virtual std::string_view bytes(Extent extent) = 0;
+};
+
 /// An open file. Thread-safe.
 class File : public ByteSource {
 public:
     virtual Result<void> write(Offset offset, std::string_view bytes) = 0;
     virtual Result<void> sync() = 0;
-    virtual Result<void> truncate(Offset end) = 0;
+    /// Makes the file end at `end`, or at the end of the last `HeldStretch` if that is later.
+    /// Returns where it ends. Only the holder of the write lock may cut a file in which frames are
+    /// still written.
+    virtual Result<Offset> truncate(Offset end) = 0;
     /// Allocates disk space, and extends the file with zeros to cover it. This is only a hint, so a
     /// failure is ignored.
     virtual void allocate(Extent extent) = 0;
     /// Allocates disk space without changing the file's size. The space stays allocated until the
     /// next `truncate`. Fails only if the disk has no room.
     virtual Result<void> reserve(Extent extent) = 0;
-    /// Allocates disk space, extends the file with zeros to cover it, and maps it. Returns null if
+    /// Allocates disk space, fills it with zeros from `unused` on, and maps it. Returns null if
     /// there is no room, or if a store could need more space, as on a file system that copies on
     /// write.
-    virtual Result<std::unique_ptr<MappedStretch>> map(Extent extent) = 0;
+    virtual Result<std::unique_ptr<MappedStretch>> map(Extent extent, Offset unused) = 0;
+    /// Maps bytes for reading. `extent` must start at a page after the file's header. Returns null
+    /// if the bytes are not all in the page cache, if some handle has `Claim::freed_bytes`
+    /// exclusively, or after any failure, which is left for a plain read to meet.
+    virtual std::unique_ptr<HeldStretch> hold(Extent extent) = 0;
+    /// Whether any handle, this one included, holds some of these bytes. If none does, that stays
+    /// so while the caller has `Claim::freed_bytes` exclusively.
+    virtual Result<bool> is_held(Extent extent) = 0;
     /// Punches a hole, which gives whole pages back to the file system. They may then read as
     /// zeros. It does nothing on a file system that has no holes.
     virtual Result<void> punch(Extent extent) = 0;
@@ -256,6 +277,9 @@ struct Tuning {
     /// In mapped mode, the size and alignment of the stretch that is mapped. It is the largest unit
     /// of the page cache.
     std::size_t mapped_bytes = std::size_t{2} << 20;
+    /// In mapped mode, a reader holds this much of the file at a time. It starts to once it wants a
+    /// sixty-fourth of that in one piece.
+    std::size_t held_bytes = std::size_t{8} << 20;
     /// A checkpoint is due once this many bytes of frames follow the last one. Opening a file reads
     /// the frames after the checkpoint that the slots name, which may be the second newest. So it
     /// reads at most a little more than twice this many bytes of frames.

@@ -2,6 +2,7 @@
 
 #include "engine/io/mapping.hpp"
 #include "engine/io/permissions.hpp"
+#include "engine/io/range_lock.hpp"
 #include "format/errors/try.hpp"
 
 #include <fcntl.h>
@@ -32,15 +33,7 @@ public:
     }
 
     Result<bool> try_claim(std::size_t number) override {
-        struct flock range{};
-        range.l_type = F_WRLCK;
-        range.l_start = static_cast<off_t>(number);
-        range.l_len = 1;
-        if (uninterrupted([&] { return fcntl(descriptor_.get(), F_OFD_SETLK, &range); }) == 0) {
-            return true;
-        }
-        if (errno == EAGAIN || errno == EACCES) return false;
-        return system_failure(errno, "lock", path_);
+        return set_range_lock(descriptor_, one_byte_at(number), F_WRLCK, path_);
     }
 
     Result<void> sleep(Word& word, std::uint32_t expected, std::uint32_t bits,
@@ -122,7 +115,8 @@ Result<std::unique_ptr<SharedMemory>> map_lock_file(const std::filesystem::path&
         if (errno == EOPNOTSUPP) return nullptr;
         return system_failure(errno, "allocate", path);
     }
-    Mapping mapping = SF_TRY(Mapping::of(descriptor, {Offset{0}, Offset{size_bytes}}, path));
+    Mapping mapping =
+        SF_TRY(Mapping::for_writing(descriptor, {Offset{0}, Offset{size_bytes}}, path));
     return std::make_unique<MappedLockFile>(path, std::move(descriptor), status.st_ino,
                                             std::move(mapping));
 }

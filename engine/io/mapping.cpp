@@ -3,11 +3,14 @@
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
+#include <unistd.h>
+#include <algorithm>
+#include <vector>
 
 namespace streamfile::detail {
 
-Result<Mapping> Mapping::of(const Descriptor& file, Extent extent,
-                            const std::filesystem::path& path) {
+Result<Mapping> Mapping::for_writing(const Descriptor& file, Extent extent,
+                                     const std::filesystem::path& path) {
     void* start = nullptr;
     int failure = 0;
     without_forks([&] {
@@ -19,6 +22,25 @@ Result<Mapping> Mapping::of(const Descriptor& file, Extent extent,
     Mapping mapping{start == MAP_FAILED ? nullptr : static_cast<char*>(start), extent.size()};
     if (failure != 0) return system_failure(failure, "map", path);
     return mapping;
+}
+
+Result<Mapping> Mapping::for_reading(const Descriptor& file, Extent extent,
+                                     const std::filesystem::path& path) {
+    void* start = mmap(nullptr, extent.size(), PROT_READ, MAP_SHARED, file.get(),
+                       static_cast<off_t>(to_bytes(extent.begin)));
+    if (start == MAP_FAILED) return system_failure(errno, "map", path);
+    return Mapping{static_cast<char*>(start), extent.size()};
+}
+
+bool Mapping::populate_from_cache() const {
+    // This also rules out the holes of a file on tmpfs, which would take space once they are
+    // mapped.
+    const auto system_page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    std::vector<unsigned char> pages((bytes().size() + system_page_bytes - 1) / system_page_bytes);
+    return mincore(bytes().data(), bytes().size(), pages.data()) == 0 &&
+           std::ranges::all_of(pages, [](unsigned char page) { return (page & 1) != 0; }) &&
+           uninterrupted(
+               [&] { return madvise(bytes().data(), bytes().size(), MADV_POPULATE_READ); }) == 0;
 }
 
 bool Mapping::populate() const {

@@ -9,13 +9,17 @@
 
 namespace streamfile::detail {
 
-/// Owns a writable, shared mapping of a part of a file. A forked child does not inherit it, since
-/// the mapping would keep the parent's locks on that file alive.
+/// Owns a shared mapping of a part of a file.
 class Mapping {
 public:
-    /// `extent` must start at a multiple of the system's page size. `path` is for messages.
-    static Result<Mapping> of(const Descriptor& file, Extent extent,
-                              const std::filesystem::path& path);
+    /// `extent` must start at a multiple of the system's page size. `path` is for messages. A
+    /// forked child does not inherit the mapping, which would keep the parent's locks on that file
+    /// alive.
+    static Result<Mapping> for_writing(const Descriptor& file, Extent extent,
+                                       const std::filesystem::path& path);
+    /// A forked child inherits this kind, since it may use the records that lie in it.
+    static Result<Mapping> for_reading(const Descriptor& file, Extent extent,
+                                       const std::filesystem::path& path);
 
     [[nodiscard]] std::span<char> bytes() const {
         return {start_.get(), start_.get_deleter().size_bytes};
@@ -24,6 +28,9 @@ public:
     /// Makes all pages writable now, in units as large as the kernel will give. Returns false where
     /// a store would have raised SIGBUS, and on a kernel before 5.14.
     [[nodiscard]] bool populate() const;
+    /// Makes all pages readable now. Returns false unless they are all in the page cache, where a
+    /// load would have raised SIGBUS, and on a kernel before 5.14.
+    [[nodiscard]] bool populate_from_cache() const;
 
 private:
     struct Unmap {

@@ -97,11 +97,11 @@ public:
         return FileSize{Offset{contents_->bytes.size()}, contents_->bytes.size()};
     }
 
-    Result<void> truncate(Offset end) override {
+    Result<Offset> truncate(Offset end) override {
         const Lock lock{changes_->mutex};
         contents_->bytes.resize(to_bytes(end));
         changes_->note();
-        return {};
+        return end;
     }
 
     void allocate(Extent extent) override {
@@ -111,7 +111,11 @@ public:
 
     Result<void> reserve(Extent /*extent*/) override { return {}; }
 
-    Result<std::unique_ptr<MappedStretch>> map(Extent /*extent*/) override { return nullptr; }
+    Result<std::unique_ptr<MappedStretch>> map(Extent /*extent*/, Offset /*unused*/) override {
+        return nullptr;
+    }
+    std::unique_ptr<HeldStretch> hold(Extent /*extent*/) override { return nullptr; }
+    Result<bool> is_held(Extent /*extent*/) override { return false; }
 
     /// This disk has no holes, so only compaction gives memory back.
     Result<void> punch(Extent /*extent*/) override { return {}; }

@@ -1,6 +1,7 @@
 #include "engine/io/system_file.hpp"
 
 #include "engine/io/fork_exclusion.hpp"
+#include "engine/io/freeing.hpp"
 #include "engine/io/mapping.hpp"
 #include "engine/io/ring.hpp"
 #include "engine/io/system_watch.hpp"
@@ -30,7 +31,7 @@ Extent within_size_limit(Extent extent) {
     return {extent.begin, std::clamp(Offset{limit.rlim_cur}, extent.begin, extent.end)};
 }
 
-class SystemStretch final : public MappedStretch {
+class SystemStretch final : public MappedStretch, public HeldStretch {
 public:
     SystemStretch(Mapping mapping, Offset begin) : mapping_(std::move(mapping)), begin_(begin) {}
 
@@ -38,6 +39,10 @@ public:
         const std::span<char> place = mapping_.bytes().subspan(offset - begin_, bytes.size());
         copy_bytes(bytes.substr(1), &place[1]);
         __atomic_store_n(place.data(), bytes.front(), __ATOMIC_RELEASE);
+    }
+
+    std::string_view bytes(Extent extent) override {
+        return {&mapping_.bytes()[extent.begin - begin_], extent.size()};
     }
 
 private:
@@ -128,11 +133,22 @@ Result<FileSize> SystemFile::size() {
     return FileSize{Offset{status.stx_size}, status.stx_blocks * 512};
 }
 
-Result<void> SystemFile::truncate(Offset end) {
-    if (uninterrupted([&] { return ftruncate(buffered_.get(), to_off(end)); }) != 0) {
-        return system_failure(errno, "cut", path_);
+Result<Offset> SystemFile::truncate(Offset end) {
+    // The lock keeps readers from mapping what is about to go. They never map the header, whose
+    // first bytes serve as other locks.
+    Extent rest{std::max(end, first_frame_offset), Offset{max_number}};
+    while (rest.begin < rest.end && !SF_TRY(set_range_lock(buffered_, rest, F_WRLCK, path_))) {
+        if (const auto held = SF_TRY(find_range_lock(buffered_, rest, F_WRLCK, path_))) {
+            rest.begin = held->end;
+            // A reader locks a stretch before it finds out whether the file reaches that far.
+            end = std::max(end, std::min(held->end, SF_TRY(size()).end));
+        }
     }
-    return {};
+    const int failure =
+        uninterrupted([&] { return ftruncate(buffered_.get(), to_off(end)); }) == 0 ? 0 : errno;
+    if (rest.begin < rest.end) SF_TRY(set_range_lock(buffered_, rest, F_UNLCK, path_));
+    if (failure != 0) return system_failure(failure, "cut", path_);
+    return end;
 }
 
 int SystemFile::fallocate(int mode, Extent extent) {
@@ -155,16 +171,39 @@ Result<void> SystemFile::reserve(Extent extent) {
     return {};
 }
 
-Result<std::unique_ptr<MappedStretch>> SystemFile::map(Extent extent) {
+Result<std::unique_ptr<MappedStretch>> SystemFile::map(Extent extent, Offset unused) {
     // With larger pages, a unit of the page cache could reach outside the extent. Any failure to
     // allocate or map is left for the plain write that follows to meet, and report.
     if (sysconf(_SC_PAGESIZE) != page_bytes || within_size_limit(extent).end < extent.end ||
         SF_TRY(copies_on_write(buffered_, path_)) || fallocate(0, extent) != 0) {
         return nullptr;
     }
-    Result<Mapping> mapping = Mapping::of(buffered_, extent, path_);
+    // A large write makes the page cache use large units, which are several times cheaper to map
+    // and to sync than the single pages that a fault may bring in.
+    if (!write_zeros(*this, {unused, extent.end})) return nullptr;
+    Result<Mapping> mapping = Mapping::for_writing(buffered_, extent, path_);
     if (!mapping || !mapping->populate()) return nullptr;
     return std::make_unique<SystemStretch>(*std::move(mapping), extent.begin);
+}
+
+std::unique_ptr<HeldStretch> SystemFile::hold(Extent extent) {
+    SF_ASSERT(page_floor(extent.begin) == extent.begin && extent.begin >= first_frame_offset);
+    // The file is opened again, so that the lock lasts as long as the mapping, and holds off this
+    // handle too. Whoever frees space first takes the claim, and then looks for such locks. So at
+    // least one of the two sees the other.
+    const Descriptor own = Descriptor::open(path_of(buffered_.get()), O_RDONLY);
+    if (!own || !set_range_lock(own, extent, F_RDLCK, path_).value_or(false) ||
+        find_range_lock(own, place_of(LockByte::freed_bytes), F_RDLCK, path_).value_or(extent) ||
+        size().value_or(FileSize{}).end < extent.end) {
+        return nullptr;
+    }
+    Result<Mapping> mapping = Mapping::for_reading(own, extent, path_);
+    if (!mapping || !mapping->populate_from_cache()) return nullptr;
+    return std::make_unique<SystemStretch>(*std::move(mapping), extent.begin);
+}
+
+Result<bool> SystemFile::is_held(Extent extent) {
+    return is_any_locked(extent);
 }
 
 Result<void> SystemFile::punch(Extent extent) {
@@ -218,13 +257,7 @@ Result<bool> SystemFile::set_lock(LockByte byte, short type) {
     // until the writes through that descriptor have ended. So no other process gets the write lock
     // while a write of either kind is outstanding.
     const Descriptor& holder = byte == LockByte::direct && direct_ ? direct_ : buffered_;
-    struct flock range{};
-    range.l_type = type;
-    range.l_start = static_cast<off_t>(byte);
-    range.l_len = 1;
-    if (uninterrupted([&] { return fcntl(holder.get(), F_OFD_SETLK, &range); }) == 0) return true;
-    if (errno == EAGAIN || errno == EACCES) return false;
-    return system_failure(errno, "lock", path_);
+    return set_range_lock(holder, place_of(byte), type, path_);
 }
 
 Result<bool> SystemFile::try_lock() {
@@ -246,21 +279,15 @@ Result<void> SystemFile::want_lock(bool wanted) {
 }
 
 Result<bool> SystemFile::is_locked() {
-    return is_any_locked(LockByte::buffered, LockByte::direct);
+    return is_any_locked({place_of(LockByte::buffered).begin, place_of(LockByte::direct).end});
 }
 
 Result<bool> SystemFile::lock_wanted() {
-    return is_any_locked(LockByte::wanted, LockByte::wanted);
+    return is_any_locked(place_of(LockByte::wanted));
 }
 
-Result<bool> SystemFile::is_any_locked(LockByte first, LockByte last) {
-    struct flock range{};
-    range.l_type = F_WRLCK;
-    range.l_start = static_cast<off_t>(first);
-    range.l_len = static_cast<off_t>(last) - range.l_start + 1;
-    if (fcntl(buffered_.get(), F_OFD_GETLK, &range) != 0)
-        return system_failure(errno, "lock", path_);
-    return range.l_type != F_UNLCK;
+Result<bool> SystemFile::is_any_locked(Extent bytes) {
+    return SF_TRY(find_range_lock(buffered_, bytes, F_WRLCK, path_)).has_value();
 }
 
 Result<bool> SystemFile::claim(Claim claim, ClaimMode mode) {

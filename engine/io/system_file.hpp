@@ -2,6 +2,7 @@
 
 #include "engine/io/descriptor.hpp"
 #include "engine/io/disk.hpp"
+#include "engine/io/range_lock.hpp"
 
 namespace streamfile::detail {
 
@@ -16,10 +17,12 @@ public:
     Result<void> write(Offset offset, std::string_view bytes) override;
     Result<void> sync() override;
     Result<FileSize> size() override;
-    Result<void> truncate(Offset end) override;
+    Result<Offset> truncate(Offset end) override;
     void allocate(Extent extent) override;
     Result<void> reserve(Extent extent) override;
-    Result<std::unique_ptr<MappedStretch>> map(Extent extent) override;
+    Result<std::unique_ptr<MappedStretch>> map(Extent extent, Offset unused) override;
+    std::unique_ptr<HeldStretch> hold(Extent extent) override;
+    Result<bool> is_held(Extent extent) override;
     Result<void> punch(Extent extent) override;
     Offset skip_zeros(Offset offset) override;
     Result<std::uint64_t> free_bytes() override;
@@ -40,14 +43,18 @@ private:
     /// The offsets of the bytes that advisory locks are put on. See "Locks" in docs/format.md.
     enum class LockByte : std::uint8_t { buffered, direct, wanted, freed_bytes, retention };
 
+    static constexpr Extent place_of(LockByte byte) {
+        return one_byte_at(static_cast<std::uint64_t>(byte));
+    }
+
     Result<std::size_t> read_device(Offset offset, std::span<char> into);
     /// Returns 0 on success, and otherwise the `errno` value.
     int fallocate(int mode, Extent extent);
     /// Sets an `fcntl` lock of this type without waiting. Returns false if another handle's lock
     /// conflicts.
     Result<bool> set_lock(LockByte byte, short type);
-    /// Whether another handle has any lock on the bytes from `first` to `last`.
-    Result<bool> is_any_locked(LockByte first, LockByte last);
+    /// Whether another open file has any lock on these bytes.
+    Result<bool> is_any_locked(Extent bytes);
 
     std::filesystem::path path_;
     Descriptor buffered_;

@@ -32,11 +32,6 @@ Watch::Events classify(std::string_view events) {
     return found;
 }
 
-/// A path that leads to the open file, even if its own path now leads to another.
-std::string path_of(int descriptor) {
-    return fmt::format("/proc/self/fd/{}", descriptor);
-}
-
 class SystemWatch final : public Watch {
 public:
     explicit SystemWatch(std::filesystem::path path) : path_(std::move(path)) {}

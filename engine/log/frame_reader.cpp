@@ -82,6 +82,15 @@ Result<bool> FrameReader::read_next_header(Offset offset, ReadFrom from) {
     return is_sound;
 }
 
+bool FrameReader::read_short_header() {
+    if (!before_ ||
+        !decode_short_header(headers_.held_from(before_->end.offset), *before_, salt_, frame_)) {
+        return false;
+    }
+    before_ = Predecessor::of(frame_);
+    return true;
+}
+
 Result<bool> FrameReader::read_up_to(Offset offset) {
     for (Offset at = page_floor(offset); at < offset && SF_TRY(find_header({at, offset}));) {
         do {

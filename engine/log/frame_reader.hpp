@@ -15,6 +15,12 @@ public:
     Result<std::string_view> read(Extent extent, Offset limit, ReadFrom from);
     /// Returns the bytes of `extent` if they are all in the buffer already.
     [[nodiscard]] std::optional<std::string_view> held(Extent extent, ReadFrom from) const;
+    /// Returns all bytes in the buffer from `offset` on.
+    [[nodiscard]] std::string_view held_from(Offset offset) const {
+        return offset < start_ || offset - start_ > bytes_.size()
+                   ? std::string_view{}
+                   : bytes_.view().substr(offset - start_);
+    }
     void forget();
 
 private:
@@ -41,6 +47,9 @@ public:
     Result<std::string_view> read_prefix(Offset offset, ReadFrom from = ReadFrom::anywhere);
     /// Whether a sound header lies at `offset`. If so, it is in `frame()`.
     Result<bool> read_header(Offset offset, ReadFrom from = ReadFrom::anywhere);
+    /// Does `read_header` for the frame after `frame()`, if that is a short frame which is in
+    /// memory already. Otherwise it returns false, and `frame()` is no longer valid.
+    bool read_short_header();
     /// Whether all of `frame()` is in the file, with every checksum right.
     Result<bool> check_body(ReadFrom from = ReadFrom::anywhere);
     /// Looks for the first sound header within `extent` that is not short. If there is one, it
@@ -83,6 +92,14 @@ public:
     /// Steps over the next frame or hole. `limit` must be the catalog's end, now or at some earlier
     /// time, so that recovery has accepted all frames before it.
     Result<Step> next(Offset limit);
+
+    /// Does `next` after a frame, if a short frame follows which is in memory already. Otherwise it
+    /// takes no step and returns false, and `frame()` is no longer valid.
+    bool next_short(Offset limit) {
+        if (at_ >= limit || !reader_.read_short_header()) return false;
+        before_ = std::exchange(at_, frame().end.offset);
+        return true;
+    }
 
     /// The bytes that the last step went over.
     [[nodiscard]] Extent extent() const { return {before_, at_}; }

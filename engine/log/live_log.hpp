@@ -31,6 +31,7 @@ public:
     [[nodiscard]] PageFinder& page_finder() const { return *finder_; }
     /// Fails with `closed` in a forked child. The child must not use anything else of this object.
     [[nodiscard]] Result<void> check_process() const;
+    [[nodiscard]] bool is_in_own_process() const { return process_.is_current(); }
 
     /// The newest log that this handle has opened.
     [[nodiscard]] std::shared_ptr<Log> current() const;

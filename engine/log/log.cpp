@@ -1,5 +1,6 @@
 #include "engine/log/log.hpp"
 
+#include "engine/io/freeing.hpp"
 #include "engine/io/process_bound.hpp"
 #include "engine/share/registration.hpp"
 #include "format/errors/try.hpp"
@@ -105,6 +106,14 @@ Result<void> Log::catch_up() {
     return followed;
 }
 
+bool Log::enter(const Frame& frame) {
+    const Lock lock{recovery_mutex_};
+    if (is_writing_ || !recovery_.is_next_commit(frame)) return false;
+    recovery_.apply(frame);
+    ++changes_->looks().advances;
+    return true;
+}
+
 Result<std::uint64_t> Log::catch_up_thoroughly() {
     const Lock lock{recovery_mutex_};
     return is_writing_ ? 0 : recover(&Recovery::find_torn_tail);
@@ -192,7 +201,7 @@ Result<std::optional<Offset>> Log::try_sync(std::optional<Offset> goal) {
 
 Result<void> Log::cut(Offset end) {
     SF_ASSERT(is_writing_);
-    SF_TRY(file().truncate(end));
+    SF_TRY(cut_off(file(), end));
     SF_TRY(recover(&Recovery::advance));
     const Unlock unlock{recovery_mutex_};
     return sync();

@@ -74,6 +74,9 @@ public:
 
     /// Reads the frames that other handles have written since the last call.
     Result<void> catch_up();
+    /// Enters a frame that the caller has read from the file and found whole. Returns false if it
+    /// is not the next frame, or is of a kind that only `catch_up` can enter.
+    bool enter(const Frame& frame);
     /// Catches up, and also searches the bytes after the last whole frame, to tell damage from a
     /// torn tail. Returns the size of the torn tail, or 0 if those bytes may be a write that is
     /// still under way.

@@ -46,6 +46,11 @@ public:
     /// continue the chain there.
     Result<std::optional<Offset>> find_frame_missing_on_device(Offset end);
 
+    /// Whether a whole frame holds commits that follow the catalog's end, and needs only `apply`.
+    [[nodiscard]] bool is_next_commit(const Frame& frame) const {
+        return frame.kind == FrameKind::data && !frame.is_gate() && is_intact_ && !vanished_ &&
+               !is_replaced() && frame.start == catalog().end();
+    }
     /// Applies a frame without reading it, as for one that this handle has just written.
     /// The writer of the frame has just looked up its keys, and passes `rows` so that they are not
     /// all left for the next checkpoint to complete.

@@ -11,9 +11,9 @@ class BlockSource {
 public:
     virtual ~BlockSource() = default;
 
-    /// Returns the next block, or nothing if the catalog has no more. After an error, the next call
-    /// tries the same block again.
-    virtual Result<std::optional<WantedBlock>> next() = 0;
+    /// Returns some of the next blocks, which are valid until the next call. It returns none if the
+    /// catalog has no more. After an error, the next call tries the same blocks again.
+    virtual Result<std::span<const WantedBlock>> next() = 0;
     /// The `ByteSource` from which to read the blocks that `next` returns.
     virtual ByteSource& bytes() = 0;
 };

@@ -14,7 +14,7 @@ public:
         for (auto& key : places) keys_.push_back({&key, {log, key.name, key.place}});
     }
 
-    Result<std::optional<WantedBlock>> next() override {
+    Result<std::span<const WantedBlock>> next() override {
         SF_TRY(enter_waiting());
         if (ready_.empty()) {
             // All keys are read up to the same end of the log. Otherwise one key's later blocks
@@ -22,15 +22,15 @@ public:
             limit_ = log_.end();
             for (std::size_t index = 0; index < keys_.size(); ++index) waiting_.push_back(index);
             SF_TRY(enter_waiting());
-            if (ready_.empty()) return std::nullopt;
+            if (ready_.empty()) return {};
         }
         const std::size_t index = ready_.top().second;
         Key& key = keys_[index];
-        const WantedBlock wanted{key.place, *SF_TRY(key.cursor.peek())};
+        wanted_ = {key.place, *SF_TRY(key.cursor.peek())};
         key.cursor.pop();
         ready_.pop();
         waiting_.push_back(index);
-        return wanted;
+        return std::span{&wanted_, 1};
     }
 
     ByteSource& bytes() override { return log_.file(); }
@@ -63,6 +63,7 @@ private:
     std::vector<std::size_t> waiting_;
     /// The end of the log when `ready_` last ran empty.
     Offset limit_{};
+    WantedBlock wanted_;
 };
 
 }  // namespace

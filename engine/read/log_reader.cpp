@@ -9,6 +9,12 @@
 #include "format/text/name.hpp"
 
 namespace streamfile::detail {
+namespace {
+
+/// A reader that spins catches up in full at least this often.
+constexpr std::chrono::nanoseconds longest_poll = std::chrono::milliseconds{1};
+
+}  // namespace
 
 Place place_of(Position position, KeyRange held) {
     const auto [floor, next] = held;
@@ -103,6 +109,8 @@ Result<void> LogReader::seek_in(Log& log, Position position) {
 
 void LogReader::drop_listed() {
     blocks_.reset();
+    map_.reset();
+    poller_.reset();
     scan_start_.reset();
 }
 
@@ -164,14 +172,45 @@ Result<void> LogReader::restart() {
     SF_ASSERT(blocks_ == nullptr);
     if (pattern_ && !scan_start_) scan_start_ = SF_TRY(first_wanted_frame());
     const Offset start = std::exchange(scan_start_, std::nullopt).value_or(first_frame_offset);
+    if (reads_through_map(live_->options(), *log_)) map_.emplace(*log_);
+    const auto lend = [this](Extent extent) {
+        const auto polled = poller_ ? poller_->lend(extent) : std::nullopt;
+        return polled || !map_ ? polled : map_->lend(extent);
+    };
     blocks_ = std::make_unique<ReadAhead>(
         pattern_ ? make_scan_source(*log_, *pattern_, places_, new_key_, start)
-                 : make_index_source(*log_, places_));
+                 : make_index_source(*log_, places_),
+        lend);
     return {};
 }
 
+inline void LogReader::note_opened(const WantedBlock& wanted) {
+    blocks_->pop();
+    open_key_ = wanted.key;
+    opened_end_ = std::max(opened_end_, wanted.ref.extent().end);
+    Place& place = open_key_->place;
+    within_block_ = {std::max(place.next, wanted.ref.first), place.not_before};
+    place = {wanted.ref.last() + 1};
+    is_skipping_ = true;
+}
+
+inline bool LogReader::open_plain_block() {
+    const auto [wanted, stored] = blocks_ ? blocks_->peek_if_read() : ReadAhead::Block{};
+    if (wanted == nullptr) return false;
+    const BlockRef& ref = wanted->ref;
+    const bool is_plain =
+        ref.first == wanted->key->place.next && !wanted->key->place.seeks_time() &&
+        (options_.visibility == Durability::written || log_->durable() > ref.frame) &&
+        rewinds_ == log_->rewinds() && !is_listing_stale() &&
+        last_retention_change_ == log_->last_retention_change() && overtaken_.empty() &&
+        !has_unreported_rewind_ && live_->is_in_own_process() &&
+        decoder_.open(wanted->key->name, ref, stored);
+    if (is_plain) note_opened(*wanted);
+    return is_plain;
+}
+
 Result<std::optional<Record>> LogReader::next_of_any_kind() {
-    while (decoder_.remaining() > 0 || SF_TRY(open_next_block())) {
+    while (decoder_.remaining() > 0 || open_plain_block() || SF_TRY(open_next_block())) {
         Record record;
         if (!decoder_.next(record)) [[unlikely]]
             return report_malformed(record.sequence);
@@ -214,10 +253,11 @@ Result<bool> LogReader::try_next_block() {
         if (has_unreported_rewind_) SF_TRY(report_rewind());
         SF_TRY(report_freed());
         if (!blocks_) SF_TRY(restart());
-        if (const auto block = SF_TRY(blocks_->peek())) {
-            if (SF_TRY(open(*block))) return true;
+        if (const ReadAhead::Block block = SF_TRY(blocks_->peek()); block.wanted != nullptr) {
+            if (SF_TRY(open(block))) return true;
             if (!blocks_) is_last_look = false;
         } else if (is_last_look) {
+            if (map_) map_->let_go();
             SF_TRY(report_lost_row());
             SF_TRY(report_doubt());
             is_at_end_of_stream_ = is_marked_ended;
@@ -234,8 +274,8 @@ Result<bool> LogReader::try_next_block() {
 }
 
 Result<bool> LogReader::open(const ReadAhead::Block& block) {
-    const BlockRef& ref = block.wanted.ref;
-    Place& place = block.wanted.key->place;
+    const BlockRef& ref = block.wanted->ref;
+    Place& place = block.wanted->key->place;
     if (!place.is_within(ref.last(), ref.latest)) {
         place.next = std::max(place.next, ref.last() + 1);
         blocks_->pop();
@@ -263,25 +303,20 @@ Result<bool> LogReader::open(const ReadAhead::Block& block) {
         // reader would skip. So count the block in `opened_end_`, as if it had been read. If the
         // block is cut off, the reader then reports a rewind and moves back to the new records.
         opened_end_ = std::max(opened_end_, ref.extent().end);
-        if (follows_gap) return report_loss(*block.wanted.key, ref.first - 1);
+        if (follows_gap) return report_loss(*block.wanted->key, ref.first - 1);
         blocks_->pop();
         place.next = std::max(place.next, ref.first);
-        return report_loss(*block.wanted.key, ref.last(),
+        return report_loss(*block.wanted->key, ref.last(),
                            ref.is_written_off() ? Cause::repair : Cause::damage);
     }
-    blocks_->pop();
-    place.next = std::max(place.next, ref.first);
-    open_key_ = block.wanted.key;
-    opened_end_ = std::max(opened_end_, ref.extent().end);
-    within_block_ = std::exchange(place, Place{ref.last() + 1});
-    is_skipping_ = true;
+    note_opened(*block.wanted);
     if (std::exchange(has_reached_end_, false)) ++log_->changes()->looks().finds;
     return true;
 }
 
 Result<bool> LogReader::decode(const ReadAhead::Block& block) {
-    const BlockRef& ref = block.wanted.ref;
-    const std::string& key = block.wanted.key->name;
+    const BlockRef& ref = block.wanted->ref;
+    const std::string& key = block.wanted->key->name;
     if (ref.is_gap()) return false;
     return decoder_.open(key, ref, block.stored) ||
            decoder_.open(key, ref, SF_TRY(reread(log_->file(), ref, reread_)));
@@ -389,6 +424,13 @@ Result<void> LogReader::add_topics() {
     return {};
 }
 
+Result<void> LogReader::spin(Instant start, std::chrono::nanoseconds patience) {
+    if (!poller_) poller_.emplace(log_, reads_through_map(live_->options(), *log_));
+    for (Instant now = start; now - start < patience && !SF_TRY(poller_->poll(now));)
+        now = log_->clock().now();
+    return {};
+}
+
 Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) {
     const bool may_skip_look = timeout > timeout.zero() && options_.spin <= options_.spin.zero();
     std::optional<Instant> start;
@@ -401,8 +443,11 @@ Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) 
         const Instant now = log_->clock().now();
         if (!start) start = now;
         const bool is_late = now - *start >= timeout;
-        if (!is_late && std::chrono::floor<std::chrono::microseconds>(now - *start) < options_.spin)
+        if (!is_late &&
+            std::chrono::floor<std::chrono::microseconds>(now - *start) < options_.spin) {
+            SF_TRY(spin(now, std::min(timeout - (now - *start), longest_poll)));
             continue;
+        }
         const Result<void> is_in_place = log_->check_path();
         live_->monitor().deliver();
         if (!is_in_place) {
@@ -413,6 +458,7 @@ Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) 
             return tl::unexpected(is_in_place.error());
         }
         if (is_late) return result;
+        poller_.reset();
         if (!topics_) {
             SF_TRY(add_topics());
         } else if (!SF_TRY(log_->changes()->wait(seen, after(*start, timeout)))) {

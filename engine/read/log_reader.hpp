@@ -3,7 +3,9 @@
 #include <streamfile/reader.hpp>
 
 #include "engine/log/live_log.hpp"
+#include "engine/read/mapped_reads.hpp"
 #include "engine/read/read_ahead.hpp"
+#include "engine/read/tail_poller.hpp"
 #include "format/errors/try.hpp"
 
 #include <set>
@@ -41,12 +43,19 @@ private:
     enum class Cause : std::uint8_t { damage, retention, repair };
 
     [[gnu::noinline]] Result<std::optional<Record>> next_of_any_kind();
+    /// Polls the end of the log until there may be news, and for no longer than `patience`.
+    Result<void> spin(Instant start, std::chrono::nanoseconds patience);
     /// Has the handle's watch cover this reader's keys.
     Result<void> add_topics();
     Result<void> seek_in(Log& log, Position position);
     /// Calls `look(row, key)` for each key of `places_`, with the rows as they are at one moment.
     template <class Look>
     Result<void> look_at_places(Log& log, const Look& look);
+    /// Does `open_next_block` in the usual case: the block is read already, is sound, and starts at
+    /// the reader's place, and nothing has happened to the log. Otherwise it returns false.
+    bool open_plain_block();
+    /// Moves the reader's place past the block that was just put into the decoder.
+    void note_opened(const WantedBlock& wanted);
     /// Puts the next wanted block into the decoder. Returns false if there is none.
     Result<bool> open_next_block();
     /// Does `open_next_block`, but fails if a compaction takes away pages that it needs.
@@ -96,6 +105,9 @@ private:
     Place new_key_;
     /// The offset at which a reader of all keys can start walking the frames, if it is known.
     std::optional<Offset> scan_start_;
+    /// These two have bytes of `log_` at hand: in mapped mode, and once the reader has spun.
+    std::optional<MappedReads> map_;
+    std::optional<TailPoller> poller_;
     std::unique_ptr<ReadAhead> blocks_;
 
     BlockDecoder decoder_;

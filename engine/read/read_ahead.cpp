@@ -22,9 +22,9 @@ Result<void> ReadAhead::gather(Window& added) {
         cold_windows_ > 0 ? std::max(allowed_bytes_ / windows_.size(), warm_window_bytes)
                           : warm_window_bytes;
     while (added.blocks.size() < max_window_blocks && added.extent.size() < limit_bytes) {
-        if (!held_back_) held_back_ = SF_TRY(source_->next());
-        if (!held_back_) break;
-        if (const Extent extent = held_back_->ref.extent(); extent.size() == 0) {
+        if (held_back_.empty()) held_back_ = SF_TRY(source_->next());
+        if (held_back_.empty()) break;
+        if (const Extent extent = held_back_.front().ref.extent(); extent.size() == 0) {
             // A gap has no bytes to read.
         } else if (added.extent.size() == 0) {
             added.extent = extent;
@@ -35,8 +35,8 @@ Result<void> ReadAhead::gather(Window& added) {
         } else {
             break;
         }
-        added.blocks.push_back(*held_back_);
-        held_back_.reset();
+        added.blocks.push_back(held_back_.front());
+        held_back_ = held_back_.subspan(1);
     }
     return {};
 }
@@ -56,10 +56,9 @@ Result<bool> ReadAhead::add_window() {
     added.taken = 0;
     added.was_cold = false;
     // A call of `lend` invalidates the bytes that earlier calls lent, so no earlier window may
-    // still be in use. None is: a `ByteSource` that lends offers no `IoQueue`, and without a queue
-    // a window is added only after all earlier windows are used up.
-    added.bytes = source_->bytes().lend(added.extent);
-    SF_ASSERT(!added.bytes || first_ == end_);
+    // still be in use. No window is added while one that was lent is in use.
+    added.bytes = first_ == end_ ? lend_(added.extent) : std::nullopt;
+    if (first_ == end_ && !added.bytes) added.bytes = source_->bytes().lend(added.extent);
     if (!added.bytes) start_reading(added);
     held_bytes_ += added.extent.size();
     ++end_;
@@ -97,7 +96,7 @@ Result<void> ReadAhead::finish_reading(Window& oldest) {
     return {};
 }
 
-Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
+Result<ReadAhead::Block> ReadAhead::read_window() {
     if (Window& done = window(first_); first_ != end_ && done.taken == done.blocks.size()) {
         SF_ASSERT(!done.is_outstanding && held_bytes_ >= done.extent.size());
         SF_ASSERT(!done.was_cold || cold_windows_ > 0);
@@ -110,7 +109,7 @@ Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
         // then keep reusing the first window's buffer, which stays in the processor's cache.
         if (++first_ == end_) first_ = end_ = 0;
     }
-    if (first_ == end_ && !SF_TRY(add_window())) return std::nullopt;
+    if (first_ == end_ && !SF_TRY(add_window())) return Block{};
     Window& oldest = window(first_);
     if (!oldest.bytes) {
         while (cold_windows_ > 0 && end_ - first_ < windows_.size() &&
@@ -118,10 +117,7 @@ Result<std::optional<ReadAhead::Block>> ReadAhead::peek() {
         }
         SF_TRY(finish_reading(oldest));
     }
-    const WantedBlock& wanted = oldest.blocks[oldest.taken];
-    const std::string_view bytes = oldest.bytes.value_or("");
-    const std::size_t start = std::min(wanted.ref.offset - oldest.extent.begin, bytes.size());
-    return Block{wanted, bytes.substr(start, wanted.ref.size_bytes)};
+    return peek_if_read();
 }
 
 Result<std::string_view> reread(File& file, const BlockRef& ref, Buffer& memory) {

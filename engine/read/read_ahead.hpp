@@ -4,6 +4,7 @@
 #include "format/errors/assert.hpp"
 
 #include <array>
+#include <functional>
 
 namespace streamfile::detail {
 
@@ -13,18 +14,33 @@ namespace streamfile::detail {
 class ReadAhead {
 public:
     struct Block {
-        WantedBlock wanted;
+        /// Null if the source has no more blocks.
+        const WantedBlock* wanted = nullptr;
         /// The block's bytes, whose checksum has not been checked. They are incomplete if the file
         /// ends first.
         std::string_view stored;
     };
+    /// Does what `ByteSource::lend` does, for bytes that the reader may have at hand.
+    using Lend = std::function<std::optional<std::string_view>(Extent)>;
 
-    explicit ReadAhead(std::unique_ptr<BlockSource> source) : source_(std::move(source)) {}
+    ReadAhead(std::unique_ptr<BlockSource> source, Lend lend)
+        : source_(std::move(source)), lend_(std::move(lend)) {}
 
-    /// Returns the next block, or nothing if the source has no more. The block's bytes stay valid
-    /// after `pop`, until `peek` is called again. After an error, the next call tries the same
-    /// block again.
-    Result<std::optional<Block>> peek();
+    /// Returns the next block. It stays valid after `pop`, until `peek` is called again. After an
+    /// error, the next call tries the same block again.
+    Result<Block> peek() {
+        const Block block = peek_if_read();
+        return block.wanted != nullptr ? block : read_window();
+    }
+    /// Does `peek` if that needs no I/O, and otherwise returns no block.
+    Block peek_if_read() {
+        const Window& oldest = window(first_);
+        if (first_ == end_ || !oldest.bytes || oldest.taken == oldest.blocks.size()) return {};
+        const WantedBlock& wanted = oldest.blocks[oldest.taken];
+        const std::size_t start =
+            std::min(wanted.ref.offset - oldest.extent.begin, oldest.bytes->size());
+        return {&wanted, oldest.bytes->substr(start, wanted.ref.size_bytes)};
+    }
     void pop() {
         SF_ASSERT(first_ < end_ && window(first_).taken < window(first_).blocks.size());
         ++window(first_).taken;
@@ -53,6 +69,8 @@ private:
     };
 
     Window& window(std::uint64_t number) { return windows_[number % windows_.size()]; }
+    /// Does `peek` when the oldest window is used up, or is not read yet.
+    Result<Block> read_window();
     /// Starts reading one more window. Returns false if the source has no more blocks, or if it
     /// fails while earlier windows are still in use.
     Result<bool> add_window();
@@ -62,9 +80,10 @@ private:
     Result<void> finish_reading(Window& oldest);
 
     std::unique_ptr<BlockSource> source_;
-    /// A block that was taken from the source but did not fit into the last window. It starts the
-    /// next one.
-    std::optional<WantedBlock> held_back_;
+    Lend lend_;
+    /// The blocks that were taken from the source but did not fit into the last window. They start
+    /// the next one.
+    std::span<const WantedBlock> held_back_;
     std::array<Window, IoQueue::depth> windows_;
     /// The windows numbered from `first_` up to `end_` are in use.
     std::uint64_t first_ = 0;

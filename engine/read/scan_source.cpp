@@ -22,19 +22,20 @@ public:
           walk_(bytes_, log.header().salt, start),
           hole_limit_(current_hole_limit()) {}
 
-    Result<std::optional<WantedBlock>> next() override {
-        while (taken_ == listed_.size()) {
-            listed_.clear();
-            taken_ = 0;
+    Result<std::span<const WantedBlock>> next() override {
+        if (std::exchange(has_returned_, false)) listed_.clear();
+        while (listed_.empty()) {
             if (holes_ && walk_.extent().end >= std::min(hole_limit_, limit_)) {
                 SF_TRY(list_holes());
                 continue;
             }
             if (walk_.extent().end >= limit_) limit_ = log_.end();
             const FrameWalk::Step step = SF_TRY(walk_.next(limit_));
-            if (step == FrameWalk::Step::end) return std::nullopt;
+            if (step == FrameWalk::Step::end) break;
             if (step == FrameWalk::Step::frame) {
                 if (list(walk_.frame()) && holes_) SF_TRY(list_holes());
+                // Frames of one record are far cheaper to list many at a time.
+                while (!holes_ && walk_.next_short(limit_)) list(walk_.frame());
             } else if (holes_) {
                 holes_->end = walk_.extent().end;
             } else {
@@ -42,7 +43,8 @@ public:
                 hole_limit_ = current_hole_limit();
             }
         }
-        return listed_[taken_++];
+        has_returned_ = true;
+        return listed_;
     }
 
     ByteSource& bytes() override { return bytes_; }
@@ -109,7 +111,8 @@ private:
     /// walk is before the hole limit, where `list` uses it to notice skipped sequences.
     std::unordered_map<const KeyPlace*, Sequence> listed_next_;
     std::vector<WantedBlock> listed_;
-    std::size_t taken_ = 0;
+    /// Whether `next` has returned `listed_`, as opposed to failing while it made that.
+    bool has_returned_ = false;
 };
 
 }  // namespace

@@ -131,14 +131,12 @@ Result<bool> RetentionWorker::raise_floors(Log& log, std::optional<Timestamp> re
 
 Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
     if (unswept_.freed_bytes() < least_bytes) return {};
-    const Unswept::Parts parts = unswept_.take(log);
+    Unswept::Parts parts = unswept_.take(log);
     if (parts.regions.empty()) return {};
-    const Result<std::optional<std::uint64_t>> swept =
-        sweep(log, writer_, parts.regions, Sweeping::all);
-    if (swept && *swept) {
-        swept_bytes_ += **swept;
-        return {};
-    }
+    const Result<Swept> swept = sweep(log, writer_, parts.regions, Sweeping::all);
+    if (swept) swept_bytes_ += swept->punched_bytes;
+    if (swept && swept->is_complete) return {};
+    if (swept) parts.freed_bytes = excess(parts.freed_bytes, swept->punched_bytes);
     unswept_.add(log, parts);
     SF_TRY(swept);
     request_pass();
@@ -188,10 +186,10 @@ Result<Waste> RetentionWorker::sweep_routinely(Log& log, bool has_runs) {
     const Sweeping what =
         is_closing_ && log.inspect(has_policies) ? Sweeping::all : Sweeping::catalog;
     const Extent whole_file{first_frame_offset, log.end()};
-    const std::optional<std::uint64_t> swept = SF_TRY(sweep(log, writer_, {&whole_file, 1}, what));
-    swept_bytes_ += swept.value_or(0);
+    const Swept swept = SF_TRY(sweep(log, writer_, {&whole_file, 1}, what));
+    swept_bytes_ += swept.punched_bytes;
     const Waste left = SF_TRY(waste_left());
-    if (swept) unsweepable_bytes_ = left.dead_bytes;
+    if (swept.is_complete) unsweepable_bytes_ = left.dead_bytes;
     return left;
 }
 

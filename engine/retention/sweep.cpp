@@ -1,5 +1,6 @@
 #include "engine/retention/sweep.hpp"
 
+#include "engine/io/freeing.hpp"
 #include "engine/io/held_claim.hpp"
 #include "engine/log/lookup.hpp"
 #include "engine/write/checkpoint.hpp"
@@ -10,8 +11,11 @@
 namespace streamfile::detail {
 namespace {
 
-/// The kernel holds up writes to a file while it punches a hole, so large holes are made in pieces.
-constexpr std::uint64_t punch_bytes = 4 * mib;
+std::uint64_t total_bytes(std::span<const Extent> extents) {
+    std::uint64_t size_bytes = 0;
+    for (const Extent extent : extents) size_bytes += extent.size();
+    return size_bytes;
+}
 
 /// Collects extents that are no longer needed, given in the order of the file, and joins them into
 /// stretches of whole pages to punch out. If a stretch starts with pages that are already punched
@@ -97,21 +101,21 @@ Result<void> move_hole_limit(Appender& appender, Offset hole_limit) {
 
 }  // namespace
 
-Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
-                                           std::span<const Extent> regions, Sweeping what) {
+Result<Swept> sweep(Log& log, Writer& writer, std::span<const Extent> regions, Sweeping what) {
     const auto claim = SF_TRY(
         HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
-    if (!claim) return std::nullopt;
+    if (!claim) return Swept{};
     // Sync the frames before looking for dead pages in them. No writer cuts off or replaces a
     // durable frame, so the pages that are found stay dead until they are punched.
     const std::uint64_t rewinds = log.rewinds();
     const Offset hole_limit = log.end();
     SF_TRY(log.sync_through(hole_limit));
     const std::vector<Extent> pages = SF_TRY(find_dead_pages(log, regions, what, hole_limit));
-    std::uint64_t dead_bytes = 0;
-    for (const Extent stretch : pages) dead_bytes += stretch.size();
+    const std::vector<Extent> pieces = SF_TRY(pieces_to_punch(log.file(), pages));
+    const std::uint64_t dead_bytes = total_bytes(pieces);
+    const bool is_complete = dead_bytes == total_bytes(pages);
     if (dead_bytes <= 2 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }))
-        return 0;
+        return Swept{0, is_complete};
 
     // The spill and its sync are kept apart from the next step, so that commits can go in between.
     SF_TRY(writer.exclusively(spill_early));
@@ -124,12 +128,8 @@ Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
     }));
     // The slots that point to the new checkpoints must be durable before any hole is punched.
     SF_TRY(log.sync());
-    for (const Extent stretch : pages) {
-        for (Offset begin = stretch.begin; begin < stretch.end; begin = begin + punch_bytes) {
-            SF_TRY(log.file().punch({begin, std::min(begin + punch_bytes, stretch.end)}));
-        }
-    }
-    return dead_bytes;
+    for (const Extent piece : pieces) SF_TRY(log.file().punch(piece));
+    return Swept{dead_bytes, is_complete};
 }
 
 }  // namespace streamfile::detail

@@ -1,6 +1,7 @@
 #include "engine/write/appender.hpp"
 
 #include "engine/catalog/policies.hpp"
+#include "engine/io/freeing.hpp"
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
 
@@ -91,27 +92,46 @@ Result<void> Appender::start(Draft& draft, bool may_map) {
     }
     frame.padded = body_bytes >= bulk_bytes && queue_;
 
-    if (before_ && compression_ == Compression::none && can_be_short(frame, *before_)) {
-        encode_short_header(frame, *before_, log_->header().salt, header_);
-    } else {
-        place_body();
-    }
+    place_body();
     const std::span<char> image = lay_out();
     char* out = image.data() + (frame.body.begin - frame.start.offset);
     for (const auto& block : draft.blocks()) out = block->copy_to(out);
     SF_TRY(set_aside(frame, draft.purpose));
     const bool is_small = body_bytes < bulk_bytes && is_idle();
-    // A sync writes all of a mapped page that was stored to, which would slow a durable commit.
-    const bool is_mapped =
-        is_small && may_map && !draft.is_durable && ++mappable_frames_ >= frames_before_zero_fill &&
-        SF_TRY(tail_.covers(*log_, {frame.start.offset, frame.end.offset}, reserve_));
     draft.end = frame.end.offset;
     if (is_small && draft.is_durable) fill_ahead(frame.end.offset);
-    if (!is_mapped) return send({image.data(), image.size()});
-    allocated_ = std::max(allocated_, tail_.end());
-    tail_.store(log_->file(), frame.start.offset, {image.data(), image.size()}, draft.time);
+    const std::string_view bytes{image.data(), image.size()};
+    // A sync writes all of a mapped page that was stored to, which would slow a durable commit.
+    if (!is_small || !may_map || draft.is_durable || !SF_TRY(store(frame, bytes, draft.time)))
+        return send(bytes);
     pending(started_).is_written = true;
     note_started();
+    return {};
+}
+
+Result<bool> Appender::store(const Frame& frame, std::string_view image, Timestamp time) {
+    if (++mappable_frames_ < frames_before_zero_fill ||
+        !SF_TRY(tail_.covers(*log_, {frame.start.offset, frame.end.offset}, reserve_))) {
+        return false;
+    }
+    allocated_ = std::max(allocated_, tail_.end());
+    tail_.store(log_->file(), frame.start.offset, image, time);
+    return true;
+}
+
+Result<void> Appender::write_short(const Record& record, Sequence sequence, bool may_map) {
+    SF_ASSERT(is_idle() && can_write_short());
+    const Timestamp now = log_->clock().wall();
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `can_write_short` has checked.
+    encode_short_frame(record, sequence, now, *before_, log_->header().salt, short_frame_,
+                       short_image_);
+    if (!may_map || !SF_TRY(store(short_frame_, short_image_.view(), now))) {
+        tail_.note_write();
+        SF_TRY(log_->file().write(next_.offset, short_image_.view()));
+    }
+    next_ = short_frame_.end;
+    before_ = Predecessor::of(short_frame_);
+    log_->reveal(short_frame_);
     return {};
 }
 
@@ -291,7 +311,7 @@ void Appender::fill_ahead(Offset end) {
     log_->file().allocate({end, allocated_});
     // If the allocation failed, skip the zeros. The disk may still have room for the frame itself.
     if (log_->file().size().value_or(FileSize{}).end < allocated_) return;
-    static_cast<void>(log_->file().write(end, std::string(allocated_ - end, '\0')));
+    static_cast<void>(write_zeros(log_->file(), {end, allocated_}));
 }
 
 Result<void> Appender::trim() {

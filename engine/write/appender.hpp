@@ -32,6 +32,14 @@ public:
     /// With `may_map`, a small one may be stored through a map. `wake_watches` must then be called
     /// before the lock is released, or another `Appender` writes.
     Result<void> start(Draft& draft, bool may_map = false);
+    /// Whether `write_short` may be called. That is never so for the first frame in a page.
+    [[nodiscard]] bool can_write_short() const {
+        return before_ && before_->end == next_ && before_->synced == log_->durable() &&
+               epoch_ == 0 && compression_ == Compression::none;
+    }
+    /// Writes and reveals a short frame, while idle. The record must be small, because this does
+    /// not move the reserve. `may_map` is as for `start`.
+    Result<void> write_short(const Record& record, Sequence sequence, bool may_map);
     void wake_watches() {
         if (log_) tail_.wake_watches(log_->file());
     }
@@ -75,6 +83,8 @@ private:
     /// Does `start` for a very large draft, whose blocks are written from where they lie.
     Result<void> write_streamed(Draft& draft);
     Result<void> set_aside(const Frame& frame, Purpose purpose);
+    /// Stores a small frame through the map. Returns false if it needs a plain write.
+    Result<bool> store(const Frame& frame, std::string_view image, Timestamp time);
     Result<void> send(std::string_view image);
     void note_started();
     void reveal_written();
@@ -85,6 +95,8 @@ private:
     Compression compression_;
     Compressor compressor_;
     Buffer header_;
+    Frame short_frame_;
+    Buffer short_image_;
 
     /// `next_` is where the next frame starts. `epoch_` is the epoch for that frame, or 0 if it
     /// needs none.

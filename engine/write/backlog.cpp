@@ -34,6 +34,7 @@ void Backlog::restart(Log& log) {
         key_count_ = catalog.sums().keys_in_use;
         has_policies_ = has_policies(catalog);
         is_marked_ended_ = is_marked_ended(catalog);
+        has_lost_rows_ = catalog.entry_in_memory(lost_rows_name).has_value();
     });
 }
 
@@ -94,6 +95,22 @@ Result<Draft::Key> Backlog::look_up(std::string_view key) {
     if (is_lost) return key_is_lost(*log_, key);
     if (has_policies_) found.block_bytes = block_bytes_under(SF_TRY(rule_for(*log_, key)));
     return found;
+}
+
+std::optional<Sequence> Backlog::sequence_for_bypass(const CommitView& commit) const {
+    if (commit.purpose != Purpose::publish || commit.records.size() != 1 ||
+        !commit.entries.empty() || !commit.requirements.empty() || !commit.conditions.empty() ||
+        commit.records[0].has_timestamp || most_stored_bytes(commit) > page_bytes || !empty() ||
+        is_marked_ended_ || has_lost_rows_) {
+        return std::nullopt;
+    }
+    return log_->inspect([&](const Catalog& catalog) -> std::optional<Sequence> {
+        const KeyState* key = catalog.keys().find(commit.records[0].record.key);
+        if (key == nullptr || key->is_partial()) return std::nullopt;
+        const KeyRow& row = key->row();
+        if (!row.is_in_use() || catalog.doubted_sequences(row) > 0) return std::nullopt;
+        return row.next;
+    });
 }
 
 Result<bool> Backlog::is_repeat(const CommitView& commit) const {
@@ -172,12 +189,10 @@ Draft& Backlog::add(const CommitView& commit, std::span<Sequence> sequences, Tim
     draft.time = now;
     for (std::size_t index = 0; index < commit.records.size(); ++index) {
         if (prepared_[index] == nullptr) continue;
-        Record record = commit.records[index].record;
-        if (!commit.records[index].has_timestamp) record.timestamp = now;
         Draft::Key& key = *prepared_[index];
         if (!std::exchange(key.is_in_use, true)) ++key_count_;
         if (key.doubted > 0) draft.add_gap(key, now);
-        sequences[index] = draft.add_record(key, record);
+        sequences[index] = draft.add_record(key, commit.records[index], now);
     }
     remember_idempotency_keys(commit, sequences);
     if (prepared_.capacity() > max_kept_records) prepared_ = std::vector<Draft::Key*>{};

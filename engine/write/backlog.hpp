@@ -22,6 +22,10 @@ public:
     /// lock is taken, since other handles may have written meanwhile.
     void restart(Log& log);
 
+    /// If the commit needs nothing of the backlog but a sequence, returns that sequence. That is so
+    /// for a small record on its own, with no condition or timestamp, whose key is in use and in
+    /// memory, while no draft is waiting.
+    [[nodiscard]] std::optional<Sequence> sequence_for_bypass(const CommitView& commit) const;
     /// Whether the commit is a publish whose records are all repeats. Such a commit was made
     /// before, so nothing of it is checked or written again.
     [[nodiscard]] Result<bool> is_repeat(const CommitView& commit) const;
@@ -84,6 +88,7 @@ private:
     std::uint64_t key_count_ = 0;
     bool has_policies_ = false;
     bool is_marked_ended_ = false;
+    bool has_lost_rows_ = false;
     bool is_spoiled_ = false;
 };
 

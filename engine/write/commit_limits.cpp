@@ -57,13 +57,12 @@ Result<std::map<std::string, Share>> share_out(Log& log, const CommitView& commi
 std::uint64_t stored_bytes(const Share& share, Timestamp now, Compression compression) {
     Draft draft;
     for (const PendingRecord* pending : share.records) {
-        Record record = pending->record;
-        if (!pending->has_timestamp) record.timestamp = now;
+        const Record& record = pending->record;
         Draft::Key* key = draft.find(record.key);
         if (key == nullptr) {
             key = &draft.add_key({std::string{record.key}, 1, block_bytes_under(share.rule)});
         }
-        draft.add_record(*key, record);
+        draft.add_record(*key, *pending, now);
     }
     Frame frame;
     Compressor compressor;

@@ -42,13 +42,14 @@ void Draft::add_gap(Key& key, Timestamp now) {
     key.block = nullptr;
 }
 
-Sequence Draft::add_record(Key& key, const Record& record) {
+Sequence Draft::add_record(Key& key, const PendingRecord& pending, Timestamp now) {
+    const Record& record = pending.record;
     if (key.block == nullptr || !key.block->has_room_for(record, key.block_bytes)) {
         key.block = &add_block();
         key.block->reset(key.name, key.next);
     }
     SF_ASSERT(!end);
-    size_bytes_ += key.block->add(record);
+    size_bytes_ += key.block->add(record, pending.timestamp_at(now));
     return key.next++;
 }
 

@@ -52,7 +52,7 @@ public:
     Key& add_key(Key key) { return keys_.add(std::move(key)); }
     /// Skips the key's doubted sequences, by adding a gap.
     void add_gap(Key& key, Timestamp now);
-    Sequence add_record(Key& key, const Record& record);
+    Sequence add_record(Key& key, const PendingRecord& pending, Timestamp now);
     /// A value that has a lifetime counts it from `time`.
     void add_entry(const Entry& entry);
     /// The draft's last change to an entry, if it has any.

@@ -67,14 +67,37 @@ void Leader::write(WriteQueue& queue, std::uint64_t goal) {
         fail_backlog(queue, ended.error());
         return release(queue);
     }
+    step_down(queue, *ended);
+}
+
+void Leader::step_down(WriteQueue& queue, Instant now) {
     SF_ASSERT(appender_.is_idle());
     // With nothing left to write, the handle keeps the write lock only if more commits are expected
     // soon, and it has a background thread to release the lock should none come.
-    const bool expects_commits =
-        takes_commits(queue.state()) && queue.has_threads() && *ended < queue.keep_lock_until;
+    const bool expects_commits = queue.state() != WriterState::finishing && queue.has_threads() &&
+                                 now < queue.keep_lock_until;
     if (queue.backlog.empty() && !expects_commits) return release(queue);
     queue.apply(WriterEvent::step_down);
     queue.wake_threads();
+}
+
+Result<void> Leader::bypass(WriteQueue& queue, const Record& record, Sequence sequence,
+                            Instant now) {
+    SF_ASSERT(queue.backlog.empty());
+    queue.apply(WriterEvent::start_bypass);
+    const Offset start = appender_.end();
+    Result<void> written =
+        queue.unlocked([&] { return appender_.write_short(record, sequence, is_mapped_); });
+    if (written) [[likely]] {
+        queue.schedule.note_written(appender_.end(), now);
+        step_down(queue, now);
+        return written;
+    }
+    const Result<void> cut = queue.unlocked([&] { return appender_.undo_failed_writes(); });
+    // A write that reported failure may have landed all the same.
+    if (!cut || written_end() > start) written.error().code = ErrorCode::outcome_unknown;
+    release(queue);
+    return written;
 }
 
 Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {

@@ -42,6 +42,16 @@ public:
 
     // For the functions below, the handle must have the write lock and an empty backlog.
 
+    /// Whether `bypass` may be called. The first frame in each page goes through `write`, which
+    /// sees to checkpoints, slots and the reserve.
+    [[nodiscard]] bool may_bypass(WriteQueue& queue, Instant now) SF_REQUIRES(queue.mutex) {
+        return queue.state() == WriterState::holding && appender_.can_write_short() &&
+               !write_lock_.should_yield(now);
+    }
+    /// Publishes one small record as a short frame, without putting it into the backlog. Then
+    /// releases the write lock, unless more commits are expected soon.
+    Result<void> bypass(WriteQueue& queue, const Record& record, Sequence sequence, Instant now)
+        SF_REQUIRES(queue.mutex);
     /// Runs `work`, and releases the write lock.
     Result<void> run_exclusively(WriteQueue& queue, const Work& work) SF_REQUIRES(queue.mutex);
     /// Writes a checkpoint so that the next open is quick, gives back the space that was allocated
@@ -56,6 +66,8 @@ private:
     Result<Instant> write_drafts(WriteQueue& queue, std::uint64_t goal) SF_REQUIRES(queue.mutex);
     void finish_written_drafts(WriteQueue& queue, Instant now) SF_REQUIRES(queue.mutex);
     void fail_backlog(WriteQueue& queue, const Error& error) SF_REQUIRES(queue.mutex);
+    /// Stops being the leader, and releases the write lock if there is no reason to keep it.
+    void step_down(WriteQueue& queue, Instant now) SF_REQUIRES(queue.mutex);
     void release(WriteQueue& queue) SF_REQUIRES(queue.mutex);
     [[nodiscard]] Offset written_end() const { return appender_.log().own_catalog().end().offset; }
 

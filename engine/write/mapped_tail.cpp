@@ -27,7 +27,7 @@ Result<bool> MappedTail::move_to(Log& log, Extent extent, Reserve& reserve) {
     if (begin < std::max(log.own_catalog().hole_limit(), first_frame_offset)) return false;
     // Near a full disk, plain writes use what is left, and report when nothing is.
     if (!reserve.extend(log, wanted.end, Purpose::publish)) return false;
-    stretch_ = SF_TRY(log.file().map(wanted));
+    stretch_ = SF_TRY(log.file().map(wanted, extent.begin));
     return stretch_ != nullptr;
 }
 

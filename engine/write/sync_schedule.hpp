@@ -35,6 +35,11 @@ public:
         written_ = end;
         sync_due_ = std::min(sync_due_, after(now, delay));
     }
+    /// Schedules the sync of a frame that holds no durable commit, and ends at `end`.
+    void note_written(Offset end, Instant now) {
+        written_ = end;
+        sync_due_ = std::min(sync_due_, after(now, sync_delay_));
+    }
     /// Schedules an immediate sync for frames that do not come from drafts, such as a checkpoint.
     void note_written_urgently(Offset end, Instant now) {
         written_ = end;

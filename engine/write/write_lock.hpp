@@ -38,7 +38,7 @@ private:
     std::shared_ptr<Log> log_;
     std::shared_ptr<SharedPage> page_;
     Instant next_renewal_;
-    /// How often `should_yield` was called, which is about twice for each frame.
+    /// How often `should_yield` was called, which is once or twice for each frame.
     std::uint64_t steps_ = 0;
     /// The last ticket with which this handle has left a gap for writers outside the queue.
     std::optional<std::uint32_t> gap_ticket_;

@@ -11,6 +11,10 @@ namespace {
 /// commit it is released at once, so that an occasional writer never makes another wait.
 constexpr std::chrono::milliseconds linger{2};
 
+/// Once a thread has had to wait for another's bypass, this many commits go through the backlog,
+/// where those of several threads can share a write.
+constexpr int commits_after_collision = 1000;
+
 /// Turns the failure of a sync into `outcome_unknown`. The commit is in the file for now, but may
 /// be gone after a power cut.
 Result<void> as_unknown(Result<void> synced) {
@@ -59,6 +63,7 @@ Result<void> Writer::wait_for_room(bool is_submitted) {
             (queue_.backlog.empty() || queue_.backlog.size_bytes() < options.buffer_bytes)) {
             return {};
         }
+        if (state == WriterState::bypassing) commits_before_bypass_ = commits_after_collision;
         if (has_leader(state) || exclusive_count_ > 0 || queue_.has_background_backlog()) {
             queue_.progressed.wait(queue_.mutex);
         } else if (has_write_lock(state)) {
@@ -75,11 +80,18 @@ Result<void> Writer::wait_for_room(bool is_submitted) {
     }
 }
 
-Result<bool> Writer::admit(const CommitView& commit, bool is_submitted) {
+Result<void> Writer::admit(const CommitView& commit, bool is_submitted) {
     SF_TRY(wait_for_room(is_submitted));
-    if (commit.purpose == Purpose::publish && queue_.limits.has_policies()) {
-        SF_TRY(check_byte_limits(commit, is_submitted));
-    }
+    if (commit.purpose != Purpose::publish || !queue_.limits.has_policies()) return {};
+    return check_byte_limits(commit, is_submitted);
+}
+
+void Writer::note_commit(Instant now, bool expects_more) {
+    queue_.keep_lock_until = expects_more || now - last_commit_ < linger ? now + linger : now;
+    last_commit_ = now;
+}
+
+Result<bool> Writer::prepare(const CommitView& commit) {
     try {
         return queue_.backlog.prepare(commit);
     } catch (const std::bad_alloc&) {
@@ -131,15 +143,27 @@ Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability
     if (is_wide(commit, *queue_.log)) [[unlikely]]
         return append_wide(commit, sequences, repeats, is_submitted);
     Backlog& backlog = queue_.backlog;
-    const Result<bool> admitted = admit(commit, is_submitted);
+    const Result<void> has_room = admit(commit, is_submitted);
+    if (commits_before_bypass_ > 0) {
+        --commits_before_bypass_;
+    } else if (has_room && durability == Durability::written && !is_submitted) {
+        const Instant now = queue_.now();
+        const std::optional<Sequence> sequence =
+            leader_.may_bypass(queue_, now) ? backlog.sequence_for_bypass(commit) : std::nullopt;
+        if (sequence) {
+            note_commit(now, false);
+            if (queue_.limits.has_policies())
+                queue_.limits.note_appended(most_stored_bytes(commit));
+            sequences[0] = *sequence;
+            SF_TRY(leader_.bypass(queue_, commit.records[0].record, *sequence, now));
+            return nullptr;
+        }
+    }
+    const Result<bool> admitted = has_room ? prepare(commit) : tl::unexpected(has_room.error());
     // A caller whose value was out of date is likely to try again at once. It would meet the same
     // fate if another process got a turn in between.
     const bool will_try_again = !admitted && admitted.error().code == value_has_changed;
-    if (admitted || will_try_again) {
-        const Instant now = queue_.now();
-        queue_.keep_lock_until = will_try_again || now - last_commit_ < linger ? now + linger : now;
-        last_commit_ = now;
-    }
+    if (admitted || will_try_again) note_commit(queue_.now(), will_try_again);
     if (!admitted || !*admitted) {
         if (admitted) repeats = backlog.answer_repeats(sequences);
         FramePointer first =

@@ -68,7 +68,7 @@ private:
     };
 
     /// Admits a commit and adds it to the backlog. Returns the status that the commit's
-    /// acknowledgement depends on, or null for a commit that is empty.
+    /// acknowledgement depends on, or null for a commit that is empty or is written already.
     Result<FramePointer> append(const CommitView& commit, Durability durability,
                                 std::span<Sequence> sequences, std::vector<std::size_t>& repeats,
                                 bool is_submitted) SF_REQUIRES(queue_.mutex);
@@ -82,8 +82,12 @@ private:
     template <class Check>
     Result<void> run_exclusively(const Leader::Work& work, const Check& check)
         SF_REQUIRES(queue_.mutex) SF_UNCHECKED;
-    /// Returns false if the commit has nothing to add to the backlog.
-    Result<bool> admit(const CommitView& commit, bool is_submitted) SF_REQUIRES(queue_.mutex);
+    /// Waits until the commit may be appended, and checks it against the limits in bytes.
+    Result<void> admit(const CommitView& commit, bool is_submitted) SF_REQUIRES(queue_.mutex);
+    /// Does `Backlog::prepare`, and turns running out of memory into an error.
+    Result<bool> prepare(const CommitView& commit) SF_REQUIRES(queue_.mutex);
+    /// Decides for how long the write lock is kept after a commit.
+    void note_commit(Instant now, bool expects_more) SF_REQUIRES(queue_.mutex);
     /// Returns a status that is finished, and durable, only once all commits so far are, whichever
     /// handle made them. A repeat is acknowledged by it, since it covers the first record.
     FramePointer status_of_all(Durability durability, bool is_submitted) SF_REQUIRES(queue_.mutex);
@@ -109,6 +113,7 @@ private:
     GroupCommit group_commit_ SF_GUARDED_BY(queue_.mutex);
     LockFailures lock_failures_ SF_GUARDED_BY(queue_.mutex);
     Instant last_commit_ SF_GUARDED_BY(queue_.mutex);
+    int commits_before_bypass_ SF_GUARDED_BY(queue_.mutex) = 0;
     /// The number of threads in `exclusively`. No commit is admitted while there is one.
     int exclusive_count_ SF_GUARDED_BY(queue_.mutex) = 0;
     /// Set when `close` is first called. No commit is admitted after that.

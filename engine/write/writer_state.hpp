@@ -26,6 +26,9 @@ enum class WriterState : std::uint8_t {
     /// The handle has the lock and takes no commit. The leader writes frames other than drafts, for
     /// example for retention.
     exclusive,
+    /// The handle has the lock and takes no commit. The leader writes a lone commit of its own,
+    /// which is not in the backlog.
+    bypassing,
     closed,
 };
 
@@ -38,6 +41,8 @@ enum class WriterEvent : std::uint8_t {
     start_writing,
     /// A thread needs the file to itself, and becomes the leader.
     start_exclusive,
+    /// A thread has a lone commit to write, and becomes the leader.
+    start_bypass,
     /// Another handle wants the lock, a write has failed, or memory has run out.
     must_yield,
     /// The thread stops being the leader, and the handle keeps the write lock.
@@ -63,6 +68,7 @@ constexpr std::optional<WriterState> next_state(WriterState state, WriterEvent e
         case holding:
             if (event == start_writing) return writing;
             if (event == start_exclusive) return exclusive;
+            if (event == start_bypass) return bypassing;
             if (event == must_yield) return yielding;
             break;
         case writing:
@@ -81,6 +87,10 @@ constexpr std::optional<WriterState> next_state(WriterState state, WriterEvent e
         case exclusive:
             if (event == release) return unlocked;
             break;
+        case bypassing:
+            if (event == step_down) return holding;
+            if (event == release) return unlocked;
+            break;
         case closed:
             break;
     }
@@ -89,7 +99,8 @@ constexpr std::optional<WriterState> next_state(WriterState state, WriterEvent e
 
 constexpr bool has_leader(WriterState state) {
     using enum WriterState;
-    return state == locking || state == writing || state == finishing || state == exclusive;
+    return state == locking || state == writing || state == finishing || state == exclusive ||
+           state == bypassing;
 }
 
 constexpr bool has_write_lock(WriterState state) {

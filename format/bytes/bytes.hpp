@@ -98,7 +98,7 @@ public:
     void fixed(T value) {
         std::memcpy(extend(sizeof value), &value, sizeof value);
     }
-    void varint(std::uint64_t value) {
+    [[gnu::always_inline]] void varint(std::uint64_t value) {
         reserve(size_ + max_varint_bytes);
         char* out = data_.get() + size_;
         for (; value >= 0x80; value >>= 7) *out++ = static_cast<char>(value | 0x80);
@@ -159,7 +159,7 @@ public:
         if (ok_) std::memcpy(&value, taken.data(), sizeof value);
         return value;
     }
-    std::uint64_t varint() {
+    [[gnu::always_inline]] std::uint64_t varint() {
         std::uint64_t value = 0;
         for (unsigned shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
             const auto byte = static_cast<std::uint8_t>(rest_.front());

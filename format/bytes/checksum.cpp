@@ -11,7 +11,9 @@ extern "C" [[gnu::weak]] decltype(XXH3_64bits_withSeed) XXH3_64bits_withSeed_dis
 namespace streamfile::detail {
 
 std::uint64_t checksum(std::string_view bytes, std::uint64_t seed) {
-    if (XXH3_64bits_withSeed_dispatch != nullptr) {
+    // In xxHash 0.8.1 that variant starts with a load that bypasses the cache on AMD's processors,
+    // which costs more than the wider unit saves on a short input.
+    if (bytes.size() > 1024 && XXH3_64bits_withSeed_dispatch != nullptr) {
         return XXH3_64bits_withSeed_dispatch(bytes.data(), bytes.size(), seed);
     }
     return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);

@@ -28,6 +28,29 @@ std::uint64_t block_checksum(std::string_view key, const BlockRef& ref, std::str
     return checksum(body, checksum(prefix, checksum(described, checksum(key))));
 }
 
+/// `step` is the record's timestamp minus that of the record before it.
+[[gnu::always_inline]] inline void encode_head(const Record& record, std::uint64_t step,
+                                               Buffer& out) {
+    out.varint(record.payload.size() << record_flags::bits | (step != 0 ? record_flags::time : 0) |
+               (record.headers.empty() ? 0 : record_flags::headers) |
+               (record.partition_key.empty() ? 0 : record_flags::partition_key) |
+               (record.extension.empty() ? 0 : record_flags::extension));
+    if (step != 0) out.varint(zigzag(step));
+    if (!record.headers.empty()) out.string(HeadersAccess::encoded(record.headers));
+    if (!record.partition_key.empty()) out.string(record.partition_key);
+    if (!record.extension.empty()) out.string(record.extension);
+}
+
+/// The number of bytes that `encode_head` appends for the first record of a block.
+std::size_t first_head_bytes(const Record& record) {
+    std::size_t size_bytes = varint_size(record.payload.size() << record_flags::bits);
+    for (const std::size_t size : {HeadersAccess::encoded(record.headers).size(),
+                                   record.partition_key.size(), record.extension.size()}) {
+        if (size > 0) size_bytes += varint_size(size) + size;
+    }
+    return size_bytes;
+}
+
 struct StoredBlock {
     std::uint64_t checksum = 0;
     std::uint64_t lead = 0;
@@ -41,11 +64,10 @@ struct StoredBlock {
     std::string_view body;
 };
 
-/// Splits a stored block into its parts. Returns nothing if it is malformed or fails its checksum.
-std::optional<StoredBlock> split_block(std::string_view key, const BlockRef& ref,
-                                       std::string_view stored) {
+/// Splits a stored block into its parts. Returns false if it is malformed or fails its checksum.
+[[gnu::always_inline]] inline bool split_block(std::string_view key, const BlockRef& ref,
+                                               std::string_view stored, StoredBlock& block) {
     Parser parser{stored};
-    StoredBlock block;
     block.checksum = parser.fixed<std::uint64_t>();
     std::string_view prefix = parser.rest();
     const auto flags = parser.fixed<std::uint8_t>();
@@ -58,11 +80,10 @@ std::optional<StoredBlock> split_block(std::string_view key, const BlockRef& ref
     } else {
         block.heads = parser.string();
     }
-    if (!parser.ok()) return std::nullopt;
+    if (!parser.ok()) return false;
     block.body = parser.rest();
     prefix.remove_suffix(block.body.size());
-    if (block.checksum != block_checksum(key, ref, prefix, block.body)) return std::nullopt;
-    return block;
+    return block.checksum == block_checksum(key, ref, prefix, block.body);
 }
 
 }  // namespace
@@ -112,26 +133,18 @@ void BlockBuilder::reset_as_gap(std::string_view key, Sequence first, std::uint6
     ref_.latest = latest;
 }
 
-std::size_t BlockBuilder::add(const Record& record) {
+std::size_t BlockBuilder::add(const Record& record, Timestamp timestamp) {
     SF_ASSERT(!is_sealed());
     // No record may be added to a gap. A gap is recognised by having sequences while `heads_` is
     // empty.
     SF_ASSERT(ref_.count == 0 || heads_.size() > 0);
-    if (ref_.count++ == 0) first_time_ = previous_time_ = record.timestamp;
-    ref_.latest = std::max(ref_.latest, record.timestamp);
-    const std::uint64_t step = time_bits(record.timestamp) - time_bits(previous_time_);
-    previous_time_ = record.timestamp;
+    if (ref_.count++ == 0) first_time_ = previous_time_ = timestamp;
+    ref_.latest = std::max(ref_.latest, timestamp);
+    const std::uint64_t step = time_bits(timestamp) - time_bits(previous_time_);
+    previous_time_ = timestamp;
 
     const std::size_t before = heads_.size();
-    heads_.varint(record.payload.size() << record_flags::bits |
-                  (step != 0 ? record_flags::time : 0) |
-                  (record.headers.empty() ? 0 : record_flags::headers) |
-                  (record.partition_key.empty() ? 0 : record_flags::partition_key) |
-                  (record.extension.empty() ? 0 : record_flags::extension));
-    if (step != 0) heads_.varint(zigzag(step));
-    if (!record.headers.empty()) heads_.string(HeadersAccess::encoded(record.headers));
-    if (!record.partition_key.empty()) heads_.string(record.partition_key);
-    if (!record.extension.empty()) heads_.string(record.extension);
+    encode_head(record, step, heads_);
     body_.bytes(record.payload);
     // Prefetch the memory for the next payload, which saves the next record a cache miss. That
     // memory may be in another core's cache, because builders are reused and another thread may
@@ -174,8 +187,22 @@ char* BlockBuilder::copy_to(char* out) const {
 
 std::optional<std::uint64_t> check_block(std::string_view key, const BlockRef& ref,
                                          std::string_view stored) {
-    const auto block = split_block(key, ref, stored);
-    return block ? std::optional{block->checksum} : std::nullopt;
+    StoredBlock block;
+    return split_block(key, ref, stored, block) ? std::optional{block.checksum} : std::nullopt;
+}
+
+[[gnu::flatten]] std::uint64_t encode_lone_block(const Record& record, BlockRef& ref, Buffer& out) {
+    const std::size_t start = out.size();
+    out.extend(sizeof(std::uint64_t));
+    out.fixed(std::uint8_t{0});
+    out.varint(first_head_bytes(record));
+    encode_head(record, 0, out);
+    const std::uint64_t sum =
+        block_checksum(record.key, ref, out.view().substr(start + sizeof sum), record.payload);
+    out.bytes(record.payload);
+    std::memcpy(out.data() + start, &sum, sizeof sum);
+    ref.size_bytes = static_cast<std::uint32_t>(out.size() - start);
+    return sum;
 }
 
 std::optional<LoneBlock> peek_lone_block(std::string_view prefix) {
@@ -190,27 +217,29 @@ std::optional<LoneBlock> peek_lone_block(std::string_view prefix) {
     return LoneBlock{stored_checksum, static_cast<std::uint32_t>(size_bytes)};
 }
 
-bool BlockDecoder::open(std::string_view key, const BlockRef& ref, std::string_view stored) {
+[[gnu::flatten]] bool BlockDecoder::open(std::string_view key, const BlockRef& ref,
+                                         std::string_view stored) {
     remaining_ = 0;
-    const auto block = split_block(key, ref, stored);
-    if (!block) return false;
-    if (block->is_compressed) {
-        if (!decompress(block->body, block->heads_bytes + block->payloads_bytes)) return false;
-        heads_ = Parser{plain_.view().substr(0, block->heads_bytes)};
-        payloads_ = Parser{plain_.view().substr(block->heads_bytes)};
+    StoredBlock block;
+    if (!split_block(key, ref, stored, block)) return false;
+    if (block.is_compressed) {
+        if (!decompress(block.body, block.heads_bytes + block.payloads_bytes)) return false;
+        heads_ = Parser{plain_.view().substr(0, block.heads_bytes)};
+        payloads_ = Parser{plain_.view().substr(block.heads_bytes)};
     } else {
-        heads_ = Parser{block->heads};
-        payloads_ = Parser{block->body};
+        heads_ = Parser{block.heads};
+        payloads_ = Parser{block.body};
     }
-    is_compressed_ = block->is_compressed;
+    is_compressed_ = block.is_compressed;
     key_ = key;
     sequence_ = ref.first;
     remaining_ = ref.count;
-    time_bits_ = time_bits(ref.latest) - block->lead;
+    time_bits_ = time_bits(ref.latest) - block.lead;
     return true;
 }
 
-bool BlockDecoder::decompress(std::string_view compressed, std::uint64_t size_bytes) {
+[[gnu::noinline]] bool BlockDecoder::decompress(std::string_view compressed,
+                                                std::uint64_t size_bytes) {
     if (!context_) context_.reset(ZSTD_createDCtx(), ZSTD_freeDCtx);
     if (!context_) throw std::bad_alloc{};
     if (plain_.capacity() > 2 * block_target_bytes) plain_ = {};

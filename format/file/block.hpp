@@ -98,7 +98,9 @@ public:
                target_bytes;
     }
     /// Adds the next record, ignoring its `key` and `sequence`. Returns its encoded size.
-    std::size_t add(const Record& record);
+    std::size_t add(const Record& record) { return add(record, record.timestamp); }
+    /// Does `add`, with `timestamp` in place of the record's own.
+    std::size_t add(const Record& record, Timestamp timestamp);
 
     /// Finishes the block: compresses it unless `compressor` is null, and computes its checksum. No
     /// record may be added afterwards.
@@ -137,6 +139,10 @@ private:
 /// describe. Otherwise returns nothing.
 std::optional<std::uint64_t> check_block(std::string_view key, const BlockRef& ref,
                                          std::string_view stored);
+
+/// Appends the block that a `BlockBuilder` makes of one record, without compression. `ref` has the
+/// record's sequence and timestamp, and gets the block's size. Returns the block's checksum.
+std::uint64_t encode_lone_block(const Record& record, BlockRef& ref, Buffer& out);
 
 /// What the start of a block says, if the block is one record and is not compressed.
 struct LoneBlock {

@@ -20,11 +20,10 @@ struct Predecessor {
     }
 };
 
-/// Whether `frame` can be written in the short form. Its blocks must not be compressed.
-bool can_be_short(const Frame& frame, const Predecessor& before);
-
-/// Does `encode_frame_header` for a frame that `can_be_short`.
-void encode_short_header(Frame& frame, const Predecessor& before, std::uint64_t salt, Buffer& out);
+/// Replaces the contents of `out` with the whole short frame of `record` that follows `before`, and
+/// describes it in `frame`. The record's own sequence and timestamp are ignored.
+void encode_short_frame(const Record& record, Sequence sequence, Timestamp time,
+                        const Predecessor& before, std::uint64_t salt, Frame& frame, Buffer& out);
 
 /// Returns how many bytes `decode_short_header` may need of the frame that `prefix` starts, or
 /// nothing if that cannot be a short frame.

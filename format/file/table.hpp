@@ -37,6 +37,12 @@ struct RowSums {
     std::uint64_t damaged_keys = 0;
 
     void add(const KeyRow& row);
+    /// Counts records that a key in use has gained, which is quicker than counting its row again.
+    void add_records(const KeyRow& row, std::uint64_t count, std::uint64_t size_bytes) {
+        records = std::min(records + count, max_number);
+        stored_bytes = std::min(stored_bytes + size_bytes, max_number);
+        if (!row.is_exempt()) shared_bytes = std::min(shared_bytes + size_bytes, max_number);
+    }
     /// Undoes `add`.
     void subtract(const KeyRow& row);
     bool operator==(const RowSums&) const = default;

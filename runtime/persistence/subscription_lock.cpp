@@ -1,6 +1,7 @@
 #include "runtime/persistence/subscription_lock.hpp"
 
 #include "engine/io/lock_file.hpp"
+#include "engine/io/range_lock.hpp"
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
 
@@ -18,17 +19,8 @@ namespace {
 constexpr std::chrono::seconds longest_lock_pause{20};
 constexpr int lock_pause_factor = 4;
 
-off_t byte_of(std::string_view name) {
-    return static_cast<off_t>(checksum(name) >> 2);
-}
-
-struct flock write_lock_on(off_t byte) {
-    struct flock range{};
-    range.l_type = F_WRLCK;
-    range.l_whence = SEEK_SET;
-    range.l_start = byte;
-    range.l_len = 1;
-    return range;
+Extent byte_of(std::string_view name) {
+    return one_byte_at(checksum(name) >> 2);
 }
 
 }  // namespace
@@ -46,12 +38,7 @@ Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& dat
 }
 
 Result<bool> SubscriptionLock::try_lock() {
-    struct flock range = write_lock_on(byte_);
-    if (uninterrupted([&] { return ::fcntl(descriptor_.get(), F_OFD_SETLK, &range); }) == 0) {
-        return true;
-    }
-    if (errno == EAGAIN || errno == EACCES) return false;
-    return system_failure(errno, "lock", path_);
+    return set_range_lock(descriptor_, byte_, F_WRLCK, path_);
 }
 
 LockProbe::LockProbe(const std::filesystem::path& data_file) {
@@ -64,9 +51,9 @@ LockProbe::LockProbe(const std::filesystem::path& data_file) {
 
 std::optional<bool> LockProbe::is_held(std::string_view name) const {
     if (has_no_side_file_) return false;
-    struct flock range = write_lock_on(byte_of(name));
-    if (!descriptor_ || ::fcntl(descriptor_.get(), F_OFD_GETLK, &range) != 0) return std::nullopt;
-    return range.l_type != F_UNLCK;
+    if (!descriptor_) return std::nullopt;
+    const auto found = find_range_lock(descriptor_, byte_of(name), F_WRLCK, {});
+    return found ? std::optional{found->has_value()} : std::nullopt;
 }
 
 Result<void> LockWatch::open(const SubscriptionLock& lock) {

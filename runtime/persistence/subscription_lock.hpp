@@ -2,6 +2,7 @@
 
 #include "engine/io/clock.hpp"
 #include "engine/io/descriptor.hpp"
+#include "format/bytes/offset.hpp"
 
 #include <filesystem>
 #include <optional>
@@ -25,7 +26,7 @@ public:
 private:
     std::filesystem::path path_;
     Descriptor descriptor_;
-    off_t byte_ = 0;
+    Extent byte_;
 };
 
 /// Finds out whether subscriptions are locked. It opens the lock file read-only, so it needs only

@@ -21,12 +21,16 @@ public:
     }
     Result<void> sync() override { return real_->sync(); }
     Result<detail::FileSize> size() override { return real_->size(); }
-    Result<void> truncate(Offset end) override { return real_->truncate(end); }
+    Result<Offset> truncate(Offset end) override { return real_->truncate(end); }
     void allocate(Extent extent) override { real_->allocate(extent); }
     Result<void> reserve(Extent extent) override { return real_->reserve(extent); }
-    Result<std::unique_ptr<detail::MappedStretch>> map(Extent extent) override {
-        return real_->map(extent);
+    Result<std::unique_ptr<detail::MappedStretch>> map(Extent extent, Offset unused) override {
+        return real_->map(extent, unused);
     }
+    std::unique_ptr<detail::HeldStretch> hold(Extent extent) override {
+        return real_->hold(extent);
+    }
+    Result<bool> is_held(Extent extent) override { return real_->is_held(extent); }
     Result<void> punch(Extent extent) override { return real_->punch(extent); }
     Offset skip_zeros(Offset offset) override { return real_->skip_zeros(offset); }
     Result<std::uint64_t> free_bytes() override { return real_->free_bytes(); }

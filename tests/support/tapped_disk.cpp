@@ -71,7 +71,7 @@ public:
         auto real = ForwardingFile::queue();
         return real ? std::make_unique<TappedQueue>(disk_, std::move(real)) : nullptr;
     }
-    Result<void> truncate(Offset end) override {
+    Result<Offset> truncate(Offset end) override {
         disk_.before_change("truncate");
         return ForwardingFile::truncate(end);
     }

@@ -3,6 +3,7 @@
 #include <streamfile/maintenance.hpp>
 
 #include "engine/log/live_log.hpp"
+#include "engine/read/mapped_reads.hpp"
 #include "engine/store/handle.hpp"
 #include "format/errors/assert.hpp"
 #include "runtime/app/runner.hpp"
@@ -137,6 +138,7 @@ void Actor::close() {
     app_.reset();
     tokens_.clear();
     tail_.reset();
+    poller_.reset();
     if (store_ && attempt("close", store_->close())) {
         for (const Model::Id id : unsynced_) setup_.model.mark_durable(id);
     }
@@ -267,6 +269,19 @@ void Actor::purge_some() {
     setup_.model.note_purge();
 }
 
+void Actor::poll_for_frames() {
+    const auto live = detail::Access::handle(*store_).live();
+    if (!live) return;
+    if (!poller_ || setup_.dice.one_in(8)) {
+        const std::shared_ptr<detail::Log> log = (*live)->current();
+        poller_.emplace(log, detail::reads_through_map((*live)->options(), *log));
+    }
+    for (auto left = setup_.dice.below(8); left > 0; --left) {
+        const Result<bool> polled = poller_->poll(setup_.environment.clock->now());
+        if (!polled) return fail("poll", polled.error());
+    }
+}
+
 void Actor::follow() {
     if (!tail_) {
         const Durability visibility = any_durability(setup_.dice);
@@ -277,6 +292,7 @@ void Actor::follow() {
         if (!attempt("start to read", reader)) return;
         tail_.emplace(Tail{*std::move(reader), visibility});
     }
+    poll_for_frames();
     bool was_past_end = false;
     for (auto left = setup_.dice.below(200); left > 0; --left) {
         const Result<std::optional<Record>> next = tail_->reader.next();

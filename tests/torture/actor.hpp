@@ -2,6 +2,7 @@
 
 #include <streamfile/app.hpp>
 
+#include "engine/read/tail_poller.hpp"
 #include "tests/torture/fake_machine.hpp"
 #include "tests/torture/model.hpp"
 
@@ -65,6 +66,8 @@ private:
     void purge_some();
     /// Whether the file, as far as this process knows, has format 2.
     [[nodiscard]] bool has_format_2() const;
+    /// Looks at the end of the file as a reader that spins does.
+    void poll_for_frames();
     void follow();
     void run_app();
     bool start_app();
@@ -92,6 +95,7 @@ private:
     /// The commits of this store that were acknowledged as written, and may not be synced yet.
     std::vector<Model::Id> unsynced_;
     std::optional<Tail> tail_;
+    std::optional<detail::TailPoller> poller_;
     std::optional<App> app_;
     std::vector<Token> tokens_;
     /// When `finish` began. No fault is injected after that, so every error is a violation.

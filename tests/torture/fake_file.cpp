@@ -1,6 +1,7 @@
 #include "tests/torture/fake_file.hpp"
 
 #include "engine/io/descriptor.hpp"
+#include "engine/io/freeing.hpp"
 #include "format/bytes/checksum.hpp"
 #include "format/errors/assert.hpp"
 
@@ -52,6 +53,34 @@ public:
 private:
     FakeFile& file_;
     Extent extent_;
+};
+
+/// A mapping for reading. It throws where a real one could raise SIGBUS.
+class FakeFile::Held final : public HeldStretch {
+public:
+    Held(const FakeFile& file, Extent extent)
+        : process_(file.process_),
+          node_(file.node_),
+          entry_(node_->held.emplace(node_->held.end(), extent, process_.get())) {}
+    Held(const Held&) = delete;
+    Held& operator=(const Held&) = delete;
+    ~Held() override { node_->held.erase(entry_); }
+
+    std::string_view bytes(Extent extent) override {
+        SF_ASSERT(entry_->first.contains(extent));
+        // A load cannot fail, but the process may die, or others may run.
+        static_cast<void>(process_->enter("load from", {}));
+        if (!process_->is_alive()) return lent_.assign(extent.size(), '\0');
+        const std::string& cached = node_->inode.cached();
+        if (to_bytes(extent.end) > cached.size()) throw std::logic_error{"SIGBUS"};
+        return lent_.assign(cached, to_bytes(extent.begin), extent.size());
+    }
+
+private:
+    std::shared_ptr<FakeProcess> process_;
+    std::shared_ptr<FakeMachine::Node> node_;
+    decltype(FakeMachine::Node::held)::iterator entry_;
+    std::string lent_;
 };
 
 FakeFile::FakeFile(std::shared_ptr<FakeProcess> process, std::shared_ptr<FakeMachine::Node> node,
@@ -148,10 +177,20 @@ Result<FileSize> FakeFile::size() {
     return FileSize{Offset{node_->inode.cached().size()}, node_->inode.disk_bytes()};
 }
 
-Result<void> FakeFile::truncate(Offset end) {
+FakeFile::Offset FakeFile::held_end(Extent extent) const {
+    Offset end{};
+    for (const auto& [held, process] : node_->held) {
+        if (process->is_alive() && held.begin < extent.end && extent.begin < held.end)
+            end = std::max(end, held.end);
+    }
+    return end;
+}
+
+Result<Offset> FakeFile::truncate(Offset end) {
     SF_TRY(enter_to_change("cut", end));
+    end = std::max(end, held_end({end, Offset{max_number}}));
     node_->inode.resize(to_bytes(end));
-    return {};
+    return end;
 }
 
 void FakeFile::allocate(Extent extent) {
@@ -168,15 +207,28 @@ Result<void> FakeFile::reserve(Extent /*extent*/) {
     return !entered && entered.error().code == ErrorCode::no_space ? entered : Result<void>{};
 }
 
-Result<std::unique_ptr<MappedStretch>> FakeFile::map(Extent extent) {
-    if (!enter_to_change("map", extent.end)) return nullptr;
-    if (to_bytes(extent.end) > node_->inode.cached().size())
-        node_->inode.resize(to_bytes(extent.end));
+Result<std::unique_ptr<MappedStretch>> FakeFile::map(Extent extent, Offset unused) {
+    if (!enter_to_change("map", extent.end) || !write_zeros(*this, {unused, extent.end}))
+        return nullptr;
     return std::make_unique<Stretch>(*this, extent);
+}
+
+std::unique_ptr<HeldStretch> FakeFile::hold(Extent extent) {
+    if (!enter("map") || to_bytes(extent.end) > node_->inode.cached().size() ||
+        !*(*node_->locks->open("", {}))->claim(Claim::freed_bytes, ClaimMode::shared)) {
+        return nullptr;
+    }
+    return std::make_unique<Held>(*this, extent);
+}
+
+Result<bool> FakeFile::is_held(Extent extent) {
+    SF_TRY(enter("lock"));
+    return held_end(extent) != Offset{};
 }
 
 Result<void> FakeFile::punch(Extent extent) {
     SF_TRY(enter_to_change("free space in"));
+    if (held_end(extent) != Offset{}) throw std::logic_error{"a hole is punched in mapped bytes"};
     if (process_->machine_.has_holes_) node_->inode.punch(to_bytes(extent.begin), extent.size());
     return {};
 }

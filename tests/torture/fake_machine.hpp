@@ -3,6 +3,7 @@
 #include "tests/torture/fake_inode.hpp"
 
 #include <functional>
+#include <list>
 #include <map>
 
 namespace streamfile::testing {
@@ -48,6 +49,8 @@ private:
         FakeInode inode;
         /// An in-memory disk with one empty file, whose locks serve as this file's locks.
         std::shared_ptr<detail::Disk> locks;
+        /// The stretches that are mapped for reading, and by whom.
+        std::list<std::pair<detail::Extent, const FakeProcess*>> held = {};
     };
     using Names = std::map<std::filesystem::path, std::shared_ptr<Node>>;
 

@@ -1,5 +1,6 @@
 // Runs real processes on a real file system, and kills and stops them at random. There are three
-// writers, two subscribers and one follower, which is called the tailer.
+// writers, two subscribers, a scanner that reads what retention is freeing, and a follower that is
+// called the tailer.
 
 #include <streamfile/app.hpp>
 #include <streamfile/maintenance.hpp>
@@ -28,7 +29,8 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t writers = 3;
 constexpr std::size_t subscribers = 2;
-constexpr std::size_t tailer = writers + subscribers;
+constexpr std::size_t scanner = writers + subscribers;
+constexpr std::size_t tailer = scanner + 1;
 constexpr std::uint64_t kills_per_file = 50;
 /// Writers slow down after this many ids, so that their data does not fill the disk in a long run.
 constexpr std::uint64_t max_id = 40'000;
@@ -61,6 +63,8 @@ struct Tally {
     /// the disk space that it had already allocated.
     std::atomic<bool> awaits_refusal;
     std::atomic<std::uint64_t> queued_writers;
+    /// How often retention has overtaken the scanner.
+    std::atomic<std::uint64_t> overtaken_scans;
 };
 
 class KillRun {
@@ -80,7 +84,12 @@ public:
         if (setting_.is_unprivileged && geteuid() == 0) {
             require(chown(setting_.directory.c_str(), nobody, nobody) == 0, "cannot chown");
         }
-        require(Fork{[&] { return take_role(0) && open().close(); }}.succeeds(), "cannot create");
+        const auto create = [&] {
+            if (!take_role(0)) return false;
+            Store store = open();
+            return set_retention(store, "sized", {.max_bytes = 3 << 20}) && store.close();
+        };
+        require(Fork{create}.succeeds(), "cannot create");
         for (std::size_t role = 0; role <= tailer; ++role) start(role);
         // Before every tenth kill, wait until the tailer has seen a new record. On a slow machine,
         // every process might otherwise be killed before it has done anything.
@@ -126,7 +135,8 @@ private:
         processes_[role].emplace([&] {
             require(take_role(role), "cannot drop privileges");
             if (role < writers) write(role, Dice{seed});
-            role == tailer ? tail() : subscribe(role - writers, Until::stopped);
+            if (role == scanner) scan(Dice{seed});
+            role == tailer ? tail(seed % 2 == 0) : subscribe(role - writers, Until::stopped);
             return false;
         });
     }
@@ -194,9 +204,38 @@ private:
                 tally_->acknowledged.at(first + index) =
                     committed ? committed->sequences[2 * index] : refused;
             }
+            if (hurries) append_lone_records(store, dice);
             if (number != 0 || !dice.one_in(150)) continue;
             if (const Result<void> compacted = compact(store); !compacted)
                 tolerate(compacted.error());
+        }
+    }
+
+    void append_lone_records(Store& store, Dice& dice) const {
+        for (auto left = dice.below(60); left > 0; --left) {
+            const Result<Appended> appended = store.append(
+                {.key = "sized", .payload = payload_of(dice.below(6400))}, Durability::written);
+            if (!appended) return tolerate(appended.error());
+        }
+    }
+
+    /// Reads through a map, and checks each record only after retention has had time to free it.
+    [[noreturn]] void scan(Dice dice) const {
+        const Store store = must(Store::open(path_, {.read_only = true, .mapped = true}));
+        Reader reader = must(store.read("sized", Position::beginning(), {.spin = 200us}));
+        while (true) {
+            if (dice.one_in(2000)) must(reader.seek(Position::beginning()));
+            const Result<std::optional<Record>> record = reader.next(1ms);
+            if (code_of(record) == ErrorCode::freed) {
+                ++tally_->overtaken_scans;
+                continue;
+            }
+            require(record.has_value(), record ? "" : record.error().message);
+            if (*record) {
+                if (dice.one_in(500)) std::this_thread::sleep_for(1ms * dice.below(200));
+                require((*record)->payload == payload_of(id_in((*record)->payload)),
+                        "a record has changed in the scanner's hands");
+            }
         }
     }
 
@@ -218,9 +257,10 @@ private:
         must(app.wait());
     }
 
-    [[noreturn]] void tail() const {
-        const Store store = must(Store::open(path_, {.read_only = true}));
-        Reader reader = must(store.read("in", Position::sequence(tally_->last_tailed + 1)));
+    [[noreturn]] void tail(bool is_mapped) const {
+        const Store store = must(Store::open(path_, {.read_only = true, .mapped = is_mapped}));
+        Reader reader = must(store.read("in", Position::sequence(tally_->last_tailed + 1),
+                                        {.spin = is_mapped ? 300us : 0us}));
         while (true) {
             const std::optional<Record> record = must(reader.next(1h));
             if (!record) continue;
@@ -249,6 +289,7 @@ private:
         while (const std::optional<Record> record = must(reader.next())) {
             const std::uint64_t id = id_in(record->payload);
             std::string group{record->key};
+            if (group == "sized") continue;
             if (group == "in") {
                 require(tally_->tailed[record->sequence] == id, "the tailer saw something else");
                 if (retry_for(*record)) continue;
@@ -285,11 +326,13 @@ void run_kills(const KillRun::Setting& setting) {
     const std::uint64_t kills = testing::setting("TORTURE_KILLS", 20);
     std::uint64_t records = 0;
     std::uint64_t queued_writers = 0;
+    std::uint64_t overtaken_scans = 0;
     for (std::uint64_t done = 0; done < kills; done += kills_per_file) {
         std::cout << "TORTURE_SEED=" << first_seed() + done << std::endl;
         KillRun kill_run{setting, first_seed() + done};
         kill_run.run(std::min(kills_per_file, kills - done));
         records += kill_run.tally().last_tailed;
+        overtaken_scans += kill_run.tally().overtaken_scans;
         queued_writers += kill_run.tally().queued_writers;
     }
     // The writers must have used io_uring if and only if this process can use it. Unprivileged
@@ -300,7 +343,7 @@ void run_kills(const KillRun::Setting& setting) {
     require(setting.is_unprivileged || (queued_writers > 0) == has_queue,
             "the wrong I/O path was used");
     std::cout << kills << " kills, " << records << " messages and copies, " << queued_writers
-              << " writers on io_uring" << std::endl;
+              << " writers on io_uring, " << overtaken_scans << " scans overtaken" << std::endl;
 }
 
 TEST_P(Engine, RealProcessesLoseNothingToKillsAndStops) {

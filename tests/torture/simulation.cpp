@@ -22,6 +22,7 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
         .bulk_bytes = dice_.pick<std::size_t>({1, 1500, 1'000'000}),
         .streamed_bytes = dice_.pick<std::size_t>({3000, 1'000'000, 1'000'000}),
         .mapped_bytes = dice_.pick<std::size_t>({4096, 32768}),
+        .held_bytes = dice_.pick<std::size_t>({64, 16384}),
         .checkpoint_bytes = dice_.pick<std::size_t>({8000, 60'000}),
         .interim_checkpoint_blocks = dice_.pick<std::size_t>({1, 512}),
         .defers_submits = true,

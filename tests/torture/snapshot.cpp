@@ -28,7 +28,8 @@ Result<Keys> read_into(Keys keys, Result<Reader> opened) {
 
 Result<Snapshot> take_snapshot(const std::filesystem::path& path,
                                const detail::Environment& environment, bool may_have_torn_slots) {
-    Snapshot snapshot{{}, {}, {}, {}, environment.clock->wall()};
+    Snapshot snapshot;
+    snapshot.taken = environment.clock->wall();
     const Result<Store> opened = detail::Handle::open(path, {.read_only = true}, environment);
     if (!opened && opened.error().code == ErrorCode::not_found) return snapshot;
     const Store store = SF_TRY(opened);

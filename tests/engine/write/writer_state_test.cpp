@@ -38,16 +38,17 @@ TEST(WriterState, FollowsTheTableForEveryStateAndEvent) {
     constexpr std::nullopt_t no = std::nullopt;
     // clang-format off
     const std::optional<WriterState> table[state_count][event_count] = {
-    //                start     lock     lock      start      start      must       step
-    //                locking   taken    failed    writing    exclusive  yield      down      release   close
-    /* unlocked  */  {locking,  no,      no,       no,        no,        no,        no,       no,       closed},
-    /* locking   */  {no,       holding, unlocked, no,        no,        no,        no,       no,       no},
-    /* holding   */  {no,       no,      no,       writing,   exclusive, yielding,  no,       no,       no},
-    /* writing   */  {no,       no,      no,       no,        no,        finishing, holding,  unlocked, no},
-    /* yielding  */  {no,       no,      no,       finishing, no,        no,        no,       no,       no},
-    /* finishing */  {no,       no,      no,       no,        no,        finishing, yielding, unlocked, no},
-    /* exclusive */  {no,       no,      no,       no,        no,        no,        no,       unlocked, no},
-    /* closed    */  {no,       no,      no,       no,        no,        no,        no,       no,       no},
+    //                start     lock     lock      start      start      start      must       step
+    //                locking   taken    failed    writing    exclusive  bypass     yield      down      release   close
+    /* unlocked  */  {locking,  no,      no,       no,        no,        no,        no,        no,       no,       closed},
+    /* locking   */  {no,       holding, unlocked, no,        no,        no,        no,        no,       no,       no},
+    /* holding   */  {no,       no,      no,       writing,   exclusive, bypassing, yielding,  no,       no,       no},
+    /* writing   */  {no,       no,      no,       no,        no,        no,        finishing, holding,  unlocked, no},
+    /* yielding  */  {no,       no,      no,       finishing, no,        no,        no,        no,       no,       no},
+    /* finishing */  {no,       no,      no,       no,        no,        no,        finishing, yielding, unlocked, no},
+    /* exclusive */  {no,       no,      no,       no,        no,        no,        no,        no,       unlocked, no},
+    /* bypassing */  {no,       no,      no,       no,        no,        no,        no,        holding,  unlocked, no},
+    /* closed    */  {no,       no,      no,       no,        no,        no,        no,        no,       no,       no},
     };
     // clang-format on
     for_each_transition([&](WriterState state, WriterEvent event, std::optional<WriterState> next) {
@@ -59,8 +60,8 @@ TEST(WriterState, HasOneLeaderAtATimeAndOnlyThatOneLocksOrUnlocks) {
     for_each_transition([](WriterState state, WriterEvent event, std::optional<WriterState> next) {
         using enum WriterEvent;
         if (!next) return;
-        const bool starts_leading =
-            event == start_locking || event == start_writing || event == start_exclusive;
+        const bool starts_leading = event == start_locking || event == start_writing ||
+                                    event == start_exclusive || event == start_bypass;
         EXPECT_EQ(!has_leader(state) && has_leader(*next), starts_leading);
         EXPECT_EQ(!has_write_lock(state) && has_write_lock(*next), event == lock_taken);
         EXPECT_EQ(has_write_lock(state) && !has_write_lock(*next), event == release);
@@ -73,7 +74,8 @@ TEST(WriterState, TakesCommitsOnlyWithTheLockAndNeverAgainOnceItHasYieldedThatLo
         if (!next || !takes_commits(*next)) return;
         EXPECT_TRUE(has_write_lock(*next));
         EXPECT_NE(event, WriterEvent::must_yield);
-        EXPECT_TRUE(takes_commits(state) || event == WriterEvent::lock_taken);
+        EXPECT_TRUE(takes_commits(state) || state == WriterState::bypassing ||
+                    event == WriterEvent::lock_taken);
     });
 }
 
