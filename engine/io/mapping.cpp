@@ -32,14 +32,15 @@ Result<Mapping> Mapping::for_reading(const Descriptor& file, Extent extent,
     return Mapping{static_cast<char*>(start), extent.size()};
 }
 
-bool Mapping::populate_from_cache() const {
-    // This also rules out the holes of a file on tmpfs, which would take space once they are
-    // mapped.
+bool Mapping::is_cached() const {
     const auto system_page_bytes = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
     std::vector<unsigned char> pages((bytes().size() + system_page_bytes - 1) / system_page_bytes);
     return mincore(bytes().data(), bytes().size(), pages.data()) == 0 &&
-           std::ranges::all_of(pages, [](unsigned char page) { return (page & 1) != 0; }) &&
-           uninterrupted(
+           std::ranges::all_of(pages, [](unsigned char page) { return (page & 1) != 0; });
+}
+
+bool Mapping::populate_for_reading() const {
+    return uninterrupted(
                [&] { return madvise(bytes().data(), bytes().size(), MADV_POPULATE_READ); }) == 0;
 }
 

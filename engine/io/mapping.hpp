@@ -28,9 +28,11 @@ public:
     /// Makes all pages writable now, in units as large as the kernel will give. Returns false where
     /// a store would have raised SIGBUS, and on a kernel before 5.14.
     [[nodiscard]] bool populate() const;
-    /// Makes all pages readable now. Returns false unless they are all in the page cache, where a
-    /// load would have raised SIGBUS, and on a kernel before 5.14.
-    [[nodiscard]] bool populate_from_cache() const;
+    /// The same for loads.
+    [[nodiscard]] bool populate_for_reading() const;
+    /// Whether all pages are in the page cache. The kernel always says so to a process that may not
+    /// write to the file.
+    [[nodiscard]] bool is_cached() const;
 
 private:
     struct Unmap {

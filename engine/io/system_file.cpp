@@ -191,14 +191,21 @@ std::unique_ptr<HeldStretch> SystemFile::hold(Extent extent) {
     // The file is opened again, so that the lock lasts as long as the mapping, and holds off this
     // handle too. Whoever frees space first takes the claim, and then looks for such locks. So at
     // least one of the two sees the other.
-    const Descriptor own = Descriptor::open(path_of(buffered_.get()), O_RDONLY);
+    const std::string path = path_of(buffered_.get());
+    const Descriptor own = Descriptor::open(path, O_RDONLY);
     if (!own || !set_range_lock(own, extent, F_RDLCK, path_).value_or(false) ||
         find_range_lock(own, place_of(LockByte::freed_bytes), F_RDLCK, path_).value_or(extent) ||
         size().value_or(FileSize{}).end < extent.end) {
         return nullptr;
     }
     Result<Mapping> mapping = Mapping::for_reading(own, extent, path_);
-    if (!mapping || !mapping->populate_from_cache()) return nullptr;
+    // On tmpfs, a load from a hole takes space, and raises SIGBUS if there is none. No page that is
+    // cached is such a hole. Populating rules the signal out too, but slows a scan by a sixth.
+    if (!mapping || !mapping->is_cached() ||
+        (faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0 &&
+         !mapping->populate_for_reading())) {
+        return nullptr;
+    }
     return std::make_unique<SystemStretch>(*std::move(mapping), extent.begin);
 }
 

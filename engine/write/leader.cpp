@@ -90,7 +90,7 @@ Result<void> Leader::bypass(WriteQueue& queue, const Record& record, Sequence se
         queue.unlocked([&] { return appender_.write_short(record, sequence, is_mapped_); });
     if (written) [[likely]] {
         queue.schedule.note_written(appender_.end(), now);
-        step_down(queue, now);
+        write_lock_.should_yield(now) ? release(queue) : step_down(queue, now);
         return written;
     }
     const Result<void> cut = queue.unlocked([&] { return appender_.undo_failed_writes(); });

@@ -44,9 +44,8 @@ public:
 
     /// Whether `bypass` may be called. The first frame in each page goes through `write`, which
     /// sees to checkpoints, slots and the reserve.
-    [[nodiscard]] bool may_bypass(WriteQueue& queue, Instant now) SF_REQUIRES(queue.mutex) {
-        return queue.state() == WriterState::holding && appender_.can_write_short() &&
-               !write_lock_.should_yield(now);
+    [[nodiscard]] bool may_bypass(const WriteQueue& queue) const SF_REQUIRES(queue.mutex) {
+        return queue.state() == WriterState::holding && appender_.can_write_short();
     }
     /// Publishes one small record as a short frame, without putting it into the backlog. Then
     /// releases the write lock, unless more commits are expected soon.

@@ -146,11 +146,10 @@ Result<Writer::FramePointer> Writer::append(const CommitView& commit, Durability
     const Result<void> has_room = admit(commit, is_submitted);
     if (commits_before_bypass_ > 0) {
         --commits_before_bypass_;
-    } else if (has_room && durability == Durability::written && !is_submitted) {
-        const Instant now = queue_.now();
-        const std::optional<Sequence> sequence =
-            leader_.may_bypass(queue_, now) ? backlog.sequence_for_bypass(commit) : std::nullopt;
-        if (sequence) {
+    } else if (has_room && durability == Durability::written && !is_submitted &&
+               leader_.may_bypass(queue_)) {
+        if (const std::optional<Sequence> sequence = backlog.sequence_for_bypass(commit)) {
+            const Instant now = queue_.now();
             note_commit(now, false);
             if (queue_.limits.has_policies())
                 queue_.limits.note_appended(most_stored_bytes(commit));
