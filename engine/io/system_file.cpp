@@ -13,6 +13,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -21,6 +22,10 @@ namespace {
 
 off_t to_off(Offset offset) {
     return static_cast<off_t>(to_bytes(offset));
+}
+
+dev_t device_of(const struct statx& status) {
+    return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
 
 /// Clips the extent to RLIMIT_FSIZE. Allocating space past that limit would raise SIGXFSZ long
@@ -247,14 +252,17 @@ Result<PathState> SystemFile::state_of(const std::filesystem::path& path) {
     if (!is_there && !is_hidden && errno != ENOENT && errno != ENOTDIR && errno != ELOOP) {
         return system_failure(errno, "examine", path);
     }
+    if (is_there && named.stx_ino == inode_ && device_of(named) == device_)
+        return PathState::unchanged;
     struct statx own{};
     if (statx(buffered_.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_NLINK, &own) != 0) {
         return system_failure(errno, "examine", path_);
     }
     if (!is_there && own.stx_nlink == 0) return PathState::deleted;
     if (!is_there) return is_hidden ? PathState::unchanged : PathState::renamed;
-    const bool is_same = named.stx_ino == own.stx_ino && named.stx_dev_major == own.stx_dev_major &&
-                         named.stx_dev_minor == own.stx_dev_minor;
+    inode_ = own.stx_ino;
+    device_ = device_of(own);
+    const bool is_same = named.stx_ino == own.stx_ino && device_of(named) == device_of(own);
     return is_same ? PathState::unchanged : PathState::replaced;
 }
 

@@ -4,10 +4,11 @@
 #include "engine/io/disk.hpp"
 #include "engine/io/range_lock.hpp"
 
+#include <atomic>
+
 namespace streamfile::detail {
 
-/// A file of the operating system. Its fields are constant after construction, so it needs no
-/// mutex.
+/// A file of the operating system. Its fields are constant or atomic, so it needs no mutex.
 class SystemFile final : public File {
 public:
     /// `direct` is the same file opened with O_DIRECT, or holds nothing.
@@ -60,6 +61,9 @@ private:
     Descriptor buffered_;
     Descriptor direct_;
     IoPath io_path_;
+    /// What `state_of` last learnt of the file, which saves a system call after each sync.
+    std::atomic<std::uint64_t> inode_{0};
+    std::atomic<std::uint64_t> device_{0};
 };
 
 }  // namespace streamfile::detail
