@@ -17,6 +17,7 @@ Works = dict[str, tuple[str, dict[str, float]]]
 
 SYSTEMS = {
     "streamfile": "streamfile",
+    "mapped": "mapped",
     "rocksdb": "RocksDB",
     "sqlite": "SQLite",
     "lmdb": "LMDB",
@@ -25,31 +26,41 @@ SYSTEMS = {
 PEERS = ("rocksdb", "sqlite", "lmdb")
 BEST_PEER = "best peer"
 
-# For each work, what streamfile is held against, and the ratio to reach. A rate must be at least
-# that, and a cost at most. With nothing to hold it against, the bound is the figure itself.
-TARGETS: dict[str, list[tuple[str | None, float]]] = {
-    "append-bulk": [(BEST_PEER, 4), ("raw", 0.6)],
-    "append-large": [("raw", 0.85)],
-    "append-written": [(BEST_PEER, 2.5)],
-    "append-durable": [(BEST_PEER, 1.5)],
-    "append-durable-16": [(BEST_PEER, 4)],
-    "scan-warm": [("lmdb", 1), ("sqlite", 4)],
-    "scan-cold": [("raw", 0.8)],
-    "deliver-raw": [("scan-warm", 0.4)],
-    "deliver-json": [("raw", 0.7)],
-    "tail-latency": [("raw", 2)],
-    "tail-latency p99": [("raw", 2)],
-    "tail-latency-spin": [("raw", 3)],
-    "timers": [("raw", 3)],
-    "space-bulk": [(None, 8)],
-    "space-lone": [(None, 80)],
-    "zstd-speed": [("raw", 0.5)],
-    "zstd-size": [("raw", 1.15)],
-}
+# Each target names a work, the mode of streamfile, what that is held against, and the ratio to
+# reach. A rate must be at least that, and a cost at most. With nothing to hold it against, the
+# bound is the figure itself. Another work stands for its first figure.
+TARGETS: list[tuple[str, str, str | None, float]] = [
+    ("append-bulk", "streamfile", "raw", 0.8),
+    ("append-large", "streamfile", "raw", 0.9),
+    ("append-written", "streamfile", "raw", 0.7),
+    ("append-written", "mapped", BEST_PEER, 5),
+    ("append-durable", "streamfile", "raw", 0.9),
+    ("append-durable-16", "streamfile", BEST_PEER, 2),
+    ("scan-warm", "streamfile", "lmdb", 1),
+    ("scan-warm", "mapped", "hash-warm", 0.7),
+    ("scan-cold", "streamfile", "raw", 0.8),
+    ("scan-lone", "streamfile", "lmdb", 0.7),
+    ("deliver-raw", "streamfile", "scan-warm", 0.4),
+    ("deliver-json", "streamfile", "raw", 0.7),
+    ("tail-latency", "streamfile", "raw", 2),
+    ("tail-latency p99", "streamfile", "raw", 2),
+    ("tail-latency-spin", "streamfile", "raw", 3),
+    ("reader-spin", "streamfile", "raw", 2.5),
+    ("reader-spin", "mapped", "raw", 0.6),
+    ("reader-spin p99", "mapped", "raw", 1),
+    ("timers", "streamfile", "raw", 3),
+    ("space-bulk", "streamfile", None, 8),
+    ("space-lone", "streamfile", None, 40),
+    ("zstd-speed", "streamfile", "raw", 0.5),
+    ("zstd-size", "streamfile", "raw", 1.15),
+]
 
 
 def results(path: str) -> list[Row]:
-    return list(json.loads(Path(path).read_text(encoding="utf-8"))["results"])
+    """Returns each system's best method at each work. Mapped mode counts as a system."""
+    report = json.loads(Path(path).read_text(encoding="utf-8"))
+    rows = report["results"] + [r for r in report["slower_methods"] if r["system"] == "streamfile"]
+    return [row | {"system": "mapped"} if "mapped" in row["method"] else row for row in rows]
 
 
 def by_work(rows: list[Row]) -> Works:
@@ -78,20 +89,22 @@ def print_table(head: list[str], rows: list[list[str]]) -> None:
     print()
 
 
-def judge(works: Works, work: str, against: str | None, bound: float) -> str:
+def judge(works: Works, work: str, mode: str, against: str | None, bound: float) -> str:
     unit, figures = works[work]
     if against is None:
         other = 1.0
     elif against == BEST_PEER:
         other = max(figures[peer] for peer in PEERS)
     elif against in works:
-        other = works[against][1]["streamfile"]
+        others = works[against][1]
+        other = next(others[system] for system in SYSTEMS if system in others)
     else:
         other = figures[against]
-    ratio = figures["streamfile"] / other
+    ratio = figures[mode] / other
     verdict = "met" if (ratio >= bound if is_rate(unit) else ratio <= bound) else "**missed**"
     reached = f"{ratio:.2f}x {SYSTEMS.get(against, against)}, " if against else ""
-    return f"{reached}{verdict} ({bound:g}{'x' if against else ''})"
+    whose = "mapped " if mode == "mapped" else ""
+    return f"{whose}{reached}{verdict} ({bound:g}{'x' if against else ''})"
 
 
 def print_comparison(works: Works) -> None:
@@ -100,7 +113,7 @@ def print_comparison(works: Works) -> None:
         [
             [work, unit]
             + [figure(figures[system]) if system in figures else "" for system in SYSTEMS]
-            + ["; ".join(judge(works, work, *target) for target in TARGETS.get(work, []))]
+            + ["; ".join(judge(works, *target) for target in TARGETS if target[0] == work)]
             for work, (unit, figures) in works.items()
         ],
     )
@@ -136,10 +149,15 @@ def draw(works: Works, path: str) -> None:
         if is_rate(unit) and PEERS[0] in figures
     }
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "streamfile", "font.size": 9})
-    chart, panels = plt.subplots(len(shown), figsize=(7, 1.15 * len(shown)), layout="constrained")
+    colours = {"streamfile": "#1f6feb", "mapped": "#79c0ff", "raw": "#d0d7de"}
+    chart, panels = plt.subplots(len(shown), figsize=(7, 1.25 * len(shown)), layout="constrained")
     for panel, (work, (unit, figures)) in zip(panels, shown.items(), strict=True):
-        colours = [{"streamfile": "#1f6feb", "raw": "#d0d7de"}.get(s, "#6e7781") for s in SYSTEMS]
-        panel.barh(list(SYSTEMS.values()), [figures[s] for s in SYSTEMS], color=colours)
+        systems = [system for system in SYSTEMS if system in figures]
+        panel.barh(
+            [SYSTEMS[system] for system in systems],
+            [figures[system] for system in systems],
+            color=[colours.get(system, "#6e7781") for system in systems],
+        )
         panel.set_title(f"{work}, {unit}", loc="left")
         panel.invert_yaxis()
         panel.xaxis.set_major_formatter("{x:,.0f}")

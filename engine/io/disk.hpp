@@ -187,9 +187,9 @@ public:
     /// if the bytes are not all in the page cache, if some handle has `Claim::freed_bytes`
     /// exclusively, or after any failure, which is left for a plain read to meet.
     virtual std::unique_ptr<HeldStretch> hold(Extent extent) = 0;
-    /// Whether any handle, this one included, holds some of these bytes. If none does, that stays
-    /// so while the caller has `Claim::freed_bytes` exclusively.
-    virtual Result<bool> is_held(Extent extent) = 0;
+    /// Returns a stretch that overlaps `extent`, and that any handle holds, this one included. If
+    /// there is none, that stays so while the caller has `Claim::freed_bytes` exclusively.
+    virtual Result<std::optional<Extent>> find_held(Extent extent) = 0;
     /// Punches a hole, which gives whole pages back to the file system. They may then read as
     /// zeros. It does nothing on a file system that has no holes.
     virtual Result<void> punch(Extent extent) = 0;

@@ -29,21 +29,35 @@ Result<void> cut_off(File& file, Offset end) {
     return write_zeros(file, {end, std::min(end + 1, size)});
 }
 
-Result<std::vector<Extent>> pieces_to_punch(File& file, std::span<const Extent> stretches) {
-    const bool is_any_held = SF_TRY(file.is_held({first_frame_offset, Offset{max_number}}));
-    std::vector<Extent> pieces;
-    for (const Extent stretch : stretches) {
-        for (Offset begin = stretch.begin; begin < stretch.end; begin = begin + punch_bytes) {
-            const Extent piece{begin, std::min(begin + punch_bytes, stretch.end)};
-            if (!is_any_held || !SF_TRY(file.is_held(piece))) pieces.push_back(piece);
+Result<std::uint64_t> punch_unheld(File& file, std::vector<Extent>& pages) {
+    const bool is_any_held =
+        SF_TRY(file.find_held({first_frame_offset, Offset{max_number}})).has_value();
+    std::uint64_t punched_bytes = 0;
+    std::vector<Extent> kept;
+    for (std::vector<Extent> left{pages.rbegin(), pages.rend()}; !left.empty();) {
+        const Extent stretch = left.back();
+        left.pop_back();
+        if (stretch.begin >= stretch.end) continue;
+        if (const auto held = is_any_held ? SF_TRY(file.find_held(stretch)) : std::nullopt) {
+            kept.push_back({std::max(stretch.begin, page_floor(held->begin)),
+                            std::min(stretch.end, page_ceiling(held->end))});
+            left.insert(left.end(),
+                        {{kept.back().end, stretch.end}, {stretch.begin, kept.back().begin}});
+            continue;
         }
+        for (Offset begin = stretch.begin; begin < stretch.end; begin = begin + punch_bytes) {
+            SF_TRY(file.punch({begin, std::min(begin + punch_bytes, stretch.end)}));
+        }
+        punched_bytes += stretch.size();
     }
-    return pieces;
+    pages = std::move(kept);
+    return punched_bytes;
 }
 
 Result<void> empty_replaced_file(File& file) {
-    const Extent left{first_frame_offset, page_floor(SF_TRY(file.truncate(first_frame_offset)))};
-    for (const Extent piece : SF_TRY(pieces_to_punch(file, {&left, 1}))) SF_TRY(file.punch(piece));
+    std::vector<Extent> pages{
+        {first_frame_offset, page_floor(SF_TRY(file.truncate(first_frame_offset)))}};
+    SF_TRY(punch_unheld(file, pages));
     return {};
 }
 

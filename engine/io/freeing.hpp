@@ -13,9 +13,9 @@ Result<void> write_zeros(File& file, Extent extent);
 /// have the write lock.
 Result<void> cut_off(File& file, Offset end);
 
-/// Splits whole pages into the pieces in which they are punched, and leaves out those that a reader
-/// holds. The caller must have `Claim::freed_bytes` exclusively, until it has punched them.
-Result<std::vector<Extent>> pieces_to_punch(File& file, std::span<const Extent> stretches);
+/// Punches out whole pages, and leaves in `pages` those that a reader holds. Returns the number of
+/// bytes punched. The caller must have `Claim::freed_bytes` exclusively.
+Result<std::uint64_t> punch_unheld(File& file, std::vector<Extent>& pages);
 
 /// Frees all that follows the header of a file that compaction has replaced. The caller must have
 /// `Claim::freed_bytes` exclusively.

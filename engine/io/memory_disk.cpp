@@ -115,7 +115,7 @@ public:
         return nullptr;
     }
     std::unique_ptr<HeldStretch> hold(Extent /*extent*/) override { return nullptr; }
-    Result<bool> is_held(Extent /*extent*/) override { return false; }
+    Result<std::optional<Extent>> find_held(Extent /*extent*/) override { return std::nullopt; }
 
     /// This disk has no holes, so only compaction gives memory back.
     Result<void> punch(Extent /*extent*/) override { return {}; }

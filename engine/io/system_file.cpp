@@ -214,8 +214,8 @@ std::unique_ptr<HeldStretch> SystemFile::hold(Extent extent) {
     return std::make_unique<SystemStretch>(*std::move(mapping), extent.begin);
 }
 
-Result<bool> SystemFile::is_held(Extent extent) {
-    return is_any_locked(extent);
+Result<std::optional<Extent>> SystemFile::find_held(Extent extent) {
+    return find_range_lock(buffered_, extent, F_WRLCK, path_);
 }
 
 Result<void> SystemFile::punch(Extent extent) {

@@ -23,7 +23,7 @@ public:
     Result<void> reserve(Extent extent) override;
     Result<std::unique_ptr<MappedStretch>> map(Extent extent, Offset unused) override;
     std::unique_ptr<HeldStretch> hold(Extent extent) override;
-    Result<bool> is_held(Extent extent) override;
+    Result<std::optional<Extent>> find_held(Extent extent) override;
     Result<void> punch(Extent extent) override;
     Offset skip_zeros(Offset offset) override;
     Result<std::uint64_t> free_bytes() override;

@@ -24,6 +24,8 @@ public:
 
     Result<std::span<const WantedBlock>> next() override {
         if (std::exchange(has_returned_, false)) listed_.clear();
+        // The holes come before what a failed call has listed.
+        if (!listed_.empty() && holes_) SF_TRY(list_holes());
         while (listed_.empty()) {
             if (holes_ && walk_.extent().end >= std::min(hole_limit_, limit_)) {
                 SF_TRY(list_holes());

@@ -9,6 +9,9 @@ namespace {
 /// writer soon makes it ready, and a plain one never does.
 constexpr std::chrono::nanoseconds shortest_map_pause = std::chrono::microseconds{500};
 constexpr std::chrono::nanoseconds longest_map_pause = std::chrono::milliseconds{50};
+/// After this long a stretch is mapped anew from the end of the log on, so that retention can free
+/// the frames before that.
+constexpr std::chrono::nanoseconds longest_hold = std::chrono::seconds{1};
 
 }  // namespace
 
@@ -34,17 +37,14 @@ Result<bool> TailPoller::poll(Instant now) {
 }
 
 void TailPoller::follow_stretch(Instant now) {
-    if (!extent_.contains({end_, end_ + 1})) {
-        stretch_.reset();
-        const std::uint64_t size_bytes = log_->tuning().mapped_bytes;
-        const Offset begin{to_bytes(end_) / size_bytes * size_bytes};
-        extent_ = {std::max(begin, first_frame_offset), begin + size_bytes};
-        next_try_ = now;
-        pause_ = shortest_map_pause;
-    }
-    if (stretch_ || now < next_try_) return;
+    const bool has_left = !extent_.contains({end_, end_ + 1});
+    if (!has_left && now < next_try_) return;
+    if (has_left || stretch_) pause_ = shortest_map_pause;
+    const std::uint64_t size_bytes = log_->tuning().mapped_bytes;
+    extent_ = {page_floor(end_), Offset{(to_bytes(end_) / size_bytes + 1) * size_bytes}};
     stretch_ = log_->file().hold(extent_);
-    next_try_ = now + std::exchange(pause_, std::min(2 * pause_, longest_map_pause));
+    next_try_ = now + (stretch_ ? longest_hold
+                                : std::exchange(pause_, std::min(2 * pause_, longest_map_pause)));
 }
 
 std::optional<std::string_view> TailPoller::lend(Extent extent) {

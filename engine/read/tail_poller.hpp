@@ -39,7 +39,8 @@ private:
     /// How much to read at once, which is a little more than the last frame took.
     std::uint64_t ahead_bytes_ = page_bytes;
 
-    /// The stretch that was last tried, and when to try it again if `stretch_` is null.
+    /// The stretch that was last tried, and when to try again. `stretch_` is null if it is not
+    /// held.
     Extent extent_;
     std::unique_ptr<HeldStretch> stretch_;
     Instant next_try_;

@@ -77,6 +77,7 @@ Result<RetentionWorker::ClaimedLog> RetentionWorker::claim_log(std::chrono::mill
                 passed_end_ = {};
                 unsweepable_bytes_ = 0;
                 has_swept_all_ = false;
+                held_pages_.clear();
             }
             return ClaimedLog{std::move(log), *std::move(claim)};
         }
@@ -130,13 +131,16 @@ Result<bool> RetentionWorker::raise_floors(Log& log, std::optional<Timestamp> re
 }
 
 Result<void> RetentionWorker::sweep_freed(Log& log, std::uint64_t least_bytes) {
+    swept_bytes_ += SF_TRY(sweep_held_pages(log, held_pages_));
     if (unswept_.freed_bytes() < least_bytes) return {};
-    Unswept::Parts parts = unswept_.take(log);
+    const Unswept::Parts parts = unswept_.take(log);
     if (parts.regions.empty()) return {};
-    const Result<Swept> swept = sweep(log, writer_, parts.regions, Sweeping::all);
-    if (swept) swept_bytes_ += swept->punched_bytes;
-    if (swept && swept->is_complete) return {};
-    if (swept) parts.freed_bytes = excess(parts.freed_bytes, swept->punched_bytes);
+    const Result<std::optional<std::uint64_t>> swept =
+        sweep(log, writer_, parts.regions, Sweeping::all, held_pages_);
+    if (swept && *swept) {
+        swept_bytes_ += **swept;
+        return {};
+    }
     unswept_.add(log, parts);
     SF_TRY(swept);
     request_pass();
@@ -186,10 +190,11 @@ Result<Waste> RetentionWorker::sweep_routinely(Log& log, bool has_runs) {
     const Sweeping what =
         is_closing_ && log.inspect(has_policies) ? Sweeping::all : Sweeping::catalog;
     const Extent whole_file{first_frame_offset, log.end()};
-    const Swept swept = SF_TRY(sweep(log, writer_, {&whole_file, 1}, what));
-    swept_bytes_ += swept.punched_bytes;
+    const std::optional<std::uint64_t> swept =
+        SF_TRY(sweep(log, writer_, {&whole_file, 1}, what, held_pages_));
+    swept_bytes_ += swept.value_or(0);
     const Waste left = SF_TRY(waste_left());
-    if (swept.is_complete) unsweepable_bytes_ = left.dead_bytes;
+    if (swept) unsweepable_bytes_ = left.dead_bytes;
     return left;
 }
 

@@ -144,6 +144,9 @@ private:
     /// Where the log ended when the last pass began, or 0 if that pass failed.
     Offset passed_end_ SF_GUARDED_BY(work_mutex_){};
     bool has_swept_all_ SF_GUARDED_BY(work_mutex_) = false;
+    /// Dead pages that a sweep has left because mapped readers held them. They need no further
+    /// checkpoint.
+    std::vector<Extent> held_pages_ SF_GUARDED_BY(work_mutex_);
     /// The `Waste::dead_bytes` that the last sweep of the whole file has left.
     std::uint64_t unsweepable_bytes_ SF_GUARDED_BY(work_mutex_) = 0;
     /// After a compaction has failed, passes do not try another until this time.

@@ -11,12 +11,6 @@
 namespace streamfile::detail {
 namespace {
 
-std::uint64_t total_bytes(std::span<const Extent> extents) {
-    std::uint64_t size_bytes = 0;
-    for (const Extent extent : extents) size_bytes += extent.size();
-    return size_bytes;
-}
-
 /// Collects extents that are no longer needed, given in the order of the file, and joins them into
 /// stretches of whole pages to punch out. If a stretch starts with pages that are already punched
 /// out, those pages are left out of it.
@@ -101,21 +95,22 @@ Result<void> move_hole_limit(Appender& appender, Offset hole_limit) {
 
 }  // namespace
 
-Result<Swept> sweep(Log& log, Writer& writer, std::span<const Extent> regions, Sweeping what) {
+Result<std::optional<std::uint64_t>> sweep(Log& log, Writer& writer,
+                                           std::span<const Extent> regions, Sweeping what,
+                                           std::vector<Extent>& held_pages) {
     const auto claim = SF_TRY(
         HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
-    if (!claim) return Swept{};
+    if (!claim) return std::nullopt;
     // Sync the frames before looking for dead pages in them. No writer cuts off or replaces a
     // durable frame, so the pages that are found stay dead until they are punched.
     const std::uint64_t rewinds = log.rewinds();
     const Offset hole_limit = log.end();
     SF_TRY(log.sync_through(hole_limit));
-    const std::vector<Extent> pages = SF_TRY(find_dead_pages(log, regions, what, hole_limit));
-    const std::vector<Extent> pieces = SF_TRY(pieces_to_punch(log.file(), pages));
-    const std::uint64_t dead_bytes = total_bytes(pieces);
-    const bool is_complete = dead_bytes == total_bytes(pages);
+    std::vector<Extent> pages = SF_TRY(find_dead_pages(log, regions, what, hole_limit));
+    std::uint64_t dead_bytes = 0;
+    for (const Extent stretch : pages) dead_bytes += stretch.size();
     if (dead_bytes <= 2 * log.inspect([](const Catalog& catalog) { return catalog.table_bytes(); }))
-        return Swept{0, is_complete};
+        return 0;
 
     // The spill and its sync are kept apart from the next step, so that commits can go in between.
     SF_TRY(writer.exclusively(spill_early));
@@ -128,8 +123,16 @@ Result<Swept> sweep(Log& log, Writer& writer, std::span<const Extent> regions, S
     }));
     // The slots that point to the new checkpoints must be durable before any hole is punched.
     SF_TRY(log.sync());
-    for (const Extent piece : pieces) SF_TRY(log.file().punch(piece));
-    return Swept{dead_bytes, is_complete};
+    const std::uint64_t punched_bytes = SF_TRY(punch_unheld(log.file(), pages));
+    held_pages.insert(held_pages.end(), pages.begin(), pages.end());
+    return punched_bytes;
+}
+
+Result<std::uint64_t> sweep_held_pages(Log& log, std::vector<Extent>& held_pages) {
+    if (held_pages.empty()) return 0;
+    const auto claim = SF_TRY(
+        HeldClaim::take(log.file(), Claim::freed_bytes, ClaimMode::exclusive, log.clock(), {}));
+    return claim ? punch_unheld(log.file(), held_pages) : 0;
 }
 
 }  // namespace streamfile::detail

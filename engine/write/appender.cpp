@@ -56,6 +56,7 @@ Frame& Appender::begin(FrameKind kind) {
     Frame& frame = pending(started_).frame;
     frame.reset(kind, next_, log_->durable());
     frame.epoch = std::exchange(epoch_, 0);
+    is_after_publish_ = false;
     return frame;
 }
 
@@ -97,6 +98,7 @@ Result<void> Appender::start(Draft& draft, bool may_map) {
     char* out = image.data() + (frame.body.begin - frame.start.offset);
     for (const auto& block : draft.blocks()) out = block->copy_to(out);
     SF_TRY(set_aside(frame, draft.purpose));
+    is_after_publish_ = draft.purpose == Purpose::publish;
     const bool is_small = body_bytes < bulk_bytes && is_idle();
     draft.end = frame.end.offset;
     if (is_small && draft.is_durable) fill_ahead(frame.end.offset);

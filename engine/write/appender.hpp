@@ -32,10 +32,12 @@ public:
     /// With `may_map`, a small one may be stored through a map. `wake_watches` must then be called
     /// before the lock is released, or another `Appender` writes.
     Result<void> start(Draft& draft, bool may_map = false);
-    /// Whether `write_short` may be called. That is never so for the first frame in a page.
+    /// Whether `write_short` may be called. That is so only after a publish in the same page, which
+    /// the reserve has admitted.
     [[nodiscard]] bool can_write_short() const {
-        return before_ && before_->end == next_ && before_->synced == log_->durable() &&
-               epoch_ == 0 && compression_ == Compression::none;
+        return is_after_publish_ && before_ && before_->end == next_ &&
+               before_->synced == log_->durable() && epoch_ == 0 &&
+               compression_ == Compression::none;
     }
     /// Writes and reveals a short frame, while idle. The record must be small, because this does
     /// not move the reserve. `may_map` is as for `start`.
@@ -104,6 +106,7 @@ private:
     std::uint32_t epoch_ = 0;
     /// The last frame that was started, if a short frame may follow it.
     std::optional<Predecessor> before_;
+    bool is_after_publish_ = false;
     /// The size of the file, as far as this writer knows.
     Offset allocated_{};
     Reserve reserve_;

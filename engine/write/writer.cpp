@@ -387,6 +387,7 @@ Result<void> Writer::close() {
         return close_result_;
     }
     queue_.progressed.notify_all();
+    while (queue_.state() == WriterState::bypassing) queue_.progressed.wait(queue_.mutex);
     close_result_ = flush_backlog();
     threads_.stop(queue_);
     while (has_leader(queue_.state()) || exclusive_count_ > 0) queue_.progressed.wait(queue_.mutex);

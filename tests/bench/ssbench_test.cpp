@@ -42,12 +42,13 @@ TEST_F(Ssbench, JsonHasOneMedianForEachWorkAndSystem) {
         EXPECT_EQ(result.at("median"), runs.at(1));
         EXPECT_EQ(result.contains("p99"), result.at("unit") == "us");
     }
-    for (const char* work :
-         {"append-bulk", "append-large", "append-written", "append-durable", "append-durable-16",
-          "scan-warm", "scan-cold", "deliver-json", "tail-latency", "timers"}) {
+    for (const char* work : {"append-bulk", "append-large", "append-written", "append-durable",
+                             "append-durable-16", "scan-warm", "scan-cold", "scan-lone",
+                             "deliver-json", "tail-latency", "reader-spin", "timers"}) {
         EXPECT_EQ(systems[work], (Words{"streamfile", "raw"})) << work;
         EXPECT_EQ(units[work].size(), 1U) << work;
     }
+    EXPECT_EQ(systems["hash-warm"], Words{"raw"});
     EXPECT_EQ(units["deliver-raw"], units["scan-warm"]);
 }
 

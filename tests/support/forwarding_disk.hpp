@@ -30,7 +30,9 @@ public:
     std::unique_ptr<detail::HeldStretch> hold(Extent extent) override {
         return real_->hold(extent);
     }
-    Result<bool> is_held(Extent extent) override { return real_->is_held(extent); }
+    Result<std::optional<Extent>> find_held(Extent extent) override {
+        return real_->find_held(extent);
+    }
     Result<void> punch(Extent extent) override { return real_->punch(extent); }
     Offset skip_zeros(Offset offset) override { return real_->skip_zeros(offset); }
     Result<std::uint64_t> free_bytes() override { return real_->free_bytes(); }

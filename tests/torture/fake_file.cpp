@@ -177,18 +177,16 @@ Result<FileSize> FakeFile::size() {
     return FileSize{Offset{node_->inode.cached().size()}, node_->inode.disk_bytes()};
 }
 
-FakeFile::Offset FakeFile::held_end(Extent extent) const {
-    Offset end{};
+std::optional<Extent> FakeFile::held_in(Extent extent) const {
     for (const auto& [held, process] : node_->held) {
-        if (process->is_alive() && held.begin < extent.end && extent.begin < held.end)
-            end = std::max(end, held.end);
+        if (process->is_alive() && held.begin < extent.end && extent.begin < held.end) return held;
     }
-    return end;
+    return std::nullopt;
 }
 
 Result<Offset> FakeFile::truncate(Offset end) {
     SF_TRY(enter_to_change("cut", end));
-    end = std::max(end, held_end({end, Offset{max_number}}));
+    while (const auto held = held_in({end, Offset{max_number}})) end = held->end;
     node_->inode.resize(to_bytes(end));
     return end;
 }
@@ -221,14 +219,14 @@ std::unique_ptr<HeldStretch> FakeFile::hold(Extent extent) {
     return std::make_unique<Held>(*this, extent);
 }
 
-Result<bool> FakeFile::is_held(Extent extent) {
+Result<std::optional<Extent>> FakeFile::find_held(Extent extent) {
     SF_TRY(enter("lock"));
-    return held_end(extent) != Offset{};
+    return held_in(extent);
 }
 
 Result<void> FakeFile::punch(Extent extent) {
     SF_TRY(enter_to_change("free space in"));
-    if (held_end(extent) != Offset{}) throw std::logic_error{"a hole is punched in mapped bytes"};
+    if (held_in(extent)) throw std::logic_error{"a hole is punched in mapped bytes"};
     if (process_->machine_.has_holes_) node_->inode.punch(to_bytes(extent.begin), extent.size());
     return {};
 }

@@ -25,7 +25,7 @@ public:
     Result<void> reserve(Extent extent) override;
     Result<std::unique_ptr<detail::MappedStretch>> map(Extent extent, Offset unused) override;
     std::unique_ptr<detail::HeldStretch> hold(Extent extent) override;
-    Result<bool> is_held(Extent extent) override;
+    Result<std::optional<Extent>> find_held(Extent extent) override;
     Result<void> punch(Extent extent) override;
     Offset skip_zeros(Offset offset) override;
     Result<std::uint64_t> free_bytes() override;
@@ -55,8 +55,8 @@ private:
     Result<void> enter(std::string_view action) { return process_->enter(action, path_); }
     Result<void> enter_to_change(std::string_view action, Offset end = {});
     [[nodiscard]] Dice& dice() const { return process_->machine_.dice_; }
-    /// Where the last stretch ends that a living process holds within `extent`, or 0.
-    [[nodiscard]] Offset held_end(Extent extent) const;
+    /// A stretch that overlaps `extent`, and that a living process holds.
+    [[nodiscard]] std::optional<Extent> held_in(Extent extent) const;
     void land(Offset offset, std::string_view bytes);
     detail::IoQueue::Completion complete_any(const Queue& queue);
 

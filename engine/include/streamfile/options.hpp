@@ -59,9 +59,10 @@ struct StoreOptions {
     /// How long the file remembers the idempotency keys that this handle commits. It is taken to be
     /// at least 1 ms and at most 100 years.
     std::chrono::milliseconds idempotency_window = std::chrono::hours{24};
-    /// Makes small `written` commits through a memory map, with no system call each. A full disk is
-    /// still an error. But a failing device, or another program that truncates the file, then kills
-    /// the process with SIGBUS. Where the file system does not allow it, this has no effect.
+    /// Uses memory maps for small `written` commits, for readers that spin, and for scans of what
+    /// is cached. A full disk is still an error. But a failing device, or another program that
+    /// truncates the file, then kills the process with SIGBUS. Where the file system does not allow
+    /// it, this has no effect.
     bool mapped = false;
 };
 

@@ -72,10 +72,14 @@ TEST_P(MappedReading, APurgeLeavesTheRecordInHandAndFreesItOnceTheReaderHasMoved
     must(purge(store, "k"));
     EXPECT_TRUE(record.payload == noise(record.sequence, record_bytes));
     EXPECT_GT(disk_bytes(), 8 * mib);
-    EXPECT_LT(disk_bytes(), 20 * mib);
+    EXPECT_LT(disk_bytes(), 12 * mib);
+
+    // What is held costs later sweeps no checkpoints, which would use up a full disk.
+    const auto size_bytes = std::filesystem::file_size(path);
+    for (int left = 5; left > 0; --left) must(purge(store, "k"));
+    EXPECT_EQ(std::filesystem::file_size(path), size_bytes);
 
     EXPECT_THAT(drain(reader).back(), ::testing::StartsWith("freed k "));
-    must(store.append("k", ""));
     must(purge(store, "k"));
     EXPECT_LT(disk_bytes(), 4 * mib);
 }
@@ -90,7 +94,7 @@ TEST_P(MappedReading, ACompactionLeavesTheRecordInHandAndFreesTheRestOfTheOldFil
     EXPECT_TRUE(record.payload == noise(record.sequence, record_bytes));
     struct stat status{};
     ASSERT_EQ(fstat(old.get(), &status), 0);
-    EXPECT_LT(status.st_blocks * 512, 14 << 20);
+    EXPECT_LT(status.st_blocks * 512, 9 << 20);
     EXPECT_EQ(check_noise(std::move(reader), record_bytes, record.sequence + 1), record_count);
 }
 

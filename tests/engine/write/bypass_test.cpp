@@ -46,6 +46,21 @@ TEST_P(Bypass, AFailedWriteLeavesNoRecordAndNoGap) {
     EXPECT_EQ(damage(), Lines{});
 }
 
+TEST_P(Bypass, APublishDoesNotRideOnTheReserveOfAnotherKindOfCommit) {
+    Store store = open_without_threads({.durability = written});
+    const auto growth_bytes = [&] {
+        const auto before_bytes = std::filesystem::file_size(path);
+        must(store.append("k", ""));
+        return std::filesystem::file_size(path) - before_bytes;
+    };
+    const auto long_bytes = growth_bytes();
+    EXPECT_LT(growth_bytes(), long_bytes / 2);
+    detail::Commit change{detail::Purpose::metadata};
+    change.set_value("name", "value", std::nullopt);
+    must(detail::Access::handle(store).commit(change, written));
+    EXPECT_GT(growth_bytes(), long_bytes * 3 / 4);
+}
+
 TEST_P(Bypass, LoneRecordsStopAtALimitInBytes) {
     Store store = open({.durability = written});
     must(set_retention(store, "k", {.max_bytes = 20'000}));
