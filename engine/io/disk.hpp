@@ -277,8 +277,7 @@ struct Tuning {
     /// In mapped mode, the size and alignment of the stretch that is mapped. It is the largest unit
     /// of the page cache.
     std::size_t mapped_bytes = std::size_t{2} << 20;
-    /// In mapped mode, a reader holds this much of the file at a time. It starts to once it wants a
-    /// sixty-fourth of that in one piece.
+    /// In mapped mode, a reader holds this much of the file at a time.
     std::size_t held_bytes = std::size_t{8} << 20;
     /// A checkpoint is due once this many bytes of frames follow the last one. Opening a file reads
     /// the frames after the checkpoint that the slots name, which may be the second newest. So it

@@ -1,5 +1,7 @@
 #include "engine/read/log_reader.hpp"
 
+#include <streamfile/duration.hpp>
+
 #include "engine/log/catalog_scan.hpp"
 #include "engine/log/lookup.hpp"
 #include "engine/read/key_cursor.hpp"
@@ -443,9 +445,9 @@ Result<std::optional<Record>> LogReader::next(std::chrono::nanoseconds timeout) 
         const Instant now = log_->clock().now();
         if (!start) start = now;
         const bool is_late = now - *start >= timeout;
-        if (!is_late &&
-            std::chrono::floor<std::chrono::microseconds>(now - *start) < options_.spin) {
-            SF_TRY(spin(now, std::min(timeout - (now - *start), longest_poll)));
+        const std::chrono::nanoseconds spin_time = std::min(timeout, saturated(options_.spin));
+        if (now - *start < spin_time) {
+            SF_TRY(spin(now, std::min(spin_time - (now - *start), longest_poll)));
             continue;
         }
         const Result<void> is_in_place = log_->check_path();

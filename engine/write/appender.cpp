@@ -122,7 +122,8 @@ Result<bool> Appender::store(const Frame& frame, std::string_view image, Timesta
 }
 
 Result<void> Appender::write_short(const Record& record, Sequence sequence, bool may_map) {
-    SF_ASSERT(is_idle() && can_write_short());
+    // A sync may have ended since `can_write_short`. The frame's older synced mark is still true.
+    SF_ASSERT(is_idle() && before_ && before_->end == next_);
     const Timestamp now = log_->clock().wall();
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `can_write_short` has checked.
     encode_short_frame(record, sequence, now, *before_, log_->header().salt, short_frame_,
