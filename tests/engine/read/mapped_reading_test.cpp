@@ -1,5 +1,6 @@
 #include <streamfile/maintenance.hpp>
 
+#include "engine/io/descriptor.hpp"
 #include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"
 

@@ -1,5 +1,6 @@
 #include <streamfile/maintenance.hpp>
 
+#include "engine/log/live_log.hpp"
 #include "engine/read/tail_poller.hpp"
 #include "tests/support/engine_fixture.hpp"
 
