@@ -1,6 +1,7 @@
 subdir('bank')
 subdir('pipeline')
 subdir('shipping')
+subdir('webhooks')
 if get_option('pubsub')
   subdir('outbox')
   subdir('payments')

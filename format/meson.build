@@ -7,6 +7,7 @@ library_sources += files(
   'file/file_header.cpp',
   'file/frame.cpp',
   'file/index_run.cpp',
+  'file/key_filter.cpp',
   'file/key_row.cpp',
   'file/page.cpp',
   'file/short_frame.cpp',

@@ -17,11 +17,15 @@ subdir('torture')
 # For the sanitizers in CI: the code with threads or with untrusted bytes.
 slice_sources = test_sources + files(
   'runtime/app/embedding_test.cpp',
+  'runtime/app/start_and_stop_test.cpp',
+  'runtime/dispatch/lanes_test.cpp',
+  'runtime/dispatch/timeouts_test.cpp',
   'runtime/dispatch/tokens_test.cpp',
   'runtime/dispatch/workers_test.cpp',
   'runtime/pubsub/in_memory_test.cpp',
   'runtime/stdio_broker/pipeline_test.cpp',
   'runtime/stdio_broker/stage_test.cpp',
+  'runtime/tasks/pool_test.cpp',
   'runtime/values/contention_test.cpp',
 )
 subdir('runtime')

@@ -10,14 +10,13 @@ using namespace detail;
 /// A source that always has a message and stores nothing, so that only dispatch is measured.
 class EndlessSource final : public Source {
 public:
-    bool next(Delivery& delivery, bool /*alone*/) override {
+    bool next(Delivery& delivery) override {
         delivery.record.key = "orders";
         delivery.record.sequence = ++sequence_;
         delivery.record.payload = payload_;
         return true;
     }
     bool settle(Deliveries /*deliveries*/) override { return true; }
-    [[nodiscard]] std::vector<Input> inputs() override { return {}; }
     [[nodiscard]] Result<MessageId> id_of(const Delivery& /*delivery*/) const override {
         return {};
     }
@@ -31,7 +30,9 @@ private:
 void dispatch(benchmark::State& state, Ordering ordering, Handlers handlers) {
     AppEnvironment environment;
     environment.control = std::make_shared<Control>("bench", LogSink{});
+    environment.scheduler = std::make_shared<Scheduler>(environment.control, SIZE_MAX);
     Dispatcher::Parts parts;
+    if (handlers.batch) parts.settings.batch_size = 100;
     parts.settings.ordering = ordering;
     parts.handlers = std::move(handlers);
     parts.source = std::make_shared<EndlessSource>();

@@ -19,7 +19,8 @@ std::size_t name_and_value_bytes(const Entry& entry) {
 /// Whether the change may let retention free records that it has passed over.
 bool restarts_retention(const Entry& entry) {
     return is_in(Space::policy, entry.name) ||
-           (!entry.value && (is_in(Space::pin, entry.name) || is_in(Space::exempt, entry.name)));
+           (!entry.value && (is_in(Space::pin, entry.name) || is_in(Space::pattern, entry.name) ||
+                             is_in(Space::exempt, entry.name)));
 }
 
 }  // namespace

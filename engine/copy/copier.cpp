@@ -262,13 +262,16 @@ Result<void> Copier::write_off_doubt() {
     // The catalog may not list a key whose records were all lost to damage, yet subscriptions may
     // still refer to that key's sequences. The key's name may survive in a pin, or in the entry
     // that exempts a dead-letter key from retention.
-    for (const Space space : {Space::pin, Space::exempt}) {
+    for (const Space space : {Space::pin, Space::pattern_pin, Space::exempt}) {
         for (EntryScan entries{*source_, entry_name(space)};;) {
             const Result<OwnedEntry*> entry = entries.next();
             // `copy_entries` reports the damaged pages.
             if (!entry && entry.error().code == ErrorCode::damaged) continue;
             if (SF_TRY(entry) == nullptr) break;
-            const std::string key = (*entry)->name.substr(1, (*entry)->name.find('/') - 1);
+            const std::string& name = (*entry)->name;
+            const std::string key = space == Space::pattern_pin
+                                        ? name.substr(name.find('/') + 1)
+                                        : name.substr(1, name.find('/') - 1);
             if (is_name(key)) SF_TRY(write_off(SF_TRY(find_key(*source_, key))));
         }
     }

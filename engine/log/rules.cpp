@@ -45,17 +45,9 @@ Result<std::uint64_t> bytes_under(Log& log, const Rule& rule) {
     return log.inspect([](const Catalog& catalog) { return catalog.sums().shared_bytes; });
 }
 
-Result<LowestPins> lowest_pins(Log& log) {
-    LowestPins pins;
-    SF_TRY(for_each_entry(log, entry_name(Space::pin), [&](const OwnedEntry& entry) {
-        const std::size_t slash = entry.name.find('/');
-        if (slash == std::string::npos) return Result<void>{};
-        const Pin pin{decode_pin(entry.value), entry.name.substr(slash + 1)};
-        Pin& lowest = pins.try_emplace(entry.name.substr(1, slash - 1), pin).first->second;
-        if (pin.sequence < lowest.sequence) lowest = pin;
-        return Result<void>{};
-    }));
-    return pins;
+Result<std::uint64_t> room_under(Log& log, const Rule& rule) {
+    if (!rule.policy.max_bytes) return max_number;
+    return excess(*rule.policy.max_bytes, SF_TRY(bytes_under(log, rule)));
 }
 
 }  // namespace streamfile::detail

@@ -20,13 +20,13 @@ struct SeenKey {
     friend std::string_view name_of(const SeenKey& key) { return key.row.key; }
 };
 
-Result<SeenKey*> see(KeyTable<SeenKey>& seen, Log& log, std::string_view key,
-                     const LowestPins& pins, std::size_t& lookups) {
+Result<SeenKey*> see(KeyTable<SeenKey>& seen, Log& log, std::string_view key, const Pins& pins,
+                     std::size_t& lookups) {
     if (SeenKey* found = seen.find(key)) return found;
     if (log.inspect([&](const Catalog& catalog) { return !catalog.keys().find(key); })) ++lookups;
     KeyRow row = SF_TRY(find_key(log, key));
-    const auto pin = pins.find(key);
-    Sequence bound = pin == pins.end() ? row.next : std::min(row.next, pin->second.sequence);
+    const std::optional<Pin> pin = SF_TRY(pins.lowest(key));
+    Sequence bound = pin ? std::min(row.next, pin->sequence) : row.next;
     if (row.is_exempt()) bound = 0;
     return &seen.add({std::move(row), bound});
 }

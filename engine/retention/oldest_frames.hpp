@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/catalog/key_table.hpp"
-#include "engine/log/rules.hpp"
+#include "engine/log/pins.hpp"
 
 // Finds the keys that the file's policy can free records of, in a file that has too many keys to
 // look at each. The oldest records are in the oldest frames, so it walks those.
@@ -15,7 +15,7 @@ struct OldestFramesSearch {
     std::uint64_t wanted_bytes = 0;
     Timestamp expired_before = Timestamp::min();
     /// The pins that hold records back.
-    const LowestPins& pins;
+    const Pins& pins;
 };
 
 struct OldestFrames {

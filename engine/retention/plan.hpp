@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/log/catalog_scan.hpp"
 #include "engine/log/live_log.hpp"
 #include "engine/retention/floor_raise.hpp"
 
@@ -14,6 +15,8 @@ struct RetentionPlan {
     std::vector<FloorRaise> raises;
     /// Where the steps stand after this one, if that is worth storing.
     std::optional<RetentionProgress> progress;
+    /// The entries in `Space::revisit` that the plan has dealt with.
+    std::vector<OwnedEntry> revisited;
     /// The parts of the file in which the plan frees blocks. Each starts at a frame.
     std::vector<Extent> regions;
     /// Whether another step should follow at once.

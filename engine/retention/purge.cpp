@@ -2,6 +2,7 @@
 
 #include "engine/log/catalog_scan.hpp"
 #include "engine/log/lookup.hpp"
+#include "engine/log/pins.hpp"
 #include "engine/retention/floor_raise.hpp"
 #include "format/text/name.hpp"
 
@@ -14,11 +15,7 @@ public:
         : log_(log), writer_(writer), job_(job), unswept_(unswept) {}
 
     Result<Purged> run() {
-        // Look at all subscriptions first, so that a purge which is refused frees nothing.
-        for (const auto& [key, pin] : SF_TRY(lowest_pins(log_))) {
-            if (!job_.pattern.matches(key)) continue;
-            SF_TRY(check_unneeded(SF_TRY(find_key(log_, key)), SF_TRY(bound_of(key)), pin));
-        }
+        SF_TRY(check_all_unneeded());
         for (KeyScan keys{log_, job_.pattern.prefix()}; const KeyRow* row = SF_TRY(keys.next());) {
             if (job_.pattern.matches(row->key)) {
                 if (row->is_lost) return key_is_lost(log_, row->key);
@@ -38,13 +35,33 @@ private:
         return job_.options.before == Position::end() ? max_number : job_.resolve(key);
     }
 
-    Result<void> check_unneeded(const KeyRow& row, Sequence bound, const Pin& pin) const {
-        const Sequence needed = std::max(pin.sequence, row.floor);
-        if (job_.options.discard_unread || needed >= std::min(bound, row.next)) return {};
+    /// Looks at all subscriptions first, so that a purge which is refused frees nothing.
+    Result<void> check_all_unneeded() const {
+        const Pins pins = SF_TRY(Pins::load(log_));
+        const auto check = [&](const KeyRow& row) -> Result<void> {
+            if (!job_.pattern.matches(row.key)) return {};
+            return check_unneeded(row, SF_TRY(bound_of(row.key)), pins);
+        };
+        if (!pins.patterns().empty()) {
+            // `run` meets the damaged pages again, and reports them.
+            SF_TRY(for_each_key(log_, check, job_.pattern.prefix()));
+            return {};
+        }
+        for (const auto& [key, pin] : pins.by_name()) {
+            if (job_.pattern.matches(key)) SF_TRY(check(SF_TRY(find_key(log_, key))));
+        }
+        return {};
+    }
+
+    Result<void> check_unneeded(const KeyRow& row, Sequence bound, const Pins& pins) const {
+        const std::optional<Pin> pin = SF_TRY(pins.lowest(row.key));
+        if (!pin || job_.options.discard_unread) return {};
+        const Sequence needed = std::max(pin->sequence, row.floor);
+        if (needed >= std::min(bound, row.next)) return {};
         return fail(ErrorCode::conflict,
                     "subscription {} still needs sequence {} of key {} in {}; let it catch up, "
                     "unsubscribe it, or ask to discard what is unread",
-                    quoted(pin.subscription), needed, quoted(row.key), log_.path().native());
+                    quoted(pin->subscription), needed, quoted(row.key), log_.path().native());
     }
 
     Result<void> take_step() {
@@ -59,13 +76,11 @@ private:
 
     /// Frees the records of the keys in `step_` or, without a `packer`, only counts them.
     Result<void> free(FramePacker* packer) {
-        const LowestPins pins = SF_TRY(lowest_pins(log_));
+        const Pins pins = SF_TRY(Pins::load(log_));
         Unswept::Parts parts;
         for (const auto& [key, bound] : std::exchange(step_, {})) {
             const KeyRow row = SF_TRY(find_key(log_, key));
-            if (const auto pin = pins.find(key); pin != pins.end()) {
-                SF_TRY(check_unneeded(row, bound, pin->second));
-            }
+            SF_TRY(check_unneeded(row, bound, pins));
             FloorRaiser raiser{log_, row};
             FloorRaise& raise = raiser.raise;
             if (bound < row.next) {

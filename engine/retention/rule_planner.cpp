@@ -16,15 +16,14 @@ Result<void> RulePlanner::add(const KeyRow& row) {
     if (row.floor == row.next || !is_covered || names_.contains(row.key)) return {};
     newest_frame_ = std::max(newest_frame_, row.last_frame);
     const Retention& policy = rule_.policy;
-    const auto pin = pins_.find(row.key);
-    const Sequence settled_end =
-        pin == pins_.end() ? row.next : std::min(pin->second.sequence, row.next);
+    const std::optional<Pin> pin = SF_TRY(pins_.lowest(row.key));
+    const Sequence settled_end = pin ? std::min(pin->sequence, row.next) : row.next;
     Key& key = keys_.emplace_back(
         Key{FloorRaiser{log_, row}, policy.discard_unread ? row.next : settled_end});
     FloorRaise& raise = key.raiser.raise;
     names_.insert(raise.key);
 
-    if (policy.consumed && pin != pins_.end()) SF_TRY(key.raiser.free_before(settled_end));
+    if (policy.consumed && pin) SF_TRY(key.raiser.free_before(settled_end));
     if (raise.to > raise.from) raise.least_pin = raise.to;
     if (policy.max_age) SF_TRY(free_expired(key, *policy.max_age));
     held_bytes_ = excess(held_bytes_, raise.freed.stored_bytes);

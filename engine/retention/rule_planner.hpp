@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/log/pins.hpp"
 #include "engine/retention/floor_raise.hpp"
 
 #include <deque>
@@ -12,7 +13,7 @@ class RulePlanner {
 public:
     /// `held_bytes` is the stored size of all keys under the rule, shown or not. `rule` and `pins`
     /// must outlive the planner.
-    RulePlanner(Log& log, const Rule& rule, const LowestPins& pins, Timestamp now,
+    RulePlanner(Log& log, const Rule& rule, const Pins& pins, Timestamp now,
                 std::uint64_t held_bytes)
         : log_(log), rule_(rule), pins_(pins), now_(now), held_bytes_(held_bytes) {}
 
@@ -65,7 +66,7 @@ private:
 
     Log& log_;
     const Rule& rule_;
-    const LowestPins& pins_;
+    const Pins& pins_;
     Timestamp now_;
     std::uint64_t held_bytes_;
     std::deque<Key> keys_;

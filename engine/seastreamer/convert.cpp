@@ -86,7 +86,7 @@ Result<Converted> to_streamfile(sea::FileReader& reader, File& empty, const fs::
 
 Result<bool> has_state(const Store& store) {
     bool has_any = false;
-    for (const Space space : {Space::pin, Space::policy, Space::value}) {
+    for (const Space space : {Space::pin, Space::pattern, Space::policy, Space::value}) {
         SF_TRY(Access::handle(store).for_each_entry(
             entry_name(space), [&](std::string_view, std::string_view) { has_any = true; }));
     }

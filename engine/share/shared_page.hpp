@@ -40,6 +40,12 @@ public:
         }
     };
 
+    /// The runtime names here a message whose handler is running. The engine does not use marks.
+    struct Mark {
+        std::atomic<std::uint64_t> owner;
+        std::atomic<std::uint64_t> message;
+    };
+
     /// See "The shared page" in docs/format.md.
     struct Layout {
         /// The last frame for which a writer has woken all whom it concerns, and where it ends.
@@ -58,6 +64,7 @@ public:
         /// A Bloom filter of topics for each follower. Each row has one bit of every filter, so a
         /// writer tests them all at once.
         std::array<FollowerSet, 4096> filters;
+        std::array<Mark, 16384> marks;
     };
 
     explicit SharedPage(std::unique_ptr<SharedMemory> memory)
@@ -84,6 +91,6 @@ private:
 };
 
 static_assert(std::atomic<Offset>::is_always_lock_free);
-static_assert(sizeof(SharedPage::Layout) == 136 << 10);
+static_assert(sizeof(SharedPage::Layout) == 392 << 10);
 
 }  // namespace streamfile::detail

@@ -3,6 +3,7 @@
 #include "engine/io/process_bound.hpp"
 #include "engine/log/live_scan.hpp"
 #include "engine/log/lookup.hpp"
+#include "engine/log/rules.hpp"
 #include "engine/read/log_reader.hpp"
 #include "engine/retention/retention_worker.hpp"
 #include "format/errors/assert.hpp"
@@ -91,6 +92,14 @@ Result<void> Handle::check_limits(const CommitView& commit) {
     // A page that cannot be read is not the fault of the records, and must not cost their handler
     // an attempt. The commit has to read the same pages, and reports the error if it lasts.
     return checked || checked.error().code == ErrorCode::limit_exceeded ? checked : Result<void>{};
+}
+
+Result<bool> Handle::has_room(std::string_view key, std::uint64_t size_bytes) const {
+    return live_->with_current([&](Log& log) -> Result<bool> {
+        if (!log.inspect(has_policies)) return true;
+        const std::optional<Rule> rule = SF_TRY(rule_for(log, key));
+        return !rule || SF_TRY(room_under(log, *rule)) > size_bytes;
+    });
 }
 
 const std::filesystem::path& Handle::path() const {
@@ -259,8 +268,20 @@ Result<void> Handle::for_each_entry(
     return {};
 }
 
+Result<bool> Handle::has_entries(std::string_view prefix) const {
+    return SF_TRY(LiveScan<EntryScan>{live_, prefix}.next()) != nullptr;
+}
+
 bool Handle::is_marked_ended() const {
     return live_->current()->inspect(detail::is_marked_ended);
+}
+
+bool Handle::has_file_policy() const {
+    return live_->current()->inspect(file_rule).has_value();
+}
+
+Format Handle::format() const {
+    return live_->current()->header().format;
 }
 
 std::uint64_t Handle::lost_entries() const {

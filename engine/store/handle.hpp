@@ -51,6 +51,8 @@ public:
     /// admits a settlement. When the file is near its limit on keys, a successful check reserves
     /// room for the records' new keys.
     Result<void> check_limits(const CommitView& commit);
+    /// Whether the `max_bytes` that covers the key, if any, has room for this many more bytes.
+    [[nodiscard]] Result<bool> has_room(std::string_view key, std::uint64_t size_bytes) const;
     /// Waits until all submitted commits are finished. It does not report a failed commit: the
     /// producer still learns of that from `submit`, `flush` or the ticket.
     Result<void> drain();
@@ -81,7 +83,12 @@ public:
     Result<void> for_each_entry(
         std::string_view prefix,
         const std::function<void(std::string_view name, std::string_view value)>& visit) const;
+    /// Whether the name of any entry starts with `prefix`.
+    [[nodiscard]] Result<bool> has_entries(std::string_view prefix) const;
     [[nodiscard]] bool is_marked_ended() const;
+    [[nodiscard]] bool has_file_policy() const;
+    /// The format of the file, which an upgrade may change.
+    [[nodiscard]] Format format() const;
     /// The number of changes to entries that were lost to damage, over the life of the file.
     [[nodiscard]] std::uint64_t lost_entries() const;
 

@@ -1,6 +1,7 @@
 #include "engine/write/byte_limits.hpp"
 
 #include "engine/log/lookup.hpp"
+#include "engine/log/pins.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 
@@ -11,18 +12,22 @@ namespace {
 /// how much room all limits have.
 constexpr std::uint64_t max_surveyed_policies = 64;
 
-Result<std::uint64_t> room_under(Log& log, const Rule& rule) {
-    if (!rule.policy.max_bytes) return max_number;
-    return excess(*rule.policy.max_bytes, SF_TRY(bytes_under(log, rule)));
-}
-
 /// Returns advice for the error that says a `max_bytes` is reached. Among the rule's keys that a
 /// subscription still needs, it picks the one with the most stored bytes. It names that key, and
 /// the subscription that is furthest behind on it.
 Result<std::string> describe_obstacle(Log& log, const Rule& rule) {
     std::string sentence = "nothing could be freed; try again";
+    constexpr std::string_view advice =
+        "let it catch up, seek it or unsubscribe it, or change the policy";
+    const Pins pins = SF_TRY(Pins::load(log));
+    // A pattern may have too many keys to look at here.
+    for (const auto& [subscription, filter] : pins.patterns()) {
+        if (!rule.scope.empty() && !filter.matches(rule.scope)) continue;
+        sentence = fmt::format("subscription {} may still need records of {}; {}",
+                               quoted(subscription), quoted(filter.pattern.text()), advice);
+    }
     std::uint64_t most_bytes = 0;
-    for (const auto& [key, pin] : SF_TRY(lowest_pins(log))) {
+    for (const auto& [key, pin] : pins.by_name()) {
         if (!rule.scope.empty() && key != rule.scope) continue;
         const KeyRow row = SF_TRY(find_key(log, key));
         if ((rule.scope.empty() && row.is_exempt()) || row.held.stored_bytes <= most_bytes ||
@@ -30,10 +35,8 @@ Result<std::string> describe_obstacle(Log& log, const Rule& rule) {
             continue;
         }
         most_bytes = row.held.stored_bytes;
-        sentence = fmt::format(
-            "subscription {} still needs sequence {} of key {}; let it catch up, seek it or "
-            "unsubscribe it, or change the policy",
-            quoted(pin.subscription), pin.sequence, quoted(key));
+        sentence = fmt::format("subscription {} still needs sequence {} of key {}; {}",
+                               quoted(pin.subscription), pin.sequence, quoted(key), advice);
     }
     return sentence;
 }

@@ -20,6 +20,10 @@ std::string pin_name(std::string_view key, std::string_view subscription) {
     return entry_name(Space::pin, key).append(1, '/').append(subscription);
 }
 
+std::string pattern_pin_name(std::string_view subscription, std::string_view key) {
+    return entry_name(Space::pattern_pin, subscription).append(1, '/').append(key);
+}
+
 Sequence decode_pin(std::string_view value) {
     const auto numbers = decode_numbers<1>(value);
     return numbers ? numbers->front() : 0;

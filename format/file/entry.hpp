@@ -32,6 +32,15 @@ enum class Space : char {
     /// A pin. The name continues with a key, `/` and the name of a subscription. The value is the
     /// oldest sequence that the subscription still needs.
     pin = 'p',
+    /// Makes a subscription to a pattern hold records back. The name continues with that of the
+    /// subscription, and the value is a `KeyFilter`.
+    pattern = 'g',
+    /// A pin of such a subscription. The name continues with that of the subscription, `/` and a
+    /// key. The subscription needs all of a matching key in which it has no pin.
+    pattern_pin = 'q',
+    /// Asks retention to look at a key again, because a pattern's pin in it has moved. The name
+    /// continues with the key. The value only has to differ from the one before.
+    revisit = 'u',
     /// A retention policy. The name continues with a key, or with nothing for the file's policy.
     policy = 'r',
     /// Exempts a key from the file's policy. The name continues with the key, and the value is
@@ -114,6 +123,7 @@ std::string entry_name(Space space, std::string_view name = {});
 /// Says what a name of the catalog stands for, in words that are safe in a message.
 std::string describe_name(std::string_view name);
 std::string pin_name(std::string_view key, std::string_view subscription);
+std::string pattern_pin_name(std::string_view subscription, std::string_view key = {});
 /// Returns the pinned sequence. For a malformed value it returns 0, so that the pin protects every
 /// record of the key.
 Sequence decode_pin(std::string_view value);

@@ -31,6 +31,13 @@ Result<void> check_name(std::string_view what, std::string_view name, std::size_
                 max_bytes);
 }
 
+Result<void> check_subscription_name(std::string_view name) {
+    std::string plain{name};
+    std::ranges::replace(plain, '*', '_');
+    if (is_name(plain, limits::subscription_name_bytes)) return {};
+    return check_name("name", name, limits::subscription_name_bytes);
+}
+
 std::string Quoted::operator()(std::string_view bytes, std::size_t shown_bytes) const {
     std::string text = "\"";
     for (const char byte : bytes.substr(0, shown_bytes)) {

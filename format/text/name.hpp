@@ -16,6 +16,10 @@ bool is_name(std::string_view name, std::size_t max_bytes = limits::key_bytes);
 Result<void> check_name(std::string_view what, std::string_view name,
                         std::size_t max_bytes = limits::key_bytes);
 
+/// Does `check_name` for the name of a subscription. That may have a `*`, as the default name of a
+/// subscription to a pattern does.
+Result<void> check_subscription_name(std::string_view name);
+
 /// `quoted(bytes)` returns any bytes as printable ASCII in quotes, truncated if long, so that they
 /// are safe in an error or a log line. It is an object and not a function, because for a function,
 /// argument-dependent lookup would also find `std::quoted`.

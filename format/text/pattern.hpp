@@ -7,6 +7,11 @@
 
 namespace streamfile::detail {
 
+/// Whether the text has a `*`, and so cannot be the name of one key.
+inline bool is_pattern(std::string_view text) {
+    return text.find('*') != std::string_view::npos;
+}
+
 /// Selects keys. In a pattern, `*` stands for any run of characters, even an empty one.
 class Pattern {
 public:
@@ -15,6 +20,7 @@ public:
     /// The pattern that all keys match.
     Pattern() = default;
 
+    [[nodiscard]] const std::string& text() const { return text_; }
     [[nodiscard]] bool matches(std::string_view key) const;
     /// What every matching key starts with.
     [[nodiscard]] std::string_view prefix() const {

@@ -53,10 +53,7 @@ App& App::add_stop_hook(Hook hook) {
 
 int App::run_main() {
     detail::StopSignals signals;
-    const auto start_with_signals = [&]() -> Result<void> {
-        return runner_->start({}, Drive::threads, SF_TRY(signals.install(runner_->control())));
-    };
-    if (const auto started = start_with_signals(); !started) {
+    if (const auto started = runner_->start({}, Drive::threads, &signals); !started) {
         runner_->control()->log(LogLevel::error, {}, "cannot start: " + started.error().message);
         return 1;
     }

@@ -3,12 +3,10 @@
 #include <streamfile/app.hpp>
 
 #include "engine/threads/mutex.hpp"
+#include "runtime/app/subscription_list.hpp"
 #include "runtime/broker/connection.hpp"
-#include "runtime/dispatch/dispatcher.hpp"
-#include "runtime/tasks/poller.hpp"
-#include "runtime/tasks/task_threads.hpp"
-
-#include <deque>
+#include "runtime/tasks/pool.hpp"
+#include "runtime/tasks/stop_signals.hpp"
 
 namespace streamfile::detail {
 
@@ -22,8 +20,8 @@ struct AppSetup {
     std::vector<Hook> stop_hooks;
 };
 
-/// The implementation of `App`. It opens the brokers, creates the tasks, has them driven, and shuts
-/// them down.
+/// The implementation of `App`. It opens the brokers, has their tasks and subscriptions stepped,
+/// and shuts them down.
 class Runner {
 public:
     /// Who steps the tasks: threads of the app's own, a host's event loop through `poll`, or a test
@@ -42,15 +40,15 @@ public:
     [[nodiscard]] const std::shared_ptr<Control>& control() const { return control_; }
     [[nodiscard]] bool is_in_forked_child() const { return !process_.is_current(); }
 
-    /// Starts the app. If that fails, the app is left stopped. `extra` is one more task, to be
-    /// driven with the app's own.
-    Result<void> start(AppEnvironment environment, Drive drive, std::shared_ptr<Task> extra = {});
+    /// Starts the app. If that fails, the app is left stopped. If `signals` is given, they
+    /// stop the app.
+    Result<void> start(AppEnvironment environment, Drive drive, StopSignals* signals = nullptr);
     [[nodiscard]] const std::vector<std::shared_ptr<Connection>>& connections() const {
         return connections_;
     }
-    [[nodiscard]] int descriptor() const { return poller_.descriptor(); }
+    [[nodiscard]] int descriptor() const { return scheduler_->descriptor(); }
     Result<std::size_t> poll(std::size_t limit);
-    /// Steps every task once, for `Drive::by_caller`.
+    /// Steps each task that has work once, for `Drive::by_caller`.
     Step step(Instant now, std::size_t limit);
 
     [[nodiscard]] bool finished() const;
@@ -66,26 +64,26 @@ public:
 private:
     enum class Phase : std::uint8_t { unstarted, starting, running, stopped };
 
-    /// Checks every subscription's settings, and returns the subscriptions' names, broker by broker
-    /// and in the order of subscribing.
-    Result<std::vector<std::string>> check_specs() const;
-    Result<void> open(const AppEnvironment& environment) SF_REQUIRES(lifecycle_mutex_);
-    Result<void> subscribe(const AppEnvironment& environment, const Broker& broker,
-                           SubscriptionSpec& spec, std::string name) SF_REQUIRES(lifecycle_mutex_);
-    Result<void> start_tasks() SF_REQUIRES(lifecycle_mutex_);
+    /// The subscriptions of all brokers, broker by broker and in the order of subscribing.
+    [[nodiscard]] std::vector<SubscriptionSpec*> specs() const;
+    Result<void> open(const AppEnvironment& environment, StopSignals* signals)
+        SF_REQUIRES(lifecycle_mutex_);
     /// Waits for running handlers, abandons the queued messages, runs the stop hooks, and waits for
     /// unsettled tokens. The waits share `shutdown_timeout_`, and apply only to `Drive::threads`.
-    void drain() SF_REQUIRES(lifecycle_mutex_);
-    /// Joins the tasks' threads, except those of a subscription whose handler has not returned.
-    /// Then closes the connections and the dispatchers.
-    void close() SF_REQUIRES(lifecycle_mutex_);
+    void drain(const SubscriptionList::Dispatchers& dispatchers) SF_REQUIRES(lifecycle_mutex_);
+    /// Ends all tasks, except those of a subscription whose handler has not returned. Then closes
+    /// the subscriptions and the connections.
+    void close(const SubscriptionList::Dispatchers& dispatchers) SF_REQUIRES(lifecycle_mutex_);
     /// Whether the calling thread is in a handler or a hook of this app, where waiting for the app
     /// would deadlock.
     [[nodiscard]] bool is_inside() const;
 
     // These are constant after construction.
     std::chrono::milliseconds shutdown_timeout_;
+    std::size_t max_threads_;
     std::shared_ptr<Control> control_;
+    std::shared_ptr<Scheduler> scheduler_;
+    std::shared_ptr<Pool> pool_;
     ProcessStamp process_;
 
     /// The user fills this in on one thread, before the start. Anything that is added later has no
@@ -104,18 +102,12 @@ private:
 
     // These do not change once the phase is past `starting`.
     std::vector<std::shared_ptr<Connection>> connections_;
-    std::vector<std::shared_ptr<Dispatcher>> dispatchers_;
-    /// All of the app's tasks. The dispatchers come first, in the same order as in `dispatchers_`.
-    std::vector<std::shared_ptr<Task>> tasks_;
+    std::shared_ptr<SubscriptionList> subscriptions_;
 
     /// Held through `start`, `stop`, `poll` and `step`, and so while these run hooks and handlers.
     Mutex lifecycle_mutex_;
     std::optional<std::stop_callback<std::function<void()>>> notify_on_stop_
         SF_GUARDED_BY(lifecycle_mutex_);
-    /// Opened and polled under `lifecycle_mutex_`. Its descriptor is constant and needs no lock.
-    Poller poller_;
-    /// With `Drive::threads`, the threads of each task, in the same order as `tasks_`.
-    std::deque<TaskThreads> threads_ SF_GUARDED_BY(lifecycle_mutex_);
 };
 
 }  // namespace streamfile::detail

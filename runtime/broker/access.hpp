@@ -3,6 +3,7 @@
 #include <streamfile/app.hpp>
 
 #include "runtime/broker/connection.hpp"
+#include "runtime/broker/subscription_set.hpp"
 
 namespace streamfile::detail {
 
@@ -19,9 +20,8 @@ struct RuntimeAccess {
     static const std::shared_ptr<ConnectionHolder>& holder(const Broker& broker) {
         return broker.holder_;
     }
-    static const auto& subscriptions(const Broker& broker) { return broker.subscriptions_; }
+    static SubscriptionSet& subscriptions(const Broker& broker) { return *broker.subscriptions_; }
     static auto connect(Broker& broker, const AppEnvironment& environment) {
-        broker.started_app_ = environment.control;
         return broker.connect(environment);
     }
     static std::unique_ptr<Subscription> subscription(std::unique_ptr<SubscriptionSpec> spec) {

@@ -5,7 +5,7 @@
 namespace streamfile::detail {
 
 Completions::Completions(std::shared_ptr<Control> control)
-    : Task(std::make_shared<Wakeup>()), control_(std::move(control)) {}
+    : Task({}), control_(std::move(control)) {}
 
 void Completions::add(Result<Wait> wait, Publisher::Completion done) {
     if (!wait) return call_completion(done, tl::unexpected(wait.error()));

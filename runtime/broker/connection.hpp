@@ -9,7 +9,8 @@
 #include "runtime/subscription/spec.hpp"
 #include "runtime/subscription/status.hpp"
 #include "runtime/tasks/isolation_lock.hpp"
-#include "runtime/tasks/task.hpp"
+#include "runtime/tasks/scheduler.hpp"
+#include "runtime/tasks/stop_timer.hpp"
 
 #include <filesystem>
 
@@ -33,8 +34,12 @@ struct AppEnvironment {
     std::function<Result<void>(Connection&)> prepare = {};
     /// Called for every delivery that is settled, on the thread that settles it.
     std::function<void(const Status&, const Delivery&)> observer = {};
-    // `Runner::start` fills in these two.
+    /// For an app without a pool: signals the stop token of a handler that outlasts its `timeout`
+    /// in real time.
+    std::shared_ptr<StopTimer> stop_timer = {};
+    // `Runner::start` fills in these three.
     std::shared_ptr<Control> control = {};
+    std::shared_ptr<Scheduler> scheduler = {};
     std::chrono::milliseconds shutdown_timeout{0};
 };
 
@@ -55,16 +60,35 @@ class Source {
 public:
     virtual ~Source() = default;
 
+    // The methods from here to `resume` are for one thread at a time.
+
     /// Reads the next message into `delivery`, or returns false if there is no message now. The
-    /// record's views are valid until the next call. `alone` says that no other handler is running
-    /// in the process, so a suspect may be returned. One thread at a time.
-    virtual bool next(Delivery& delivery, bool alone) = 0;
-    /// Makes `next` go on from the target of a seek. `resume` is called only when no message is in
-    /// flight, and never at the same time as `next`.
+    /// record's views are valid until the next read.
+    virtual bool next(Delivery& delivery) = 0;
+    /// `stopped` means that the subscription has paused or failed.
+    enum class Reading : std::uint8_t { message, none, stopped };
+    /// Reads the first unsettled message among these sequences. Only a source whose messages
+    /// `can_be_parked` implements this and the next function.
+    virtual Reading read_parked(std::string_view /*key*/, Sequences /*sequences*/,
+                                Delivery& /*delivery*/) {
+        return Reading::stopped;
+    }
+    /// Skips, unread, some messages of the same key that follow the one just read. Returns the
+    /// sequence after them.
+    virtual Sequence pass_over_key(const Delivery& delivery) {
+        return delivery.record.sequence + 1;
+    }
+    /// Says that `next` has found nothing, and is not called again until a wakeup or the
+    /// `deadline`.
+    virtual void rest() {}
+    /// Makes `next` go on from the target of a seek. It is called only when no message is in
+    /// flight. Parked messages must then come from `next` again.
     virtual void resume() {}
 
     // The remaining methods may be called from any thread.
 
+    /// Says that the handler is about to be called for these messages.
+    virtual void note_call(Deliveries /*deliveries*/) {}
     /// Carries out the settlements with their effects. Returns false if the source has closed or
     /// failed, and then none of the deliveries counts as settled. The source may change
     /// `Settlement::action` to the action that the broker really took. If the broker refuses a
@@ -93,19 +117,29 @@ public:
     /// Whether more messages may still arrive. If not, a partial batch is delivered without
     /// waiting.
     [[nodiscard]] virtual bool expects_more() const { return true; }
-    /// Whether the next message may be a suspect, and so must run alone.
-    [[nodiscard]] virtual bool recovering() const { return false; }
+
+    // Only a source that has suspects implements the next five functions. See `Suspects`.
+    [[nodiscard]] virtual IsolationLock::Terms isolation_terms() const { return {}; }
+    /// Stores that an attempt at the suspect begins. Returns false if that fails.
+    virtual bool charge(const Delivery& /*suspect*/) { return true; }
+    /// Says that the suspect is not alone, or no longer. Any charge is taken back.
+    virtual void note_lapse(std::string_view /*key*/, Sequence /*sequence*/) {}
+    virtual void note_acquittal() {}
     /// Commits the settlements so far, so that they survive the death of the process.
     virtual void flush() {}
-    /// The time at which the dispatcher should call `next` again, even if no wakeup or input has
+
+    /// The time at which the dispatcher should call `next` again, even if no wakeup has
     /// woken it by then.
     [[nodiscard]] virtual Instant deadline() const { return Instant::max(); }
-    [[nodiscard]] virtual std::vector<Input> inputs() = 0;
+    /// The task that does the source's background work, if it has any.
+    [[nodiscard]] virtual std::shared_ptr<Task> task() { return nullptr; }
 
     [[nodiscard]] virtual Result<MessageId> id_of(const Delivery& delivery) const = 0;
     [[nodiscard]] virtual Lag lag() const = 0;
-    /// Lets another app take over the subscription. It is called once the connection is closed and
-    /// no handler is running.
+    /// Stores what is settled, and refuses all later settlements. The subscription has halted.
+    virtual Result<void> close() { return {}; }
+    /// Lets another app take over the subscription. It is called after `close`, once no handler is
+    /// running.
     virtual void release() {}
 };
 
@@ -114,12 +148,12 @@ class Connection {
 public:
     virtual ~Connection() = default;
 
-    /// Creates the source of one subscription. Every call comes before any task is stepped.
+    /// Creates the source of one subscription. The app may be running. One thread at a time.
     virtual Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
                                                       std::shared_ptr<Status> status) = 0;
-    /// Called when every broker of the app has accepted all its subscriptions.
+    /// Called when every broker of the app has accepted all its first subscriptions, and again
+    /// after each later one.
     virtual Result<void> ready() { return {}; }
-    [[nodiscard]] virtual std::vector<std::shared_ptr<Task>> tasks() = 0;
 
     /// These two implement `Publisher::publish` and `Publisher::submit`, on any thread.
     virtual Result<Committed> publish(const Commit& records) = 0;
@@ -129,8 +163,11 @@ public:
     /// any thread.
     [[nodiscard]] virtual Result<void> health() { return {}; }
 
-    /// Writes out whatever is still buffered, and closes the broker. By then no task is being
-    /// stepped, except for dispatchers whose handlers are stuck.
+    /// The app closes a broker in three steps: this, `Source::close` for each subscription, and
+    /// `close`. By then no task is being stepped, except for dispatchers whose handlers are stuck.
+    /// This step calls the completions of submitted records, which may still settle tokens.
+    virtual void finish_publishing() {}
+    /// Writes out whatever is still buffered, and closes the broker.
     virtual Result<void> close() = 0;
 
     /// For tests: makes these records arrive as if an outside producer had sent them.

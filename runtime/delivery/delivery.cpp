@@ -1,23 +1,61 @@
 #include "runtime/delivery/delivery.hpp"
 
+#include "format/headers/header_names.hpp"
 #include "runtime/delivery/owned_record.hpp"
 
 #include <fmt/format.h>
 
 namespace streamfile::detail {
 
-Delivery take_over(Delivery& delivery) {
-    Delivery taken;
-    taken.record = copy_into(taken.storage, delivery.record);
-    taken.attempt = delivery.attempt;
-    taken.exhausted = delivery.exhausted;
-    taken.tag = delivery.tag;
-    taken.dispatcher = delivery.dispatcher;
+void Delivery::recycle_effects() {
+    effects->records.clear();
+    effects->elsewhere.clear();
+    effects->seek.reset();
+    effects->value_steps.clear();
+    effects->expects_last = false;
+    effects->failure.reset();
+    spare_effects = std::move(effects);
+}
+
+Delivery copy_of(const Delivery& delivery) {
+    Delivery copy;
+    copy.record = copy_into(copy.storage, delivery.record);
+    copy.attempt = delivery.attempt;
+    copy.exhausted = delivery.exhausted;
+    copy.tag = delivery.tag;
+    copy.is_suspect = delivery.is_suspect;
+    copy.can_be_parked = delivery.can_be_parked;
+    copy.dispatcher = delivery.dispatcher;
+    return copy;
+}
+
+Delivery replace(Delivery& delivery) {
+    Delivery taken = copy_of(delivery);
     taken.hold = std::exchange(delivery.hold, std::nullopt);
+    taken.mark = std::exchange(delivery.mark, nullptr);
+    taken.isolation = std::exchange(delivery.isolation, std::nullopt);
+    return taken;
+}
+
+Delivery take_over(Delivery& delivery) {
+    Delivery taken = replace(delivery);
     taken.is_rerun = delivery.is_rerun;
     taken.outcome = delivery.outcome;
     taken.effects = std::move(delivery.effects);
     return taken;
+}
+
+std::string_view shortened(std::string_view text) {
+    constexpr std::size_t most_bytes = runtime_headers::max_value_bytes;
+    if (text.size() <= most_bytes) return text;
+    std::size_t size = most_bytes;
+    while (size > most_bytes - 3 && (text[size] & 0xC0) == 0x80) --size;
+    return text.substr(0, size);
+}
+
+std::string error_of(const Delivery& delivery) {
+    if (delivery.outcome.kind() == Outcome::Kind::crashed) return reason_of(delivery);
+    return std::string{shortened(delivery.outcome.reason())};
 }
 
 std::string reason_of(const Delivery& delivery) {

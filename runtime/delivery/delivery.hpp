@@ -5,8 +5,10 @@
 #include "engine/batch/commit.hpp"
 #include "engine/io/clock.hpp"
 #include "runtime/delivery/settlement.hpp"
+#include "runtime/tasks/isolation_lock.hpp"
 #include "runtime/values/value_view.hpp"
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,7 +17,14 @@
 namespace streamfile::detail {
 
 class Dispatcher;
-struct Partition;
+struct Lane;
+struct TimedCall;
+
+/// The sequences from `first` up to, and not including, `end`.
+struct Sequences {
+    Sequence first = 0;
+    Sequence end = 0;
+};
 
 /// What a handler asked for besides its outcome.
 struct Effects {
@@ -33,11 +42,13 @@ struct Effects {
     std::optional<std::string> failure;
 };
 
-/// What one message adds to its subscription's counts of messages in flight: its size and, if
-/// messages are kept in order, its partition. Pass it to `InFlight::release` to undo that.
+/// A message's place among those in flight. `Lanes::release` gives it up.
 struct Hold {
     std::size_t bytes = 0;
-    Partition* partition = nullptr;
+    /// Null if the message waits for no other.
+    Lane* lane = nullptr;
+    /// Counts the messages in the order in which they were queued.
+    std::uint64_t number = 0;
 };
 
 /// A message on its way from a source, through a handler, and back to the source.
@@ -50,6 +61,14 @@ struct Delivery {
     bool exhausted = false;
     /// A value by which the source recognises the message when it is settled.
     std::uint64_t tag = 0;
+    /// Whether it may have killed the last process, and so is to run alone.
+    bool is_suspect = false;
+    /// Whether `Source::read_parked` can read it again.
+    bool can_be_parked = false;
+    /// For a retry in order, the time before which it must not be delivered.
+    Instant due{};
+    /// Set by `Source::note_call`, until the message is settled.
+    std::atomic<std::uint64_t>* mark = nullptr;
 
     // The dispatcher fills in these.
     Dispatcher* dispatcher = nullptr;
@@ -60,20 +79,35 @@ struct Delivery {
     Instant arrived;
     /// Whether the handler has been called for this attempt before.
     bool is_rerun = false;
+    /// For a suspect, its pass of the isolation lock.
+    std::optional<IsolationLock::Pass> isolation;
+    /// Set if the subscription has a `timeout`.
+    std::shared_ptr<TimedCall> call;
+    std::size_t index_in_call = 0;
 
     // These are set while the handler runs, or when it returns.
-    /// Whether the handler took a token, in order to settle the delivery later.
+    /// Whether someone other than the worker settles the message: a token, or a timeout.
     bool deferred = false;
     Outcome outcome;
     /// The values as the handler's call sees them. It is valid only during that call.
     ValueView* values = nullptr;
     /// Null until the handler publishes, seeks or uses a value.
     std::unique_ptr<Effects> effects;
+    /// The emptied effects of an earlier message, whose memory this one can use.
+    std::unique_ptr<Effects> spare_effects;
 
     // Settling fills in these.
     Settlement settlement;
     /// Set by the source if the broker refused the settlement, so that the message is unsettled.
     std::optional<Error> refusal;
+
+    /// Makes a delivery that is settled, or was taken over, ready for the next message.
+    void reuse() {
+        deferred = false;
+        if (call) call.reset();
+        if (effects) recycle_effects();
+    }
+    void recycle_effects();
 
     /// The records that are to be committed with the settlement, or null if there are none.
     [[nodiscard]] const Commit* published() const {
@@ -83,7 +117,9 @@ struct Delivery {
     }
     /// The target of the handler's seek. Null if there is none, or if the message stays unsettled.
     [[nodiscard]] const Position* seek() const {
-        return effects && effects->seek && settlement.settles() ? &*effects->seek : nullptr;
+        return effects && effects->seek && settlement.settles() && !settlement.stays_in_lane
+                   ? &*effects->seek
+                   : nullptr;
     }
 };
 
@@ -98,11 +134,22 @@ struct Deferral {
     std::optional<Context> context;
 };
 
-/// Moves a message, with its outcome and its effects, into a delivery that owns its record. The
-/// record is copied rather than moved, so that a handler's views of it stay valid.
+/// Returns a delivery with a copy of the record, and of all else that the source has filled in.
+Delivery copy_of(const Delivery& delivery);
+/// Does `copy_of`, and moves into the result what the message holds: its place in flight, its mark
+/// and its pass. It touches nothing that a running handler uses.
+Delivery replace(Delivery& delivery);
+/// Does `replace`, and moves the outcome and the effects too. The record is copied rather than
+/// moved, so that a handler's views of it stay valid.
 Delivery take_over(Delivery& delivery);
 
 /// Returns the text that says why a delivery failed, for a dead letter's header or a log line.
 std::string reason_of(const Delivery& delivery);
+/// Returns the text of this attempt's failure, cut to the size of a header. It is empty if the
+/// handler gave none.
+std::string error_of(const Delivery& delivery);
+/// Cuts a text down to the size of a header. It cuts between characters, so valid UTF-8 stays
+/// valid.
+std::string_view shortened(std::string_view text);
 
 }  // namespace streamfile::detail

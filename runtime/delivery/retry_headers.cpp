@@ -10,22 +10,23 @@ namespace {
 
 namespace names = runtime_headers;
 
-constexpr std::size_t max_reason_bytes = names::max_value_bytes;
-
-/// Cuts a reason down to the size limit. It cuts between characters, so valid UTF-8 stays valid.
-std::string_view shortened(std::string_view reason) {
-    if (reason.size() <= max_reason_bytes) return reason;
-    std::size_t size = max_reason_bytes;
-    while (size > max_reason_bytes - 3 && (reason[size] & 0xC0) == 0x80) --size;
-    return reason.substr(0, size);
-}
-
 }  // namespace
 
 Headers copy_headers(HeadersView headers, std::uint32_t attempts) {
     Headers changed{headers};
     changed.set(names::count, std::to_string(attempts));
     return changed;
+}
+
+Delivery next_attempt_of(const Delivery& delivery) {
+    const Headers headers = copy_headers(delivery.record.headers, delivery.attempt);
+    Delivery next;
+    next.record = delivery.record;
+    next.record.headers = headers;
+    next.attempt = std::max(delivery.attempt, delivery.attempt + 1);
+    next.tag = delivery.tag;
+    next.dispatcher = delivery.dispatcher;
+    return copy_of(next);
 }
 
 Headers piped_copy_headers(HeadersView headers, std::uint32_t attempts) {
@@ -52,6 +53,10 @@ Headers dead_letter_headers(const Delivery& delivery, Sequence sequence,
     headers.set(names::sequence, std::to_string(sequence));
     headers.set(names::subscription, subscription);
     headers.set(names::reason, shortened(reason_of(delivery)));
+    headers.erase(names::error);
+    if (const std::string error = error_of(delivery); !error.empty()) {
+        headers.set(names::error, error);
+    }
     return headers;
 }
 

@@ -10,6 +10,10 @@ namespace streamfile::detail {
 /// that the message has been delivered.
 Headers copy_headers(HeadersView headers, std::uint32_t attempts);
 
+/// Returns a copy of the message for its next attempt, with the headers that a retry copy would
+/// have.
+Delivery next_attempt_of(const Delivery& delivery);
+
 /// The headers for a retry copy that goes through a pipe, where the count of attempts can travel
 /// only in a header.
 ///

@@ -75,6 +75,8 @@ Settlement decide(const Outcome& outcome, std::uint32_t attempt, const RetryPoli
         case Kind::deferred:
         case Kind::exception:
             return after_failure(policy.on_exception, attempt, policy, chance);
+        case Kind::timed_out:
+            return after_failure(OnFailure::retry, attempt, policy, chance);
         case Kind::abandoned:
             break;
     }

@@ -9,6 +9,7 @@ namespace streamfile {
 namespace {
 
 detail::Effects& effects_of(detail::Delivery& delivery) {
+    if (!delivery.effects) delivery.effects = std::move(delivery.spare_effects);
     if (!delivery.effects) delivery.effects = std::make_unique<detail::Effects>();
     return *delivery.effects;
 }
@@ -68,13 +69,15 @@ std::string_view Context::subscription() const {
 }
 
 std::stop_token Context::stop_token() const {
-    return delivery_->dispatcher->status().control().stop_token();
+    if (delivery_->call) return delivery_->call->stop.get_token();
+    return delivery_->dispatcher->status().stop_token();
 }
 
 void Context::seek(Position position) {
     const detail::Dispatcher& dispatcher = *delivery_->dispatcher;
     if (!dispatcher.source().can_seek()) {
-        dispatcher.status().log(LogLevel::error, "a seek is ignored: only a file can seek");
+        dispatcher.status().log(
+            LogLevel::error, "a seek is ignored: only a file can seek, and no replay of a pattern");
     } else if (delivery_->deferred) {
         dispatcher.status().log(LogLevel::error,
                                 "a seek is ignored: after defer, use the token's own context");
@@ -158,7 +161,8 @@ Token::~Token() {
     if (!deferral_) return;
     // The result can be ignored: if `settle` fails, the message stays unsettled and will be
     // delivered again.
-    (void)settle(deferral_->dispatcher->is_halted() ? Outcome{Outcome::Kind::abandoned} : retry());
+    (void)settle(deferral_->dispatcher->status().is_halted() ? Outcome{Outcome::Kind::abandoned}
+                                                             : retry());
 }
 
 Context& Token::context() {
@@ -173,7 +177,19 @@ Result<void> Token::settle(Outcome outcome) {
         return detail::fail(ErrorCode::invalid_argument, "the message has gone to another token");
     }
     delivery->outcome = std::move(outcome);
-    const detail::SettleResult result = deferral->dispatcher->settle({&delivery, 1});
+    const detail::SettleResult result = deferral->dispatcher->settle_token(*delivery);
+    if (result == detail::SettleResult::timed_out) {
+        return detail::fail(ErrorCode::timeout,
+                            "the answer to record {} has come after the timeout of subscription {}",
+                            delivery->record.sequence, deferral->dispatcher->status().name());
+    }
+    if (delivery->settlement.stays_in_lane &&
+        delivery->settlement.action == detail::Settlement::Action::abandon) {
+        return detail::fail(
+            ErrorCode::conflict,
+            "record {} is behind a retry in order, so subscription {} gets it again",
+            delivery->record.sequence, deferral->dispatcher->status().name());
+    }
     if (delivery->refusal) return tl::unexpected(*delivery->refusal);
     if (result == detail::SettleResult::call_again) {
         return detail::fail(

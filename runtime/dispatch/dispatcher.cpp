@@ -1,150 +1,271 @@
 #include "runtime/dispatch/dispatcher.hpp"
 
 #include "format/errors/on_exit.hpp"
-#include "runtime/broker/access.hpp"
-#include "runtime/delivery/owned_record.hpp"
-
-#include <fmt/format.h>
+#include "format/errors/try.hpp"
+#include "runtime/tasks/pool.hpp"
 
 namespace streamfile::detail {
 namespace {
 
-constexpr std::size_t default_batch_size = 100;
-/// When a handler defers a suspect, the isolation lock stays held until the token is settled, but
-/// for no longer than this. There has to be a limit, because the code that holds the token may be
-/// waiting for later messages before it settles this one.
-constexpr std::chrono::seconds max_isolation_for_token{1};
-/// Under the value lock, a handler should not meet this many conflicts in a row.
-constexpr std::uint32_t suspicious_conflicts = 6;
+/// The pool replaces this many threads of a subscription whose handlers have timed out, or one for
+/// each worker if that is more.
+constexpr std::size_t replaced_threads = 32;
+/// A worker that reads this many messages and finds none to deliver ends its step.
+constexpr std::size_t most_fruitless_reads = 4096;
 
-std::vector<Delivery*> pointers(const InFlight::Batch& batch) {
+std::size_t most_overdue(const Settings& settings) {
+    return std::max(replaced_threads, settings.workers);
+}
+
+}  // namespace
+
+/// Settles the calls whose time is up, while all workers may be stuck in theirs.
+class Dispatcher::TimeoutTask final : public Task {
+public:
+    explicit TimeoutTask(std::weak_ptr<Dispatcher> dispatcher)
+        : Task({Role::upkeep}), dispatcher_(std::move(dispatcher)) {}
+
+    Step step(Instant now, std::size_t /*limit*/) override {
+        const std::shared_ptr<Dispatcher> dispatcher = dispatcher_.lock();
+        return dispatcher ? dispatcher->expire(now) : Step{};
+    }
+
+private:
+    std::weak_ptr<Dispatcher> dispatcher_;
+};
+
+std::vector<Delivery*> pointers_to(const Lanes::Batch& batch) {
     std::vector<Delivery*> deliveries;
     deliveries.reserve(batch.size());
     for (const auto& delivery : batch) deliveries.push_back(delivery.get());
     return deliveries;
 }
 
-}  // namespace
-
 Dispatcher::Dispatcher(Parts parts, const AppEnvironment& environment)
-    : Task(parts.status->wakeup()),
+    : Task({Role::handling, parts.settings.workers, parts.settings.priority},
+           parts.status->wakeup()),
       settings_(std::move(parts.settings)),
       source_(std::move(parts.source)),
       status_(std::move(parts.status)),
       holder_(std::move(parts.holder)),
-      isolation_(environment.isolation),
       clock_(environment.engine.clock),
-      direct_(parts.handlers.single && settings_.workers == 1 &&
-              settings_.ordering == Ordering::none),
-      in_flight_(settings_,
-                 parts.handlers.batch ? settings_.batch_size.value_or(default_batch_size) : 1),
+      scheduler_(environment.scheduler),
+      stop_timer_(environment.stop_timer),
+      is_unqueued_(parts.handlers.single && settings_.lane_ordering() == Ordering::none),
+      has_one_reader_(settings_.workers == 1 && !settings_.timeout),
+      in_flight_(settings_),
+      lanes_(settings_, in_flight_),
+      admission_(settings_, source_, shared_wakeup(), environment),
       caller_(std::move(parts.handlers), status_, clock_),
-      settler_(settings_.policy, source_, status_, environment, parts.seed) {
-    view_.dispatcher = this;
+      settler_(settings_, source_, status_, lanes_, environment, parts.seed),
+      pace_(status_->counters()) {
     // Turn spinning off under `TestApp`, whose paused clock would never reach the end of the spin.
     if (environment.sandbox) settings_.spin = {};
+    if (!settings_.timeout) return;
+    timeouts_ = std::make_unique<Timeouts>(
+        *settings_.timeout, status_->stop_token(), [this](std::size_t overdue) {
+            scheduler_->set_stuck(*this, std::min(overdue, most_overdue(settings_)));
+        });
+}
+
+void Dispatcher::start() {
+    if (timeouts_) {
+        timeout_task_ = std::make_shared<TimeoutTask>(weak_from_this());
+        scheduler_->add(timeout_task_);
+    }
+    if (const std::shared_ptr<Task> task = source_->task()) scheduler_->add(task);
+    scheduler_->add(shared_from_this());
 }
 
 Step Dispatcher::step(Instant now, std::size_t limit) {
-    const std::optional<Instant> kept = release_isolation_if_due(now);
-    if (!enter_step()) {
-        isolation_->withdraw(wakeup());
+    const std::size_t workers = enter_step();
+    if (workers == 0) {
+        admission_.withdraw();
         abandon_queue();
-        return {0, kept.value_or(Instant::max())};
+        return {};
     }
     const OnExit leave{[this] { leave_step(); }};
-    return kept ? Step{0, *kept} : run(now, limit);
-}
-
-Step Dispatcher::run(Instant now, std::size_t limit) {
-    const bool alone = source_->recovering();
-    if (!isolation_->try_enter(alone ? IsolationLock::Mode::alone : IsolationLock::Mode::shared,
-                               wakeup()))
-        return {};
-    const OnExit leave{[&] {
-        if (!alone || !keep_isolation()) isolation_->leave();
-    }};
-    // A step delivers at most one suspect and then flushes the source, so that each suspect's
-    // settlement is written before the next suspect is charged an attempt.
-    Step step = run_under_isolation_lock(now, alone ? 1 : limit, alone);
-    if (alone) source_->flush();
-    if (alone != source_->recovering() || is_halted()) step.next = now;
-    return step;
-}
-
-Step Dispatcher::run_under_isolation_lock(Instant now, std::size_t limit, bool alone) {
-    Step step;
-    // Each rerun takes up a worker. So with one worker, no later message overtakes it.
-    const auto has_free_worker = [this] { return reruns_.size() < settings_.workers; };
-    while (
-        (reruns_.size() > 0 && run_again(step.next)) ||
-        (has_free_worker() && (direct_ ? deliver_view(alone) : deliver_queued(alone, step.next)))) {
-        if (++step.work >= limit || is_halted() || isolation_->is_wanted_alone())
-            return {step.work, now};
+    if (workers > 1 && pace_.is_quick() && pace_.is_moving(now)) {
+        return {0, now + Pace::look_interval};
     }
-    if (seeking_ || in_flight_.is_full() || !has_free_worker()) return step;
-    step.next = std::min({step.next, source_->deadline(), spin(now, step.work > 0)});
+    if (workers > 1) lanes_.set_turn(1);
+    Shift shift{Admission::Share{admission_.isolation()}, Pool::blocking_flag()};
+    shift.message.dispatcher = this;
+    const Pace::Reading start = pace_.read(now);
+    const Step step = run(shift, now, limit);
+    if (step.work > 0 && (settings_.workers > 1 || !is_unqueued_)) {
+        lanes_.set_turn(pace_.note_step(start, pace_.read(clock_->now()), step.work));
+    }
     return step;
 }
 
-bool Dispatcher::deliver_view(bool alone) {
-    SF_ASSERT(direct_ && !view_.hold);
-    if (!may_read() || !source_->next(view_, alone)) return false;
-    Delivery* const delivery = &view_;
-    deliver({&delivery, 1});
-    view_.deferred = false;
-    view_.effects.reset();
-    return true;
+Step Dispatcher::run(Shift& shift, Instant now, std::size_t limit) {
+    std::size_t work = 0;
+    while (deliver_next(shift)) {
+        if (++work >= limit || status_->is_halted() || shift.is_replaced ||
+            scheduler_->should_yield(settings_.priority)) {
+            return {work, now};
+        }
+    }
+    if (status_->is_halted()) return {work, now};
+    if (!shift.is_at_end) return {work, shift.next};
+    const std::optional<Instant> spins = spin(now, work > 0);
+    if (!spins) {
+        const Lock lock{read_mutex_};
+        source_->rest();
+    }
+    return {work, spins.value_or(std::min(shift.next, source_->deadline()))};
 }
 
-bool Dispatcher::deliver_queued(bool alone, Instant& next) {
-    InFlight::Batch batch = gather(alone, next);
+bool Dispatcher::deliver_next(Shift& shift) {
+    shift.is_at_end = false;
+    if (reruns_.size() > 0) [[unlikely]] {
+        if (run_again(shift)) return true;
+        // Each rerun takes up a worker. So with one worker, no later message overtakes it.
+        if (reruns_.size() >= settings_.workers) return false;
+    }
+    if (has_held_.load(std::memory_order_relaxed)) [[unlikely]] {
+        Batch batch;
+        {
+            const Lock lock{mutex_};
+            if (!held_.empty()) {
+                batch = std::move(held_.front());
+                held_.pop_front();
+            }
+            has_held_ = !held_.empty();
+        }
+        if (!batch.empty()) return deliver_batch(std::move(batch), shift);
+    }
+    if (is_unqueued_ && !uses_lanes_.load(std::memory_order_relaxed))
+        return deliver_unqueued(shift);
+    return deliver_batch(gather(shift), shift);
+}
+
+bool Dispatcher::deliver_unqueued(Shift& shift) {
+    Delivery& message = shift.message;
+    SF_ASSERT(!message.hold);
+    {
+        std::unique_lock lock{read_mutex_, std::defer_lock};
+        if (!has_one_reader_) lock.lock();
+        if (!may_read()) return false;
+        shift.is_at_end = !source_->next(message);
+        if (shift.is_at_end) return false;
+        if (message.due != Instant{}) [[unlikely]] {
+            uses_lanes_ = true;
+            lanes_.add(message, clock_->now());
+            shift.next = {};
+            return false;
+        }
+        if (!has_one_reader_) {
+            message.record = copy_into(message.storage, message.record);
+            message.hold = in_flight_.admit(message.record);
+        }
+    }
+    Delivery* const delivery = &message;
+    const bool is_admitted = admission_.admits({&delivery, 1}, shift.share, shift.next);
+    if (is_admitted) [[likely]] {
+        deliver({&delivery, 1}, shift);
+    } else {
+        if (!message.hold) message.hold = in_flight_.admit(message.record);
+        Batch batch;
+        batch.push_back(std::make_unique<Delivery>(take_over(message)));
+        hold(std::move(batch), false);
+    }
+    message.reuse();
+    return is_admitted;
+}
+
+bool Dispatcher::deliver_batch(Batch batch, Shift& shift) {
     if (batch.empty()) return false;
     // A halted subscription may have left an earlier message unsettled. Abandon this batch, so that
-    // no message in it overtakes one with the same partition key.
-    if (is_halted()) {
+    // no message in it overtakes one of its lane.
+    if (status_->is_halted()) {
         abandon(batch);
         return false;
     }
-    if (settings_.workers > 1 && !alone) wakeup().notify();
-    InFlight::Batch withdrawn;
+    Batch withdrawn;
     for (std::unique_ptr<Delivery>& delivery : batch) {
         if (!source_->may_deliver(*delivery)) withdrawn.push_back(std::move(delivery));
     }
     std::erase(batch, nullptr);
     abandon(withdrawn);
-    if (!batch.empty()) deliver(pointers(batch));
+    if (batch.empty()) return true;
+    const std::vector<Delivery*> deliveries = pointers_to(batch);
+    if (!admission_.admits(deliveries, shift.share, shift.next)) {
+        hold(std::move(batch), true);
+        return false;
+    }
+    deliver(deliveries, shift);
     return true;
 }
 
-InFlight::Batch Dispatcher::gather(bool alone, Instant& next) {
+void Dispatcher::hold(Batch batch, bool goes_first) {
+    {
+        const Lock lock{mutex_};
+        // While a suspect waits to be alone, the lock admits no other message. So suspects go
+        // first.
+        const auto is_suspect = [](const Batch& held) { return held.front()->is_suspect; };
+        auto place = held_.end();
+        if (is_suspect(batch)) {
+            place = held_.begin();
+        } else if (goes_first) {
+            place = std::ranges::find_if_not(held_, is_suspect);
+        }
+        held_.insert(place, std::move(batch));
+        has_held_ = true;
+    }
+    if (status_->is_halted()) abandon_queue();
+}
+
+Dispatcher::Batch Dispatcher::gather(Shift& shift) {
+    using Kind = Lanes::Need::Kind;
     const Lock lock{read_mutex_};
-    if (seeking_) abandon(in_flight_.take_from(seek_origin_));
-    // When messages are kept in order, do not read a suspect while others are in flight. Reading
-    // charges it an attempt, and it might then have to wait behind a message with the same
-    // partition key. A crash during that wait would cost the attempt although no handler had seen
-    // the suspect.
-    if (alone && settings_.ordering != Ordering::none && in_flight() > 0) return in_flight_.take();
-    while (!in_flight_.has_batch() && may_read()) {
-        if (!source_->next(view_, alone)) {
-            const std::optional<Instant> since = in_flight_.waiting_since();
-            if (!since || settings_.batch_wait.count() <= 0 || !source_->expects_more()) break;
-            const Instant due = after(*since, settings_.batch_wait);
-            if (due <= clock_->now()) break;
-            next = std::min(next, due);
+    if (seeking_) abandon(lanes_.take_from(seek_origin_));
+    if (lanes_.has_timers()) lanes_.wake_due(clock_->now());
+    for (std::size_t reads = 0; may_read(); ++reads) {
+        const Lanes::Need need = lanes_.need();
+        if (need.kind == Kind::nothing || !read_into_lanes(need, shift)) break;
+        if (reads < most_fruitless_reads + settings_.batch_size.value_or(1)) continue;
+        shift.next = {};
+        break;
+    }
+    // A time that has passed makes the step be repeated.
+    if (lanes_.has_timers()) shift.next = std::min(shift.next, lanes_.wake_due(Instant{}));
+    if (shift.is_at_end && settings_.batch_wait.count() > 0 && source_->expects_more()) {
+        const Instant since = lanes_.waiting_since().value_or(Instant{});
+        if (const Instant due = after(since, settings_.batch_wait);
+            since != Instant{} && due > clock_->now()) {
+            shift.next = std::min(shift.next, due);
             return {};
         }
-        auto delivery = std::make_unique<Delivery>();
-        delivery->record = copy_into(delivery->storage, view_.record);
-        delivery->attempt = view_.attempt;
-        delivery->exhausted = view_.exhausted;
-        delivery->tag = view_.tag;
-        delivery->dispatcher = this;
-        if (settings_.batch_wait.count() > 0) delivery->arrived = clock_->now();
-        in_flight_.push(std::move(delivery));
-        if (alone) break;
     }
-    return in_flight_.take();
+    return lanes_.take();
+}
+
+bool Dispatcher::read_into_lanes(const Lanes::Need& need, Shift& shift) {
+    Delivery& message = shift.message;
+    // Reading the clock would take a good part of the time of a quick delivery.
+    const auto now = [&] {
+        const bool is_needed = message.due != Instant{} || settings_.batch_wait.count() > 0;
+        return is_needed ? clock_->now() : Instant{};
+    };
+    if (need.kind == Lanes::Need::Kind::parked) {
+        const Source::Reading reading = source_->read_parked(need.key, need.sequences, message);
+        if (reading == Source::Reading::stopped) return false;
+        lanes_.refill(need, reading == Source::Reading::message ? &message : nullptr, now());
+        return true;
+    }
+    shift.is_at_end = !source_->next(message);
+    if (shift.is_at_end) {
+        lanes_.note_end();
+        return false;
+    }
+    const Lanes::Added added = lanes_.add(message, now());
+    if (added == Lanes::Added::parked_key) {
+        const Record& record = message.record;
+        lanes_.park(record.key, {record.sequence + 1, source_->pass_over_key(message)});
+    }
+    return true;
 }
 
 bool Dispatcher::may_read() {
@@ -152,182 +273,39 @@ bool Dispatcher::may_read() {
         if (in_flight() > 0) return false;
         seek_origin_ = no_seek;
         seeking_ = false;
+        lanes_.clear();
         source_->resume();
     }
     return !in_flight_.is_full();
 }
 
-void Dispatcher::deliver(Deliveries deliveries) {
-    // `exhausted` marks a suspect whose attempts are used up. Suspects are read one at a time, so
-    // it is enough to check the first delivery of the batch.
-    if (deliveries.front()->exhausted) [[unlikely]] {
-        deliveries.front()->outcome = Outcome{Outcome::Kind::crashed};
-    } else {
-        caller_.call(deliveries);
-    }
-    if (std::ranges::none_of(deliveries, &Delivery::deferred)) {
-        settle(deliveries);
-    } else if (deliveries.size() > 1) {
-        std::vector<Delivery*> answered{deliveries.begin(), deliveries.end()};
-        std::erase_if(answered, std::mem_fn(&Delivery::deferred));
-        settle(answered);
-    }
-}
-
-std::unique_ptr<Deferral> Dispatcher::defer(Delivery& delivery) {
-    SF_ASSERT(delivery.dispatcher == this && !delivery.deferred);
-    auto deferral = std::make_unique<Deferral>();
-    deferral->dispatcher = shared_from_this();
-    if (!delivery.hold) delivery.hold = in_flight_.admit(delivery.record);
-    Delivery& moved = deferral->delivery = take_over(delivery);
-    moved.values = &deferral->values;
-    if (moved.effects) moved.values->take_over({&moved, moved.effects->value_steps});
-    deferral->context = RuntimeAccess::context(moved);
-    delivery.deferred = true;
-    return deferral;
-}
-
-SettleResult Dispatcher::settle(Deliveries deliveries) {
-    const SettleResult result = try_settle(deliveries, nullptr);
-    if (result == SettleResult::settled || result == SettleResult::refused) [[likely]]
-        return result;
-    InFlight::Batch batch;
-    for (Delivery* delivery : deliveries) {
-        if (!delivery->hold) delivery->hold = in_flight_.admit(delivery->record);
-        batch.push_back(std::make_unique<Delivery>(take_over(*delivery)));
-    }
-    Rerun rerun{std::move(batch)};
-    rerun.note(result, clock_->now());
-    // A token starts a new rerun with each conflict, and so never waits for the value lock. Without
-    // a pause it would spin for as long as someone else holds that.
-    if (rerun.batch().front()->is_rerun) rerun.wait_for_lock(clock_->now());
-    put_rerun(std::move(rerun));
-    return is_halted() ? SettleResult::refused : result;
-}
-
-SettleResult Dispatcher::try_settle(Deliveries deliveries, const ValueLock* lock) {
-    std::optional<Sequence> seek_origin;
-    for (const Delivery* delivery : deliveries) {
-        SF_ASSERT(delivery->dispatcher == this && !delivery->deferred);
-        if (!delivery->effects || !delivery->effects->seek) continue;
-        seek_origin = delivery->record.sequence;
-        seeking_ = true;
-    }
-    const SettleResult result = settler_.settle(deliveries, lock);
-    if (result != SettleResult::settled && result != SettleResult::refused) [[unlikely]] {
-        if (result != SettleResult::settle_later) ++status_->counters().reruns;
-        return result;
-    }
-    if (seek_origin) seek_origin_ = *seek_origin;
-    bool released = false;
-    for (Delivery* delivery : deliveries) {
-        if (!delivery->hold) continue;
-        in_flight_.release(*delivery->hold);
-        released = true;
-    }
-    if (released) {
+void Dispatcher::call_for_help(Shift& shift) {
+    if (!pace_.is_quick()) {
         wakeup().notify();
-        if (is_halted()) status_->control().changed();
+    } else if (!std::exchange(shift.has_set_look, true)) {
+        scheduler_->wake_at(*this, clock_->now() + Pace::look_interval);
     }
-    return result;
 }
 
-void Dispatcher::put_rerun(Rerun rerun) {
-    if (rerun.batch().empty()) return;
-    reruns_.put(std::move(rerun));
-    wakeup().notify();
-    if (is_halted()) abandon_queue();
-}
-
-bool Dispatcher::run_again(Instant& next) {
-    std::optional<Rerun> rerun = reruns_.take(clock_->now(), next);
-    if (!rerun) return false;
-    // Without the value lock the handler may meet another conflict, but nothing worse. So a failure
-    // to take or release the lock is only logged.
-    const auto warn = [this](const Error& error) {
-        status_->log(LogLevel::warning, "cannot use the value lock: " + error.message);
-    };
-    Handle& handle = Access::handle(*source_->store());
-    const std::optional<std::chrono::nanoseconds> lifetime = rerun->lock_lifetime();
-    if (!lifetime) {
-        call_and_settle(*rerun, nullptr);
-    } else if (const auto lock = ValueLock::try_take(handle, rerun->read_names(), *lifetime);
-               !lock) {
-        warn(lock.error());
-        call_and_settle(*rerun, nullptr);
-    } else if (const std::optional<ValueLock>& held = *lock) {
-        call_and_settle(*rerun, &*held);
-        held->release(handle).map_error(warn);
-    } else {
-        rerun->wait_for_lock(clock_->now());
-    }
-    put_rerun(*std::move(rerun));
-    return true;
-}
-
-void Dispatcher::call_and_settle(Rerun& rerun, const ValueLock* lock) {
-    const Instant start = clock_->now();
-    if (rerun.needs_call()) {
-        const std::vector<Delivery*> messages = rerun.next_messages();
-        for (Delivery* delivery : messages) {
-            delivery->effects.reset();
-            delivery->is_rerun = true;
-        }
-        caller_.call(messages);
-    }
-    const std::vector<Delivery*> answered = rerun.next_messages();
-    const SettleResult result =
-        answered.empty() ? SettleResult::settled : try_settle(answered, lock);
-    const Instant end = clock_->now();
-    rerun.note(result, end, end - start);
-    if (result == SettleResult::call_again && rerun.conflicts() == suspicious_conflicts) {
-        status_->log(LogLevel::warning,
-                     fmt::format("the values for record {} of {} keep changing; does its handler "
-                                 "change them other than through its context?",
-                                 answered.front()->record.sequence, answered.front()->record.key));
-    }
+std::optional<Instant> Dispatcher::spin(Instant now, bool worked) {
+    if (settings_.spin.count() <= 0) return std::nullopt;
+    if (worked) spin_until_ = after(clock_->now(), settings_.spin);
+    return now < spin_until_.load() ? std::optional{now} : std::nullopt;
 }
 
 void Dispatcher::abandon_queue() {
-    abandon(in_flight_.take_from(0));
+    std::list<Batch> held;
+    {
+        const Lock lock{mutex_};
+        held.swap(held_);
+        has_held_ = false;
+    }
+    for (const Batch& batch : held) abandon(batch);
+    abandon(lanes_.take_from(0));
     Instant unused;
     while (const std::optional<Rerun> rerun = reruns_.take(Instant::max(), unused)) {
         abandon(rerun->batch());
     }
-}
-
-void Dispatcher::abandon(const InFlight::Batch& batch) {
-    for (const auto& delivery : batch) delivery->outcome = Outcome{Outcome::Kind::abandoned};
-    if (!batch.empty()) try_settle(pointers(batch), nullptr);
-}
-
-bool Dispatcher::keep_isolation() {
-    const Lock lock{mutex_};
-    SF_ASSERT(!isolation_deadline_);
-    if (closed_ || !waits_for_tokens_ || !has_tokens()) return false;
-    isolation_deadline_ = clock_->now() + max_isolation_for_token;
-    wakeup().notify();
-    return true;
-}
-
-std::optional<Instant> Dispatcher::release_isolation_if_due(Instant now) {
-    {
-        const Lock lock{mutex_};
-        if (!isolation_deadline_ || (has_tokens() && now < *isolation_deadline_)) {
-            return isolation_deadline_;
-        }
-        waits_for_tokens_ = !has_tokens();
-        isolation_deadline_.reset();
-    }
-    source_->flush();
-    isolation_->leave();
-    return std::nullopt;
-}
-
-Instant Dispatcher::spin(Instant now, bool worked) {
-    if (settings_.spin.count() <= 0) return Instant::max();
-    if (worked) spin_until_ = after(clock_->now(), settings_.spin);
-    return now < spin_until_.load() ? now : Instant::max();
 }
 
 void Dispatcher::close() {
@@ -336,37 +314,41 @@ void Dispatcher::close() {
         if (closed_) return;
         closed_ = true;
         ++running_;
-        if (std::exchange(isolation_deadline_, std::nullopt)) isolation_->leave();
     }
+    scheduler_->remove(*this);
+    if (timeout_task_) scheduler_->remove(*timeout_task_);
+    if (const std::shared_ptr<Task> task = source_->task()) scheduler_->remove(*task);
     leave_step();
 }
 
 std::size_t Dispatcher::running() const {
     const Lock lock{mutex_};
-    return running_;
+    return excess(running_, timeouts_ ? timeouts_->overdue() : 0);
 }
 
-bool Dispatcher::enter_step() {
+std::size_t Dispatcher::enter_step() {
     const Lock lock{mutex_};
-    if (closed_ || is_halted()) return false;
-    ++running_;
-    return true;
+    return closed_ || status_->is_halted() ? 0 : ++running_;
 }
 
 void Dispatcher::leave_step() {
+    bool releases = false;
     bool is_last = false;
     {
         const Lock lock{mutex_};
         SF_ASSERT(running_ > 0);
         is_last = --running_ == 0 && closed_;
+        // A handler that has timed out can settle nothing, so another app need not wait for it.
+        releases = closed_ && running_ <= (timeouts_ ? timeouts_->overdue() : 0) &&
+                   !std::exchange(is_released_, true);
     }
-    if (is_last) {
-        isolation_->withdraw(wakeup());
-        // This breaks a cycle of ownership: the handler may own tokens, which own the dispatcher.
-        caller_.clear();
+    // This breaks a cycle of ownership: the handler may own tokens, which own the dispatcher.
+    if (is_last) caller_.clear();
+    if (releases) {
+        admission_.withdraw();
         source_->release();
     }
-    if (is_halted()) status_->control().changed();
+    if (status_->is_halted()) status_->control().changed();
 }
 
 SubscriptionStats Dispatcher::stats() const {
@@ -374,9 +356,19 @@ SubscriptionStats Dispatcher::stats() const {
     const Lag lag = source_->lag();
     stats.key = settings_.key;
     stats.lag = lag.messages;
-    stats.waiting_retries = lag.waiting_retries;
+    stats.waiting_retries = lag.waiting_retries + lanes_.queued_retries();
     stats.in_flight = in_flight();
     return stats;
+}
+
+Result<void> Dispatcher::health() const {
+    if (const std::optional<Error> error = status_->stats().error) return tl::unexpected(*error);
+    if (!timeouts_ || timeouts_->overdue() < most_overdue(settings_)) return {};
+    return tl::unexpected(status_->named(
+        {ErrorCode::timeout,
+         fmt::format("{} handlers have timed out and still run, so no more threads are replaced; "
+                     "make the handler return when its stop token is signalled",
+                     timeouts_->overdue())}));
 }
 
 }  // namespace streamfile::detail

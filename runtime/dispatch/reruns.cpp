@@ -37,6 +37,7 @@ void Rerun::note(SettleResult result, Instant now, nanoseconds call_time) {
     switch (result) {
         case SettleResult::settled:
         case SettleResult::refused:
+        case SettleResult::timed_out:
             batch_.erase(batch_.begin(), is_split_ ? batch_.begin() + 1 : batch_.end());
             conflicts_ = 0;
             read_names_.clear();
@@ -66,13 +67,6 @@ void Rerun::note(SettleResult result, Instant now, nanoseconds call_time) {
 
 void Rerun::wait_for_lock(Instant now) {
     due_ = std::max(due_, now + lock_pause);
-}
-
-std::size_t Reruns::message_count() const {
-    const Lock lock{mutex_};
-    std::size_t count = 0;
-    for (const auto& [due, rerun] : waiting_) count += rerun.batch().size();
-    return count;
 }
 
 void Reruns::put(Rerun rerun) {

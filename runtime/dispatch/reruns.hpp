@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/dispatch/in_flight.hpp"
+#include "runtime/dispatch/lanes.hpp"
 #include "runtime/dispatch/settler.hpp"
 
 #include <set>
@@ -11,7 +11,7 @@ namespace streamfile::detail {
 /// in flight, and so keep their place in any order.
 class Rerun {
 public:
-    explicit Rerun(InFlight::Batch batch) : batch_(std::move(batch)) {}
+    explicit Rerun(Lanes::Batch batch) : batch_(std::move(batch)) {}
 
     /// The messages to work on next: all of them, or the first if each needs a call of its own.
     [[nodiscard]] std::vector<Delivery*> next_messages() const;
@@ -31,10 +31,10 @@ public:
     void wait_for_lock(Instant now);
 
     [[nodiscard]] Instant due() const { return due_; }
-    [[nodiscard]] const InFlight::Batch& batch() const { return batch_; }
+    [[nodiscard]] const Lanes::Batch& batch() const { return batch_; }
 
 private:
-    InFlight::Batch batch_;
+    Lanes::Batch batch_;
     Instant due_{};
     bool needs_call_ = true;
     bool is_split_ = false;
@@ -49,7 +49,6 @@ private:
 class Reruns {
 public:
     [[nodiscard]] std::size_t size() const { return size_.load(std::memory_order_relaxed); }
-    [[nodiscard]] std::size_t message_count() const;
 
     void put(Rerun rerun);
     /// Takes the rerun that is due first, if it is due by `now`. Otherwise lowers `next` to its

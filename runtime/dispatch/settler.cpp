@@ -16,7 +16,7 @@ using Kind = Outcome::Kind;
 constexpr std::size_t max_settlement_bytes = limits::commit_bytes - (std::size_t{2} << 20);
 /// The most bytes that the runtime's headers and `Lineage` may add to a record, when it becomes a
 /// retry copy or a dead letter.
-constexpr std::size_t copy_overhead_bytes = 4096;
+constexpr std::size_t copy_overhead_bytes = 6144;
 
 bool is_done(const Delivery& delivery) {
     return delivery.outcome.kind() == Kind::ack || delivery.outcome.kind() == Kind::drop;
@@ -34,6 +34,19 @@ bool changes_file(const Delivery* delivery) {
            (delivery->effects && is_done(*delivery) &&
             std::ranges::count(delivery->effects->value_steps, ValueStep::Kind::change,
                                &ValueStep::kind) > 0);
+}
+
+/// The most bytes of records that settling the deliveries may append.
+std::size_t settlement_bytes(Deliveries deliveries) {
+    std::size_t bytes = 0;
+    for (const Delivery* delivery : deliveries) {
+        if (!is_done(*delivery)) {
+            bytes += size_bytes(delivery->record) + copy_overhead_bytes;
+        } else if (delivery->effects) {
+            bytes += delivery->effects->records.size_bytes();
+        }
+    }
+    return bytes;
 }
 
 Result<void> send(Effects& effects, std::size_t settlement_bytes, Source& source) {
@@ -67,9 +80,13 @@ std::string describe_action(const Delivery& delivery, const RetryPolicy& policy)
 
 }  // namespace
 
-Settler::Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared_ptr<Status> status,
+Settler::Settler(const Settings& settings, std::shared_ptr<Source> source,
+                 std::shared_ptr<Status> status, const Lanes& lanes,
                  const AppEnvironment& environment, std::uint64_t seed)
-    : policy_(std::move(policy)),
+    : policy_(settings.policy),
+      retries_in_order_(settings.retries_in_order),
+      lanes_(lanes),
+      clock_(environment.engine.clock),
       source_(std::move(source)),
       status_(std::move(status)),
       observer_(environment.observer),
@@ -78,20 +95,41 @@ Settler::Settler(RetryPolicy policy, std::shared_ptr<Source> source, std::shared
 SettleResult Settler::settle(Deliveries deliveries, const ValueLock* lock) {
     const bool has_effects =
         std::ranges::any_of(deliveries, [](const Delivery* one) { return bool{one->effects}; });
-    if (has_effects) send_effects(deliveries);
-    for (Delivery* delivery : deliveries) {
-        if (delivery->outcome.kind() == Kind::deferred) [[unlikely]] {
-            delivery->outcome = {Kind::exception, "deferred() is only for after Context::defer"};
-        }
-        delivery->settlement = decide(delivery->outcome, delivery->attempt, policy_,
-                                      is_done(*delivery) ? 0 : chance());
-    }
+    decide_all(deliveries, has_effects);
     if (has_effects && std::ranges::any_of(deliveries, is_conditional)) {
         return settle_conditionally(deliveries, lock);
     }
     if (!source_->settle(deliveries)) return SettleResult::refused;
     note_settled(deliveries);
     return SettleResult::settled;
+}
+
+void Settler::decide_all(Deliveries deliveries, bool has_effects) {
+    const std::size_t bytes = has_effects ? settlement_bytes(deliveries) : 0;
+    std::vector<const Lane*> waiting;
+    for (Delivery* delivery : deliveries) {
+        const Lane* const lane =
+            retries_in_order_ && delivery->hold ? delivery->hold->lane : nullptr;
+        if (lane != nullptr &&
+            (std::ranges::count(waiting, lane) > 0 || lanes_.is_behind_retry(*delivery))) {
+            // At a stop, the message is simply left unsettled.
+            delivery->settlement = {.action = Action::abandon,
+                                    .stays_in_lane = !status_->is_halted()};
+            delivery->outcome = Outcome{Kind::abandoned};
+            continue;
+        }
+        if (delivery->effects && is_done(*delivery)) send_effects(*delivery, bytes);
+        if (delivery->outcome.kind() == Kind::deferred) [[unlikely]] {
+            delivery->outcome = {Kind::exception, "deferred() is only for after Context::defer"};
+        }
+        Settlement& settlement = delivery->settlement;
+        settlement = decide(delivery->outcome, delivery->attempt, policy_,
+                            is_done(*delivery) ? 0 : chance());
+        if (lane == nullptr || settlement.action != Action::retry) continue;
+        settlement.stays_in_lane = true;
+        delivery->due = after(clock_->now(), settlement.delay);
+        waiting.push_back(lane);
+    }
 }
 
 SettleResult Settler::settle_conditionally(Deliveries deliveries, const ValueLock* lock) {
@@ -141,31 +179,19 @@ void Settler::note_settled(Deliveries deliveries) {
     }
 }
 
-void Settler::send_effects(Deliveries deliveries) const {
-    std::size_t bytes = 0;
-    for (const Delivery* delivery : deliveries) {
-        if (!is_done(*delivery)) {
-            bytes += size_bytes(delivery->record) + copy_overhead_bytes;
-        } else if (delivery->effects) {
-            bytes += delivery->effects->records.size_bytes();
-        }
+void Settler::send_effects(Delivery& delivery, std::size_t settlement_bytes) const {
+    if (const std::optional<std::string>& failure = delivery.effects->failure) {
+        delivery.outcome = {Kind::exception, *failure};
+        return;
     }
-    for (Delivery* delivery : deliveries) {
-        if (!delivery->effects || !is_done(*delivery)) continue;
-        if (const std::optional<std::string>& failure = delivery->effects->failure) {
-            delivery->outcome = {Kind::exception, *failure};
-            continue;
-        }
-        const Result<void> sent = send(*delivery->effects, bytes, *source_);
-        if (sent) continue;
-        // During shutdown, the broker that the records were sent to may already have closed. That
-        // is not the message's fault, so the message is abandoned, which costs no attempt.
-        const bool is_late =
-            sent.error().code == ErrorCode::closed && status_->control().stopping();
-        delivery->outcome =
-            is_late ? Outcome{Kind::abandoned}
-                    : Outcome{Kind::exception, "cannot publish: " + sent.error().message};
-    }
+    const Result<void> sent = send(*delivery.effects, settlement_bytes, *source_);
+    if (sent) return;
+    // During shutdown, the broker that the records were sent to may already have closed. That is
+    // not the message's fault, so the message is abandoned, which costs no attempt.
+    const bool is_late = sent.error().code == ErrorCode::closed && status_->control().stopping();
+    delivery.outcome = is_late
+                           ? Outcome{Kind::abandoned}
+                           : Outcome{Kind::exception, "cannot publish: " + sent.error().message};
 }
 
 double Settler::chance() {
@@ -182,6 +208,7 @@ void Settler::report(const Delivery& delivery) {
     if (action == Action::discard) ++counters.discarded;
     if (kind == Kind::exception) ++counters.exceptions;
     if (kind == Kind::undecodable) ++counters.undecodable;
+    if (kind == Kind::timed_out) ++counters.timeouts;
 
     if (delivery.refusal) {
         ++counters.refused;
@@ -191,12 +218,20 @@ void Settler::report(const Delivery& delivery) {
                         delivery.record.key, delivery.refusal->message));
     }
 
-    if (kind != Kind::exception && kind != Kind::undecodable && kind != Kind::dead_letter &&
-        action != Action::dead_letter && action != Action::discard) {
+    const Record& record = delivery.record;
+    const bool is_fault = kind == Kind::exception || kind == Kind::undecodable;
+    if (!is_fault && kind != Kind::dead_letter && !delivery.outcome.reason().empty()) {
+        const std::string text = detail::quoted(error_of(delivery), SIZE_MAX);
+        status_->log(LogLevel::warning,
+                     fmt::format("record {} of {}, attempt {}: {}", record.sequence, record.key,
+                                 delivery.attempt, text.substr(1, text.size() - 2)));
+    }
+    if (!is_fault && kind != Kind::dead_letter && action != Action::dead_letter &&
+        action != Action::discard) {
         return;
     }
     const std::string message = fmt::format(
-        "record {} of {} {}, after attempt {}: {}", delivery.record.sequence, delivery.record.key,
+        "record {} of {} {}, after attempt {}: {}", record.sequence, record.key,
         describe_action(delivery, policy_), delivery.attempt, detail::quoted(reason_of(delivery)));
     if (action == Action::stop) {
         status_->fail({ErrorCode::invalid_argument, message});

@@ -1,98 +1,100 @@
 #include "runtime/file_broker/committer.hpp"
 
-#include "format/errors/try.hpp"
+#include <unordered_set>
 
 namespace streamfile::detail {
+namespace {
 
-Committer::Committer(std::shared_ptr<SharedFile> file, const AppEnvironment& environment)
-    : Task(file->committer_wakeup()),
-      file_(std::move(file)),
-      takes_locks_(environment.shared),
-      drives_engine_(!environment.engine.threads) {}
+using Urgency = Ledger::Urgency;
 
-Result<std::shared_ptr<Source>> Committer::add(const Settings& settings,
-                                               std::shared_ptr<Status> status) {
-    // Wake the committer whenever the subscription's state changes. If the subscription pauses, the
-    // committer has to try its commit again. If it ends or fails, the committer may be able to end
-    // the other subscriptions.
-    status->also_notify(file_->committer_wakeup());
-    if (settings.replay) {
-        auto replay = std::make_shared<ReplaySource>(file_, settings, std::move(status));
-        SF_TRY(replay->start());
-        return replays_.emplace_back(std::move(replay));
-    }
-    if (file_->handle().options().read_only) {
-        return fail(ErrorCode::read_only, "{} is open read-only, which only a replay() can use",
-                    file_->handle().path().string());
-    }
-    std::optional<SubscriptionLock> lock;
-    if (takes_locks_)
-        lock = SF_TRY(SubscriptionLock::open(file_->handle().location(), status->name()));
-    auto durable =
-        std::make_shared<DurableSource>(file_, settings, std::move(status), std::move(lock));
-    SF_TRY(durable->start(lock_watch_));
-    return durables_.emplace_back(std::move(durable));
+/// How long an ack that appends no records waits, so that later acks can share its commit.
+constexpr std::chrono::milliseconds ack_delay{10};
+/// Groups are copied into one commit up to this size. A larger one is worth a commit of its own.
+constexpr std::size_t joint_commit_bytes = std::size_t{1} << 20;
+
+}  // namespace
+
+void Committer::request(std::weak_ptr<Ownership> owner, Urgency urgency) {
+    const Lock lock{mutex_};
+    requests_.push_back(std::move(owner));
+    if (urgency <= urgency_) return;
+    urgency_ = urgency;
+    wakeup().notify();
 }
 
-std::vector<Input> Committer::inputs() {
-    if (lock_watch_.descriptor() < 0) return {};
-    return {{lock_watch_.descriptor(), [this] { lock_watch_.drain(file_->clock().now()); }}};
+Step Committer::step(Instant now, std::size_t /*limit*/) {
+    {
+        const Lock lock{mutex_};
+        if (urgency_ == Urgency::none) return {};
+        commit_at_ = std::min(commit_at_, now + ack_delay);
+        if (urgency_ == Urgency::soon && now < commit_at_) return {0, commit_at_};
+    }
+    return {commit_requested()};
 }
 
-Step Committer::run_due_work(Instant now, std::size_t limit, bool commit_now) {
-    const bool tries_locks = lock_watch_.take_turn(now) && !file_->control().stopping();
-    const bool is_ending = file_->is_ending();
-    Step step = file_->monitor().step(now);
-    for (const auto& durable : durables_) {
-        if (tries_locks && durable->is_standby()) durable->try_take_over();
-        if (durable->is_standby()) step += {0, lock_watch_.next_turn()};
-        step += durable->run_due_work(now, limit, commit_now);
+std::size_t Committer::commit_requested() {
+    std::vector<std::weak_ptr<Ownership>> requests;
+    {
+        const Lock lock{mutex_};
+        requests.swap(requests_);
+        urgency_ = Urgency::none;
+        commit_at_ = Instant::max();
     }
-    if (is_ending && end_if_all_idle()) ++step.work;
-    if (drives_engine_) step += {0, file_->handle().run_due_work()};
-    return step;
+    Owners owners;
+    std::unordered_set<const Ownership*> listed;
+    for (const std::weak_ptr<Ownership>& request : requests) {
+        std::shared_ptr<Ownership> owner = request.lock();
+        // A subscription that is paused tries again at its own pace.
+        if (owner && owner->is_owner() && !owner->is_broken() &&
+            owner->status().state() != SubscriptionState::paused &&
+            listed.insert(owner.get()).second) {
+            owners.push_back(std::move(owner));
+        }
+    }
+    std::size_t committed = 0;
+    for (std::size_t next = 0; next < owners.size();) {
+        for (const Result<void>& result : commit_together(std::span{owners}.subspan(next))) {
+            if (owners[next++]->note_commit(result)) ++committed;
+        }
+    }
+    if (committed > 0) file_->note_progress();
+    return committed;
 }
 
-bool Committer::end_if_all_idle() {
-    if (!std::ranges::all_of(replays_, [](const auto& one) { return one->status().is_over(); })) {
-        return false;
+std::vector<Result<void>> Committer::commit_together(
+    std::span<const std::shared_ptr<Ownership>> owners) {
+    const Lock turn{file_->commit_mutex()};
+    std::vector<Result<void>> results;
+    std::vector<std::pair<std::size_t, const Commit*>> groups;
+    std::size_t bytes = 0;
+    for (const std::shared_ptr<Ownership>& owner : owners) {
+        const Result<const Commit*> group =
+            owner->is_broken() ? nullptr : owner->ledger().oldest_group();
+        if (group && *group != nullptr) {
+            bytes += (*group)->size_bytes();
+            if (bytes > joint_commit_bytes && !groups.empty()) break;
+            groups.emplace_back(results.size(), *group);
+        }
+        results.push_back(group.map([](const Commit* /*group*/) {}));
     }
-    // A subscription is idle if its position has reached the end of its key. Read all the positions
-    // first, and the ends of the keys afterwards. In the other order, a handler could publish to a
-    // key whose end had already been read, and that key's subscription would wrongly look idle.
-    std::vector<std::pair<DurableSource*, Sequence>> idle;
-    for (const auto& durable : durables_) {
-        if (durable->status().is_over()) continue;
-        const std::optional<Sequence> position = durable->idle_position();
-        if (!position) return false;
-        idle.emplace_back(durable.get(), *position);
-    }
-    // If every subscription is a standby, the app does not end but waits to take over.
-    if (std::ranges::all_of(idle, [](const auto& one) { return one.first->is_standby(); })) {
-        return false;
-    }
-    if (const Result<void> refreshed = file_->handle().refresh(); !refreshed) {
-        file_->control().fail(refreshed.error());
-        return false;
-    }
-    for (const auto& [durable, position] : idle) {
-        const Result<KeyRange> range = file_->handle().range(durable->key());
-        if (!range) file_->control().fail(range.error());
-        if (!range || position < range->next) return false;
-        if (!durable->is_standby() && !durable->has_read_to_the_end()) return false;
-    }
-    if (!file_->is_ending()) return false;
-    for (const auto& one : idle) one.first->status().end();
-    return true;
-}
 
-Result<void> Committer::close() {
-    Result<void> closed;
-    for (const auto& replay : replays_) replay->close();
-    for (const auto& durable : durables_) {
-        if (Result<void> own = durable->close(); closed) closed = std::move(own);
+    // A failure is most likely due to one of the groups, so each is then tried alone. But after a
+    // timeout each would wait for the write lock in turn.
+    std::optional<Result<void>> joint;
+    if (groups.size() > 1) {
+        Commit commit{Purpose::settlement};
+        for (const auto& [index, group] : groups) commit.append(*group);
+        joint = file_->commit_settlements(commit);
+        if (!*joint && joint->error().code != ErrorCode::timeout &&
+            joint->error().code != ErrorCode::outcome_unknown) {
+            joint.reset();
+        }
     }
-    return closed;
+    for (const auto& [index, group] : groups) {
+        results[index] = joint ? *joint : file_->commit_settlements(*group);
+        if (results[index]) owners[index]->ledger().note_committed();
+    }
+    return results;
 }
 
 }  // namespace streamfile::detail

@@ -1,352 +1,278 @@
 #include "runtime/file_broker/durable_source.hpp"
 
-#include <streamfile/subscriptions.hpp>
-
 #include "format/errors/try.hpp"
-#include "format/file/entry.hpp"
 #include "format/text/time_text.hpp"
-#include "runtime/delivery/retry_headers.hpp"
 #include "runtime/file_broker/loss.hpp"
-#include "runtime/persistence/lineage.hpp"
 
 namespace streamfile::detail {
 namespace {
 
-using namespace std::chrono_literals;
-using State = SubscriptionState;
-
-/// How long an ack that appends no records waits, so that later acks can share its commit.
-constexpr auto ack_delay = 10ms;
-constexpr auto shortest_pause = 10ms;
-constexpr auto longest_pause = 1000ms;
-
-bool is_transient(const Error& error) {
-    return error.code == ErrorCode::no_space || error.code == ErrorCode::timeout ||
-           error.code == ErrorCode::io;
-}
+/// With more subscriptions than this on a file, one that has caught up frees its buffers.
+constexpr std::size_t subscriptions_with_buffers = 32;
+/// A count of the lag that took longer than `quick_count` is used for this many times as long.
+constexpr std::chrono::milliseconds quick_count{20};
+constexpr int lag_reuse_factor = 10;
 
 }  // namespace
 
-DurableSource::DurableSource(std::shared_ptr<SharedFile> file, Settings settings,
-                             std::shared_ptr<Status> status, std::optional<SubscriptionLock> lock)
+DurableSource::DurableSource(std::shared_ptr<SharedFile> file, std::shared_ptr<Ownership> owner,
+                             std::shared_ptr<ChangeFeed> feed,
+                             std::shared_ptr<ChangeFeed::Follower> follower)
     : file_(std::move(file)),
-      settings_(std::move(settings)),
-      status_(std::move(status)),
-      lock_(std::move(lock)) {}
+      owner_(std::move(owner)),
+      feed_(std::move(feed)),
+      follower_(std::move(follower)),
+      settings_(owner_->settings()),
+      status_(owner_->status()),
+      fresh_(*file_, *owner_),
+      again_(*file_, *owner_) {}
 
-bool DurableSource::next(Delivery& delivery, bool alone) {
-    if (status_->state() != State::running) return false;
-    SF_ASSERT(ledger_);
-    if (must_reposition_ && !reposition()) return false;
-    if (recovering_ && !alone) return false;
-    if (ledger_->is_full() && !commit()) return false;
-
-    const bool found = read(delivery);
-    const bool admitted = found && admit(delivery);
-    if (found && !admitted) undelivered_ = delivery.record;
-    if (alone && !undelivered_ && cursor_ >= suspect_until_) recovering_ = false;
-    has_read_to_the_end_.store(!found, std::memory_order_release);
-    if (!found && file_->is_ending()) file_->committer_wakeup()->notify();
-    return admitted;
-}
-
-bool DurableSource::read(Delivery& delivery) {
-    if (undelivered_) [[unlikely]] {
-        delivery.record = *std::exchange(undelivered_, std::nullopt);
-        return is_wanted(delivery);
-    }
-    while (true) {
-        if (cursor_ < bookmark_.settled.end()) [[unlikely]] {
-            const Sequence unsettled = bookmark_.settled.next_missing(cursor_);
-            if (unsettled != cursor_ && !move_reader(unsettled)) return false;
-        }
-        const Result<std::optional<Record>> record = reader_->next();
-        if (!record) [[unlikely]] {
-            const Loss& loss = reader_->loss();
-            if (!skip_loss_or_fail(record.error(), lost_record_count(loss), settings_, *file_,
-                                   *status_))
-                return false;
-            if (loss.key.empty()) continue;
-            ledger_->skip(cursor_, loss.last + 1);
-            cursor_ = loss.last + 1;
-            continue;
-        }
-        if (!*record) return false;
-        delivery.record = **record;
-        cursor_ = delivery.record.sequence + 1;
-        ledger_->set_cursor(delivery.record.sequence);
-        if (is_wanted(delivery)) return true;
-        ledger_->skip(delivery.record.sequence, cursor_);
-    }
-}
-
-bool DurableSource::is_wanted(Delivery& delivery) {
-    delivery.attempt = 1;
-    delivery.exhausted = false;
-    const bool is_in_time = !is_before_start_time(delivery.record);
-    if (delivery.record.extension.empty()) return is_in_time;
-    const auto lineage = lineage_of(delivery.record);
-    if (!lineage || lineage->kind == Lineage::Kind::dead_letter) return is_in_time;
-    delivery.attempt = saturating_add(lineage->attempts, 1);
-    if (lineage->kind == Lineage::Kind::open_copy) return is_in_time;
-    // The record is a retry copy addressed to one subscription, `lineage->sender`. Deliver it if
-    // that is this subscription and the copy is not spent, even if it is before the start time.
-    return lineage->sender == ledger_->id() && !bookmark_.spent.contains(delivery.record.sequence);
-}
-
-bool DurableSource::is_before_start_time(const Record& record) {
-    const std::optional<StartTime>& start = bookmark_.start_time;
-    if (!start || record.sequence < start->first) [[likely]]
-        return false;
-    if (record.timestamp < start->time) return true;
-    bookmark_.start_time.reset();
-    ledger_->reach_start_time();
-    return false;
-}
-
-bool DurableSource::admit(Delivery& delivery) {
-    const Sequence sequence = delivery.record.sequence;
-    if (sequence >= suspect_until_) [[likely]] {
-        if (sequence < ledger_->committed_delivery_limit()) return true;
-        ledger_->ask_for_delivery_limit();
-        return commit() && sequence < ledger_->committed_delivery_limit();
-    }
-    const std::uint32_t charges = ledger_->charges(sequence);
-    delivery.attempt = saturating_add(delivery.attempt, charges);
-    if (charges > 0 &&
-        delivery.attempt > settings_.policy.max_attempts.value_or(delivery.attempt)) {
-        --delivery.attempt;
-        delivery.exhausted = true;
+bool DurableSource::is_ready() {
+    if (status_.state() != SubscriptionState::running) return false;
+    if (!must_start_over_ && !owner_->ledger().is_full()) [[likely]]
         return true;
-    }
-    ledger_->charge(sequence);
-    if (!commit()) return false;
-    if (charges > 0) {
-        retry_headers_ = copy_headers(delivery.record.headers, delivery.attempt - 1);
-        delivery.record.headers = retry_headers_;
-    }
+    if (!owner_->commit()) return false;
+    if (std::exchange(must_start_over_, false)) start_over();
     return true;
 }
 
-bool DurableSource::reposition() {
-    if (!commit()) return false;
-    must_reposition_ = false;
-    undelivered_.reset();
-    Result<Ledger::Bookmark> resumed = ledger_->resume();
-    if (!resumed) {
-        status_->fail(file_->classify(resumed.error()));
+void DurableSource::start_over() {
+    fresh_.start({}, {});
+    reopened_ = owner_->ledger().resume();
+    std::ranges::reverse(reopened_);
+    const StoredSubscription stored = owner_->ledger().stored();
+    if (stored.entry.pattern && !search_) {
+        if (const auto live = file_->handle().live()) {
+            search_ = std::make_unique<PatternSearch>(*live, stored);
+        } else {
+            status_.fail(live.error());
+        }
+    }
+    if (const std::optional<Timestamp> time = owner_->ledger().start_time();
+        time > file_->clock().wall()) {
+        std::string message = "passing over all records until one has the time ";
+        append_timestamp(message, *time);
+        status_.log(LogLevel::info, message);
+    }
+}
+
+bool DurableSource::next(Delivery& delivery) {
+    Reading reading = Reading::none;
+    while (reading == Reading::none && owner_->has_uncopied() && is_ready()) {
+        std::optional<RetrySchedule::Due> due = owner_->take_uncopied();
+        if (due) reading = again_.read_again(*std::move(due), delivery);
+    }
+    while (reading == Reading::none) {
+        if (!is_ready()) return false;
+        reading = fresh_.next(delivery);
+        if (reading != Reading::none) [[likely]]
+            break;
+        const Reading found = find_stretch();
+        if (found == Reading::stopped) return false;
+        if (found == Reading::message) continue;
+        owner_->suspects().note_end_of_reading();
+        owner_->set_read_to_the_end(true);
+        file_->note_progress();
         return false;
     }
-    bookmark_ = *std::move(resumed);
-    if (bookmark_.start_time && bookmark_.start_time->time > file_->clock().wall()) {
-        std::string message = "passing over all records until one has the time ";
-        append_timestamp(message, bookmark_.start_time->time);
-        status_->log(LogLevel::info, message);
+    owner_->set_read_to_the_end(false);
+    return reading == Reading::message;
+}
+
+Source::Reading DurableSource::find_stretch() {
+    if (!reopened_.empty()) {
+        const std::string key = std::move(reopened_.back());
+        reopened_.pop_back();
+        return search_ ? open(key, 0, search_->place()) : open(key, max_number, {});
     }
-    suspect_until_ = ledger_->suspect_until();
-    recovering_ = bookmark_.settled.base() < suspect_until_;
-    return move_reader(bookmark_.settled.base());
+    if (!search_) return Reading::none;
+    if (std::exchange(has_rested_, false)) {
+        const ChangeFeed::Quiet quiet = feed_->take_quiet(*follower_);
+        search_->skip(quiet.from, quiet.to);
+    }
+    const Result<std::optional<PatternSearch::Found>> next = search_->next();
+    if (!next) {
+        const bool goes_on = skip_loss_or_fail(next.error(), 0, settings_, *file_, status_);
+        return goes_on ? Reading::message : Reading::stopped;
+    }
+    const std::optional<PatternSearch::Found>& found = *next;
+    if (!found) {
+        owner_->ledger().set_place(search_->place());
+        return Reading::none;
+    }
+    const Reading opened = open(found->key, found->end, search_->place());
+    if (opened == Reading::message && found->is_block) fresh_.use_block(search_->walk());
+    return opened;
 }
 
-bool DurableSource::move_reader(Sequence sequence) {
-    cursor_ = sequence;
-    const Result<void> moved = reader_->seek(Position::sequence(sequence));
-    if (!moved) status_->fail(file_->classify(moved.error()));
-    return moved.has_value();
+Source::Reading DurableSource::open(std::string_view key, Sequence end, WalkPlace place) {
+    const Result<Ledger::Stretch> stretch = owner_->ledger().open(key, end, place);
+    fresh_.start(key, stretch.value_or(Ledger::Stretch{}));
+    const bool goes_on =
+        stretch || skip_loss_or_fail(stretch.error(), 0, settings_, *file_, status_);
+    return goes_on ? Reading::message : Reading::stopped;
 }
 
-Result<std::optional<Ledger::Seek>> DurableSource::resolve_seek(Deliveries deliveries) {
-    std::optional<Ledger::Seek> seek;
+Source::Reading DurableSource::read_parked(std::string_view key, Sequences sequences,
+                                           Delivery& delivery) {
+    if (!is_ready()) return Reading::stopped;
+    again_.start(key, {sequences.first, sequences.end, max_number - 1});
+    return again_.next(delivery);
+}
+
+Sequence DurableSource::pass_over_key(const Delivery& delivery) {
+    // A key that is read by name is its subscription's only lane, and has no end to skip to.
+    if (!search_) return delivery.record.sequence + 1;
+    SF_ASSERT(delivery.record.sequence + 1 == fresh_.cursor());
+    fresh_.skip_to(fresh_.end());
+    return fresh_.end();
+}
+
+void DurableSource::rest() {
+    has_rested_ = true;
+    if (feed_->follower_count() > subscriptions_with_buffers) {
+        fresh_.rest();
+        again_.rest();
+    }
+    feed_->rest(*follower_);
+}
+
+void DurableSource::note_call(Deliveries deliveries) {
+    for (Delivery* delivery : deliveries) owner_->suspects().mark(*delivery);
+}
+
+Result<std::vector<Ledger::Seek>> DurableSource::resolve_seeks(Deliveries deliveries) {
+    std::vector<Ledger::Seek> seeks;
     for (const Delivery* delivery : deliveries) {
         const Position* position = delivery->seek();
         if (position == nullptr) continue;
-        const Result<Place> resolved = file_->handle().resolve(settings_.key, *position);
-        if (!resolved) status_->fail(resolved.error());
-        seek = {delivery->record.sequence, SF_TRY(resolved)};
+        const Record& record = delivery->record;
+        const Result<Place> resolved = file_->handle().resolve(record.key, *position);
+        if (!resolved) status_.fail(resolved.error());
+        // Of several seeks in one key, the last one counts.
+        std::erase_if(seeks, [&](const Ledger::Seek& seek) { return seek.key == record.key; });
+        seeks.push_back({record.key, record.sequence, SF_TRY(resolved)});
     }
-    return seek;
+    return seeks;
+}
+
+void DurableSource::delay_copies_without_room(Deliveries deliveries) {
+    std::size_t bytes = 0;
+    for (Delivery* delivery : deliveries) {
+        Settlement& settlement = delivery->settlement;
+        if (settlement.action != Settlement::Action::retry || settlement.stays_in_lane ||
+            settlement.delay.count() > 0) {
+            continue;
+        }
+        if (owner_->has_room_for_copy(delivery->record, bytes)) {
+            bytes += size_bytes(delivery->record);
+        } else {
+            settlement.delay = std::chrono::nanoseconds{1};
+        }
+    }
 }
 
 bool DurableSource::settle(Deliveries deliveries) {
-    if (broken_) return false;
-    if (awaits_rerun_) [[unlikely]]
-        awaits_rerun_ = false;
-    // Passing an empty seek through `resolve_seek` would take a tenth of the time of a delivery.
-    if (std::ranges::none_of(deliveries, &Delivery::seek)) [[likely]]
-        return ledger_->settle(deliveries, std::nullopt);
-    const Result<std::optional<Ledger::Seek>> seek = resolve_seek(deliveries);
-    return seek && ledger_->settle(deliveries, *seek);
+    if (owner_->is_broken()) return false;
+    if (owner_->awaits_rerun()) [[unlikely]]
+        owner_->awaits_rerun() = false;
+    bool is_plain = true;
+    for (Delivery* delivery : deliveries) {
+        owner_->suspects().unmark(*delivery);
+        is_plain &= delivery->settlement.keeps_published && delivery->seek() == nullptr;
+    }
+    if (is_plain) [[likely]]
+        return owner_->ledger().settle(deliveries, {});
+    delay_copies_without_room(deliveries);
+    const Result<std::vector<Ledger::Seek>> seeks = resolve_seeks(deliveries);
+    const bool is_settled = seeks && owner_->ledger().settle(deliveries, *seeks);
+    // A retry may now be due sooner than the timer is set for.
+    owner_->wakeup().notify();
+    return is_settled;
 }
 
 Result<bool> DurableSource::commit_with(Deliveries deliveries, Commit& commit) {
-    if (broken_) return fail(ErrorCode::closed, "the subscription has stopped");
+    if (owner_->is_broken()) return fail(ErrorCode::closed, "the subscription has stopped");
+    Ledger& ledger = owner_->ledger();
     Result<bool> committed =
         deliveries.empty()
             ? file_->handle().try_commit(commit)
-            : ledger_->try_commit(deliveries, SF_TRY(resolve_seek(deliveries)), commit);
+            : ledger.try_commit(deliveries, SF_TRY(resolve_seeks(deliveries)), commit);
     if (committed) {
-        if (awaits_rerun_.exchange(false)) status_->run();
-        return committed;
+        if (owner_->awaits_rerun().exchange(false)) status_.run();
+        if (!*committed) return false;
+        for (Delivery* delivery : deliveries) owner_->suspects().unmark(*delivery);
+        file_->note_progress();
+        return true;
     }
     // A conflict may also mean that another process has taken the subscription over.
     if (committed.error().code == ErrorCode::closed) return committed;
     if (is_fault_of_message(committed.error())) {
-        const Result<bool> is_owner = ledger_->is_owner();
+        const Result<bool> is_owner = ledger.is_owner();
         if (is_owner.value_or(false)) return committed;
         if (!is_owner) committed = is_owner;
     }
-    awaits_rerun_ = true;
-    pause_or_fail(committed.error());
+    owner_->awaits_rerun() = true;
+    owner_->note_commit(tl::unexpected(committed.error()));
     return committed;
 }
 
+bool DurableSource::charge(const Delivery& suspect) {
+    if (status_.state() != SubscriptionState::running) return false;
+    const Record& record = suspect.record;
+    owner_->ledger().set_charged(record.key, record.sequence, true);
+    if (owner_->commit()) return true;
+    owner_->ledger().set_charged(record.key, record.sequence, false);
+    return false;
+}
+
+void DurableSource::note_lapse(std::string_view key, Sequence sequence) {
+    owner_->ledger().set_charged(key, sequence, false);
+    owner_->suspects().note_lapse();
+    flush();
+}
+
 void DurableSource::flush() {
-    if (status_->state() == State::running) commit();
+    if (status_.state() == SubscriptionState::running) owner_->commit();
 }
 
 Lag DurableSource::lag() const {
-    // An error from `refresh` can be ignored here, because the next read or commit will get the
-    // same error and report it.
-    (void)file_->handle().refresh();
-    if (owning_) return ledger_->lag();
-    const auto all = subscriptions(file_->store()).value_or(std::vector<SubscriptionInfo>{});
-    const auto found = std::ranges::find(all, status_->name(), &SubscriptionInfo::name);
-    return found == all.end() ? Lag{} : Lag{found->lag, found->waiting_retries};
-}
-
-Result<void> DurableSource::start(LockWatch& watch) {
+    // Statistics have no way to report an error. The subscription meets the same one when it reads.
     Handle& handle = file_->handle();
-    SF_TRY(handle.writer());
-    SF_TRY(handle.refresh());
-    const auto stored = SF_TRY(handle.entry(subscription_entry_name(status_->name())));
-    SF_TRY(Ledger::stored(stored, settings_));
-    // A standby learns from the pin that the owner has nothing left to do.
-    SF_TRY(file_->follow(
-        status_->wakeup(),
-        {key_topic(settings_.key), entry_topic(pin_name(settings_.key, status_->name()))}));
-    reader_ = SF_TRY(file_->store().read(settings_.key, Position::end(), {settings_.visibility}));
-
-    has_lock_ = !lock_ || SF_TRY(lock_->try_lock());
-    if (!has_lock_) {
-        status_->log(LogLevel::info, "standing by: another app runs this subscription");
-        return watch.open(*lock_);
+    (void)handle.refresh();
+    const bool is_owner = owner_->is_owner();
+    if (is_owner && !is_pattern(settings_.key)) {
+        Ledger& ledger = owner_->ledger();
+        return {ledger.lag(handle.range(settings_.key).value_or(KeyRange{})),
+                ledger.waiting_retries()};
     }
-    if (const Result<void> owned = become_owner(); !owned) pause_or_fail(owned.error());
-    return {};
+    const Lock lock{lag_mutex_};
+    const Instant start = file_->clock().now();
+    if (start >= count_again_at_ || (is_owner && owner_->idle_mark().value_or(std::nullopt))) {
+        counted_lag_ = stored_lag().value_or(Lag{});
+        const Instant end = file_->clock().now();
+        count_again_at_ = end - start < quick_count ? end : end + lag_reuse_factor * (end - start);
+    }
+    if (is_owner) counted_lag_.waiting_retries = owner_->ledger().waiting_retries();
+    return counted_lag_;
 }
 
-void DurableSource::try_take_over() {
-    SF_ASSERT(lock_ && !has_lock_);
-    const Result<bool> locked = lock_->try_lock();
-    if (!locked) return status_->fail(locked.error());
-    has_lock_ = *locked;
-    if (has_lock_) status_->log(LogLevel::info, "taking over");
-}
-
-Result<void> DurableSource::become_owner() {
-    SF_ASSERT(has_lock_ && !owning_);
-    auto owned = Ledger::take_ownership(*file_, settings_, *status_);
-    // If the previous owner was killed, its last commit can land after the subscription's lock is
-    // free, and make the commit in `take_ownership` fail with `conflict`. So try once more.
-    if (!owned && owned.error().code == ErrorCode::conflict) {
-        owned = Ledger::take_ownership(*file_, settings_, *status_);
-    }
-    ledger_ = SF_TRY(std::move(owned));
-    owning_ = true;
-    status_->run();
-    return {};
-}
-
-Step DurableSource::run_due_work(Instant now, std::size_t limit, bool commit_now) {
-    if (!has_lock_ || broken_) return {};
-    Step step;
-    if (!owning_ || status_->state() == State::paused) {
-        if (now < try_again_at_) return {0, try_again_at_};
-        if (owning_) {
-            commit();
-        } else if (const Result<void> owned = become_owner(); !owned) {
-            pause_or_fail(owned.error());
-        }
-        if (status_->state() != State::running) {
-            pause_ = std::clamp(pause_ * 2, shortest_pause, longest_pause);
-            try_again_at_ = now + pause_;
-            return {0, try_again_at_};
-        }
-        pause_ = {};
-        ++step.work;
-    }
-
-    const bool fires = !status_->is_over() && !status_->control().stopping();
-    if (fires) step.work += fire_retries(now, limit);
-
-    const Ledger::Urgency urgency = ledger_->urgency();
-    if (urgency == Ledger::Urgency::none) {
-        commit_at_ = Instant::max();
-    } else if (commit_now || urgency == Ledger::Urgency::now || now >= commit_at_) {
-        commit_at_ = Instant::max();
-        if (commit()) ++step.work;
-    } else {
-        commit_at_ = std::min(commit_at_, now + ack_delay);
-    }
-    step.next = fires ? std::min(commit_at_, ledger_->next_deadline()) : commit_at_;
-    return step;
-}
-
-std::size_t DurableSource::fire_retries(Instant now, std::size_t limit) {
-    std::size_t fired = 0;
-    for (; fired < limit && !ledger_->is_full(); ++fired) {
-        const std::optional<RetrySchedule::Due> due = ledger_->pop_due(now);
-        if (!due) break;
-        const Result<Record> record =
-            due->record ? due->record->view()
-                        : rereader_.read(file_->store(), settings_.key, due->sequence);
-        if (!record && !skip_loss_or_fail(record.error(), 1, settings_, *file_, *status_)) break;
-        ledger_->fire(*due, record ? &*record : nullptr);
-    }
-    return fired;
-}
-
-bool DurableSource::commit() {
-    if (broken_) return false;
-    const Result<void> committed = ledger_->commit();
-    if (!committed) {
-        pause_or_fail(committed.error());
-    } else if (!awaits_rerun_) {
-        status_->run();
-    }
-    return committed.has_value();
-}
-
-void DurableSource::pause_or_fail(const Error& error) {
-    Error classified = file_->classify(error);
-    if (is_transient(classified) && !status_->is_over()) return status_->pause(classified);
-    if (classified.code == ErrorCode::conflict) {
-        classified.message =
-            "another process has taken it over, which can happen when the file's "
-            ".lock is deleted while in use";
-    }
-    if (!broken_.exchange(true)) status_->fail(classified);
-}
-
-std::optional<Sequence> DurableSource::idle_position() const {
-    if (!is_standby()) {
-        return status_->state() == State::running ? ledger_->idle_position() : std::nullopt;
-    }
-    // A standby has no ledger, so it goes by the pin that the owner has stored. That pin reaches
-    // the end of the key only when every record is settled and no retry is waiting.
-    const auto stored = file_->handle().entry(pin_name(settings_.key, status_->name()));
-    if (!stored) file_->control().fail(stored.error());
-    return stored && *stored ? std::optional{decode_pin(**stored)} : std::nullopt;
+Result<Lag> DurableSource::stored_lag() const {
+    const auto stored = SF_TRY(StoredSubscription::find(file_->handle(), status_.name()));
+    if (!stored) return Lag{};
+    return Lag{SF_TRY(count_lag(*stored)),
+               owner_->is_owner() ? 0 : SF_TRY(stored->count_waiting())};
 }
 
 Result<void> DurableSource::close() {
-    if (!owning_) return {};
-    ledger_->close();
-    if (broken_) return {};
-    return ledger_->commit().map_error([&](const Error& error) {
-        return status_->named({file_->classify(error).code,
-                               "its last messages will be delivered again: " + error.message});
-    });
+    feed_->unfollow(*follower_);
+    return owner_->close();
+}
+
+void DurableSource::release() {
+    if (const Result<void> released = owner_->release(); !released) {
+        status_.log(LogLevel::warning, "a standby may not take over: " + released.error().message);
+    }
 }
 
 }  // namespace streamfile::detail

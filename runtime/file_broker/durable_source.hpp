@@ -1,126 +1,85 @@
 #pragma once
 
-#include "runtime/file_broker/ledger.hpp"
-#include "runtime/file_broker/rereader.hpp"
-#include "runtime/persistence/subscription_lock.hpp"
+#include "runtime/file_broker/change_feed.hpp"
+#include "runtime/file_broker/message_reader.hpp"
 
 namespace streamfile::detail {
 
 /// The source of a subscription that stores its position in the file. Workers read and settle
-/// through it, and the `Committer` does its background work.
+/// through it, and its `Ownership` does the background work.
 class DurableSource final : public Source {
 public:
-    /// `lock` is empty if no other process can reach the file.
-    DurableSource(std::shared_ptr<SharedFile> file, Settings settings,
-                  std::shared_ptr<Status> status, std::optional<SubscriptionLock> lock);
+    DurableSource(std::shared_ptr<SharedFile> file, std::shared_ptr<Ownership> owner,
+                  std::shared_ptr<ChangeFeed> feed, std::shared_ptr<ChangeFeed::Follower> follower);
 
-    bool next(Delivery& delivery, bool alone) override;
-    void resume() override { must_reposition_ = true; }
+    bool next(Delivery& delivery) override;
+    Reading read_parked(std::string_view key, Sequences sequences, Delivery& delivery) override;
+    Sequence pass_over_key(const Delivery& delivery) override;
+    void rest() override;
+    void resume() override { must_start_over_ = true; }
+
+    void note_call(Deliveries deliveries) override;
     bool settle(Deliveries deliveries) override;
     [[nodiscard]] const Store* store() const override { return &file_->store(); }
     Result<bool> commit_with(Deliveries deliveries, Commit& commit) override;
     Result<void> check_effects(const CommitView& records) override {
         return file_->handle().check_limits(records);
     }
-    [[nodiscard]] bool recovering() const override { return recovering_; }
+
+    [[nodiscard]] IsolationLock::Terms isolation_terms() const override {
+        return owner_->suspects().terms();
+    }
+    bool charge(const Delivery& suspect) override;
+    void note_lapse(std::string_view key, Sequence sequence) override;
+    void note_acquittal() override { owner_->suspects().note_acquittal(); }
     void flush() override;
-    [[nodiscard]] std::vector<Input> inputs() override { return file_->changes(); }
+
     [[nodiscard]] Result<MessageId> id_of(const Delivery& delivery) const override {
         return file_->id_of(delivery.record);
     }
     [[nodiscard]] Lag lag() const override;
-    void release() override { lock_.reset(); }
-
-    // The methods from here to `close` are for the committer, on one thread at a time.
-
-    /// Makes this app the subscription's owner. If another app holds the subscription's lock, this
-    /// source becomes a standby instead, and opens `watch` in order to hear when the lock is
-    /// released.
-    Result<void> start(LockWatch& watch);
-    [[nodiscard]] bool is_standby() const { return !has_lock_ && !status_->is_over(); }
-    /// Lets a standby try again to take the subscription's lock. If it gets the lock, the next
-    /// `run_due_work` loads the ledger.
-    void try_take_over();
-    /// Fires the retries that are due, and commits. With `commit_now`, acks are committed at once
-    /// instead of waiting to share a commit with later acks.
-    Step run_due_work(Instant now, std::size_t limit, bool commit_now);
-    /// The lowest unsettled sequence, or nothing if commits, retries or a seek are pending. A
-    /// standby returns the pin of the app that owns the subscription.
-    [[nodiscard]] std::optional<Sequence> idle_position() const;
-    /// Whether the last read found no more records. The committer does not end the subscription
-    /// until this is true, because damage at the end of the key is reported only when the reader
-    /// gets there.
-    [[nodiscard]] bool has_read_to_the_end() const { return has_read_to_the_end_; }
-    Result<void> close();
-
-    [[nodiscard]] const std::string& key() const { return settings_.key; }
-    [[nodiscard]] Status& status() const { return *status_; }
+    [[nodiscard]] std::shared_ptr<Task> task() override { return owner_; }
+    Result<void> close() override;
+    void release() override;
 
 private:
-    /// Reads the next unsettled record that is for this subscription. Returns false if there is
-    /// none.
-    bool read(Delivery& delivery);
-    /// Returns whether `delivery.record` is to be delivered to this subscription, and sets
-    /// `delivery.attempt`.
-    bool is_wanted(Delivery& delivery);
-    bool is_before_start_time(const Record& record);
-    /// Moves the reader to the ledger's position, at the start and after a seek.
-    bool reposition();
-    /// Commits what must be in the file before the handler is called: a higher delivery limit, or a
-    /// suspect's charge. Returns false if that fails.
-    bool admit(Delivery& delivery);
-    bool move_reader(Sequence sequence);
-    /// Returns the last seek that the deliveries ask for, if any. An error stops the subscription.
-    Result<std::optional<Ledger::Seek>> resolve_seek(Deliveries deliveries);
+    /// Commits what must be in the file before more is read. Returns false if nothing may be.
+    bool is_ready();
+    /// Goes back to the first unsettled message of each open key, at the start and after a seek.
+    void start_over();
+    /// Points `fresh_` at the next stretch. Returns `none` if there is none now.
+    Reading find_stretch();
+    Reading open(std::string_view key, Sequence end, WalkPlace place);
+    /// Returns the seeks that the deliveries ask for. An error stops the subscription.
+    Result<std::vector<Ledger::Seek>> resolve_seeks(Deliveries deliveries);
+    /// Makes retries wait for which there is no room, so that their originals are delivered again.
+    void delay_copies_without_room(Deliveries deliveries);
+    [[nodiscard]] Result<Lag> stored_lag() const;
 
-    Result<void> become_owner();
-    std::size_t fire_retries(Instant now, std::size_t limit);
-    bool commit();
-    /// Handles a failed commit: pauses the subscription if trying again later may work, and stops
-    /// it with `error` if not.
-    void pause_or_fail(const Error& error);
-
-    // These three are constant after construction.
-    std::shared_ptr<SharedFile> file_;
-    Settings settings_;
-    std::shared_ptr<Status> status_;
-
-    /// The subscription's lock. Only the committer uses it, until `release` destroys it after the
-    /// committer has stopped.
-    std::optional<SubscriptionLock> lock_;
-    /// The committer sets this once, before it sets `owning_` and lets the subscription run.
-    std::unique_ptr<Ledger> ledger_;
-    /// Tells other threads that `ledger_` is set.
-    std::atomic<bool> owning_{false};
-    /// Set once a commit has failed with an error that trying again cannot cure. No further commit
-    /// is tried.
-    std::atomic<bool> broken_{false};
-    /// Set when `commit_with` has paused the subscription. The dispatcher then tries that commit
-    /// again, and the success of a smaller one does not end the pause.
-    std::atomic<bool> awaits_rerun_{false};
-    /// Set while suspects are left to be read.
-    std::atomic<bool> recovering_{false};
-    std::atomic<bool> has_read_to_the_end_{false};
+    const std::shared_ptr<SharedFile> file_;
+    const std::shared_ptr<Ownership> owner_;
+    const std::shared_ptr<ChangeFeed> feed_;
+    const std::shared_ptr<ChangeFeed::Follower> follower_;
+    const Settings& settings_;
+    Status& status_;
 
     // Only the thread that reads uses these.
-    std::optional<Reader> reader_;
-    bool must_reposition_ = true;
-    Ledger::Bookmark bookmark_;
-    Sequence suspect_until_ = 0;
-    Sequence cursor_ = 0;
-    /// A record that was read but not delivered, because `admit` failed. The next `read` returns it
-    /// again before any other.
-    std::optional<Record> undelivered_;
-    /// The headers that the current suspect is delivered with: the record's own, but with the retry
-    /// count raised by the attempts during which the process died.
-    Headers retry_headers_;
+    /// Reads each message for the first time.
+    MessageReader fresh_;
+    /// Reads parked messages, and the originals of retries.
+    MessageReader again_;
+    bool must_start_over_ = true;
+    /// The open keys that are to be read before the search goes on.
+    std::vector<std::string> reopened_;
+    /// Set for a pattern.
+    std::unique_ptr<PatternSearch> search_;
+    bool has_rested_ = false;
 
-    // Only the committer uses these.
-    bool has_lock_ = false;
-    Rereader rereader_;
-    Instant commit_at_ = Instant::max();
-    Instant try_again_at_{};
-    std::chrono::milliseconds pause_{0};
+    /// Counting the lag of a pattern takes as long as its backlog is large. So the last count is
+    /// used again for a few times as long as it took, while the subscription is busy.
+    mutable Mutex lag_mutex_;
+    mutable Lag counted_lag_ SF_GUARDED_BY(lag_mutex_);
+    mutable Instant count_again_at_ SF_GUARDED_BY(lag_mutex_){};
 };
 
 }  // namespace streamfile::detail

@@ -5,6 +5,9 @@
 #include "runtime/broker/access.hpp"
 #include "runtime/broker/completions.hpp"
 #include "runtime/file_broker/committer.hpp"
+#include "runtime/file_broker/durable_source.hpp"
+#include "runtime/file_broker/replay_source.hpp"
+#include "runtime/file_broker/supervisor.hpp"
 #include "runtime/persistence/lineage.hpp"
 
 namespace streamfile {
@@ -24,15 +27,28 @@ public:
         : file_(std::make_shared<SharedFile>(std::move(store), options, environment)),
           owns_store_(owns_store),
           marks_end_(options.mark_end_of_stream),
-          committer_(std::make_shared<Committer>(file_, environment)),
-          completions_(std::make_shared<Completions>(environment.control)) {}
+          committer_(std::make_shared<Committer>(file_)),
+          supervisor_(std::make_shared<Supervisor>(file_, environment)),
+          feed_(std::make_shared<ChangeFeed>(
+              file_, environment.scheduler,
+              [supervisor = supervisor_] { supervisor->monitor().note_change(); })),
+          completions_(std::make_shared<Completions>(environment.control)) {
+        environment.scheduler->add(feed_);
+        environment.scheduler->add(committer_);
+        environment.scheduler->add(supervisor_);
+        environment.scheduler->add(completions_);
+    }
 
     Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
                                               std::shared_ptr<Status> status) override {
-        return committer_->add(settings, std::move(status));
+        // When a subscription ends or fails, the supervisor may be able to end the others.
+        status->also_notify(file_->supervisor());
+        if (!settings.replay) return subscribe_durably(settings, status);
+        auto replay = std::make_shared<ReplaySource>(file_, settings, status);
+        SF_TRY(replay->start());
+        supervisor_->add_replay(std::move(status));
+        return replay;
     }
-
-    std::vector<std::shared_ptr<Task>> tasks() override { return {committer_, completions_}; }
 
     Result<Committed> publish(const Commit& records) override {
         return file_->handle().commit(records, file_->handle().options().durability);
@@ -46,20 +62,19 @@ public:
 
     Result<void> health() override { return file_->handle().health(); }
 
+    void finish_publishing() override { completions_->close(); }
+
     Result<void> close() override {
-        completions_->close();
-        Result<void> closed = committer_->close();
+        Result<void> closed;
         Store& store = file_->store();
         const bool marks_now = marks_end_ && !file_->handle().options().read_only;
-        if (closed && marks_now && file_->control().result()) closed = store.mark_end_of_stream();
+        if (marks_now && file_->control().result()) closed = store.mark_end_of_stream();
         const Result<void> flushed = owns_store_ ? store.close() : store.flush();
-        file_->monitor().close();
+        supervisor_->monitor().close();
         return closed ? flushed : closed;
     }
 
-    bool run_deferred_work() override {
-        return committer_->run_due_work(file_->clock().now(), 0, true).work > 0;
-    }
+    bool run_deferred_work() override { return committer_->commit_requested() > 0; }
 
     [[nodiscard]] const Store* store() const override { return &file_->store(); }
 
@@ -74,10 +89,36 @@ public:
     }
 
 private:
+    Result<std::shared_ptr<Source>> subscribe_durably(const Settings& settings,
+                                                      const std::shared_ptr<Status>& status) {
+        Handle& handle = file_->handle();
+        if (handle.options().read_only) {
+            return fail(ErrorCode::read_only, "{} is open read-only, which only a replay() can use",
+                        handle.path().string());
+        }
+        SF_TRY(handle.refresh());
+        SF_TRY(Ledger::check(handle, status->name(), settings));
+        const auto owner = std::make_shared<Ownership>(
+            Ownership::Parts{file_, committer_, SF_TRY(supervisor_->locks()), settings, status});
+        // A standby learns from the subscription's entry that the owner has nothing left to do.
+        const auto source = std::make_shared<DurableSource>(
+            file_, owner, feed_,
+            SF_TRY(feed_->follow(SF_TRY(filter_of(settings)),
+                                 subscription_entry_name(status->name()), status->wakeup())));
+        const Result<void> started =
+            owner->start().and_then([&] { return supervisor_->add(owner); });
+        if (started) return source;
+        // The subscription has no ledger, so closing it writes nothing.
+        SF_TRY(source->close());
+        return tl::unexpected(started.error());
+    }
+
     std::shared_ptr<SharedFile> file_;
     bool owns_store_;
     bool marks_end_;
     std::shared_ptr<Committer> committer_;
+    std::shared_ptr<Supervisor> supervisor_;
+    std::shared_ptr<ChangeFeed> feed_;
     std::shared_ptr<Completions> completions_;
 };
 

@@ -1,148 +1,164 @@
 #include "runtime/file_broker/ledger.hpp"
 
-#include "format/errors/on_exit.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/entry.hpp"
+#include "runtime/file_broker/copies.hpp"
 
 namespace streamfile::detail {
 namespace {
 
 using Action = Settlement::Action;
 
-/// A ledger gathers changes in a group, which becomes one commit. It starts a new group when the
-/// current one would grow beyond this size.
+/// A ledger starts a new group when the current one would grow beyond this size.
 constexpr std::size_t group_bytes = std::size_t{4} << 20;
-
-/// Each commit sets the delivery limit some way ahead of the reader. That lead is `lead_factor`
-/// times the number of records read since the last commit, kept between `min_lead` and `max_lead`.
-/// So a quick handler seldom waits for the limit to be raised, and a slow one leaves few suspects
-/// after a crash.
-constexpr Sequence lead_factor = 4;
-constexpr Sequence min_lead = 8;
-constexpr Sequence max_lead = 4096;
+/// Under a pattern, the reader commits after this many changes. That bounds the keys in memory, and
+/// what a crash brings back. For one key, the delivery limit does so.
+constexpr std::size_t group_changes = 4096;
+/// The search for keys must have passed this many bytes for that alone to be worth a commit.
+constexpr std::uint64_t noteworthy_walk_bytes = std::uint64_t{1} << 20;
 
 }  // namespace
 
-Ledger::Ledger(SharedFile& file, const Settings& settings, std::string_view name)
+Ledger::Ledger(SharedFile& file, const Settings& settings, std::function<void(Urgency)> on_change)
     : file_(file),
       settings_(settings),
-      sender_{{}, name},
-      entry_name_(subscription_entry_name(name)),
+      on_change_(std::move(on_change)),
+      keys_(file, subscription_),
       retries_(file) {}
 
-Result<std::unique_ptr<Ledger>> Ledger::take_ownership(SharedFile& file, const Settings& settings,
-                                                       const Status& status) {
-    auto ledger = std::make_unique<Ledger>(file, settings, status.name());
-    SF_TRY(ledger->load(status));
-    {
-        const Lock lock{ledger->mutex_};
-        ledger->changed(Urgency::soon);
-    }
-    SF_TRY(ledger->commit());
-    return ledger;
+StoredSubscription Ledger::stored() const {
+    const Lock lock{mutex_};
+    return subscription_;
 }
 
-Result<std::optional<SubscriptionEntry>> Ledger::stored(const std::optional<std::string>& value,
-                                                        const Settings& settings) {
-    if (!value) return std::nullopt;
-    std::optional<SubscriptionEntry> entry = decode_subscription(*value);
-    if (!entry) {
-        return fail(ErrorCode::damaged, "its position is malformed, or from a newer streamfile");
+Result<Ledger::Stretch> Ledger::open(std::string_view name, Sequence end, WalkPlace place) {
+    const Lock lock{mutex_};
+    OpenKey& key = *SF_TRY(keys_.open(name));
+    KeyPosition& position = key.standing.position;
+    const Sequence base = position.settled.base();
+    if (!subscription_.entry.pattern) return Stretch{base, end, key.plain_from()};
+
+    place_ = place;
+    const Stretch stretch{std::max(base, key.handed_out), std::max(end, position.delivery_limit),
+                          key.plain_from()};
+    key.handed_out = stretch.end;
+    // Retention holds all of a key in which the subscription has no pin.
+    if ((stretch.end > std::max(base, position.delivery_limit) || key.stored.pin == 0) &&
+        !closed_) {
+        position.delivery_limit = stretch.end;
+        keys_.change(key);
+        changed(Urgency::soon);
     }
-    if (entry->key != settings.key) {
-        return fail(
-            ErrorCode::invalid_argument,
-            "the file has a subscription of this name on key {}, not {}; choose another name",
-            entry->key, settings.key);
-    }
-    return entry;
+    keys_.close_if_done(key, committed_serial_);
+    return stretch;
 }
 
-Result<void> Ledger::load(const Status& status) {
-    Handle& handle = file_.handle();
-    SF_TRY(handle.refresh());
-    stored_.value = SF_TRY(handle.entry(entry_name_));
-    const std::uint64_t lost_entries = handle.lost_entries();
-    if (auto entry = SF_TRY(stored(stored_.value, settings_))) {
-        standing_.entry = *std::move(entry);
-        standing_.start_time = SF_TRY(load_start_time(handle, sender_.name, standing_.entry));
-    } else {
-        standing_.entry.id = SubscriptionId{SF_TRY(file_.random())};
-        standing_.entry.key = settings_.key;
-        const Place start = SF_TRY(handle.resolve(settings_.key, settings_.start));
-        standing_.entry.settled = RangeSet{std::min(start.next, max_number)};
-        standing_.start_time = start_time_of(start);
+void Ledger::set_place(WalkPlace place) {
+    const Lock lock{mutex_};
+    place_ = place;
+    const WalkPlace stored = subscription_.entry.pattern.value_or(PatternPosition{}).place;
+    if (!closed_ &&
+        (place.salt != stored.salt || place.frame > stored.frame + noteworthy_walk_bytes)) {
+        changed(Urgency::soon);
     }
-    stored_.has_start_time = SF_TRY(handle.entry(start_time_entry_name(sender_.name))).has_value();
-    if (std::exchange(standing_.entry.lost_entries, lost_entries) < lost_entries) {
-        const std::string message = fmt::format(
-            "damage to {} has taken changes to positions or waiting retries, perhaps its own, so "
-            "messages may come twice or not again",
-            handle.path().string());
-        if (!settings_.skip_damage) {
-            return fail(ErrorCode::damaged, "{}; skip_damage() would go on", message);
+}
+
+std::vector<std::string> Ledger::resume() {
+    const Lock lock{mutex_};
+    std::vector<std::string> names;
+    for (auto& [name, key] : keys_.all()) {
+        names.push_back(name);
+        key.handed_out = 0;
+        if (!std::exchange(key.standing.seeking, std::nullopt)) continue;
+        KeyPosition& position = key.standing.position;
+        // The reader is about to look up the same row, and reports it if that fails.
+        const Sequence end = file_.handle().range(name).value_or(KeyRange{1, max_number}).next;
+        // See `OpenKeys::open`.
+        position.spent.remove_from(end);
+        cursor_ = stored_cursor_ = position.settled.base();
+        keys_.change(key);
+        changed(Urgency::soon);
+    }
+    return names;
+}
+
+std::optional<Timestamp> Ledger::start_time() {
+    const Lock lock{mutex_};
+    if (const std::optional<PatternPosition>& pattern = subscription_.entry.pattern) {
+        const bool is_time = pattern->start.kind() == Position::Kind::time;
+        return is_time ? std::optional{pattern->start.timestamp()} : std::nullopt;
+    }
+    const std::optional<StartTime>& start = keys_.find(settings_.key)->standing.position.start_time;
+    return start ? std::optional{start->time} : std::nullopt;
+}
+
+Ledger::History Ledger::look_up(const Record& record) {
+    const Lock lock{mutex_};
+    OpenKey* key = keys_.find(record.key);
+    if (key == nullptr) return {};
+    Standing& standing = key->standing;
+    const Sequence sequence = record.sequence;
+    History history{
+        .is_spent = standing.position.spent.contains(sequence),
+        .is_in_window = subscription_.entry.pattern || sequence < standing.suspect_until,
+        .charges = standing.earlier_charges(sequence)};
+    if (const auto wait = key->waits.find(sequence); wait != key->waits.end()) {
+        history.wait = wait->second;
+        history.is_in_window &= wait->second.is_inherited;
+    }
+    if (std::optional<StartTime>& start = standing.position.start_time;
+        start && sequence >= start->first) {
+        history.is_early = record.timestamp < start->time;
+        if (!history.is_early && !closed_ && !standing.seeking) {
+            start.reset();
+            keys_.change(*key);
+            changed(Urgency::soon);
         }
-        status.log(LogLevel::warning, message);
     }
-    sender_.id = standing_.entry.id;
-    standing_.suspect_until = standing_.entry.delivery_limit =
-        std::min(standing_.entry.delivery_limit, SF_TRY(handle.range(standing_.entry.key)).next);
-    cursor_ = stored_.cursor = standing_.entry.settled.base();
-    return retries_.load(standing_.entry.id);
+    history.plain_from = key->plain_from();
+    return history;
 }
 
-Result<Ledger::Bookmark> Ledger::resume() {
-    const Sequence end = SF_TRY(file_.handle().range(settings_.key)).next;
+Sequence Ledger::next_unsettled(std::string_view name, Sequence sequence) {
     const Lock lock{mutex_};
-    standing_.seeking.reset();
-    // After a seek past the end of the key, `spent` may cover sequences that do not exist yet.
-    // Remove those, or retry copies that get these sequences later would not be delivered.
-    standing_.entry.spent.remove_from(end);
-    cursor_ = stored_.cursor = standing_.entry.settled.base();
-    return Bookmark{standing_.entry.settled, standing_.entry.spent, standing_.start_time};
+    const OpenKey* key = keys_.find(name);
+    return key == nullptr ? max_number : key->standing.position.settled.next_missing(sequence);
 }
 
-Sequence Ledger::suspect_until() const {
+void Ledger::skip(std::string_view name, Sequence first, Sequence end) {
     const Lock lock{mutex_};
-    return standing_.suspect_until;
-}
-
-void Ledger::ask_for_delivery_limit() {
-    const Lock lock{mutex_};
+    OpenKey* key = keys_.find(name);
+    if (closed_ || key == nullptr || key->standing.seeking) return;
+    key->standing.skip(first, end);
+    keys_.erase_settled_waits(open_, *key, first, end);
+    keys_.change(*key);
     changed(Urgency::soon);
 }
 
-std::uint32_t Ledger::charges(Sequence sequence) const {
+bool Ledger::ask_for_delivery_limit() {
     const Lock lock{mutex_};
-    const auto found = standing_.entry.charges.find(sequence);
-    if (found == standing_.entry.charges.end()) return 0;
-    return found->second - (standing_.charged_by_this_owner.contains(sequence) ? 1 : 0);
+    if (subscription_.entry.pattern) return true;
+    changed(Urgency::soon);
+    return false;
 }
 
-void Ledger::charge(Sequence sequence) {
+void Ledger::set_charged(std::string_view name, Sequence sequence, bool is_charged) {
     const Lock lock{mutex_};
-    if (closed_ || !standing_.charged_by_this_owner.insert(sequence).second) return;
-    ++standing_.entry.charges[sequence];
+    OpenKey* key = keys_.find(name);
+    if (closed_ || key == nullptr) return;
+    is_charged ? key->standing.charge(sequence) : key->standing.refund(sequence);
+    keys_.change(*key);
     changed(Urgency::soon);
 }
 
-void Ledger::skip(Sequence first, Sequence end) {
+void Ledger::set_lapses(std::uint32_t lapses) {
     const Lock lock{mutex_};
-    if (closed_ || standing_.seeking) return;
-    standing_.entry.settled.add(first, end);
-    standing_.entry.charges.erase(standing_.entry.charges.lower_bound(first),
-                                  standing_.entry.charges.lower_bound(end));
+    if (closed_) return;
+    const std::string name = lapses_entry_name(subscription_.name);
+    lapses > 0 ? open_.set(name, encode_numbers({lapses})) : open_.erase(name);
     changed(Urgency::soon);
 }
 
-void Ledger::reach_start_time() {
-    const Lock lock{mutex_};
-    if (closed_ || standing_.seeking) return;
-    standing_.start_time.reset();
-    changed(Urgency::soon);
-}
-
-bool Ledger::settle(Deliveries deliveries, const std::optional<Seek>& seek) {
+bool Ledger::settle(Deliveries deliveries, std::span<const Seek> seeks) {
     std::size_t incoming_bytes = 0;
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) {
@@ -156,43 +172,104 @@ bool Ledger::settle(Deliveries deliveries, const std::optional<Seek>& seek) {
     if (closed_ || is_half_changed_) return false;
     is_half_changed_ = true;
     for (const Delivery* delivery : deliveries) apply(*delivery);
-    if (seek) standing_.seek(*seek);
+    for (const Seek& seek : seeks) apply(seek);
     is_half_changed_ = false;
+    open_changes_ += deliveries.size() - 1;
     // Commit at once if the settlements append records, which readers may be waiting for, or
     // include a retry or a seek. Only plain acks can wait to share a commit with later ones.
-    changed(incoming_bytes > 0 || seek ? Urgency::now : Urgency::soon);
+    changed(incoming_bytes > 0 || !seeks.empty() ? Urgency::now : Urgency::soon);
     return true;
 }
 
 void Ledger::apply(const Delivery& delivery) {
-    const Record& record = delivery.record;
     const Settlement& settlement = delivery.settlement;
-    if (!settlement.settles()) return standing_.refund(record.sequence);
-
+    const Sequence sequence = delivery.record.sequence;
+    // A key stays open for as long as one of its messages is in flight.
+    OpenKey* const found = keys_.find(delivery.record.key);
+    SF_ASSERT(found != nullptr);
+    OpenKey& key = *found;
+    keys_.change(key);
+    if (settlement.stays_in_lane || !settlement.settles()) [[unlikely]] {
+        key.standing.refund(sequence);
+        if (delivery.tag == 0 && settlement.action == Action::retry) add_retry(delivery, key);
+        if (delivery.tag == 0 || settlement.stays_in_lane) return;
+        retries_.put_back(RetrySchedule::Cell{delivery.tag - 1});
+        --key.due_retries;
+        return;
+    }
+    note_settled(delivery, key, open_);
     if (const Commit* published = delivery.published()) open_.append(*published);
     if (settlement.action == Action::dead_letter) {
         SF_ASSERT(settings_.policy.dead_letter_key);
-        add_dead_letter(open_, sender_, settings_.policy.dead_letter_key.value_or(""), delivery);
-    } else if (settlement.action == Action::retry && settlement.delay.count() > 0) {
-        retries_.add(record, delivery.attempt, settlement.delay);
+        add_dead_letter(open_, {id_, subscription_.name},
+                        settings_.policy.dead_letter_key.value_or(""), delivery);
     } else if (settlement.action == Action::retry) {
-        add_copy(open_, sender_, copy_key(), record, delivery.attempt);
+        add_retry(delivery, key);
     }
-    standing_.settle(record.sequence);
 }
 
-std::optional<RetrySchedule::Due> Ledger::pop_due(Instant now) {
+void Ledger::add_retry(const Delivery& delivery, OpenKey& key) {
+    const Record& record = delivery.record;
+    const Settlement& settlement = delivery.settlement;
+    if (!settlement.stays_in_lane && settlement.delay.count() <= 0) {
+        return add_copy(open_, {id_, subscription_.name}, copy_key(record), record,
+                        delivery.attempt);
+    }
+    // Release 1.0 may fire a retry in a file of format 1, and would leave the error behind.
+    const std::string error = file_.handle().format() == Format::one ? "" : error_of(delivery);
+    if (!error.empty()) {
+        open_.set(entry_name(EntryKind::error, id_, key.name, record.sequence), error);
+    } else if (key.waits.contains(record.sequence)) {
+        open_.erase(entry_name(EntryKind::error, id_, key.name, record.sequence));
+    }
+    if (settlement.stays_in_lane) {
+        key.standing.clear_charges(record.sequence);
+        keys_.set_wait(open_, key, record.sequence, delivery.attempt, settlement.delay);
+    } else {
+        retries_.add(record, delivery.attempt, settlement.delay, !error.empty());
+    }
+}
+
+void Ledger::note_settled(const Delivery& delivery, OpenKey& key, Commit& commit) {
+    const Sequence sequence = delivery.record.sequence;
+    key.standing.settle(sequence);
+    if (!key.waits.empty()) keys_.erase_settled_waits(commit, key, sequence, sequence + 1);
+    if (delivery.tag != 0) erase_retry(RetrySchedule::Cell{delivery.tag - 1}, key, commit);
+}
+
+void Ledger::apply(const Seek& seek) {
+    OpenKey& key = *keys_.find(seek.key);
+    key.standing.seek(seek);
+    if (!subscription_.entry.pattern) key.standing.position.delivery_limit = 0;
+    keys_.erase_settled_waits(open_, key, 0, max_number);
+}
+
+void Ledger::erase_retry(RetrySchedule::Cell cell, OpenKey& key, Commit& commit) {
+    const WaitingRetry retry = retries_.erase(cell);
+    if (retry.has_error) commit.erase(entry_name(EntryKind::error, id_, key.name, retry.sequence));
+    --key.due_retries;
+    keys_.change(key);
+}
+
+Result<std::optional<RetrySchedule::Due>> Ledger::pop_due(Instant now) {
     const Lock lock{mutex_};
-    return retries_.pop_due(now);
+    std::optional<RetrySchedule::Due> due = closed_ ? std::nullopt : retries_.pop_due(now);
+    if (!due) return std::nullopt;
+    const Result<OpenKey*> key = keys_.open(due->key);
+    if (!key) retries_.put_back(due->cell);
+    ++SF_TRY(key)->due_retries;
+    return due;
 }
 
 void Ledger::fire(const RetrySchedule::Due& due, const Record* record) {
     const Lock lock{mutex_};
     if (record != nullptr) make_room(size_bytes(*record));
-    if (is_half_changed_) return;
+    if (closed_ || is_half_changed_) return;
     is_half_changed_ = true;
-    if (record != nullptr) add_copy(open_, sender_, copy_key(), *record, due.attempts);
-    retries_.erase(due.cell);
+    if (record != nullptr) {
+        add_copy(open_, {id_, subscription_.name}, copy_key(*record), *record, due.retry.attempts);
+    }
+    erase_retry(due.cell, *keys_.find(due.key), open_);
     is_half_changed_ = false;
     changed(Urgency::now);
 }
@@ -202,8 +279,11 @@ Instant Ledger::next_deadline() const {
     return retries_.next_deadline();
 }
 
-std::string_view Ledger::copy_key() const {
-    return settings_.out_retry_key ? *settings_.out_retry_key : settings_.key;
+std::size_t Ledger::uncommitted_bytes() const {
+    const Lock lock{mutex_};
+    std::size_t bytes = open_.size_bytes();
+    for (const Group& group : sealed_) bytes += group.commit.size_bytes();
+    return bytes;
 }
 
 void Ledger::make_room(std::size_t incoming_bytes) {
@@ -215,157 +295,47 @@ void Ledger::make_room(std::size_t incoming_bytes) {
 }
 
 void Ledger::changed(Urgency urgency) {
+    if (++open_changes_ >= group_changes && subscription_.entry.pattern) is_full_ = true;
     if (urgency <= urgency_) [[likely]]
         return;
     urgency_ = urgency;
-    file_.committer_wakeup()->notify();
+    on_change_(urgency);
 }
 
-Ledger::Urgency Ledger::urgency() const {
+void Ledger::close(bool leaves_suspects) {
     const Lock lock{mutex_};
-    return sealed_.empty() ? urgency_ : Urgency::now;
-}
-
-void Ledger::store(Standing& standing, Stored& stored, Commit& commit) const {
-    SubscriptionEntry& entry = standing.entry;
-    const Sequence base = entry.settled.base();
-    if (closed_) {
-        entry.delivery_limit = base < standing.suspect_until ? standing.suspect_until : 0;
-    } else if (!standing.seeking) {
-        const Sequence cursor = cursor_.load(std::memory_order_relaxed);
-        const Sequence read = cursor - std::min(cursor, std::exchange(stored.cursor, cursor));
-        entry.delivery_limit = std::max(
-            entry.delivery_limit, cursor + std::clamp(lead_factor * read, min_lead, max_lead));
-    }
-    if (entry.spent.end() <= base && !standing.seeking) entry.spent = {};
-    ++entry.serial;
-
-    commit.require(entry_name_, stored.value);
-    stored.value = encode(entry);
-    commit.set(entry_name_, *stored.value);
-    if (standing.start_time) {
-        commit.set(start_time_entry_name(sender_.name), encode(*standing.start_time, entry));
-    } else if (stored.has_start_time) {
-        commit.erase(start_time_entry_name(sender_.name));
-    }
-    stored.has_start_time = standing.start_time.has_value();
-    const Sequence pin = std::min(base, retries_.oldest().value_or(base));
-    if (pin != std::exchange(stored.pin, pin)) {
-        commit.set(pin_name(entry.key, sender_.name), encode_numbers({pin}));
-    }
-}
-
-void Ledger::seal() {
-    SF_ASSERT(urgency_ != Urgency::none && !is_half_changed_ && !is_trying_);
-    is_half_changed_ = true;
-    retries_.write_changes(open_, standing_.entry.id);
-    store(standing_, stored_, open_);
-    sealed_.push_back({std::exchange(open_, std::exchange(spare_, Commit{Purpose::settlement})),
-                       standing_.entry.delivery_limit});
-    urgency_ = Urgency::none;
-    is_half_changed_ = false;
-}
-
-Result<void> Ledger::commit() {
-    const Lock turn{commit_mutex_};
-    const Lock lock{mutex_};
-    if (is_half_changed_) return fail(ErrorCode::closed, "memory ran out during a settlement");
-    if (urgency_ != Urgency::none) seal();
-    return commit_sealed();
-}
-
-Result<void> Ledger::commit_sealed() {
-    while (!sealed_.empty()) {
-        Group& group = sealed_.front();
-        {
-            const Unlock unlock{mutex_};
-            // The commit need not be durable. If a power cut loses it, the messages that it settles
-            // are simply delivered again. The records that it appends are lost too, but no
-            // subscription will have seen them unless its `visibility` is `written`.
-            SF_TRY(file_.handle().commit(group.commit, Durability::written));
-            committed_delivery_limit_ = group.delivery_limit;
-            group.commit.clear();
+    if (std::exchange(closed_, true)) return;
+    for (auto& [name, key] : keys_.all()) {
+        Standing& standing = key.standing;
+        if (!leaves_suspects) standing.suspect_until = 0;
+        if (!standing.charged_by_this_owner.empty()) keys_.change(key);
+        while (!standing.charged_by_this_owner.empty()) {
+            standing.refund(*standing.charged_by_this_owner.begin());
         }
-        SF_ASSERT(&group == &sealed_.front());
-        spare_ = std::move(group.commit);
-        sealed_.pop_front();
     }
-    is_full_ = false;
-    return {};
-}
-
-Result<bool> Ledger::try_commit(Deliveries deliveries, std::optional<Seek> seek, Commit& commit) {
-    for (const Delivery* delivery : deliveries) {
-        if (const Commit* published = delivery->published()) commit.append(*published);
-    }
-    const auto settle_in = [&](Standing& standing) {
-        for (const Delivery* delivery : deliveries) standing.settle(delivery->record.sequence);
-        if (seek) standing.seek(*seek);
-    };
-    const Lock turn{commit_mutex_};
-    const Lock lock{mutex_};
-    if (closed_ || is_half_changed_) return fail(ErrorCode::closed, "the subscription has stopped");
-    if (urgency_ != Urgency::none) seal();
-    Standing tried = standing_;
-    Stored stored = stored_;
-    settle_in(tried);
-    store(tried, stored, commit);
-
-    is_trying_ = true;
-    const OnExit end_try{[this]() SF_UNCHECKED {
-        is_trying_ = false;
-        try_ended_.notify_all();
-    }};
-    SF_TRY(commit_sealed());
-    {
-        const Unlock unlock{mutex_};
-        if (!SF_TRY(file_.handle().try_commit(commit))) return false;
-    }
-    // Other messages may have been settled meanwhile, so the copy cannot simply replace the
-    // original.
-    const bool was_half_changed = std::exchange(is_half_changed_, true);
-    settle_in(standing_);
-    SubscriptionEntry& entry = standing_.entry;
-    entry.serial = tried.entry.serial;
-    if (!standing_.seeking) entry.delivery_limit = tried.entry.delivery_limit;
-    if (entry.spent.end() <= entry.settled.base() && !standing_.seeking) entry.spent = {};
-    committed_delivery_limit_ = tried.entry.delivery_limit;
-    stored_ = std::move(stored);
-    is_half_changed_ = was_half_changed;
-    return true;
-}
-
-Result<bool> Ledger::is_owner() {
-    const Lock turn{commit_mutex_};
-    const std::optional<std::string> value = SF_TRY(file_.handle().entry(entry_name_));
-    const std::optional<SubscriptionEntry> entry = decode_subscription(value.value_or(""));
-    const Lock lock{mutex_};
-    // Each sealed group has raised the serial by one.
-    return entry && entry->id == sender_.id &&
-           entry->serial + sealed_.size() == standing_.entry.serial;
-}
-
-void Ledger::close() {
-    const Lock lock{mutex_};
-    closed_ = true;
-    while (!standing_.charged_by_this_owner.empty())
-        standing_.refund(*standing_.charged_by_this_owner.begin());
+    if (subscription_.entry.pattern) subscription_.entry.pattern->is_running = leaves_suspects;
     changed(Urgency::now);
 }
 
-Lag Ledger::lag() const {
-    // Statistics have no way to report an error. The subscription meets the same one when it reads.
-    const KeyRange range = file_.handle().range(settings_.key).value_or(KeyRange{});
+std::uint64_t Ledger::waiting_retries() const {
     const Lock lock{mutex_};
-    return {standing_.entry.settled.count_missing(range.floor, range.next), retries_.size()};
+    return retries_.size() + keys_.wait_count();
 }
 
-std::optional<Sequence> Ledger::idle_position() const {
+std::uint64_t Ledger::lag(KeyRange held) {
     const Lock lock{mutex_};
-    if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0 || standing_.seeking) {
-        return std::nullopt;
+    return keys_.find(settings_.key)
+        ->standing.position.settled.count_missing(held.floor, held.next);
+}
+
+std::optional<std::uint64_t> Ledger::idle_mark() {
+    const Lock lock{mutex_};
+    if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0) return std::nullopt;
+    if (subscription_.entry.pattern) {
+        return keys_.empty() ? std::optional{committed_serial_} : std::nullopt;
     }
-    return standing_.entry.settled.base();
+    const Standing& standing = keys_.find(settings_.key)->standing;
+    return standing.seeking ? std::nullopt : std::optional{standing.position.settled.base()};
 }
 
 }  // namespace streamfile::detail

@@ -5,6 +5,7 @@
 #include "runtime/file_broker/copies.hpp"
 #include "runtime/file_broker/loss.hpp"
 #include "runtime/persistence/lineage.hpp"
+#include "runtime/persistence/pattern_search.hpp"
 
 namespace streamfile::detail {
 
@@ -15,28 +16,64 @@ ReplaySource::ReplaySource(std::shared_ptr<SharedFile> file, Settings settings,
     : file_(std::move(file)),
       settings_(std::move(settings)),
       status_(std::move(status)),
+      rereader_(file_->store()),
       retries_(*file_) {}
 
 Result<void> ReplaySource::start() {
     if (settings_.policy.dead_letter_key) SF_TRY(file_->handle().writer());
-    reader_ = SF_TRY(file_->store().read(settings_.key, Position::end(), {settings_.visibility}));
-    SF_TRY(move_to(settings_.start));
-    end_ = SF_TRY(file_->handle().range(settings_.key)).next;
+    Handle& handle = file_->handle();
+    if (is_pattern(settings_.key)) {
+        SF_TRY(handle.refresh());
+        SF_TRY(for_each_key(handle, SF_TRY(filter_of(settings_)),
+                            [&](std::string_view key, KeyRange held) -> Result<void> {
+                                held.floor = SF_TRY(handle.resolve(key, settings_.start)).next;
+                                if (held.floor >= held.next) return {};
+                                keys_.emplace_back(key, held);
+                                later_records_ += held.next - held.floor;
+                                return {};
+                            }));
+        std::ranges::reverse(keys_);
+        cursor_ = 1;
+    } else {
+        key_ = settings_.key;
+        reader_ = SF_TRY(file_->store().read(key_, Position::end(), {settings_.visibility}));
+        SF_TRY(move_to(settings_.start));
+        end_ = SF_TRY(handle.range(key_)).next;
+    }
     status_->run();
     return {};
 }
 
-void ReplaySource::close() {
+Result<void> ReplaySource::close() {
     closed_ = true;
+    return {};
+}
+
+bool ReplaySource::next_key() {
+    if (keys_.empty()) return false;
+    const KeyRange left = keys_.back().second;
+    key_ = std::move(keys_.back().first);
+    keys_.pop_back();
+    Result<Reader> reader =
+        file_->store().read(key_, Position::sequence(left.floor), {settings_.visibility});
+    if (!reader) {
+        status_->fail(reader.error());
+        return false;
+    }
+    reader_ = *std::move(reader);
+    later_records_ -= left.next - left.floor;
+    cursor_ = left.floor;
+    end_ = left.next;
+    return true;
 }
 
 Result<void> ReplaySource::move_to(Position position) {
-    const Place place = SF_TRY(file_->handle().resolve(settings_.key, position));
+    const Place place = SF_TRY(file_->handle().resolve(key_, position));
     cursor_ = place.next;
     return reader_->seek(place.seeks_time() ? position : Position::sequence(place.next));
 }
 
-bool ReplaySource::next(Delivery& delivery, bool /*alone*/) {
+bool ReplaySource::next(Delivery& delivery) {
     if (status_->is_over()) return false;
     if ((has_retried_ && next_retry(delivery)) || next_record(delivery)) {
         ++unsettled_;
@@ -54,13 +91,12 @@ bool ReplaySource::next_retry(Delivery& delivery) {
         }
         if (!due_) return false;
         const Result<Record> record =
-            due_->record ? due_->record->view()
-                         : rereader_.read(file_->store(), settings_.key, due_->sequence);
+            due_->record ? due_->record->view() : rereader_.read(due_->key, due_->retry.sequence);
         if (record) {
-            retry_headers_ = copy_headers(record->headers, due_->attempts);
+            retry_headers_ = copy_headers(record->headers, due_->retry.attempts);
             delivery.record = *record;
             delivery.record.headers = retry_headers_;
-            delivery.attempt = saturating_add(due_->attempts, 1);
+            delivery.attempt = saturating_add(due_->retry.attempts, 1);
             // The tag tells `settle` which waiting retry this is. It is the retry's cell in
             // `retries_` plus 1, because the tag 0 means a record that came straight from the
             // reader.
@@ -76,7 +112,7 @@ bool ReplaySource::next_retry(Delivery& delivery) {
 bool ReplaySource::next_record(Delivery& delivery) {
     // Call `reader_->next()` once more after the last record, because only that call reports damage
     // at the end of the key.
-    while (cursor_ <= end_ && !status_->is_over()) {
+    while ((cursor_ <= end_ || next_key()) && !status_->is_over()) {
         const Result<std::optional<Record>> record = reader_->next();
         if (!record) {
             skip_loss_or_fail(record.error(), lost_record_count(reader_->loss()), settings_, *file_,
@@ -85,7 +121,7 @@ bool ReplaySource::next_record(Delivery& delivery) {
         }
         if (!*record || (*record)->sequence >= end_) {
             cursor_ = end_ + 1;
-            break;
+            continue;
         }
         cursor_.store((*record)->sequence + 1, std::memory_order_relaxed);
         const auto lineage = lineage_of(**record);
@@ -153,14 +189,21 @@ Result<bool> ReplaySource::commit_with(Deliveries deliveries, Commit& commit) {
 }
 
 void ReplaySource::note_settled(Deliveries deliveries) {
+    std::size_t settled = 0;
     for (const Delivery* delivery : deliveries) {
         const Settlement& settlement = delivery->settlement;
+        if (settlement.stays_in_lane) continue;
+        ++settled;
         if (delivery->tag == 0 && settlement.action != Action::retry && delivery->seek() == nullptr)
             continue;
         const Lock lock{mutex_};
         if (delivery->tag != 0) {
             const RetrySchedule::Cell cell{delivery->tag - 1};
-            settlement.settles() ? retries_.erase(cell) : retries_.put_back(cell);
+            if (settlement.settles()) {
+                retries_.erase(cell);
+            } else {
+                retries_.put_back(cell);
+            }
         }
         if (settlement.action == Action::retry) {
             retries_.add(delivery->record, delivery->attempt, settlement.delay);
@@ -168,8 +211,10 @@ void ReplaySource::note_settled(Deliveries deliveries) {
         }
         if (const Position* position = delivery->seek()) seek_ = *position;
     }
-    SF_ASSERT(unsettled_ >= deliveries.size());
-    unsettled_ -= deliveries.size();
+    SF_ASSERT(unsettled_ >= settled);
+    unsettled_ -= settled;
+    // The reader ends the replay, or may have a retry to wait for.
+    if (cursor_ > end_) status_->wakeup()->notify();
 }
 
 Result<void> ReplaySource::check_effects(const CommitView& records) {
@@ -212,7 +257,7 @@ Instant ReplaySource::deadline() const {
 
 Lag ReplaySource::lag() const {
     const Lock lock{mutex_};
-    return {end_ - std::min(end_, cursor_.load()) + unsettled_, retries_.size()};
+    return {later_records_ + excess(end_.load(), cursor_.load()) + unsettled_, retries_.size()};
 }
 
 }  // namespace streamfile::detail

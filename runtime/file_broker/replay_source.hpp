@@ -2,12 +2,12 @@
 
 #include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
-#include "runtime/file_broker/rereader.hpp"
+#include "runtime/file_broker/key_reader.hpp"
 #include "runtime/file_broker/retry_schedule.hpp"
 
 namespace streamfile::detail {
 
-/// The source of a replay. It delivers what a key held when the app started, and then ends. It
+/// The source of a replay. It delivers what its keys held when the app started, and then ends. It
 /// stores no state, so it works on a read-only file unless it has a dead-letter key or its
 /// handler publishes or changes values.
 class ReplaySource final : public Source {
@@ -16,26 +16,26 @@ public:
                  std::shared_ptr<Status> status);
 
     Result<void> start();
-    void close();
 
-    bool next(Delivery& delivery, bool alone) override;
+    bool next(Delivery& delivery) override;
     void resume() override;
     bool settle(Deliveries deliveries) override;
     [[nodiscard]] const Store* store() const override { return &file_->store(); }
     Result<bool> commit_with(Deliveries deliveries, Commit& commit) override;
     Result<void> check_effects(const CommitView& records) override;
     [[nodiscard]] Instant deadline() const override;
-    [[nodiscard]] std::vector<Input> inputs() override { return {}; }
     [[nodiscard]] Result<MessageId> id_of(const Delivery& delivery) const override {
         return file_->id_of(delivery.record);
     }
     [[nodiscard]] Lag lag() const override;
-
-    [[nodiscard]] Status& status() const { return *status_; }
+    [[nodiscard]] bool can_seek() const override { return !is_pattern(settings_.key); }
+    Result<void> close() override;
 
 private:
     bool next_retry(Delivery& delivery);
     bool next_record(Delivery& delivery);
+    /// Moves on to the next key of a pattern. Returns false if there is none.
+    bool next_key();
     void end_if_done();
     Result<void> move_to(Position position);
     Result<void> write_effects(Deliveries deliveries);
@@ -46,18 +46,23 @@ private:
     std::shared_ptr<SharedFile> file_;
     Settings settings_;
     std::shared_ptr<Status> status_;
-    /// The sequence after the last one that the key held at the start.
-    Sequence end_ = 0;
 
     // Only the thread that reads uses these.
+    /// What is left to read of each key that has not been begun, last key first.
+    std::vector<std::pair<std::string, KeyRange>> keys_;
+    std::string key_;
     std::optional<Reader> reader_;
-    Rereader rereader_;
+    KeyReader rereader_;
     /// The retry that `next` returned last. It is kept because that delivery's record may point
     /// into it.
     std::optional<RetrySchedule::Due> due_;
     /// The headers of the retry in `due_`, with the retry count brought up to date.
     Headers retry_headers_;
 
+    /// The sequence after the last one that the present key held at the start.
+    std::atomic<Sequence> end_{0};
+    /// How many records `keys_` holds.
+    std::atomic<std::uint64_t> later_records_{0};
     /// The next sequence to read. It is past `end_` once the reader has found no more.
     std::atomic<Sequence> cursor_{0};
     /// How many messages are in flight.

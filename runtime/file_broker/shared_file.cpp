@@ -1,11 +1,12 @@
 #include "runtime/file_broker/shared_file.hpp"
 
 #include "format/errors/try.hpp"
-#include "format/file/entry.hpp"
 #include "runtime/persistence/lineage.hpp"
 
 namespace streamfile::detail {
 namespace {
+
+constexpr std::size_t most_spare_commits = 4;
 
 Until choose_until(const FileBrokerOptions& options, const AppEnvironment& environment) {
     // Under `TestApp` the subscriptions are idle until the test publishes something, and they must
@@ -27,38 +28,6 @@ SharedFile::SharedFile(Store store, const FileBrokerOptions& options,
       control_(environment.control),
       payload_bytes_left_(options.retry_payload_bytes) {}
 
-Result<void> SharedFile::follow(std::shared_ptr<Wakeup> wakeup, Topics topics) {
-    if (!watch_) {
-        watch_ = SF_TRY(handle().watch());
-        // The new watch does not report earlier changes, so have the monitor check once that the
-        // file has not been deleted or replaced.
-        monitor_.note_change();
-        topics.push_back(entry_topic(end_of_stream_name));
-        topics.push_back(entry_topic(entry_name(Space::policy)));
-    }
-    watch_->add(topics_.emplace_back(std::make_shared<const Topics>(std::move(topics))));
-    followers_.push_back(std::move(wakeup));
-    return {};
-}
-
-std::vector<Input> SharedFile::changes() {
-    if (!watch_ || watch_->descriptor() < 0) return {};
-    return {{watch_->descriptor(), [this] { drain_changes(); }}};
-}
-
-void SharedFile::drain_changes() {
-    Result<bool> is_changed;
-    {
-        const Lock lock{drain_mutex_};
-        is_changed = watch_->wait(Instant{});
-    }
-    if (!is_changed) control_->fail(is_changed.error());
-    if (!is_changed.value_or(true)) return;
-    watch_->rearm();
-    for (const auto& wakeup : followers_) wakeup->notify();
-    monitor_.note_change();
-}
-
 bool SharedFile::is_ending() const {
     return until_ == Until::idle || (until_ == Until::end_of_stream && handle().is_marked_ended());
 }
@@ -72,6 +41,40 @@ Result<MessageId> SharedFile::id_of(const Record& record) const {
 Error SharedFile::classify(Error error) const {
     if (handle().has_failed_sync()) error.code = ErrorCode::outcome_unknown;
     return error;
+}
+
+std::chrono::sys_time<std::chrono::milliseconds> SharedFile::wall_time_after(
+    std::chrono::nanoseconds delay) const {
+    const Timestamp wall = std::max(clock().wall(), Timestamp{});
+    const auto room = Timestamp::max() - wall - std::chrono::milliseconds{1};
+    return std::chrono::ceil<std::chrono::milliseconds>(wall + std::min(delay, room));
+}
+
+Instant SharedFile::instant_of(Timestamp due) const {
+    const Timestamp wall = std::max(clock().wall(), Timestamp{});
+    return after(clock().now(), due - wall);
+}
+
+Result<void> SharedFile::commit_settlements(const Commit& commit) const {
+    // The commit need not be durable. If a power cut loses it, the messages that it settles are
+    // simply delivered again. The records that it appends are lost too, but no subscription will
+    // have seen them unless its `visibility` is `written`.
+    SF_TRY(handle().commit(commit, Durability::written));
+    return {};
+}
+
+Commit SharedFile::take_spare_commit() {
+    const Lock lock{spare_mutex_};
+    if (spare_commits_.empty()) return Commit{Purpose::settlement};
+    Commit commit = std::move(spare_commits_.back());
+    spare_commits_.pop_back();
+    return commit;
+}
+
+void SharedFile::keep_spare_commit(Commit commit) {
+    commit.clear();
+    const Lock lock{spare_mutex_};
+    if (spare_commits_.size() < most_spare_commits) spare_commits_.push_back(std::move(commit));
 }
 
 bool SharedFile::reserve_payload(std::size_t bytes) {

@@ -3,18 +3,16 @@
 #include <streamfile/context.hpp>
 #include <streamfile/file_broker.hpp>
 
-#include "engine/share/topic_watch.hpp"
 #include "engine/store/handle.hpp"
 #include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
-#include "runtime/file_broker/file_monitor.hpp"
 
 #include <atomic>
 #include <vector>
 
 namespace streamfile::detail {
 
-/// What the subscriptions of one file broker share. Thread-safe once all of them are made.
+/// What the subscriptions of one file broker share. Thread-safe.
 class SharedFile {
 public:
     SharedFile(Store store, const FileBrokerOptions& options, const AppEnvironment& environment);
@@ -24,27 +22,34 @@ public:
     [[nodiscard]] Clock& clock() const { return *environment_.clock; }
     [[nodiscard]] Result<std::uint64_t> random() const { return environment_.disk->random(); }
     [[nodiscard]] Control& control() const { return *control_; }
-    [[nodiscard]] const std::shared_ptr<Wakeup>& committer_wakeup() const {
-        return committer_wakeup_;
-    }
-    /// Only the committer may step or close the monitor.
-    [[nodiscard]] FileMonitor& monitor() { return monitor_; }
-
-    /// Makes every change to `topics`, or to the file as a whole, notify `wakeup`. Call it only
-    /// while subscriptions are being made.
-    Result<void> follow(std::shared_ptr<Wakeup> wakeup, Topics topics);
-    /// The input that becomes readable when the file changes. Every idle subscription waits on it
-    /// directly, so that an append wakes it with no thread in between. The subscription that drains
-    /// the input wakes all the others.
-    [[nodiscard]] std::vector<Input> changes();
+    /// The wakeup of the file's `Supervisor`.
+    [[nodiscard]] const std::shared_ptr<Wakeup>& supervisor() const { return supervisor_; }
 
     /// Whether the subscriptions should end once they have nothing left to do.
     [[nodiscard]] bool is_ending() const;
+    /// Call this when a subscription may have run out of work.
+    void note_progress() const {
+        if (is_ending()) supervisor_->notify();
+    }
+
     [[nodiscard]] Result<MessageId> id_of(const Record& record) const;
     /// Returns `error`, with the code changed to `outcome_unknown` if a sync of the file has
     /// failed. The engine's own code after a failed sync is `io`, which would make a subscription
     /// keep trying a commit that can never succeed.
     [[nodiscard]] Error classify(Error error) const;
+
+    /// Due times are stored by the wall clock, and timers run on the steady clock. Converting makes
+    /// a retry late, if anything, and never early.
+    [[nodiscard]] std::chrono::sys_time<std::chrono::milliseconds> wall_time_after(
+        std::chrono::nanoseconds delay) const;
+    [[nodiscard]] Instant instant_of(Timestamp due) const;
+
+    /// Held while settlements are committed, so that each ledger's reach the file in order.
+    [[nodiscard]] Mutex& commit_mutex() { return commit_mutex_; }
+    Result<void> commit_settlements(const Commit& commit) const;
+    /// With these two, a busy ledger reuses the memory of its commits, and an idle one holds none.
+    Commit take_spare_commit();
+    void keep_spare_commit(Commit commit);
 
     /// Takes bytes from the memory budget for the records of waiting retries. Returns false if too
     /// few are left.
@@ -52,26 +57,19 @@ public:
     void return_payload(std::size_t bytes) { payload_bytes_left_ += bytes; }
 
 private:
-    void drain_changes();
-
     // These are constant after construction.
     Store store_;
     Until until_;
     Environment environment_;
     std::shared_ptr<Control> control_;
-    std::shared_ptr<Wakeup> committer_wakeup_ = std::make_shared<Wakeup>();
+    std::shared_ptr<Wakeup> supervisor_ = std::make_shared<Wakeup>();
 
     std::atomic<std::size_t> payload_bytes_left_;
-    /// Belongs to the committer. Other threads call only `note_change`, which is thread-safe.
-    FileMonitor monitor_{handle(), control_, committer_wakeup_};
+    /// Serialises commits of settlements. It guards no field.
+    Mutex commit_mutex_;
 
-    /// Serialises the calls of `watch_->wait`, which is for one thread at a time.
-    Mutex drain_mutex_;
-
-    // These are constant once all subscriptions are made.
-    std::shared_ptr<TopicWatch> watch_;
-    std::vector<std::shared_ptr<const Topics>> topics_;
-    std::vector<std::shared_ptr<Wakeup>> followers_;
+    Mutex spare_mutex_;
+    std::vector<Commit> spare_commits_ SF_GUARDED_BY(spare_mutex_);
 };
 
 }  // namespace streamfile::detail

@@ -1,6 +1,8 @@
 #include <streamfile/overview.hpp>
 
 #include "engine/catalog/policies.hpp"
+#include "engine/log/live_log.hpp"
+#include "engine/log/pins.hpp"
 #include "engine/store/handle.hpp"
 #include "format/errors/try.hpp"
 #include "runtime/inspect/sampled_overview.hpp"
@@ -12,42 +14,49 @@
 namespace streamfile {
 namespace {
 
-/// The subscription that is furthest behind on a key, and an estimate of the bytes that it needs.
-struct Need {
-    const SubscriptionInfo* subscription = nullptr;
-    std::uint64_t size_bytes = 0;
+/// What the subscriptions need of the keys under one policy. For each key, only the subscription
+/// that is furthest behind counts.
+struct Needs {
+    struct Greatest {
+        std::optional<std::uint64_t> size_bytes;
+        std::string subscription;
+
+        void note(std::uint64_t bytes, const std::string& name) {
+            if (bytes > size_bytes) *this = {bytes, name};
+        }
+    };
+
+    /// Who needs the most bytes of one key, and who does among those that need an expired record.
+    Greatest of_all;
+    Greatest of_expired;
 };
 
-std::map<std::string_view, Need> needs_by_key(const Overview& all) {
-    std::map<std::string_view, Need> needs;
-    for (const SubscriptionInfo& subscription : all.subscriptions) {
-        const KeyInfo* key = all.find_key(subscription.key);
-        if (!subscription.oldest_needed || key == nullptr || key->first > key->last) continue;
-        const Sequence oldest = *subscription.oldest_needed;
-        Need& need = needs[subscription.key];
-        if (need.subscription != nullptr && need.subscription->oldest_needed <= oldest) continue;
-        const __uint128_t count = detail::excess(key->last + 1, std::max(oldest, key->first));
-        need = {&subscription, static_cast<std::uint64_t>(count * key->stored_bytes /
-                                                          (key->last + 1 - key->first))};
+/// Adds what the key's lowest pin holds back.
+Result<void> add_need(const KeyInfo& key, const detail::Pin& pin, PolicyUse& use, Needs& needs,
+                      detail::Handle& handle, Timestamp now) {
+    const Sequence oldest = std::max(pin.sequence, key.first);
+    if (oldest > key.last) return {};
+    const __uint128_t count = key.last + 1 - oldest;
+    const auto bytes =
+        static_cast<std::uint64_t>(count * key.stored_bytes / (key.last + 1 - key.first));
+    use.needed_bytes += bytes;
+    needs.of_all.note(bytes, pin.subscription);
+    const std::optional<std::chrono::milliseconds> age = use.policy.max_age;
+    if (age && bytes > needs.of_expired.size_bytes &&
+        oldest < SF_TRY(handle.resolve(key.key, Position::time(now - *age))).next) {
+        needs.of_expired.note(bytes, pin.subscription);
     }
-    return needs;
+    return {};
 }
 
-/// Whether `slowest`, the subscription that is furthest behind on its key, keeps `use.policy` from
-/// freeing records.
-Result<bool> holds_back(const SubscriptionInfo& slowest, const PolicyUse& use,
-                        detail::Handle& handle, Timestamp now) {
+/// Returns the subscription that keeps `use.policy` from freeing records, if any does.
+std::string find_obstacle(const PolicyUse& use, const Needs& needs) {
     const Retention& policy = use.policy;
-    if (policy.consumed) return true;
-    if (policy.discard_unread) return false;
-    if (const auto limit = policy.max_bytes;
-        limit &&
-        (use.used_bytes >= *limit || use.needed_bytes > *limit - *limit / detail::limit_shares)) {
-        return true;
-    }
-    if (!policy.max_age) return false;
-    return slowest.oldest_needed <
-           SF_TRY(handle.resolve(slowest.key, Position::time(now - *policy.max_age))).next;
+    if (policy.discard_unread && !policy.consumed) return {};
+    const std::optional<std::uint64_t> limit = policy.max_bytes;
+    const bool is_tight = limit && (use.used_bytes >= *limit ||
+                                    use.needed_bytes > *limit - *limit / detail::limit_shares);
+    return (policy.consumed || is_tight ? needs.of_all : needs.of_expired).subscription;
 }
 
 /// The file's policy, if it has one, and then those of keys.
@@ -76,9 +85,22 @@ void thin_out(std::vector<KeyInfo>& keys, std::ptrdiff_t count) {
     keys.erase(keys.begin() + 2 * count, keys.end());
 }
 
-/// Goes through all keys, to fill in `all.file` and what the policies cover.
+/// If `list` failed because of damage, notes that in `file` and returns an empty list, so that the
+/// rest of the file can still be described.
+template <class List>
+Result<List> unless_damaged(Result<List> list, FileInfo& file) {
+    if (list || list.error().code != ErrorCode::damaged) return list;
+    file.damage.push_back(std::move(list.error().message));
+    return List{};
+}
+
+/// Goes through all keys, to fill in `all.file` and what the policies cover and are held back by.
 Result<void> add_keys(Overview& all, const Store& store, const RetentionPolicies& stored,
-                      std::size_t max_keys) {
+                      std::size_t max_keys, Timestamp now) {
+    detail::Handle& handle = detail::Access::handle(store);
+    const std::shared_ptr<detail::Log> log = SF_TRY(handle.live())->current();
+    const detail::Pins pins = SF_TRY(unless_damaged(detail::Pins::load(*log), all.file));
+    std::map<const PolicyUse*, Needs> needs;
     std::set<std::string_view> subscribed;
     for (const SubscriptionInfo& one : all.subscriptions) subscribed.insert(one.key);
     FileInfo& file = all.file;
@@ -96,43 +118,20 @@ Result<void> add_keys(Overview& all, const Store& store, const RetentionPolicies
         ++file.key_count;
         file.records += key->records;
         file.stored_bytes += key->stored_bytes;
-        if (PolicyUse* use = use_of(key->key, all, stored)) use->used_bytes += key->stored_bytes;
+        if (PolicyUse* use = use_of(key->key, all, stored)) {
+            use->used_bytes += key->stored_bytes;
+            const std::optional<detail::Pin> pin =
+                SF_TRY(unless_damaged(pins.lowest(key->key), file));
+            if (pin) SF_TRY(add_need(*key, *pin, *use, needs[use], handle, now));
+        }
         (subscribed.contains(key->key) ? file.keys : others).push_back(*std::move(key));
         if (others.size() / 2 > max_keys) thin_out(others, half);
     }
     if (others.size() > max_keys) thin_out(others, half);
     std::ranges::move(others, std::back_inserter(file.keys));
     std::ranges::sort(file.keys, {}, &KeyInfo::key);
+    for (PolicyUse& use : all.policies) use.held_back_by = find_obstacle(use, needs[&use]);
     return {};
-}
-
-/// Works out which subscriptions hold the policies back.
-Result<void> add_needs(Overview& all, const RetentionPolicies& stored, detail::Handle& handle,
-                       Timestamp now) {
-    std::multimap<std::uint64_t, std::pair<PolicyUse*, const SubscriptionInfo*>, std::greater<>>
-        greatest_first;
-    for (const auto& [key, need] : needs_by_key(all)) {
-        if (PolicyUse* use = use_of(key, all, stored)) {
-            use->needed_bytes += need.size_bytes;
-            greatest_first.emplace(need.size_bytes, std::pair{use, need.subscription});
-        }
-    }
-    for (const auto& entry : greatest_first) {
-        const auto [use, slowest] = entry.second;
-        if (use->held_back_by.empty() && SF_TRY(holds_back(*slowest, *use, handle, now))) {
-            use->held_back_by = slowest->name;
-        }
-    }
-    return {};
-}
-
-/// If `list` failed because of damage, notes that in `file` and returns an empty list, so that the
-/// rest of the file can still be described.
-template <class List>
-Result<List> unless_damaged(Result<List> list, FileInfo& file) {
-    if (list || list.error().code != ErrorCode::damaged) return list;
-    file.damage.push_back(std::move(list.error().message));
-    return List{};
 }
 
 }  // namespace
@@ -159,8 +158,7 @@ Result<Overview> detail::sampled_overview(const Store& store, Timestamp now, std
     all.subscriptions = SF_TRY(unless_damaged(subscriptions(store), all.file));
     const RetentionPolicies stored = SF_TRY(unless_damaged(retention(store), all.file));
     all.policies = unused(stored);
-    SF_TRY(add_keys(all, store, stored, max_keys));
-    SF_TRY(add_needs(all, stored, Access::handle(store), now));
+    SF_TRY(add_keys(all, store, stored, max_keys, now));
     all.dead_letters = SF_TRY(unless_damaged(dead_letters(store), all.file));
     return all;
 }

@@ -6,7 +6,7 @@
 #include "format/text/name.hpp"
 #include "runtime/persistence/entries.hpp"
 #include "runtime/persistence/lineage.hpp"
-#include "runtime/persistence/stored_subscription.hpp"
+#include "runtime/persistence/pattern_search.hpp"
 #include "runtime/persistence/subscription_lock.hpp"
 
 #include <algorithm>
@@ -21,6 +21,26 @@ Result<std::optional<Sequence>> oldest_needed(const detail::Handle& handle,
     if (!stored) return std::nullopt;
     const Sequence oldest = std::max(detail::decode_pin(*stored), range.floor);
     return oldest < range.next ? std::optional{oldest} : std::nullopt;
+}
+
+Result<SubscriptionInfo> describe(const detail::StoredSubscription& stored) {
+    detail::Handle& handle = *stored.handle;
+    SubscriptionInfo described{stored.name, stored.entry.key, SF_TRY(count_lag(stored)),
+                               SF_TRY(stored.count_waiting())};
+    if (stored.entry.pattern) {
+        std::uint64_t records = 0;
+        SF_TRY(for_each_key(handle, stored.filter, [&](std::string_view, detail::KeyRange held) {
+            records += held.next - 1;
+            return Result<void>{};
+        }));
+        described.settled = detail::excess(records, described.lag);
+        return described;
+    }
+    const detail::KeyRange range = SF_TRY(handle.range(described.key));
+    const detail::RangeSet settled = SF_TRY(stored.load_position(described.key)).position.settled;
+    described.settled = range.next - 1 - settled.count_missing(1, range.next);
+    described.oldest_needed = SF_TRY(oldest_needed(handle, described, range));
+    return described;
 }
 
 }  // namespace
@@ -38,14 +58,8 @@ Result<std::vector<SubscriptionInfo>> subscriptions(const Store& store) {
     const detail::LockProbe locks{handle.location()};
     std::vector<SubscriptionInfo> found;
     for (const auto& [name, value] : stored) {
-        std::uint64_t waiting = 0;
-        const auto count = [&](std::string_view /*name*/, auto page) { waiting += page.size(); };
-        const auto entry = SF_TRY(detail::load_subscription(handle, name, value, count));
-        const detail::KeyRange range = SF_TRY(handle.range(entry.key));
-        SubscriptionInfo described{name, entry.key,
-                                   entry.settled.count_missing(range.floor, range.next), waiting,
-                                   range.next - 1 - entry.settled.count_missing(1, range.next)};
-        described.oldest_needed = SF_TRY(oldest_needed(handle, described, range));
+        SubscriptionInfo described =
+            SF_TRY(describe(SF_TRY(detail::StoredSubscription::decode(handle, name, value))));
         described.running = locks.is_held(name);
         found.push_back(std::move(described));
     }

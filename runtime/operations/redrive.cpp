@@ -6,13 +6,14 @@
 #include "format/text/name.hpp"
 #include "runtime/delivery/owned_record.hpp"
 #include "runtime/delivery/retry_headers.hpp"
-#include "runtime/file_broker/loss.hpp"
-#include "runtime/file_broker/rereader.hpp"
+#include "runtime/file_broker/key_reader.hpp"
 #include "runtime/persistence/lineage.hpp"
+#include "runtime/persistence/stored_subscription.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <algorithm>
+#include <map>
 
 namespace streamfile {
 namespace {
@@ -229,14 +230,15 @@ private:
     /// Whether a copy of the dead letter, if appended now, would be delivered to the subscription
     /// that gave the message up.
     Result<bool> can_go_back(const Lineage& letter) {
-        const auto [known, is_new] = reachable_.try_emplace(letter.sender, false);
+        const std::string_view key = letter.source.key;
+        const auto [known, is_new] =
+            reachable_.try_emplace({letter.sender, std::string{key}}, false);
         if (!is_new) return known->second;
-        const auto stored = SF_TRY(handle_.entry(subscription_entry_name(letter.sender_name)));
-        if (!stored) return false;
-        const std::optional<SubscriptionEntry> entry = decode_subscription(*stored);
-        if (!entry) return malformed_subscription(handle_.path(), letter.sender_name);
-        known->second = entry->id == letter.sender &&
-                        entry->settled.end() <= SF_TRY(handle_.range(entry->key)).next;
+        const auto stored = SF_TRY(StoredSubscription::find(handle_, letter.sender_name));
+        if (!stored || stored->entry.id != letter.sender || !stored->filter.matches(key))
+            return false;
+        known->second = SF_TRY(stored->load_position(key)).position.settled.end() <=
+                        SF_TRY(handle_.range(key)).next;
         return known->second;
     }
 
@@ -258,7 +260,7 @@ private:
     /// The sequences that the redrive entry will list after this round.
     RangeSet done_;
     /// Caches the answers of `can_go_back`.
-    std::map<SubscriptionId, bool> reachable_;
+    std::map<std::pair<SubscriptionId, std::string>, bool> reachable_;
     Commit commit_{Purpose::settlement};
     std::size_t unreported_bytes_ = 0;
 };

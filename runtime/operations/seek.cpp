@@ -2,24 +2,28 @@
 
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
-#include "runtime/file_broker/loss.hpp"
-#include "runtime/file_broker/rereader.hpp"
+#include "runtime/file_broker/key_reader.hpp"
 #include "runtime/operations/stopped_subscription.hpp"
 #include "runtime/persistence/lineage.hpp"
+#include "runtime/persistence/pattern_search.hpp"
+
+#include <map>
 
 namespace streamfile {
 namespace {
 
 using namespace detail;
 
-Result<Place> find_target(Handle& handle, std::string_view key, Position position) {
+/// The keys of a pattern differ in what they hold, so there a sequence is moved to what each has.
+Result<Place> find_target(Handle& handle, std::string_view key, Position position,
+                          bool is_pattern) {
     const Place place = SF_TRY(handle.resolve(key, position));
     const Sequence target = place.next;
     const KeyRange held = SF_TRY(handle.range(key));
     // If the caller named no particular sequence, go no lower than the floor, which retention may
     // have raised since `resolve` returned.
-    if (position.kind() != Position::Kind::sequence) {
-        return Place{std::max(target, held.floor), place.not_before};
+    if (position.kind() != Position::Kind::sequence || is_pattern) {
+        return Place{std::clamp(target, held.floor, held.next), place.not_before};
     }
     if (target < held.floor) {
         return fail(ErrorCode::freed,
@@ -36,9 +40,9 @@ Result<Place> find_target(Handle& handle, std::string_view key, Position positio
 
 /// Whether the message in the record at `sequence` will be delivered again after a seek to
 /// `target`.
-Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_view key,
-                         Sequence sequence, Sequence target) {
-    const Result<Record> record = rereader.read(store, key, sequence);
+Result<bool> comes_again(KeyReader& reader, std::string_view key, Sequence sequence,
+                         Sequence target) {
+    const Result<Record> record = reader.read(key, sequence);
     if (!record) {
         // A lost record counts as coming again: the subscription will report the loss when it reads
         // this far.
@@ -53,40 +57,112 @@ Result<bool> comes_again(const Store& store, Rereader& rereader, std::string_vie
            (lineage->first.key == key && lineage->first.sequence >= target);
 }
 
-Result<Moved> move(const Store& store, StoppedSubscription& subscription, Position position) {
-    Handle& handle = Access::handle(store);
-    SubscriptionEntry& entry = subscription.entry;
-    const Sequence from = entry.settled.base();
-    const Place place = SF_TRY(find_target(handle, entry.key, position));
-    const Sequence target = place.next;
-    subscription.start_time = start_time_of(place);
+/// Adds to a commit what moves a subscription.
+class Mover {
+public:
+    Mover(const Store& store, StoredSubscription& subscription, Commit& commit)
+        : subscription_(subscription),
+          handle_(*subscription.handle),
+          commit_(commit),
+          reader_(store) {}
 
-    Rereader rereader;
-    std::vector<WaitingRetry> waiting;
-    for (const WaitingRetry& retry : subscription.retries) {
-        const bool is_cancelled =
-            retry.sequence < target
-                ? target >= from
-                : SF_TRY(comes_again(store, rereader, entry.key, retry.sequence, target));
-        if (!is_cancelled) waiting.push_back(retry);
+    Result<Moved> move(Position position) {
+        SubscriptionEntry& entry = subscription_.entry;
+        moved_.key = entry.key;
+        SF_TRY(subscription_.for_each_retry_page([&](const StoredSubscription::RetryPage& page) {
+            std::ranges::copy(page.retries, std::back_inserter(retries_[std::string{page.key}]));
+            commit_.erase(retry_page_name(entry, page.number, page.key));
+        }));
+        has_errors_ = SF_TRY(handle_.has_entries(entry_prefix(EntryKind::error, entry.id)));
+        const WalkPlace end = BlockWalk{SF_TRY(handle_.live()), {}}.end();
+        ++entry.serial;
+        SF_TRY(for_each_key(handle_, subscription_.filter, [&](std::string_view key, KeyRange) {
+            return move_in(key, position);
+        }));
+        if (entry.pattern) {
+            // Only a time also applies to the keys that appear later.
+            const bool is_time = position.kind() == Position::Kind::time;
+            entry.pattern = {is_time ? position : Position::beginning(),
+                             position == Position::end() ? end : WalkPlace{}};
+        }
+        commit_.set(subscription_entry_name(subscription_.name), encode(entry));
+        return moved_;
     }
-    const std::uint64_t cancelled = subscription.retries.size() - waiting.size();
-    subscription.retries = std::move(waiting);
 
-    entry.spent.add(std::exchange(entry.settled, RangeSet{target}));
-    entry.spent.remove_from(SF_TRY(handle.range(entry.key)).next);
-    entry.delivery_limit = 0;
-    entry.charges.clear();
-    return Moved{entry.key, from, target, cancelled};
-}
+private:
+    Result<void> move_in(std::string_view key, Position to) {
+        const bool is_pattern = subscription_.entry.pattern.has_value();
+        auto [position, stored] = SF_TRY(subscription_.load_position(key));
+        const Sequence from = position.settled.base();
+        const Place place = SF_TRY(find_target(handle_, key, to, is_pattern));
+        if (!is_pattern) moved_ = {moved_.key, from, place.next};
+        ++moved_.keys;
+
+        // The message of a retry in order is unsettled, so the move either passes it or delivers
+        // it.
+        if (stored.has_extra || !is_pattern) {
+            for (const WaitingRetry& wait : SF_TRY(subscription_.load_waits(key))) {
+                commit_.erase(
+                    entry_name(EntryKind::wait, subscription_.entry.id, key, wait.sequence));
+                cancel(key, wait);
+            }
+        }
+        const std::optional<Sequence> oldest = SF_TRY(move_retries(key, from, place.next));
+        KeyPosition moved{.settled = RangeSet{place.next},
+                          .spent = std::move(position.spent),
+                          .start_time = start_time_of(place)};
+        // A key that the subscription has never met has no copies for it.
+        if (!is_pattern || stored.pin != 0) moved.spent.add(position.settled);
+        moved.spent.remove_from(SF_TRY(handle_.range(key)).next);
+        subscription_.store_position(commit_, key, moved, oldest, stored);
+        return {};
+    }
+
+    /// Stores the retries of the key that still wait, and returns the lowest of their sequences.
+    Result<std::optional<Sequence>> move_retries(std::string_view key, Sequence from,
+                                                 Sequence target) {
+        const auto found = retries_.find(key);
+        if (found == retries_.end()) return std::nullopt;
+        std::ranges::sort(found->second, {}, &WaitingRetry::sequence);
+        std::vector<WaitingRetry> waiting;
+        for (const WaitingRetry& retry : found->second) {
+            const bool is_cancelled =
+                retry.sequence < target ? target >= from
+                                        : SF_TRY(comes_again(reader_, key, retry.sequence, target));
+            is_cancelled ? cancel(key, retry) : waiting.push_back(retry);
+        }
+        for (std::size_t first = 0; first < waiting.size(); first += retries_per_page) {
+            const std::size_t count = std::min(retries_per_page, waiting.size() - first);
+            commit_.set(retry_page_name(subscription_.entry, pages_++, key),
+                        encode(std::span{waiting}.subspan(first, count)));
+        }
+        return waiting.empty() ? std::nullopt : std::optional{waiting.front().sequence};
+    }
+
+    void cancel(std::string_view key, const WaitingRetry& retry) {
+        ++moved_.cancelled_retries;
+        if (!has_errors_) return;
+        commit_.erase(entry_name(EntryKind::error, subscription_.entry.id, key, retry.sequence));
+    }
+
+    StoredSubscription& subscription_;
+    Handle& handle_;
+    Commit& commit_;
+    KeyReader reader_;
+    std::map<std::string, std::vector<WaitingRetry>, std::less<>> retries_;
+    bool has_errors_ = false;
+    /// How many pages of retries are stored so far.
+    std::uint64_t pages_ = 0;
+    Moved moved_;
+};
 
 }  // namespace
 
 Result<Moved> seek(Store& store, std::string_view subscription, Position position) {
     Moved result;
     SF_TRY(change_stopped_subscription(
-        store, subscription, [&](std::optional<StoppedSubscription>& stopped) -> Result<void> {
-            result = SF_TRY(move(store, *stopped, position));
+        store, subscription, [&](StoredSubscription& stored, Commit& commit) -> Result<void> {
+            result = SF_TRY(Mover{store, stored, commit}.move(position));
             return {};
         }));
     return result;

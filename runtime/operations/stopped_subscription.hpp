@@ -1,27 +1,19 @@
 #pragma once
 
-#include "engine/store/handle.hpp"
-#include "runtime/persistence/start_time.hpp"
+#include "runtime/persistence/stored_subscription.hpp"
 
 #include <functional>
 
 namespace streamfile::detail {
 
-/// The stored state of a subscription that no app is running, loaded so that it can be changed.
-struct StoppedSubscription {
-    SubscriptionEntry entry;
-    /// In order of sequence.
-    std::vector<WaitingRetry> retries;
-    /// The start time to store with the changed subscription. It is empty after loading, so a start
-    /// time that is in the file is erased unless the change sets a new one here.
-    std::optional<StartTime> start_time = {};
-};
-
-/// Takes the subscription's lock, lets `change` edit its state, and stores the result and its new
-/// pin in one durable commit. If `change` empties the optional, the subscription is removed. After
-/// a conflict, `change` may be called a second time, with the newer state.
+/// Takes the subscription's lock, lets `change` add to a commit, and makes that commit durable. The
+/// commit fails if the subscription has changed meanwhile, and `change` may then be called a second
+/// time, with the newer state. `change` must set or erase the subscription's entry.
 Result<void> change_stopped_subscription(
     Store& store, std::string_view name,
-    const std::function<Result<void>(std::optional<StoppedSubscription>&)>& change);
+    const std::function<Result<void>(StoredSubscription&, Commit&)>& change);
+
+/// Adds the erasure of all entries whose names start with `prefix`, and returns their number.
+Result<std::uint64_t> erase_entries(const Handle& handle, std::string_view prefix, Commit& commit);
 
 }  // namespace streamfile::detail

@@ -25,20 +25,26 @@ Extent byte_of(std::string_view name) {
 
 }  // namespace
 
-Result<SubscriptionLock> SubscriptionLock::open(const std::filesystem::path& data_file,
-                                                std::string_view name) {
+Result<SubscriptionLocks> SubscriptionLocks::open(const std::filesystem::path& data_file) {
     std::error_code error;
     const std::filesystem::path location = std::filesystem::canonical(data_file, error);
     if (error) return system_failure(error.value(), "resolve", data_file);
-    SubscriptionLock lock;
-    lock.path_ = lock_file_of(location);
-    lock.descriptor_ = SF_TRY(open_lock_file(location));
-    lock.byte_ = byte_of(name);
-    return lock;
+    SubscriptionLocks locks;
+    locks.path_ = lock_file_of(location);
+    locks.descriptor_ = SF_TRY(open_lock_file(location));
+    return locks;
 }
 
-Result<bool> SubscriptionLock::try_lock() {
-    return set_range_lock(descriptor_, byte_, F_WRLCK, path_);
+Result<bool> SubscriptionLocks::try_lock(std::string_view name) const {
+    return set_range_lock(descriptor_, byte_of(name), F_WRLCK, path_);
+}
+
+Result<void> SubscriptionLocks::unlock(std::string_view name) const {
+    SF_TRY(set_range_lock(descriptor_, byte_of(name), F_UNLCK, path_));
+    // Closing a writable descriptor is what wakes the standbys. If the file is gone, they are woken
+    // when this object is destroyed.
+    if (Descriptor::open(path_, O_RDWR | O_NONBLOCK | O_NOCTTY) || errno == ENOENT) return {};
+    return system_failure(errno, "open", path_);
 }
 
 LockProbe::LockProbe(const std::filesystem::path& data_file) {
@@ -56,16 +62,13 @@ std::optional<bool> LockProbe::is_held(std::string_view name) const {
     return found ? std::optional{found->has_value()} : std::nullopt;
 }
 
-Result<void> LockWatch::open(const SubscriptionLock& lock) {
+Result<void> LockWatch::open(const SubscriptionLocks& locks) {
     if (events_) return {};
-    events_ = Descriptor{inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-    if (!events_ || inotify_add_watch(events_.get(), lock.path().c_str(), IN_CLOSE_WRITE) < 0) {
-        return system_failure(errno, "watch", lock.path());
+    Descriptor events{inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
+    if (!events || inotify_add_watch(events.get(), locks.path().c_str(), IN_CLOSE_WRITE) < 0) {
+        return system_failure(errno, "watch", locks.path());
     }
-    // The kernel frees a lock a little after it reports that the lock file was closed. So if a
-    // holder closed the file just before the watch began, its lock may be freed with no event to
-    // follow. To cover that, call `drain`, which starts a series of tries at the locks.
-    drain(Instant{});
+    events_ = std::move(events);
     return {};
 }
 

@@ -2,7 +2,6 @@
 
 #include "engine/io/clock.hpp"
 #include "engine/io/descriptor.hpp"
-#include "format/bytes/offset.hpp"
 
 #include <filesystem>
 #include <optional>
@@ -10,23 +9,24 @@
 
 namespace streamfile::detail {
 
-/// The right to run, move or remove one subscription of a file: a lock on one byte of `FILE.lock`,
-/// which the kernel frees when its holder dies. Destroying this gives it up.
-class SubscriptionLock {
+/// The rights to run, move or remove the subscriptions of a file. Each is a lock on one byte of
+/// `FILE.lock`, which the kernel frees when its holder dies. Destroying this gives them all up.
+/// Thread-safe.
+class SubscriptionLocks {
 public:
-    /// Opens `FILE.lock`, and creates it if need be. Does not take the lock.
-    static Result<SubscriptionLock> open(const std::filesystem::path& data_file,
-                                         std::string_view name);
+    /// Opens `FILE.lock`, and creates it if need be. Takes no lock.
+    static Result<SubscriptionLocks> open(const std::filesystem::path& data_file);
 
-    /// Takes the lock without waiting. Returns false if anyone else holds it, in this process or
+    /// Takes a lock without waiting. Returns false if another object holds it, in this process or
     /// another.
-    Result<bool> try_lock();
+    [[nodiscard]] Result<bool> try_lock(std::string_view name) const;
+    /// Gives a lock up, and wakes those who stand by.
+    [[nodiscard]] Result<void> unlock(std::string_view name) const;
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
 
 private:
     std::filesystem::path path_;
     Descriptor descriptor_;
-    Extent byte_;
 };
 
 /// Finds out whether subscriptions are locked. It opens the lock file read-only, so it needs only
@@ -48,10 +48,9 @@ private:
 /// for any process closing a writable descriptor of the lock file. One thread at a time.
 class LockWatch {
 public:
-    /// Starts to watch the lock file, unless it is already being watched. The watch need not be
-    /// open before `try_lock` is called. A lock that is released between a failed `try_lock` and
-    /// this call is not missed, because `take_turn` returns true at once for a new watch.
-    Result<void> open(const SubscriptionLock& lock);
+    /// Starts to watch the lock file, unless it is already being watched. Call `drain` afterwards:
+    /// a lock may have been released since a `try_lock` failed.
+    Result<void> open(const SubscriptionLocks& locks);
     /// Becomes readable when any holder may have released its lock. It is -1 before `open`.
     [[nodiscard]] int descriptor() const { return events_.get(); }
     /// Reads all pending events from `descriptor()`, and starts a new series of tries at the locks.

@@ -5,8 +5,11 @@
 #include "format/errors/try.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <array>
 
 namespace streamfile::detail {
 namespace {
@@ -42,7 +45,7 @@ Result<void> check_standard_stream(int descriptor) {
 PipeInput::PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stage,
                      std::shared_ptr<PipeOutput> output, std::chrono::milliseconds linger,
                      const AppEnvironment& environment)
-    : Task(std::make_shared<Wakeup>()),
+    : Task({}),
       intake_(std::move(intake)),
       stage_(std::move(stage)),
       output_(std::move(output)),
@@ -78,7 +81,11 @@ void PipeInput::close() {
 }
 
 Result<void> PipeInput::run() {
-    SF_TRY(stage_->room_wakeup()->open());
+    room_ = std::make_shared<Descriptor>(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!*room_) return system_failure(errno, "create", "an eventfd");
+    // This fails only when the counter is full, and then the descriptor is readable already.
+    stage_->room_wakeup()->connect([room = room_] { (void)eventfd_write(room->get(), 1); });
+    stage_->room_wakeup()->reset();
     const std::stop_callback wake{control_->stop_token(),
                                   [this] { stage_->room_wakeup()->notify(); }};
     Instant deadline = Instant::max();
@@ -130,14 +137,28 @@ bool PipeInput::take_lines(bool takes_all) {
 }
 
 Result<void> PipeInput::wait(Instant deadline, bool reads) {
-    bool is_readable = false;
-    std::vector<Input> inputs;
     // The writing end of a pipe is never readable, so `poll` reports it only when its reader has
     // gone.
-    if (watches_output_) inputs.push_back({STDOUT_FILENO, [this] { output_->hang_up(); }});
-    if (reads) inputs.push_back({STDIN_FILENO, [&] { is_readable = true; }});
-    SF_TRY(stage_->room_wakeup()->wait(deadline, inputs));
-    if (!is_readable) return {};
+    std::array watched{pollfd{room_->get(), POLLIN, 0},
+                       pollfd{watches_output_ ? STDOUT_FILENO : -1, POLLIN, 0},
+                       pollfd{reads ? STDIN_FILENO : -1, POLLIN, 0}};
+    const auto& [room, output, input] = watched;
+    const auto left = std::max(deadline - Instant::clock::now(), Instant::duration::zero());
+    const auto seconds = std::chrono::floor<std::chrono::seconds>(left);
+    const timespec timeout{seconds.count(), (left - seconds).count()};
+    if (ppoll(watched.data(), watched.size(), deadline == Instant::max() ? nullptr : &timeout,
+              nullptr) < 0 &&
+        errno != EINTR) {
+        return system_failure(errno, "wait for", "standard input");
+    }
+    if (room.revents != 0) {
+        eventfd_t count = 0;
+        if (eventfd_read(room_->get(), &count) != 0)
+            return system_failure(errno, "read", "an eventfd");
+        stage_->room_wakeup()->reset();
+    }
+    if (output.revents != 0) output_->hang_up();
+    if (input.revents == 0) return {};
     const Result<void> read = splitter_.read();
     if (read || read.error().code != ErrorCode::limit_exceeded) return read;
     splitter_.skip_line();

@@ -46,6 +46,8 @@ private:
     // Only the input thread uses these.
     /// How much longer the input thread may wait for more input after a stop.
     std::chrono::nanoseconds linger_left_;
+    /// An eventfd that the stage's `room_wakeup` makes readable.
+    std::shared_ptr<Descriptor> room_;
     LineSplitter splitter_{max_pipe_line_bytes};
 
     // Only `step` and `close` use these, and they never run at the same time.

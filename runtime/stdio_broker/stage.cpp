@@ -2,6 +2,7 @@
 
 #include "format/errors/try.hpp"
 #include "format/pipe/pipe_line.hpp"
+#include "format/text/pattern.hpp"
 #include "runtime/delivery/retry_headers.hpp"
 
 namespace streamfile::detail {
@@ -18,7 +19,11 @@ Result<void> check_for_pipe(const Settings& settings, const StdioBrokerOptions& 
         return fail(ErrorCode::invalid_argument,
                     "a pipe is read once, from where it is: remove replay and start_at");
     }
-    if (!settings.out_retry_key && !options.loopback) {
+    if (is_pattern(settings.key)) {
+        return fail(ErrorCode::invalid_argument,
+                    "only a file has patterns: subscribe to each key of the pipe by name");
+    }
+    if (!settings.out_retry_key && !options.loopback && !settings.retries_in_order) {
         return fail(ErrorCode::invalid_argument,
                     "a stage does not read its own output, so say where its retry copies go: add "
                     ".out_retry(\"{}.retry\") for a later stage to read, or set "
@@ -37,7 +42,7 @@ public:
     InboxSource(std::shared_ptr<Stage> stage, Inbox& inbox)
         : stage_(std::move(stage)), inbox_(inbox) {}
 
-    bool next(Delivery& delivery, bool /*alone*/) override {
+    bool next(Delivery& delivery) override {
         current_ = stage_->take(inbox_);
         if (!current_) return false;
         delivery.record = current_->record->view();
@@ -49,7 +54,6 @@ public:
 
     [[nodiscard]] bool can_seek() const override { return false; }
     [[nodiscard]] bool expects_more() const override { return !stage_->input_ended_; }
-    [[nodiscard]] std::vector<Input> inputs() override { return {}; }
     [[nodiscard]] Result<MessageId> id_of(const Delivery& delivery) const override {
         return MessageId{stage_->run_id_, std::string{delivery.record.key}, delivery.tag};
     }
@@ -68,7 +72,7 @@ private:
 
 Stage::Stage(const StdioBrokerOptions& options, std::shared_ptr<PipeOutput> output,
              const AppEnvironment& environment, std::string run_id)
-    : Task(std::make_shared<Wakeup>()),
+    : Task({}),
       options_(options),
       output_(std::move(output)),
       clock_(environment.engine.clock),
@@ -146,7 +150,7 @@ Step Stage::step(Instant now, std::size_t limit) {
     Step step{send_due(control_->stopping() ? Instant::max() : now, limit), {}};
     step.next = control_->stopping() && !waiting_.empty() ? now : wheel_.next_deadline();
     for (Inbox& inbox : inboxes_) {
-        if (inbox.is_halted()) pass_queue_on(inbox);
+        if (inbox.status->is_halted()) pass_queue_on(inbox);
     }
     flush();
     // End the subscriptions only once all output is written. Ending them stops the app, and a
@@ -183,6 +187,7 @@ bool Stage::settle(Inbox& inbox, Deliveries deliveries) {
     const Lock lock{mutex_};
     if (closed_) return false;
     for (const Delivery* delivery : deliveries) {
+        if (delivery->settlement.stays_in_lane) continue;
         settle(inbox, *delivery);
         inbox.taken.erase(delivery->tag);
     }
@@ -221,7 +226,7 @@ void Stage::settle(Inbox& inbox, const Delivery& delivery) {
 void Stage::enqueue(Inbox& inbox, std::shared_ptr<const OwnedRecord> record) {
     queued_bytes_ += cost_bytes(record->view());
     inbox.queue.push_back({++last_number_, std::move(record)});
-    if (inbox.is_halted()) {
+    if (inbox.status->is_halted()) {
         pass_queue_on(inbox);
     } else if (inbox.queue.size() == 1) {
         inbox.status->wakeup()->notify();

@@ -95,10 +95,6 @@ private:
         [[nodiscard]] std::string_view copy_key() const {
             return settings.out_retry_key ? *settings.out_retry_key : settings.key;
         }
-        /// Whether the subscription takes no more messages.
-        [[nodiscard]] bool is_halted() const {
-            return status->control().stopping() || status->is_over();
-        }
     };
 
     struct WaitingCopy {

@@ -22,6 +22,7 @@ public:
                     std::string run_id)
         : is_test_(environment.sandbox.has_value()),
           clock_(environment.engine.clock),
+          scheduler_(environment.scheduler),
           output_(std::make_shared<PipeOutput>(environment)),
           stage_(std::make_shared<Stage>(options, output_, environment, std::move(run_id))),
           intake_(std::make_shared<Intake>(stage_, output_, options.pass_through, environment)),
@@ -43,13 +44,20 @@ public:
 
     Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
                                               std::shared_ptr<Status> status) override {
+        if (is_ready_) {
+            return fail(ErrorCode::invalid_argument,
+                        "a pipe is read once, so its subscriptions must start with the app");
+        }
         if (!is_test_) SF_TRY(check_standard_stream(STDIN_FILENO));
         return stage_->subscribe(settings, std::move(status));
     }
 
-    std::vector<std::shared_ptr<Task>> tasks() override {
-        if (is_test_ || !stage_->has_subscriptions()) return {stage_, completions_};
-        return {stage_, completions_, input_};
+    Result<void> ready() override {
+        if (std::exchange(is_ready_, true)) return {};
+        scheduler_->add(stage_);
+        scheduler_->add(completions_);
+        if (!is_test_ && stage_->has_subscriptions()) scheduler_->add(input_);
+        return {};
     }
 
     Result<Committed> publish(const Commit& records) override {
@@ -129,6 +137,8 @@ public:
 private:
     bool is_test_;
     std::shared_ptr<Clock> clock_;
+    std::shared_ptr<Scheduler> scheduler_;
+    bool is_ready_ = false;
     std::shared_ptr<PipeOutput> output_;
     std::shared_ptr<Stage> stage_;
     std::shared_ptr<Intake> intake_;

@@ -11,6 +11,8 @@ namespace {
 /// The size of a batch is limited so that the dead letters of all its messages, with the headers
 /// that the runtime adds, fit in one commit.
 constexpr std::size_t max_batch_size = 16'384;
+constexpr std::size_t default_batch_size = 100;
+constexpr std::size_t default_in_flight = 1024;
 
 Result<void> require(bool condition, std::string_view otherwise) {
     if (condition) return {};
@@ -33,8 +35,13 @@ Result<void> check_names(const Settings& settings, NameCheck name_check) {
         if (!name || is_name(*name, max_bytes)) return {};
         return name_check(what, *name, max_bytes);
     };
-    SF_TRY(check_one("key", settings.key, limits::key_bytes));
-    SF_TRY(check_one("name", settings.name, limits::subscription_name_bytes));
+    if (is_pattern(settings.key)) {
+        SF_TRY(Pattern::parse(settings.key));
+        if (settings.name) SF_TRY(check_subscription_name(*settings.name));
+    } else {
+        SF_TRY(check_one("key", settings.key, limits::key_bytes));
+        SF_TRY(check_one("name", settings.name, limits::subscription_name_bytes));
+    }
     SF_TRY(check_one("dead-letter key", settings.policy.dead_letter_key, limits::key_bytes));
     return check_one("out_retry key", settings.out_retry_key, limits::key_bytes);
 }
@@ -49,6 +56,13 @@ Result<void> check_retries(const Settings& settings) {
         SF_TRY(require(policy.dead_letter_key != settings.key,
                        "it would read its own dead letters: give dead_letter another key"));
     }
+    if (settings.retries_in_order) {
+        SF_TRY(require(!settings.out_retry_key, "a retry in order is no copy: remove out_retry"));
+        SF_TRY(require(settings.workers == 1 || settings.ordering != Ordering::none,
+                       "retry_in_order needs an order to keep: give workers an Ordering"));
+    }
+    SF_TRY(
+        require(settings.timeout != std::chrono::nanoseconds::zero(), "a timeout must be above 0"));
     if (const auto& backoff = policy.backoff) {
         SF_TRY(require(backoff->initial.count() > 0 && backoff->ceiling >= backoff->initial,
                        "backoff needs an initial wait above 0, and a ceiling no lower"));
@@ -66,6 +80,10 @@ Result<void> check_concurrency(const SubscriptionSpec& spec) {
                    "workers must be from 1 to 1024"));
     SF_TRY(require(settings.in_flight_messages != 0U && settings.in_flight_bytes > 0,
                    "max_in_flight must allow a message and a byte"));
+    if (const auto& limit = settings.rate_limit) {
+        SF_TRY(require(limit->count > 0 && limit->period.count() > 0,
+                       "rate_limit needs a count and a period above 0"));
+    }
     if (!spec.handlers.batch) {
         return require(!settings.batch_size && spec.layers.batch.empty(),
                        "batch and use_batch are for a handler given to subscribe_batch");
@@ -78,6 +96,29 @@ Result<void> check_concurrency(const SubscriptionSpec& spec) {
 }
 
 }  // namespace
+
+std::size_t Settings::max_in_flight() const {
+    return in_flight_messages.value_or(
+        std::max(default_in_flight, 2 * workers * batch_size.value_or(1)));
+}
+
+Result<KeyFilter> filter_of(const Settings& settings) {
+    KeyFilter filter{SF_TRY(Pattern::parse(settings.key))};
+    for (const auto& own : {settings.policy.dead_letter_key, settings.out_retry_key}) {
+        if (own && is_pattern(settings.key) && filter.matches(*own))
+            filter.excluded.push_back(*own);
+    }
+    return filter;
+}
+
+Settings running_settings(const SubscriptionSpec& spec) {
+    Settings settings = spec.settings;
+    if (spec.handlers.batch) {
+        settings.batch_size = std::min(settings.batch_size.value_or(default_batch_size),
+                                       settings.rate_limit ? settings.rate_limit->count : SIZE_MAX);
+    }
+    return settings;
+}
 
 Handlers wrap(Handlers handlers, const Layers& layers) {
     return {wrap_in(std::move(handlers.single), layers.single),

@@ -22,6 +22,21 @@ void Status::log(LogLevel level, std::string_view message) const {
     control_->log(level, name_, message);
 }
 
+void Status::also_notify(std::shared_ptr<Wakeup> wakeup) {
+    const Lock lock{mutex_};
+    other_wakeups_.push_back(std::move(wakeup));
+}
+
+void Status::request_stop() {
+    if (stop_.request_stop()) notify();
+}
+
+void Status::notify() {
+    wakeup_->notify();
+    const Lock lock{mutex_};
+    for (const std::shared_ptr<Wakeup>& wakeup : other_wakeups_) wakeup->notify();
+}
+
 void Status::run() {
     if (state() == State::running) return;
     if (enter(State::running) == State::paused) log(LogLevel::info, "running again");
@@ -61,6 +76,7 @@ SubscriptionStats Status::stats() const {
     stats.discarded = counters_.discarded;
     stats.exceptions = counters_.exceptions;
     stats.undecodable = counters_.undecodable;
+    stats.timeouts = counters_.timeouts;
     stats.lost = counters_.lost;
     stats.refused = counters_.refused;
     stats.handler_calls = counters_.handler_calls;
@@ -83,9 +99,8 @@ State Status::enter(State state, std::optional<Error> error) {
         error_ = std::move(error);
     }
     if (before != state) {
-        wakeup_->notify();
-        if (second_wakeup_) second_wakeup_->notify();
-        control_->changed();
+        notify();
+        if (state >= State::ended) control_->changed();
     }
     return before;
 }

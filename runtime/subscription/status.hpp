@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <memory>
+#include <vector>
 
 namespace streamfile::detail {
 
@@ -18,7 +19,7 @@ public:
     using Counter = std::atomic<std::uint64_t>;
     struct Counters {
         Counter acked, dropped, retried, dead_lettered, discarded;
-        Counter exceptions, undecodable, lost, refused;
+        Counter exceptions, undecodable, timeouts, lost, refused;
         Counter handler_calls, handler_time_ns, reruns;
     };
 
@@ -27,15 +28,23 @@ public:
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] Control& control() const { return *control_; }
     [[nodiscard]] const std::shared_ptr<Wakeup>& wakeup() const { return wakeup_; }
-    /// Makes every change of state notify `wakeup`, in addition to the dispatcher's wakeup. Call it
-    /// only before the app runs.
-    void also_notify(std::shared_ptr<Wakeup> wakeup) { second_wakeup_ = std::move(wakeup); }
+    /// Makes every change of state notify `wakeup`, in addition to the dispatcher's wakeup. So
+    /// does a request to stop.
+    void also_notify(std::shared_ptr<Wakeup> wakeup);
     [[nodiscard]] Counters& counters() { return counters_; }
     void log(LogLevel level, std::string_view message) const;
 
     [[nodiscard]] SubscriptionState state() const { return state_; }
     /// Whether the subscription has ended or failed. After that its state never changes.
     [[nodiscard]] bool is_over() const { return state() >= SubscriptionState::ended; }
+
+    /// Whether the subscription takes no more messages.
+    [[nodiscard]] bool is_halted() const {
+        return stop_.stop_requested() || control_->stopping() || is_over();
+    }
+    /// Signalled when the subscription, or the whole app, is asked to stop.
+    [[nodiscard]] std::stop_token stop_token() const { return stop_.get_token(); }
+    void request_stop();
 
     void run();
     void pause(const Error& error);
@@ -53,11 +62,13 @@ private:
     /// Changes the state, unless the subscription is over. Returns the previous state.
     SubscriptionState enter(SubscriptionState state, std::optional<Error> error = {});
 
-    // These are constant once the app runs.
+    void notify();
+
+    // These are constant after construction.
     std::string name_;
     std::shared_ptr<Control> control_;
     std::shared_ptr<Wakeup> wakeup_ = std::make_shared<Wakeup>();
-    std::shared_ptr<Wakeup> second_wakeup_;
+    std::stop_source stop_;
 
     /// Each counter is atomic.
     Counters counters_;
@@ -67,6 +78,11 @@ private:
     /// lock.
     std::atomic<SubscriptionState> state_{SubscriptionState::standby};
     std::optional<Error> error_ SF_GUARDED_BY(mutex_);
+    std::vector<std::shared_ptr<Wakeup>> other_wakeups_ SF_GUARDED_BY(mutex_);
+
+    /// It is declared last, because it uses the other fields as soon as it exists.
+    std::stop_callback<std::function<void()>> on_app_stop_{control_->stop_token(),
+                                                           [this] { request_stop(); }};
 };
 
 }  // namespace streamfile::detail

@@ -63,6 +63,16 @@ Subscription& Subscription::out_retry(std::string_view key) {
     return *this;
 }
 
+Subscription& Subscription::retry_in_order() {
+    change(*spec_, "retry_in_order()").settings.retries_in_order = true;
+    return *this;
+}
+
+Subscription& Subscription::timeout(std::chrono::nanoseconds duration) {
+    change(*spec_, "timeout()").settings.timeout = detail::saturated(duration);
+    return *this;
+}
+
 Subscription& Subscription::on_exception(OnFailure action) {
     change(*spec_, "on_exception()").settings.policy.on_exception = action;
     return *this;
@@ -76,6 +86,16 @@ Subscription& Subscription::on_undecodable(OnFailure action) {
 Subscription& Subscription::workers(std::size_t count, Ordering ordering) {
     change(*spec_, "workers()").settings.workers = count;
     spec_->settings.ordering = ordering;
+    return *this;
+}
+
+Subscription& Subscription::rate_limit(std::size_t count, std::chrono::nanoseconds period) {
+    change(*spec_, "rate_limit()").settings.rate_limit = {count, detail::saturated(period)};
+    return *this;
+}
+
+Subscription& Subscription::priority(int priority) {
+    change(*spec_, "priority()").settings.priority = priority;
     return *this;
 }
 
@@ -110,6 +130,18 @@ Subscription& Subscription::use(Middleware middleware) {
 Subscription& Subscription::use_batch(BatchMiddleware middleware) {
     change(*spec_, "use_batch()").layers.batch.push_back(std::move(middleware));
     return *this;
+}
+
+Result<void> Subscription::start() {
+    if (const auto host = spec_->host.lock()) return host->start(*spec_);
+    spec_->is_stopped = false;
+    return {};
+}
+
+Result<void> Subscription::stop() {
+    if (const auto host = spec_->host.lock()) return host->stop(*spec_);
+    spec_->is_stopped = true;
+    return {};
 }
 
 }  // namespace streamfile

@@ -29,20 +29,11 @@ bool take_signal() {
     return eventfd_read(signal_event, &count) == 0;
 }
 
+/// It only gives the eventfd a task to belong to.
 class SignalTask final : public Task {
 public:
-    explicit SignalTask(std::shared_ptr<Control> control)
-        : Task(std::make_shared<Wakeup>()), control_(std::move(control)) {}
-
+    SignalTask() : Task({}) {}
     Step step(Instant /*now*/, std::size_t /*limit*/) override { return {}; }
-    std::vector<Input> inputs() override {
-        return {{signal_event, [this] {
-                     if (take_signal()) control_->request_stop();
-                 }}};
-    }
-
-private:
-    std::shared_ptr<Control> control_;
 };
 
 }  // namespace
@@ -52,7 +43,7 @@ StopSignals::~StopSignals() {
     while (installed_-- > 0) (void)sigaction(numbers[installed_], &previous_[installed_], nullptr);
 }
 
-Result<std::shared_ptr<Task>> StopSignals::install(std::shared_ptr<Control> control) {
+Result<void> StopSignals::install(Scheduler& scheduler, std::shared_ptr<Control> control) {
     if (signal_process != getpid()) {
         signal_event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
         if (signal_event < 0) return system_failure(errno, "create", "an eventfd");
@@ -68,7 +59,11 @@ Result<std::shared_ptr<Task>> StopSignals::install(std::shared_ptr<Control> cont
             return system_failure(errno, "install", "a signal handler");
         }
     }
-    return std::make_shared<SignalTask>(std::move(control));
+    const auto task = std::make_shared<SignalTask>();
+    scheduler.add(task);
+    return scheduler.add_input(*task, {signal_event, [control = std::move(control)] {
+                                           if (take_signal()) control->request_stop();
+                                       }});
 }
 
 }  // namespace streamfile::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/tasks/control.hpp"
-#include "runtime/tasks/task.hpp"
+#include "runtime/tasks/scheduler.hpp"
 
 #include <array>
 #include <csignal>
@@ -16,9 +16,9 @@ public:
     StopSignals& operator=(const StopSignals&) = delete;
     ~StopSignals();
 
-    /// Installs the signal handlers. Returns a task, to be driven with the app's own, that turns a
+    /// Installs the signal handlers. The scheduler, which must be open, gets a task that turns a
     /// signal into a request to stop.
-    Result<std::shared_ptr<Task>> install(std::shared_ptr<Control> control);
+    Result<void> install(Scheduler& scheduler, std::shared_ptr<Control> control);
 
 private:
     static constexpr std::array numbers{SIGINT, SIGTERM};

@@ -38,6 +38,7 @@ Result<void> TestRun::start() {
     const std::shared_ptr<Clock> clock = environment_.engine.clock;
     AppEnvironment environment = environment_;
     environment.isolation = std::make_shared<IsolationLock>();
+    environment.stop_timer = std::make_shared<StopTimer>();
     environment.observer = [history = history_, clock, start = clock->now()](
                                const Status& status, const Delivery& delivery) {
         const Lock lock{history->mutex};

@@ -106,6 +106,20 @@ void echo(sf::App& app, sf::Broker& file) {
     app.on_stop([] { say("stopped"); });
 }
 
+/// Eight workers do jobs of 50 ms, and print each that they finish. The job `hang` never ends, and
+/// the job `bomb` kills the process after 1.5 s.
+void jobs(sf::App& /*app*/, sf::Broker& file) {
+    const auto handler = [](const sf::Record& record) {
+        if (record.payload == "hang") say("hanging");
+        if (record.payload == "hang") std::this_thread::sleep_for(1h);
+        std::this_thread::sleep_for(record.payload == "bomb" ? 1500ms : 50ms);
+        if (record.payload == "bomb") std::abort();
+        say(std::string{record.payload});
+        return sf::ack();
+    };
+    file.subscribe("in", handler).workers(8).max_attempts(1).dead_letter("dead");
+}
+
 /// Retries every message after a day. At the end it prints its peak memory in KiB.
 void postpone(sf::App& app, sf::Broker& file) {
     file.subscribe("in", [](const sf::Record& /*record*/) { return sf::retry_after(24h); });
@@ -128,6 +142,7 @@ int main(int argc, char** argv) {
         {"poison-in-batches", poison_in_batches},
         {"poison-in-tokens", poison_in_tokens},
         {"echo", echo},
+        {"jobs", jobs},
         {"postpone", postpone}};
     const rlimit no_core{0, 0};
     if (argc < 3 || !modes.contains(argv[1]) || setrlimit(RLIMIT_CORE, &no_core) != 0) return 2;

@@ -137,6 +137,7 @@ bool Actor::open() {
 void Actor::close() {
     app_.reset();
     tokens_.clear();
+    ordered_.note_stop(false);
     tail_.reset();
     poller_.reset();
     if (store_ && attempt("close", store_->close())) {
@@ -156,8 +157,9 @@ Model::Id Actor::propose(std::optional<Model::Id> follows, bool has_state, bool 
     std::vector<Model::Written> records(is_lone ? 1
                                                 : dice.below(dice.pick<std::size_t>({2, 4, 12})));
     for (Model::Written& record : records) {
-        record.key = dice.pick(
-            {Model::in, Model::in, Model::sized, Model::aged, "plain", Model::rare, Model::rare});
+        record.key = dice.pick({Model::in, Model::in, Model::sized, Model::aged, "plain",
+                                Model::rare, Model::rare, Model::lane, Model::lane});
+        if (record.key == Model::lane) record.key = Model::lane_keys.at(dice.below(3));
         if (record.key == Model::rare) record.key += std::to_string(dice.below(40));
         if (healthy_since_ && (record.key == Model::sized || record.key.starts_with(Model::rare)))
             record.key = "plain";
@@ -180,7 +182,10 @@ Batch Actor::batch_of(Model::Id id) const {
     const std::optional<Model::Changes>& changes = setup_.model.state(id);
     for (const auto& [key, payload] : setup_.model.records(id)) {
         const std::string once = changes ? fmt::format("{}.{}", id, batch.size()) : "";
-        batch.add({.key = key, .payload = payload, .idempotency_key = once});
+        const std::string partition =
+            key.starts_with(Model::lane) ? Model::partition_of(payload) : "";
+        batch.add(
+            {.key = key, .payload = payload, .partition_key = partition, .idempotency_key = once});
     }
     for (const auto& [name, value] : changes.value_or(Model::Changes{})) {
         value ? batch.set(name, *value) : batch.erase(name);
@@ -236,8 +241,9 @@ void Actor::flush() {
 }
 
 void Actor::set_policy() {
-    const std::string_view key = setup_.dice.pick({Model::in, Model::sized, Model::aged});
-    Retention policy{.consumed = key == Model::in};
+    const std::string_view key =
+        setup_.dice.pick({Model::in, Model::sized, Model::aged, Model::lane_keys[0]});
+    Retention policy{.consumed = key == Model::in || key == Model::lane_keys[0]};
     if (key == Model::sized) policy.max_bytes = Model::max_bytes;
     if (key == Model::aged) policy.max_age = Model::max_age;
     attempt("set a policy", set_retention(*store_, key, policy));
@@ -246,7 +252,8 @@ void Actor::set_policy() {
 void Actor::set_file_policy() {
     detail::Commit exemptions{detail::Purpose::metadata};
     for (const char* key : {Model::journal, Model::sized, Model::aged, Model::in, Model::out,
-                            Model::dead, Model::reviewed, "plain"}) {
+                            Model::dead, Model::reviewed, "plain", Model::ordered,
+                            Model::lane_keys[0], Model::lane_keys[1], Model::lane_keys[2]}) {
         exemptions.set(detail::entry_name(detail::Space::exempt, key), "");
     }
     if (!attempt("exempt keys",
@@ -347,6 +354,7 @@ bool Actor::start_app() {
         context.publish(Model::reviewed, record.payload);
         return ack();
     });
+    if (has_format_2()) ordered_.subscribe(file, [this] { return process_->is_alive(); });
     const detail::AppEnvironment environment{
         setup_.environment, std::make_shared<detail::IsolationLock>(), {}, false};
     if (attempt("start the app",
@@ -370,11 +378,13 @@ void Actor::run_app() {
             (void)tokens_.back().settle(answer(context.record(), context));
             tokens_.pop_back();
         }
+        ordered_.settle_some_tokens();
     }
     if (runner_of(*app_).control()->result() && !dice.one_in(15)) return;
-    attempt("stop the app", app_->stop());
+    const bool has_stopped = attempt("stop the app", app_->stop());
     app_.reset();
     tokens_.clear();
+    ordered_.note_stop(has_stopped && !setup_.has_other_processes && !has_met_fault_);
 }
 
 Outcome Actor::handle(const Record& record, Context& context) {
@@ -421,6 +431,7 @@ void Actor::expect_synced() {
 void Actor::finish() {
     detail::Clock& clock = *setup_.environment.clock;
     healthy_since_ = clock.wall();
+    ordered_.behave();
     // A store with a `max_age` regularly checks what other processes have written. No other process
     // is left, so check rarely. A check in every second of the three simulated hours below would
     // take most of the simulation's running time.

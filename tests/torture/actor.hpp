@@ -5,6 +5,7 @@
 #include "engine/read/tail_poller.hpp"
 #include "tests/torture/fake_machine.hpp"
 #include "tests/torture/model.hpp"
+#include "tests/torture/ordered_service.hpp"
 
 namespace streamfile::testing {
 
@@ -96,6 +97,7 @@ private:
     std::vector<Model::Id> unsynced_;
     std::optional<Tail> tail_;
     std::optional<detail::TailPoller> poller_;
+    OrderedService ordered_{setup_.model, setup_.dice, *setup_.environment.clock};
     std::optional<App> app_;
     std::vector<Token> tokens_;
     /// When `finish` began. No fault is injected after that, so every error is a violation.

@@ -15,6 +15,8 @@ test_sources += files(
   'field_cases_test.cpp',
   'kills_test.cpp',
   'model.cpp',
+  'model_of_order.cpp',
+  'ordered_service.cpp',
   'simulation.cpp',
   'simulation_test.cpp',
   'sleeper.cpp',

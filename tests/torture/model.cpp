@@ -92,8 +92,10 @@ void Model::observe(const Record& record, Durability visibility) {
     if (state == State::absent) violate(fmt::format("commit {} is gone, and was read", *id));
     const Commit& commit = commits_[*id];
     const auto written = std::ranges::find(commit.records, record.payload, &Written::payload);
-    const bool is_derived = written->key == in && (record.key == out || record.key == dead ||
-                                                   record.key == reviewed || retry_for(record));
+    const bool is_derived =
+        (written->key == in && (record.key == out || record.key == dead || record.key == reviewed ||
+                                retry_for(record))) ||
+        (written->key.starts_with(lane) && (record.key == ordered || record.key == lane_dead));
     const std::size_t index = written - commit.records.begin();
     if (!is_derived &&
         (written->key != record.key ||
@@ -135,11 +137,15 @@ void Model::check(const Snapshot& file, bool after_power_cut) {
     }
     for (const auto& stored : file.keys) keys.insert(stored.first);
     inputs_.clear();
+    lane_inputs_.clear();
     for (const std::string& key : keys) {
-        if (key != out && key != dead && key != reviewed) check_key(key, order, file);
+        if (key == out || key == dead || key == reviewed || key == ordered || key == lane_dead)
+            continue;
+        check_key(key, order, file);
     }
     check_values(order, file);
     check_settlements(file);
+    if (violation_.empty()) check_order(file);
     for (Commit& commit : commits_) commit.is_awaited = false;
     if (after_power_cut) has_failed_sync_ = false;
 }
@@ -183,7 +189,9 @@ void Model::check_key(const std::string& key, const std::vector<Id>& order, cons
         for (std::size_t index = 0; index < commits_[id].records.size(); ++index) {
             if (commits_[id].records[index].key != key) continue;
             expected.emplace_back(id, index);
-            if (key == in) inputs_.push_back(commits_[id].records[index].payload);
+            const std::string& payload = commits_[id].records[index].payload;
+            if (key == in) inputs_.push_back(payload);
+            if (key.starts_with(lane)) lane_inputs_[key].push_back(payload);
         }
     }
     const bool is_rare = key.starts_with(rare);
@@ -221,7 +229,7 @@ void Model::check_key(const std::string& key, const std::vector<Id>& order, cons
     }
     const bool is_allowed =
         expected.empty() || (is_rare && may_free_rare(expected.back().first, file.taken)) ||
-        (key == sized && held_bytes > max_bytes / 2) ||
+        key == lane_keys[0] || (key == sized && held_bytes > max_bytes / 2) ||
         (key == in && stored.first - 1 <= subscription_on(file, in).settled) ||
         (key == aged && commits_[expected.back().first].time + max_age <= file.taken);
     if (!is_allowed) violate(fmt::format("{} is freed up to {}", key, stored.first));
@@ -293,6 +301,8 @@ void Model::check_all_settled(const Snapshot& file) {
         violate(fmt::format("of {} inputs, {} are out, {} dead and {} reviewed", inputs_.size(),
                             count(out), count(dead), count(reviewed)));
     }
+    if (unended_in_lanes_ > 0)
+        violate(fmt::format("{} messages of lanes are left", unended_in_lanes_));
     for (const auto& [key, stored] : file.keys) {
         const bool expires = key == aged ? file.policies.keys.contains(key)
                                          : key.starts_with(rare) && file.policies.file.max_age;

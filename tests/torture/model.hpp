@@ -2,8 +2,10 @@
 
 #include <streamfile/maintenance.hpp>
 #include <streamfile/store.hpp>
+#include <streamfile/subscription.hpp>
 #include <streamfile/subscriptions.hpp>
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
@@ -47,6 +49,17 @@ public:
     static constexpr const char* dead = "dead";
     static constexpr const char* reviewed = "reviewed";
 
+    /// A subscription to all keys that start with `lane` moves each record to `ordered` or to
+    /// `lane_dead`, in the order of its lane. Retention may free the settled records of the first.
+    static constexpr const char* lane = "lane.";
+    static constexpr std::array lane_keys{"lane.a", "lane.b", "lane.c"};
+    static constexpr const char* ordered = "ordered";
+    static constexpr const char* lane_dead = "lane.dead";
+    static std::string partition_of(std::string_view payload);
+    [[nodiscard]] std::string lane_of(std::string_view key, std::string_view payload) const;
+    Ordering ordering = Ordering::per_key;
+    std::uint64_t ordered_deliveries = 0;
+
     /// The keys that start with this are the only ones that the file's policy covers, and the only
     /// ones that are purged and removed.
     static constexpr const char* rare = "rare";
@@ -54,7 +67,8 @@ public:
     static constexpr std::chrono::seconds rare_max_age{3};
 
     static bool may_be_freed(std::string_view key) {
-        return key == sized || key == aged || key == in || key.starts_with(rare);
+        return key == sized || key == aged || key == in || key == lane_keys[0] ||
+               key.starts_with(rare);
     }
 
     using Id = std::size_t;
@@ -139,11 +153,16 @@ private:
     /// Whether the records of a rare key may be freed, up to and including those of this commit.
     [[nodiscard]] bool may_free_rare(Id id, Timestamp now) const;
     void check_settlements(const Snapshot& file);
+    /// Checks that each lane has ended its first messages, each once and in order, and no others.
+    void check_order(const Snapshot& file);
 
     std::vector<Commit> commits_;
     std::map<std::pair<std::string, std::uint32_t>, Due> retries_;
     /// All payloads that were committed under `in`, according to the journal at the last check.
     std::vector<std::string> inputs_;
+    /// The same for the keys of lanes.
+    std::map<std::string, std::vector<std::string>> lane_inputs_;
+    std::uint64_t unended_in_lanes_ = 0;
     bool has_failed_sync_ = false;
     /// The commits before this one were proposed before the last purge ended.
     Id purged_end_ = 0;

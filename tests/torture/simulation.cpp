@@ -35,6 +35,7 @@ Simulation::Simulation(std::uint64_t seed, bool is_verbose)
         .retention_dropped_steps = dice_.pick({0, 3}),
         .page_bytes = dice_.pick<std::size_t>({1, 150, 4096}),
         .page_cache_bytes = dice_.pick<std::size_t>({0, 20'000, 1'000'000})};
+    model_.ordering = dice_.pick({Ordering::per_key, Ordering::per_partition});
     if (!dice_.one_in(4)) machine_.clock = environment_.clock;
     sleeper_ = std::make_unique<Sleeper>(machine_, environment_);
     machine_.on_failed_sync = [this] { model_.note_failed_sync(); };

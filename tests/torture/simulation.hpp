@@ -30,6 +30,7 @@ public:
     [[nodiscard]] const std::string& violation() const { return model_.violation(); }
     [[nodiscard]] std::uint64_t trace() const { return machine_.trace(); }
     [[nodiscard]] std::uint64_t calls() const { return calls_; }
+    [[nodiscard]] std::uint64_t ordered_deliveries() const { return model_.ordered_deliveries; }
     [[nodiscard]] std::uint64_t sleeps() const { return sleeper_->sleeps(); }
     /// Returns whether any process has logged this action, such as "compact".
     [[nodiscard]] bool has_done(std::string_view what) const { return done_.contains(what); }

@@ -24,17 +24,19 @@ TEST(Simulation, KeepsEveryPromiseThroughCrashesAndErrors) {
     const std::uint64_t seeds = (setting("TORTURE_CRASHES", 1000) - 1) / crashes_per_seed + 1;
     Simulation::Crashes total;
     std::uint64_t sleeps = 0;
+    std::uint64_t ordered_deliveries = 0;
     for (std::uint64_t seed = first_seed(); seed < first_seed() + seeds; ++seed) {
         Simulation simulation{seed, is_verbose()};
         simulation.run_crashes(crashes_per_seed);
         EXPECT_EQ(simulation.violation(), "") << "TORTURE_SEED=" << seed;
         sleeps += simulation.sleeps();
+        ordered_deliveries += simulation.ordered_deliveries();
         total.kills += simulation.crashes().kills;
         total.power_cuts += simulation.crashes().power_cuts;
         total.in_recovery += simulation.crashes().in_recovery;
     }
-    // Otherwise the check for lost wake-ups would have had nothing to check.
-    EXPECT_TRUE(sleeps > 0 || seeds < 20);
+    // Otherwise the checks for lost wake-ups and of order would have had nothing to check.
+    EXPECT_TRUE((sleeps > 0 && ordered_deliveries > 10 * seeds) || seeds < 20);
     fmt::print("{} power cuts and {} kills from seed {} on, {} of them during recovery\n",
                total.power_cuts, total.kills, first_seed(), total.in_recovery);
 }

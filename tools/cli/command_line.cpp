@@ -105,7 +105,7 @@ Result<std::string> parse_pattern(std::string_view text) {
 }
 
 Result<std::string> parse_name(std::string_view text) {
-    SF_TRY(detail::check_name("name", text, limits::subscription_name_bytes));
+    SF_TRY(detail::check_subscription_name(text));
     return std::string{text};
 }
 

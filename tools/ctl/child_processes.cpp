@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -106,7 +107,7 @@ std::vector<std::string> environment_with(std::vector<std::string> variables) {
     for (std::string& variable : variables) {
         const std::string prefix = variable.substr(0, variable.find('=') + 1);
         std::erase_if(environment, [&](const std::string& old) { return old.starts_with(prefix); });
-        environment.push_back(std::move(variable));
+        if (variable != prefix) environment.push_back(std::move(variable));
     }
     return environment;
 }
@@ -119,7 +120,7 @@ std::vector<char*> null_terminated(std::vector<std::string>& words) {
 }
 
 Result<pid_t> spawn(std::vector<std::string> command, std::vector<std::string> environment,
-                    std::string_view input) {
+                    std::string_view input, const Descriptor& errors, bool has_own_group) {
     const Descriptor file = SF_TRY(file_holding(input));
     const auto check = [&](int number) -> Result<void> {
         if (number == 0) return {};
@@ -135,6 +136,9 @@ Result<pid_t> spawn(std::vector<std::string> command, std::vector<std::string> e
     const std::unique_ptr<posix_spawn_file_actions_t, int (*)(posix_spawn_file_actions_t*)>
         actions_owner{&actions, ::posix_spawn_file_actions_destroy};
     SF_TRY(check(::posix_spawn_file_actions_adddup2(&actions, file.get(), STDIN_FILENO)));
+    if (errors) {
+        SF_TRY(check(::posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO)));
+    }
 
     posix_spawnattr_t attributes;
     SF_TRY(check(::posix_spawnattr_init(&attributes)));
@@ -145,8 +149,9 @@ Result<pid_t> spawn(std::vector<std::string> command, std::vector<std::string> e
     if (::sigfillset(&all) < 0 || ::sigemptyset(&none) < 0) SF_TRY(check(errno));
     SF_TRY(check(::posix_spawnattr_setsigdefault(&attributes, &all)));
     SF_TRY(check(::posix_spawnattr_setsigmask(&attributes, &none)));
-    SF_TRY(check(
-        ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK)));
+    const int group = has_own_group ? POSIX_SPAWN_SETPGROUP : 0;
+    SF_TRY(check(::posix_spawnattr_setflags(
+        &attributes, static_cast<short>(POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK | group))));
 
     pid_t child = 0;
     SF_TRY(check(::posix_spawnp(&child, command.front().c_str(), &actions, &attributes,
@@ -155,14 +160,10 @@ Result<pid_t> spawn(std::vector<std::string> command, std::vector<std::string> e
     return child;
 }
 
-Result<void> send(int number, pid_t child) {
-    if (::kill(child, number) == 0) return {};
-    return errno_failure(errno, fmt::format("signal the command, process {}", child));
-}
-
 }  // namespace
 
-ChildProcesses::ChildProcesses(std::vector<std::string> command) : command_(std::move(command)) {
+ChildProcesses::ChildProcesses(std::vector<std::string> command, Supervision supervision)
+    : command_(std::move(command)), supervision_(supervision) {
     SF_ASSERT(!command_.empty());
 }
 
@@ -174,21 +175,39 @@ Result<void> ChildProcesses::prepare() const {
     return check_program(command_.front());
 }
 
+Result<void> ChildProcesses::send(int number, pid_t child) const {
+    const bool has_group = supervision_.timeout && ::getpgid(child) == child;
+    if (::kill(has_group ? -child : child, number) == 0) return {};
+    return errno_failure(errno, fmt::format("signal the command, process {}", child));
+}
+
 Result<ChildProcesses::Ending> ChildProcesses::run(std::string_view input,
                                                    std::vector<std::string> variables) {
     pid_t child = 0;
     Result<void> sent;
+    Descriptor errors;
     {
         // Start the child under the lock, so that `signal` cannot miss a child that is being
         // started. The in-memory file that holds a child's input is open here only during `spawn`,
         // so the lock keeps this process to one such file, however many workers there are.
         const Lock lock{mutex_};
-        child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input));
+        std::array<int, 2> ends{-1, -1};
+        if (supervision_.keeps_errors && ::pipe2(ends.data(), O_CLOEXEC) != 0) {
+            return errno_failure(errno, "make a pipe for the command");
+        }
+        errors = Descriptor{ends[0]};
+        const Descriptor write_end{ends[1]};
+        child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input, write_end,
+                             supervision_.timeout.has_value()));
         running_.insert(child);
         if (last_signal_) sent = send(*last_signal_, child);
     }
 
-    const Ending ending = SF_TRY(wait(child));
+    Result<Observed> observed = supervise(child, errors, supervision_);
+    // Without supervision the command might never end.
+    if (!observed && sent) sent = send(SIGKILL, child);
+    Ending ending = SF_TRY(wait(child));
+    ending.observed = SF_TRY(std::move(observed));
     return sent.map([&] { return ending; });
 }
 

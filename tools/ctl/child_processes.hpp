@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/threads/mutex.hpp"
+#include "tools/ctl/supervision.hpp"
 
 #include <streamfile/error.hpp>
 
@@ -16,14 +17,16 @@ namespace streamfile::tools {
 
 /// Runs one command, any number of times and from any number of threads.
 ///
-/// A child shares this process's standard output, standard error and process group. Apart from its
+/// A child shares this process's standard output and, unless `Supervision` says otherwise, its
+/// standard error and process group. Apart from its
 /// own standard input it has no other descriptor, and no signal is blocked or ignored in it.
 class ChildProcesses {
 public:
-    /// How a child ended. Exactly one of the two fields is set.
+    /// How a child ended. Exactly one of the first two fields is set.
     struct Ending {
         std::optional<int> exit_status;
         std::optional<int> signal;
+        Observed observed = {};
     };
 
     /// Which children `signal` sends to.
@@ -35,7 +38,7 @@ public:
     };
 
     /// `command` is a program and its arguments. A program with no slash is looked up on `PATH`.
-    explicit ChildProcesses(std::vector<std::string> command);
+    ChildProcesses(std::vector<std::string> command, Supervision supervision);
 
     /// Prepares this process for starting children. Fails if the program is missing or not
     /// executable. Call it before this process opens any descriptor, and open all later ones
@@ -43,6 +46,7 @@ public:
     Result<void> prepare() const;
 
     /// Runs the command to its end, with `variables`, each `NAME=VALUE`, put into its environment.
+    /// A variable with an empty value is unset.
     /// Its standard input is a file in memory that holds all of `input` from the start. So, unlike
     /// with a pipe, the command need not read it, and the input is not cut short if this process
     /// dies.
@@ -52,10 +56,13 @@ public:
     Result<void> signal(int number, Reach reach = Reach::all);
 
 private:
+    /// Sends a signal to a child, or to its process group if it was given one.
+    [[nodiscard]] Result<void> send(int number, pid_t child) const;
     /// Waits for `child` to end, and reaps it.
     Result<Ending> wait(pid_t child);
 
     const std::vector<std::string> command_;
+    const Supervision supervision_;
     /// Guards the fields below. It is also held while a child is started or reaped, so that
     /// `signal` neither misses a new child nor signals the id of a reaped one.
     detail::Mutex mutex_;

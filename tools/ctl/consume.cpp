@@ -1,5 +1,6 @@
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
+#include "format/text/pattern.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/child_processes.hpp"
 #include "tools/ctl/commands.hpp"
@@ -20,6 +21,11 @@ namespace {
 
 using detail::fail;
 
+struct Rate {
+    std::uint64_t count = 0;
+    std::chrono::nanoseconds period{0};
+};
+
 struct ConsumeSettings {
     std::filesystem::path file;
     std::vector<std::string> command;
@@ -30,6 +36,12 @@ struct ConsumeSettings {
     std::chrono::nanoseconds retry_delay = std::chrono::seconds{1};
     std::uint32_t workers = 1;
     bool until_idle = false;
+    Position start = Position::beginning();
+    Ordering ordering = Ordering::none;
+    bool retries_in_order = false;
+    std::optional<std::chrono::nanoseconds> longest_retry_delay;
+    std::optional<Rate> rate;
+    Supervision supervision;
 };
 
 auto count_up_to(std::uint32_t greatest) {
@@ -41,32 +53,107 @@ auto count_up_to(std::uint32_t greatest) {
     };
 }
 
+Result<std::chrono::nanoseconds> parse_positive_duration(std::string_view text) {
+    const std::chrono::nanoseconds duration = SF_TRY(parse_duration(text));
+    if (duration.count() > 0) return duration;
+    return fail(ErrorCode::invalid_argument, "the time must be above 0");
+}
+
+/// Parses a rate such as `100/1s`, `5/15m` or `100/s`.
+Result<Rate> parse_rate(std::string_view text) {
+    const std::size_t slash = std::min(text.find('/'), text.size());
+    const std::uint64_t count = parse_count(text.substr(0, slash)).value_or(0);
+    std::string period{text.substr(std::min(slash + 1, text.size()))};
+    if (count == 0 || period.empty()) {
+        return fail(ErrorCode::invalid_argument,
+                    "{} is not a rate: give a count above 0 and a time, such as 100/1s",
+                    detail::quoted(text));
+    }
+    if (period.find_first_of("0123456789") == period.npos) period.insert(0, "1");
+    return Rate{count, SF_TRY(parse_positive_duration(period))};
+}
+
 void declare(CommandLine& line, ConsumeSettings& settings) {
     line.path("FILE", "The stream file, which must exist", settings.file);
     line.rest("COMMAND",
               "After --, a program and its arguments, run without a shell.\n"
               "It gets the payload on standard input, and SS_KEY,\n"
-              "SS_SEQUENCE, SS_ID and SS_ATTEMPT. Exit 0 is done,\n"
-              "65 drops the message, and anything else retries it",
+              "SS_SEQUENCE, SS_PARTITION_KEY, SS_ID and SS_ATTEMPT.\n"
+              "Exit 0 is done, 65 drops the message, and anything\n"
+              "else retries it",
               settings.command);
-    line.value({"--key", "K", "The key to read"}, settings.key, parse_key,
-               CommandLine::Occurs::once);
+    line.value({"--key", "K", "The key to read, where * stands for any characters"}, settings.key,
+               parse_pattern, CommandLine::Occurs::once);
     line.value({"--name", "N", "The subscription, which keeps the position (default: ssctl.K)"},
                settings.name, parse_name);
+    line.value({"--start", "PLACE",
+                "Where the first run starts: beginning (the default),\n"
+                "end, a sequence, or a time such as 15m (ago)"},
+               settings.start, parse_position);
+    line.value({"--timeout", "D", "End a command and its children after so long, and retry"},
+               settings.supervision.timeout, parse_positive_duration);
     line.value({"--max-attempts", "N", "Give a message up after so many runs (default: never)"},
                settings.max_attempts, count_up_to(std::numeric_limits<std::uint32_t>::max()));
     line.value({"--dead-letter", "K", "The key for what is given up; needs --max-attempts"},
                settings.dead_letter_key, parse_key);
     line.value({"--retry-after", "D", "The wait before a retry, such as 250ms (default: 1s)"},
                settings.retry_delay, parse_duration);
+    line.value({"--backoff", "CEILING", "Double that wait with each attempt, up to this"},
+               settings.longest_retry_delay, parse_positive_duration);
+    line.flag("--retry-in-order", "Make later messages of the key or partition wait for a retry",
+              settings.retries_in_order);
+    line.flag("--keep-stderr", "Store the end of a failed command's standard error",
+              settings.supervision.keeps_errors);
     line.value({"--workers", "N", "How many commands run at once (default: 1)"}, settings.workers,
                count_up_to(limits::workers));
+    line.choice("--order", "What several workers keep in order (default: nothing)",
+                settings.ordering,
+                {{"key", Ordering::per_key}, {"partition", Ordering::per_partition}});
+    line.value({"--rate", "N/D", "Start at most N commands in any D, such as 100/1s"},
+               settings.rate, parse_rate);
     line.flag("--until-idle", "Stop once caught up, with no retry waiting", settings.until_idle);
 }
 
-std::string describe(const ChildProcesses::Ending& ending) {
-    if (ending.exit_status) return fmt::format("exited with status {}", *ending.exit_status);
-    return fmt::format("was killed by {}", signal_name(ending.signal.value_or(0)));
+/// Returns what is wrong with the options taken together, if anything.
+std::optional<std::string_view> find_conflict(const ConsumeSettings& settings) {
+    if (settings.command.empty()) return "a command is required, after --";
+    if (settings.dead_letter_key && !settings.max_attempts) {
+        return "--dead-letter needs --max-attempts, or no message is ever given up";
+    }
+    if (settings.dead_letter_key == settings.key) {
+        return "--dead-letter must differ from --key, or dead letters are read again";
+    }
+    if (settings.name && detail::is_pattern(*settings.name) && !detail::is_pattern(settings.key)) {
+        return "a --name with a * is not valid unless --key has one too";
+    }
+    if (settings.retries_in_order && settings.workers > 1 && settings.ordering == Ordering::none) {
+        return "--retry-in-order needs --order, or just one worker";
+    }
+    if (settings.longest_retry_delay && (settings.retry_delay.count() == 0 ||
+                                         *settings.longest_retry_delay < settings.retry_delay)) {
+        return "--backoff doubles --retry-after, which must be above 0 and no more than it";
+    }
+    return std::nullopt;
+}
+
+std::string describe(const ChildProcesses::Ending& ending, const Supervision& supervision) {
+    std::string text = "the command ";
+    if (ending.observed.has_timed_out && supervision.timeout) {
+        text += "timed out after " +
+                format_duration(std::chrono::ceil<std::chrono::milliseconds>(*supervision.timeout));
+    } else if (ending.exit_status) {
+        text += fmt::format("exited with status {}", *ending.exit_status);
+    } else {
+        text += fmt::format("was killed by {}", signal_name(ending.signal.value_or(0)));
+    }
+    return ending.observed.errors.empty() ? text : text + ": " + ending.observed.errors;
+}
+
+/// A variable of the environment ends at a zero byte, so each becomes the two characters `\0`.
+std::string without_zero_bytes(std::string_view bytes) {
+    std::string text;
+    for (const char byte : bytes) byte == '\0' ? text += "\\0" : text += byte;
+    return text;
 }
 
 void log(const LogEvent& event) {
@@ -115,7 +202,14 @@ private:
             app.broker(FileBroker{store_, {.until = until}})
                 .subscribe(settings_.key,
                            [&](const Record&, Context& context) { return handle(context, app); })
-                .workers(settings_.workers);
+                .start_at(settings_.start)
+                .workers(settings_.workers, settings_.ordering);
+        if (settings_.retries_in_order) subscription.retry_in_order();
+        if (settings_.rate) subscription.rate_limit(settings_.rate->count, settings_.rate->period);
+        if (const auto ceiling = settings_.longest_retry_delay) {
+            subscription.backoff(
+                {.initial = settings_.retry_delay, .ceiling = *ceiling, .jitter = 0});
+        }
         if (settings_.name) subscription.name(*settings_.name);
         if (settings_.max_attempts) subscription.max_attempts(*settings_.max_attempts);
         if (settings_.dead_letter_key) subscription.dead_letter(*settings_.dead_letter_key);
@@ -145,14 +239,15 @@ private:
         const ChildProcesses::Ending ending = SF_TRY(children_.run(
             record.payload,
             {fmt::format("SS_KEY={}", record.key), fmt::format("SS_SEQUENCE={}", record.sequence),
+             "SS_PARTITION_KEY=" + without_zero_bytes(record.partition_key),
              fmt::format("SS_ID={}", context.id().to_string()),
              fmt::format("SS_ATTEMPT={}", context.attempt())}));
-        if (ending.exit_status == EX_OK) return ack();
-        if (ending.exit_status == EX_DATAERR) return drop();
+        if (ending.exit_status == EX_OK && !ending.observed.has_timed_out) return ack();
+        if (ending.exit_status == EX_DATAERR && !ending.observed.has_timed_out) return drop();
         if (SF_TRY(interruption_.has_happened())) return std::nullopt;
-        note(fmt::format("record {} of {}, attempt {}: the command {}", record.sequence, record.key,
-                         context.attempt(), describe(ending)));
-        return retry_after(settings_.retry_delay);
+        const Outcome again =
+            settings_.longest_retry_delay ? retry() : retry_after(settings_.retry_delay);
+        return again.because(describe(ending, settings_.supervision));
     }
 
     const ConsumeSettings& settings_;
@@ -170,15 +265,9 @@ Result<ExitStatus> run_consume(CommandLine& line, Output& /*output*/) {
     ConsumeSettings settings;
     declare(line, settings);
     if (const auto status = line.parse()) return *status;
-    if (settings.command.empty()) return line.refuse("a command is required, after --");
-    if (settings.dead_letter_key && !settings.max_attempts) {
-        return line.refuse("--dead-letter needs --max-attempts, or no message is ever given up");
-    }
-    if (settings.dead_letter_key == settings.key) {
-        return line.refuse("--dead-letter must differ from --key, or dead letters are read again");
-    }
+    if (const auto conflict = find_conflict(settings)) return line.refuse(*conflict);
 
-    ChildProcesses children{settings.command};
+    ChildProcesses children{settings.command, settings.supervision};
     SF_TRY(children.prepare());
     Interruption interruption{children};
     SF_TRY(interruption.watch());

@@ -13,4 +13,5 @@ ssctl_sources = files(
   'retain.cpp',
   'state.cpp',
   'subscription.cpp',
+  'supervision.cpp',
 )

@@ -1,5 +1,6 @@
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
+#include "format/text/pattern.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"
 #include "tools/text/time.hpp"
@@ -63,8 +64,11 @@ Result<ExitStatus> run_seek(CommandLine& line, Output& output) {
     const Moved moved = SF_TRY(seek(store, name, position).map_error([&](Error error) {
         return with_hint_at_time(std::move(error), position);
     }));
-    output.write(fmt::format("moved {} from sequence {} to {} of {}{}\n", name, moved.from,
-                             moved.to, moved.key, mention_cancelled(moved.cancelled_retries)));
+    const std::string where = detail::is_pattern(moved.key)
+                                  ? "in " + counted(moved.keys, "key")
+                                  : fmt::format("from sequence {} to {}", moved.from, moved.to);
+    output.write(fmt::format("moved {} {} of {}{}\n", name, where, moved.key,
+                             mention_cancelled(moved.cancelled_retries)));
     if (position.timestamp() > std::chrono::system_clock::now()) {
         output.flush();
         note(

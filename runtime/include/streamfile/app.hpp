@@ -11,6 +11,7 @@
 #include <concepts>
 #include <cstddef>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -29,6 +30,9 @@ struct AppOptions {
     /// Receives the app's log lines, including those of its files. Unless it is set, they go to
     /// standard error.
     LogSink log = {};
+    /// The most handlers that run at once, over all subscriptions. Those that have timed out do not
+    /// count. The app has a few more threads for its own work.
+    std::size_t max_threads = std::numeric_limits<std::size_t>::max();
 };
 
 /// A service: brokers, their subscriptions, and what runs them. Set it up on one thread, then start
@@ -95,7 +99,8 @@ public:
     /// once. A message handler may call it, but a signal handler may not.
     void request_stop();
     /// Whether only `stop` remains to be called: a stop was requested, an error has stopped the
-    /// app, or every subscription has ended or failed.
+    /// app, or every subscription has ended or failed. One that was stopped by itself does not
+    /// count.
     [[nodiscard]] bool finished() const;
     /// Blocks until `finished` is true, then calls `stop` and returns its result. It is only for an
     /// app that was started with `start`.
@@ -107,11 +112,11 @@ public:
     Result<void> stop();
 
     /// Fails with the first reason why the app is not working: it is not running, a subscription is
-    /// paused or has failed, or the `Store::health` of one of its files fails. A standby is
-    /// healthy.
+    /// paused, has failed or has too many handlers that hang, or the `Store::health` of one of its
+    /// files fails. A standby is healthy.
     [[nodiscard]] Result<void> health() const;
     /// Returns the statistics of each subscription, broker by broker and in the order of
-    /// subscribing. Empty before the start.
+    /// subscribing, and then those that were started later. Empty before the start.
     [[nodiscard]] std::vector<SubscriptionStats> stats() const;
 
 private:

@@ -19,7 +19,7 @@ namespace streamfile {
 namespace detail {
 
 class Connection;
-class Control;
+class SubscriptionSet;
 struct AppEnvironment;
 
 template <class Answer, class Function, class Message, class Contexts>
@@ -66,9 +66,12 @@ private:
 
 }  // namespace detail
 
-/// Where an app's messages come from and go to. Subscribe on one thread, before the app starts; the
-/// start reports any mistakes. A subscription that is added later does not run, and is logged as an
-/// error. Do not derive from this class.
+/// Where an app's messages come from and go to. Its subscriptions start with the app, which
+/// reports any mistakes. Any thread may add one to a running app, and must then call its `start`.
+/// Do not derive from this class.
+///
+/// On a file, a subscription's key may be a pattern, in which `*` stands for any run of characters.
+/// It takes in keys that appear later, but never its own dead-letter key or `out_retry` key.
 ///
 /// A handler takes the message and, if it wants, a `Context&`, and returns an `Outcome`. It may be
 /// move-only. It is called on one of the app's threads, or on several at once if
@@ -160,12 +163,8 @@ private:
     }
     Subscription& add(std::string_view key, Handler handler);
     Subscription& add_batch(std::string_view key, BatchHandler handler);
-    Subscription& keep(std::unique_ptr<Subscription> subscription);
 
-    std::vector<std::unique_ptr<Subscription>> subscriptions_;
-    /// The app's `Control`, or null until the app starts. It is used to log an error if `subscribe`
-    /// is called after the start.
-    std::shared_ptr<detail::Control> started_app_;
+    std::shared_ptr<detail::SubscriptionSet> subscriptions_;
     std::shared_ptr<detail::ConnectionHolder> holder_;
 };
 

@@ -64,7 +64,7 @@ public:
     [[nodiscard]] MessageId id() const;
     /// The subscription's name. Empty in a replay.
     [[nodiscard]] std::string_view subscription() const;
-    /// Signalled when the app begins to shut down.
+    /// Signalled when the app or the subscription begins to stop, or when the `timeout` is up.
     [[nodiscard]] std::stop_token stop_token() const;
 
     /// Adds a record to the commit that settles this message. The record is written exactly once if
@@ -123,9 +123,9 @@ public:
     }
     Result<void> erase(std::string_view name) { return change(name, std::nullopt, std::nullopt); }
 
-    /// Moves the subscription to `position`, in the commit that settles this message. Delivery goes
-    /// on from `position` once the messages in flight are settled. Waiting retries keep waiting.
-    /// Only a file can seek: any other broker logs an error.
+    /// Moves the subscription to `position` in this message's key, in the commit that settles this
+    /// message. Delivery goes on from `position` once the messages in flight are settled. Waiting
+    /// retries keep waiting. Only a file can seek: any other broker logs an error.
     void seek(Position position);
 
     /// Hands the message, with what was published and set so far, to a token that settles it later.
@@ -175,7 +175,8 @@ public:
     /// if the process dies before that, the message is delivered again. Fails with `closed` if the
     /// app has stopped, and then the next run delivers the message again. Also fails if Pub/Sub
     /// refuses the answer. Fails with `conflict` if a value that was read for the message has
-    /// changed, and then the handler gets the message again, as the same attempt.
+    /// changed, and then the handler gets the message again, as the same attempt. Fails with
+    /// `timeout` if the subscription's `timeout` has already failed the attempt.
     Result<void> settle(Outcome outcome);
 
 private:

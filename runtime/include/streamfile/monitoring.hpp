@@ -20,8 +20,8 @@ enum class SubscriptionState : std::uint8_t {
     /// A commit has failed, for example on a full disk, or Pub/Sub is out of reach. The
     /// subscription keeps trying.
     paused,
-    /// The subscription has nothing more to read, as at the end of a replay, or the app has
-    /// stopped.
+    /// The subscription has nothing more to read, as at the end of a replay, or it or its
+    /// app was stopped.
     ended,
     /// An error stopped it.
     failed,
@@ -61,8 +61,8 @@ struct SubscriptionStats {
     /// reached this process count.
     std::uint64_t lag = 0;
     std::uint64_t waiting_retries = 0;
-    /// Messages that are read and not yet settled. With one worker, no batches and no ordering, a
-    /// message counts only if the handler defers it.
+    /// Messages that are read and not yet settled, other than parked ones. With one worker, and no
+    /// batches, ordering or timeout, a message counts only if the handler defers it.
     std::uint64_t in_flight = 0;
 
     std::uint64_t handler_calls = 0;
@@ -71,6 +71,8 @@ struct SubscriptionStats {
     std::chrono::nanoseconds handler_time{0};
     /// Calls of the handler that had to be made again, mostly because a value had changed.
     std::uint64_t reruns = 0;
+    /// Deliveries that had no answer within the subscription's `timeout`.
+    std::uint64_t timeouts = 0;
 };
 
 }  // namespace streamfile

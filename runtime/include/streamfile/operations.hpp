@@ -97,17 +97,19 @@ struct Redriven {
 struct Moved {
     std::string key;
     /// `from` is the least sequence that the subscription had not settled, and `to` is the one that
-    /// it reads next.
+    /// it reads next. Both are 0 for a pattern.
     Sequence from = 0;
     Sequence to = 0;
     std::uint64_t cancelled_retries = 0;
+    /// In how many keys it was moved.
+    std::uint64_t keys = 0;
 };
 
 /// Moves a subscription to `position`, in one commit. The position must lie within what the key
 /// holds, or at its end. A waiting retry is cancelled if the move will deliver its message again
 /// anyway. Unless the move is backwards, the waiting retries of records before `position` are
 /// cancelled too. Given a time that no record has reached yet, the subscription skips records until
-/// one does.
+/// one does. Under a pattern, the position applies to each key, as far as that key reaches.
 ///
 /// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
 [[nodiscard]] STREAMFILE_API Result<Moved> seek(Store& store, std::string_view subscription,

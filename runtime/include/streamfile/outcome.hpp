@@ -28,6 +28,7 @@ public:
         exception,    ///< The handler threw, or what it published could not be sent.
         crashed,      ///< The process died in the last attempt that `max_attempts` allowed.
         abandoned,    ///< Left unsettled by a shutdown or a seek, at the cost of no attempt.
+        timed_out,    ///< There was no answer within the subscription's `timeout`.
     };
 
     Outcome() = default;
@@ -38,8 +39,16 @@ public:
     [[nodiscard]] Kind kind() const { return kind_; }
     /// The delay of a `retry_after` outcome.
     [[nodiscard]] std::chrono::nanoseconds delay() const { return delay_; }
-    /// The reason of a `dead_letter`, `undecodable` or `exception` outcome.
+    /// Why the delivery has failed, if that is known.
     [[nodiscard]] const std::string& reason() const { return reason_; }
+
+    /// Returns the same outcome with a reason, which is logged. Its first 2,048 bytes are also
+    /// stored with a waiting retry and, after the last attempt, in the dead letter.
+    [[nodiscard]] Outcome because(std::string reason) const {
+        Outcome explained{kind_, delay_};
+        explained.reason_ = std::move(reason);
+        return explained;
+    }
 
     bool operator==(const Outcome&) const = default;
 
@@ -66,15 +75,15 @@ using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
 /// Delivers the message again after the subscription's back-off, or at once if it has none. Without
 /// `max_attempts`, only the first five retries come at once, and later ones get the default
 /// `Backoff`. After the last attempt the message is given up, as if by `dead_letter`. What the
-/// handler published is discarded, and later messages are not held up.
+/// handler published is discarded, and only `retry_in_order` holds up later messages.
 [[nodiscard]] inline Outcome retry() {
     return Outcome{Outcome::Kind::retry};
 }
 
 /// Delivers the message again after `delay`, and never earlier. On a file the wait survives a
 /// crash. After the last attempt the message is given up. What the handler published is discarded,
-/// and later messages are not held up. Without `max_attempts`, a delay of under 1 ms is replaced by
-/// the default back-off from the sixth attempt on.
+/// and only `retry_in_order` holds up later messages. Without `max_attempts`, a delay of under 1 ms
+/// is replaced by the default back-off from the sixth attempt on.
 template <class Rep, class Period>
 [[nodiscard]] Outcome retry_after(std::chrono::duration<Rep, Period> delay) {
     return {Outcome::Kind::retry_after, detail::saturated(delay)};

@@ -45,6 +45,7 @@ public:
         begin("failures_total", "Failures, by their cause.", MetricType::Counter);
         add(&Stats::exceptions, {"cause", "exception"});
         add(&Stats::undecodable, {"cause", "undecodable"});
+        add(&Stats::timeouts, {"cause", "timeout"});
         add(&Stats::lost, {"cause", "lost"});
         add(&Stats::refused, {"cause", "refused"});
         begin("handler_calls_total", "Calls of the handler.", MetricType::Counter);

@@ -50,22 +50,25 @@ enum class OnFailure : std::uint8_t {
     stop,
 };
 
-/// Which messages are kept in order when a subscription has several workers. A message that is
-/// retried always goes to the back of the stream.
+/// Which messages are kept in order when a subscription has several workers. The messages that must
+/// keep their order form a *lane*. A message that is retried goes to the back of its key, unless
+/// the subscription has `retry_in_order`.
 enum class Ordering : std::uint8_t {
     none,
-    /// A message waits until those before it with its partition key are settled. One that has no
-    /// partition key waits for nothing.
+    /// A message waits until those before it with its key and its partition key are settled. One
+    /// that has no partition key waits for nothing.
     per_partition,
+    /// A message waits until those before it in its key are settled. This is for a pattern.
+    per_key,
 };
 
 /// What a replay does if it reaches the end while retries are waiting: `report` logs their number
 /// and ends, and `wait` goes on until they are settled.
 enum class WaitingRetries : std::uint8_t { report, wait };
 
-/// The settings of one subscription, which its broker owns. Give them on one thread, before the app
-/// starts; the start checks them. docs/pipelines.md and docs/pubsub.md say what differs on brokers
-/// other than a file.
+/// The settings of one subscription, which its broker owns. Give them on one thread, before it
+/// starts; the start checks them. docs/subscriptions.md says what differs on brokers other than a
+/// file.
 class STREAMFILE_API Subscription {
 public:
     Subscription(const Subscription&) = delete;
@@ -101,14 +104,38 @@ public:
     /// carries its count of attempts. A `StdioBroker` requires `out_retry` unless it has
     /// `loopback`. Pub/Sub and a replay refuse it, because they write no copies.
     Subscription& out_retry(std::string_view key);
+    /// Makes a lane wait for the retry of its message, while other lanes go on. The original is
+    /// then delivered again, and no copy is appended. A message that is given up frees its lane.
+    /// With one worker and no `Ordering`, each key is a lane. A file must have format 2.
+    Subscription& retry_in_order();
+    /// Limits the time from the call of the handler until its answer, or that of its token. When
+    /// the time is up, the context's stop token is signalled, the attempt fails as if the handler
+    /// had answered `retry` with a back-off, and whatever it later answers, publishes or sets is
+    /// discarded. The handler's thread cannot be stopped, so it may run beside later calls.
+    Subscription& timeout(std::chrono::nanoseconds duration);
+    template <class Rep, class Period>
+    Subscription& timeout(std::chrono::duration<Rep, Period> duration) {
+        return timeout(detail::saturated(duration));
+    }
     /// What to do with a message whose handler throws; `retry` unless given.
     Subscription& on_exception(OnFailure action);
     /// What to do with a message that does not decode; `dead_letter` unless given.
     Subscription& on_undecodable(OnFailure action);
 
-    /// Runs the handler on `count` threads, at most 1,024. With one, the default, messages are
-    /// handled in order.
+    /// Runs up to `count` calls of the handler at once, at most 1,024. With one, the default, the
+    /// messages of each key are handled in order.
     Subscription& workers(std::size_t count, Ordering ordering = Ordering::none);
+    /// Hands at most `count` messages to the handler in any stretch of time as long as `period`.
+    /// Retries count too. A batch holds no more than `count`.
+    Subscription& rate_limit(std::size_t count, std::chrono::nanoseconds period);
+    template <class Rep, class Period>
+    Subscription& rate_limit(std::size_t count, std::chrono::duration<Rep, Period> period) {
+        return rate_limit(count, detail::saturated(period));
+    }
+    /// When subscriptions have to wait for a thread, the one with the higher priority goes first.
+    /// That is so once `AppOptions::max_threads` is reached, and in an app without threads. It is 0
+    /// unless given.
+    Subscription& priority(int priority);
     /// For `subscribe_batch`: a batch is handed over when it has `size` messages, or when there is
     /// no more to read and its first message has waited for `wait`. Unless given, `size` is 100 and
     /// there is no wait.
@@ -134,6 +161,16 @@ public:
     /// first added is the outermost.
     Subscription& use(Middleware middleware);
     Subscription& use_batch(BatchMiddleware middleware);
+
+    /// Starts a subscription that was added to a running app, or that was stopped. It checks the
+    /// settings as `App::start` does, and a failure does not harm the app. It does nothing if the
+    /// subscription is running, or will start with its app. Any thread may call it, even a handler.
+    [[nodiscard]] Result<void> start();
+    /// Stops this subscription alone, as `App::stop` would: it signals the stop token, waits for
+    /// handlers and tokens, commits their settlements, and lets another app take over. Its position
+    /// stays stored. Called from a handler or a hook, it returns at once, and the rest follows.
+    /// Before the app starts, it keeps the subscription from starting with it.
+    Result<void> stop();
 
 private:
     friend detail::RuntimeAccess;

@@ -17,6 +17,7 @@ namespace streamfile {
 
 struct SubscriptionInfo {
     std::string name;
+    /// A key or a pattern. The counts below are over all its keys.
     std::string key;
     /// Records of the key that the subscription has not settled.
     std::uint64_t lag = 0;
@@ -26,7 +27,7 @@ struct SubscriptionInfo {
     /// has since freed. Only a seek lowers this.
     std::uint64_t settled = 0;
     /// The oldest sequence that the file still keeps and that the subscription, or one of its
-    /// waiting retries, still needs.
+    /// waiting retries, still needs. Empty for a pattern.
     std::optional<Sequence> oldest_needed = {};
     /// Whether any process runs the subscription now. Empty if `FILE.lock` cannot be read.
     std::optional<bool> running = {};

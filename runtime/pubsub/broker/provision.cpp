@@ -16,6 +16,15 @@ Result<void> check_settings(const std::string& name, const Settings& settings) {
         return fail(ErrorCode::invalid_argument,
                     "Pub/Sub delivers a message again itself, with no copy: remove out_retry");
     }
+    if (is_pattern(settings.key)) {
+        return fail(ErrorCode::invalid_argument,
+                    "only a file has patterns: subscribe to each topic by name");
+    }
+    if (settings.retries_in_order) {
+        return fail(ErrorCode::invalid_argument,
+                    "Pub/Sub decides when a message comes again, and keeps order by ordering keys: "
+                    "remove retry_in_order");
+    }
     SF_TRY(check_resource_name("name", name));
     SF_TRY(check_resource_name("topic", settings.key));
 

@@ -50,6 +50,7 @@ public:
 
     Result<void> open() {
         SF_TRY(check_options(project_, options_));
+        environment_.scheduler->add(completions_);
         if (environment_.sandbox) {
             options_.create_with_topic = true;
             service_ = memory_ =
@@ -63,13 +64,14 @@ public:
     Result<std::shared_ptr<Source>> subscribe(const Settings& settings,
                                               std::shared_ptr<Status> status) override {
         SF_TRY(check_settings(status->name(), settings));
-        return subscribers_.emplace_back(std::make_shared<Subscriber>(
+        return unready_.emplace_back(std::make_shared<Subscriber>(
             service_, project_, settings, options_.max_lease, std::move(status), environment_));
     }
 
     Result<void> ready() override {
+        const std::vector<std::shared_ptr<Subscriber>> added = std::exchange(unready_, {});
         std::vector<std::optional<DeadLetterPolicy>> policies;
-        for (const auto& subscriber : subscribers_) {
+        for (const auto& subscriber : added) {
             const Status& status = subscriber->status();
             auto found = provide_subscription(*service_, status, subscriber->settings(),
                                               options_.create_with_topic);
@@ -81,18 +83,12 @@ public:
         // letters as soon as a policy is set, and they are lost if their topic has no subscription
         // yet.
         auto found = policies.begin();
-        for (const auto& subscriber : subscribers_) {
+        for (const auto& subscriber : added) {
             if (const auto applied = apply_policy(*subscriber, *found++); !applied) {
                 return tl::unexpected(subscriber->status().named(applied.error()));
             }
         }
         return {};
-    }
-
-    std::vector<std::shared_ptr<Task>> tasks() override {
-        std::vector<std::shared_ptr<Task>> tasks{subscribers_.begin(), subscribers_.end()};
-        tasks.push_back(completions_);
-        return tasks;
     }
 
     Result<Committed> publish(const Commit& records) override {
@@ -114,11 +110,8 @@ public:
                           std::move(done));
     }
 
-    Result<void> close() override {
-        completions_->close();
-        for (const auto& subscriber : subscribers_) subscriber->close();
-        return {};
-    }
+    void finish_publishing() override { completions_->close(); }
+    Result<void> close() override { return {}; }
 
     bool run_deferred_work() override {
         SF_ASSERT(memory_ != nullptr);
@@ -178,7 +171,8 @@ private:
     /// Under `TestApp`, the same object as `service_`. Otherwise null.
     std::shared_ptr<MemoryService> memory_;
     std::shared_ptr<Completions> completions_;
-    std::vector<std::shared_ptr<Subscriber>> subscribers_;
+    /// The subscribers that were added since the last call of `ready`.
+    std::vector<std::shared_ptr<Subscriber>> unready_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace streamfile::detail::pubsub {
 Subscriber::Subscriber(std::shared_ptr<Service> service, std::string_view project,
                        Settings settings, std::chrono::nanoseconds max_lease,
                        std::shared_ptr<Status> status, const AppEnvironment& environment)
-    : Task(std::make_shared<Wakeup>()),
+    : Task({}),
       service_(std::move(service)),
       origin_(fmt::format("projects/{}", project)),
       settings_(std::move(settings)),
@@ -44,7 +44,7 @@ void Subscriber::arrived(std::span<const Received> messages) {
     if (was_empty) wakeup().notify();
 }
 
-bool Subscriber::next(Delivery& delivery, bool /*alone*/) {
+bool Subscriber::next(Delivery& delivery) {
     const Lock lock{mutex_};
     UnansweredMessages::iterator first;
     do {
@@ -164,7 +164,9 @@ void Subscriber::warn_of(Response::Concern concern, const Delivery& delivery) {
 }
 
 Step Subscriber::step(Instant now, std::size_t /*limit*/) {
-    const bool is_halted = status_->control().stopping() || status_->is_over();
+    const Lock stepping{step_mutex_};
+    if (is_pull_closed_) return {};
+    const bool is_halted = status_->is_halted();
     if (is_halted) {
         pull_->stop();
     } else if (!std::exchange(started_, true)) {
@@ -203,7 +205,9 @@ Step Subscriber::step(Instant now, std::size_t /*limit*/) {
     return {nacks.size(), next};
 }
 
-void Subscriber::close() {
+Result<void> Subscriber::close() {
+    const Lock stepping{step_mutex_};
+    if (std::exchange(is_pull_closed_, true)) return {};
     pull_->stop();
     std::vector<Reply> nacks;
     {
@@ -214,6 +218,7 @@ void Subscriber::close() {
     }
     pull_->answer(nacks);
     pull_->close();
+    return {};
 }
 
 void Subscriber::give_back(UnansweredMessages::iterator begin, UnansweredMessages::iterator end,

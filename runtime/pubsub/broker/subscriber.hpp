@@ -19,7 +19,10 @@ namespace streamfile::detail::pubsub {
 /// must be redelivered, the later messages of its partition are *withdrawn*: they are nacked along
 /// with it. A withdrawn message is not passed to a handler. If a handler already has the message,
 /// the handler's ack is refused.
-class Subscriber final : public Source, public Task, private Listener {
+class Subscriber final : public Source,
+                         public Task,
+                         private Listener,
+                         public std::enable_shared_from_this<Subscriber> {
 public:
     Subscriber(std::shared_ptr<Service> service, std::string_view project, Settings settings,
                std::chrono::nanoseconds max_lease, std::shared_ptr<Status> status,
@@ -33,19 +36,19 @@ public:
         limits_.cap = cap;
     }
 
-    bool next(Delivery& delivery, bool alone) override;
+    bool next(Delivery& delivery) override;
     bool may_deliver(const Delivery& delivery) override;
     bool settle(Deliveries deliveries) override;
     [[nodiscard]] bool can_seek() const override { return false; }
     [[nodiscard]] bool commits_effects() const override { return false; }
-    [[nodiscard]] std::vector<Input> inputs() override { return {}; }
+    [[nodiscard]] std::shared_ptr<Task> task() override { return shared_from_this(); }
     [[nodiscard]] Result<MessageId> id_of(const Delivery& delivery) const override;
     [[nodiscard]] Lag lag() const override;
 
     Step step(Instant now, std::size_t limit) override;
     /// Nacks the messages that no handler has answered, and closes the pull. Messages that are
     /// waiting out a retry delay are not nacked, and come again when their leases run out.
-    void close();
+    Result<void> close() override;
 
 private:
     /// A message that no handler has answered yet.
@@ -99,6 +102,9 @@ private:
     std::shared_ptr<Status> status_;
     std::shared_ptr<Clock> clock_;
 
+    /// Keeps a step from running while the pull is closed, or afterwards. Taken before `mutex_`.
+    Mutex step_mutex_;
+    bool is_pull_closed_ SF_GUARDED_BY(step_mutex_) = false;
     /// Whether the pull was started. Only `step` changes this, on one thread at a time.
     bool started_ = false;
 

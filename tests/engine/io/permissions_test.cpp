@@ -124,7 +124,7 @@ TEST_F(Permissions, TheUmaskStillNarrowsACopy) {
 TEST_F(Permissions, TheLockFileAndACompactedFileAreOpenToThoseWhoHadTheFile) {
     ASSERT_TRUE(grant_named_user(path, "access", R_OK | W_OK));
     umask(077);
-    must(detail::SubscriptionLock::open(path, "s"));
+    must(detail::SubscriptionLocks::open(path));
     Store store = must(Store::open(path));
     must(compact(store));
     for (const int use : {R_OK, W_OK}) {

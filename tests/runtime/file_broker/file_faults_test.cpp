@@ -166,9 +166,10 @@ TEST_F(FileFaults, EachStepOfSettingUpARunningAppLogsAnError) {
     const auto names = [](std::string_view subscription, std::string_view call) {
         return HasSubstr(fmt::format("error {}: {} has no effect", subscription, call));
     };
-    EXPECT_THAT(log.lines(),
-                ElementsAre(names("", "subscribe(\"late\")"), names("app.in", "workers()"),
-                            names("", "use()"), names("", "on_start()"), names("", "broker()")));
+    must(app.stop());
+    EXPECT_THAT(log.lines(), ElementsAre(names("app.in", "workers()"), names("", "use()"),
+                                         names("", "on_start()"), names("", "broker()"),
+                                         names("", "subscribe(\"late\")")));
 }
 
 }  // namespace

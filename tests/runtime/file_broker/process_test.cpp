@@ -96,6 +96,49 @@ TEST_P(APoisonedService, DeadLettersTheCulpritAlone) {
 INSTANTIATE_TEST_SUITE_P(Handlers, APoisonedService,
                          ::testing::Values("poison", "poison-in-batches", "poison-in-tokens"));
 
+TEST_F(AService, GoesOnAfterAKillAlthoughASuspectHangs) {
+    append("in", {"hang"});
+    append_numbers(200);
+    for (int kills = 0; kills < 2; ++kills) {
+        Child killed{service("jobs")};
+        eventually([&] { return killed.read_line() == "hanging"; });
+        ASSERT_TRUE(killed.read_line());
+        killed.signal(SIGKILL);
+        killed.wait();
+    }
+    Child child{service("jobs")};
+    eventually([&] { return stored_subscription().lag == 1; });
+    EXPECT_THAT(stored("dead"), IsEmpty()) << "nothing has died alone";
+}
+
+TEST_F(AService, GivesUpACulpritThatTakesLongerToKillThanItMayFirstRunAlone) {
+    append("in", {"bomb"});
+    append_numbers(400);
+    mark_end();
+    int crashes = 0;
+    while (run(service("jobs")).status != 0) ASSERT_LT(++crashes, 6);
+    EXPECT_THAT(stored("dead"), ElementsAre("bomb"));
+}
+
+TEST_F(AService, SuspectsOnlyWhatWasRunningUnlessTheLockFileIsGone) {
+    for (const bool loses_marks : {false, true}) {
+        path = directory / (loses_marks ? "window.ss" : "marks.ss");
+        append_numbers(1000);
+        mark_end();
+        ASSERT_EQ(run(service("poison")).status, 128 + SIGABRT);
+        if (loses_marks) std::filesystem::remove(path.string() + ".lock");
+        // A suspect comes in a batch of its own.
+        std::size_t alone = 0;
+        must(run_until_idle([&](FileBroker& file) {
+            file.subscribe_batch("in", [&](std::span<const Record> records) {
+                if (records.size() == 1 && records[0].sequence >= 500) ++alone;
+                return ack();
+            });
+        }));
+        EXPECT_TRUE(loses_marks ? alone > 2 : alone == 1) << alone;
+    }
+}
+
 TEST_F(AService, KeepsTheDueTimeAndCountOfARetryThroughAKill) {
     append("in", {"wait", "never"});
     Child first{service("echo")};

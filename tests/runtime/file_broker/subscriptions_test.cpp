@@ -333,6 +333,11 @@ TEST_F(Subscriptions, WrongSettingsFailTheStartAndNameTheSubscription) {
         {[](Subscription& it) { it.backoff({2s, 1s}); }, "ceiling"},
         {[](Subscription& it) { it.backoff({.jitter = 2}); }, "jitter"},
         {[](Subscription& it) { it.replay(); }, "remove its name"},
+        {[](Subscription& it) { it.retry_in_order().workers(2); }, "an Ordering"},
+        {[](Subscription& it) { it.retry_in_order().out_retry("again"); }, "remove out_retry"},
+        {[](Subscription& it) { it.timeout(0s); }, "timeout"},
+        {[](Subscription& it) { it.rate_limit(0, 1s); }, "rate_limit"},
+        {[](Subscription& it) { it.rate_limit(1, -1s); }, "rate_limit"},
     };
     for (const auto& one : cases) {
         const Error error = error_of(run_until_idle(

@@ -1,5 +1,6 @@
 #include <streamfile/maintenance.hpp>
 #include <streamfile/operations.hpp>
+#include <streamfile/overview.hpp>
 
 #include "engine/store/handle.hpp"
 #include "runtime/operations/redrive.hpp"
@@ -399,12 +400,36 @@ TEST_F(RetentionAndRuntime, AtTheLimitAppendsFailAndSettlementsGoThrough) {
             return ack();
         });
     }));
-    EXPECT_THAT(stored("in"), SizeIs(60));
+    EXPECT_THAT(stored("in"), SizeIs(20)) << "there is no room for copies";
     EXPECT_THAT(stored("dead"), SizeIs(1));
     EXPECT_EQ(held("out").next, 20);
 
     EXPECT_THAT(consume(acks, "slow"), SizeIs(20));
     must(append_kib("more"));
+}
+
+TEST_F(RetentionAndRuntime, RetriesGoOnWithinALimitThatAnotherSubscriptionHolds) {
+    consume(acks, "stopped");
+    append("in", Lines(4, std::string(50'000, 'x')));
+    must(set_retention(store, {.max_bytes = 1 << 20}));
+    for (const auto delay : {0ms, 1ms}) {
+        std::atomic<int> calls = 0;
+        must(run_until_idle([&](FileBroker& file) {
+            const auto handler = [&](const Record& record, Context& context) {
+                ++calls;
+                EXPECT_EQ(record.headers.find(retry_count).value_or("0"),
+                          std::to_string(context.attempt() - 1));
+                if (context.attempt() < 40) return retry_after(delay);
+                context.set("done", context.get("done").value().value_or("") + "x");
+                return ack();
+            };
+            file.subscribe("in", handler).name(std::to_string(delay.count())).max_attempts(40);
+        }));
+        EXPECT_EQ(calls, 4 * 40);
+        EXPECT_LT(must(overview(store)).stored_bytes(), 1 << 20);
+    }
+    EXPECT_EQ(must(store.get("done")), "xxxxxxxx");
+    EXPECT_EQ(must(subscriptions(store)).at(1).waiting_retries, 0);
 }
 
 TEST_F(RetentionAndRuntime, ASubscriberIsToldWhatWasDiscardedAndGoesOn) {

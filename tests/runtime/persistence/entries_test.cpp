@@ -12,8 +12,8 @@ using detail::RangeSet;
 
 TEST(StoredState, ASubscriptionHasTheDocumentedBytesAndNoPrefixOfThemDecodes) {
     detail::SubscriptionEntry entry{
-        detail::SubscriptionId{0x11}, "in", 2, 0, 20, RangeSet{5}, {}, {{5, 1}}};
-    entry.settled.add(7, 10);
+        detail::SubscriptionId{0x11}, "in", 2, 0, {20, RangeSet{5}, {}, {{5, 1}}}};
+    entry.position.settled.add(7, 10);
     const std::string_view bytes{"\1\x11\0\0\0\0\0\0\0\2in\2\0\x14\5\1\2\3\1\0\1\5\1", 24};
     EXPECT_EQ(encode(entry), bytes);
     EXPECT_EQ(detail::decode_subscription(bytes), entry);

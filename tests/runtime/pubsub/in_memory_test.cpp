@@ -277,5 +277,28 @@ TEST_F(PubSubInMemory, AStopWhileBusyThatDoesNotWaitRefusesLateTokens) {
     stop_while_busy(shop);
 }
 
+TEST_F(PubSubInMemory, StartsSubscriptionsLaterAndRefusesWhatItCannotHonour) {
+    PubSubApp shop{make_app()};
+    shop.start();
+    EXPECT_THAT(error_of(shop.broker.subscribe("work.*", note()).start()).message,
+                HasSubstr("only a file has patterns"));
+    EXPECT_THAT(error_of(shop.broker.subscribe("work", note()).retry_in_order().start()).message,
+                HasSubstr("remove retry_in_order"));
+    const auto handler = [&](const Record& record, Context& context) {
+        if (seen.lines().empty()) {
+            seen.add("hung");
+            eventually([&] { return context.stop_token().stop_requested(); });
+        }
+        return note()(record);
+    };
+    Subscription& later = shop.broker.subscribe("work", handler).timeout(100ms);
+    must(later.start());
+    shop.publish_numbers(1);
+    eventually([&] { return shop.stats().acked == 1; });
+    EXPECT_GE(shop.stats().timeouts, 1);
+    must(later.stop());
+    EXPECT_EQ(shop.stats().state, SubscriptionState::ended);
+}
+
 }  // namespace
 }  // namespace streamfile::testing::runtime

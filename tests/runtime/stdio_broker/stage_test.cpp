@@ -38,6 +38,33 @@ TEST_F(Stage, WithoutOutRetryFailsToStartAndSaysWhatToAdd) {
     EXPECT_THAT(error_of(TestApp::start(app)).message, HasSubstr(R"(.out_retry("in.retry"))"));
 }
 
+TEST_F(Stage, RetriesInOrderWithoutWritingCopies) {
+    const auto handler = [&](const Record& record, Context& context) {
+        seen.add(std::string{record.payload} +
+                 std::string{record.headers.find(retry_count).value_or("")});
+        return record.payload == "a" && context.attempt() < 3 ? retry_after(1s) : ack();
+    };
+    stdio().subscribe("in", handler).retry_in_order();
+    start();
+    receive({"in", "a"});
+    receive({"in", "b"});
+    EXPECT_EQ(app.stats().at(0).waiting_retries, 1);
+    must(test->advance(2s));
+    EXPECT_THAT(seen.lines(), ElementsAre("a", "a1", "a2", "b"));
+    EXPECT_THAT(written("in"), IsEmpty());
+    EXPECT_EQ(app.stats().at(0).lag, 0);
+}
+
+TEST_F(Stage, HasNoPatternsAndNoLaterSubscriptions) {
+    App matching = make_app();
+    matching.broker(StdioBroker{{.loopback = true}}).subscribe("in.*", note());
+    EXPECT_THAT(error_of(TestApp::start(matching)).message, HasSubstr("only a file has patterns"));
+    StdioBroker& broker = stdio({.loopback = true});
+    start();
+    EXPECT_THAT(error_of(broker.subscribe("in", note()).start()).message,
+                HasSubstr("with the app"));
+}
+
 TEST_F(Stage, CannotReplayOrSeek) {
     App replaying = make_app();
     replaying.broker(StdioBroker{{.loopback = true}}).subscribe("in", note()).replay();

@@ -364,6 +364,52 @@ TEST_F(SsctlConsume, CreatesNoFileAndChangesNoForeignOne) {
     EXPECT_TRUE(read_file(file) == text);
 }
 
+TEST_F(SsctlConsume, ReadsAPatternFromWhereItIsToldWithRetriesInOrder) {
+    store({{"k.a", "old"}});
+    const auto consume = [&](const Command& command) {
+        return run(joined({built("tools/ssctl"), "consume", file, "--key", "k.*", "--start", "end",
+                           "--until-idle", "--retry-in-order", "--retry-after", "1ms", "--backoff",
+                           "4ms", "--rate", "1000/s", "--"},
+                          command));
+    };
+    EXPECT_EQ(consume(report()).out, "");
+    store({{.key = "k.a", .payload = "one", .partition_key = std::string_view{"p\0q", 3}},
+           {"k.a", "two"}});
+    const Finished finished =
+        consume(report(R"(printf '%s;' "$SS_PARTITION_KEY"; [ $SS_ATTEMPT = 2 ])"));
+    expect_ended(finished, 0);
+    EXPECT_EQ(finished.out, "one 1\np\\0q;one 2\np\\0q;two 1\n;two 2\n;");
+    EXPECT_EQ(run({built("tools/ssctl"), "seek", file, "--name", "ssctl.k.*", "--to", "1"}).out,
+              "moved ssctl.k.* in 1 key of k.*\n");
+    EXPECT_EQ(consume(report()).out, "old 1\none 1\ntwo 1\n");
+}
+
+TEST_F(SsctlConsume, ATimeoutEndsTheCommandAndItsChildren) {
+    store({{"k", "one"}});
+    // The run ends only once nothing holds its standard output open. The child ignores SIGTERM.
+    const Finished finished = run(until_idle(joined(one_attempt, {"--timeout", "200ms"}),
+                                             shell("trap '' TERM; sleep 600 & sleep 600")));
+    expect_ended(finished, 0, {"the command timed out after 200ms"});
+    EXPECT_THAT(cat({"--key", "dead", "--format", "ndjson"}), HasSubstr("timed out after 200ms"));
+}
+
+TEST_F(SsctlConsume, KeepsTheEndOfStandardErrorOnlyIfAsked) {
+    store({{"k", "one"}});
+    const Command failing = shell("seq 2000 >&2; echo 'no such customer' >&2; exit 3");
+    for (const Words& flags : {Words{"--name", "plain"}, Words{"--keep-stderr"}}) {
+        const Finished finished = run(until_idle(joined(one_attempt, flags), failing));
+        expect_ended(finished, 0, {"1\n2\n3\n", "2000\nno such customer\n"});
+    }
+    Reader letters = Store::open(file).value().read("dead").value();
+    const auto next_error = [&] {
+        return std::string{letters.next().value()->headers.find("x-dead-letter-error").value()};
+    };
+    EXPECT_EQ(next_error(), "the command exited with status 3");
+    const std::string kept = next_error();
+    EXPECT_THAT(kept, MatchesRegex("the command exited with status 3: .*2000\nno such customer"));
+    EXPECT_LT(kept.size(), 1100);
+}
+
 TEST_F(SsctlConsume, AnswersWrongUsageWithStatusTwo) {
     store({{"k", "one"}});
     const std::vector<std::pair<Words, std::string>> cases{
@@ -377,6 +423,15 @@ TEST_F(SsctlConsume, AnswersWrongUsageWithStatusTwo) {
         {{"--workers", "\x1b[2J"}, R"("\x1b[2J")"},
         {{"--retry-after", "5"}, "not a duration"},
         {{"--name", "a/b"}, "not valid"},
+        {{"--name", "a*"}, "not valid"},
+        {{"--timeout", "0s"}, "above 0"},
+        {{"--rate", "100"}, "not a rate"},
+        {{"--rate", "0/1s"}, "not a rate"},
+        {{"--rate", "5/parsec"}, "not a duration"},
+        {{"--order", "time"}, "--order"},
+        {{"--start", "soon"}, "expected beginning"},
+        {{"--backoff", "10ms"}, "--retry-after"},
+        {{"--retry-in-order", "--workers", "2"}, "needs --order"},
         {{"--key", "second"}, "--key"}};
     for (const auto& [flags, cause] : cases) {
         expect_ended(run(until_idle(flags, {"true"})), 2, {cause, "ssctl consume --help"});

@@ -1,0 +1,1 @@
+executable('webhooks', 'main.cpp', 'http_post.cpp', dependencies: streamfile_dep)

@@ -1,0 +1,112 @@
+#pragma once
+
+#include "runtime/file_broker/key_reader.hpp"
+#include "runtime/file_broker/ledger.hpp"
+#include "runtime/file_broker/suspects.hpp"
+#include "runtime/persistence/subscription_lock.hpp"
+
+#include <list>
+
+namespace streamfile::detail {
+
+class Committer;
+
+/// An app's hold on one stored subscription: its lock and, while it has that, its ledger. As a
+/// task, it does what must go on while the handlers are busy. It loads the ledger after a takeover,
+/// fires retries, and tries a failed commit again. Thread-safe.
+class Ownership final : public Task, public std::enable_shared_from_this<Ownership> {
+public:
+    struct Parts {
+        std::shared_ptr<SharedFile> file;
+        std::shared_ptr<Committer> committer;
+        /// Null if no other process can reach the file.
+        std::shared_ptr<const SubscriptionLocks> locks;
+        Settings settings;
+        std::shared_ptr<Status> status;
+    };
+
+    explicit Ownership(Parts parts);
+
+    /// Makes this app the subscription's owner or, if another holds the lock, a standby.
+    Result<void> start();
+    [[nodiscard]] bool is_standby() const { return !has_lock_ && !status_->is_halted(); }
+    /// Lets a standby try again to take the lock.
+    void try_take_over();
+    Step step(Instant now, std::size_t limit) override;
+    /// Commits a clean stop. Later settlements are refused.
+    Result<void> close();
+    /// Gives the lock up.
+    Result<void> release();
+
+    [[nodiscard]] const Settings& settings() const { return settings_; }
+    [[nodiscard]] Status& status() const { return *status_; }
+    [[nodiscard]] bool is_owner() const { return is_owner_; }
+    /// These two need `is_owner`.
+    [[nodiscard]] Ledger& ledger() const { return *ledger_; }
+    [[nodiscard]] Suspects& suspects() const { return *suspects_; }
+
+    /// Whether a commit has failed with an error that trying again cannot cure. No further commit
+    /// is tried.
+    [[nodiscard]] bool is_broken() const { return is_broken_; }
+    /// Commits all changes so far, and returns whether that has worked.
+    bool commit() { return !is_broken_ && note_commit(ledger_->commit()); }
+    /// Lets the subscription run after a commit has succeeded. After a failure, it pauses it if
+    /// trying again later may work, and stops it if not. Returns whether it was a success.
+    bool note_commit(const Result<void>& committed);
+    /// While this is set, the dispatcher has a commit to try again, and the success of a smaller
+    /// one does not end the pause.
+    std::atomic<bool>& awaits_rerun() { return awaits_rerun_; }
+
+    /// Whether a copy of the record would stay within the byte limit of its key, after
+    /// `earlier_bytes` of other copies.
+    [[nodiscard]] bool has_room_for_copy(const Record& record, std::size_t earlier_bytes = 0) const;
+    /// Takes a due retry for whose copy there was no room. Its original is to be delivered again.
+    std::optional<RetrySchedule::Due> take_uncopied();
+    [[nodiscard]] bool has_uncopied() const { return has_uncopied_.load(); }
+
+    /// Says whether the last read has found no more records. The subscription does not end until it
+    /// has, because damage at the end of a key is reported only when the reader gets there.
+    void set_read_to_the_end(bool is_at_end) {
+        has_read_to_the_end_.store(is_at_end, std::memory_order_release);
+    }
+    /// Returns a mark of how far the subscription has come, or nothing if it surely has work left.
+    [[nodiscard]] Result<std::optional<std::uint64_t>> idle_mark() const;
+    /// Whether the subscription had settled, at that mark, all that the file holds now.
+    [[nodiscard]] Result<bool> was_done_at(std::uint64_t mark) const;
+
+private:
+    Result<void> become_owner() SF_REQUIRES(lock_mutex_);
+    /// Tries again what has paused the subscription. Returns whether it runs.
+    bool try_again(Instant now);
+    std::size_t fire_retries(Instant now, std::size_t limit);
+
+    const std::shared_ptr<SharedFile> file_;
+    const std::shared_ptr<Committer> committer_;
+    const std::shared_ptr<const SubscriptionLocks> locks_;
+    const Settings settings_;
+    const std::shared_ptr<Status> status_;
+
+    /// Held while the lock or the ownership changes hands.
+    Mutex lock_mutex_;
+    bool is_closed_ SF_GUARDED_BY(lock_mutex_) = false;
+    std::atomic<bool> has_lock_{false};
+    /// These two are set once, before `is_owner_`.
+    std::unique_ptr<Ledger> ledger_;
+    std::unique_ptr<Suspects> suspects_;
+    std::atomic<bool> is_owner_{false};
+
+    std::atomic<bool> is_broken_{false};
+    std::atomic<bool> awaits_rerun_{false};
+    std::atomic<bool> has_read_to_the_end_{false};
+
+    Mutex uncopied_mutex_;
+    std::list<RetrySchedule::Due> uncopied_ SF_GUARDED_BY(uncopied_mutex_);
+    std::atomic<bool> has_uncopied_{false};
+
+    // Only `step` uses these.
+    KeyReader reader_;
+    Instant try_again_at_{};
+    std::chrono::milliseconds pause_{0};
+};
+
+}  // namespace streamfile::detail

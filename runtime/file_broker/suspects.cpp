@@ -1,0 +1,162 @@
+#include "runtime/file_broker/suspects.hpp"
+
+#include "engine/log/live_log.hpp"
+#include "format/bytes/checksum.hpp"
+#include "format/errors/try.hpp"
+
+namespace streamfile::detail {
+namespace {
+
+/// A suspect's patience doubles with each run that has had a lapse, up to this many times. From
+/// `lapses_before_insisting` on, a handler that hangs no longer keeps it from being charged.
+constexpr std::uint32_t most_doublings = 12;
+constexpr std::uint32_t lapses_before_insisting = 3;
+
+/// The value of `SharedPage::Mark::message` for a record. It is never 0.
+std::uint64_t mark_of(const Record& record) {
+    return (checksum(record.key) + record.sequence) << 1 | 1;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Suspects>> Suspects::load(SharedFile& file, Ledger& ledger,
+                                                 std::size_t window) {
+    auto suspects = std::make_unique<Suspects>(file, ledger);
+    if (!ledger.follows_crash()) return suspects;
+    const auto stored = SF_TRY(file.handle().entry(lapses_entry_name(ledger.stored().name)));
+    const std::shared_ptr<LiveLog> live = SF_TRY(file.handle().live());
+    Suspects& loaded = *suspects;
+    const Lock lock{loaded.mutex_};
+    if (const auto lapses = decode_numbers<1>(stored.value_or(""))) {
+        loaded.earlier_lapses_ =
+            static_cast<std::uint32_t>(std::min<std::uint64_t>(lapses->front(), most_doublings));
+    }
+    loaded.page_ = live->page_finder().find(false);
+    if (!loaded.take_marks()) loaded.window_left_ = window;
+    loaded.are_left_ = loaded.window_left_ > 0 || !loaded.marked_.empty();
+    return suspects;
+}
+
+bool Suspects::take_marks() {
+    if (!page_) return false;
+    bool has_any = false;
+    bool is_incomplete = false;
+    for (SharedPage::Mark& mark : page_->layout().marks) {
+        const std::uint64_t found = mark.owner.load(std::memory_order_relaxed);
+        if ((found | 1) != (owner() | 1)) continue;
+        has_any = true;
+        is_incomplete |= found != owner();
+        if (const std::uint64_t message = mark.message.exchange(0)) marked_.insert(message);
+        mark.owner = 0;
+    }
+    return has_any && !is_incomplete;
+}
+
+bool Suspects::contains(const Record& record, bool is_in_window) const {
+    const Lock lock{mutex_};
+    return marked_.contains(mark_of(record)) || (is_in_window && window_left_ > 0);
+}
+
+void Suspects::note_end_of_reading() {
+    if (!are_left()) return;
+    const Lock lock{mutex_};
+    window_left_ = 0;
+    are_left_ = !marked_.empty();
+}
+
+void Suspects::mark(Delivery& delivery) {
+    if (delivery.mark != nullptr) return;
+    const std::uint64_t message = mark_of(delivery.record);
+    if (are_left()) [[unlikely]] {
+        const Lock lock{mutex_};
+        marked_.erase(message);
+        // Each call uses up some of the window, so that it ends even if it has few suspects.
+        if (window_left_ > 0) --window_left_;
+        are_left_ = window_left_ > 0 || !marked_.empty();
+    }
+    std::uint64_t unused = 0;
+    delivery.mark = first_.load(std::memory_order_acquire);
+    if (delivery.mark != nullptr && delivery.mark->compare_exchange_strong(unused, message)) return;
+    const Lock lock{mutex_};
+    delivery.mark = take_word();
+    delivery.mark->store(message, std::memory_order_release);
+    if (first_ == nullptr) first_ = delivery.mark;
+}
+
+Suspects::Word* Suspects::take_word() {
+    if (!free_.empty()) {
+        Word* const word = free_.back();
+        free_.pop_back();
+        return word;
+    }
+    if (SharedPage::Mark* const mark = claim()) return &claimed_.emplace_back(mark)->message;
+    if (first_ == nullptr) return &no_page_;
+    if (unmarked_count_++ == 0 && !claimed_.empty()) claimed_.front()->owner |= 1;
+    return &unmarked_;
+}
+
+SharedPage::Mark* Suspects::claim() {
+    if (claimed_.size() >= most_marks_) return nullptr;
+    if (const auto live = file_.handle().live(); live && !page_) {
+        page_ = (*live)->page_finder().find(true);
+    }
+    if (page_) {
+        auto& marks = page_->layout().marks;
+        const std::size_t start = claimed_.empty()
+                                      ? owner() >> 2
+                                      : static_cast<std::size_t>(claimed_.back() - marks.data());
+        for (std::size_t count = 0; count < marks.size(); ++count) {
+            SharedPage::Mark& mark = marks.at((start + count) % marks.size());
+            std::uint64_t unused = 0;
+            if (mark.owner == 0 && mark.owner.compare_exchange_strong(unused, owner()))
+                return &mark;
+        }
+    }
+    most_marks_ = claimed_.size();
+    return nullptr;
+}
+
+void Suspects::give_back(Word& word) {
+    const Lock lock{mutex_};
+    if (&word != &unmarked_) {
+        word.store(0, std::memory_order_release);
+        free_.push_back(&word);
+    } else if (--unmarked_count_ == 0 && !claimed_.empty()) {
+        claimed_.front()->owner &= ~std::uint64_t{1};
+    }
+}
+
+IsolationLock::Terms Suspects::terms() const {
+    const Lock lock{mutex_};
+    IsolationLock::Terms terms;
+    // One suspect in a run may keep the others waiting for longer, and not each in turn.
+    if (lapsed_ == 0) terms.patience *= std::int64_t{1} << earlier_lapses_;
+    terms.insists = earlier_lapses_ >= lapses_before_insisting;
+    return terms;
+}
+
+void Suspects::note_lapse() {
+    const Lock lock{mutex_};
+    if (lapsed_++ == 0) ledger_.set_lapses(earlier_lapses_ + 1);
+}
+
+void Suspects::note_acquittal() {
+    const Lock lock{mutex_};
+    // The acquittal may overtake the lapse, which another thread notes. The count then wraps round.
+    if (--lapsed_ == 0) ledger_.set_lapses(earlier_lapses_ = 0);
+}
+
+void Suspects::close() {
+    const Lock lock{mutex_};
+    if (earlier_lapses_ > 0 || lapsed_ > 0) ledger_.set_lapses(0);
+    for (SharedPage::Mark* mark : std::exchange(claimed_, {})) {
+        // If this owner was fenced off, the mark may be another's by now.
+        std::uint64_t found = mark->owner;
+        if ((found | 1) != (owner() | 1)) continue;
+        mark->message = 0;
+        mark->owner.compare_exchange_strong(found, 0);
+    }
+    most_marks_ = 0;
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,169 @@
+#include "runtime/persistence/pattern_search.hpp"
+
+#include "engine/log/lookup.hpp"
+#include "format/errors/try.hpp"
+
+#include <unordered_map>
+
+namespace streamfile::detail {
+namespace {
+
+/// The frames are walked while they are fewer bytes than this, plus the bytes for each key.
+constexpr std::uint64_t cheap_walk_bytes = std::uint64_t{64} << 20;
+constexpr std::uint64_t walk_bytes_per_key = 512;
+/// `count_lag` keeps the positions of this many keys.
+constexpr std::size_t cached_positions = 4096;
+
+Result<void> check_no_doubt(Log& log) {
+    SF_TRY(complete_keys(log));
+    const Doubt doubt = log.inspect([](const Catalog& catalog) { return catalog.doubt(); });
+    if (doubt.sequences == 0) return {};
+    return fail(ErrorCode::damaged,
+                "{} is damaged at byte {}: {} records are lost, and their keys are not known",
+                log.path().native(), to_bytes(doubt.offset), doubt.sequences);
+}
+
+}  // namespace
+
+PatternSearch::PatternSearch(std::shared_ptr<LiveLog> live, const StoredSubscription& subscription)
+    : live_(std::move(live)),
+      filter_(subscription.filter),
+      row_prefix_bytes_(entry_prefix(EntryKind::key_row, subscription.entry.id).size()),
+      rows_(std::in_place, live_, entry_prefix(EntryKind::key_row, subscription.entry.id)),
+      walk_(live_, subscription.entry.pattern.value_or(PatternPosition{}).place) {}
+
+Result<std::optional<PatternSearch::Found>> PatternSearch::next() {
+    while (rows_) {
+        const OwnedEntry* row = SF_TRY(rows_->next());
+        if (row == nullptr) break;
+        const std::string_view key = std::string_view{row->name}.substr(row_prefix_bytes_);
+        if (filter_.matches(key)) return Found{key};
+    }
+    rows_.reset();
+    for (bool has_refreshed = false;;) {
+        if (keys_) {
+            if (const std::optional<Found> found = SF_TRY(next_key())) return found;
+        }
+        if (must_refresh_) {
+            if (has_refreshed) return std::nullopt;
+            SF_TRY(walk_.refresh());
+            must_refresh_ = false;
+            has_refreshed = true;
+            if (is_far_behind()) start_on_keys();
+            continue;
+        }
+        const BlockWalk::Step step = SF_TRY(walk_.next());
+        must_refresh_ = step == BlockWalk::Step::end;
+        if (step == BlockWalk::Step::hole) {
+            // The hole may be all that compaction has left of the file.
+            const WalkPlace before = walk_.place();
+            SF_TRY(walk_.refresh());
+            if (walk_.place() == before || is_far_behind()) start_on_keys();
+        } else if (step == BlockWalk::Step::block && filter_.matches(walk_.block().key)) {
+            const auto& [key, ref] = walk_.block();
+            return Found{key, ref.first, ref.last() + 1, true};
+        }
+    }
+}
+
+Result<std::optional<PatternSearch::Found>> PatternSearch::next_key() {
+    while (keys_) {
+        const KeyRow* row = SF_TRY(keys_->next());
+        if (row == nullptr) break;
+        if (row->floor < row->next && filter_.matches(row->key)) {
+            return Found{row->key, row->floor, row->next};
+        }
+    }
+    keys_.reset();
+    SF_TRY(live_->with_current(check_no_doubt));
+    return std::nullopt;
+}
+
+bool PatternSearch::is_far_behind() const {
+    const std::uint64_t bytes = walk_.end().frame - walk_.place().frame;
+    return bytes > cheap_walk_bytes && (bytes - cheap_walk_bytes) / walk_bytes_per_key >
+                                           live_->current()->inspect([](const Catalog& catalog) {
+                                               return catalog.sums().keys_in_use;
+                                           });
+}
+
+void PatternSearch::start_on_keys() {
+    place_before_keys_ = walk_.place();
+    // The scan shows the keys as they are at a later moment, so nothing falls between the two.
+    walk_.move_to(walk_.end());
+    keys_.emplace(live_, filter_.pattern.prefix());
+}
+
+void PatternSearch::skip(WalkPlace from, WalkPlace to) {
+    const WalkPlace at = walk_.place();
+    const bool is_within = at.salt == from.salt && from.frame <= at.frame && at.frame < to.frame;
+    if (must_refresh_ && is_within && to.salt == at.salt) walk_.move_to(to);
+}
+
+Result<std::uint64_t> count_lag(const StoredSubscription& subscription, std::uint64_t enough) {
+    Handle& handle = *subscription.handle;
+    if (!subscription.entry.pattern) {
+        const std::string& key = subscription.entry.key;
+        const KeyRange held = SF_TRY(handle.range(key));
+        return SF_TRY(subscription.load_position(key))
+            .position.settled.count_missing(held.floor, held.next);
+    }
+    struct Counted {
+        KeyPosition position;
+        Sequence floor = 1;
+    };
+    std::unordered_map<std::string, Counted> cache;
+    std::uint64_t lag = 0;
+    const auto count = [&](std::string_view key, Sequence first, Sequence end) -> Result<void> {
+        if (cache.size() >= cached_positions) cache.clear();
+        const auto [known, is_new] = cache.try_emplace(std::string{key});
+        auto& [position, floor] = known->second;
+        if (is_new) {
+            position = SF_TRY(subscription.load_position(key)).position;
+            floor = SF_TRY(handle.range(key)).floor;
+        }
+        // What lies below the delivery limit is counted for the key's row.
+        const Sequence limit = position.delivery_limit;
+        lag += end == 0 ? position.settled.count_missing(floor, limit)
+                        : position.settled.count_missing(std::max({first, floor, limit}), end);
+        return {};
+    };
+    const WalkPlace end = BlockWalk{SF_TRY(handle.live()), {}}.end();
+    for (PatternSearch search{SF_TRY(handle.live()), subscription}; lag < enough;) {
+        const Result<std::optional<PatternSearch::Found>> next = search.next();
+        if (!next && next.error().code == ErrorCode::damaged) continue;
+        const std::optional<PatternSearch::Found> found = SF_TRY(next);
+        if (!found) break;
+        if (found->end != 0 && !found->is_block) {
+            // The search has turned to the keys, which cover all that it has counted so far.
+            lag = 0;
+            SF_TRY(for_each_key(
+                handle, subscription.filter,
+                [&](std::string_view key, KeyRange held) -> Result<void> {
+                    const LoadedKey loaded = SF_TRY(subscription.load_position(key));
+                    lag += loaded.position.settled.count_missing(held.floor, held.next);
+                    return {};
+                }));
+            break;
+        }
+        SF_TRY(count(found->key, found->first, found->end));
+        // Without this, a busy writer could keep the count going for ever.
+        if (lag > 0 && search.place().salt == end.salt && search.place().frame > end.frame) break;
+    }
+    return lag;
+}
+
+Result<void> for_each_key(Handle& handle, const KeyFilter& filter,
+                          const std::function<Result<void>(std::string_view, KeyRange)>& visit) {
+    const std::string& text = filter.pattern.text();
+    if (filter.pattern.is_key()) return visit(text, SF_TRY(handle.range(text)));
+    for (LiveScan<KeyScan> keys{SF_TRY(handle.live()), filter.pattern.prefix()};
+         const KeyRow* row = SF_TRY(keys.next());) {
+        if (row->next > 1 && filter.matches(row->key)) {
+            SF_TRY(visit(row->key, {row->floor, row->next}));
+        }
+    }
+    return {};
+}
+
+}  // namespace streamfile::detail

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "engine/log/live_scan.hpp"
+#include "engine/read/block_walk.hpp"
+#include "runtime/persistence/stored_subscription.hpp"
+
+namespace streamfile::detail {
+
+/// Finds the keys in which a subscription to a pattern may have unsettled records, in constant
+/// memory. First come the keys that have a row. Then come the matching blocks after the stored
+/// place, in the order of the file. Where those would cost more to go through than all keys, or
+/// where the file has a hole, it goes through the keys instead. One thread at a time.
+class PatternSearch {
+public:
+    /// The records of a key from `first` up to `end`. Both are 0 for a key that has a row, which
+    /// itself says how far the key is to be read.
+    struct Found {
+        /// Valid until the next search.
+        std::string_view key;
+        Sequence first = 0;
+        Sequence end = 0;
+        /// Whether these records are the block that `walk` is at.
+        bool is_block = false;
+    };
+
+    PatternSearch(std::shared_ptr<LiveLog> live, const StoredSubscription& subscription);
+
+    /// Returns nothing at the end of the file, and may be called again later. If damage has taken
+    /// keys or records that it cannot name, it fails once with `damaged`, and can then go on.
+    Result<std::optional<Found>> next();
+    /// All matching blocks before this place have been found.
+    [[nodiscard]] WalkPlace place() const { return keys_ ? place_before_keys_ : walk_.place(); }
+    /// Says that the frames from `from` up to `to` hold no matching block.
+    void skip(WalkPlace from, WalkPlace to);
+    [[nodiscard]] BlockWalk& walk() { return walk_; }
+
+private:
+    Result<std::optional<Found>> next_key();
+    /// Whether the frames that are left cost more to go through than the keys.
+    [[nodiscard]] bool is_far_behind() const;
+    void start_on_keys();
+
+    std::shared_ptr<LiveLog> live_;
+    KeyFilter filter_;
+    std::size_t row_prefix_bytes_;
+    std::optional<LiveScan<EntryScan>> rows_;
+    std::optional<LiveScan<KeyScan>> keys_;
+    WalkPlace place_before_keys_;
+    BlockWalk walk_;
+    /// Whether the walk has reached its end, or has not begun.
+    bool must_refresh_ = true;
+};
+
+/// Counts the records that a subscription has not settled, as the file has it. The count stops
+/// once it has reached `enough`.
+Result<std::uint64_t> count_lag(const StoredSubscription& subscription,
+                                std::uint64_t enough = UINT64_MAX);
+
+/// Calls `visit` for each key of the filter that the file has used. A filter of one key always
+/// gives that.
+Result<void> for_each_key(Handle& handle, const KeyFilter& filter,
+                          const std::function<Result<void>(std::string_view, KeyRange)>& visit);
+
+}  // namespace streamfile::detail
