@@ -49,7 +49,8 @@ private:
     std::shared_ptr<Log> log_;
     std::uint64_t rewinds_ = 0;
     std::unique_ptr<FrameWalk> walk_;
-    /// The frame of the last block or, after any other step, the next frame.
+    /// The frame of the last block or, at the end, the next frame. After a hole it is the
+    /// start of that hole, so that a walk which starts from `place` meets the hole again.
     Offset frame_{};
     Offset limit_{};
     /// How many blocks the walk's frame has, and how many of them the steps have taken.

@@ -79,6 +79,8 @@ struct Delivery {
     Instant arrived;
     /// Whether the handler has been called for this attempt before.
     bool is_rerun = false;
+    /// Whether the dispatcher gives it back to the source, so that it must not stay in its lane.
+    bool is_withdrawn = false;
     /// For a suspect, its pass of the isolation lock.
     std::optional<IsolationLock::Pass> isolation;
     /// Set if the subscription has a `timeout`.

@@ -84,7 +84,9 @@ Step Dispatcher::step(Instant now, std::size_t limit) {
         abandon_queue();
         return {};
     }
-    const OnExit leave{[this] { leave_step(); }};
+    bool is_overdue = false;
+    const OnExit leave{[&] { leave_step(is_overdue); }};
+    has_set_look_.store(false, std::memory_order_relaxed);
     if (workers > 1 && pace_.is_quick() && pace_.is_moving(now)) {
         return {0, now + Pace::look_interval};
     }
@@ -93,6 +95,7 @@ Step Dispatcher::step(Instant now, std::size_t limit) {
     shift.message.dispatcher = this;
     const Pace::Reading start = pace_.read(now);
     const Step step = run(shift, now, limit);
+    is_overdue = shift.is_overdue;
     if (step.work > 0 && (settings_.workers > 1 || !is_unqueued_)) {
         lanes_.set_turn(pace_.note_step(start, pace_.read(clock_->now()), step.work));
     }
@@ -185,7 +188,10 @@ bool Dispatcher::deliver_batch(Batch batch, Shift& shift) {
     }
     Batch withdrawn;
     for (std::unique_ptr<Delivery>& delivery : batch) {
-        if (!source_->may_deliver(*delivery)) withdrawn.push_back(std::move(delivery));
+        // Another worker may have begun a seek since this batch was gathered.
+        const bool is_sought_over = seeking_ && delivery->record.sequence >= seek_origin_;
+        if (is_sought_over || !source_->may_deliver(*delivery))
+            withdrawn.push_back(std::move(delivery));
     }
     std::erase(batch, nullptr);
     abandon(withdrawn);
@@ -279,10 +285,11 @@ bool Dispatcher::may_read() {
     return !in_flight_.is_full();
 }
 
-void Dispatcher::call_for_help(Shift& shift) {
+void Dispatcher::call_for_help() {
     if (!pace_.is_quick()) {
         wakeup().notify();
-    } else if (!std::exchange(shift.has_set_look, true)) {
+    } else if (!has_set_look_.load(std::memory_order_relaxed)) {
+        has_set_look_.store(true, std::memory_order_relaxed);
         scheduler_->wake_at(*this, clock_->now() + Pace::look_interval);
     }
 }
@@ -318,7 +325,7 @@ void Dispatcher::close() {
     scheduler_->remove(*this);
     if (timeout_task_) scheduler_->remove(*timeout_task_);
     if (const std::shared_ptr<Task> task = source_->task()) scheduler_->remove(*task);
-    leave_step();
+    leave_step(false);
 }
 
 std::size_t Dispatcher::running() const {
@@ -328,15 +335,17 @@ std::size_t Dispatcher::running() const {
 
 std::size_t Dispatcher::enter_step() {
     const Lock lock{mutex_};
-    return closed_ || status_->is_halted() ? 0 : ++running_;
+    if (closed_ || status_->is_halted()) return 0;
+    return std::max<std::size_t>(excess(++running_, timeouts_ ? timeouts_->overdue() : 0), 1);
 }
 
-void Dispatcher::leave_step() {
+void Dispatcher::leave_step(bool is_overdue) {
     bool releases = false;
     bool is_last = false;
     {
         const Lock lock{mutex_};
         SF_ASSERT(running_ > 0);
+        if (is_overdue) timeouts_->end_overdue();
         is_last = --running_ == 0 && closed_;
         // A handler that has timed out can settle nothing, so another app need not wait for it.
         releases = closed_ && running_ <= (timeouts_ ? timeouts_->overdue() : 0) &&

@@ -73,9 +73,12 @@ private:
         Instant next = Instant::max();
         /// Whether the last read has found no message.
         bool is_at_end = false;
-        bool has_set_look = false;
         /// Set once a handler has timed out, since the pool has then replaced this thread.
         bool is_replaced = false;
+        /// Set if that handler had not yet returned when it timed out.
+        bool is_overdue = false;
+        /// What is to be handled after the present call. See `Timeouts::begin`.
+        Batch followers = {};
     };
 
     Step run(Shift& shift, Instant now, std::size_t limit);
@@ -95,13 +98,14 @@ private:
     /// Keeps a batch that `Admission` has refused. Nothing more is read until it has gone.
     void hold(Batch batch, bool goes_first);
     /// Gets another worker ready to take the next message, in case the coming call blocks.
-    void call_for_help(Shift& shift);
+    void call_for_help();
     /// Returns the time at which a worker that found no more messages should step again. Within
     /// `Settings::spin` of the last delivery, that is `now`, so the worker keeps polling.
     std::optional<Instant> spin(Instant now, bool worked);
-    /// Counts a step as running, unless the subscription is halted or closed. Returns how many are.
+    /// Counts a step as running, unless the subscription is halted or closed. Returns how many are,
+    /// apart from those that are overdue.
     std::size_t enter_step();
-    void leave_step();
+    void leave_step(bool is_overdue);
 
     /// Calls the handler, and settles what it has answered in time.
     void deliver(Deliveries deliveries, Shift& shift);
@@ -154,6 +158,8 @@ private:
     Mutex read_mutex_;
     /// Whether `lanes_` has been used although `is_unqueued_` is set.
     std::atomic<bool> uses_lanes_{false};
+    /// Whether `call_for_help` has asked for a step since the last one began.
+    std::atomic<bool> has_set_look_{false};
 
     /// Whether reading is paused for a seek. It is set when a delivery that asks for a seek reaches
     /// `settle`, and cleared once no message is in flight.

@@ -13,7 +13,7 @@ constexpr std::uint32_t suspicious_conflicts = 6;
 }  // namespace
 
 void Dispatcher::deliver(Deliveries deliveries, Shift& shift) {
-    if (settings_.workers > 1) call_for_help(shift);
+    if (settings_.workers > 1) call_for_help();
     // Settling may wait for another broker, or for the network.
     shift.is_blocking.store(true, std::memory_order_relaxed);
     call(deliveries, shift);
@@ -40,19 +40,20 @@ void Dispatcher::call(Deliveries deliveries, Shift& shift) {
 }
 
 void Dispatcher::call_with_timeout(Deliveries deliveries, Shift& shift) {
-    if (const std::optional<Instant> first = timeouts_->begin(deliveries, clock_->now())) {
+    if (const std::optional<Instant> first =
+            timeouts_->begin(deliveries, std::exchange(shift.followers, {}), clock_->now())) {
         scheduler_->wake_at(*timeout_task_, *first);
     }
     const std::shared_ptr<TimedCall> timed = deliveries.front()->call;
     if (stop_timer_)
         stop_timer_->set(timed->stop, settings_.timeout.value_or(std::chrono::nanoseconds{}));
     caller_.call(deliveries);
-    timeouts_->end(*timed, stop_timer_ && stop_timer_->clear());
+    shift.is_overdue = timeouts_->end(*timed, stop_timer_ && stop_timer_->clear(), shift.followers);
     expire(clock_->now());
     for (Delivery* delivery : deliveries) {
         if (!delivery->deferred && !timeouts_->claim(*delivery)) delivery->deferred = true;
     }
-    shift.is_replaced = timed->stop.stop_requested();
+    shift.is_replaced = shift.is_overdue || timed->stop.stop_requested();
 }
 
 Step Dispatcher::expire(Instant now) {
@@ -67,6 +68,9 @@ Step Dispatcher::expire(Instant now) {
                             .count())};
         for (const auto& message : expired->messages) message->outcome = outcome;
         if (!expired->messages.empty()) settle(pointers_to(expired->messages), false);
+        Rerun rest{std::move(expired->followers)};
+        rest.note(SettleResult::call_for_each, now);
+        put_rerun(std::move(rest));
         if (status_->is_halted()) status_->control().changed();
         ++step.work;
     }
@@ -119,11 +123,11 @@ SettleResult Dispatcher::settle(Deliveries deliveries, bool is_worker) {
 }
 
 SettleResult Dispatcher::try_settle(Deliveries deliveries, const ValueLock* lock, bool is_worker) {
-    std::optional<Sequence> seek_origin;
+    const Delivery* seeker = nullptr;
     for (const Delivery* delivery : deliveries) {
         SF_ASSERT(delivery->dispatcher == this && !delivery->deferred);
         if (!delivery->effects || !delivery->effects->seek) continue;
-        seek_origin = delivery->record.sequence;
+        seeker = delivery;
         seeking_ = true;
     }
     const SettleResult result = settler_.settle(deliveries, lock);
@@ -131,7 +135,8 @@ SettleResult Dispatcher::try_settle(Deliveries deliveries, const ValueLock* lock
         if (result != SettleResult::settle_later) ++status_->counters().reruns;
         return result;
     }
-    if (seek_origin) seek_origin_ = *seek_origin;
+    // A message that goes back to its lane does not seek.
+    if (seeker != nullptr && seeker->seek() != nullptr) seek_origin_ = seeker->record.sequence;
     bool was_held = false;
     bool has_made_work = false;
     // A lane takes messages back most cheaply with the last one first.
@@ -199,8 +204,11 @@ void Dispatcher::call_and_settle(Rerun& rerun, const ValueLock* lock, Shift& shi
     if (const std::vector<Delivery*> messages = rerun.next_messages(); rerun.needs_call()) {
         for (Delivery* delivery : messages) delivery->effects.reset();
         // A message that is behind a retry in order goes back to its lane without a call.
-        if (messages.size() > 1 || !lanes_.is_behind_retry(*messages.front()))
+        if (messages.size() > 1 || !lanes_.is_behind_retry(*messages.front())) {
+            shift.followers = rerun.take_followers();
             call(messages, shift);
+            rerun.append(std::exchange(shift.followers, {}));
+        }
     }
     const std::vector<Delivery*> answered = rerun.next_messages();
     const SettleResult result =
@@ -217,7 +225,10 @@ void Dispatcher::call_and_settle(Rerun& rerun, const ValueLock* lock, Shift& shi
 }
 
 void Dispatcher::abandon(const Batch& batch) {
-    for (const auto& delivery : batch) delivery->outcome = Outcome{Outcome::Kind::abandoned};
+    for (const auto& delivery : batch) {
+        delivery->outcome = Outcome{Outcome::Kind::abandoned};
+        delivery->is_withdrawn = true;
+    }
     if (!batch.empty()) try_settle(pointers_to(batch), nullptr, false);
 }
 

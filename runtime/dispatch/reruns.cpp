@@ -65,6 +65,18 @@ void Rerun::note(SettleResult result, Instant now, nanoseconds call_time) {
     std::erase_if(batch_, [](const auto& delivery) { return delivery->deferred; });
 }
 
+Lanes::Batch Rerun::take_followers() {
+    if (!is_split_) return {};
+    Lanes::Batch followers{std::move_iterator{batch_.begin() + 1},
+                           std::move_iterator{batch_.end()}};
+    batch_.resize(1);
+    return followers;
+}
+
+void Rerun::append(Lanes::Batch followers) {
+    std::ranges::move(followers, std::back_inserter(batch_));
+}
+
 void Rerun::wait_for_lock(Instant now) {
     due_ = std::max(due_, now + lock_pause);
 }

@@ -27,6 +27,9 @@ public:
     /// Notes how the attempt to settle `next_messages` has ended, and drops those that are settled
     /// or deferred. `call_time` is how long the call and that attempt took, if it is known.
     void note(SettleResult result, Instant now, std::chrono::nanoseconds call_time = {});
+    /// Takes the messages that come after `next_messages`.
+    Lanes::Batch take_followers();
+    void append(Lanes::Batch followers);
     /// Notes that someone else holds the value lock.
     void wait_for_lock(Instant now);
 

@@ -113,8 +113,9 @@ void Settler::decide_all(Deliveries deliveries, bool has_effects) {
         if (lane != nullptr &&
             (std::ranges::count(waiting, lane) > 0 || lanes_.is_behind_retry(*delivery))) {
             // At a stop, the message is simply left unsettled.
-            delivery->settlement = {.action = Action::abandon,
-                                    .stays_in_lane = !status_->is_halted()};
+            delivery->settlement = {
+                .action = Action::abandon,
+                .stays_in_lane = !status_->is_halted() && !delivery->is_withdrawn};
             delivery->outcome = Outcome{Kind::abandoned};
             continue;
         }

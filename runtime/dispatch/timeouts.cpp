@@ -2,10 +2,11 @@
 
 namespace streamfile::detail {
 
-std::optional<Instant> Timeouts::begin(Deliveries deliveries, Instant now) {
+std::optional<Instant> Timeouts::begin(Deliveries deliveries, Batch followers, Instant now) {
     const auto call = std::make_shared<TimedCall>();
     call->on_subscription_stop.emplace(subscription_stop_,
                                        [stop = call->stop]() mutable { stop.request_stop(); });
+    call->followers = std::move(followers);
     call->deadline = after(now, timeout_);
     for (Delivery* delivery : deliveries) {
         delivery->call = call;
@@ -17,15 +18,21 @@ std::optional<Instant> Timeouts::begin(Deliveries deliveries, Instant now) {
     return calls_.size() == 1 ? std::optional{call->deadline} : std::nullopt;
 }
 
-void Timeouts::end(TimedCall& call, bool is_late) {
+bool Timeouts::end(TimedCall& call, bool is_late, Batch& followers) {
     const Lock lock{mutex_};
     call.is_in_handler = false;
-    if (call.has_expired) on_overdue_(--overdue_);
+    followers = std::exchange(call.followers, {});
     if (is_late && call.place) {
         call.deadline = {};
         calls_.splice(calls_.begin(), calls_, *call.place);
     }
     drop_if_over(call);
+    return call.has_expired;
+}
+
+void Timeouts::end_overdue() {
+    const Lock lock{mutex_};
+    on_overdue_(--overdue_);
 }
 
 void Timeouts::hand_over(Delivery& from, Delivery& to) {
@@ -66,7 +73,7 @@ std::optional<Timeouts::Expired> Timeouts::take_expired(Instant now, Instant& ne
     call->place.reset();
     call->has_expired = true;
     if (call->is_in_handler) on_overdue_(++overdue_);
-    Expired expired{call->stop, {}};
+    Expired expired{call->stop, {}, std::exchange(call->followers, {})};
     for (Delivery* message : std::exchange(call->messages, {})) {
         if (message != nullptr)
             expired.messages.push_back(std::make_unique<Delivery>(replace(*message)));

@@ -18,6 +18,8 @@ struct TimedCall {
     Instant deadline;
     /// By `Delivery::index_in_call`. Those that have been answered are null.
     std::vector<Delivery*> messages;
+    /// See `Timeouts::begin`.
+    std::vector<std::unique_ptr<Delivery>> followers;
     std::size_t unanswered = 0;
     bool is_in_handler = true;
     bool has_expired = false;
@@ -38,11 +40,14 @@ public:
           subscription_stop_(std::move(subscription_stop)),
           on_overdue_(std::move(on_overdue)) {}
 
-    /// Starts the time for a call. Returns its deadline if no other call's is earlier.
-    std::optional<Instant> begin(Deliveries deliveries, Instant now);
-    /// Notes that the handler has returned. With `is_late`, the call is due to expire whatever the
-    /// clock says.
-    void end(TimedCall& call, bool is_late);
+    /// Starts the time for a call. Returns its deadline if no other call's is earlier. `followers`
+    /// are the messages that the caller will handle next, and that must not be stuck with it.
+    std::optional<Instant> begin(Deliveries deliveries, Batch followers, Instant now);
+    /// Notes that the handler has returned, and gives back the followers unless the call has
+    /// expired. With `is_late`, the call is due to expire whatever the clock says. Returns whether
+    /// the caller is overdue, as it then stays until `end_overdue`.
+    bool end(TimedCall& call, bool is_late, Batch& followers);
+    void end_overdue();
     /// Does `take_over`, so that the result is the message that may time out.
     void hand_over(Delivery& from, Delivery& to);
     /// Returns whether the caller may settle the message. If not, it has timed out.
@@ -52,6 +57,7 @@ public:
         std::stop_source stop;
         /// Copies of its unanswered messages, which have taken over all that those held.
         Batch messages;
+        Batch followers;
     };
     /// Takes the first call whose time is up. Otherwise lowers `next` to when it will be.
     std::optional<Expired> take_expired(Instant now, Instant& next);

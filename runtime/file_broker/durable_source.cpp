@@ -199,7 +199,7 @@ Result<bool> DurableSource::commit_with(Deliveries deliveries, Commit& commit) {
             ? file_->handle().try_commit(commit)
             : ledger.try_commit(deliveries, SF_TRY(resolve_seeks(deliveries)), commit);
     if (committed) {
-        if (owner_->awaits_rerun().exchange(false)) status_.run();
+        if (owner_->awaits_rerun().exchange(false)) owner_->run();
         if (!*committed) return false;
         for (Delivery* delivery : deliveries) owner_->suspects().unmark(*delivery);
         file_->note_progress();

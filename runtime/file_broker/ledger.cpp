@@ -72,8 +72,7 @@ std::vector<std::string> Ledger::resume() {
         KeyPosition& position = key.standing.position;
         // The reader is about to look up the same row, and reports it if that fails.
         const Sequence end = file_.handle().range(name).value_or(KeyRange{1, max_number}).next;
-        // See `OpenKeys::open`.
-        position.spent.remove_from(end);
+        keys_.fit(position, end);
         cursor_ = stored_cursor_ = position.settled.base();
         keys_.change(key);
         changed(Urgency::soon);
@@ -232,9 +231,14 @@ void Ledger::add_retry(const Delivery& delivery, OpenKey& key) {
 
 void Ledger::note_settled(const Delivery& delivery, OpenKey& key, Commit& commit) {
     const Sequence sequence = delivery.record.sequence;
+    if (delivery.tag != 0) {
+        // The original of a waiting retry is settled already, unless a seek has gone back over it.
+        // Then it has a delivery of its own.
+        key.standing.clear_charges(sequence);
+        return erase_retry(RetrySchedule::Cell{delivery.tag - 1}, key, commit);
+    }
     key.standing.settle(sequence);
     if (!key.waits.empty()) keys_.erase_settled_waits(commit, key, sequence, sequence + 1);
-    if (delivery.tag != 0) erase_retry(RetrySchedule::Cell{delivery.tag - 1}, key, commit);
 }
 
 void Ledger::apply(const Seek& seek) {

@@ -92,7 +92,7 @@ Result<void> Ledger::load(const Status& status) {
 Result<void> Ledger::fix_start() {
     std::optional<PatternPosition>& pattern = subscription_.entry.pattern;
     const Position::Kind kind = pattern ? pattern->start.kind() : Position::Kind::beginning;
-    if (!pattern || (kind != Position::Kind::end && kind != Position::Kind::last)) return {};
+    if (!pattern || kind == Position::Kind::beginning || kind == Position::Kind::time) return {};
     const auto commit_step = [&]() SF_UNCHECKED {
         urgency_ = Urgency::soon;
         return commit();
@@ -108,7 +108,8 @@ Result<void> Ledger::fix_start() {
                 return {};
             }
             StoredKey stored;
-            const RangeSet settled{place_of(pattern->start, held).next};
+            const RangeSet settled{
+                std::clamp(place_of(pattern->start, held).next, held.floor, held.next)};
             subscription_.store_position(open_, key, {.settled = settled}, std::nullopt, stored);
             return open_.size_bytes() < start_step_bytes ? Result<void>{} : commit_step();
         }));
@@ -225,11 +226,26 @@ Result<bool> Ledger::try_commit(Deliveries deliveries, std::span<const Seek> see
     for (const Delivery* delivery : deliveries) {
         const OpenKey& key = *keys_.find(delivery->record.key);
         const Sequence sequence = delivery->record.sequence;
-        tried.try_emplace(key.name, key.standing, key.stored).first->second.first.settle(sequence);
-        if (delivery->tag != 0) cells.push_back(RetrySchedule::Cell{delivery->tag - 1});
+        Standing& standing =
+            tried.try_emplace(key.name, key.standing, key.stored).first->second.first;
+        if (delivery->tag != 0) {
+            standing.clear_charges(sequence);
+            cells.push_back(RetrySchedule::Cell{delivery->tag - 1});
+            continue;
+        }
+        standing.settle(sequence);
         if (key.waits.contains(sequence)) keys_.add_wait_erasure(commit, key, sequence);
     }
-    for (const Seek& seek : seeks) tried.at(seek.key).first.seek(seek);
+    for (const Seek& seek : seeks) {
+        Standing& standing = tried.at(seek.key).first;
+        standing.seek(seek);
+        const OpenKey& key = *keys_.find(seek.key);
+        for (const auto& [sequence, wait] : key.waits) {
+            if (standing.position.settled.contains(sequence)) {
+                keys_.add_wait_erasure(commit, key, sequence);
+            }
+        }
+    }
     SubscriptionEntry entry = subscription_.entry;
     std::optional<std::string> value = stored_value_;
     ++subscription_.entry.serial;

@@ -20,9 +20,7 @@ Result<OpenKey*> OpenKeys::open(std::string_view key) {
         waits = SF_TRY(subscription_.load_waits(key));
         const Sequence end = SF_TRY(file_.handle().range(key)).next;
         position.delivery_limit = std::min(position.delivery_limit, end);
-        // After a seek past the end of the key, `spent` may cover sequences that do not exist yet.
-        // Remove those, or retry copies that get these sequences later would not be delivered.
-        position.spent.remove_from(end);
+        fit(position, end);
     }
     auto& [name, opened] =
         *keys_.emplace(key, OpenKey{{}, {std::move(position)}, std::move(stored)}).first;
@@ -32,6 +30,16 @@ Result<OpenKey*> OpenKeys::open(std::string_view key) {
     }
     wait_count_ += waits.size();
     return &opened;
+}
+
+void OpenKeys::fit(KeyPosition& position, Sequence end) const {
+    // After a seek past the end of the key, `spent` may cover sequences that do not exist yet.
+    // Remove those, or retry copies that get these sequences later would not be delivered.
+    position.spent.remove_from(end);
+    // A pattern's search does not go back for the records that a seek has made unsettled.
+    if (subscription_.entry.pattern) {
+        position.delivery_limit = std::max(position.delivery_limit, position.spent.end());
+    }
 }
 
 void OpenKeys::close_if_done(OpenKey& key, std::uint64_t committed) {

@@ -51,6 +51,8 @@ public:
     }
     /// Loads the key from the file, unless it is open.
     Result<OpenKey*> open(std::string_view key);
+    /// Fits a position that a seek may have moved to a key whose next sequence is `end`.
+    void fit(KeyPosition& position, Sequence end) const;
     /// Closes the key if the commits up to the serial `committed` hold all that is known of it.
     void close_if_done(OpenKey& key, std::uint64_t committed);
     [[nodiscard]] std::map<std::string, OpenKey, std::less<>>& all() { return keys_; }

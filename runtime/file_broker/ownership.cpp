@@ -143,9 +143,16 @@ std::optional<RetrySchedule::Due> Ownership::take_uncopied() {
     return due;
 }
 
+void Ownership::run() {
+    const bool was_paused = status_->state() == SubscriptionState::paused;
+    status_->run();
+    // The committer has dropped the requests that came during the pause.
+    if (was_paused) committer_->request(weak_from_this(), Ledger::Urgency::now);
+}
+
 bool Ownership::note_commit(const Result<void>& committed) {
     if (committed) {
-        if (!awaits_rerun_) status_->run();
+        if (!awaits_rerun_) run();
         return true;
     }
     Error error = file_->classify(committed.error());

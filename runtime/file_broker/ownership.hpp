@@ -53,6 +53,8 @@ public:
     /// Lets the subscription run after a commit has succeeded. After a failure, it pauses it if
     /// trying again later may work, and stops it if not. Returns whether it was a success.
     bool note_commit(const Result<void>& committed);
+    /// Sets the subscription running, which ends a pause.
+    void run();
     /// While this is set, the dispatcher has a commit to try again, and the success of a smaller
     /// one does not end the pause.
     std::atomic<bool>& awaits_rerun() { return awaits_rerun_; }

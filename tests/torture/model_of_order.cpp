@@ -1,6 +1,7 @@
 #include "tests/torture/model.hpp"
 
 #include <fmt/format.h>
+#include <algorithm>
 #include <set>
 
 namespace streamfile::testing {

@@ -112,6 +112,18 @@ TEST_F(Lanes, AReplayRetriesInOrderToo) {
     EXPECT_EQ(stats().state, SubscriptionState::ended);
 }
 
+TEST_F(Lanes, AMessageThatGoesBackToItsLaneDoesNotSeek) {
+    const auto handler = [](const Record& record, Context& context) {
+        if (record.payload != "a" || context.attempt() > 1) return ack();
+        context.seek(Position::end());
+        return retry_after(1s);
+    };
+    file.subscribe("in", handler).replay().retry_in_order();
+    test = must(TestApp::start(app, {.records = {{"in", "a"}, {"in", "b"}}}));
+    advance(1s);
+    EXPECT_THAT(history(), ElementsAre("a#1@0", "a#2@1000", "b#1@1000"));
+}
+
 TEST(LanesOfParkedMessages, AgreeWithASet) {
     std::mt19937_64 random = seeded_random();
     detail::ParkedList list;

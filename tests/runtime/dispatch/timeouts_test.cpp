@@ -99,6 +99,27 @@ TEST_F(TimeoutsOnThreads, ReplaceTheThreadOfABatchThatIgnoresThem) {
     EXPECT_EQ(must(must(Store::open(path)).get("last")), "c");
 }
 
+TEST_F(TimeoutsOnThreads, FreeTheRestOfABatchThatIsHandledOneByOne) {
+    append("in", {"a", "b", "c"});
+    std::latch freed{1};
+    App app = make_app();
+    const auto handler = [&](std::span<const Record> records, std::span<Context> contexts) {
+        std::vector<Outcome> outcomes(records.size(), ack());
+        if (records.size() == 1 && records[0].payload == "a") freed.wait();
+        if (records.size() == 3) {
+            // The second reads what the first has set in vain, so each needs a call of its own.
+            contexts[0].set("n", "1");
+            contexts[1].set("m", must(contexts[1].get("n")).value_or(""));
+            outcomes[0] = retry();
+        }
+        return outcomes;
+    };
+    app.broker(FileBroker{path}).subscribe_batch("in", handler).timeout(300ms).max_attempts(1);
+    must(app.start());
+    eventually([&] { return app.stats().at(0).timeouts == 1 && app.stats().at(0).acked == 2; });
+    freed.count_down();
+}
+
 TEST_F(TimeoutsOnThreads, FailTheHealthOnceTooManyHandlersHang) {
     append_numbers(100);
     std::latch freed{1};

@@ -86,8 +86,7 @@ TEST_F(Patterns, StartInEachKeyWhereTheyAreTold) {
         EXPECT_EQ(catch_up(start), expected);
         append("k.b", {"b2"});
         append("k.c", {"c1", "c2"});
-        const bool skips_first = start.kind() == Position::Kind::sequence;
-        EXPECT_EQ(catch_up(), (skips_first ? Lines{"b2", "c2"} : Lines{"b2", "c1", "c2"}));
+        EXPECT_THAT(catch_up(), ElementsAre("b2", "c1", "c2"));
     }
 }
 
