@@ -19,6 +19,9 @@ ssbench_sources = files(
   'works/growth.cpp',
   'works/json_delivery.cpp',
   'works/many_keys.cpp',
+  'works/many_subscriptions.cpp',
+  'works/relay.cpp',
+  'works/settlement_bytes.cpp',
   'works/sharing.cpp',
   'works/storage.cpp',
   'works/tail_latency.cpp',
@@ -29,8 +32,12 @@ ssbench_deps = [tools_dep, json_dep, library_deps, dependency('simdjson')]
 
 if get_option('peers')
   ssbench_sources += files(
+    'harness/server.cpp',
     'systems/lmdb_system.cpp',
+    'systems/nats_relay.cpp',
+    'systems/redis_relay.cpp',
     'systems/rocksdb_system.cpp',
+    'systems/sqlite_relay.cpp',
     'systems/sqlite_system.cpp',
   )
   ssbench_deps += declare_dependency(
@@ -39,6 +46,8 @@ if get_option('peers')
       cpp.find_library('rocksdb', has_headers: 'rocksdb/db.h'),
       dependency('sqlite3'),
       dependency('lmdb'),
+      dependency('libnats'),
+      dependency('hiredis'),
     ],
   )
 endif

@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <array>
 #include <charconv>
 
@@ -55,6 +56,13 @@ Result<double> peak_mib() {
     rusage usage{};
     if (::getrusage(RUSAGE_SELF, &usage) < 0) return tools::errno_failure(errno, "find the memory");
     return static_cast<double>(usage.ru_maxrss) / 1024;
+}
+
+Result<double> thread_count() {
+    // The folder has a link for each thread, and two more.
+    struct stat status{};
+    if (::stat("/proc/self/task", &status) < 0) return tools::errno_failure(errno, "count threads");
+    return static_cast<double>(status.st_nlink - 2);
 }
 
 Result<Seconds> processor_time() {

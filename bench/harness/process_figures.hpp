@@ -16,6 +16,8 @@ Result<double> kib_read_by(const std::function<Result<void>()>& call);
 Result<double> reads_by(const std::function<Result<void>()>& call);
 /// The most memory that this process has had, in MiB.
 Result<double> peak_mib();
+/// How many threads this process has now.
+Result<double> thread_count();
 /// The processor time that all threads of this process have used.
 Result<Seconds> processor_time();
 

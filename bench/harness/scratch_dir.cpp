@@ -61,7 +61,9 @@ ScratchDir::~ScratchDir() {
 
 Result<void> ScratchDir::clear() const {
     for (const fs::path& file : SF_TRY(list(path_))) {
-        if (::unlink(file.c_str()) < 0) return system_failure(errno, "remove", file);
+        std::error_code error;
+        fs::remove_all(file, error);
+        if (error) return system_failure(error.value(), "remove", file);
     }
     const RawFile directory = SF_TRY(RawFile::open(path_, O_RDONLY | O_DIRECTORY));
     if (::fsync(directory.descriptor()) < 0) return directory.failure(errno, "sync");

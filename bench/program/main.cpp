@@ -137,6 +137,19 @@ Result<ExitStatus> run_sharing(CommandLine& line, tools::Output& output) {
     return run(settings, 1, output, measure_sharing);
 }
 
+Result<ExitStatus> run_subscriptions(CommandLine& line, tools::Output& output) {
+    Settings settings{.keys = 1'000'000};
+    declare_common(line, settings);
+    declare_choice(line, settings, work::of_subscriptions);
+    if (const auto status = line.parse()) return *status;
+    return run(settings, 1, output, [](Arena& arena) -> Result<void> {
+        // This forks, so it comes before the clients that leave threads running.
+        SF_TRY(measure_many_subscriptions(arena));
+        SF_TRY(measure_settlement_bytes(arena));
+        return measure_relay(arena);
+    });
+}
+
 }  // namespace
 }  // namespace streamfile::bench
 
@@ -152,7 +165,10 @@ int main(int argc, char** argv) {
                      {"growth", "What a file costs as its size, its keys and its values grow",
                       "ssbench growth /mnt/nvme --size 100GiB", bench::run_growth},
                      {"sharing", "Many processes that write to one file, or wait on it",
-                      "ssbench sharing /mnt/nvme --duration 3s", bench::run_sharing}},
+                      "ssbench sharing /mnt/nvme --duration 3s", bench::run_sharing},
+                     {"subscriptions",
+                      "Handlers beside SQLite, NATS and Redis, and many of them at once",
+                      "ssbench subscriptions /mnt/nvme --work relay", bench::run_subscriptions}},
         .default_command = "disk",
     };
     return streamfile::tools::run_program(program, argc, argv);

@@ -36,7 +36,8 @@ Ratios ratios(const std::vector<Series>& all, const Series& one) {
         if (other == nullptr) return std::nullopt;
         return one.median().value / other->median().value;
     };
-    return {to(best_of(all, one, {"raw"})), to(best_of(all, one, {"rocksdb", "sqlite", "lmdb"}))};
+    return {to(best_of(all, one, {"raw"})),
+            to(best_of(all, one, {"rocksdb", "sqlite", "lmdb", "nats", "redis"}))};
 }
 
 std::string figure(double value) {

@@ -72,6 +72,16 @@ inline constexpr Work wake_latency{"wake-latency", "us"};
 inline constexpr std::array of_sharing{shared_append, longest_wait, least_share, waiter_cpu,
                                        wake_latency};
 
+inline constexpr Work relay{"relay", "records/s"};
+inline constexpr Work app_threads{"app-threads", "threads"};
+inline constexpr Work app_memory{"app-memory", "MiB"};
+inline constexpr Work key_latency{"key-latency", "us"};
+inline constexpr Work settlement_bytes{"settlement-bytes", "bytes"};
+
+/// The benchmarks of `ssbench subscriptions`.
+inline constexpr std::array of_subscriptions{relay, app_threads, app_memory, key_latency,
+                                             settlement_bytes};
+
 }  // namespace work
 
 /// Measures the appends, the scans, the use of space, and `deliver_raw`.
@@ -89,6 +99,14 @@ Result<void> measure_growth(Arena& arena);
 Result<void> measure_many_keys(Arena& arena);
 /// Measures many processes that write to one file, and many that wait on it.
 Result<void> measure_sharing(Arena& arena);
+/// Measures handlers that publish each message again, in streamfile and in the peers that are
+/// built.
+Result<void> measure_relay(Arena& arena);
+/// Measures an app with one subscription, with a hundredth of `Settings::keys` of them, and with a
+/// pattern over all those keys.
+Result<void> measure_many_subscriptions(Arena& arena);
+/// Measures what a settlement stores while a tenth of `Settings::keys` messages stay unsettled.
+Result<void> measure_settlement_bytes(Arena& arena);
 /// Measures the reading and writing of ten times `Settings::keys` values.
 Result<void> measure_values(Arena& arena, const Systems& systems);
 

@@ -95,6 +95,30 @@ TEST_F(Ssbench, GrowthGivesEachCostAtTwoSizesAndTwoNumbersOfKeys) {
     }
 }
 
+TEST_F(Ssbench, SubscriptionsMeasuresEachSettingAndEachPeerThatIsThere) {
+    const Finished finished = run(
+        ssbench({"--size", "8M", "--keys", "2000", "--runs", "1", "--duration", "20ms", "--json"},
+                {"subscriptions"}));
+    ASSERT_EQ(finished.status, 0) << finished.err;
+    const auto report = nlohmann::json::parse(finished.out);
+    std::map<std::string, std::set<std::string>> rows;
+    for (const auto& result : report.at("results")) {
+        rows[result.at("work")].insert(result.value("setting", result.at("system")));
+        EXPECT_GT(result.at("median"), 0) << result;
+    }
+    for (const char* work : {"app-threads", "app-memory", "key-latency", "settlement-bytes"}) {
+        EXPECT_EQ(rows[work].size(), 3U) << work;
+    }
+    std::set<std::string> relays{"streamfile", "4 workers"};
+    if (STREAMFILE_HAS_PEERS) {
+        relays.insert("sqlite");
+        for (const std::string server : {"nats", "redis"}) {
+            if (finished.err.find(server + "-server") == std::string::npos) relays.insert(server);
+        }
+    }
+    EXPECT_EQ(rows["relay"], relays);
+}
+
 TEST_F(Ssbench, TheTableNamesTheIoPath) {
     const Finished finished =
         run(ssbench({"--size", "1M", "--runs", "1", "--io", "plain", "--work", "append-bulk"}));
