@@ -101,6 +101,11 @@ void TopicWatch::rearm() {
     registration_->arm();
 }
 
+void TopicWatch::note_find() {
+    const Lock lock{mutex_};
+    fruitless_looks_ = 0;
+}
+
 void TopicWatch::set_topics() {
     std::erase_if(topics_, is_dropped);
     has_stale_topics_ = false;

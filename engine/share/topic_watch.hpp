@@ -47,6 +47,8 @@ public:
     /// then look at the file.
     Result<bool> wait(Instant deadline);
     void rearm();
+    /// Says that a look has brought a wanted record. A `Reader` says so through `LookCounts`.
+    void note_find();
     /// Makes the current or the next `wait` return true.
     void interrupt() { watch_->interrupt(); }
 

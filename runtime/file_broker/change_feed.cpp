@@ -130,7 +130,10 @@ void ChangeFeed::wake_readers_of(std::string_view key, WalkPlace frame) {
         for (auto [at, end] = followers_.equal_range(key.substr(0, length)); at != end; ++at) {
             Follower& follower = *at->second;
             if (!follower.filter.matches(key)) continue;
-            if (!follower.is_awake) follower.quiet = {follower.woken_until, frame};
+            if (!follower.is_awake) {
+                follower.quiet = {follower.woken_until, frame};
+                watch_->note_find();
+            }
             wake(follower, {frame.salt, frame.frame + 1});
         }
     }
