@@ -72,20 +72,18 @@ void Pool::run(Members::iterator self) {
 }
 
 Result<void> Pool::serve(Member& self) {
-    Scheduler& scheduler = *scheduler_;
-    scheduler.mutex_.assert_held();
-    for (Instant idle_since = Instant::max(); !scheduler.is_closed_;) {
+    for (Instant idle_since = Instant::max(); !scheduler_->is_closed_;) {
         if (const std::optional<std::string> warning = std::exchange(warning_, std::nullopt)) {
-            const Unlock unlock{scheduler.mutex_};
-            scheduler.control_->log(LogLevel::warning, {}, *warning);
+            const Unlock unlock{scheduler_->mutex_};
+            scheduler_->control_->log(LogLevel::warning, {}, *warning);
             continue;
         }
         const Instant now = Instant::clock::now();
-        scheduler.schedule_.wake_due(now);
-        scheduler.busy_until_ = {};
-        if (const std::optional<Schedule::Id> id = scheduler.schedule_.next()) {
-            const Task::Role role = scheduler.tasks_.at(*id)->needs().role;
-            if (find_replacement(role, now) && scheduler.schedule_.begin(*id)) {
+        scheduler_->schedule_.wake_due(now);
+        scheduler_->busy_until_ = {};
+        if (const std::optional<Schedule::Id> id = scheduler_->schedule_.next()) {
+            const Task::Role role = scheduler_->tasks_.at(*id)->needs().role;
+            if (find_replacement(role, now) && scheduler_->schedule_.begin(*id)) {
                 last_begun_ = now;
                 idle_since = Instant::max();
                 --free_;
@@ -95,24 +93,24 @@ Result<void> Pool::serve(Member& self) {
                     ++free_;
                     self.is_blocking = nullptr;
                 }};
-                scheduler.announce();
-                SF_TRY(scheduler.run_step(*id, now, step_limit));
+                scheduler_->announce();
+                SF_TRY(scheduler_->run_step(*id, now, step_limit));
                 continue;
             }
-            scheduler.busy_until_ = now + growth_pause;
+            scheduler_->busy_until_ = now + growth_pause;
         }
-        scheduler.announce();
-        SF_TRY(scheduler.state_);
+        scheduler_->announce();
+        SF_TRY(scheduler_->state_);
         idle_since = std::min(idle_since, now);
         const bool is_surplus = free_ > idle_threads;
         if (is_surplus && now - idle_since >= idle_time_before_ending) break;
         std::vector<EventWait::Tag> tags;
         {
-            const Unlock unlock{scheduler.mutex_};
-            tags = SF_TRY(scheduler.events_.take(is_surplus ? std::optional{idle_time_before_ending}
-                                                            : std::nullopt));
+            const Unlock unlock{scheduler_->mutex_};
+            tags = SF_TRY(scheduler_->events_.take(
+                is_surplus ? std::optional{idle_time_before_ending} : std::nullopt));
         }
-        scheduler.note_events(tags);
+        scheduler_->note_events(tags);
     }
     return {};
 }
