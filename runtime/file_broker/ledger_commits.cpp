@@ -25,10 +25,28 @@ Result<void> Ledger::check(Handle& handle, std::string_view name, const Settings
                                 settings.retries_in_order ? "retry_in_order" : "a pattern"));
     }
     const std::optional<StoredSubscription> stored = SF_TRY(StoredSubscription::find(handle, name));
-    if (!stored || stored->entry.key == settings.key) return {};
-    return fail(ErrorCode::invalid_argument,
-                "the file has a subscription of this name on key {}, not {}; choose another name",
-                stored->entry.key, settings.key);
+    if (!stored) return {};
+    if (stored->entry.key != settings.key) {
+        return fail(
+            ErrorCode::invalid_argument,
+            "the file has a subscription of this name on key {}, not {}; choose another name",
+            stored->entry.key, settings.key);
+    }
+    const KeyFilter filter = SF_TRY(filter_of(settings));
+    // The subscription would never come back to a key that it newly leaves out.
+    for (const std::string& key : filter.excluded) {
+        if (!stored->filter.matches(key)) continue;
+        const LoadedKey loaded = SF_TRY(stored->load_position(key));
+        const Sequence needed =
+            loaded.stored.pin != 0 ? loaded.stored.pin : loaded.position.settled.base();
+        const KeyRange held = SF_TRY(handle.range(key));
+        if (std::max(needed, held.floor) >= held.next) continue;
+        return fail(ErrorCode::invalid_argument,
+                    "it has unsettled messages or waiting retries in key {}, which it would no "
+                    "longer read as its dead-letter key or retry key; choose another key",
+                    key);
+    }
+    return {};
 }
 
 Result<void> Ledger::take_ownership(const Status& status) {

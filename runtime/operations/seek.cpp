@@ -57,27 +57,29 @@ Result<bool> comes_again(KeyReader& reader, std::string_view key, Sequence seque
            (lineage->first.key == key && lineage->first.sequence >= target);
 }
 
-/// Adds to a commit what moves a subscription.
+/// Makes the change that moves a subscription, one whole key after the other.
 class Mover {
 public:
-    Mover(const Store& store, StoredSubscription& subscription, Commit& commit)
-        : subscription_(subscription),
-          handle_(*subscription.handle),
-          commit_(commit),
+    Mover(const Store& store, SubscriptionChange& change)
+        : change_(change),
+          subscription_(change.subscription),
+          handle_(*subscription_.handle),
+          commit_(change.commit),
           reader_(store) {}
 
     Result<Moved> move(Position position) {
         SubscriptionEntry& entry = subscription_.entry;
         moved_.key = entry.key;
         SF_TRY(subscription_.for_each_retry_page([&](const StoredSubscription::RetryPage& page) {
-            std::ranges::copy(page.retries, std::back_inserter(retries_[std::string{page.key}]));
-            commit_.erase(retry_page_name(entry, page.number, page.key));
+            KeyRetries& of_key = retries_[std::string{page.key}];
+            of_key.pages.push_back(page.number);
+            std::ranges::copy(page.retries, std::back_inserter(of_key.retries));
         }));
         has_errors_ = SF_TRY(handle_.has_entries(entry_prefix(EntryKind::error, entry.id)));
         const WalkPlace end = BlockWalk{SF_TRY(handle_.live()), {}}.end();
         ++entry.serial;
         SF_TRY(for_each_key(handle_, subscription_.filter, [&](std::string_view key, KeyRange) {
-            return move_in(key, position);
+            return move_in(key, position).and_then([&] { return change_.allow_step(); });
         }));
         if (entry.pattern) {
             // Only a time also applies to the keys that appear later.
@@ -90,6 +92,12 @@ public:
     }
 
 private:
+    struct KeyRetries {
+        /// The numbers of the pages that hold them.
+        std::vector<std::uint64_t> pages;
+        std::vector<WaitingRetry> retries;
+    };
+
     Result<void> move_in(std::string_view key, Position to) {
         const bool is_pattern = subscription_.entry.pattern.has_value();
         auto [position, stored] = SF_TRY(subscription_.load_position(key));
@@ -123,19 +131,23 @@ private:
                                                  Sequence target) {
         const auto found = retries_.find(key);
         if (found == retries_.end()) return std::nullopt;
-        std::ranges::sort(found->second, {}, &WaitingRetry::sequence);
+        auto& [pages, retries] = found->second;
+        std::ranges::sort(retries, {}, &WaitingRetry::sequence);
         std::vector<WaitingRetry> waiting;
-        for (const WaitingRetry& retry : found->second) {
+        for (const WaitingRetry& retry : retries) {
             const bool is_cancelled =
                 retry.sequence < target ? target >= from
                                         : SF_TRY(comes_again(reader_, key, retry.sequence, target));
             is_cancelled ? cancel(key, retry) : waiting.push_back(retry);
         }
-        for (std::size_t first = 0; first < waiting.size(); first += retries_per_page) {
-            const std::size_t count = std::min(retries_per_page, waiting.size() - first);
-            commit_.set(retry_page_name(subscription_.entry, pages_++, key),
-                        encode(std::span{waiting}.subspan(first, count)));
+        std::span<const WaitingRetry> left = waiting;
+        for (const std::uint64_t number : pages) {
+            const std::string name = retry_page_name(subscription_.entry, number, key);
+            const std::size_t count = std::min(retries_per_page, left.size());
+            count > 0 ? commit_.set(name, encode(left.first(count))) : commit_.erase(name);
+            left = left.subspan(count);
         }
+        SF_ASSERT(left.empty());
         return waiting.empty() ? std::nullopt : std::optional{waiting.front().sequence};
     }
 
@@ -145,14 +157,13 @@ private:
         commit_.erase(entry_name(EntryKind::error, subscription_.entry.id, key, retry.sequence));
     }
 
+    SubscriptionChange& change_;
     StoredSubscription& subscription_;
     Handle& handle_;
     Commit& commit_;
     KeyReader reader_;
-    std::map<std::string, std::vector<WaitingRetry>, std::less<>> retries_;
+    std::map<std::string, KeyRetries, std::less<>> retries_;
     bool has_errors_ = false;
-    /// How many pages of retries are stored so far.
-    std::uint64_t pages_ = 0;
     Moved moved_;
 };
 
@@ -160,11 +171,11 @@ private:
 
 Result<Moved> seek(Store& store, std::string_view subscription, Position position) {
     Moved result;
-    SF_TRY(change_stopped_subscription(
-        store, subscription, [&](StoredSubscription& stored, Commit& commit) -> Result<void> {
-            result = SF_TRY(Mover{store, stored, commit}.move(position));
-            return {};
-        }));
+    SF_TRY(change_stopped_subscription(store, subscription,
+                                       [&](SubscriptionChange& change) -> Result<void> {
+                                           result = SF_TRY(Mover{store, change}.move(position));
+                                           return {};
+                                       }));
     return result;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/operations/stopped_subscription.hpp"
 
+#include "engine/log/live_scan.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 #include "runtime/persistence/subscription_lock.hpp"
@@ -11,6 +12,7 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::size_t max_listed_names = 20;
+constexpr std::size_t step_bytes = std::size_t{512} << 10;
 
 Result<std::string> stored_value(Handle& handle, std::string_view name) {
     SF_TRY(handle.refresh());
@@ -32,9 +34,33 @@ Result<std::string> stored_value(Handle& handle, std::string_view name) {
 
 }  // namespace
 
+Result<void> SubscriptionChange::allow_step() {
+    SubscriptionEntry& entry = subscription.entry;
+    if (!entry.pattern || commit.size_bytes() < step_bytes) return {};
+    // The step may unsettle records anywhere in the file, so the search for them has to start over.
+    entry.pattern->place = {};
+    ++entry.serial;
+    const std::string name = subscription_entry_name(subscription.name);
+    const std::string value = encode(entry);
+    commit.set(name, value);
+    SF_TRY(subscription.handle->commit(commit, Durability::written));
+    commit.clear();
+    commit.require(name, value);
+    return {};
+}
+
+Result<void> SubscriptionChange::erase_entries(std::string_view prefix) {
+    for (LiveScan<EntryScan> scan{SF_TRY(subscription.handle->live()), prefix};
+         const OwnedEntry* entry = SF_TRY(scan.next());) {
+        commit.erase(entry->name);
+        SF_TRY(allow_step());
+    }
+    return {};
+}
+
 Result<void> change_stopped_subscription(
     Store& store, std::string_view name,
-    const std::function<Result<void>(StoredSubscription&, Commit&)>& change) {
+    const std::function<Result<void>(SubscriptionChange&)>& make) {
     Handle& handle = Access::handle(store);
     SF_TRY(check_subscription_name(name));
     SF_TRY(handle.writer());
@@ -43,12 +69,11 @@ Result<void> change_stopped_subscription(
     const SubscriptionLocks locks = SF_TRY(SubscriptionLocks::open(handle.location()));
 
     const auto attempt = [&]() -> Result<void> {
-        Commit commit{Purpose::metadata};
         const std::string value = SF_TRY(stored_value(handle, name));
-        commit.require(subscription_entry_name(name), value);
-        StoredSubscription subscription = SF_TRY(StoredSubscription::decode(handle, name, value));
-        SF_TRY(change(subscription, commit));
-        SF_TRY(handle.commit(commit, Durability::durable));
+        SubscriptionChange change{SF_TRY(StoredSubscription::decode(handle, name, value))};
+        change.commit.require(subscription_entry_name(name), value);
+        SF_TRY(make(change));
+        SF_TRY(handle.commit(change.commit, Durability::durable));
         return {};
     };
     if (SF_TRY(locks.try_lock(name))) {
@@ -63,15 +88,6 @@ Result<void> change_stopped_subscription(
                 "subscription {} of {} is running; stop the app that runs it, and any that stand "
                 "by, then try again",
                 quoted(name), handle.path().native());
-}
-
-Result<std::uint64_t> erase_entries(const Handle& handle, std::string_view prefix, Commit& commit) {
-    std::uint64_t count = 0;
-    SF_TRY(handle.for_each_entry(prefix, [&](std::string_view name, std::string_view /*value*/) {
-        commit.erase(name);
-        ++count;
-    }));
-    return count;
 }
 
 }  // namespace streamfile::detail

@@ -109,7 +109,8 @@ struct Moved {
 /// holds, or at its end. A waiting retry is cancelled if the move will deliver its message again
 /// anyway. Unless the move is backwards, the waiting retries of records before `position` are
 /// cancelled too. Given a time that no record has reached yet, the subscription skips records until
-/// one does. Under a pattern, the position applies to each key, as far as that key reaches.
+/// one does. Under a pattern, the position applies to each key, as far as that key reaches. Many
+/// keys take several commits, so after a failure only some of them may have moved.
 ///
 /// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
 [[nodiscard]] STREAMFILE_API Result<Moved> seek(Store& store, std::string_view subscription,
@@ -123,8 +124,10 @@ struct Unsubscribed {
 };
 
 /// Removes a subscription with its waiting retries and its pin, in one commit. An app that uses the
-/// name again starts a new subscription. Fails with `conflict` while the subscription runs, and
-/// with `not_found` if there is none of that name.
+/// name again starts a new subscription. A pattern with many keys takes several commits, so after a
+/// failure it may still exist, and stand at the oldest record of some keys.
+///
+/// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
 [[nodiscard]] STREAMFILE_API Result<Unsubscribed> unsubscribe(Store& store,
                                                               std::string_view subscription);
 

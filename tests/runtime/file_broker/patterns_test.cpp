@@ -3,7 +3,9 @@
 #include <streamfile/overview.hpp>
 
 #include "engine/store/handle.hpp"
+#include "format/file/entry.hpp"
 #include "tests/support/runtime_fixture.hpp"
+#include "tests/support/tapped_disk.hpp"
 
 #include <fmt/format.h>
 
@@ -128,6 +130,63 @@ TEST_F(Patterns, WorkWithRedriveSeekAndUnsubscribe) {
          {"ssub/", "skey/", "ssettled/", "sretry/", "swait/", "serror/", "g", "q"}) {
         EXPECT_FALSE(must(detail::Access::handle(store).has_entries(space))) << space;
     }
+}
+
+TEST_F(Patterns, OverManyKeysAreMovedAndRemovedInStepsThatSkipNothing) {
+    constexpr std::size_t keys = 20'000;
+    append_to_keys(keys, "x");
+    ASSERT_THAT(catch_up(), SizeIs(keys));
+    const auto cut_short = [&](const std::function<bool(Store&)>& change) {
+        detail::Handle& handle = detail::Access::handle(store);
+        const auto first_pin = [&] {
+            must(handle.refresh());
+            return must(handle.entry(detail::pattern_pin_name("app.k.*", "k.0")));
+        };
+        const auto disk = std::make_shared<TappedDisk>();
+        disk->before_change = [&, before = first_pin()](std::string_view) {
+            if (first_pin() != before) disk->fail(TappedDisk::Call::write, EIO);
+        };
+        Store failing = must(detail::Handle::open(path, {.io_path = IoPath::plain},
+                                                  {.disk = disk, .threads = false}));
+        EXPECT_FALSE(change(failing));
+    };
+    const auto expect_a_part_again = [&] {
+        const std::uint64_t lag = stored_subscription().lag;
+        EXPECT_GT(lag, 0);
+        EXPECT_LT(lag, keys);
+        EXPECT_THAT(catch_up(), SizeIs(lag));
+    };
+    cut_short([](Store& own) { return seek(own, "app.k.*", Position::beginning()).has_value(); });
+    expect_a_part_again();
+    cut_short([](Store& own) { return unsubscribe(own, "app.k.*").has_value(); });
+    expect_a_part_again();
+
+    EXPECT_EQ(must(seek(store, "app.k.*", Position::beginning())).keys, keys);
+    EXPECT_EQ(must(unsubscribe(store, "app.k.*")).lag, keys);
+    EXPECT_FALSE(must(detail::Access::handle(store).has_entries("q")));
+}
+
+TEST_F(Patterns, DoNotLeaveOutAKeyThatHasWorkLeft) {
+    append("k.a", {"waits"});
+    append("k.b", {"done"});
+    const auto start_with = [&](const std::string& dead_letter_key) {
+        App app = make_app();
+        const auto handler = [](const Record& record) {
+            return record.payload == "waits" ? retry_after(1h) : ack();
+        };
+        app.broker(FileBroker{path})
+            .subscribe("k.*", handler)
+            .max_attempts(2)
+            .dead_letter(dead_letter_key);
+        const Result<void> started = app.start();
+        if (started) eventually([&] { return stored_subscription().lag == 0; });
+        return started;
+    };
+    must(start_with("dead"));
+    EXPECT_THAT(error_of(start_with("k.a")).message, HasSubstr("waiting retries in key k.a"));
+    append("k.c", {"unseen"});
+    EXPECT_THAT(error_of(start_with("k.c")).message, HasSubstr("in key k.c"));
+    must(start_with("k.b"));
 }
 
 TEST_F(Patterns, HoldRetentionAndPurgesBackAlsoInKeysThatTheyHaveNotSeen) {
