@@ -1,0 +1,100 @@
+#include "tests/runtime/operations/operations_fixture.hpp"
+
+namespace streamfile::testing::runtime {
+namespace {
+
+using RetentionAndRuntime = Operations;
+
+TEST_F(RetentionAndRuntime, ConsumedFreesAllButWhatIsUnsettledOrWaits) {
+    append("in", {"a", "b"});
+    consume(acks, "slow");
+    append("in", {"c", "d", "e"});
+    consume(puts_off("d"));
+    must(set_retention(store, {.consumed = true}));
+    EXPECT_THAT(stored("in"), ElementsAre("c", "d", "e"));
+    consume(acks, "slow");
+    must(apply_retention(store));
+    EXPECT_THAT(stored("in"), ElementsAre("d", "e"));
+}
+
+TEST_F(RetentionAndRuntime, OnlyTheirOwnKeysPolicyFreesDeadLetters) {
+    append("in", {"a"});
+    consume(gives_up);
+    must(set_retention(store, {.max_bytes = 1, .discard_unread = true}));
+    EXPECT_THAT(stored("in"), IsEmpty());
+    EXPECT_THAT(stored("dead"), ElementsAre("a"));
+    must(set_retention(store, "dead", Retention{.max_bytes = 1}));
+    EXPECT_THAT(stored("dead"), IsEmpty());
+}
+
+TEST_F(RetentionAndRuntime, AtTheLimitAppendsFailAndSettlementsGoThrough) {
+    consume(acks, "slow");
+    append_kibs(20);
+    must(set_retention(store, {.max_bytes = 16 << 10}));
+    const Error refused = error_of(append_kib("more"));
+    EXPECT_EQ(refused.code, ErrorCode::no_space);
+    EXPECT_THAT(refused.message, HasSubstr(R"(subscription "slow")"));
+
+    must(run_until_idle([&](FileBroker& file) {
+        subscribe(file, [](const Record& record, Context& context) {
+            if (context.attempt() == 1) return retry();
+            if (context.attempt() == 2) return retry_after(1ms);
+            if (record.payload.starts_with("7.")) return retry();
+            context.publish({"out", record.payload});
+            return ack();
+        });
+    }));
+    EXPECT_THAT(stored("in"), SizeIs(20)) << "there is no room for copies";
+    EXPECT_THAT(stored("dead"), SizeIs(1));
+    EXPECT_EQ(held("out").next, 20);
+
+    EXPECT_THAT(consume(acks, "slow"), SizeIs(20));
+    must(append_kib("more"));
+}
+
+TEST_F(RetentionAndRuntime, RetriesGoOnWithinALimitThatAnotherSubscriptionHolds) {
+    consume(acks, "stopped");
+    append("in", Lines(4, std::string(50'000, 'x')));
+    must(set_retention(store, {.max_bytes = 1 << 20}));
+    for (const auto delay : {0ms, 1ms}) {
+        std::atomic<int> calls = 0;
+        must(run_until_idle([&](FileBroker& file) {
+            const auto handler = [&](const Record& record, Context& context) {
+                ++calls;
+                EXPECT_EQ(record.headers.find(retry_count).value_or("0"),
+                          std::to_string(context.attempt() - 1));
+                if (context.attempt() < 40) return retry_after(delay);
+                context.set("done", context.get("done").value().value_or("") + "x");
+                return ack();
+            };
+            file.subscribe("in", handler).name(std::to_string(delay.count())).max_attempts(40);
+        }));
+        EXPECT_EQ(calls, 4 * 40);
+        EXPECT_LT(must(overview(store)).stored_bytes(), 1 << 20);
+    }
+    EXPECT_EQ(must(store.get("done")), "xxxxxxxx");
+    EXPECT_EQ(must(subscriptions(store)).at(1).waiting_retries, 0);
+}
+
+TEST_F(RetentionAndRuntime, ASubscriberIsToldWhatWasDiscardedAndGoesOn) {
+    append("in", {"waits"});
+    consume(puts_off("waits"));
+    bring_retries_due();
+
+    append_kibs(20);
+    must(set_retention(store, {.max_bytes = 16 << 10, .discard_unread = true}));
+    const Sequence floor = held("in").floor;
+    ASSERT_GT(floor, 2);
+    App next = make_app();
+    subscribe(next.broker(FileBroker{path, {.until = Until::idle}}), acks);
+    must(next.start());
+    must(next.wait());
+    EXPECT_EQ(next.stats().at(0).lost, floor - 1);
+    EXPECT_EQ(next.stats().at(0).acked, 22 - floor);
+    EXPECT_THAT(log.text(), HasSubstr(fmt::format("sequences 2 to {} of key", floor - 1)));
+    EXPECT_THAT(log.text(), HasSubstr("sequences 1 to "));
+    EXPECT_EQ(stored_subscription().waiting_retries, 0);
+}
+
+}  // namespace
+}  // namespace streamfile::testing::runtime
