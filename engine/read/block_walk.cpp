@@ -15,6 +15,14 @@ void BlockWalk::move_to(WalkPlace place) {
     frame_ = is_in_log ? std::max(place.frame, first_frame_offset) : first_frame_offset;
     walk_ = std::make_unique<FrameWalk>(log_->file(), log_->header().salt, frame_);
     count_ = taken_ = 0;
+    sequences_.reset();
+    is_in_hole_ = false;
+}
+
+void BlockWalk::move_to_end() {
+    const LogEnd end = log_->inspect([](const Catalog& catalog) { return catalog.end(); });
+    move_to({log_->header().salt, end.offset});
+    sequences_ = end.totals.sequences;
 }
 
 Result<void> BlockWalk::refresh() {
@@ -29,13 +37,20 @@ Result<void> BlockWalk::refresh() {
 
 Result<BlockWalk::Step> BlockWalk::next() {
     while (taken_ == count_) {
-        frame_ = walk_->extent().end;
+        const Offset at = walk_->extent().end;
+        if (!is_in_hole_) frame_ = at;
         count_ = taken_ = 0;
-        if (frame_ >= limit_) limit_ = log_->end();
+        if (at >= limit_) limit_ = log_->end();
         const FrameWalk::Step step = SF_TRY(walk_->next(limit_));
-        if (step == FrameWalk::Step::end) return Step::end;
-        if (step == FrameWalk::Step::hole) return Step::hole;
-        count_ = walk_->frame().blocks.size();
+        if (step == FrameWalk::Step::end)
+            return std::exchange(is_in_hole_, false) ? Step::hole : Step::end;
+        const bool follows_hole = std::exchange(is_in_hole_, step == FrameWalk::Step::hole);
+        if (is_in_hole_) continue;
+        const Frame& frame = walk_->frame();
+        count_ = frame.blocks.size();
+        const auto before = std::exchange(sequences_, frame.end.totals.sequences);
+        if (follows_hole && before != frame.start.totals.sequences) return Step::hole;
+        frame_ = at;
     }
     ++taken_;
     return Step::block;

@@ -20,7 +20,8 @@ class BlockWalk {
 public:
     enum class Step : std::uint8_t {
         block,
-        /// The walk has passed bytes that it could not read, which may have held any blocks.
+        /// The walk has passed bytes that it could not read, which may have held any blocks. It
+        /// passes silently over those that, by the totals of the frames around them, held none.
         hole,
         end,
     };
@@ -43,6 +44,8 @@ public:
     /// Where the frames end that the handle knows of.
     [[nodiscard]] WalkPlace end() const { return {log_->header().salt, log_->end()}; }
     void move_to(WalkPlace place);
+    /// Unlike `move_to(end())`, this lets the walk judge a hole that starts there.
+    void move_to_end();
 
 private:
     std::shared_ptr<LiveLog> live_;
@@ -53,6 +56,10 @@ private:
     /// start of that hole, so that a walk which starts from `place` meets the hole again.
     Offset frame_{};
     Offset limit_{};
+    /// The total of sequences at the end of the last frame that was passed, if that is known.
+    std::optional<std::uint64_t> sequences_;
+    /// Whether the walk has passed a hole, and not yet seen what follows it.
+    bool is_in_hole_ = false;
     /// How many blocks the walk's frame has, and how many of them the steps have taken.
     std::size_t count_ = 0;
     std::size_t taken_ = 0;

@@ -27,7 +27,7 @@ Result<void> ChangeFeed::open() {
         Topics{entry_topic(end_of_stream_name), entry_topic(entry_name(Space::policy))});
     watch->add(file_topics_);
     BlockWalk& walk = walk_.emplace(SF_TRY(file_->handle().live()), WalkPlace{});
-    walk.move_to(walk.end());
+    walk.move_to_end();
     const auto drain = [this, watch] {
         const Result<bool> is_changed = watch->wait(Instant{});
         if (!is_changed) file_->control().fail(is_changed.error());
@@ -119,7 +119,7 @@ Result<void> ChangeFeed::wake_followers() {
         if (step == BlockWalk::Step::hole) break;
         wake_readers_of(walk.block().key, walk.place());
     }
-    walk.move_to(walk.end());
+    walk.move_to_end();
     for (const auto& [prefix, follower] : followers_) wake(*follower, walk.place());
     return {};
 }

@@ -90,7 +90,7 @@ bool PatternSearch::is_far_behind() const {
 void PatternSearch::start_on_keys() {
     place_before_keys_ = walk_.place();
     // The scan shows the keys as they are at a later moment, so nothing falls between the two.
-    walk_.move_to(walk_.end());
+    walk_.move_to_end();
     keys_.emplace(live_, filter_.pattern.prefix());
 }
 

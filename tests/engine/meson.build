@@ -11,6 +11,7 @@ test_sources += files(
   'log/path_test.cpp',
   'log/short_frames_test.cpp',
   'log/view_test.cpp',
+  'read/block_walk_test.cpp',
   'read/mapped_reading_test.cpp',
   'read/reader_test.cpp',
   'read/spinning_test.cpp',
