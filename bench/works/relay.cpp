@@ -8,8 +8,8 @@
 namespace streamfile::bench {
 namespace {
 
-Result<Relayed> relay_in_streamfile(const RelayJob& job, const StoreOptions& options,
-                                    std::size_t workers) {
+Result<Relayed> relay_in_streamfile(const RelayJob& job, const Arena& arena, std::size_t workers) {
+    const StoreOptions& options = arena.settings().store;
     const std::filesystem::path file = job.folder / "relay.ss";
     Store input = SF_TRY(Store::open(file, options));
     Batch batch;
@@ -23,6 +23,8 @@ Result<Relayed> relay_in_streamfile(const RelayJob& job, const StoreOptions& opt
         return {};
     }));
     SF_TRY(input.close());
+    // Large commits bypass the page cache. The other systems have their input in memory.
+    SF_TRY(arena.scratch().make_warm());
 
     const auto handler = [](const Record& record, Context& context) {
         const Result<void> published = context.publish("out", record.payload);
@@ -70,8 +72,8 @@ Result<void> measure_relay(Arena& arena) {
     };
     for (const std::size_t workers : {1, 4}) {
         add(streamfile_method(settings.store), workers == 1 ? "" : "4 workers", 4,
-            [&settings, workers](const RelayJob& job) {
-                return relay_in_streamfile(job, settings.store, workers);
+            [&arena, workers](const RelayJob& job) {
+                return relay_in_streamfile(job, arena, workers);
             });
     }
 #ifdef STREAMFILE_PEERS

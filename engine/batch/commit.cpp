@@ -250,11 +250,5 @@ void Commit::clear() {
     error_.reset();
 }
 
-Result<CommitView> Commit::view() const {
-    if (error_) return tl::unexpected(*error_);
-    SF_ASSERT(purpose_ != Purpose::metadata || records_.empty());
-    return CommitView{purpose_, records_, entries_, requirements_, conditions_};
-}
-
 }  // namespace detail
 }  // namespace streamfile

@@ -3,6 +3,7 @@
 #include <streamfile/error.hpp>
 #include <streamfile/record.hpp>
 
+#include "format/errors/assert.hpp"
 #include "format/file/frame.hpp"
 #include "format/text/name.hpp"
 
@@ -123,7 +124,11 @@ public:
 
     /// Returns a view that is valid until the commit next changes, or the first error in building
     /// it.
-    [[nodiscard]] Result<CommitView> view() const;
+    [[nodiscard]] Result<CommitView> view() const {
+        if (error_) return tl::unexpected(*error_);
+        SF_ASSERT(purpose_ != Purpose::metadata || records_.empty());
+        return CommitView{purpose_, records_, entries_, requirements_, conditions_};
+    }
     [[nodiscard]] bool empty() const { return records_.empty() && entries_.empty(); }
     [[nodiscard]] std::size_t record_count() const { return records_.size(); }
     /// The size of the commit, as it is counted towards `limits::commit_bytes`.

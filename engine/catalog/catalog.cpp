@@ -123,6 +123,7 @@ void Catalog::store_entry(const Entry& entry) {
     auto found = entries_.lower_bound(entry.name);
     if (found == entries_.end() || found->first != entry.name) {
         found = entries_.emplace_hint(found, entry.name, std::nullopt);
+        has_met_policy_ |= is_in(Space::policy, entry.name);
     } else {
         change_size(name_and_value_bytes({found->first, found->second}), 0);
     }

@@ -78,6 +78,8 @@ public:
     [[nodiscard]] std::vector<std::string> partial_keys() const;
 
     [[nodiscard]] const Entries& entries() const { return entries_; }
+    /// Whether `entries` has ever held a policy. It spares most files the search for one.
+    [[nodiscard]] bool has_met_policy() const { return has_met_policy_; }
     /// The value that an entry has in memory. For a resident entry, that is its value in the file.
     [[nodiscard]] std::optional<std::string_view> entry_in_memory(std::string_view name) const;
 
@@ -145,6 +147,7 @@ private:
     SharedRuns runs_;
     KeyTable<KeyState> keys_;
     Entries entries_;
+    bool has_met_policy_ = false;
     /// The total length of the names of `keys_`, and of the names and values of `entries_`.
     std::uint64_t name_and_value_bytes_ = 0;
     /// The part of that which belongs to resident entries.

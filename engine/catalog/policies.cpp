@@ -67,6 +67,7 @@ bool has_key_policies(const Catalog& catalog) {
 }
 
 bool has_policies(const Catalog& catalog) {
+    if (!catalog.has_met_policy()) return catalog.sums().keys_with_policy > 0;
     return catalog.entry_in_memory(entry_name(Space::policy)) || has_key_policies(catalog);
 }
 

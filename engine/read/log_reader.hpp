@@ -28,8 +28,14 @@ public:
 
     Result<void> seek(Position position);
 
+    /// Does `next` in the usual case, straight into `record`. Otherwise it returns false, and
+    /// `record` means nothing.
+    [[gnu::always_inline]] bool next_if_plain(Record& record) {
+        record = {};
+        return !is_skipping_ && decoder_.next_if_plain(record);
+    }
     [[gnu::always_inline]] Result<std::optional<Record>> next() {
-        if (Record record; !is_skipping_ && decoder_.next_if_plain(record)) [[likely]] {
+        if (Record record; next_if_plain(record)) [[likely]] {
             return Result<std::optional<Record>>{tl::in_place, record};
         }
         return next_of_any_kind();

@@ -81,10 +81,14 @@ Result<void> Handle::health() {
 }
 
 Result<void> Handle::check_limits(const CommitView& commit) {
-    // The file may have been upgraded since this handle last looked.
-    if (!check_format(*SF_TRY(live())->current(), commit)) {
-        SF_TRY(check_format(*SF_TRY(live_->refresh()), commit));
+    SF_TRY(live_->check_process());
+    std::shared_ptr<Log> current = live_->current();
+    if (!check_format(*current, commit)) {
+        // The file may have been upgraded since this handle last looked.
+        current = SF_TRY(live_->refresh());
+        SF_TRY(check_format(*current, commit));
     }
+    if (!may_reach_limits(*current, commit)) return {};
     const Result<void> checked = live_->with_current([&](Log& log) -> Result<void> {
         SF_TRY(check_stored_size(log, commit, options().compression));
         return reservations_->reserve(log, commit);

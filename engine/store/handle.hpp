@@ -141,6 +141,7 @@ struct Access {
     static Store store(std::shared_ptr<Handle> handle) { return Store{std::move(handle)}; }
     static const Commit& commit(const Batch& batch);
     static Reader reader(std::unique_ptr<LogReader> reader);
+    static LogReader& log_reader(const Reader& reader) { return *reader.reader_; }
 };
 
 }  // namespace streamfile::detail

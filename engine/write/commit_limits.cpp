@@ -27,6 +27,14 @@ std::uint64_t most_stored_bytes(const Record& record) {
            most_overhead_bytes;
 }
 
+std::uint64_t count_keys(const Catalog& catalog) {
+    return catalog.sums().keys_in_use + catalog.partial_key_count();
+}
+
+bool is_near_key_limit(const Log& log, std::uint64_t keys, const CommitView& commit) {
+    return keys + commit.records.size() + reservation_margin > key_limit(log);
+}
+
 /// The records of a commit that count towards the `max_bytes` of one retention rule.
 struct Share {
     Rule rule;
@@ -80,6 +88,12 @@ std::uint64_t most_stored_bytes(const CommitView& commit) {
     return bytes;
 }
 
+bool may_reach_limits(const Log& log, const CommitView& commit) {
+    return log.inspect([&](const Catalog& catalog) {
+        return has_policies(catalog) || is_near_key_limit(log, count_keys(catalog), commit);
+    });
+}
+
 Result<void> check_stored_size(Log& log, const CommitView& commit, Compression compression) {
     for (const auto& [scope, share] : SF_TRY(share_out(log, commit))) {
         const std::uint64_t limit_bytes = share.rule.policy.max_bytes.value_or(max_number);
@@ -106,11 +120,7 @@ tl::unexpected<Error> too_many_keys(const Log& log, std::string_view key) {
 }
 
 Result<void> KeyReservations::reserve(Log& log, const CommitView& commit) {
-    const auto count_keys = [](const Catalog& catalog) {
-        return catalog.sums().keys_in_use + catalog.partial_key_count();
-    };
-    const std::uint64_t limit = key_limit(log);
-    if (log.inspect(count_keys) + commit.records.size() + reservation_margin <= limit) return {};
+    if (!is_near_key_limit(log, log.inspect(count_keys), commit)) return {};
 
     const Lock lock{mutex_};
     SF_TRY(complete_keys(log));
@@ -125,7 +135,8 @@ Result<void> KeyReservations::reserve(Log& log, const CommitView& commit) {
         const std::string_view key = pending.record.key;
         if (reserved_.contains(key) || SF_TRY(find_key(log, key)).is_in_use()) continue;
         added.emplace(key);
-        if (stored + reserved_.size() + added.size() > limit) return too_many_keys(log, key);
+        if (stored + reserved_.size() + added.size() > key_limit(log))
+            return too_many_keys(log, key);
     }
     reserved_.merge(added);
     return {};

@@ -14,6 +14,10 @@ namespace streamfile::detail {
 /// Returns a cheap upper bound on what the commit adds to the stored size of its keys.
 std::uint64_t most_stored_bytes(const CommitView& commit);
 
+/// A quick test, for each publish of a handler. If it returns false, `check_stored_size` and
+/// `KeyReservations::reserve` would pass.
+bool may_reach_limits(const Log& log, const CommitView& commit);
+
 /// Fails if the commit alone would reach a `Retention::max_bytes`. If that commit were accepted,
 /// retention would free it at once, along with all older records.
 Result<void> check_stored_size(Log& log, const CommitView& commit, Compression compression);

@@ -8,14 +8,15 @@ namespace {
 
 /// What a block or an entry takes in memory beyond its bytes.
 constexpr std::size_t overhead_bytes = 256;
+constexpr std::size_t usual_blocks = 16;
 constexpr std::size_t kept_builder_bytes = std::size_t{3} << 20;
 
 }  // namespace
 
 void Draft::reset(std::uint64_t number) {
-    // Keep for reuse only as many block builders as the previous draft needed. Keep none if a large
-    // commit has made them take much memory.
-    blocks_.resize(block_count_);
+    // Keep for reuse as many block builders as the previous draft needed, or as a usual frame does.
+    // Keep none if a large commit has made them take much memory.
+    blocks_.resize(std::max(block_count_, std::min(blocks_.size(), usual_blocks)));
     std::size_t capacity_bytes = 0;
     for (const auto& block : blocks_) capacity_bytes += block->capacity_bytes() + overhead_bytes;
     if (capacity_bytes > kept_builder_bytes) blocks_.clear();

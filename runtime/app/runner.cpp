@@ -57,6 +57,7 @@ Result<void> Runner::start(AppEnvironment environment, Drive drive, StopSignals*
     // sees the new phase.
     drive_ = drive;
     phase_ = Phase::starting;
+    environment.has_pool = drive == Drive::threads;
     environment.control = control_;
     environment.scheduler = scheduler_;
     environment.shutdown_timeout = shutdown_timeout_;

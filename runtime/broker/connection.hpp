@@ -37,7 +37,9 @@ struct AppEnvironment {
     /// For an app without a pool: signals the stop token of a handler that outlasts its `timeout`
     /// in real time.
     std::shared_ptr<StopTimer> stop_timer = {};
-    // `Runner::start` fills in these three.
+    // `Runner::start` fills in the rest.
+    /// Whether the app's own threads step its tasks, rather than a host's event loop or a test.
+    bool has_pool = false;
     std::shared_ptr<Control> control = {};
     std::shared_ptr<Scheduler> scheduler = {};
     std::chrono::milliseconds shutdown_timeout{0};

@@ -19,7 +19,8 @@ void Delivery::recycle_effects() {
 
 Delivery copy_of(const Delivery& delivery) {
     Delivery copy;
-    copy.record = copy_into(copy.storage, delivery.record);
+    copy.record = delivery.record;
+    move_bytes_to(copy.storage, copy.record);
     copy.attempt = delivery.attempt;
     copy.exhausted = delivery.exhausted;
     copy.tag = delivery.tag;

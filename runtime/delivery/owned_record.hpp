@@ -13,27 +13,27 @@ inline std::size_t size_bytes(const Record& record) {
            record.payload.size() + record.partition_key.size() + record.extension.size();
 }
 
-/// Copies a record's bytes into `storage`, and returns a record that points to the copies. It stays
-/// valid if `storage` is moved.
-inline Record copy_into(Buffer& storage, Record record) {
+/// Copies a record's bytes into `storage`, and points the record to the copies. It stays valid if
+/// `storage` is moved.
+inline void move_bytes_to(Buffer& storage, Record& record) {
     storage.clear();
-    storage.reserve(size_bytes(record));
-    const auto keep = [&](std::string_view bytes) {
-        storage.bytes(bytes);
-        return storage.view().substr(storage.size() - bytes.size());
+    char* out = storage.extend(size_bytes(record));
+    const auto keep = [&](std::string_view bytes) -> std::string_view {
+        return {std::exchange(out, copy_bytes(bytes, out)), bytes.size()};
     };
     record.key = keep(record.key);
     record.headers = HeadersAccess::view(keep(HeadersAccess::encoded(record.headers)));
     record.payload = keep(record.payload);
     record.partition_key = keep(record.partition_key);
     record.extension = keep(record.extension);
-    return record;
 }
 
 /// A record together with a copy of its bytes.
 class OwnedRecord {
 public:
-    explicit OwnedRecord(const Record& record) : record_(copy_into(storage_, record)) {}
+    explicit OwnedRecord(const Record& record) : record_(record) {
+        move_bytes_to(storage_, record_);
+    }
 
     [[nodiscard]] const Record& view() const { return record_; }
 

@@ -37,10 +37,10 @@ struct Settlement {
     Action action = Action::ack;
     /// Whether the records that the handler published are written, rather than thrown away.
     bool keeps_published = false;
-    std::chrono::nanoseconds delay{0};
     /// Whether the message goes back to the front of its lane. That is so for a retry in order, and
     /// for the messages behind one, whose action is `abandon`.
     bool stays_in_lane = false;
+    std::chrono::nanoseconds delay{0};
 
     [[nodiscard]] bool settles() const {
         return action != Action::abandon && action != Action::stop;

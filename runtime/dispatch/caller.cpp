@@ -16,14 +16,22 @@ constexpr std::uint64_t quick_stride = 16;
 
 }  // namespace
 
-Caller::Caller(Handlers handlers, std::shared_ptr<Status> status, std::shared_ptr<Clock> clock)
-    : handlers_(std::move(handlers)), status_(std::move(status)), clock_(std::move(clock)) {}
+Caller::Caller(Handlers handlers, std::shared_ptr<Status> status, std::shared_ptr<Clock> clock,
+               bool is_lone)
+    : handlers_(std::move(handlers)),
+      status_(std::move(status)),
+      clock_(std::move(clock)),
+      is_lone_(is_lone) {}
 
 void Caller::call(Deliveries deliveries) {
     SF_ASSERT(handlers_.single ? deliveries.size() == 1 : handlers_.batch && !deliveries.empty());
     Status::Counters& counters = status_->counters();
     const std::uint64_t stride = stride_.load(std::memory_order_relaxed);
-    if ((counters.handler_calls.fetch_add(1, std::memory_order_relaxed) & (stride - 1)) != 0) {
+    Status::Counter& counter = counters.handler_calls;
+    const std::uint64_t calls = is_lone_ ? counter.load(std::memory_order_relaxed)
+                                         : counter.fetch_add(1, std::memory_order_relaxed);
+    if (is_lone_) counter.store(calls + 1, std::memory_order_relaxed);
+    if ((calls & (stride - 1)) != 0) {
         invoke(deliveries);
         return;
     }

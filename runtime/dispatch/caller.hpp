@@ -13,10 +13,11 @@ std::vector<Outcome> expand_outcomes(Outcomes outcomes, std::size_t count);
 /// Calls a handler and times it. Every delivery gets an outcome, even if the handler throws.
 class Caller {
 public:
-    Caller(Handlers handlers, std::shared_ptr<Status> status, std::shared_ptr<Clock> clock);
+    /// `is_lone` promises that only one thread at a time uses `call`. Otherwise several may.
+    Caller(Handlers handlers, std::shared_ptr<Status> status, std::shared_ptr<Clock> clock,
+           bool is_lone);
 
-    /// Several threads may call this at once. Unless the handler takes batches, `deliveries` must
-    /// hold exactly one.
+    /// Unless the handler takes batches, `deliveries` must hold exactly one.
     void call(Deliveries deliveries);
     /// Destroys the handler. `call` must not be running, and must not be called afterwards.
     void clear() { handlers_ = {}; }
@@ -28,6 +29,7 @@ private:
     Handlers handlers_;
     std::shared_ptr<Status> status_;
     std::shared_ptr<Clock> clock_;
+    bool is_lone_;
     /// Only one call of the handler in this many is timed, because reading the clock costs as much
     /// as a quick handler does.
     std::atomic<std::uint64_t> stride_{1};

@@ -52,11 +52,12 @@ Dispatcher::Dispatcher(Parts parts, const AppEnvironment& environment)
       scheduler_(environment.scheduler),
       stop_timer_(environment.stop_timer),
       is_unqueued_(parts.handlers.single && settings_.lane_ordering() == Ordering::none),
-      has_one_reader_(settings_.workers == 1 && !settings_.timeout),
+      has_one_reader_(settings_.has_lone_worker()),
+      has_ledger_(source_->store() != nullptr && !settings_.replay),
       in_flight_(settings_),
       lanes_(settings_, in_flight_),
       admission_(settings_, source_, shared_wakeup(), environment),
-      caller_(std::move(parts.handlers), status_, clock_),
+      caller_(std::move(parts.handlers), status_, clock_, has_one_reader_),
       settler_(settings_, source_, status_, lanes_, environment, parts.seed),
       pace_(status_->counters()) {
     // Turn spinning off under `TestApp`, whose paused clock would never reach the end of the spin.
@@ -160,7 +161,7 @@ bool Dispatcher::deliver_unqueued(Shift& shift) {
             return false;
         }
         if (!has_one_reader_) {
-            message.record = copy_into(message.storage, message.record);
+            move_bytes_to(message.storage, message.record);
             message.hold = in_flight_.admit(message.record);
         }
     }

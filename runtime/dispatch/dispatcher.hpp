@@ -141,6 +141,8 @@ private:
     /// Whether only one thread ever reads. A handler then gets a message that is not queued as a
     /// view into the source's memory.
     bool has_one_reader_;
+    /// Whether the source gathers settlements in memory, as a durable subscription on a file does.
+    bool has_ledger_;
     /// These two are null without a `timeout`.
     std::unique_ptr<Timeouts> timeouts_;
     std::shared_ptr<Task> timeout_task_;

@@ -10,12 +10,18 @@ namespace {
 /// Under the value lock, a handler should not meet this many conflicts in a row.
 constexpr std::uint32_t suspicious_conflicts = 6;
 
+/// Whether a ledger can take the answer without a commit of its own, another broker or a log line.
+bool is_plain_ack(const Delivery* delivery) {
+    const Effects* effects = delivery->effects.get();
+    return delivery->outcome.kind() == Outcome::Kind::ack &&
+           (effects == nullptr ||
+            (effects->elsewhere.empty() && effects->value_steps.empty() && !effects->expects_last));
+}
+
 }  // namespace
 
 void Dispatcher::deliver(Deliveries deliveries, Shift& shift) {
     if (settings_.workers > 1) call_for_help();
-    // Settling may wait for another broker, or for the network.
-    shift.is_blocking.store(true, std::memory_order_relaxed);
     call(deliveries, shift);
     if (std::ranges::none_of(deliveries, &Delivery::deferred)) {
         settle(deliveries, true);
@@ -29,6 +35,7 @@ void Dispatcher::deliver(Deliveries deliveries, Shift& shift) {
 
 void Dispatcher::call(Deliveries deliveries, Shift& shift) {
     source_->note_call(deliveries);
+    shift.is_blocking.store(true, std::memory_order_relaxed);
     // A suspect comes alone, so it is enough to check the first delivery of the batch.
     if (deliveries.front()->exhausted) [[unlikely]] {
         deliveries.front()->outcome = Outcome{Outcome::Kind::crashed};
@@ -36,6 +43,10 @@ void Dispatcher::call(Deliveries deliveries, Shift& shift) {
         call_with_timeout(deliveries, shift);
     } else {
         caller_.call(deliveries);
+    }
+    // In all other cases, settling too may wait for any time.
+    if (has_ledger_ && std::ranges::all_of(deliveries, is_plain_ack)) {
+        shift.is_blocking.store(false, std::memory_order_relaxed);
     }
 }
 

@@ -50,12 +50,14 @@ std::size_t settlement_bytes(Deliveries deliveries) {
 }
 
 Result<void> send(Effects& effects, std::size_t settlement_bytes, Source& source) {
-    const CommitView own = SF_TRY(effects.records.view());
+    const Result<CommitView> own = effects.records.view();
+    if (!own) return tl::unexpected(own.error());
     if (!effects.records.empty() && settlement_bytes > max_settlement_bytes) {
         return fail(ErrorCode::limit_exceeded, "one settlement holds {} bytes, and the limit is {}",
                     settlement_bytes, max_settlement_bytes);
     }
-    if (!effects.records.empty()) SF_TRY(source.check_effects(own));
+    if (!effects.records.empty()) SF_TRY(source.check_effects(*own));
+    if (effects.elsewhere.empty()) return {};
     for (const auto& [holder, records] : std::exchange(effects.elsewhere, {})) {
         SF_TRY(SF_TRY(holder->get())->publish(records));
     }

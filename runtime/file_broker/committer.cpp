@@ -9,6 +9,11 @@ using Urgency = Ledger::Urgency;
 
 /// How long an ack that appends no records waits, so that later acks can share its commit.
 constexpr std::chrono::milliseconds ack_delay{10};
+/// After a commit of `busy_records` or more, the next one starts `busy_interval` after it did.
+/// Commits that followed each other at once would stay small, and each costs as much as many
+/// records do.
+constexpr std::size_t busy_records = 8;
+constexpr std::chrono::microseconds busy_interval{500};
 /// Groups are copied into one commit up to this size. A larger one is worth a commit of its own.
 constexpr std::size_t joint_commit_bytes = std::size_t{1} << 20;
 
@@ -27,7 +32,13 @@ Step Committer::step(Instant now, std::size_t /*limit*/) {
         const Lock lock{mutex_};
         if (urgency_ == Urgency::none) return {};
         commit_at_ = std::min(commit_at_, now + ack_delay);
-        if (urgency_ == Urgency::soon && now < commit_at_) return {0, commit_at_};
+        if (urgency_ == Urgency::now) {
+            const bool is_busy = is_concurrent_ && last_records_ >= busy_records;
+            commit_at_ = std::min(commit_at_, is_busy ? last_start_ + busy_interval : now);
+        }
+        if (now < commit_at_) return {0, commit_at_};
+        last_start_ = now;
+        last_records_ = 0;
     }
     return {commit_requested()};
 }
@@ -67,12 +78,14 @@ std::vector<Result<void>> Committer::commit_together(
     std::vector<Result<void>> results;
     std::vector<std::pair<std::size_t, const Commit*>> groups;
     std::size_t bytes = 0;
+    std::size_t records = 0;
     for (const std::shared_ptr<Ownership>& owner : owners) {
         const Result<const Commit*> group =
             owner->is_broken() ? nullptr : owner->ledger().oldest_group();
         if (group && *group != nullptr) {
             bytes += (*group)->size_bytes();
             if (bytes > joint_commit_bytes && !groups.empty()) break;
+            records += (*group)->record_count();
             groups.emplace_back(results.size(), *group);
         }
         results.push_back(group.map([](const Commit* /*group*/) {}));
@@ -94,6 +107,8 @@ std::vector<Result<void>> Committer::commit_together(
         results[index] = joint ? *joint : file_->commit_settlements(*group);
         if (results[index]) owners[index]->ledger().note_committed();
     }
+    const Lock lock{mutex_};
+    last_records_ += records;
     return results;
 }
 

@@ -7,7 +7,9 @@ namespace streamfile::detail {
 /// The task that commits the settlements of all of a file's subscriptions, together. Thread-safe.
 class Committer final : public Task {
 public:
-    explicit Committer(std::shared_ptr<SharedFile> file) : Task({}), file_(std::move(file)) {}
+    /// `is_concurrent` says that handlers run on other threads while it commits.
+    Committer(std::shared_ptr<SharedFile> file, bool is_concurrent)
+        : Task({}), file_(std::move(file)), is_concurrent_(is_concurrent) {}
 
     /// Asks for the changes of a subscription's ledger to be committed.
     void request(std::weak_ptr<Ownership> owner, Ledger::Urgency urgency);
@@ -25,12 +27,16 @@ private:
     std::vector<Result<void>> commit_together(std::span<const std::shared_ptr<Ownership>> owners);
 
     const std::shared_ptr<SharedFile> file_;
+    const bool is_concurrent_;
 
     Mutex mutex_;
     /// A subscription may be listed several times.
     std::vector<std::weak_ptr<Ownership>> requests_ SF_GUARDED_BY(mutex_);
     Ledger::Urgency urgency_ SF_GUARDED_BY(mutex_) = Ledger::Urgency::none;
     Instant commit_at_ SF_GUARDED_BY(mutex_) = Instant::max();
+    /// When the last step that committed began, and how many records were appended since.
+    Instant last_start_ SF_GUARDED_BY(mutex_);
+    std::size_t last_records_ SF_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace streamfile::detail

@@ -138,7 +138,8 @@ void DurableSource::rest() {
 }
 
 void DurableSource::note_call(Deliveries deliveries) {
-    for (Delivery* delivery : deliveries) owner_->suspects().mark(*delivery);
+    for (Delivery* delivery : deliveries)
+        owner_->suspects().mark(*delivery, settings_.has_lone_worker());
 }
 
 Result<std::vector<Ledger::Seek>> DurableSource::resolve_seeks(Deliveries deliveries) {

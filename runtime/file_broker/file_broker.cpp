@@ -27,7 +27,7 @@ public:
         : file_(std::make_shared<SharedFile>(std::move(store), options, environment)),
           owns_store_(owns_store),
           marks_end_(options.mark_end_of_stream),
-          committer_(std::make_shared<Committer>(file_)),
+          committer_(std::make_shared<Committer>(file_, environment.has_pool)),
           supervisor_(std::make_shared<Supervisor>(file_, environment)),
           feed_(std::make_shared<ChangeFeed>(
               file_, environment.scheduler,

@@ -2,6 +2,9 @@
 
 #include <streamfile/store.hpp>
 
+#include "engine/read/log_reader.hpp"
+#include "engine/store/handle.hpp"
+
 #include <optional>
 
 namespace streamfile::detail {
@@ -22,12 +25,20 @@ public:
     void set_key(std::string_view key);
     /// Returns the first record from `sequence` on, or nothing at the end of the key. It fails as
     /// `Reader::next` does, but not for a loss that lies wholly before `sequence`.
-    [[gnu::always_inline]] Result<std::optional<Record>> next(Sequence sequence) {
+    Result<std::optional<Record>> next(Sequence sequence) {
         if (sequence != next_ || !reader_) [[unlikely]]
             return move_and_read(sequence);
         Result<std::optional<Record>> record = reader_->next();
         if (!record || *record) next_ = record ? (*record)->sequence + 1 : after_loss();
         return record;
+    }
+    /// Does `next` as `LogReader::next_if_plain` does.
+    [[gnu::always_inline]] bool next_if_plain(Sequence sequence, Record& record) {
+        if (sequence != next_ || !reader_ || !Access::log_reader(*reader_).next_if_plain(record)) {
+            return false;
+        }
+        next_ = record.sequence + 1;
+        return true;
     }
     /// After a failure of `next`, what was lost.
     [[nodiscard]] Loss loss() const { return reader_ ? reader_->loss() : Loss{}; }

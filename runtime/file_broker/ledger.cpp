@@ -174,7 +174,7 @@ bool Ledger::settle(Deliveries deliveries, std::span<const Seek> seeks) {
     for (const Seek& seek : seeks) apply(seek);
     is_half_changed_ = false;
     open_changes_ += deliveries.size() - 1;
-    // Commit at once if the settlements append records, which readers may be waiting for, or
+    // Commit without delay if the settlements append records, which readers may be waiting for, or
     // include a retry or a seek. Only plain acks can wait to share a commit with later ones.
     changed(incoming_bytes > 0 || !seeks.empty() ? Urgency::now : Urgency::soon);
     return true;

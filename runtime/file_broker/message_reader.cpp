@@ -48,20 +48,21 @@ Reading MessageReader::next(Delivery& delivery) {
         if (cursor < std::min(stretch_.plain_from, stretch_.end)) [[unlikely]]
             cursor = ledger.next_unsettled(key_, cursor);
         if (cursor >= stretch_.end) return Reading::none;
-        if (decoder_.remaining() == 0 || !next_of_block(delivery.record)) {
-            const Result<std::optional<Record>> record = reader_.next(cursor);
-            if (!record && note_failure(record.error())) continue;
-            if (!record) return Reading::stopped;
-            if (!*record && stretch_.end == max_number) return Reading::none;
-            if (!*record || (*record)->sequence != cursor) {
-                owner_.status().fail(
-                    {ErrorCode::outcome_unknown,
-                     fmt::format("record {} of {} has gone from the file, as after "
-                                 "a failed sync; start the app again",
-                                 cursor, key_)});
-                return Reading::stopped;
-            }
-            delivery.record = **record;
+        Record& record = delivery.record;
+        if (decoder_.remaining() > 0 ? !next_of_block(record)
+                                     : !reader_.next_if_plain(cursor, record)) {
+            const Result<std::optional<Record>> read = reader_.next(cursor);
+            if (!read && note_failure(read.error())) continue;
+            if (!read) return Reading::stopped;
+            if (!*read && stretch_.end == max_number) return Reading::none;
+            record = read->value_or(Record{});
+        }
+        if (record.sequence != cursor) [[unlikely]] {
+            owner_.status().fail({ErrorCode::outcome_unknown,
+                                  fmt::format("record {} of {} has gone from the file, as after "
+                                              "a failed sync; start the app again",
+                                              cursor, key_)});
+            return Reading::stopped;
         }
         if (!describe(delivery)) {
             ledger.skip(key_, cursor, cursor + 1);
@@ -106,8 +107,8 @@ Reading MessageReader::read_again(RetrySchedule::Due due, Delivery& delivery) {
     return Reading::none;
 }
 
-bool MessageReader::describe(Delivery& delivery, std::optional<std::uint32_t> attempts) {
-    Record& record = delivery.record;
+inline bool MessageReader::describe(Delivery& delivery, std::optional<std::uint32_t> attempts) {
+    const Record& record = delivery.record;
     delivery.attempt = 1;
     delivery.tag = 0;
     delivery.is_suspect = delivery.exhausted = false;
@@ -117,7 +118,12 @@ bool MessageReader::describe(Delivery& delivery, std::optional<std::uint32_t> at
         record.sequence < stretch_.plain_from || attempts || owner_.suspects().are_left();
     if (!has_history && record.extension.empty()) [[likely]]
         return true;
+    return describe_past(delivery, attempts, has_history);
+}
 
+bool MessageReader::describe_past(Delivery& delivery, std::optional<std::uint32_t> attempts,
+                                  bool has_history) {
+    Record& record = delivery.record;
     Ledger::History history;
     if (has_history) {
         history = owner_.ledger().look_up(record);

@@ -36,6 +36,8 @@ private:
     /// Returns whether `delivery.record` is to be delivered to this subscription, and fills in the
     /// rest of the delivery. `attempts` is how often a waiting retry has been delivered.
     bool describe(Delivery& delivery, std::optional<std::uint32_t> attempts = {});
+    /// The rest of `describe`, for a record that is a copy or that the ledger may know of.
+    bool describe_past(Delivery& delivery, std::optional<std::uint32_t> attempts, bool has_history);
 
     SharedFile& file_;
     Ownership& owner_;

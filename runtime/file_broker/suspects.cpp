@@ -64,7 +64,7 @@ void Suspects::note_end_of_reading() {
     are_left_ = !marked_.empty();
 }
 
-void Suspects::mark(Delivery& delivery) {
+void Suspects::mark(Delivery& delivery, bool is_lone) {
     if (delivery.mark != nullptr) return;
     const std::uint64_t message = mark_of(delivery.record);
     if (are_left()) [[unlikely]] {
@@ -76,7 +76,10 @@ void Suspects::mark(Delivery& delivery) {
     }
     std::uint64_t unused = 0;
     delivery.mark = first_.load(std::memory_order_acquire);
-    if (delivery.mark != nullptr && delivery.mark->compare_exchange_strong(unused, message)) return;
+    if (delivery.mark != nullptr && delivery.mark->load(std::memory_order_relaxed) == unused) {
+        if (is_lone) return delivery.mark->store(message, std::memory_order_release);
+        if (delivery.mark->compare_exchange_strong(unused, message)) return;
+    }
     const Lock lock{mutex_};
     delivery.mark = take_word();
     delivery.mark->store(message, std::memory_order_release);

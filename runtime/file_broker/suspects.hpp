@@ -30,8 +30,9 @@ public:
     /// Says that the reader has been through all messages once.
     void note_end_of_reading();
 
-    /// Marks the message, unless it has a mark already.
-    void mark(Delivery& delivery);
+    /// Marks the message, unless it has a mark already. `is_lone` promises that no other thread is
+    /// marking one.
+    void mark(Delivery& delivery, bool is_lone);
     void unmark(Delivery& delivery) {
         Word* const word = std::exchange(delivery.mark, nullptr);
         if (word == first_.load(std::memory_order_relaxed) && word != nullptr) [[likely]] {

@@ -50,6 +50,8 @@ struct Settings {
     [[nodiscard]] Ordering lane_ordering() const {
         return retries_in_order && ordering == Ordering::none ? Ordering::per_key : ordering;
     }
+    /// Whether only one thread at a time reads messages and calls the handler.
+    [[nodiscard]] bool has_lone_worker() const { return workers == 1 && !timeout; }
     [[nodiscard]] std::size_t max_in_flight() const;
 };
 

@@ -13,13 +13,20 @@ constexpr std::size_t step_limit = 256;
 /// An idle pool keeps one thread to take the next task, and one to stay free.
 constexpr std::size_t idle_threads = 2;
 constexpr std::chrono::milliseconds idle_time_before_ending = 2s;
-/// While this many threads are busy in the library's own code, the pool starts no more. It looks
-/// again after `growth_pause`, and grows all the same if no step has begun for `longest_stall`.
-constexpr std::size_t enough_busy_threads = 4;
+/// A pool that has declined to grow looks again after `growth_pause`. It grows all the same if no
+/// step has begun for `longest_stall`.
 constexpr std::chrono::milliseconds growth_pause = 1ms;
 constexpr std::chrono::milliseconds longest_stall = 100ms;
 
 thread_local const Pool* own_pool = nullptr;
+
+/// While this many threads are busy in the library's own code, the pool starts no more. That is one
+/// for each core, but enough to overlap a wait for the disk, and few enough to share the locks
+/// well.
+std::size_t enough_busy_threads() {
+    static const std::size_t count = std::clamp(std::thread::hardware_concurrency(), 2U, 6U);
+    return count;
+}
 
 }  // namespace
 
@@ -121,7 +128,7 @@ bool Pool::find_replacement(Task::Role role, Instant now) {
         std::size_t busy = 0;
         for (const Member& member : members_) {
             if (member.is_blocking == nullptr || member.is_blocking->load()) continue;
-            if (++busy >= enough_busy_threads) return false;
+            if (++busy >= enough_busy_threads()) return false;
         }
     }
     const Result<void> added = add_thread();
