@@ -108,6 +108,8 @@ void OrderedService::settle_some_tokens() {
         std::swap(tokens_[dice_.below(tokens_.size())], tokens_.back());
         auto [token, taken] = std::move(tokens_.back());
         tokens_.pop_back();
+        // The token may be late before the app has had a step in which to notice.
+        if (dice_.one_in(8)) clock_.sleep_until(std::max(clock_.now(), taken + answer_timeout));
         const bool is_late = clock_.now() >= taken + answer_timeout;
         const Result<void> settled =
             token.settle(is_late ? answer_in_vain(token.context()) : answer(token.context()));
