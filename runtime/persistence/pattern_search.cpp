@@ -130,12 +130,15 @@ Result<std::uint64_t> count_lag(const StoredSubscription& subscription, std::uin
     };
     const WalkPlace end = BlockWalk{SF_TRY(handle.live()), {}}.end();
     for (PatternSearch search{SF_TRY(handle.live()), subscription}; lag < enough;) {
+        const WalkPlace before = search.place();
         const Result<std::optional<PatternSearch::Found>> next = search.next();
         if (!next && next.error().code == ErrorCode::damaged) continue;
         const std::optional<PatternSearch::Found> found = SF_TRY(next);
         if (!found) break;
-        if (found->end != 0 && !found->is_block) {
-            // The search has turned to the keys, which cover all that it has counted so far.
+        const bool has_started_over =
+            search.place().salt != before.salt || search.place().frame < before.frame;
+        if (has_started_over || (found->end != 0 && !found->is_block)) {
+            // The search may come to records again that it has counted. The keys cover them all.
             lag = 0;
             SF_TRY(for_each_key(
                 handle, subscription.filter,
