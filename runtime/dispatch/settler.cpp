@@ -22,6 +22,11 @@ bool is_done(const Delivery& delivery) {
     return delivery.outcome.kind() == Kind::ack || delivery.outcome.kind() == Kind::drop;
 }
 
+bool is_given_up(const Delivery& delivery) {
+    const Settlement& settlement = delivery.settlement;
+    return settlement.settles() && settlement.action != Action::retry && !is_done(delivery);
+}
+
 /// Whether the message's settlement depends on the file's values, or on where a key ends.
 bool is_conditional(const Delivery* delivery) {
     const Effects* effects = delivery->effects.get();
@@ -87,6 +92,7 @@ Settler::Settler(const Settings& settings, std::shared_ptr<Source> source,
                  const AppEnvironment& environment, std::uint64_t seed)
     : policy_(settings.policy),
       retries_in_order_(settings.retries_in_order),
+      stores_order_(settings.retries_in_order && !settings.replay),
       lanes_(lanes),
       clock_(environment.engine.clock),
       source_(std::move(source)),
@@ -128,22 +134,27 @@ void Settler::decide_all(Deliveries deliveries, bool has_effects) {
         Settlement& settlement = delivery->settlement;
         settlement = decide(delivery->outcome, delivery->attempt, policy_,
                             is_done(*delivery) ? 0 : chance());
-        if (lane == nullptr || settlement.action != Action::retry) continue;
-        settlement.stays_in_lane = true;
-        delivery->due = after(clock_->now(), settlement.delay);
-        waiting.push_back(lane);
+        if (lane == nullptr) continue;
+        if (settlement.action == Action::retry) {
+            settlement.stays_in_lane = true;
+            delivery->due = after(clock_->now(), settlement.delay);
+        }
+        if (settlement.stays_in_lane || !settlement.settles()) waiting.push_back(lane);
     }
 }
 
 SettleResult Settler::settle_conditionally(Deliveries deliveries, const ValueLock* lock) {
-    // Only acks and drops need to be in the commit, and only if one of them changes the file. The
-    // others are settled in the ordinary way, once the commit has shown that their reads hold.
+    // Only acks and drops need to be in the commit, and only if one of them changes the file. Under
+    // `retry_in_order`, so do the messages that are given up, which a crash would otherwise bring
+    // back behind later ones. The others are settled in the ordinary way, once the commit has shown
+    // that their reads hold.
     const bool has_changes = std::ranges::any_of(deliveries, changes_file);
     std::vector<Delivery*> in_commit;
     std::vector<Delivery*> others;
     std::vector<SettledSteps> steps;
     for (Delivery* delivery : deliveries) {
-        (has_changes && is_done(*delivery) ? in_commit : others).push_back(delivery);
+        const bool ends = is_done(*delivery) || (stores_order_ && is_given_up(*delivery));
+        (has_changes && ends ? in_commit : others).push_back(delivery);
         if (is_conditional(delivery))
             steps.push_back({delivery->effects->value_steps, is_done(*delivery),
                              delivery->settlement.action == Action::retry});

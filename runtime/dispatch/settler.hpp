@@ -55,6 +55,8 @@ private:
     // These are constant after construction.
     RetryPolicy policy_;
     bool retries_in_order_;
+    /// Whether that order must also hold through a crash.
+    bool stores_order_;
     const Lanes& lanes_;
     std::shared_ptr<Clock> clock_;
     std::shared_ptr<Source> source_;

@@ -197,14 +197,16 @@ void Ledger::apply(const Delivery& delivery) {
         return;
     }
     note_settled(delivery, key, open_);
-    if (const Commit* published = delivery.published()) open_.append(*published);
-    if (settlement.action == Action::dead_letter) {
-        SF_ASSERT(settings_.policy.dead_letter_key);
-        add_dead_letter(open_, {id_, subscription_.name},
-                        settings_.policy.dead_letter_key.value_or(""), delivery);
-    } else if (settlement.action == Action::retry) {
-        add_retry(delivery, key);
-    }
+    add_records(delivery, open_);
+    if (settlement.action == Action::retry) add_retry(delivery, key);
+}
+
+void Ledger::add_records(const Delivery& delivery, Commit& commit) const {
+    if (const Commit* published = delivery.published()) commit.append(*published);
+    if (delivery.settlement.action != Action::dead_letter) return;
+    SF_ASSERT(settings_.policy.dead_letter_key);
+    add_dead_letter(commit, {id_, subscription_.name},
+                    settings_.policy.dead_letter_key.value_or(""), delivery);
 }
 
 void Ledger::add_retry(const Delivery& delivery, OpenKey& key) {

@@ -100,9 +100,10 @@ public:
     /// Adds the settlements and the seeks to the open group. Returns false, and changes nothing,
     /// after `close` or after memory has run out during an earlier change.
     bool settle(Deliveries deliveries, std::span<const Seek> seeks);
-    /// Settles acks and drops in a commit of their own, which `commit` starts out as. Returns false
-    /// if a value has changed or is locked. Unless it returns true, the ledger stays as it was. So
-    /// no later settlement ever builds on one that may have to be taken back.
+    /// Settles messages that will not be retried in a commit of their own, which `commit` starts
+    /// out as. Returns false if a value has changed or is locked. Unless it returns true, the
+    /// ledger stays as it was. So no later settlement ever builds on one that may have to be taken
+    /// back.
     Result<bool> try_commit(Deliveries deliveries, std::span<const Seek> seeks, Commit& commit);
     /// Whether the subscription's entry in the file is still the one that this ledger wrote.
     Result<bool> is_owner();
@@ -155,6 +156,8 @@ private:
 
     bool ask_for_delivery_limit();
     void apply(const Delivery& delivery) SF_REQUIRES(mutex_);
+    /// Adds what the handler has published, or the dead letter.
+    void add_records(const Delivery& delivery, Commit& commit) const SF_REQUIRES(mutex_);
     void add_retry(const Delivery& delivery, OpenKey& key) SF_REQUIRES(mutex_);
     /// Settles the message in its key. `commit` gets the erasure of what it has waited with.
     void note_settled(const Delivery& delivery, OpenKey& key, Commit& commit) SF_REQUIRES(mutex_);

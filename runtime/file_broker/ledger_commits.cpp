@@ -231,11 +231,9 @@ void Ledger::drop_oldest_group() {
 
 Result<bool> Ledger::try_commit(Deliveries deliveries, std::span<const Seek> seeks,
                                 Commit& commit) {
-    for (const Delivery* delivery : deliveries) {
-        if (const Commit* published = delivery->published()) commit.append(*published);
-    }
     const Lock turn{file_.commit_mutex()};
     const Lock lock{mutex_};
+    for (const Delivery* delivery : deliveries) add_records(*delivery, commit);
     if (closed_ || is_half_changed_) return fail(ErrorCode::closed, "the subscription has stopped");
     if (urgency_ != Urgency::none) seal();
 

@@ -53,9 +53,11 @@ Outcome OrderedService::answer(Context& context) {
     const Record& record = context.record();
     context.publish(Model::ordered, record.payload);
     // A value makes the settlement a commit of its own.
-    if (dice_.one_in(4) && !context.get("never set")) return retry();
-    const Outcome outcome = dice_.pick({ack(), ack(), ack(), drop(), retry(), retry_after(0ms),
-                                        retry_after(2s).because("down"), dead_letter("unwanted")});
+    const bool has_failed = dice_.one_in(4) && !context.get("never set");
+    const Outcome outcome =
+        has_failed ? retry()
+                   : dice_.pick({ack(), ack(), ack(), drop(), retry(), retry_after(0ms),
+                                 retry_after(2s).because("down"), dead_letter("unwanted")});
     const bool retries =
         outcome.kind() == Outcome::Kind::retry || outcome.kind() == Outcome::Kind::retry_after;
     Last& last = lanes_[model_.lane_of(record.key, record.payload)];

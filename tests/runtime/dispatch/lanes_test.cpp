@@ -181,6 +181,30 @@ TEST_F(LanesOnThreads, KeepTheirOrderThroughRetriesAndRestarts) {
         EXPECT_TRUE(std::ranges::is_sorted(sequences));
 }
 
+TEST_F(LanesOnThreads, InABatchNoAnswerIsStoredBeforeAnEarlierOne) {
+    append("in", {"given up", "sets", "stops", "behind"});
+    const auto handler = [](std::span<const Record>, std::span<Context> contexts) {
+        for (Context& context : contexts) context.publish("out", context.record().payload);
+        contexts[1].set("value", "set");
+        return std::vector{dead_letter("no"), ack(), Outcome{Outcome::Kind::exception, "a bug"},
+                           ack()};
+    };
+    EXPECT_FALSE(run_until_idle([&](FileBroker& file) {
+        file.subscribe_batch("in", handler)
+            .retry_in_order()
+            .max_attempts(2)
+            .dead_letter("dead")
+            .on_exception(OnFailure::stop);
+    }));
+    Lines written;
+    for (Reader reader = must(must(Store::open(path)).read_all());
+         const auto record = must(reader.next());) {
+        if (record->key != "in") written.emplace_back(record->payload);
+    }
+    EXPECT_THAT(written, ElementsAre("given up", "sets"));
+    EXPECT_EQ(stored_subscription().lag, 2);
+}
+
 TEST_F(LanesOnThreads, AWaitSurvivesARestartWithItsReasonUntilASeekCancelsIt) {
     append_numbers(3000, 2);
     const auto entries = [&] {
