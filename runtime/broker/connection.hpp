@@ -100,7 +100,8 @@ public:
     [[nodiscard]] virtual const Store* store() const { return nullptr; }
     /// Settles acks and drops in `commit`, which already holds their requirements and changes to
     /// values, and makes that commit at once. With no deliveries it only checks the requirements.
-    /// Only a source that has a `store` implements this.
+    /// Only a source that has a `store` implements this. A durable subscription with
+    /// `retry_in_order` also gets the messages that are given up.
     ///
     /// Unless the result is true, nothing is settled. False means that a value has changed or is
     /// locked. An error for which `is_fault_of_message` holds leaves the subscription as it was.
