@@ -14,6 +14,7 @@ ssbench_sources = files(
   'systems/plain_system.cpp',
   'systems/streamfile_system.cpp',
   'systems/uring_system.cpp',
+  'works/competing.cpp',
   'works/compression.cpp',
   'works/delivery.cpp',
   'works/growth.cpp',
@@ -27,6 +28,7 @@ ssbench_sources = files(
   'works/tail_latency.cpp',
   'works/timers.cpp',
   'works/values.cpp',
+  'works/waiting.cpp',
 )
 ssbench_deps = [tools_dep, json_dep, library_deps, dependency('simdjson')]
 

@@ -1,4 +1,5 @@
 subdir('bank')
+subdir('jobs')
 subdir('pipeline')
 subdir('shipping')
 subdir('webhooks')

@@ -3,6 +3,7 @@ library_sources += files(
   'bytes/base64.cpp',
   'bytes/checksum.cpp',
   'file/block.cpp',
+  'file/delay.cpp',
   'file/entry.cpp',
   'file/file_header.cpp',
   'file/frame.cpp',

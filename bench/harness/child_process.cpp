@@ -23,6 +23,11 @@ Result<void> ChildProcess::Parent::send(const void* bytes, std::size_t size) con
     return {};
 }
 
+Result<void> ChildProcess::signal(int number) const {
+    if (::kill(id_, number) == 0) return {};
+    return detail::system_failure(errno, "signal", "a child process");
+}
+
 Result<void> ChildProcess::receive(void* bytes, std::size_t size) const {
     // Wait in `poll`, because a signal makes `poll` return. A blocked `read` would be restarted
     // instead, and a request to stop would go unnoticed.

@@ -34,6 +34,8 @@ public:
     /// Kills the child with SIGKILL, and waits for it.
     ~ChildProcess();
 
+    [[nodiscard]] Result<void> signal(int number) const;
+
     template <class T>
         requires std::is_trivially_copyable_v<T>
     Result<T> receive() const {

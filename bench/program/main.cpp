@@ -150,6 +150,17 @@ Result<ExitStatus> run_subscriptions(CommandLine& line, tools::Output& output) {
     });
 }
 
+Result<ExitStatus> run_jobs(CommandLine& line, tools::Output& output) {
+    Settings settings{.runs = 3, .keys = 1'000'000};
+    declare_common(line, settings);
+    declare_choice(line, settings, work::of_jobs);
+    if (const auto status = line.parse()) return *status;
+    return run(settings, 1.125, output, [](Arena& arena) -> Result<void> {
+        SF_TRY(measure_waiting(arena));
+        return measure_competing(arena);
+    });
+}
+
 }  // namespace
 }  // namespace streamfile::bench
 
@@ -168,7 +179,9 @@ int main(int argc, char** argv) {
                       "ssbench sharing /mnt/nvme --duration 3s", bench::run_sharing},
                      {"subscriptions",
                       "Handlers beside SQLite, NATS and Redis, and many of them at once",
-                      "ssbench subscriptions /mnt/nvme --work relay", bench::run_subscriptions}},
+                      "ssbench subscriptions /mnt/nvme --work relay", bench::run_subscriptions},
+                     {"jobs", "Millions of waiting messages, and processes that compete for jobs",
+                      "ssbench jobs /mnt/nvme --work shared-rate", bench::run_jobs}},
         .default_command = "disk",
     };
     return streamfile::tools::run_program(program, argc, argv);

@@ -82,6 +82,18 @@ inline constexpr Work settlement_bytes{"settlement-bytes", "bytes"};
 inline constexpr std::array of_subscriptions{relay, app_threads, app_memory, key_latency,
                                              settlement_bytes};
 
+inline constexpr Work waiting_memory{"waiting-memory", "MiB"};
+inline constexpr Work waiting_start{"waiting-start", "KiB"};
+inline constexpr Work overdue_time{"overdue-time", "ms"};
+inline constexpr Work overdue_read{"overdue-read", "MiB"};
+inline constexpr Work shared_rate{"shared-rate", "records/s"};
+inline constexpr Work uneven_jobs{"uneven-jobs", "% of ideal"};
+inline constexpr Work handover{"handover", "ms"};
+
+/// The benchmarks of `ssbench jobs`.
+inline constexpr std::array of_jobs{waiting_memory, waiting_start, overdue_time, overdue_read,
+                                    shared_rate,    uneven_jobs,   handover};
+
 }  // namespace work
 
 /// Measures the appends, the scans, the use of space, and `deliver_raw`.
@@ -107,6 +119,11 @@ Result<void> measure_relay(Arena& arena);
 Result<void> measure_many_subscriptions(Arena& arena);
 /// Measures what a settlement stores while a tenth of `Settings::keys` messages stay unsettled.
 Result<void> measure_settlement_bytes(Arena& arena);
+/// Measures what ten times `Settings::keys` waiting messages cost, and how fast `Settings::keys`
+/// overdue ones are handled.
+Result<void> measure_waiting(Arena& arena);
+/// Measures processes that share a subscription.
+Result<void> measure_competing(Arena& arena);
 /// Measures the reading and writing of ten times `Settings::keys` values.
 Result<void> measure_values(Arena& arena, const Systems& systems);
 

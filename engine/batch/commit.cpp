@@ -5,6 +5,7 @@
 
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
+#include "format/file/delay.hpp"
 #include "format/file/value.hpp"
 #include "format/headers/header_names.hpp"
 #include "format/headers/headers_access.hpp"
@@ -107,22 +108,22 @@ Result<void> check_value(std::string_view name, std::string_view value,
     return within("the size in bytes of value " + quoted(name), value.size(), limits::value_bytes);
 }
 
-PendingRecord pending(const NewRecord& record) {
+PendingRecord pending(const NewRecord& record, std::string_view extension) {
     return {{record.key, 0, record.timestamp.value_or(Timestamp{}), record.headers, record.payload,
-             record.partition_key, std::string_view{}},
+             record.partition_key, extension},
             record.timestamp.has_value()};
 }
 
 [[gnu::flatten]] void Commit::add(const NewRecord& record, std::string_view extension) {
+    const DelayExtension delay{record};
+    if (record.deliver_at) extension = delay.view();
     const Result<std::size_t> size_bytes = measure(record, extension, check_key_);
     if (!size_bytes) {
         if (!error_) error_ = size_bytes.error();
         return;
     }
     if (!grow_by(*size_bytes)) return;
-    PendingRecord added = pending(record);
-    added.record.extension = extension;
-    copy(added);
+    copy(pending(record, extension));
     if (has_condition(record)) [[unlikely]] {
         conditions_.push_back(
             {records_.size() - 1, keep(record.idempotency_key), record.expected_last});
@@ -233,6 +234,30 @@ std::string_view Commit::keep(std::string_view bytes) {
     char* const kept = room(bytes.size());
     copy_bytes(bytes, kept);
     return {kept, bytes.size()};
+}
+
+Commit::Mark Commit::mark() const {
+    return {records_.size(),
+            entries_.size(),
+            requirements_.size(),
+            conditions_.size(),
+            chunk_,
+            chunk_ < chunks_.size() ? chunks_[chunk_].size() : 0,
+            size_bytes_,
+            error_.has_value()};
+}
+
+void Commit::rewind(const Mark& mark) {
+    records_.resize(mark.records);
+    entries_.resize(mark.entries);
+    requirements_.resize(mark.requirements);
+    conditions_.resize(mark.conditions);
+    for (std::size_t index = mark.chunk; index < chunks_.size(); ++index) {
+        chunks_[index].truncate(index == mark.chunk ? mark.chunk_bytes : 0);
+    }
+    chunk_ = mark.chunk;
+    size_bytes_ = mark.size_bytes;
+    if (!mark.has_error) error_.reset();
 }
 
 void Commit::clear() {

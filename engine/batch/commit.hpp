@@ -78,8 +78,9 @@ struct CommitView {
     bool repeats_as_a_whole = purpose == Purpose::publish;
 };
 
-/// Makes a `PendingRecord` that points into `record`, which must have passed `check_record`.
-PendingRecord pending(const NewRecord& record);
+/// Makes a `PendingRecord` that points into both arguments. `record` must have passed
+/// `check_record`.
+PendingRecord pending(const NewRecord& record, std::string_view extension = {});
 
 /// A function that is called for a key which breaks a file's rules for names (`is_name`). It
 /// returns the error to report, or success to allow the key. The default, `check_name`, always
@@ -98,7 +99,7 @@ public:
     void set_purpose(Purpose purpose) { purpose_ = purpose; }
 
     /// Adds a record. `extension` is data that the runtime stores with a record, and that the
-    /// engine does not interpret.
+    /// engine does not interpret. A record with a `deliver_at` has an extension of its own.
     void add(const NewRecord& record, std::string_view extension = {});
 
     /// Sets an entry, whose name comes from `entry_name` or `pin_name`. If a commit changes an
@@ -121,6 +122,21 @@ public:
     void append(const Commit& other);
     /// Empties the commit, and keeps some of its memory for reuse.
     void clear();
+
+    /// How far the commit was filled at some moment.
+    struct Mark {
+        std::size_t records = 0;
+        std::size_t entries = 0;
+        std::size_t requirements = 0;
+        std::size_t conditions = 0;
+        std::size_t chunk = 0;
+        std::size_t chunk_bytes = 0;
+        std::size_t size_bytes = 0;
+        bool has_error = false;
+    };
+    [[nodiscard]] Mark mark() const;
+    /// Removes all that was added since `mark` was taken.
+    void rewind(const Mark& mark);
 
     /// Returns a view that is valid until the commit next changes, or the first error in building
     /// it.

@@ -259,6 +259,8 @@ public:
     /// none, unless `creates` is set and this disk and process can make it.
     virtual Result<std::unique_ptr<SharedMemory>> share(const std::filesystem::path& location,
                                                         std::size_t size_bytes, bool creates) = 0;
+    /// Whether the files are the system's, so that a lock file can lie beside them.
+    [[nodiscard]] virtual bool has_real_files() const { return false; }
     /// Draws a random number, for ids and salts. It is here so that a test's disk can repeat a run.
     virtual Result<std::uint64_t> random() = 0;
 };

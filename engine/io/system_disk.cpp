@@ -135,6 +135,8 @@ public:
         return map_lock_file(location, size_bytes, creates);
     }
 
+    [[nodiscard]] bool has_real_files() const override { return true; }
+
     Result<std::uint64_t> random() override {
         std::uint64_t number = 0;
         if (getentropy(&number, sizeof number) != 0) {

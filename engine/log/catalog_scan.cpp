@@ -12,7 +12,7 @@ constexpr std::size_t keys_copied_together = std::size_t{64} << 10;
 /// These two copy the names that start with `prefix` and are greater than `after`, in order. They
 /// return true if they have left out some at the end.
 bool copy_recent(const Catalog& catalog, std::string_view prefix, std::string_view after,
-                 std::vector<std::pair<std::string, KeyState>>& copies) {
+                 std::size_t /*share*/, std::vector<std::pair<std::string, KeyState>>& copies) {
     std::vector<const KeyState*> keys;
     for (const KeyState& key : catalog.keys()) {
         if (name_of(key).starts_with(prefix.substr(1)) && name_of(key) > after.substr(1)) {
@@ -33,10 +33,12 @@ bool copy_recent(const Catalog& catalog, std::string_view prefix, std::string_vi
 }
 
 bool copy_recent(const Catalog& catalog, std::string_view prefix, std::string_view after,
+                 std::size_t share,
                  std::vector<std::pair<std::string, std::optional<std::string>>>& copies) {
     const Catalog::Entries& entries = catalog.entries();
     for (auto entry = after < prefix ? entries.lower_bound(prefix) : entries.upper_bound(after);
          entry != entries.end() && entry->first.starts_with(prefix); ++entry) {
+        if (copies.size() == share) return true;
         copies.emplace_back(*entry);
     }
     return false;
@@ -88,9 +90,10 @@ void CatalogScan<Recent, Item>::restart() {
     recent_.clear();
     stored_.reset();
     log_->inspect([&](const Catalog& catalog) {
-        has_more_recent_ = copy_recent(catalog, prefix_, after_, recent_);
+        has_more_recent_ = copy_recent(catalog, prefix_, after_, share_, recent_);
         runs_ = catalog.runs();
     });
+    share_ = std::min<std::size_t>(4 * share_, max_number);
     std::ranges::reverse(recent_);
     if (runs_) stored_.emplace(log_->pages(), *runs_, prefix_, after_ + '\0');
     must_advance_stored_ = true;

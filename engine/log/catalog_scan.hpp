@@ -25,6 +25,9 @@ public:
     /// Lists the keys, or the entries, that start with `prefix` and are greater than `after`.
     CatalogScan(Log& log, std::string_view prefix, std::string_view after = {});
 
+    /// Makes the scan copy entries from memory a few at a time, which is cheaper if it ends early.
+    /// It then goes on from a later moment after each share.
+    void copy_in_shares() { share_ = 16; }
     /// Returns the next item, which is valid until the next call, or null after the last. It fails
     /// with `damaged` once for each damaged page, and the next call goes on.
     Result<Item*> next();
@@ -51,6 +54,8 @@ private:
     std::string after_;
 
     bool must_restart_ = true;
+    /// The most entries that the next `restart` copies.
+    std::size_t share_ = max_number;
     /// The copies from memory, with the greatest name first.
     std::vector<std::pair<std::string, Recent>> recent_;
     /// Whether memory has further names, which were not copied.

@@ -10,9 +10,12 @@ namespace streamfile::detail {
 template <class Scan>
 class LiveScan {
 public:
-    /// Lists the names that start with `prefix`, in the log that is current now.
-    LiveScan(std::shared_ptr<LiveLog> live, std::string_view prefix)
-        : live_(std::move(live)), log_(live_->current()), scan_(*log_, prefix) {}
+    /// Lists the names that start with `prefix` and are greater than `after`, in the log that is
+    /// current now.
+    LiveScan(std::shared_ptr<LiveLog> live, std::string_view prefix, std::string_view after = {})
+        : live_(std::move(live)), log_(live_->current()), scan_(*log_, prefix, after) {}
+
+    void copy_in_shares() { scan_.copy_in_shares(); }
 
     [[nodiscard]] LiveLog& live() const { return *live_; }
 

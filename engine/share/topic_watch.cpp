@@ -14,7 +14,7 @@ constexpr std::uint64_t tolerated_looks = 32;
 /// announced, as after a kill, is therefore noticed within twice this time.
 constexpr auto quiet_time = 100ms;
 /// Looks that bring nothing get at most one part in this many of the time.
-constexpr std::int64_t pause_factor = 16;
+constexpr std::int64_t listening_pause_factor = 16;
 constexpr std::chrono::nanoseconds shortest_look_pause = 2ms;
 constexpr std::chrono::nanoseconds longest_look_pause = 500ms;
 constexpr auto renewal_interval = 1s;
@@ -205,8 +205,8 @@ void TopicWatch::renew_registration() {
 
 void TopicWatch::pause() {
     const std::chrono::nanoseconds spent{counts_->spent_ns - spent_ns_};
-    sleep_until(paused_at_ +
-                std::clamp(pause_factor * spent, shortest_look_pause, longest_look_pause));
+    sleep_until(paused_at_ + std::clamp(listening_pause_factor * spent, shortest_look_pause,
+                                        longest_look_pause));
     spent_ns_ += spent.count();
     paused_at_ = Instant::clock::now();
 }

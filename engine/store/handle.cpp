@@ -7,7 +7,9 @@
 #include "engine/read/log_reader.hpp"
 #include "engine/retention/retention_worker.hpp"
 #include "format/errors/assert.hpp"
+#include "format/errors/on_exit.hpp"
 #include "format/errors/try.hpp"
+#include "format/file/delay.hpp"
 #include "format/file/timeline.hpp"
 #include "format/file/value.hpp"
 
@@ -106,6 +108,20 @@ Result<bool> Handle::has_room(std::string_view key, std::uint64_t size_bytes) co
     });
 }
 
+Result<Retention> Handle::policy_of(std::string_view key) const {
+    return live_->with_current([&](Log& log) -> Result<Retention> {
+        if (!log.inspect(has_policies)) return Retention{};
+        return SF_TRY(rule_for(log, key)).value_or(Rule{}).policy;
+    });
+}
+
+Result<void> Handle::keeping_write_lock(const std::function<Result<void>()>& work) {
+    Writer& own = *SF_TRY(writer());
+    SF_TRY(own.keep_lock());
+    const OnExit let_go{[&own] { own.stop_keeping_lock(); }};
+    return work();
+}
+
 const std::filesystem::path& Handle::path() const {
     return live_->path();
 }
@@ -187,7 +203,8 @@ bool Handle::wait_after_refusal(Instant first_refusal, std::chrono::nanoseconds 
 }
 
 Result<Appended> Handle::append(const NewRecord& record, Durability durability) {
-    const PendingRecord added = pending(record);
+    const DelayExtension delay{record};
+    const PendingRecord added = pending(record, delay.view());
     const RecordCondition condition{0, record.idempotency_key, record.expected_last};
     const CommitView view{.purpose = Purpose::publish,
                           .records = {&added, 1},
@@ -273,7 +290,22 @@ Result<void> Handle::for_each_entry(
 }
 
 Result<bool> Handle::has_entries(std::string_view prefix) const {
-    return SF_TRY(LiveScan<EntryScan>{live_, prefix}.next()) != nullptr;
+    bool has_any = false;
+    SF_TRY(scan_entries(prefix, {}, [&](std::string_view, std::string_view) -> Result<bool> {
+        has_any = true;
+        return false;
+    }));
+    return has_any;
+}
+
+Result<void> Handle::scan_entries(std::string_view prefix, std::string_view after,
+                                  const EntryVisitor& visit) const {
+    LiveScan<EntryScan> scan{live_, prefix, after};
+    scan.copy_in_shares();
+    while (const OwnedEntry* entry = SF_TRY(scan.next())) {
+        if (!SF_TRY(visit(entry->name, entry->value))) break;
+    }
+    return {};
 }
 
 bool Handle::is_marked_ended() const {

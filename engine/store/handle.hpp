@@ -1,5 +1,6 @@
 #pragma once
 
+#include <streamfile/maintenance.hpp>
 #include <streamfile/store.hpp>
 
 #include "engine/batch/commit.hpp"
@@ -53,6 +54,15 @@ public:
     Result<void> check_limits(const CommitView& commit);
     /// Whether the `max_bytes` that covers the key, if any, has room for this many more bytes.
     [[nodiscard]] Result<bool> has_room(std::string_view key, std::uint64_t size_bytes) const;
+    /// The retention policy that covers the key. The default one keeps everything.
+    [[nodiscard]] Result<Retention> policy_of(std::string_view key) const;
+    /// Takes the write lock, catches up with the file, and calls `work`, which may commit. Other
+    /// handles get no turn meanwhile, unless retention or a failed write gives the lock up. So a
+    /// commit that requires what `work` has read is all but sure to succeed. Keep the work brief.
+    Result<void> keeping_write_lock(const std::function<Result<void>()>& work);
+    /// Threads that read entries and then commit on that condition hold this meanwhile, so that
+    /// they do not make each other fail. Take it before the write lock. It guards no field.
+    [[nodiscard]] Mutex& turn_mutex() { return turn_mutex_; }
     /// Waits until all submitted commits are finished. It does not report a failed commit: the
     /// producer still learns of that from `submit`, `flush` or the ticket.
     Result<void> drain();
@@ -83,6 +93,11 @@ public:
     Result<void> for_each_entry(
         std::string_view prefix,
         const std::function<void(std::string_view name, std::string_view value)>& visit) const;
+    /// Visits those of them whose names are greater than `after`, until `visit` returns false. Its
+    /// cost follows the entries that are visited, but they may be from different moments.
+    using EntryVisitor = std::function<Result<bool>(std::string_view name, std::string_view value)>;
+    Result<void> scan_entries(std::string_view prefix, std::string_view after,
+                              const EntryVisitor& visit) const;
     /// Whether the name of any entry starts with `prefix`.
     [[nodiscard]] Result<bool> has_entries(std::string_view prefix) const;
     [[nodiscard]] bool is_marked_ended() const;
@@ -133,6 +148,7 @@ private:
     /// Set by `close`, so that the destructor does not close again and log a failure that the
     /// caller has already seen.
     std::atomic<bool> was_closed_{false};
+    Mutex turn_mutex_;
 };
 
 /// Gives the library's own code access to the private parts of the public classes.

@@ -100,8 +100,8 @@ Result<Draft::Key> Backlog::look_up(std::string_view key) {
 std::optional<Sequence> Backlog::sequence_for_bypass(const CommitView& commit) const {
     if (commit.purpose != Purpose::publish || commit.records.size() != 1 ||
         !commit.entries.empty() || !commit.requirements.empty() || !commit.conditions.empty() ||
-        commit.records[0].has_timestamp || most_stored_bytes(commit) > page_bytes || !empty() ||
-        is_marked_ended_ || has_lost_rows_) {
+        commit.records[0].has_timestamp || !commit.records[0].record.extension.empty() ||
+        most_stored_bytes(commit) > page_bytes || !empty() || is_marked_ended_ || has_lost_rows_) {
         return std::nullopt;
     }
     return log_->inspect([&](const Catalog& catalog) -> std::optional<Sequence> {

@@ -2,6 +2,7 @@
 
 #include "engine/log/catalog_scan.hpp"
 #include "format/errors/try.hpp"
+#include "format/file/delay.hpp"
 #include "format/file/value.hpp"
 
 #include <unordered_map>
@@ -34,6 +35,9 @@ Result<void> check_format(const Log& log, const CommitView& commit) {
     if (changes_values(commit)) return require_format_2(log, "storing state");
     for (const RecordCondition& condition : commit.conditions) {
         if (!condition.idempotency_key.empty()) return require_format_2(log, "an idempotency key");
+    }
+    for (const PendingRecord& pending : commit.records) {
+        if (delay_of(pending.record)) return require_format_2(log, "a delayed message");
     }
     return {};
 }

@@ -74,8 +74,9 @@ void Leader::step_down(WriteQueue& queue, Instant now) {
     SF_ASSERT(appender_.is_idle());
     // With nothing left to write, the handle keeps the write lock only if more commits are expected
     // soon, and it has a background thread to release the lock should none come.
-    const bool expects_commits = queue.state() != WriterState::finishing && queue.has_threads() &&
-                                 now < queue.keep_lock_until;
+    const bool expects_commits =
+        queue.state() != WriterState::finishing &&
+        (queue.lock_keepers > 0 || (queue.has_threads() && now < queue.keep_lock_until));
     if (queue.backlog.empty() && !expects_commits) return release(queue);
     queue.apply(WriterEvent::step_down);
     queue.wake_threads();
@@ -90,7 +91,7 @@ Result<void> Leader::bypass(WriteQueue& queue, const Record& record, Sequence se
         queue.unlocked([&] { return appender_.write_short(record, sequence, is_mapped_); });
     if (written) [[likely]] {
         queue.schedule.note_written(appender_.end(), now);
-        write_lock_.should_yield(now) ? release(queue) : step_down(queue, now);
+        should_yield(queue, now) ? release(queue) : step_down(queue, now);
         return written;
     }
     const Result<void> cut = queue.unlocked([&] { return appender_.undo_failed_writes(); });
@@ -105,7 +106,7 @@ Result<Instant> Leader::write_drafts(WriteQueue& queue, std::uint64_t goal) {
     while (true) {
         if (queue.backlog.is_spoiled()) return tl::unexpected(WriteQueue::out_of_memory());
         const Instant now = queue.now();
-        if (write_lock_.should_yield(now)) queue.apply(WriterEvent::must_yield);
+        if (should_yield(queue, now)) queue.apply(WriterEvent::must_yield);
 
         Draft* draft = queue.backlog.first_unstarted();
         if (draft != nullptr && draft->status->number > goal) draft = nullptr;

@@ -68,6 +68,9 @@ private:
     /// Stops being the leader, and releases the write lock if there is no reason to keep it.
     void step_down(WriteQueue& queue, Instant now) SF_REQUIRES(queue.mutex);
     void release(WriteQueue& queue) SF_REQUIRES(queue.mutex);
+    bool should_yield(const WriteQueue& queue, Instant now) SF_REQUIRES(queue.mutex) {
+        return queue.lock_keepers == 0 && write_lock_.should_yield(now);
+    }
     [[nodiscard]] Offset written_end() const { return appender_.log().own_catalog().end().offset; }
 
     const bool is_mapped_;

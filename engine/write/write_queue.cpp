@@ -46,7 +46,8 @@ Instant WriteQueue::writing_due() const {
     // work that falls due. The leader calls `wake_threads` when it has finished.
     if (has_leader(state_)) return Instant::max();
     if (has_background_backlog()) return Instant::min();
-    return std::min(schedule.slot_due(), has_write_lock(state_) ? keep_lock_until : Instant::max());
+    const bool has_idle_lock = has_write_lock(state_) && lock_keepers == 0;
+    return std::min(schedule.slot_due(), has_idle_lock ? keep_lock_until : Instant::max());
 }
 
 Instant WriteQueue::syncing_due() const {

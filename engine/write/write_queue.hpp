@@ -74,6 +74,8 @@ public:
     SubmitFailures submit_failures SF_GUARDED_BY(mutex);
     /// Until this time the write lock is kept even with nothing to write.
     Instant keep_lock_until SF_GUARDED_BY(mutex);
+    /// How many threads are between `Writer::keep_lock` and `Writer::stop_keeping_lock`.
+    int lock_keepers SF_GUARDED_BY(mutex) = 0;
     Alarm writing_alarm SF_GUARDED_BY(mutex);
     Alarm syncing_alarm SF_GUARDED_BY(mutex);
 

@@ -331,6 +331,21 @@ Result<void> Writer::run_exclusively(const Leader::Work& work, const Check& chec
     return done;
 }
 
+Result<void> Writer::keep_lock() {
+    const Lock lock{queue_.mutex};
+    if (!is_closing_) SF_TRY(threads_.start(queue_));
+    SF_TRY(wait_for_room(false));
+    ++queue_.lock_keepers;
+    return {};
+}
+
+void Writer::stop_keeping_lock() {
+    const Lock lock{queue_.mutex};
+    --queue_.lock_keepers;
+    // With nothing to write, this releases the write lock unless more commits are expected soon.
+    if (queue_.state() == WriterState::holding && queue_.backlog.empty()) leader_.write(queue_, 0);
+}
+
 void Writer::finish_backlog() {
     if (queue_.backlog.empty()) return;
     const FramePointer last = queue_.backlog.back().status;

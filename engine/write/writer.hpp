@@ -36,6 +36,10 @@ public:
     /// Runs `work` under the write lock, once all the commits appended so far are written. No new
     /// commit is admitted until `work` has returned.
     Result<void> exclusively(const Leader::Work& work);
+    /// These two implement `Handle::keeping_write_lock`. Call the second once after each success of
+    /// the first.
+    Result<void> keep_lock();
+    void stop_keeping_lock();
     /// Waits until all commits so far are written, or have failed.
     void drain();
     /// Whether the file had a retention policy when the write lock was last taken.

@@ -21,6 +21,9 @@ enum class Space : char {
     row = '\0',
     /// State that the runtime stores. The engine does not interpret it.
     state = 's',
+    /// Tells running apps that one of their subscriptions may have been changed from outside. The
+    /// name is this byte alone, and the value only has to differ from the one before.
+    notice = 'n',
     /// A user's value. The name continues with that of the value, and the value is a `StoredValue`.
     value = 'v',
     /// An idempotency key. The name continues with a key, `/` and the idempotency key. The value is
@@ -68,6 +71,7 @@ enum class Space : char {
 };
 
 inline constexpr std::string_view end_of_stream_name = "e";
+inline constexpr std::string_view notice_name = "n";
 inline constexpr std::string_view hole_limit_name = "h";
 inline constexpr std::string_view retention_progress_name = "c";
 inline constexpr std::string_view lost_rows_name = "l";

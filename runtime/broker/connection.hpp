@@ -5,6 +5,7 @@
 
 #include "engine/io/disk.hpp"
 #include "runtime/broker/connection_holder.hpp"
+#include "runtime/broker/rate_gate.hpp"
 #include "runtime/delivery/delivery.hpp"
 #include "runtime/subscription/spec.hpp"
 #include "runtime/subscription/status.hpp"
@@ -69,9 +70,10 @@ public:
     virtual bool next(Delivery& delivery) = 0;
     /// `stopped` means that the subscription has paused or failed.
     enum class Reading : std::uint8_t { message, none, stopped };
-    /// Reads the first unsettled message among these sequences. Only a source whose messages
+    /// Reads the first unsettled message among these sequences. If it is `stopped`, it cuts them
+    /// down to those that it has passed over. Only a source whose messages
     /// `can_be_parked` implements this and the next function.
-    virtual Reading read_parked(std::string_view /*key*/, Sequences /*sequences*/,
+    virtual Reading read_parked(std::string_view /*key*/, Sequences& /*sequences*/,
                                 Delivery& /*delivery*/) {
         return Reading::stopped;
     }
@@ -88,6 +90,21 @@ public:
     virtual void resume() {}
 
     // The remaining methods may be called from any thread.
+
+    /// What an operator has done to the subscription.
+    struct Controls {
+        /// No handler is to be called.
+        bool is_paused = false;
+        /// All messages that were read are to be abandoned, until `resume` and the next read.
+        bool must_start_over = false;
+        /// Parked messages may be due sooner than they were. This is said only once.
+        bool has_changed_waits = false;
+    };
+    /// It is called before each call of the handler. `has_waited` says that the dispatcher has run
+    /// out of work since the last time.
+    virtual Controls heed_controls(bool /*has_waited*/) { return {}; }
+    /// Returns what keeps to the `rate_limit`, if that holds for several processes together.
+    [[nodiscard]] virtual std::unique_ptr<RateGate> shared_rate_gate() { return nullptr; }
 
     /// Says that the handler is about to be called for these messages.
     virtual void note_call(Deliveries /*deliveries*/) {}
@@ -144,6 +161,8 @@ public:
     /// Lets another app take over the subscription. It is called after `close`, once no handler is
     /// running.
     virtual void release() {}
+    /// Says that the subscription has failed and no handler runs. It may be called more than once.
+    virtual void note_failure() {}
 };
 
 /// A broker while its app runs.

@@ -17,9 +17,9 @@ Result<std::shared_ptr<Connection>> ConnectionHolder::get() const {
 }
 
 Result<void> ConnectionHolder::check_supported(const NewRecord& record) const {
-    if (checks_conditions || !has_condition(record)) return {};
+    if (is_file || (!has_condition(record) && !record.deliver_at)) return {};
     return fail(ErrorCode::invalid_argument,
-                "only a file can honour an idempotency key or expected_last");
+                "only a file can honour an idempotency key, expected_last or deliver_at");
 }
 
 }  // namespace streamfile::detail

@@ -22,9 +22,9 @@ public:
     /// The broker's rule for the names of keys and subscriptions. Constant once the broker is
     /// constructed.
     NameCheck name_check = check_name;
-    /// Whether the broker honours a record's `idempotency_key` and `expected_last`. Constant once
-    /// the broker is constructed.
-    bool checks_conditions = false;
+    /// Whether the broker is a file, and so honours a record's `idempotency_key`, `expected_last`
+    /// and `deliver_at`. Constant once the broker is constructed.
+    bool is_file = false;
 
     /// Fails if the record asks for something that the broker cannot honour.
     [[nodiscard]] Result<void> check_supported(const NewRecord& record) const;

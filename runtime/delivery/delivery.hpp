@@ -106,11 +106,16 @@ struct Delivery {
     /// Makes a delivery that is settled, or was taken over, ready for the next message.
     void reuse() {
         deferred = false;
+        refusal.reset();
         if (call) call.reset();
         if (effects) recycle_effects();
     }
     void recycle_effects();
 
+    /// How many attempts the message has used up once it is settled.
+    [[nodiscard]] std::uint32_t spent_attempts() const {
+        return attempt - (settlement.is_postponed ? 1 : 0);
+    }
     /// The records that are to be committed with the settlement, or null if there are none.
     [[nodiscard]] const Commit* published() const {
         return effects && settlement.keeps_published && !effects->records.empty()

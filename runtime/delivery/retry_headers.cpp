@@ -14,16 +14,16 @@ namespace names = runtime_headers;
 
 Headers copy_headers(HeadersView headers, std::uint32_t attempts) {
     Headers changed{headers};
-    changed.set(names::count, std::to_string(attempts));
+    if (attempts > 0) changed.set(names::count, std::to_string(attempts));
     return changed;
 }
 
 Delivery next_attempt_of(const Delivery& delivery) {
-    const Headers headers = copy_headers(delivery.record.headers, delivery.attempt);
+    const Headers headers = copy_headers(delivery.record.headers, delivery.spent_attempts());
     Delivery next;
     next.record = delivery.record;
     next.record.headers = headers;
-    next.attempt = std::max(delivery.attempt, delivery.attempt + 1);
+    next.attempt = std::max(delivery.attempt, delivery.spent_attempts() + 1);
     next.tag = delivery.tag;
     next.dispatcher = delivery.dispatcher;
     return copy_of(next);
@@ -31,7 +31,7 @@ Delivery next_attempt_of(const Delivery& delivery) {
 
 Headers piped_copy_headers(HeadersView headers, std::uint32_t attempts) {
     Headers changed = copy_headers(headers, attempts);
-    if (headers.find(names::key)) changed.set(names::retried, "true");
+    if (attempts > 0 && headers.find(names::key)) changed.set(names::retried, "true");
     return changed;
 }
 

@@ -7,7 +7,7 @@
 namespace streamfile::detail {
 
 /// Returns `headers` for a retry copy, with the retry count set to `attempts`: the number of times
-/// that the message has been delivered.
+/// that the message has been delivered. A count of 0 leaves them as they are.
 Headers copy_headers(HeadersView headers, std::uint32_t attempts);
 
 /// Returns a copy of the message for its next attempt, with the headers that a retry copy would

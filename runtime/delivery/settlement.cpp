@@ -67,6 +67,10 @@ Settlement decide(const Outcome& outcome, std::uint32_t attempt, const RetryPoli
                 attempt, policy, chance);
         case Kind::retry_after:
             return retry_or_give_up(outcome.delay(), attempt, policy, chance);
+        case Kind::postponed:
+            return {.action = Action::retry,
+                    .delay = std::max<nanoseconds>(outcome.delay(), std::chrono::milliseconds{1}),
+                    .is_postponed = true};
         case Kind::dead_letter:
         case Kind::crashed:
             return give_up(policy);

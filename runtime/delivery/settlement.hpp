@@ -41,6 +41,8 @@ struct Settlement {
     /// for the messages behind one, whose action is `abandon`.
     bool stays_in_lane = false;
     std::chrono::nanoseconds delay{0};
+    /// Whether a `retry` costs no attempt.
+    bool is_postponed = false;
 
     [[nodiscard]] bool settles() const {
         return action != Action::abandon && action != Action::stop;

@@ -1,6 +1,15 @@
 #include "runtime/dispatch/admission.hpp"
 
 namespace streamfile::detail {
+namespace {
+
+std::unique_ptr<RateGate> make_rate_gate(const Settings& settings, Source& source) {
+    if (!settings.rate_limit) return nullptr;
+    if (std::unique_ptr<RateGate> shared = source.shared_rate_gate()) return shared;
+    return std::make_unique<RateLimiter>(*settings.rate_limit);
+}
+
+}  // namespace
 
 Admission::Admission(const Settings& settings, std::shared_ptr<Source> source,
                      std::shared_ptr<Wakeup> wakeup, const AppEnvironment& environment)
@@ -8,8 +17,7 @@ Admission::Admission(const Settings& settings, std::shared_ptr<Source> source,
       wakeup_(std::move(wakeup)),
       isolation_(environment.isolation),
       clock_(environment.engine.clock),
-      limiter_(settings.rate_limit ? std::make_unique<RateLimiter>(*settings.rate_limit)
-                                   : nullptr) {}
+      limiter_(make_rate_gate(settings, *source_)) {}
 
 bool Admission::try_to_admit(Deliveries deliveries, Share& share, Instant& next) {
     Delivery& first = *deliveries.front();
@@ -17,8 +25,8 @@ bool Admission::try_to_admit(Deliveries deliveries, Share& share, Instant& next)
     const auto is_within_limit = [&](bool counts) {
         if (!limiter_ || first.is_rerun) return true;
         const Lock lock{mutex_};
-        const Instant now = clock_->now();
         const Instant free = limiter_->free_at(deliveries.size());
+        const Instant now = clock_->now();
         if (free > now) next = std::min(next, free);
         if (free <= now && counts) limiter_->note(deliveries.size(), now);
         return free <= now;

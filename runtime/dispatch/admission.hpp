@@ -57,7 +57,7 @@ private:
 
     /// Guards what `limiter_` points to.
     Mutex mutex_;
-    const std::unique_ptr<RateLimiter> limiter_;
+    const std::unique_ptr<RateGate> limiter_;
 };
 
 }  // namespace streamfile::detail

@@ -77,7 +77,9 @@ void Context::seek(Position position) {
     const detail::Dispatcher& dispatcher = *delivery_->dispatcher;
     if (!dispatcher.source().can_seek()) {
         dispatcher.status().log(
-            LogLevel::error, "a seek is ignored: only a file can seek, and no replay of a pattern");
+            LogLevel::error,
+            "a seek is ignored: only a file can seek, and neither a shared subscription nor "
+            "a replay of a pattern can");
     } else if (delivery_->deferred) {
         dispatcher.status().log(LogLevel::error,
                                 "a seek is ignored: after defer, use the token's own context");

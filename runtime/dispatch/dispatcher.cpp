@@ -83,6 +83,8 @@ Step Dispatcher::step(Instant now, std::size_t limit) {
     if (workers == 0) {
         admission_.withdraw();
         abandon_queue();
+        if (status_->state() == SubscriptionState::failed && running() == 0)
+            source_->note_failure();
         return {};
     }
     bool is_overdue = false;
@@ -105,12 +107,14 @@ Step Dispatcher::step(Instant now, std::size_t limit) {
 
 Step Dispatcher::run(Shift& shift, Instant now, std::size_t limit) {
     std::size_t work = 0;
+    shift.has_waited = has_run_dry_.exchange(false);
     while (deliver_next(shift)) {
         if (++work >= limit || status_->is_halted() || shift.is_replaced ||
             scheduler_->should_yield(settings_.priority)) {
             return {work, now};
         }
     }
+    has_run_dry_ = true;
     if (status_->is_halted()) return {work, now};
     if (!shift.is_at_end) return {work, shift.next};
     const std::optional<Instant> spins = spin(now, work > 0);
@@ -128,6 +132,13 @@ bool Dispatcher::deliver_next(Shift& shift) {
         // Each rerun takes up a worker. So with one worker, no later message overtakes it.
         if (reruns_.size() >= settings_.workers) return false;
     }
+    if (const Source::Controls controls =
+            source_->heed_controls(std::exchange(shift.has_waited, false));
+        controls.is_paused || controls.must_start_over || controls.has_changed_waits) [[unlikely]] {
+        obey(controls);
+        shift.is_at_end = controls.is_paused;
+        if (controls.is_paused) return false;
+    }
     if (has_held_.load(std::memory_order_relaxed)) [[unlikely]] {
         Batch batch;
         {
@@ -143,6 +154,15 @@ bool Dispatcher::deliver_next(Shift& shift) {
     if (is_unqueued_ && !uses_lanes_.load(std::memory_order_relaxed))
         return deliver_unqueued(shift);
     return deliver_batch(gather(shift), shift);
+}
+
+void Dispatcher::obey(Source::Controls controls) {
+    const Lock lock{read_mutex_};
+    // Each lane reads its first message again, and learns when that is due.
+    if (controls.has_changed_waits) lanes_.wake_due(Instant::max());
+    if (!controls.must_start_over) return;
+    seek_origin_ = 0;
+    seeking_ = true;
 }
 
 bool Dispatcher::deliver_unqueued(Shift& shift) {
@@ -257,10 +277,10 @@ bool Dispatcher::read_into_lanes(const Lanes::Need& need, Shift& shift) {
         return is_needed ? clock_->now() : Instant{};
     };
     if (need.kind == Lanes::Need::Kind::parked) {
-        const Source::Reading reading = source_->read_parked(need.key, need.sequences, message);
-        if (reading == Source::Reading::stopped) return false;
-        lanes_.refill(need, reading == Source::Reading::message ? &message : nullptr, now());
-        return true;
+        Lanes::Need read = need;
+        const Source::Reading reading = source_->read_parked(need.key, read.sequences, message);
+        lanes_.refill(read, reading == Source::Reading::message ? &message : nullptr, now());
+        return reading != Source::Reading::stopped;
     }
     shift.is_at_end = !source_->next(message);
     if (shift.is_at_end) {

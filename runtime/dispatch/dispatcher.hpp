@@ -73,6 +73,8 @@ private:
         Instant next = Instant::max();
         /// Whether the last read has found no message.
         bool is_at_end = false;
+        /// Set until the source has been told that an earlier step ran out of work.
+        bool has_waited = false;
         /// Set once a handler has timed out, since the pool has then replaced this thread.
         bool is_replaced = false;
         /// Set if that handler had not yet returned when it timed out.
@@ -87,6 +89,7 @@ private:
     bool deliver_unqueued(Shift& shift);
     bool deliver_batch(Batch batch, Shift& shift);
     bool run_again(Shift& shift);
+    void obey(Source::Controls controls);
     /// Reads from the source into the lanes, and takes a batch from there.
     Batch gather(Shift& shift);
     /// Reads one message for `gather`. Returns false if there is none.
@@ -160,11 +163,14 @@ private:
     Mutex read_mutex_;
     /// Whether `lanes_` has been used although `is_unqueued_` is set.
     std::atomic<bool> uses_lanes_{false};
+    /// Whether a step has run out of work since the last one began.
+    std::atomic<bool> has_run_dry_{false};
     /// Whether `call_for_help` has asked for a step since the last one began.
     std::atomic<bool> has_set_look_{false};
 
     /// Whether reading is paused for a seek. It is set when a delivery that asks for a seek reaches
-    /// `settle`, and cleared once no message is in flight.
+    /// `settle`, or an operator has moved the subscription, and cleared once no message is in
+    /// flight.
     std::atomic<bool> seeking_{false};
     /// The sequence of the message whose handler asked for the seek, once that is settled. Queued
     /// messages with lower sequences are still delivered, and the others are abandoned.

@@ -12,14 +12,13 @@ void ParkedList::push_back(Sequences sequences) {
     if (front_.empty()) return front_.push_back(sequences);
     const bool has_back = back_.first < back_.end;
     Sequences& last = has_back ? back_ : front_.front();
-    SF_ASSERT(last.end <= sequences.first);
     if (last.end == sequences.first) {
         last.end = sequences.end;
         return;
     }
     if (has_back) {
         Buffer encoded;
-        encoded.varint(back_.first - std::exchange(encoded_end_, back_.end));
+        encoded.varint(zigzag(back_.first - std::exchange(encoded_end_, back_.end)));
         encoded.varint(back_.end - back_.first);
         middle_ += encoded.view();
     }
@@ -48,7 +47,7 @@ void ParkedList::pop_until(Sequence end) {
         return push_back(last);
     }
     Parser parser{std::string_view{middle_}.substr(middle_start_)};
-    const Sequence first = decoded_end_ + parser.varint();
+    const Sequence first = decoded_end_ + unzigzag(parser.varint());
     decoded_end_ = first + parser.varint();
     front_.push_back({first, decoded_end_});
     middle_start_ = middle_.size() - parser.rest().size();

@@ -7,14 +7,15 @@
 
 namespace streamfile::detail {
 
-/// The sequences of a lane's parked messages, in ascending order. A run of them takes a few bytes.
+/// The sequences of a lane's parked messages, in the order in which they were read. They ascend,
+/// except for messages that have waited. A run of them takes a few bytes.
 class ParkedList {
 public:
     [[nodiscard]] bool empty() const { return front_.empty(); }
     /// The first run. The list must not be empty.
     [[nodiscard]] Sequences front() const { return front_.back(); }
 
-    /// Adds sequences that follow all those in the list.
+    /// Adds sequences at the end of the list.
     void push_back(Sequences sequences);
     /// Adds a sequence that was taken from the front.
     void put_back(Sequence sequence);

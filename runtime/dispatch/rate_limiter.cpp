@@ -1,13 +1,8 @@
 #include "runtime/dispatch/rate_limiter.hpp"
 
 namespace streamfile::detail {
-namespace {
 
-constexpr int groups_per_period = 1024;
-
-}  // namespace
-
-Instant RateLimiter::free_at(std::size_t count) const {
+Instant RateLimiter::free_at(std::size_t count) {
     Instant free{};
     std::size_t counted = count_;
     for (const Group& group : groups_) {
@@ -18,15 +13,15 @@ Instant RateLimiter::free_at(std::size_t count) const {
     return free;
 }
 
-void RateLimiter::note(std::size_t count, Instant now) {
-    while (!groups_.empty() && after(groups_.front().last, limit_.period) <= now) {
+void RateLimiter::note(std::size_t count, Instant first, Instant last) {
+    while (!groups_.empty() && after(groups_.front().last, limit_.period) <= first) {
         count_ -= groups_.front().count;
         groups_.pop_front();
     }
-    if (groups_.empty() || now - groups_.back().first > limit_.period / groups_per_period) {
-        groups_.push_back({now, now});
+    if (groups_.empty() || first - groups_.back().first > group_time_) {
+        groups_.push_back({first, last});
     }
-    groups_.back().last = std::max(groups_.back().last, now);
+    groups_.back().last = std::max(groups_.back().last, last);
     groups_.back().count += count;
     count_ += count;
 }

@@ -217,7 +217,9 @@ void Settler::report(const Delivery& delivery) {
     const Action action = delivery.settlement.action;
     const Kind kind = delivery.outcome.kind();
     if (action == Action::drop) ++counters.dropped;
-    if (action == Action::retry) ++counters.retried;
+    if (action == Action::retry) {
+        ++(delivery.settlement.is_postponed ? counters.postponed : counters.retried);
+    }
     if (action == Action::dead_letter) ++counters.dead_lettered;
     if (action == Action::discard) ++counters.discarded;
     if (kind == Kind::exception) ++counters.exceptions;

@@ -23,11 +23,13 @@ ChangeFeed::ChangeFeed(std::shared_ptr<SharedFile> file, std::shared_ptr<Schedul
 
 Result<void> ChangeFeed::open() {
     const std::shared_ptr<TopicWatch> watch = SF_TRY(file_->handle().watch());
-    file_topics_ = std::make_shared<const Topics>(
-        Topics{entry_topic(end_of_stream_name), entry_topic(entry_name(Space::policy))});
+    file_topics_ = std::make_shared<const Topics>(Topics{entry_topic(end_of_stream_name),
+                                                         entry_topic(entry_name(Space::policy)),
+                                                         entry_topic(notice_name)});
     watch->add(file_topics_);
     BlockWalk& walk = walk_.emplace(SF_TRY(file_->handle().live()), WalkPlace{});
     walk.move_to_end();
+    notice_ = SF_TRY(file_->handle().entry(notice_name));
     const auto drain = [this, watch] {
         const Result<bool> is_changed = watch->wait(Instant{});
         if (!is_changed) file_->control().fail(is_changed.error());
@@ -44,17 +46,19 @@ Result<void> ChangeFeed::open() {
 
 Result<std::shared_ptr<ChangeFeed::Follower>> ChangeFeed::follow(KeyFilter filter,
                                                                  std::string_view entry,
-                                                                 std::shared_ptr<Wakeup> wakeup) {
+                                                                 std::shared_ptr<Wakeup> wakeup,
+                                                                 bool wants_all_changes) {
     auto topics =
         std::make_shared<const Topics>(Topics{pattern_topic(filter.pattern), entry_topic(entry)});
-    const auto follower =
-        std::make_shared<Follower>(Follower{std::move(filter), std::move(wakeup), topics});
+    const auto follower = std::make_shared<Follower>(
+        Follower{std::move(filter), std::move(wakeup), topics, wants_all_changes});
     const Lock lock{mutex_};
     if (!watch_) SF_TRY(open());
     watch_->add(topics);
     follower->woken_until = walk_->place();
     const std::string_view prefix = follower->filter.pattern.prefix();
     followers_.emplace(prefix, follower);
+    if (wants_all_changes) wanting_all_changes_.push_back(follower.get());
     ++prefix_lengths_[prefix.size()];
     ++follower_count_;
     ++awake_;
@@ -69,6 +73,7 @@ void ChangeFeed::unfollow(Follower& follower) {
         if (--prefix_lengths_.at(prefix.size()) == 0) prefix_lengths_.erase(prefix.size());
         if (std::exchange(follower.is_awake, false)) --awake_;
         --follower_count_;
+        std::erase(wanting_all_changes_, &follower);
         follower.topics.reset();
         followers_.erase(at);
         break;
@@ -111,6 +116,11 @@ Result<void> ChangeFeed::wake_followers() {
     const WalkPlace end = walk.end();
     if (end == before) return {};
     file_->note_progress();
+    const std::optional<std::string> notice = SF_TRY(file_->handle().entry(notice_name));
+    if (std::exchange(notice_, notice) != notice) {
+        for (const auto& [prefix, follower] : followers_) wake(*follower, follower->woken_until);
+    }
+    for (Follower* follower : wanting_all_changes_) wake(*follower, follower->woken_until);
     const bool is_near = walk.place() == before && end.frame >= before.frame &&
                          end.frame - before.frame <= walked_bytes_per_follower * followers_.size();
     for (std::size_t left = blocks_per_follower * followers_.size(); is_near && left > 0; --left) {

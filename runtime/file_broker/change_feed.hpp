@@ -24,6 +24,8 @@ public:
         KeyFilter filter;
         std::shared_ptr<Wakeup> wakeup;
         std::shared_ptr<const Topics> topics;
+        /// Whether any change of the file may give it work, as it may a shared subscription.
+        bool wants_all_changes = false;
         /// Whether it will read again without being woken.
         bool is_awake = true;
         /// It has been woken for all its blocks in the frames before this place.
@@ -36,9 +38,11 @@ public:
                std::function<void()> on_change);
 
     /// From now on, records of the filter's keys notify `wakeup`. `entry` names an entry whose
-    /// changes are to count as changes of the file.
+    /// changes are to count as changes of the file. With `wants_all_changes`, each of those
+    /// notifies `wakeup` too. So does an operator's change to any subscription.
     Result<std::shared_ptr<Follower>> follow(KeyFilter filter, std::string_view entry,
-                                             std::shared_ptr<Wakeup> wakeup);
+                                             std::shared_ptr<Wakeup> wakeup,
+                                             bool wants_all_changes);
     void unfollow(Follower& follower);
     /// Says that the follower has read all there is, and waits to be woken.
     void rest(Follower& follower);
@@ -70,6 +74,9 @@ private:
     std::multimap<std::string_view, std::shared_ptr<Follower>> followers_ SF_GUARDED_BY(mutex_);
     /// How many of those prefixes have each length.
     std::map<std::size_t, std::size_t> prefix_lengths_ SF_GUARDED_BY(mutex_);
+    std::vector<Follower*> wanting_all_changes_ SF_GUARDED_BY(mutex_);
+    /// The value of the entry `notice_name` at the last look.
+    std::optional<std::string> notice_ SF_GUARDED_BY(mutex_);
     std::size_t awake_ SF_GUARDED_BY(mutex_) = 0;
     bool is_listening_ SF_GUARDED_BY(mutex_) = true;
 };

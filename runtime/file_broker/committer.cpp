@@ -14,7 +14,8 @@ constexpr std::chrono::milliseconds ack_delay{10};
 /// records do.
 constexpr std::size_t busy_records = 8;
 constexpr std::chrono::microseconds busy_interval{500};
-/// Groups are copied into one commit up to this size. A larger one is worth a commit of its own.
+/// Changes are copied into one commit up to about this size. Larger ones are worth a commit of
+/// their own.
 constexpr std::size_t joint_commit_bytes = std::size_t{1} << 20;
 
 }  // namespace
@@ -74,41 +75,58 @@ std::size_t Committer::commit_requested() {
 
 std::vector<Result<void>> Committer::commit_together(
     std::span<const std::shared_ptr<Ownership>> owners) {
+    std::vector<std::optional<Result<void>>> results = try_together(owners);
+    std::vector<Result<void>> all;
+    for (std::size_t index = 0; index < results.size(); ++index) {
+        std::optional<Result<void>>& result = results[index];
+        all.push_back(result ? *std::move(result) : owners[index]->ledger().commit());
+    }
+    return all;
+}
+
+std::vector<std::optional<Result<void>>> Committer::try_together(
+    std::span<const std::shared_ptr<Ownership>> owners) {
     const Lock turn{file_->commit_mutex()};
-    std::vector<Result<void>> results;
-    std::vector<std::pair<std::size_t, const Commit*>> groups;
+    std::vector<std::optional<Result<void>>> results;
+    std::vector<std::pair<std::size_t, const Commit*>> parts;
     std::size_t bytes = 0;
     std::size_t records = 0;
     for (const std::shared_ptr<Ownership>& owner : owners) {
-        const Result<const Commit*> group =
-            owner->is_broken() ? nullptr : owner->ledger().oldest_group();
-        if (group && *group != nullptr) {
-            bytes += (*group)->size_bytes();
-            if (bytes > joint_commit_bytes && !groups.empty()) break;
-            records += (*group)->record_count();
-            groups.emplace_back(results.size(), *group);
+        if (bytes > joint_commit_bytes) break;
+        results.emplace_back();
+        if (owner->is_broken()) {
+            results.back() = Result<void>{};
+            continue;
         }
-        results.push_back(group.map([](const Commit* /*group*/) {}));
+        Ledger& ledger = owner->ledger();
+        const Ledger::Uncommitted uncommitted = ledger.uncommitted();
+        records += uncommitted.records;
+        // The commit of a member often meets another member's, and would fail them all.
+        if (owners.size() == 1 || ledger.member() || uncommitted.bytes > joint_commit_bytes)
+            continue;
+        const Result<const Commit*> part = ledger.prepare_commit();
+        if (part && *part == nullptr) results.back() = Result<void>{};
+        if (!part || *part == nullptr) continue;
+        bytes += (*part)->size_bytes();
+        parts.emplace_back(results.size() - 1, *part);
     }
+    {
+        const Lock lock{mutex_};
+        last_records_ += records;
+    }
+    if (parts.empty()) return results;
 
-    // A failure is most likely due to one of the groups, so each is then tried alone. But after a
+    Commit commit{Purpose::settlement};
+    for (const auto& [index, part] : parts) commit.append(*part);
+    const Result<void> joint = file_->handle().try_commit(commit).map([](bool /*is_made*/) {});
+    // A failure is most likely due to one of the parts, so each is then tried alone. But after a
     // timeout each would wait for the write lock in turn.
-    std::optional<Result<void>> joint;
-    if (groups.size() > 1) {
-        Commit commit{Purpose::settlement};
-        for (const auto& [index, group] : groups) commit.append(*group);
-        joint = file_->commit_settlements(commit);
-        if (!*joint && joint->error().code != ErrorCode::timeout &&
-            joint->error().code != ErrorCode::outcome_unknown) {
-            joint.reset();
-        }
+    const bool is_final = joint || joint.error().code == ErrorCode::timeout ||
+                          joint.error().code == ErrorCode::outcome_unknown;
+    for (const auto& [index, part] : parts) {
+        owners[index]->ledger().finish_commit(joint.has_value());
+        if (is_final) results[index] = joint;
     }
-    for (const auto& [index, group] : groups) {
-        results[index] = joint ? *joint : file_->commit_settlements(*group);
-        if (results[index]) owners[index]->ledger().note_committed();
-    }
-    const Lock lock{mutex_};
-    last_records_ += records;
     return results;
 }
 

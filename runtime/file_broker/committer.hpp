@@ -22,9 +22,12 @@ public:
 private:
     using Owners = std::vector<std::shared_ptr<Ownership>>;
 
-    /// Commits the oldest groups of the first of `owners`, as many as fit in one commit. Returns
+    /// Commits the oldest changes of the first of `owners`, as many as fit in one commit. Returns
     /// the result for each of those.
     std::vector<Result<void>> commit_together(std::span<const std::shared_ptr<Ownership>> owners);
+    /// Does that, but gives no result for those that have to commit alone.
+    std::vector<std::optional<Result<void>>> try_together(
+        std::span<const std::shared_ptr<Ownership>> owners);
 
     const std::shared_ptr<SharedFile> file_;
     const bool is_concurrent_;

@@ -1,10 +1,19 @@
 #include "runtime/file_broker/copies.hpp"
 
 #include "format/file/entry.hpp"
+#include "runtime/delivery/owned_record.hpp"
 #include "runtime/delivery/retry_headers.hpp"
 #include "runtime/persistence/lineage.hpp"
 
 namespace streamfile::detail {
+
+bool has_room_for_copy(const Handle& handle, std::string_view key, const Record& record,
+                       std::size_t earlier_bytes) {
+    // This is the most that a copy takes in the file beyond the bytes of its original.
+    constexpr std::size_t margin_bytes = 1024;
+    // The commit of the copy has to read the same pages, and reports the error if it lasts.
+    return handle.has_room(key, earlier_bytes + size_bytes(record) + margin_bytes).value_or(true);
+}
 
 void add_copy(Commit& commit, const Sender& sender, std::string_view key, const Record& record,
               std::uint32_t attempts) {

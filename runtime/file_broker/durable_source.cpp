@@ -2,6 +2,7 @@
 
 #include "format/errors/try.hpp"
 #include "format/text/time_text.hpp"
+#include "runtime/file_broker/copies.hpp"
 #include "runtime/file_broker/loss.hpp"
 
 namespace streamfile::detail {
@@ -13,128 +14,94 @@ constexpr std::size_t subscriptions_with_buffers = 32;
 constexpr std::chrono::milliseconds quick_count{20};
 constexpr int lag_reuse_factor = 10;
 
+void log_start_time(const StoredSubscription& stored, Timestamp now, const Status& status) {
+    std::optional<Timestamp> time;
+    if (const std::optional<PatternPosition>& pattern = stored.entry.pattern) {
+        if (pattern->start.kind() == Position::Kind::time) time = pattern->start.timestamp();
+    } else if (const auto loaded = stored.load_position(stored.entry.key)) {
+        // The reader has just loaded the same position, and has reported any error.
+        if (const std::optional<StartTime> start = loaded->position.start_time) time = start->time;
+    }
+    if (time <= now) return;
+    std::string message = "passing over all records until one has the time ";
+    append_timestamp(message, time.value_or(now));
+    status.log(LogLevel::info, message);
+}
+
 }  // namespace
 
-DurableSource::DurableSource(std::shared_ptr<SharedFile> file, std::shared_ptr<Ownership> owner,
-                             std::shared_ptr<ChangeFeed> feed,
-                             std::shared_ptr<ChangeFeed::Follower> follower)
-    : file_(std::move(file)),
-      owner_(std::move(owner)),
-      feed_(std::move(feed)),
-      follower_(std::move(follower)),
+DurableSource::DurableSource(Parts parts)
+    : file_(std::move(parts.file)),
+      owner_(std::move(parts.owner)),
+      feed_(std::move(parts.feed)),
+      follower_(std::move(parts.follower)),
       settings_(owner_->settings()),
-      status_(owner_->status()),
-      fresh_(*file_, *owner_),
-      again_(*file_, *owner_) {}
+      status_(owner_->status()) {}
 
-bool DurableSource::is_ready() {
-    if (status_.state() != SubscriptionState::running) return false;
-    if (!must_start_over_ && !owner_->ledger().is_full()) [[likely]]
-        return true;
-    if (!owner_->commit()) return false;
-    if (std::exchange(must_start_over_, false)) start_over();
-    return true;
-}
-
-void DurableSource::start_over() {
-    fresh_.start({}, {});
-    reopened_ = owner_->ledger().resume();
-    std::ranges::reverse(reopened_);
-    const StoredSubscription stored = owner_->ledger().stored();
-    if (stored.entry.pattern && !search_) {
-        if (const auto live = file_->handle().live()) {
-            search_ = std::make_unique<PatternSearch>(*live, stored);
-        } else {
-            status_.fail(live.error());
-        }
-    }
-    if (const std::optional<Timestamp> time = owner_->ledger().start_time();
-        time > file_->clock().wall()) {
-        std::string message = "passing over all records until one has the time ";
-        append_timestamp(message, *time);
-        status_.log(LogLevel::info, message);
-    }
-}
-
-bool DurableSource::next(Delivery& delivery) {
-    Reading reading = Reading::none;
-    while (reading == Reading::none && owner_->has_uncopied() && is_ready()) {
-        std::optional<RetrySchedule::Due> due = owner_->take_uncopied();
-        if (due) reading = again_.read_again(*std::move(due), delivery);
-    }
-    while (reading == Reading::none) {
-        if (!is_ready()) return false;
-        reading = fresh_.next(delivery);
-        if (reading != Reading::none) [[likely]]
-            break;
-        const Reading found = find_stretch();
-        if (found == Reading::stopped) return false;
-        if (found == Reading::message) continue;
-        owner_->suspects().note_end_of_reading();
-        owner_->set_read_to_the_end(true);
-        file_->note_progress();
+bool DurableSource::get_ready() {
+    // The dispatcher has yet to abandon what was read.
+    if (ledger().is_void() && !must_start_over_) return false;
+    if (!must_start_over_) return owner_->commit() && !ledger().is_void();
+    if (owner_->is_broken()) return false;
+    owner_->unread_claim().set({}, {});
+    const Result<StoredSubscription> stored = ledger().start_over();
+    if (!owner_->note_commit(stored.map([](const StoredSubscription&) {}))) return false;
+    must_start_over_ = false;
+    if (const Result<void> started = start_over(*stored); !started) {
+        status_.fail(file_->classify(started.error()));
         return false;
     }
-    owner_->set_read_to_the_end(false);
-    return reading == Reading::message;
+    log_start_time(*stored, file_->clock().wall(), status_);
+    return !ledger().is_paused();
 }
 
-Source::Reading DurableSource::find_stretch() {
-    if (!reopened_.empty()) {
-        const std::string key = std::move(reopened_.back());
-        reopened_.pop_back();
-        return search_ ? open(key, 0, search_->place()) : open(key, max_number, {});
-    }
-    if (!search_) return Reading::none;
-    if (std::exchange(has_rested_, false)) {
-        const ChangeFeed::Quiet quiet = feed_->take_quiet(*follower_);
-        search_->skip(quiet.from, quiet.to);
-    }
-    const Result<std::optional<PatternSearch::Found>> next = search_->next();
-    if (!next) {
-        const bool goes_on = skip_loss_or_fail(next.error(), 0, settings_, *file_, status_);
-        return goes_on ? Reading::message : Reading::stopped;
-    }
-    const std::optional<PatternSearch::Found>& found = *next;
-    if (!found) {
-        owner_->ledger().set_place(search_->place());
-        return Reading::none;
-    }
-    const Reading opened = open(found->key, found->end, search_->place());
-    if (opened == Reading::message && found->is_block) fresh_.use_block(search_->walk());
-    return opened;
+void DurableSource::note_end() {
+    owner_->set_read_to_the_end(true);
+    file_->note_progress();
 }
 
-Source::Reading DurableSource::open(std::string_view key, Sequence end, WalkPlace place) {
-    const Result<Ledger::Stretch> stretch = owner_->ledger().open(key, end, place);
-    fresh_.start(key, stretch.value_or(Ledger::Stretch{}));
-    const bool goes_on =
-        stretch || skip_loss_or_fail(stretch.error(), 0, settings_, *file_, status_);
-    return goes_on ? Reading::message : Reading::stopped;
+bool DurableSource::goes_on_after(const Error& error) {
+    return skip_loss_or_fail(error, 0, settings_, *file_, status_);
 }
 
-Source::Reading DurableSource::read_parked(std::string_view key, Sequences sequences,
-                                           Delivery& delivery) {
-    if (!is_ready()) return Reading::stopped;
-    again_.start(key, {sequences.first, sequences.end, max_number - 1});
-    return again_.next(delivery);
-}
-
-Sequence DurableSource::pass_over_key(const Delivery& delivery) {
-    // A key that is read by name is its subscription's only lane, and has no end to skip to.
-    if (!search_) return delivery.record.sequence + 1;
-    SF_ASSERT(delivery.record.sequence + 1 == fresh_.cursor());
-    fresh_.skip_to(fresh_.end());
-    return fresh_.end();
+void DurableSource::skip_quiet_frames(PatternSearch& search) {
+    if (!std::exchange(has_rested_, false)) return;
+    const ChangeFeed::Quiet quiet = feed_->take_quiet(*follower_);
+    search.skip(quiet.from, quiet.to);
 }
 
 void DurableSource::rest() {
     has_rested_ = true;
-    if (feed_->follower_count() > subscriptions_with_buffers) {
-        fresh_.rest();
-        again_.rest();
-    }
+    if (feed_->follower_count() > subscriptions_with_buffers) free_buffers();
     feed_->rest(*follower_);
+}
+
+Source::Controls DurableSource::heed_controls(bool has_waited) {
+    if (has_waited) must_look_for_news_ = true;
+    if (status_.state() != SubscriptionState::running) return {};
+    Ledger& ledger = owner_->ledger();
+    if (ledger.take_fresh_start() || must_look_for_news_.load(std::memory_order_relaxed))
+        [[unlikely]] {
+        must_look_for_news_ = false;
+        if (const Result<void> looked = look_for_news(); !looked) {
+            must_look_for_news_ = true;
+            owner_->note_commit(looked);
+        }
+    }
+    return {ledger.is_paused(), ledger.is_void(), ledger.take_wait_edits()};
+}
+
+Result<void> DurableSource::look_for_news() {
+    Handle& handle = file_->handle();
+    if (owner_->is_broken()) return {};
+    SF_TRY(handle.refresh());
+    const std::optional<std::string> value = SF_TRY(handle.entry(notice_name));
+    const std::uint64_t notice = value ? checksum(*value) : 0;
+    if (notice == notice_) return {};
+    SF_TRY(ledger().catch_up());
+    notice_ = notice;
+    status_.set_paused_by_operator(ledger().is_paused());
+    return {};
 }
 
 void DurableSource::note_call(Deliveries deliveries) {
@@ -152,21 +119,23 @@ Result<std::vector<Ledger::Seek>> DurableSource::resolve_seeks(Deliveries delive
         if (!resolved) status_.fail(resolved.error());
         // Of several seeks in one key, the last one counts.
         std::erase_if(seeks, [&](const Ledger::Seek& seek) { return seek.key == record.key; });
-        seeks.push_back({record.key, record.sequence, SF_TRY(resolved)});
+        seeks.push_back({record.key, {record.sequence, SF_TRY(resolved)}});
     }
     return seeks;
 }
 
 void DurableSource::delay_copies_without_room(Deliveries deliveries) {
-    std::size_t bytes = 0;
+    std::optional<std::size_t> bytes;
     for (Delivery* delivery : deliveries) {
         Settlement& settlement = delivery->settlement;
         if (settlement.action != Settlement::Action::retry || settlement.stays_in_lane ||
             settlement.delay.count() > 0) {
             continue;
         }
-        if (owner_->has_room_for_copy(delivery->record, bytes)) {
-            bytes += size_bytes(delivery->record);
+        const Record& record = delivery->record;
+        if (!bytes) bytes = ledger().uncommitted().bytes;
+        if (has_room_for_copy(file_->handle(), copy_key(settings_, record), record, *bytes)) {
+            *bytes += size_bytes(record);
         } else {
             settlement.delay = std::chrono::nanoseconds{1};
         }
@@ -183,22 +152,36 @@ bool DurableSource::settle(Deliveries deliveries) {
         is_plain &= delivery->settlement.keeps_published && delivery->seek() == nullptr;
     }
     if (is_plain) [[likely]]
-        return owner_->ledger().settle(deliveries, {});
+        return note_taken(deliveries, ledger().settle(deliveries, {}));
     delay_copies_without_room(deliveries);
     const Result<std::vector<Ledger::Seek>> seeks = resolve_seeks(deliveries);
-    const bool is_settled = seeks && owner_->ledger().settle(deliveries, *seeks);
-    // A retry may now be due sooner than the timer is set for.
-    owner_->wakeup().notify();
-    return is_settled;
+    return seeks && note_taken(deliveries, ledger().settle(deliveries, *seeks));
+}
+
+inline bool DurableSource::note_taken(Deliveries deliveries, Ledger::Taken taken) const {
+    if (taken != Ledger::Taken::as_void) [[likely]]
+        return taken == Ledger::Taken::yes;
+    for (Delivery* delivery : deliveries) {
+        if (delivery->settlement.settles()) {
+            delivery->refusal = {ErrorCode::conflict,
+                                 settings_.is_shared
+                                     ? "the subscription was moved, or another process has taken "
+                                       "the message over"
+                                     : "the subscription was moved meanwhile"};
+        }
+        delivery->settlement = {Settlement::Action::abandon};
+    }
+    return true;
 }
 
 Result<bool> DurableSource::commit_with(Deliveries deliveries, Commit& commit) {
     if (owner_->is_broken()) return fail(ErrorCode::closed, "the subscription has stopped");
-    Ledger& ledger = owner_->ledger();
+    const auto settle_in_commit = [&]() -> Result<bool> {
+        const std::vector<Ledger::Seek> seeks = SF_TRY(resolve_seeks(deliveries));
+        return note_taken(deliveries, SF_TRY(ledger().try_commit(deliveries, seeks, commit)));
+    };
     Result<bool> committed =
-        deliveries.empty()
-            ? file_->handle().try_commit(commit)
-            : ledger.try_commit(deliveries, SF_TRY(resolve_seeks(deliveries)), commit);
+        deliveries.empty() ? file_->handle().try_commit(commit) : settle_in_commit();
     if (committed) {
         if (owner_->awaits_rerun().exchange(false)) owner_->run();
         if (!*committed) return false;
@@ -209,9 +192,9 @@ Result<bool> DurableSource::commit_with(Deliveries deliveries, Commit& commit) {
     // A conflict may also mean that another process has taken the subscription over.
     if (committed.error().code == ErrorCode::closed) return committed;
     if (is_fault_of_message(committed.error())) {
-        const Result<bool> is_owner = ledger.is_owner();
-        if (is_owner.value_or(false)) return committed;
-        if (!is_owner) committed = is_owner;
+        const Result<bool> caught_up = ledger().catch_up();
+        if (caught_up) return committed;
+        committed = caught_up;
     }
     owner_->awaits_rerun() = true;
     owner_->note_commit(tl::unexpected(committed.error()));
@@ -242,10 +225,9 @@ Lag DurableSource::lag() const {
     Handle& handle = file_->handle();
     (void)handle.refresh();
     const bool is_owner = owner_->is_owner();
-    if (is_owner && !is_pattern(settings_.key)) {
-        Ledger& ledger = owner_->ledger();
-        return {ledger.lag(handle.range(settings_.key).value_or(KeyRange{})),
-                ledger.waiting_retries()};
+    if (is_owner && !is_pattern(settings_.key) && !settings_.is_shared) {
+        return {ledger().lag(handle.range(settings_.key).value_or(KeyRange{})).value_or(0),
+                ledger().waiting_count()};
     }
     const Lock lock{lag_mutex_};
     const Instant start = file_->clock().now();
@@ -254,15 +236,14 @@ Lag DurableSource::lag() const {
         const Instant end = file_->clock().now();
         count_again_at_ = end - start < quick_count ? end : end + lag_reuse_factor * (end - start);
     }
-    if (is_owner) counted_lag_.waiting_retries = owner_->ledger().waiting_retries();
+    if (is_owner && !settings_.is_shared) counted_lag_.waiting_retries = ledger().waiting_count();
     return counted_lag_;
 }
 
 Result<Lag> DurableSource::stored_lag() const {
     const auto stored = SF_TRY(StoredSubscription::find(file_->handle(), status_.name()));
     if (!stored) return Lag{};
-    return Lag{SF_TRY(count_lag(*stored)),
-               owner_->is_owner() ? 0 : SF_TRY(stored->count_waiting())};
+    return Lag{SF_TRY(count_lag(*stored)), SF_TRY(count_waiting(*stored))};
 }
 
 Result<void> DurableSource::close() {

@@ -5,9 +5,11 @@
 #include "runtime/broker/access.hpp"
 #include "runtime/broker/completions.hpp"
 #include "runtime/file_broker/committer.hpp"
-#include "runtime/file_broker/durable_source.hpp"
 #include "runtime/file_broker/replay_source.hpp"
+#include "runtime/file_broker/shared_source.hpp"
+#include "runtime/file_broker/sole_source.hpp"
 #include "runtime/file_broker/supervisor.hpp"
+#include "runtime/file_broker/takeover.hpp"
 #include "runtime/persistence/lineage.hpp"
 
 namespace streamfile {
@@ -97,14 +99,21 @@ private:
                         handle.path().string());
         }
         SF_TRY(handle.refresh());
-        SF_TRY(Ledger::check(handle, status->name(), settings));
+        SF_TRY(check_stored_subscription(handle, status->name(), settings));
         const auto owner = std::make_shared<Ownership>(
             Ownership::Parts{file_, committer_, SF_TRY(supervisor_->locks()), settings, status});
         // A standby learns from the subscription's entry that the owner has nothing left to do.
-        const auto source = std::make_shared<DurableSource>(
+        const DurableSource::Parts parts{
             file_, owner, feed_,
             SF_TRY(feed_->follow(SF_TRY(filter_of(settings)),
-                                 subscription_entry_name(status->name()), status->wakeup())));
+                                 subscription_entry_name(status->name()), status->wakeup(),
+                                 settings.is_shared))};
+        std::shared_ptr<Source> source;
+        if (settings.is_shared) {
+            source = std::make_shared<SharedSource>(parts);
+        } else {
+            source = std::make_shared<SoleSource>(parts);
+        }
         const Result<void> started =
             owner->start().and_then([&] { return supervisor_->add(owner); });
         if (started) return source;
@@ -127,12 +136,12 @@ private:
 
 FileBroker::FileBroker(std::filesystem::path path, const FileBrokerOptions& options)
     : path_(std::move(path)), options_(options) {
-    detail::RuntimeAccess::holder(*this)->checks_conditions = true;
+    detail::RuntimeAccess::holder(*this)->is_file = true;
 }
 
 FileBroker::FileBroker(Store store, const FileBrokerOptions& options)
     : path_(detail::Access::handle(store).path()), store_(std::move(store)), options_(options) {
-    detail::RuntimeAccess::holder(*this)->checks_conditions = true;
+    detail::RuntimeAccess::holder(*this)->is_file = true;
     options_.store = detail::Access::handle(*store_).options();
 }
 

@@ -1,6 +1,5 @@
 #include "runtime/file_broker/ledger.hpp"
 
-#include "format/errors/try.hpp"
 #include "runtime/file_broker/copies.hpp"
 
 namespace streamfile::detail {
@@ -8,156 +7,98 @@ namespace {
 
 using Action = Settlement::Action;
 
-/// A ledger starts a new group when the current one would grow beyond this size.
-constexpr std::size_t group_bytes = std::size_t{4} << 20;
-/// Under a pattern, the reader commits after this many changes. That bounds the keys in memory, and
-/// what a crash brings back. For one key, the delivery limit does so.
-constexpr std::size_t group_changes = 4096;
+/// A ledger starts a new journal when the records of the open one would grow beyond this size.
+constexpr std::size_t journal_bytes = std::size_t{4} << 20;
+/// The reader commits once the journal has this many events or, under a pattern, stands for this
+/// many changes. That bounds memory, and what a crash brings back. For one key, the delivery limit
+/// does the latter.
+constexpr std::size_t journal_changes = 4096;
 /// The search for keys must have passed this many bytes for that alone to be worth a commit.
 constexpr std::uint64_t noteworthy_walk_bytes = std::uint64_t{1} << 20;
+/// The record of a retry is kept in memory only if it waits no longer than this.
+constexpr std::chrono::seconds longest_cached_wait{10};
+/// No more messages are woken while this many are yet to be read.
+constexpr std::uint64_t most_unread_woken = 4096;
 
 }  // namespace
 
-Ledger::Ledger(SharedFile& file, const Settings& settings, std::function<void(Urgency)> on_change)
+Ledger::Ledger(SharedFile& file, const Settings& settings, Status& status,
+               std::optional<MemberId> member, Hooks hooks)
     : file_(file),
       settings_(settings),
-      on_change_(std::move(on_change)),
-      keys_(file, subscription_),
-      retries_(file) {}
+      status_(status),
+      member_(member),
+      hooks_(std::move(hooks)),
+      payloads_(file),
+      clock_(file.clock()),
+      aside_reader_(file.store()) {}
 
-StoredSubscription Ledger::stored() const {
+void Ledger::note(std::string_view key, Journal::Event event, Urgency urgency) {
     const Lock lock{mutex_};
-    return subscription_;
+    if (is_closed_ || is_void_) return;
+    open_.add(key, std::move(event));
+    changed(urgency);
 }
 
-Result<Ledger::Stretch> Ledger::open(std::string_view name, Sequence end, WalkPlace place) {
-    const Lock lock{mutex_};
-    OpenKey& key = *SF_TRY(keys_.open(name));
-    KeyPosition& position = key.standing.position;
-    const Sequence base = position.settled.base();
-    if (!subscription_.entry.pattern) return Stretch{base, end, key.plain_from()};
-
-    place_ = place;
-    const Stretch stretch{std::max(base, key.handed_out), std::max(end, position.delivery_limit),
-                          key.plain_from()};
-    key.handed_out = stretch.end;
-    // Retention holds all of a key in which the subscription has no pin.
-    if ((stretch.end > std::max(base, position.delivery_limit) || key.stored.pin == 0) &&
-        !closed_) {
-        position.delivery_limit = stretch.end;
-        keys_.change(key);
-        changed(Urgency::soon);
-    }
-    keys_.close_if_done(key, committed_serial_);
-    return stretch;
+Result<void> Ledger::note_reading(SubscriptionEdit& edit, std::string_view key,
+                                  Journal::Event event) {
+    if (is_void_) return {};
+    SF_TRY(Journal::post(edit, key, event));
+    note(key, std::move(event));
+    return {};
 }
 
-void Ledger::set_place(WalkPlace place) {
+void Ledger::set_place(WalkPlace place, bool is_at_end) {
     const Lock lock{mutex_};
-    place_ = place;
-    const WalkPlace stored = subscription_.entry.pattern.value_or(PatternPosition{}).place;
-    if (!closed_ &&
-        (place.salt != stored.salt || place.frame > stored.frame + noteworthy_walk_bytes)) {
+    if (is_closed_ || is_void_) return;
+    open_.place = place;
+    if (is_at_end && (place.salt != noted_place_.salt ||
+                      place.frame > noted_place_.frame + noteworthy_walk_bytes)) {
         changed(Urgency::soon);
     }
 }
 
-std::vector<std::string> Ledger::resume() {
+std::optional<KeyRun> Ledger::take_woken() {
     const Lock lock{mutex_};
-    std::vector<std::string> names;
-    for (auto& [name, key] : keys_.all()) {
-        names.push_back(name);
-        key.handed_out = 0;
-        if (!std::exchange(key.standing.seeking, std::nullopt)) continue;
-        KeyPosition& position = key.standing.position;
-        // The reader is about to look up the same row, and reports it if that fails.
-        const Sequence end = file_.handle().range(name).value_or(KeyRange{1, max_number}).next;
-        keys_.fit(position, end);
-        cursor_ = stored_cursor_ = position.settled.base();
-        keys_.change(key);
-        changed(Urgency::soon);
-    }
-    return names;
+    if (woken_.empty()) return std::nullopt;
+    KeyRun run = std::move(woken_.front());
+    woken_.pop_front();
+    const std::uint64_t before = woken_count_.fetch_sub(run.sequences.end - run.sequences.first);
+    if (before >= most_unread_woken && woken_count_ < most_unread_woken) hooks_.on_news();
+    return run;
 }
 
-std::optional<Timestamp> Ledger::start_time() {
+Instant Ledger::next_deadline() const {
     const Lock lock{mutex_};
-    if (const std::optional<PatternPosition>& pattern = subscription_.entry.pattern) {
-        const bool is_time = pattern->start.kind() == Position::Kind::time;
-        return is_time ? std::optional{pattern->start.timestamp()} : std::nullopt;
-    }
-    const std::optional<StartTime>& start = keys_.find(settings_.key)->standing.position.start_time;
-    return start ? std::optional{start->time} : std::nullopt;
-}
-
-Ledger::History Ledger::look_up(const Record& record) {
-    const Lock lock{mutex_};
-    OpenKey* key = keys_.find(record.key);
-    if (key == nullptr) return {};
-    Standing& standing = key->standing;
-    const Sequence sequence = record.sequence;
-    History history{
-        .is_spent = standing.position.spent.contains(sequence),
-        .is_in_window = subscription_.entry.pattern || sequence < standing.suspect_until,
-        .charges = standing.earlier_charges(sequence)};
-    if (const auto wait = key->waits.find(sequence); wait != key->waits.end()) {
-        history.wait = wait->second;
-        history.is_in_window &= wait->second.is_inherited;
-    }
-    if (std::optional<StartTime>& start = standing.position.start_time;
-        start && sequence >= start->first) {
-        history.is_early = record.timestamp < start->time;
-        if (!history.is_early && !closed_ && !standing.seeking) {
-            start.reset();
-            keys_.change(*key);
-            changed(Urgency::soon);
-        }
-    }
-    history.plain_from = key->plain_from();
-    return history;
-}
-
-Sequence Ledger::next_unsettled(std::string_view name, Sequence sequence) {
-    const Lock lock{mutex_};
-    const OpenKey* key = keys_.find(name);
-    return key == nullptr ? max_number : key->standing.position.settled.next_missing(sequence);
-}
-
-void Ledger::skip(std::string_view name, Sequence first, Sequence end) {
-    const Lock lock{mutex_};
-    OpenKey* key = keys_.find(name);
-    if (closed_ || key == nullptr || key->standing.seeking) return;
-    key->standing.skip(first, end);
-    keys_.erase_settled_waits(open_, *key, first, end);
-    keys_.change(*key);
-    changed(Urgency::soon);
+    return is_closed_ || is_paused_ || woken_count_ >= most_unread_woken ? Instant::max()
+                                                                         : next_due_;
 }
 
 bool Ledger::ask_for_delivery_limit() {
     const Lock lock{mutex_};
-    if (subscription_.entry.pattern) return true;
     changed(Urgency::soon);
     return false;
 }
 
-void Ledger::set_charged(std::string_view name, Sequence sequence, bool is_charged) {
+void Ledger::set_charged(std::string_view key, Sequence sequence, bool is_charged) {
     const Lock lock{mutex_};
-    OpenKey* key = keys_.find(name);
-    if (closed_ || key == nullptr) return;
-    is_charged ? key->standing.charge(sequence) : key->standing.refund(sequence);
-    keys_.change(*key);
-    changed(Urgency::soon);
+    if (is_closed_ || is_void_) return;
+    const std::pair message{std::string{key}, sequence};
+    if (is_charged ? charged_.insert(message).second : charged_.erase(message) > 0) {
+        open_.add(key, Journal::Charged{sequence, !is_charged});
+        changed(Urgency::soon);
+    }
 }
 
 void Ledger::set_lapses(std::uint32_t lapses) {
     const Lock lock{mutex_};
-    if (closed_) return;
-    const std::string name = lapses_entry_name(subscription_.name);
-    lapses > 0 ? open_.set(name, encode_numbers({lapses})) : open_.erase(name);
+    if (is_closed_) return;
+    const std::string name = entry_name(NamedKind::lapses, status_.name());
+    lapses > 0 ? open_.records.set(name, encode_numbers({lapses})) : open_.records.erase(name);
     changed(Urgency::soon);
 }
 
-bool Ledger::settle(Deliveries deliveries, std::span<const Seek> seeks) {
+Ledger::Taken Ledger::settle(Deliveries deliveries, std::span<const Seek> seeks) {
     std::size_t incoming_bytes = 0;
     for (const Delivery* delivery : deliveries) {
         if (const Commit* published = delivery->published()) {
@@ -167,181 +108,190 @@ bool Ledger::settle(Deliveries deliveries, std::span<const Seek> seeks) {
         }
     }
     const Lock lock{mutex_};
-    if (incoming_bytes > 0 && !closed_) make_room(incoming_bytes);
-    if (closed_ || is_half_changed_) return false;
+    if (is_closed_ || is_half_changed_) return Taken::no;
+    if (is_void_) return Taken::as_void;
+    if (incoming_bytes > 0 && open_.records.size_bytes() + incoming_bytes > journal_bytes) {
+        seal();
+        is_full_ = true;
+    }
     is_half_changed_ = true;
-    for (const Delivery* delivery : deliveries) apply(*delivery);
-    for (const Seek& seek : seeks) apply(seek);
+    for (const Delivery* delivery : deliveries) {
+        if (!charged_.empty()) [[unlikely]] {
+            const Record& record = delivery->record;
+            if (charged_.erase({std::string{record.key}, record.sequence}) > 0) {
+                open_.add(record.key, Journal::Charged{record.sequence, true});
+            }
+        }
+        add(*delivery, open_);
+    }
+    for (const Seek& seek : seeks) add(seek, open_);
     is_half_changed_ = false;
     open_changes_ += deliveries.size() - 1;
     // Commit without delay if the settlements append records, which readers may be waiting for, or
     // include a retry or a seek. Only plain acks can wait to share a commit with later ones.
     changed(incoming_bytes > 0 || !seeks.empty() ? Urgency::now : Urgency::soon);
-    return true;
+    return Taken::yes;
 }
 
-void Ledger::apply(const Delivery& delivery) {
+inline void Ledger::add(const Delivery& delivery, Journal& journal) {
     const Settlement& settlement = delivery.settlement;
-    const Sequence sequence = delivery.record.sequence;
-    // A key stays open for as long as one of its messages is in flight.
-    OpenKey* const found = keys_.find(delivery.record.key);
-    SF_ASSERT(found != nullptr);
-    OpenKey& key = *found;
-    keys_.change(key);
-    if (settlement.stays_in_lane || !settlement.settles()) [[unlikely]] {
-        key.standing.refund(sequence);
-        if (delivery.tag == 0 && settlement.action == Action::retry) add_retry(delivery, key);
-        if (delivery.tag == 0 || settlement.stays_in_lane) return;
-        retries_.put_back(RetrySchedule::Cell{delivery.tag - 1});
-        --key.due_retries;
-        return;
+    const Record& record = delivery.record;
+    if (settlement.action == Action::retry) [[unlikely]]
+        return add_retry(delivery, journal);
+    if (!settlement.settles()) [[unlikely]] {
+        if (!member_ || settlement.stays_in_lane) return;
+        return journal.add(record.key, Journal::Released{{record.sequence, record.sequence + 1}});
     }
-    note_settled(delivery, key, open_);
-    add_records(delivery, open_);
-    if (settlement.action == Action::retry) add_retry(delivery, key);
-}
-
-void Ledger::add_records(const Delivery& delivery, Commit& commit) const {
-    if (const Commit* published = delivery.published()) commit.append(*published);
-    if (delivery.settlement.action != Action::dead_letter) return;
+    journal.add_settled(record.key, record.sequence);
+    if (const Commit* published = delivery.published()) journal.records.append(*published);
+    if (settlement.action != Action::dead_letter) return;
     SF_ASSERT(settings_.policy.dead_letter_key);
-    add_dead_letter(commit, {id_, subscription_.name},
+    add_dead_letter(journal.records, {id_, status_.name()},
                     settings_.policy.dead_letter_key.value_or(""), delivery);
 }
 
-void Ledger::add_retry(const Delivery& delivery, OpenKey& key) {
+void Ledger::add_retry(const Delivery& delivery, Journal& journal) {
     const Record& record = delivery.record;
     const Settlement& settlement = delivery.settlement;
     if (!settlement.stays_in_lane && settlement.delay.count() <= 0) {
-        return add_copy(open_, {id_, subscription_.name}, copy_key(record), record,
+        journal.add_settled(record.key, record.sequence);
+        return add_copy(journal.records, {id_, status_.name()}, copy_key(settings_, record), record,
                         delivery.attempt);
     }
-    // Release 1.0 may fire a retry in a file of format 1, and would leave the error behind.
-    const std::string error = file_.handle().format() == Format::one ? "" : error_of(delivery);
-    if (!error.empty()) {
-        open_.set(entry_name(EntryKind::error, id_, key.name, record.sequence), error);
-    } else if (key.waits.contains(record.sequence)) {
-        open_.erase(entry_name(EntryKind::error, id_, key.name, record.sequence));
-    }
+    Wait wait{record.sequence, {}, delivery.spent_attempts()};
+    if (settlement.is_postponed) wait.reason = WaitReason::postponed;
+    // Release 1.0 may take over in a file of format 1, and knows only waits that end in a copy.
     if (settlement.stays_in_lane) {
-        key.standing.clear_charges(record.sequence);
-        keys_.set_wait(open_, key, record.sequence, delivery.attempt, settlement.delay);
-    } else {
-        retries_.add(record, delivery.attempt, settlement.delay, !error.empty());
+        wait.kind = Wait::Kind::unsettled;
+    } else if (settlement.is_postponed && file_.handle().format() != Format::one) {
+        wait.kind = Wait::Kind::original;
+    } else if (!member_ && settlement.delay <= longest_cached_wait) {
+        payloads_.add(record);
     }
+    journal.add(record.key, Journal::Waiting{wait, after(file_.clock().now(), settlement.delay),
+                                             error_of(delivery)});
 }
 
-void Ledger::note_settled(const Delivery& delivery, OpenKey& key, Commit& commit) {
-    const Sequence sequence = delivery.record.sequence;
-    if (delivery.tag != 0) {
-        // The original of a waiting retry is settled already, unless a seek has gone back over it.
-        // Then it has a delivery of its own.
-        key.standing.clear_charges(sequence);
-        return erase_retry(RetrySchedule::Cell{delivery.tag - 1}, key, commit);
+void Ledger::add(const Seek& seek, Journal& journal) {
+    journal.add(seek.key, seek.sought);
+    suspect_until_ = 0;
+    std::erase_if(charged_, [&](const auto& message) { return message.first == seek.key; });
+}
+
+Result<Ledger::Taken> Ledger::try_commit(Deliveries deliveries, std::span<const Seek> seeks,
+                                         const Commit& changes) {
+    Journal tried;
+    const Lock turn{file_.commit_mutex()};
+    {
+        const Lock lock{mutex_};
+        if (is_closed_ || is_half_changed_) {
+            return fail(ErrorCode::closed, "the subscription has stopped");
+        }
+        for (const Delivery* delivery : deliveries) add(*delivery, tried);
+        for (const Seek& seek : seeks) add(seek, tried);
+        seal();
     }
-    key.standing.settle(sequence);
-    if (!key.waits.empty()) keys_.erase_settled_waits(commit, key, sequence, sequence + 1);
-}
-
-void Ledger::apply(const Seek& seek) {
-    OpenKey& key = *keys_.find(seek.key);
-    key.standing.seek(seek);
-    if (!subscription_.entry.pattern) key.standing.position.delivery_limit = 0;
-    keys_.erase_settled_waits(open_, key, 0, max_number);
-}
-
-void Ledger::erase_retry(RetrySchedule::Cell cell, OpenKey& key, Commit& commit) {
-    const WaitingRetry retry = retries_.erase(cell);
-    if (retry.has_error) commit.erase(entry_name(EntryKind::error, id_, key.name, retry.sequence));
-    --key.due_retries;
-    keys_.change(key);
-}
-
-Result<std::optional<RetrySchedule::Due>> Ledger::pop_due(Instant now) {
+    SF_TRY(commit_sealed({}));
+    const bool is_made =
+        SF_TRY(commit_sealed([&](SubscriptionEdit& edit, Commit& commit) -> Result<void> {
+            if (is_void_) return {};
+            commit.append(changes);
+            commit.append(tried.records);
+            return tried.post(edit, member_);
+        }));
+    if (!is_made) return Taken::no;
+    if (is_void_) return Taken::as_void;
     const Lock lock{mutex_};
-    std::optional<RetrySchedule::Due> due = closed_ ? std::nullopt : retries_.pop_due(now);
-    if (!due) return std::nullopt;
-    const Result<OpenKey*> key = keys_.open(due->key);
-    if (!key) retries_.put_back(due->cell);
-    ++SF_TRY(key)->due_retries;
-    return due;
-}
-
-void Ledger::fire(const RetrySchedule::Due& due, const Record* record) {
-    const Lock lock{mutex_};
-    if (record != nullptr) make_room(size_bytes(*record));
-    if (closed_ || is_half_changed_) return;
-    is_half_changed_ = true;
-    if (record != nullptr) {
-        add_copy(open_, {id_, subscription_.name}, copy_key(*record), *record, due.retry.attempts);
+    for (const Delivery* delivery : deliveries) {
+        if (charged_.empty()) break;
+        charged_.erase({std::string{delivery->record.key}, delivery->record.sequence});
     }
-    erase_retry(due.cell, *keys_.find(due.key), open_);
-    is_half_changed_ = false;
-    changed(Urgency::now);
-}
-
-Instant Ledger::next_deadline() const {
-    const Lock lock{mutex_};
-    return retries_.next_deadline();
-}
-
-std::size_t Ledger::uncommitted_bytes() const {
-    const Lock lock{mutex_};
-    std::size_t bytes = open_.size_bytes();
-    for (const Group& group : sealed_) bytes += group.commit.size_bytes();
-    return bytes;
-}
-
-void Ledger::make_room(std::size_t incoming_bytes) {
-    if (open_.size_bytes() + incoming_bytes <= group_bytes) return;
-    while (is_trying_) try_ended_.wait(mutex_);
-    if (is_half_changed_) return;
-    if (urgency_ != Urgency::none) seal();
-    is_full_ = true;
+    is_freshly_started_ = true;
+    return Taken::yes;
 }
 
 void Ledger::changed(Urgency urgency) {
-    if (++open_changes_ >= group_changes && subscription_.entry.pattern) is_full_ = true;
+    ++open_changes_;
+    if (open_changes_ >= journal_changes &&
+        (open_.size() >= journal_changes || (open_.place && !member_))) {
+        is_full_.store(true, std::memory_order_relaxed);
+    }
     if (urgency <= urgency_) [[likely]]
         return;
+    if (urgency_ == Urgency::none) is_freshly_started_ = true;
     urgency_ = urgency;
-    on_change_(urgency);
+    hooks_.on_urgency(urgency);
+}
+
+void Ledger::seal() {
+    if (urgency_ == Urgency::none) return;
+    noted_place_ = open_.place.value_or(noted_place_);
+    Journal next;
+    next.place = open_.place;
+    // Only a ledger that appends records needs the memory of an earlier commit.
+    if (open_.records.record_count() > 0) next.records = file_.take_spare_commit();
+    sealed_.push_back(std::move(open_));
+    open_ = std::move(next);
+    urgency_ = Urgency::none;
+    open_changes_ = 0;
 }
 
 void Ledger::close(bool leaves_suspects) {
     const Lock lock{mutex_};
-    if (std::exchange(closed_, true)) return;
-    for (auto& [name, key] : keys_.all()) {
-        Standing& standing = key.standing;
-        if (!leaves_suspects) standing.suspect_until = 0;
-        if (!standing.charged_by_this_owner.empty()) keys_.change(key);
-        while (!standing.charged_by_this_owner.empty()) {
-            standing.refund(*standing.charged_by_this_owner.begin());
-        }
+    if (std::exchange(is_closed_, true)) return;
+    leaves_suspects_ = leaves_suspects;
+    for (const auto& [key, sequence] : std::exchange(charged_, {})) {
+        open_.add(key, Journal::Charged{sequence, true});
     }
-    if (subscription_.entry.pattern) subscription_.entry.pattern->is_running = leaves_suspects;
     changed(Urgency::now);
 }
 
-std::uint64_t Ledger::waiting_retries() const {
+Ledger::Uncommitted Ledger::uncommitted() const {
+    // A journal that is being posted grows under the first of these locks alone.
+    const Lock state{state_mutex_};
     const Lock lock{mutex_};
-    return retries_.size() + keys_.wait_count();
-}
-
-std::uint64_t Ledger::lag(KeyRange held) {
-    const Lock lock{mutex_};
-    return keys_.find(settings_.key)
-        ->standing.position.settled.count_missing(held.floor, held.next);
-}
-
-std::optional<std::uint64_t> Ledger::idle_mark() {
-    const Lock lock{mutex_};
-    if (urgency_ != Urgency::none || !sealed_.empty() || retries_.size() > 0) return std::nullopt;
-    if (subscription_.entry.pattern) {
-        return keys_.empty() ? std::optional{committed_serial_} : std::nullopt;
+    Uncommitted sum{open_.records.record_count(), open_.records.size_bytes()};
+    for (const Journal& journal : sealed_) {
+        sum.records += journal.records.record_count();
+        sum.bytes += journal.records.size_bytes();
     }
-    const Standing& standing = keys_.find(settings_.key)->standing;
-    return standing.seeking ? std::nullopt : std::optional{standing.position.settled.base()};
+    return sum;
+}
+
+Journal::Counts Ledger::unposted_counts() const {
+    Journal::Counts sum = open_.counts();
+    for (const Journal& journal : sealed_) {
+        if (is_oldest_posted_ && &journal == &sealed_.front()) continue;
+        sum.settled += journal.counts().settled;
+        sum.waiting += journal.counts().waiting;
+        sum.waiting_in_order += journal.counts().waiting_in_order;
+    }
+    return sum;
+}
+
+bool Ledger::has_uncommitted_wait_in_order() const {
+    const Lock lock{mutex_};
+    const auto has_one = [](const Journal& one) { return one.counts().waiting_in_order > 0; };
+    return has_one(open_) || std::ranges::any_of(sealed_, has_one);
+}
+
+std::uint64_t Ledger::waiting_count() const {
+    const Lock lock{mutex_};
+    const Journal::Counts unposted = unposted_counts();
+    return waiting_count_ + unposted.waiting + unposted.waiting_in_order;
+}
+
+Result<std::uint64_t> Ledger::lag(KeyRange held) {
+    return inspect([&](SubscriptionEdit& edit) -> Result<std::uint64_t> {
+        const RangeSet& settled = SF_TRY(edit.key(settings_.key))->position.settled;
+        const Lock lock{mutex_};
+        return excess(settled.count_missing(held.floor, held.next), unposted_counts().settled);
+    });
+}
+
+std::optional<std::uint64_t> Ledger::idle_mark() const {
+    const Lock lock{mutex_};
+    return urgency_ == Urgency::none && sealed_.empty() && !is_void_ ? idle_mark_ : std::nullopt;
 }
 
 }  // namespace streamfile::detail

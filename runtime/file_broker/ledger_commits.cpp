@@ -1,8 +1,6 @@
-#include "engine/read/log_reader.hpp"
-#include "format/errors/on_exit.hpp"
-#include "format/errors/try.hpp"
 #include "runtime/file_broker/ledger.hpp"
-#include "runtime/persistence/pattern_search.hpp"
+#include "runtime/file_broker/takeover.hpp"
+#include "runtime/persistence/aside.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -14,305 +12,310 @@ namespace {
 constexpr Sequence lead_factor = 4;
 constexpr Sequence min_lead = 8;
 constexpr Sequence max_lead = 4096;
-/// `fix_start` commits this many bytes of pins at a time.
-constexpr std::size_t start_step_bytes = std::size_t{512} << 10;
 
 }  // namespace
 
-Result<void> Ledger::check(Handle& handle, std::string_view name, const Settings& settings) {
-    if (is_pattern(settings.key) || settings.retries_in_order) {
-        SF_TRY(require_format_2(*SF_TRY(handle.live())->current(),
-                                settings.retries_in_order ? "retry_in_order" : "a pattern"));
-    }
-    const std::optional<StoredSubscription> stored = SF_TRY(StoredSubscription::find(handle, name));
-    if (!stored) return {};
-    if (stored->entry.key != settings.key) {
-        return fail(
-            ErrorCode::invalid_argument,
-            "the file has a subscription of this name on key {}, not {}; choose another name",
-            stored->entry.key, settings.key);
-    }
-    const KeyFilter filter = SF_TRY(filter_of(settings));
-    // The subscription would never come back to a key that it newly leaves out.
-    for (const std::string& key : filter.excluded) {
-        if (!stored->filter.matches(key)) continue;
-        const LoadedKey loaded = SF_TRY(stored->load_position(key));
-        const Sequence needed =
-            loaded.stored.pin != 0 ? loaded.stored.pin : loaded.position.settled.base();
-        const KeyRange held = SF_TRY(handle.range(key));
-        if (std::max(needed, held.floor) >= held.next) continue;
-        return fail(ErrorCode::invalid_argument,
-                    "it has unsettled messages or waiting retries in key {}, which it would no "
-                    "longer read as its dead-letter key or retry key; choose another key",
-                    key);
-    }
-    return {};
+Result<void> Ledger::open(const Work& start) {
+    SF_TRY(file_.handle().refresh());
+    return commit([&](SubscriptionEdit& edit, Commit& commit) SF_UNCHECKED -> Result<void> {
+        id_ = edit.entry().id;
+        edit.mark_changed();
+        cursor_ = stored_cursor_ = edit.entry().position.settled.base();
+        return start(edit, commit);
+    });
 }
 
-Result<void> Ledger::take_ownership(const Status& status) {
-    SF_TRY(load(status));
-    SF_TRY(commit());
-    return fix_start();
-}
-
-Result<void> Ledger::load(const Status& status) {
-    Handle& handle = file_.handle();
-    const std::string& name = status.name();
-    SF_TRY(handle.refresh());
-    stored_value_ = SF_TRY(handle.entry(subscription_entry_name(name)));
-    SF_TRY(check(handle, name, settings_));
-    const std::uint64_t lost_entries = handle.lost_entries();
-    const KeyFilter filter = SF_TRY(filter_of(settings_));
-    SubscriptionEntry& entry = subscription_.entry;
-    if (stored_value_) {
-        subscription_ = SF_TRY(StoredSubscription::decode(handle, name, *stored_value_));
-    } else {
-        subscription_ = {
-            &handle, name, {SubscriptionId{SF_TRY(file_.random())}, settings_.key}, {}};
-        if (is_pattern(settings_.key)) {
-            entry.pattern = {settings_.start};
-        } else {
-            const Place start = SF_TRY(handle.resolve(settings_.key, settings_.start));
-            entry.position.settled = RangeSet{std::min(start.next, max_number)};
-            entry.position.start_time = start_time_of(start);
-        }
-    }
-    if (std::exchange(entry.lost_entries, lost_entries) < lost_entries) {
-        const std::string message = fmt::format(
-            "damage to {} has taken changes to positions or waiting retries, perhaps its own, so "
-            "messages may come twice or not again",
-            handle.path().string());
-        if (!settings_.skip_damage) {
-            return fail(ErrorCode::damaged, "{}; skip_damage() would go on", message);
-        }
-        status.log(LogLevel::warning, message);
-    }
-    id_ = entry.id;
-    urgency_ = Urgency::soon;
-    if (entry.pattern) {
-        follows_crash_ = std::exchange(entry.pattern->is_running, true);
-        // The search has passed over the keys that were excluded.
-        if (subscription_.filter.excluded != filter.excluded) entry.pattern->place = {};
-        place_ = entry.pattern->place;
-        committed_delivery_limit_ = max_number;
-        open_.set(entry_name(Space::pattern, name), encode_key_filter(filter));
-    } else {
-        OpenKey& key = *SF_TRY(keys_.open(settings_.key));
-        follows_crash_ = entry.position.delivery_limit > 0;
-        key.standing.suspect_until = key.standing.position.delivery_limit;
-        cursor_ = stored_cursor_ = key.standing.position.settled.base();
-        keys_.erase_settled_waits(open_, key, 0, max_number);
-    }
-    subscription_.filter = filter;
-    return retries_.load(subscription_);
-}
-
-Result<void> Ledger::fix_start() {
-    std::optional<PatternPosition>& pattern = subscription_.entry.pattern;
-    const Position::Kind kind = pattern ? pattern->start.kind() : Position::Kind::beginning;
-    if (!pattern || kind == Position::Kind::beginning || kind == Position::Kind::time) return {};
-    const auto commit_step = [&]() SF_UNCHECKED {
-        urgency_ = Urgency::soon;
-        return commit();
-    };
-    const WalkPlace end = BlockWalk{SF_TRY(file_.handle().live()), {}}.end();
-    // If an earlier owner has died in here, records may have come since it stored some of the pins.
-    const bool is_first = !SF_TRY(file_.handle().has_entries(pattern_pin_name(subscription_.name)));
-    SF_TRY(for_each_key(
-        file_.handle(), subscription_.filter,
-        [&](std::string_view key, KeyRange held) SF_UNCHECKED -> Result<void> {
-            if (!is_first &&
-                SF_TRY(file_.handle().entry(pattern_pin_name(subscription_.name, key)))) {
-                return {};
-            }
-            StoredKey stored;
-            const RangeSet settled{
-                std::clamp(place_of(pattern->start, held).next, held.floor, held.next)};
-            subscription_.store_position(open_, key, {.settled = settled}, std::nullopt, stored);
-            return open_.size_bytes() < start_step_bytes ? Result<void>{} : commit_step();
-        }));
-    pattern->start = Position::beginning();
-    if (kind == Position::Kind::end && is_first) place_ = end;
-    return commit_step();
-}
-
-void Ledger::store_key(Commit& commit, std::string_view key, Standing& standing,
-                       StoredKey& stored) {
-    KeyPosition& position = standing.position;
-    const Sequence base = position.settled.base();
-    if (!subscription_.entry.pattern && closed_) {
-        position.delivery_limit = base < standing.suspect_until ? standing.suspect_until : 0;
-    } else if (!subscription_.entry.pattern && !standing.seeking) {
-        const Sequence cursor = cursor_.load(std::memory_order_relaxed);
-        const Sequence read = cursor - std::min(cursor, std::exchange(stored_cursor_, cursor));
-        position.delivery_limit = std::max(
-            position.delivery_limit, cursor + std::clamp(lead_factor * read, min_lead, max_lead));
-    }
-    if (position.spent.end() <= base && !standing.seeking) position.spent = {};
-    subscription_.store_position(commit, key, position, retries_.oldest(key), stored);
-}
-
-void Ledger::store_entry(Commit& commit) {
-    const std::string name = subscription_entry_name(subscription_.name);
-    commit.require(name, stored_value_);
-    stored_value_ = encode(subscription_.entry);
-    commit.set(name, *stored_value_);
-}
-
-void Ledger::seal() {
-    SF_ASSERT(urgency_ != Urgency::none && !is_half_changed_ && !is_trying_);
-    is_half_changed_ = true;
-    SubscriptionEntry& entry = subscription_.entry;
-    ++entry.serial;
-    if (entry.pattern) {
-        entry.pattern->place = place_;
-    } else {
-        keys_.change(*keys_.find(entry.key));
-    }
-    retries_.write_changes(open_, entry);
-    std::vector<OpenKey*> keys = keys_.take_changed();
-    for (OpenKey* key : keys) {
-        store_key(open_, key->name, key->standing, key->stored);
-        key->stored_by = entry.serial;
-    }
-    store_entry(open_);
-    // Only a ledger that appends records needs the memory of an earlier commit.
-    Commit next =
-        open_.record_count() > 0 ? file_.take_spare_commit() : Commit{Purpose::settlement};
-    sealed_.push_back({std::exchange(open_, std::move(next)), entry.serial,
-                       entry.pattern ? max_number : entry.position.delivery_limit,
-                       std::move(keys)});
-    urgency_ = Urgency::none;
-    open_changes_ = 0;
-    is_half_changed_ = false;
-}
-
-Result<void> Ledger::commit() {
-    const Lock turn{file_.commit_mutex()};
-    SF_TRY(oldest_group());
-    const Lock lock{mutex_};
-    return commit_sealed();
-}
-
-Result<const Commit*> Ledger::oldest_group() {
-    const Lock lock{mutex_};
-    if (is_half_changed_) return fail(ErrorCode::closed, "memory ran out during a settlement");
-    if (urgency_ != Urgency::none) seal();
-    return sealed_.empty() ? nullptr : &sealed_.front().commit;
-}
-
-void Ledger::note_committed() {
-    const Lock lock{mutex_};
-    drop_oldest_group();
-    if (!sealed_.empty()) on_change_(Urgency::now);
-}
-
-Result<void> Ledger::commit_sealed() {
-    while (!sealed_.empty()) {
-        const Commit& commit = sealed_.front().commit;
-        {
-            const Unlock unlock{mutex_};
-            SF_TRY(file_.commit_settlements(commit));
-        }
-        drop_oldest_group();
-    }
-    return {};
-}
-
-void Ledger::drop_oldest_group() {
-    Group& group = sealed_.front();
-    committed_serial_ = group.serial;
-    committed_delivery_limit_ = group.delivery_limit;
-    for (OpenKey* key : group.keys) keys_.close_if_done(*key, committed_serial_);
-    if (group.commit.record_count() > 0) file_.keep_spare_commit(std::move(group.commit));
-    sealed_.pop_front();
-    if (sealed_.empty()) is_full_ = false;
-}
-
-Result<bool> Ledger::try_commit(Deliveries deliveries, std::span<const Seek> seeks,
-                                Commit& commit) {
-    const Lock turn{file_.commit_mutex()};
-    const Lock lock{mutex_};
-    for (const Delivery* delivery : deliveries) add_records(*delivery, commit);
-    if (closed_ || is_half_changed_) return fail(ErrorCode::closed, "the subscription has stopped");
-    if (urgency_ != Urgency::none) seal();
-
-    std::map<std::string_view, std::pair<Standing, StoredKey>> tried;
-    std::vector<RetrySchedule::Cell> cells;
-    for (const Delivery* delivery : deliveries) {
-        const OpenKey& key = *keys_.find(delivery->record.key);
-        const Sequence sequence = delivery->record.sequence;
-        Standing& standing =
-            tried.try_emplace(key.name, key.standing, key.stored).first->second.first;
-        if (delivery->tag != 0) {
-            standing.clear_charges(sequence);
-            cells.push_back(RetrySchedule::Cell{delivery->tag - 1});
-            continue;
-        }
-        standing.settle(sequence);
-        if (key.waits.contains(sequence)) keys_.add_wait_erasure(commit, key, sequence);
-    }
-    for (const Seek& seek : seeks) {
-        Standing& standing = tried.at(seek.key).first;
-        standing.seek(seek);
-        const OpenKey& key = *keys_.find(seek.key);
-        for (const auto& [sequence, wait] : key.waits) {
-            if (standing.position.settled.contains(sequence)) {
-                keys_.add_wait_erasure(commit, key, sequence);
-            }
-        }
-    }
-    SubscriptionEntry entry = subscription_.entry;
-    std::optional<std::string> value = stored_value_;
-    ++subscription_.entry.serial;
-    retries_.write_without(cells, commit, entry);
-    for (auto& [name, key] : tried) store_key(commit, name, key.first, key.second);
-    store_entry(commit);
-    std::swap(entry, subscription_.entry);
-    std::swap(value, stored_value_);
-
-    is_trying_ = true;
-    const OnExit end_try{[this]() SF_UNCHECKED {
-        is_trying_ = false;
-        try_ended_.notify_all();
-    }};
-    SF_TRY(commit_sealed());
+Result<SubscriptionEdit*> Ledger::current() {
+    if (edit_) [[likely]]
+        return &*edit_;
+    SubscriptionEdit edit =
+        SF_TRY(load(SF_TRY(file_.handle().entry(subscription_entry_name(status_.name())))));
+    if (!is_open_) return &edit_.emplace(std::move(edit));
+    if (!edit.entry().pattern) SF_TRY(edit.key(edit.entry().key));
+    edit.seeks() = committed_.seeks;
+    const bool is_news = edit.value() != committed_.value;
+    if (is_news) SF_TRY(heed_change(edit));
+    note_stored(edit);
     {
-        const Unlock unlock{mutex_};
-        if (!SF_TRY(file_.handle().try_commit(commit))) return false;
+        const Lock lock{mutex_};
+        for (const Journal& journal : sealed_) SF_TRY(journal.post_reading(edit));
+        SF_TRY(open_.post_reading(edit));
     }
-    // Other messages may have been settled meanwhile, so the copies cannot simply replace the
-    // originals.
-    const bool was_half_changed = std::exchange(is_half_changed_, true);
-    if (entry.pattern && subscription_.entry.pattern) entry.pattern = subscription_.entry.pattern;
-    subscription_.entry = std::move(entry);
-    stored_value_ = std::move(value);
-    committed_serial_ = subscription_.entry.serial;
-    const std::size_t open_bytes = open_.size_bytes();
-    for (const Delivery* delivery : deliveries) {
-        note_settled(*delivery, *keys_.find(delivery->record.key), open_);
+    return &edit_.emplace(std::move(edit));
+}
+
+Result<SubscriptionEdit> Ledger::load(std::optional<std::string> value) {
+    Handle& handle = file_.handle();
+    const auto taken_over = [] {
+        return fail(ErrorCode::conflict,
+                    "another process has taken it over, which can happen when the file's .lock is "
+                    "deleted while in use");
+    };
+    if (!value && is_open_) return taken_over();
+    StoredSubscription stored =
+        SF_TRY(value ? StoredSubscription::decode(handle, status_.name(), *value)
+                     : new_subscription(file_, status_.name(), settings_));
+    const SubscriptionEntry& entry = stored.entry;
+    if (is_open_ && value != committed_.value &&
+        (entry.id != id_ || entry.owner != committed_.owner || entry.serial <= committed_.serial ||
+         handle.format() == Format::one)) {
+        return taken_over();
     }
-    for (const Seek& seek : seeks) apply(seek);
-    if (!cells.empty() || open_.size_bytes() != open_bytes) changed(Urgency::soon);
-    for (auto& [name, copies] : tried) {
-        OpenKey& key = *keys_.find(name);
-        key.stored = std::move(copies.second);
-        if (!subscription_.entry.pattern && !key.standing.seeking) {
-            committed_delivery_limit_ = key.standing.position.delivery_limit =
-                copies.first.position.delivery_limit;
-        }
-        keys_.close_if_done(key, committed_serial_);
+    return SubscriptionEdit::load(std::move(stored), std::move(value), clock_);
+}
+
+Result<void> Ledger::heed_change(SubscriptionEdit& edit) {
+    const SubscriptionEntry& entry = edit.entry();
+    const bool has_lost_claim =
+        member_ && committed_.has_claim && !SF_TRY(edit.claims())->all().contains(*member_);
+    const bool is_moved = entry.moves != committed_.moves;
+    const bool has_wait_edits = entry.wait_edits != committed_.wait_edits;
+    if (is_moved || has_wait_edits) payloads_.clear();
+    if (has_lost_claim) committed_.has_claim = false;
+    if (is_moved) edit.seeks().clear();
+
+    const Lock lock{mutex_};
+    if (is_moved || has_lost_claim) {
+        is_void_ = true;
+        sealed_.clear();
+        open_ = {};
+        charged_.clear();
+        is_full_ = false;
+        suspect_until_ = 0;
+        // A clean stop has to be stored all the same.
+        if (is_closed_) sealed_.emplace_back();
     }
-    is_half_changed_ = was_half_changed;
+    if (has_wait_edits) has_wait_edits_ = true;
+    if (is_void_ || has_wait_edits || is_paused_.exchange(entry.is_paused) != entry.is_paused) {
+        is_paused_ = entry.is_paused;
+        hooks_.on_news();
+    }
+    return {};
+}
+
+void Ledger::note_stored(SubscriptionEdit& edit) {
+    const SubscriptionEntry& entry = edit.entry();
+    committed_ = {edit.value(),     entry.serial, entry.owner,         entry.moves,
+                  entry.wait_edits, edit.seeks(), committed_.has_claim};
+    clock_ = edit.waiting().clock();
+    committed_delivery_limit_ =
+        entry.pattern || member_ ? max_number : entry.position.delivery_limit;
+
+    const Lock lock{mutex_};
+    is_paused_ = entry.is_paused;
+    waiting_count_ = edit.waiting().summary().count;
+    const Instant due = edit.waiting().next_deadline();
+    if (due < std::exchange(next_due_, due)) hooks_.on_news();
+    idle_mark_.reset();
+    if (waiting_count_ > 0 || !edit.seeks().empty()) return;
+    if (!entry.pattern) {
+        idle_mark_ = entry.position.settled.base();
+    } else if (member_ || !edit.has_keys_in_memory()) {
+        idle_mark_ = entry.serial;
+    }
+}
+
+Result<bool> Ledger::catch_up() {
+    const Lock turn{file_.commit_mutex()};
+    if (!SF_TRY(drop_if_outdated())) return false;
+    const Lock lock{state_mutex_};
+    SF_TRY(current());
     return true;
 }
 
-Result<bool> Ledger::is_owner() {
+Result<bool> Ledger::drop_if_outdated() {
+    const Lock lock{state_mutex_};
+    if (!SF_TRY(has_entry_changed(file_.handle(), status_.name(), committed_.value))) return false;
+    edit_.reset();
+    return true;
+}
+
+Result<StoredSubscription> Ledger::start_over() {
     const Lock turn{file_.commit_mutex()};
-    const auto value = SF_TRY(file_.handle().entry(subscription_entry_name(stored().name)));
-    const std::optional<SubscriptionEntry> entry = decode_subscription(value.value_or(""));
+    {
+        const Lock lock{mutex_};
+        seal();
+    }
+    // The seek is in the file before anything is delivered from its target.
+    SF_TRY(commit_sealed([this](SubscriptionEdit& edit, Commit&) -> Result<void> {
+        if (!member_) return {};
+        Claims& claims = *SF_TRY(edit.claims());
+        if (claims.has_messages(*member_)) claims.change(*member_).keys.clear();
+        return {};
+    }));
+    const Lock state{state_mutex_};
+    SubscriptionEdit& edit = *SF_TRY(current());
+    edit.seeks().clear();
+    cursor_ = stored_cursor_ = edit.entry().position.settled.base();
+    note_stored(edit);
     const Lock lock{mutex_};
-    return entry && entry->id == id_ && entry->serial == committed_serial_;
+    if (woken_count_.exchange(0) > 0) hooks_.on_news();
+    woken_.clear();
+    is_void_ = false;
+    return edit.subscription();
+}
+
+Result<void> Ledger::commit(const Work& work) {
+    const Lock turn{file_.commit_mutex()};
+    {
+        const Lock lock{mutex_};
+        if (is_half_changed_) return fail(ErrorCode::closed, "memory ran out during a settlement");
+        seal();
+    }
+    SF_TRY(commit_sealed(work));
+    return {};
+}
+
+Result<bool> Ledger::commit_sealed(const Work& work) {
+    bool is_made = true;
+    bool is_last = false;
+    // Another member's commit is likely, and a failed attempt would cost a turn at the write lock.
+    const bool expects_news = member_.has_value();
+    const auto attempt = [&]() -> Result<bool> {
+        if (expects_news) SF_TRY(drop_if_outdated());
+        const Result<const Commit*> commit = prepare(work, is_last);
+        if (commit && *commit == nullptr) return true;
+        // The commit need not be durable. If a power cut loses it, the messages that it settles are
+        // simply delivered again. The records that it appends are lost too, but no subscription
+        // will have seen them unless its `visibility` is `written`.
+        const Result<bool> made =
+            commit.and_then([&](const Commit* ready) { return file_.handle().try_commit(*ready); });
+        {
+            const Lock lock{state_mutex_};
+            finish(made.value_or(false));
+        }
+        if (made) {
+            is_made = *made;
+            return true;
+        }
+        const ErrorCode code = made.error().code;
+        if (code != ErrorCode::conflict && code != ErrorCode::damaged) return made;
+        // The commit may have met one of this handle's that is not written yet.
+        SF_TRY(file_.handle().drain());
+        const Lock lock{state_mutex_};
+        if (!SF_TRY(has_entry_changed(file_.handle(), status_.name(), committed_.value)))
+            return made;
+        // This fails if the change has fenced this ledger off.
+        SF_TRY(current());
+        return false;
+    };
+    while (!is_last) SF_TRY(repeat_until_current(file_.handle(), attempt));
+    return is_made;
+}
+
+Result<const Commit*> Ledger::prepare_commit() {
+    {
+        const Lock lock{mutex_};
+        if (is_half_changed_) return fail(ErrorCode::closed, "memory ran out during a settlement");
+        seal();
+    }
+    bool is_last = false;
+    Result<const Commit*> commit = prepare({}, is_last);
+    if (!commit) finish_commit(false);
+    return commit;
+}
+
+void Ledger::finish_commit(bool is_made) {
+    const Lock state{state_mutex_};
+    finish(is_made);
+    const Lock lock{mutex_};
+    if (is_made && !sealed_.empty()) hooks_.on_urgency(Urgency::now);
+}
+
+Result<const Commit*> Ledger::prepare(const Work& work, bool& is_last) {
+    const Lock state{state_mutex_};
+    // An exception has cut the last commit short.
+    if (posted_ != nullptr) finish(false);
+    SubscriptionEdit& edit = *SF_TRY(current());
+    if (!is_open_) committed_.value = edit.value();
+    {
+        const Lock lock{mutex_};
+        is_last = sealed_.size() <= 1;
+        if (sealed_.empty() && !work) return nullptr;
+        is_oldest_posted_ = !sealed_.empty();
+        posted_ = is_oldest_posted_ ? &sealed_.front() : &blank_;
+    }
+    Commit& commit = posted_->records;
+    posted_mark_ = commit.mark();
+    SF_TRY(posted_->post(edit, member_));
+    if (work && is_last) SF_TRY(work(edit, commit));
+    if (posted_ == &blank_ && !edit.is_changed() && commit.empty()) {
+        posted_ = nullptr;
+        return nullptr;
+    }
+    SF_TRY(add_upkeep(edit));
+    SF_TRY(edit.write(commit, true));
+    const Lock lock{mutex_};
+    waiting_count_ = edit.waiting().summary().count;
+    return &commit;
+}
+
+Result<void> Ledger::add_upkeep(SubscriptionEdit& edit) {
+    bool is_stopping = false;
+    bool leaves_suspects = false;
+    {
+        const Lock lock{mutex_};
+        is_stopping = is_closed_ && sealed_.size() <= 1 && urgency_ == Urgency::none;
+        leaves_suspects = leaves_suspects_;
+    }
+    SubscriptionEntry& entry = edit.entry();
+    if (member_) {
+        if (is_stopping) SF_TRY(edit.claims())->erase(*member_);
+    } else if (entry.pattern) {
+        entry.pattern->is_running = !is_stopping || leaves_suspects;
+    } else {
+        KeyPosition& position = SF_TRY(edit.change(entry.key))->position;
+        const Sequence cursor = cursor_.load(std::memory_order_relaxed);
+        const Sequence read = excess(cursor, std::exchange(stored_cursor_, cursor));
+        if (is_stopping) {
+            const Sequence until = leaves_suspects ? suspect_until_.load() : 0;
+            position.delivery_limit = position.settled.base() < until ? until : 0;
+        } else if (edit.seeks().empty() && !is_void_) {
+            position.delivery_limit =
+                std::max(position.delivery_limit,
+                         cursor + std::clamp(lead_factor * read, min_lead, max_lead));
+        }
+    }
+
+    for (const std::string& key : keys_to_move_) SF_TRY(edit.change(key));
+    keys_to_move_.clear();
+    if (edit.waiting().summary().count == 0) return {};
+    for (const std::string_view key : edit.changed_keys()) {
+        if (SF_TRY(move_waits_aside(edit, key, aside_reader_))) keys_to_move_.emplace_back(key);
+    }
+    aside_reader_.rest();
+    return {};
+}
+
+void Ledger::finish(bool is_made) {
+    Journal* const posted = std::exchange(posted_, nullptr);
+    if (!is_made || !edit_) {
+        edit_.reset();
+        const Lock lock{mutex_};
+        is_oldest_posted_ = false;
+        if (posted != nullptr) posted->records.rewind(posted_mark_);
+        return;
+    }
+    SubscriptionEdit& edit = *edit_;
+    std::vector<KeyRun> woken = member_ ? std::vector<KeyRun>{} : edit.woken();
+    edit.forget();
+    is_open_ = true;
+    if (member_) committed_.has_claim = edit.has_claim_of(*member_).value_or(committed_.has_claim);
+    note_stored(edit);
+    if (posted->records.record_count() > 0) {
+        file_.keep_spare_commit(std::exchange(posted->records, Commit{Purpose::settlement}));
+    }
+    blank_ = {};
+
+    const Lock lock{mutex_};
+    if (std::exchange(is_oldest_posted_, false)) sealed_.pop_front();
+    if (sealed_.empty()) is_full_ = false;
+    if (!keys_to_move_.empty() && !is_closed_) changed(Urgency::now);
+    for (KeyRun& run : woken) {
+        woken_count_ += run.sequences.end - run.sequences.first;
+        woken_.push_back(std::move(run));
+    }
+    if (!woken.empty()) status_.wakeup()->notify();
 }
 
 }  // namespace streamfile::detail

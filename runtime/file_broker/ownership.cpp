@@ -3,7 +3,7 @@
 #include "format/errors/try.hpp"
 #include "format/file/entry.hpp"
 #include "runtime/file_broker/committer.hpp"
-#include "runtime/file_broker/loss.hpp"
+#include "runtime/file_broker/takeover.hpp"
 #include "runtime/persistence/pattern_search.hpp"
 
 namespace streamfile::detail {
@@ -15,12 +15,20 @@ constexpr auto shortest_pause = 10ms;
 constexpr auto longest_pause = 1000ms;
 /// The window of suspects holds at most this many messages beyond `max_in_flight`.
 constexpr std::size_t window_margin = 4096;
-/// The most that a copy takes in the file beyond the bytes of its original.
-constexpr std::size_t copy_margin_bytes = 1024;
+/// A member renews its claim this often within its `timeout`, but not more often than the second
+/// figure allows.
+constexpr int renewals_per_timeout = 4;
+constexpr auto shortest_renewal_interval = 25ms;
 
 bool is_transient(const Error& error) {
     return error.code == ErrorCode::no_space || error.code == ErrorCode::timeout ||
            error.code == ErrorCode::io;
+}
+
+/// Makes a commit write even if nothing has changed.
+Result<void> write_entry(SubscriptionEdit& edit, Commit& /*commit*/) {
+    edit.mark_changed();
+    return {};
 }
 
 }  // namespace
@@ -32,13 +40,13 @@ Ownership::Ownership(Parts parts)
       locks_(std::move(parts.locks)),
       settings_(std::move(parts.settings)),
       status_(std::move(parts.status)),
-      reader_(file_->store()) {
+      waker_(*file_, settings_, *status_) {
     status_->also_notify(shared_wakeup());
 }
 
 Result<void> Ownership::start() {
     const Lock lock{lock_mutex_};
-    has_lock_ = !locks_ || SF_TRY(locks_->try_lock(status_->name()));
+    has_lock_ = SF_TRY(try_lock());
     if (!has_lock_) {
         status_->log(LogLevel::info, "standing by: another app runs this subscription");
     } else if (const Result<void> owned = become_owner(); !owned) {
@@ -50,7 +58,7 @@ Result<void> Ownership::start() {
 void Ownership::try_take_over() {
     const Lock lock{lock_mutex_};
     if (is_closed_ || !is_standby()) return;
-    const Result<bool> locked = locks_->try_lock(status_->name());
+    const Result<bool> locked = try_lock();
     if (!locked) return status_->fail(locked.error());
     if (!*locked) return;
     status_->log(LogLevel::info, "taking over");
@@ -58,37 +66,116 @@ void Ownership::try_take_over() {
     wakeup().notify();
 }
 
+Result<bool> Ownership::try_lock() const {
+    return locks_ ? locks_->try_lock(status_->name(), settings_.is_shared) : true;
+}
+
 Result<void> Ownership::become_owner() {
     SF_ASSERT(has_lock_ && !is_owner_);
-    const auto take = [&] {
-        ledger_ = std::make_unique<Ledger>(*file_, settings_, [this](Ledger::Urgency urgency) {
-            committer_->request(weak_from_this(), urgency);
-        });
-        return ledger_->take_ownership(*status_);
+    while (settings_.is_shared && !member_) {
+        const MemberId member{SF_TRY(file_->random())};
+        if (!locks_ || SF_TRY(locks_->try_lock(member_lock_name(status_->name(), member)))) {
+            member_ = member;
+        }
+    }
+    const auto on_urgency = [this](Ledger::Urgency urgency) {
+        committer_->request(weak_from_this(), urgency);
     };
-    Result<void> owned = take();
-    // If the previous owner was killed, its last commit can land after the subscription's lock is
-    // free, and make the commit in `take_ownership` fail with `conflict`. So try once more.
-    if (!owned && owned.error().code == ErrorCode::conflict) owned = take();
-    SF_TRY(owned);
+    const auto on_news = [this] {
+        wakeup().notify();
+        status_->wakeup()->notify();
+    };
+    ledger_ = std::make_unique<Ledger>(*file_, settings_, *status_, member_,
+                                       Ledger::Hooks{on_urgency, on_news});
+    member_watch_ = std::make_unique<MemberWatch>(*file_, member_, locks_ != nullptr);
+    const bool follows_crash = SF_TRY(take_over(
+        *ledger_, settings_, *status_, [&](SubscriptionEdit& edit, Commit&) -> Result<void> {
+            SF_TRY(member_watch_->evict(edit, true));
+            if (member_) join(*SF_TRY(edit.claims()));
+            return {};
+        }));
+    member_watch_->note_committed(*status_);
     const std::size_t in_flight = std::min(settings_.max_in_flight(), SIZE_MAX - window_margin);
-    suspects_ = SF_TRY(Suspects::load(*file_, *ledger_, window_margin + in_flight));
+    suspects_ = SF_TRY(Suspects::load(*file_, *ledger_, status_->name(),
+                                      follows_crash && !member_ ? window_margin + in_flight : 0));
     is_owner_ = true;
+    status_->set_paused_by_operator(ledger_->is_paused());
     status_->run();
     return {};
 }
 
-Step Ownership::step(Instant now, std::size_t limit) {
+Step Ownership::step(Instant now, std::size_t /*limit*/) {
     if (!has_lock_ || is_broken_) return {};
     Step step;
     if (!is_owner_ || status_->state() == SubscriptionState::paused) {
         if (!try_again(now)) return {0, try_again_at_};
         ++step.work;
     }
+    status_->set_paused_by_operator(ledger_->is_paused());
+    // A member's handlers may go on for a while after it was asked to stop.
+    if (member_) step += {0, tend_claim(now)};
     if (status_->is_halted()) return step;
-    const std::size_t fired = fire_retries(now, limit);
-    if (fired == 0) reader_.rest();
-    return step += {fired, ledger_->next_deadline()};
+    if (has_clock_stepped_.exchange(false) && ledger_->waiting_count() > 0) {
+        note_commit(ledger_->commit(write_entry));
+    }
+    return step += wake_due(now);
+}
+
+Step Ownership::wake_due(Instant now) {
+    if (now < ledger_->next_deadline()) {
+        waker_.rest();
+        return {0, ledger_->next_deadline()};
+    }
+    const Result<std::size_t> ended = waker_.wake_due(*ledger_);
+    if (!note_commit(ended.map([](std::size_t /*count*/) {}))) return {};
+    file_->note_progress();
+    return {*ended, ledger_->next_deadline()};
+}
+
+WorkClaim& Ownership::join(Claims& claims) const {
+    WorkClaim& claim = claims.change(member_.value_or(MemberId{}));
+    claim.patience =
+        std::chrono::ceil<std::chrono::milliseconds>(settings_.stall_timeout.value_or(0ms));
+    return claim;
+}
+
+std::chrono::nanoseconds Ownership::renewal_interval() const {
+    return std::max<std::chrono::nanoseconds>(
+        settings_.stall_timeout.value_or(0ms) / renewals_per_timeout, shortest_renewal_interval);
+}
+
+void Ownership::note_claim(std::list<UnreadClaim::Run> runs, Instant now) {
+    unread_claim_.set(std::move(runs), now);
+    if (settings_.stall_timeout) renew_at_ = now + renewal_interval();
+    if (std::min(unread_claim_.deadline(), renew_at_.load()) < tend_at_.load()) wakeup().notify();
+}
+
+Instant Ownership::tend_claim(Instant now) {
+    tend_at_ = Instant::max();
+    unread_claim_.give_back_if_due(*ledger_, now);
+    if (Instant due = renew_at_; due <= now) {
+        bool has_messages = true;
+        note_commit(ledger_->commit([&](SubscriptionEdit& edit, Commit&) -> Result<void> {
+            Claims& claims = *SF_TRY(edit.claims());
+            has_messages = claims.has_messages(member_.value_or(MemberId{}));
+            if (has_messages) join(claims);
+            return {};
+        }));
+        renew_at_.compare_exchange_strong(due,
+                                          has_messages ? now + renewal_interval() : Instant::max());
+    }
+    const Instant next = std::min(unread_claim_.deadline(), renew_at_.load());
+    tend_at_ = next;
+    return next;
+}
+
+Result<void> Ownership::check_own_lock() const {
+    if (!locks_ || !member_) return {};
+    const LockProbe probe{file_->handle().location()};
+    if (probe.is_held(member_lock_name(status_->name(), *member_)) != false) return {};
+    return fail(ErrorCode::conflict,
+                "the other processes take this one for dead, because the file's .lock was deleted "
+                "while in use; start it again");
 }
 
 bool Ownership::try_again(Instant now) {
@@ -98,49 +185,18 @@ bool Ownership::try_again(Instant now) {
         try_again_at_ = Instant::max();
         return false;
     }
-    note_commit(is_owner_ ? ledger_->commit() : become_owner());
-    const bool runs = status_->state() == SubscriptionState::running;
-    pause_ = runs ? 0ms : std::clamp(pause_ * 2, shortest_pause, longest_pause);
-    try_again_at_ = now + pause_;
-    return runs;
-}
-
-std::size_t Ownership::fire_retries(Instant now, std::size_t limit) {
-    std::size_t fired = 0;
-    for (; fired < limit && (!ledger_->is_full() || commit()); ++fired) {
-        Result<std::optional<RetrySchedule::Due>> popped = ledger_->pop_due(now);
-        if (!popped) status_->fail(file_->classify(popped.error()));
-        if (!popped || !*popped) break;
-        RetrySchedule::Due& due = **popped;
-        const Result<Record> record =
-            due.record ? due.record->view() : reader_.read(due.key, due.retry.sequence);
-        if (!record && !skip_loss_or_fail(record.error(), 1, settings_, *file_, *status_)) break;
-        if (!record || has_room_for_copy(*record)) {
-            ledger_->fire(due, record ? &*record : nullptr);
-            continue;
-        }
-        const Lock lock{uncopied_mutex_};
-        uncopied_.push_back(std::move(due));
-        has_uncopied_ = true;
-        status_->wakeup()->notify();
+    if (!is_owner_) {
+        note_commit(become_owner());
+    } else if (now >= ledger_->next_deadline() && !status_->is_halted()) {
+        wake_due(now);
+    } else {
+        note_commit(ledger_->commit(write_entry));
     }
-    return fired;
-}
-
-bool Ownership::has_room_for_copy(const Record& record, std::size_t earlier_bytes) const {
-    const std::size_t bytes =
-        earlier_bytes + ledger_->uncommitted_bytes() + size_bytes(record) + copy_margin_bytes;
-    // The commit of the copy has to read the same pages, and reports the error if it lasts.
-    return file_->handle().has_room(ledger_->copy_key(record), bytes).value_or(true);
-}
-
-std::optional<RetrySchedule::Due> Ownership::take_uncopied() {
-    const Lock lock{uncopied_mutex_};
-    if (uncopied_.empty()) return std::nullopt;
-    std::optional<RetrySchedule::Due> due = std::move(uncopied_.front());
-    uncopied_.pop_front();
-    has_uncopied_ = !uncopied_.empty();
-    return due;
+    // This commit may succeed where the next one fails again, so only time resets the pause.
+    if (now > try_again_at_ + longest_pause) pause_ = 0ms;
+    pause_ = std::clamp(pause_ * 2, shortest_pause, longest_pause);
+    try_again_at_ = now + pause_;
+    return status_->state() == SubscriptionState::running;
 }
 
 void Ownership::run() {
@@ -155,15 +211,10 @@ bool Ownership::note_commit(const Result<void>& committed) {
         if (!awaits_rerun_) run();
         return true;
     }
-    Error error = file_->classify(committed.error());
+    const Error error = file_->classify(committed.error());
     if (is_transient(error) && !status_->is_over()) {
         status_->pause(error);
         return false;
-    }
-    if (error.code == ErrorCode::conflict) {
-        error.message =
-            "another process has taken it over, which can happen when the file's "
-            ".lock is deleted while in use";
     }
     if (!is_broken_.exchange(true)) status_->fail(error);
     return false;
@@ -174,19 +225,10 @@ Result<std::optional<std::uint64_t>> Ownership::idle_mark() const {
         const bool is_idle = status_->state() == SubscriptionState::running && has_read_to_the_end_;
         return is_idle ? ledger_->idle_mark() : std::nullopt;
     }
-    // A standby has no ledger, so it goes by what the owner has stored. The pin of a key reaches
-    // its end only when every record is settled and no retry is waiting.
-    Handle& handle = file_->handle();
-    if (!is_pattern(settings_.key)) {
-        const auto pin = SF_TRY(handle.entry(pin_name(settings_.key, status_->name())));
-        return pin ? std::optional{decode_pin(*pin)} : std::nullopt;
-    }
-    const auto stored = SF_TRY(StoredSubscription::find(handle, status_->name()));
-    if (!stored ||
-        SF_TRY(handle.has_entries(entry_prefix(EntryKind::retry_page, stored->entry.id)))) {
-        return std::nullopt;
-    }
-    return stored->entry.serial;
+    // A standby has no ledger, so it goes by what the owner has stored.
+    const auto stored = SF_TRY(StoredSubscription::find(file_->handle(), status_->name()));
+    if (!stored || SF_TRY(count_waiting(*stored)) > 0) return std::nullopt;
+    return stored->entry.pattern ? stored->entry.serial : stored->entry.position.settled.base();
 }
 
 Result<bool> Ownership::was_done_at(std::uint64_t mark) const {
@@ -220,7 +262,9 @@ Result<void> Ownership::close() {
 Result<void> Ownership::release() {
     const Lock lock{lock_mutex_};
     is_closed_ = true;
-    return has_lock_.exchange(false) && locks_ ? locks_->unlock(status_->name()) : Result<void>{};
+    if (!has_lock_.exchange(false) || !locks_) return {};
+    if (member_) SF_TRY(locks_->unlock(member_lock_name(status_->name(), *member_)));
+    return locks_->unlock(status_->name());
 }
 
 }  // namespace streamfile::detail

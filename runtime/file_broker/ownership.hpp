@@ -1,11 +1,9 @@
 #pragma once
 
-#include "runtime/file_broker/key_reader.hpp"
-#include "runtime/file_broker/ledger.hpp"
+#include "runtime/file_broker/membership.hpp"
 #include "runtime/file_broker/suspects.hpp"
-#include "runtime/persistence/subscription_lock.hpp"
-
-#include <list>
+#include "runtime/file_broker/unread_claim.hpp"
+#include "runtime/file_broker/waker.hpp"
 
 namespace streamfile::detail {
 
@@ -13,7 +11,7 @@ class Committer;
 
 /// An app's hold on one stored subscription: its lock and, while it has that, its ledger. As a
 /// task, it does what must go on while the handlers are busy. It loads the ledger after a takeover,
-/// fires retries, and tries a failed commit again. Thread-safe.
+/// ends waits that are due, tends a member's claim, and tries a failed commit again. Thread-safe.
 class Ownership final : public Task, public std::enable_shared_from_this<Ownership> {
 public:
     struct Parts {
@@ -27,11 +25,17 @@ public:
 
     explicit Ownership(Parts parts);
 
-    /// Makes this app the subscription's owner or, if another holds the lock, a standby.
+    /// Makes this app the subscription's owner or one of its members or, if it cannot have the
+    /// lock, a standby.
     Result<void> start();
     [[nodiscard]] bool is_standby() const { return !has_lock_ && !status_->is_halted(); }
     /// Lets a standby try again to take the lock.
     void try_take_over();
+    /// Has the step stored, so that due times are still right after a crash.
+    void note_clock_step() {
+        has_clock_stepped_ = true;
+        wakeup().notify();
+    }
     Step step(Instant now, std::size_t limit) override;
     /// Commits a clean stop. Later settlements are refused.
     Result<void> close();
@@ -40,6 +44,7 @@ public:
 
     [[nodiscard]] const Settings& settings() const { return settings_; }
     [[nodiscard]] Status& status() const { return *status_; }
+    /// Whether it runs the subscription, alone or as a member.
     [[nodiscard]] bool is_owner() const { return is_owner_; }
     /// These two need `is_owner`.
     [[nodiscard]] Ledger& ledger() const { return *ledger_; }
@@ -59,12 +64,15 @@ public:
     /// one does not end the pause.
     std::atomic<bool>& awaits_rerun() { return awaits_rerun_; }
 
-    /// Whether a copy of the record would stay within the byte limit of its key, after
-    /// `earlier_bytes` of other copies.
-    [[nodiscard]] bool has_room_for_copy(const Record& record, std::size_t earlier_bytes = 0) const;
-    /// Takes a due retry for whose copy there was no room. Its original is to be delivered again.
-    std::optional<RetrySchedule::Due> take_uncopied();
-    [[nodiscard]] bool has_uncopied() const { return has_uncopied_.load(); }
+    // The next five are for a member. Only the thread that reads may use the watch.
+    [[nodiscard]] UnreadClaim& unread_claim() { return unread_claim_; }
+    [[nodiscard]] MemberWatch& member_watch() { return *member_watch_; }
+    /// Returns this member's claim, which is added if need be, for the caller to change.
+    WorkClaim& join(Claims& claims) const;
+    /// Says that these runs have just been claimed.
+    void note_claim(std::list<UnreadClaim::Run> runs, Instant now);
+    /// Fails if the other members cannot see that this one lives.
+    [[nodiscard]] Result<void> check_own_lock() const;
 
     /// Says whether the last read has found no more records. The subscription does not end until it
     /// has, because damage at the end of a key is reported only when the reader gets there.
@@ -80,7 +88,12 @@ private:
     Result<void> become_owner() SF_REQUIRES(lock_mutex_);
     /// Tries again what has paused the subscription. Returns whether it runs.
     bool try_again(Instant now);
-    std::size_t fire_retries(Instant now, std::size_t limit);
+    [[nodiscard]] Result<bool> try_lock() const;
+    Step wake_due(Instant now);
+    /// Gives back what the handlers are too slow for, and renews the claim. Returns when to call it
+    /// again.
+    Instant tend_claim(Instant now);
+    [[nodiscard]] std::chrono::nanoseconds renewal_interval() const;
 
     const std::shared_ptr<SharedFile> file_;
     const std::shared_ptr<Committer> committer_;
@@ -92,21 +105,25 @@ private:
     Mutex lock_mutex_;
     bool is_closed_ SF_GUARDED_BY(lock_mutex_) = false;
     std::atomic<bool> has_lock_{false};
-    /// These two are set once, before `is_owner_`.
+    /// These four are set before `is_owner_`, and are constant from then on.
+    std::optional<MemberId> member_;
+    std::unique_ptr<MemberWatch> member_watch_;
     std::unique_ptr<Ledger> ledger_;
     std::unique_ptr<Suspects> suspects_;
     std::atomic<bool> is_owner_{false};
 
     std::atomic<bool> is_broken_{false};
     std::atomic<bool> awaits_rerun_{false};
+    std::atomic<bool> has_clock_stepped_{false};
     std::atomic<bool> has_read_to_the_end_{false};
 
-    Mutex uncopied_mutex_;
-    std::list<RetrySchedule::Due> uncopied_ SF_GUARDED_BY(uncopied_mutex_);
-    std::atomic<bool> has_uncopied_{false};
+    UnreadClaim unread_claim_;
+    /// When the claim is next to be renewed, and when `tend_claim` is next called.
+    std::atomic<Instant> renew_at_{Instant::max()};
+    std::atomic<Instant> tend_at_{Instant::max()};
 
     // Only `step` uses these.
-    KeyReader reader_;
+    Waker waker_;
     Instant try_again_at_{};
     std::chrono::milliseconds pause_{0};
 };

@@ -1,6 +1,7 @@
 #include "runtime/file_broker/replay_source.hpp"
 
 #include "format/errors/try.hpp"
+#include "format/file/delay.hpp"
 #include "runtime/delivery/retry_headers.hpp"
 #include "runtime/file_broker/copies.hpp"
 #include "runtime/file_broker/loss.hpp"
@@ -90,22 +91,21 @@ bool ReplaySource::next_retry(Delivery& delivery) {
             due_ = retries_.pop_due(file_->clock().now());
         }
         if (!due_) return false;
-        const Result<Record> record =
-            due_->record ? due_->record->view() : rereader_.read(due_->key, due_->retry.sequence);
+        const Result<Record> record = due_->record
+                                          ? due_->record->view()
+                                          : rereader_.read(due_->retry.key, due_->retry.sequence);
         if (record) {
             retry_headers_ = copy_headers(record->headers, due_->retry.attempts);
             delivery.record = *record;
             delivery.record.headers = retry_headers_;
             delivery.attempt = saturating_add(due_->retry.attempts, 1);
-            // The tag tells `settle` which waiting retry this is. It is the retry's cell in
-            // `retries_` plus 1, because the tag 0 means a record that came straight from the
-            // reader.
-            delivery.tag = static_cast<std::uint64_t>(due_->cell) + 1;
+            // The tag 0 means a record that came straight from the reader.
+            delivery.tag = due_->number;
             return true;
         }
         if (!skip_loss_or_fail(record.error(), 1, settings_, *file_, *status_)) return false;
         const Lock lock{mutex_};
-        retries_.erase(due_->cell);
+        retries_.erase(due_->number);
     }
 }
 
@@ -126,6 +126,14 @@ bool ReplaySource::next_record(Delivery& delivery) {
         cursor_.store((*record)->sequence + 1, std::memory_order_relaxed);
         const auto lineage = lineage_of(**record);
         if (lineage && lineage->kind == Lineage::Kind::addressed_copy) continue;
+        if (const std::optional<Delay> delay = delay_of(**record)) {
+            if (const auto left = delay->left(**record, file_->clock().wall()); left.count() > 0) {
+                const Lock lock{mutex_};
+                retries_.add(**record, 0, left);
+                has_retried_ = true;
+                continue;
+            }
+        }
         delivery.record = **record;
         delivery.attempt = lineage && lineage->kind == Lineage::Kind::open_copy
                                ? saturating_add(lineage->attempts, 1)
@@ -198,15 +206,14 @@ void ReplaySource::note_settled(Deliveries deliveries) {
             continue;
         const Lock lock{mutex_};
         if (delivery->tag != 0) {
-            const RetrySchedule::Cell cell{delivery->tag - 1};
             if (settlement.settles()) {
-                retries_.erase(cell);
+                retries_.erase(delivery->tag);
             } else {
-                retries_.put_back(cell);
+                retries_.put_back(delivery->tag);
             }
         }
         if (settlement.action == Action::retry) {
-            retries_.add(delivery->record, delivery->attempt, settlement.delay);
+            retries_.add(delivery->record, delivery->spent_attempts(), settlement.delay);
             has_retried_ = true;
         }
         if (const Position* position = delivery->seek()) seek_ = *position;

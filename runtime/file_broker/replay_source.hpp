@@ -2,8 +2,8 @@
 
 #include "engine/threads/mutex.hpp"
 #include "runtime/broker/connection.hpp"
-#include "runtime/file_broker/key_reader.hpp"
 #include "runtime/file_broker/retry_schedule.hpp"
+#include "runtime/persistence/key_reader.hpp"
 
 namespace streamfile::detail {
 

@@ -43,26 +43,6 @@ Error SharedFile::classify(Error error) const {
     return error;
 }
 
-std::chrono::sys_time<std::chrono::milliseconds> SharedFile::wall_time_after(
-    std::chrono::nanoseconds delay) const {
-    const Timestamp wall = std::max(clock().wall(), Timestamp{});
-    const auto room = Timestamp::max() - wall - std::chrono::milliseconds{1};
-    return std::chrono::ceil<std::chrono::milliseconds>(wall + std::min(delay, room));
-}
-
-Instant SharedFile::instant_of(Timestamp due) const {
-    const Timestamp wall = std::max(clock().wall(), Timestamp{});
-    return after(clock().now(), due - wall);
-}
-
-Result<void> SharedFile::commit_settlements(const Commit& commit) const {
-    // The commit need not be durable. If a power cut loses it, the messages that it settles are
-    // simply delivered again. The records that it appends are lost too, but no subscription will
-    // have seen them unless its `visibility` is `written`.
-    SF_TRY(handle().commit(commit, Durability::written));
-    return {};
-}
-
 Commit SharedFile::take_spare_commit() {
     const Lock lock{spare_mutex_};
     if (spare_commits_.empty()) return Commit{Purpose::settlement};

@@ -38,15 +38,8 @@ public:
     /// keep trying a commit that can never succeed.
     [[nodiscard]] Error classify(Error error) const;
 
-    /// Due times are stored by the wall clock, and timers run on the steady clock. Converting makes
-    /// a retry late, if anything, and never early.
-    [[nodiscard]] std::chrono::sys_time<std::chrono::milliseconds> wall_time_after(
-        std::chrono::nanoseconds delay) const;
-    [[nodiscard]] Instant instant_of(Timestamp due) const;
-
     /// Held while settlements are committed, so that each ledger's reach the file in order.
-    [[nodiscard]] Mutex& commit_mutex() { return commit_mutex_; }
-    Result<void> commit_settlements(const Commit& commit) const;
+    [[nodiscard]] Mutex& commit_mutex() const { return handle().turn_mutex(); }
     /// With these two, a busy ledger reuses the memory of its commits, and an idle one holds none.
     Commit take_spare_commit();
     void keep_spare_commit(Commit commit);
@@ -65,8 +58,6 @@ private:
     std::shared_ptr<Wakeup> supervisor_ = std::make_shared<Wakeup>();
 
     std::atomic<std::size_t> payload_bytes_left_;
-    /// Serialises commits of settlements. It guards no field.
-    Mutex commit_mutex_;
 
     Mutex spare_mutex_;
     std::vector<Commit> spare_commits_ SF_GUARDED_BY(spare_mutex_);

@@ -43,6 +43,7 @@ Result<void> Supervisor::add(const std::shared_ptr<Ownership>& owner) {
         std::erase_if(owners_, std::mem_fn(&std::weak_ptr<Ownership>::expired));
     }
     owners_.push_back(owner);
+    if (takes_locks_ && clock_watch_.descriptor() < 0) SF_TRY(watch_clock());
     if (!owner->is_standby()) return {};
     standbys_.push_back(owner);
     if (lock_watch_.descriptor() < 0) {
@@ -56,6 +57,23 @@ Result<void> Supervisor::add(const std::shared_ptr<Ownership>& owner) {
     lock_watch_.drain(Instant{});
     wakeup().notify();
     return {};
+}
+
+Result<void> Supervisor::watch_clock() {
+    SF_TRY(clock_watch_.open());
+    const auto drain = [this] {
+        Owners owners;
+        Result<void> rearmed;
+        {
+            const Lock lock{mutex_};
+            rearmed = clock_watch_.rearm();
+            owners =
+                thin_out(owners_, [](const Ownership& owner) { return !owner.status().is_over(); });
+        }
+        if (!rearmed) file_->control().fail(rearmed.error());
+        for (const std::shared_ptr<Ownership>& owner : owners) owner->note_clock_step();
+    };
+    return scheduler_->add_input(*this, {clock_watch_.descriptor(), drain});
 }
 
 void Supervisor::add_replay(std::shared_ptr<const Status> status) {

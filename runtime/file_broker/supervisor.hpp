@@ -2,12 +2,13 @@
 
 #include "runtime/file_broker/file_monitor.hpp"
 #include "runtime/file_broker/ownership.hpp"
+#include "runtime/tasks/clock_watch.hpp"
 
 namespace streamfile::detail {
 
 /// The task that looks after a file's subscriptions as a whole. It lets standbys take over when
-/// another app lets go of a subscription, ends them all as `FileBrokerOptions::until` says, and
-/// steps the `FileMonitor`. Thread-safe.
+/// another app lets go of a subscription, tells them when the wall clock steps, ends them all as
+/// `FileBrokerOptions::until` says, and steps the `FileMonitor`. Thread-safe.
 class Supervisor final : public Task {
 public:
     Supervisor(std::shared_ptr<SharedFile> file, const AppEnvironment& environment);
@@ -26,6 +27,7 @@ public:
 private:
     using Owners = std::vector<std::shared_ptr<Ownership>>;
 
+    Result<void> watch_clock() SF_REQUIRES(mutex_);
     /// Returns when to try again.
     Instant let_standbys_try(Instant now);
     /// Ends all subscriptions together, if none has anything left to do and every replay is over.
@@ -44,6 +46,7 @@ private:
     Mutex mutex_;
     std::shared_ptr<const SubscriptionLocks> locks_ SF_GUARDED_BY(mutex_);
     LockWatch lock_watch_ SF_GUARDED_BY(mutex_);
+    ClockWatch clock_watch_ SF_GUARDED_BY(mutex_);
     /// Subscriptions that are gone are dropped from these lists as they are met.
     std::vector<std::weak_ptr<Ownership>> owners_ SF_GUARDED_BY(mutex_);
     std::vector<std::weak_ptr<Ownership>> standbys_ SF_GUARDED_BY(mutex_);

@@ -13,66 +13,85 @@ constexpr std::uint32_t most_doublings = 12;
 constexpr std::uint32_t lapses_before_insisting = 3;
 
 /// The value of `SharedPage::Mark::message` for a record. It is never 0.
-std::uint64_t mark_of(const Record& record) {
-    return (checksum(record.key) + record.sequence) << 1 | 1;
+std::uint64_t mark_of(std::string_view key, Sequence sequence) {
+    return (checksum(key) + sequence) << 1 | 1;
+}
+
+/// The value of `SharedPage::Mark::owner` for an id. The first mark has the lowest bit set too
+/// while some messages have no mark.
+std::uint64_t mark_owner(std::uint64_t id) {
+    return id << 2 | 2;
 }
 
 }  // namespace
 
+bool Marks::contain(std::string_view key, Sequence sequence) const {
+    return messages.contains(mark_of(key, sequence));
+}
+
+Marks find_marks(SharedFile& file, std::uint64_t id, bool takes) {
+    Marks marks;
+    const Result<std::shared_ptr<LiveLog>> live = file.handle().live();
+    const std::shared_ptr<SharedPage> page = live ? (*live)->page_finder().find(false) : nullptr;
+    if (!page) return marks;
+    bool is_incomplete = false;
+    for (SharedPage::Mark& mark : page->layout().marks) {
+        const std::uint64_t found = mark.owner.load(std::memory_order_relaxed);
+        if ((found | 1) != (mark_owner(id) | 1)) continue;
+        is_incomplete |= found != mark_owner(id);
+        marks.are_complete = !is_incomplete;
+        if (const std::uint64_t message = mark.message.load()) marks.messages.insert(message);
+        if (!takes) continue;
+        mark.message = 0;
+        mark.owner = 0;
+    }
+    return marks;
+}
+
 Result<std::unique_ptr<Suspects>> Suspects::load(SharedFile& file, Ledger& ledger,
-                                                 std::size_t window) {
+                                                 std::string_view name, std::size_t window) {
     auto suspects = std::make_unique<Suspects>(file, ledger);
-    if (!ledger.follows_crash()) return suspects;
-    const auto stored = SF_TRY(file.handle().entry(lapses_entry_name(ledger.stored().name)));
-    const std::shared_ptr<LiveLog> live = SF_TRY(file.handle().live());
+    if (window == 0 && !ledger.member()) return suspects;
+    const auto stored = SF_TRY(file.handle().entry(entry_name(NamedKind::lapses, name)));
     Suspects& loaded = *suspects;
     const Lock lock{loaded.mutex_};
     if (const auto lapses = decode_numbers<1>(stored.value_or(""))) {
         loaded.earlier_lapses_ =
             static_cast<std::uint32_t>(std::min<std::uint64_t>(lapses->front(), most_doublings));
     }
-    loaded.page_ = live->page_finder().find(false);
-    if (!loaded.take_marks()) loaded.window_left_ = window;
-    loaded.are_left_ = loaded.window_left_ > 0 || !loaded.marked_.empty();
+    if (window == 0) return suspects;
+    loaded.marked_ = find_marks(file, static_cast<std::uint64_t>(ledger.id()), true);
+    if (!loaded.marked_.are_complete) loaded.window_left_ = window;
+    loaded.are_left_ = loaded.window_left_ > 0 || !loaded.marked_.messages.empty();
     return suspects;
 }
 
-bool Suspects::take_marks() {
-    if (!page_) return false;
-    bool has_any = false;
-    bool is_incomplete = false;
-    for (SharedPage::Mark& mark : page_->layout().marks) {
-        const std::uint64_t found = mark.owner.load(std::memory_order_relaxed);
-        if ((found | 1) != (owner() | 1)) continue;
-        has_any = true;
-        is_incomplete |= found != owner();
-        if (const std::uint64_t message = mark.message.exchange(0)) marked_.insert(message);
-        mark.owner = 0;
-    }
-    return has_any && !is_incomplete;
+std::uint64_t Suspects::owner() const {
+    return mark_owner(static_cast<std::uint64_t>(
+        ledger_.member().value_or(MemberId{static_cast<std::uint64_t>(ledger_.id())})));
 }
 
 bool Suspects::contains(const Record& record, bool is_in_window) const {
     const Lock lock{mutex_};
-    return marked_.contains(mark_of(record)) || (is_in_window && window_left_ > 0);
+    return marked_.contain(record.key, record.sequence) || (is_in_window && window_left_ > 0);
 }
 
 void Suspects::note_end_of_reading() {
     if (!are_left()) return;
     const Lock lock{mutex_};
     window_left_ = 0;
-    are_left_ = !marked_.empty();
+    are_left_ = !marked_.messages.empty();
 }
 
 void Suspects::mark(Delivery& delivery, bool is_lone) {
     if (delivery.mark != nullptr) return;
-    const std::uint64_t message = mark_of(delivery.record);
+    const std::uint64_t message = mark_of(delivery.record.key, delivery.record.sequence);
     if (are_left()) [[unlikely]] {
         const Lock lock{mutex_};
-        marked_.erase(message);
+        marked_.messages.erase(message);
         // Each call uses up some of the window, so that it ends even if it has few suspects.
         if (window_left_ > 0) --window_left_;
-        are_left_ = window_left_ > 0 || !marked_.empty();
+        are_left_ = window_left_ > 0 || !marked_.messages.empty();
     }
     std::uint64_t unused = 0;
     delivery.mark = first_.load(std::memory_order_acquire);

@@ -7,21 +7,34 @@
 
 namespace streamfile::detail {
 
+/// The marks that one owner or member of a subscription has in the shared page.
+struct Marks {
+    [[nodiscard]] bool contain(std::string_view key, Sequence sequence) const;
+
+    std::unordered_set<std::uint64_t> messages;
+    /// Whether they name all that it was running.
+    bool are_complete = false;
+};
+/// `id` is that of a member or, for an owner, of the subscription. `takes` frees the marks.
+Marks find_marks(SharedFile& file, std::uint64_t id, bool takes);
+
 /// Knows which messages of a subscription may have killed its last process. Thread-safe.
 ///
 /// While a handler or a token has a message, a *mark* in the shared page names it, at the cost of
 /// no system call. The next owner takes the marks that it finds for its suspects. If the last owner
 /// could not mark all its messages, or the page is gone, it falls back on a *window*: the first
-/// unsettled messages below the delivery limit.
+/// unsettled messages below the delivery limit. The suspects of a member that has died are stored
+/// with the subscription instead, by `MemberWatch`.
 ///
 /// A suspect *lapses* if it cannot run alone, or not for long enough. A crash then costs it no
 /// attempt. So with each run in a row that ends with a lapsed suspect unsettled, the next run's
 /// suspects get more time, until the culprit dies alone.
 class Suspects {
 public:
-    /// `window` is the most messages that the window may hold.
+    /// `window` is the most messages that the window may hold. It is 0 unless the last owner has
+    /// died, or has left suspects.
     static Result<std::unique_ptr<Suspects>> load(SharedFile& file, Ledger& ledger,
-                                                  std::size_t window);
+                                                  std::string_view name, std::size_t window);
     Suspects(SharedFile& file, Ledger& ledger) : file_(file), ledger_(ledger) {}
 
     /// Whether any message without charges may still turn out to be a suspect.
@@ -52,13 +65,7 @@ public:
 private:
     using Word = std::atomic<std::uint64_t>;
 
-    /// The value of `SharedPage::Mark::owner` for this subscription. The first mark has the lowest
-    /// bit set too while some messages have no mark.
-    [[nodiscard]] std::uint64_t owner() const {
-        return static_cast<std::uint64_t>(ledger_.id()) << 2 | 2;
-    }
-    /// Takes the marks of the last owner. Returns whether they name all that it was running.
-    bool take_marks() SF_REQUIRES(mutex_);
+    [[nodiscard]] std::uint64_t owner() const;
     /// Returns a word that is not in use, or `unmarked_`.
     Word* take_word() SF_REQUIRES(mutex_);
     SharedPage::Mark* claim() SF_REQUIRES(mutex_);
@@ -82,7 +89,7 @@ private:
     /// The most marks to claim. It is lowered when the page is full.
     std::size_t most_marks_ SF_GUARDED_BY(mutex_) = 1024;
 
-    std::unordered_set<std::uint64_t> marked_ SF_GUARDED_BY(mutex_);
+    Marks marked_ SF_GUARDED_BY(mutex_);
     std::size_t window_left_ SF_GUARDED_BY(mutex_) = 0;
     std::uint32_t earlier_lapses_ SF_GUARDED_BY(mutex_) = 0;
     /// How many suspects of this run have lapsed, and are not yet answered.

@@ -7,6 +7,7 @@
 #include "runtime/persistence/entries.hpp"
 #include "runtime/persistence/lineage.hpp"
 #include "runtime/persistence/pattern_search.hpp"
+#include "runtime/persistence/subscription_edit.hpp"
 #include "runtime/persistence/subscription_lock.hpp"
 
 #include <algorithm>
@@ -26,7 +27,8 @@ Result<std::optional<Sequence>> oldest_needed(const detail::Handle& handle,
 Result<SubscriptionInfo> describe(const detail::StoredSubscription& stored) {
     detail::Handle& handle = *stored.handle;
     SubscriptionInfo described{stored.name, stored.entry.key, SF_TRY(count_lag(stored)),
-                               SF_TRY(stored.count_waiting())};
+                               SF_TRY(count_waiting(stored))};
+    described.paused = stored.entry.is_paused;
     if (stored.entry.pattern) {
         std::uint64_t records = 0;
         SF_TRY(for_each_key(handle, stored.filter, [&](std::string_view, detail::KeyRange held) {
@@ -48,19 +50,12 @@ Result<SubscriptionInfo> describe(const detail::StoredSubscription& stored) {
 Result<std::vector<SubscriptionInfo>> subscriptions(const Store& store) {
     detail::Handle& handle = detail::Access::handle(store);
     SF_TRY(handle.refresh());
-
-    const std::string prefix = detail::subscription_entry_name();
-    std::vector<std::pair<std::string, std::string>> stored;
-    SF_TRY(handle.for_each_entry(prefix, [&](std::string_view name, std::string_view value) {
-        stored.emplace_back(name.substr(prefix.size()), value);
-    }));
-
     const detail::LockProbe locks{handle.location()};
     std::vector<SubscriptionInfo> found;
-    for (const auto& [name, value] : stored) {
-        SubscriptionInfo described =
-            SF_TRY(describe(SF_TRY(detail::StoredSubscription::decode(handle, name, value))));
-        described.running = locks.is_held(name);
+    for (const detail::StoredSubscription& stored :
+         SF_TRY(detail::StoredSubscription::all(handle))) {
+        SubscriptionInfo described = SF_TRY(describe(stored));
+        described.running = locks.is_held(stored.name);
         found.push_back(std::move(described));
     }
     return found;

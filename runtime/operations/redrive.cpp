@@ -6,7 +6,7 @@
 #include "format/text/name.hpp"
 #include "runtime/delivery/owned_record.hpp"
 #include "runtime/delivery/retry_headers.hpp"
-#include "runtime/file_broker/key_reader.hpp"
+#include "runtime/persistence/key_reader.hpp"
 #include "runtime/persistence/lineage.hpp"
 #include "runtime/persistence/stored_subscription.hpp"
 

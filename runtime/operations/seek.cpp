@@ -2,17 +2,19 @@
 
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
-#include "runtime/file_broker/key_reader.hpp"
-#include "runtime/operations/stopped_subscription.hpp"
+#include "runtime/operations/subscription_change.hpp"
+#include "runtime/persistence/key_reader.hpp"
 #include "runtime/persistence/lineage.hpp"
 #include "runtime/persistence/pattern_search.hpp"
-
-#include <map>
 
 namespace streamfile {
 namespace {
 
 using namespace detail;
+
+/// One commit moves the subscription in this many keys, and looks at this many waits.
+constexpr std::size_t keys_per_step = 2048;
+constexpr std::size_t waits_per_move_step = 65'536;
 
 /// The keys of a pattern differ in what they hold, so there a sequence is moved to what each has.
 Result<Place> find_target(Handle& handle, std::string_view key, Position position,
@@ -57,126 +59,142 @@ Result<bool> comes_again(KeyReader& reader, std::string_view key, Sequence seque
            (lineage->first.key == key && lineage->first.sequence >= target);
 }
 
-/// Makes the change that moves a subscription, one whole key after the other.
+/// Moves a subscription, one whole key after the other.
 class Mover {
 public:
-    Mover(const Store& store, SubscriptionChange& change)
-        : change_(change),
-          subscription_(change.subscription),
-          handle_(*subscription_.handle),
-          commit_(change.commit),
-          reader_(store) {}
+    Mover(const Store& store, SubscriptionChange& change, Position position)
+        : change_(change), handle_(Access::handle(store)), position_(position), reader_(store) {}
 
-    Result<Moved> move(Position position) {
-        SubscriptionEntry& entry = subscription_.entry;
-        moved_.key = entry.key;
-        SF_TRY(subscription_.for_each_retry_page([&](const StoredSubscription::RetryPage& page) {
-            KeyRetries& of_key = retries_[std::string{page.key}];
-            of_key.pages.push_back(page.number);
-            std::ranges::copy(page.retries, std::back_inserter(of_key.retries));
-        }));
-        has_errors_ = SF_TRY(handle_.has_entries(entry_prefix(EntryKind::error, entry.id)));
-        const WalkPlace end = BlockWalk{SF_TRY(handle_.live()), {}}.end();
-        ++entry.serial;
-        SF_TRY(for_each_key(handle_, subscription_.filter, [&](std::string_view key, KeyRange) {
-            return move_in(key, position).and_then([&] { return change_.allow_step(); });
-        }));
-        if (entry.pattern) {
-            // Only a time also applies to the keys that appear later.
-            const bool is_time = position.kind() == Position::Kind::time;
-            entry.pattern = {is_time ? position : Position::beginning(),
-                             position == Position::end() ? end : WalkPlace{}};
+    Result<Moved> move() {
+        progress_.moved.key = change_.subscription().entry.key;
+        // A step over very many waits would lose to each commit of a busy app.
+        if (change_.is_running() &&
+            SF_TRY(count_waiting(change_.subscription())) > waits_per_move_step) {
+            SF_TRY(change_.step([&](SubscriptionEdit& edit) -> Result<void> {
+                progress_.was_paused = std::exchange(edit.entry().is_paused, true);
+                edit.mark_changed();
+                return {};
+            }));
         }
-        commit_.set(subscription_entry_name(subscription_.name), encode(entry));
-        return moved_;
+        end_ = BlockWalk{SF_TRY(handle_.live()), {}}.end();
+        SF_TRY(for_each_key(handle_, change_.subscription().filter,
+                            [&](std::string_view key, KeyRange) -> Result<void> {
+                                if (keys_.size() == keys_per_step) SF_TRY(move_keys(false));
+                                keys_.emplace_back(key);
+                                return {};
+                            }));
+        SF_TRY(move_keys(true));
+        return progress_.moved;
     }
 
 private:
-    struct KeyRetries {
-        /// The numbers of the pages that hold them.
-        std::vector<std::uint64_t> pages;
-        std::vector<WaitingRetry> retries;
+    /// How far the commits so far have come.
+    struct Progress {
+        Moved moved;
+        /// Whether the subscription was paused before the move.
+        std::optional<bool> was_paused;
+        /// The index in `keys_`.
+        std::size_t key = 0;
+        /// Once the position in that key has moved, the first sequence whose wait is yet to be
+        /// looked at, and otherwise 0.
+        Sequence next_wait = 0;
+        Sequence from = 0;
+        Sequence target = 0;
     };
 
-    Result<void> move_in(std::string_view key, Position to) {
-        const bool is_pattern = subscription_.entry.pattern.has_value();
-        auto [position, stored] = SF_TRY(subscription_.load_position(key));
-        const Sequence from = position.settled.base();
-        const Place place = SF_TRY(find_target(handle_, key, to, is_pattern));
-        if (!is_pattern) moved_ = {moved_.key, from, place.next};
-        ++moved_.keys;
-
-        // The message of a retry in order is unsettled, so the move either passes it or delivers
-        // it.
-        if (stored.has_extra || !is_pattern) {
-            for (const WaitingRetry& wait : SF_TRY(subscription_.load_waits(key))) {
-                commit_.erase(
-                    entry_name(EntryKind::wait, subscription_.entry.id, key, wait.sequence));
-                cancel(key, wait);
-            }
-        }
-        const std::optional<Sequence> oldest = SF_TRY(move_retries(key, from, place.next));
-        KeyPosition moved{.settled = RangeSet{place.next},
-                          .spent = std::move(position.spent),
-                          .start_time = start_time_of(place)};
-        // A key that the subscription has never met has no copies for it.
-        if (!is_pattern || stored.pin != 0) moved.spent.add(position.settled);
-        moved.spent.remove_from(SF_TRY(handle_.range(key)).next);
-        subscription_.store_position(commit_, key, moved, oldest, stored);
+    Result<void> move_keys(bool are_last) {
+        do {
+            Progress next;
+            SF_TRY(change_.step([&](SubscriptionEdit& edit) {
+                next = progress_;
+                return step(edit, next, are_last);
+            }));
+            progress_ = std::move(next);
+        } while (progress_.key < keys_.size());
+        keys_.clear();
+        progress_.key = 0;
         return {};
     }
 
-    /// Stores the retries of the key that still wait, and returns the lowest of their sequences.
-    Result<std::optional<Sequence>> move_retries(std::string_view key, Sequence from,
-                                                 Sequence target) {
-        const auto found = retries_.find(key);
-        if (found == retries_.end()) return std::nullopt;
-        auto& [pages, retries] = found->second;
-        std::ranges::sort(retries, {}, &WaitingRetry::sequence);
-        std::vector<WaitingRetry> waiting;
-        for (const WaitingRetry& retry : retries) {
-            const bool is_cancelled =
-                retry.sequence < target ? target >= from
-                                        : SF_TRY(comes_again(reader_, key, retry.sequence, target));
-            is_cancelled ? cancel(key, retry) : waiting.push_back(retry);
+    Result<void> step(SubscriptionEdit& edit, Progress& progress, bool are_last_keys) {
+        for (std::size_t budget = waits_per_move_step; budget > 0 && progress.key < keys_.size();) {
+            if (progress.next_wait == 0) SF_TRY(move_position(edit, progress));
+            budget -= SF_TRY(cancel_waits(edit, progress, budget));
         }
-        std::span<const WaitingRetry> left = waiting;
-        for (const std::uint64_t number : pages) {
-            const std::string name = retry_page_name(subscription_.entry, number, key);
-            const std::size_t count = std::min(retries_per_page, left.size());
-            count > 0 ? commit_.set(name, encode(left.first(count))) : commit_.erase(name);
-            left = left.subspan(count);
+        const bool is_done = are_last_keys && progress.key == keys_.size();
+        SubscriptionEntry& entry = edit.entry();
+        if (entry.pattern) {
+            // Records anywhere in the file may be unsettled now, so the search has to start over.
+            entry.pattern->place = is_done && position_ == Position::end() ? end_ : WalkPlace{};
+            // Only a time also applies to the keys that appear later.
+            const bool is_time = position_.kind() == Position::Kind::time;
+            if (is_done) entry.pattern->start = is_time ? position_ : Position::beginning();
         }
-        SF_ASSERT(left.empty());
-        return waiting.empty() ? std::nullopt : std::optional{waiting.front().sequence};
+        edit.mark_changed();
+        if (handle_.format() == Format::one) return {};
+        ++entry.moves;
+        // A later step would otherwise cancel the retries of messages that have come again.
+        progress.was_paused = progress.was_paused.value_or(entry.is_paused);
+        entry.is_paused = progress.was_paused == true || (!is_done && change_.is_running());
+        // The members discard what they have read, and so have to lose their claims.
+        Claims& claims = *SF_TRY(edit.claims());
+        for (const auto& [member, claim] : claims.all()) claims.change(member).keys.clear();
+        return {};
     }
 
-    void cancel(std::string_view key, const WaitingRetry& retry) {
-        ++moved_.cancelled_retries;
-        if (!has_errors_) return;
-        commit_.erase(entry_name(EntryKind::error, subscription_.entry.id, key, retry.sequence));
+    Result<void> move_position(SubscriptionEdit& edit, Progress& progress) {
+        const std::string& key = keys_[progress.key];
+        const bool is_pattern = edit.entry().pattern.has_value();
+        const Place place = SF_TRY(find_target(handle_, key, position_, is_pattern));
+        progress.from = SF_TRY(edit.reached(key));
+        progress.target = place.next;
+        progress.next_wait = 1;
+        Moved& moved = progress.moved;
+        if (!is_pattern) moved = {moved.key, progress.from, progress.target};
+        ++moved.keys;
+        moved.cancelled_retries += SF_TRY(edit.move(key, place));
+        return {};
+    }
+
+    /// Looks at up to `most` waits of the key, and returns at how many.
+    Result<std::size_t> cancel_waits(SubscriptionEdit& edit, Progress& progress, std::size_t most) {
+        const std::string& key = keys_[progress.key];
+        std::vector<Wait> waits;
+        SF_TRY(edit.scan_waits(key, {progress.next_wait, max_number}, [&](const Wait& wait) {
+            waits.push_back(wait);
+            return waits.size() < most;
+        }));
+        for (const Wait& wait : waits) {
+            const bool is_cancelled =
+                wait.sequence < progress.target
+                    ? progress.target >= progress.from
+                    : wait.kind == Wait::Kind::copy &&
+                          SF_TRY(comes_again(reader_, key, wait.sequence, progress.target));
+            if (!is_cancelled) continue;
+            SF_TRY(edit.end_wait(key, wait.sequence));
+            ++progress.moved.cancelled_retries;
+        }
+        progress.next_wait = waits.size() < most ? 0 : waits.back().sequence + 1;
+        if (progress.next_wait == 0) ++progress.key;
+        return waits.size();
     }
 
     SubscriptionChange& change_;
-    StoredSubscription& subscription_;
     Handle& handle_;
-    Commit& commit_;
+    const Position position_;
     KeyReader reader_;
-    std::map<std::string, KeyRetries, std::less<>> retries_;
-    bool has_errors_ = false;
-    Moved moved_;
+    /// Where the file ended before the first commit.
+    WalkPlace end_;
+    /// The next keys to move in.
+    std::vector<std::string> keys_;
+    Progress progress_;
 };
 
 }  // namespace
 
 Result<Moved> seek(Store& store, std::string_view subscription, Position position) {
-    Moved result;
-    SF_TRY(change_stopped_subscription(store, subscription,
-                                       [&](SubscriptionChange& change) -> Result<void> {
-                                           result = SF_TRY(Mover{store, change}.move(position));
-                                           return {};
-                                       }));
-    return result;
+    SubscriptionChange change = SF_TRY(SubscriptionChange::begin(store, subscription));
+    return Mover{store, change, position}.move();
 }
 
 }  // namespace streamfile

@@ -16,8 +16,6 @@ constexpr std::uint64_t entry_version = 1;
 /// The version of the entry of a subscription to a pattern.
 constexpr std::uint64_t pattern_entry_version = 2;
 constexpr std::size_t number_digits = 15;
-/// The latest time at which a waiting retry can be due. Later times do not fit in a `Timestamp`.
-constexpr std::uint64_t latest_due_ms = std::numeric_limits<std::int64_t>::max() / 1'000'000;
 
 std::uint32_t parse_attempts(Parser& parser) {
     return static_cast<std::uint32_t>(parser.number(std::numeric_limits<std::uint32_t>::max()));
@@ -72,16 +70,15 @@ std::string subscription_entry_name(std::string_view name) {
     return entry_name(Space::state, "sub/").append(name);
 }
 
-std::string start_time_entry_name(std::string_view subscription) {
-    return entry_name(Space::state, "start/").append(subscription);
-}
-
-std::string lapses_entry_name(std::string_view subscription) {
-    return entry_name(Space::state, "lapses/").append(subscription);
+std::string entry_name(NamedKind kind, std::string_view subscription) {
+    constexpr std::array<std::string_view, 5> words{"start/", "lapses/", "waiting/", "woken/",
+                                                    "rate/"};
+    return entry_name(Space::state, words.at(static_cast<std::size_t>(kind))).append(subscription);
 }
 
 std::string entry_prefix(EntryKind kind, SubscriptionId id) {
-    constexpr std::array<std::string_view, 5> words{"retry", "key", "settled", "wait", "error"};
+    constexpr std::array<std::string_view, 8> words{"retry", "key",   "settled", "wait",
+                                                    "due",   "error", "aside",   "claim"};
     return fmt::format("{}{}/{:016x}/", static_cast<char>(Space::state),
                        words.at(static_cast<std::size_t>(kind)), static_cast<std::uint64_t>(id));
 }
@@ -92,7 +89,12 @@ std::string entry_prefix(EntryKind kind, SubscriptionId id, std::string_view key
 
 std::string entry_name(EntryKind kind, SubscriptionId id, std::string_view key,
                        std::uint64_t number) {
-    return fmt::format("{}{:0{}x}", entry_prefix(kind, id, key), number, number_digits);
+    return with_number(entry_prefix(kind, id, key), number);
+}
+
+std::string with_number(std::string prefix, std::uint64_t number) {
+    fmt::format_to(std::back_inserter(prefix), "{:0{}x}", number, number_digits);
+    return prefix;
 }
 
 std::optional<std::uint64_t> number_of_entry(std::string_view name) {
@@ -113,6 +115,11 @@ std::string encode(const SubscriptionEntry& entry) {
     out.varint(entry.serial);
     out.varint(entry.lost_entries);
     entry.pattern ? put_position(out, *entry.pattern) : put_position(out, entry.position);
+    const std::array controls{entry.owner, entry.moves, entry.wait_edits,
+                              std::uint64_t{entry.is_paused ? 1U : 0U}};
+    if (controls != decltype(controls){}) {
+        for (const std::uint64_t number : controls) out.varint(number);
+    }
     return std::string{out.view()};
 }
 
@@ -130,6 +137,12 @@ std::optional<SubscriptionEntry> decode_subscription(std::string_view value) {
     } else {
         parser.require(version == entry_version && is_name(entry.key));
         entry.position = parse_key_position(parser);
+    }
+    if (!parser.empty()) {
+        entry.owner = parser.varint();
+        entry.moves = parser.varint();
+        entry.wait_edits = parser.varint();
+        entry.is_paused = parser.number(1) == 1;
     }
     if (!parser.done()) return std::nullopt;
     return entry;
@@ -160,43 +173,6 @@ tl::unexpected<Error> malformed_subscription(const std::filesystem::path& file,
     return fail(ErrorCode::damaged,
                 "{}: the state of subscription {} is malformed, or from a newer streamfile",
                 file.native(), quoted(name));
-}
-
-std::string retry_page_name(const SubscriptionEntry& entry, std::uint64_t number,
-                            std::string_view key) {
-    const std::string name = entry_prefix(EntryKind::retry_page, entry.id) + std::to_string(number);
-    return entry.pattern ? fmt::format("{}/{}", name, key) : name;
-}
-
-std::string encode(std::span<const WaitingRetry> page) {
-    Buffer out;
-    Sequence sequence = 0;
-    std::uint64_t due_ms = 0;
-    for (const WaitingRetry& retry : page) {
-        if (retry.sequence == 0) continue;
-        const auto own_ms = static_cast<std::uint64_t>(retry.due.time_since_epoch().count());
-        out.varint(zigzag(retry.sequence - std::exchange(sequence, retry.sequence)));
-        out.varint(zigzag(own_ms - std::exchange(due_ms, own_ms)));
-        out.varint(retry.attempts);
-    }
-    return std::string{out.view()};
-}
-
-std::optional<std::vector<WaitingRetry>> decode_retry_page(std::string_view value) {
-    Parser parser{value};
-    std::vector<WaitingRetry> page;
-    Sequence sequence = 0;
-    std::uint64_t due_ms = 0;
-    while (!parser.empty() && page.size() < retries_per_page) {
-        sequence += unzigzag(parser.varint());
-        due_ms += unzigzag(parser.varint());
-        parser.require(sequence > 0 && sequence < max_number && due_ms <= latest_due_ms);
-        const std::chrono::milliseconds due{static_cast<std::int64_t>(due_ms)};
-        page.push_back({sequence, std::chrono::sys_time<std::chrono::milliseconds>{due},
-                        parse_attempts(parser)});
-    }
-    if (!parser.done()) return std::nullopt;
-    return page;
 }
 
 std::string redrive_entry_name(std::string_view key) {

@@ -69,9 +69,8 @@ struct SubscriptionEntry {
     SubscriptionId id{};
     /// A key or a pattern.
     std::string key;
-    /// Goes up with every commit of this entry. Each such commit requires the entry to still have
-    /// the value that its writer last saw. So if two processes both believe that they own the
-    /// subscription, only one can write.
+    /// Goes up with every change to the subscription. Each commit of such a change requires this
+    /// entry to still have the value that its writer last saw.
     std::uint64_t serial = 0;
     /// The value of `Handle::lost_entries` when the subscription last started. If the handle now
     /// reports a greater value, damage may have taken some of the subscription's state.
@@ -81,22 +80,54 @@ struct SubscriptionEntry {
     /// Set for a pattern.
     std::optional<PatternPosition> pattern = {};
 
+    // In format 1 the remaining fields are 0. There, any change by another process ends a run.
+
+    /// The value of `owner` while the subscription is shared.
+    static constexpr std::uint64_t members = 1;
+    /// Changes when a process takes the subscription over, which fences off the one that had it.
+    std::uint64_t owner = 0;
+    /// How often an operator has moved it, and how often one has changed its waits.
+    std::uint64_t moves = 0;
+    std::uint64_t wait_edits = 0;
+    bool is_paused = false;
+
     bool operator==(const SubscriptionEntry&) const = default;
 };
 
 /// The kinds of entry that a subscription may have many of.
 enum class EntryKind : std::uint8_t {
-    /// A page of waiting retries that will become copies.
+    /// A page of waiting retries, as release 1.0 has it.
     retry_page,
     /// The position in one key of a pattern, where a pin alone cannot tell it.
     key_row,
     /// A `RangeSet::Page` of the settled sequences.
     settled_page,
-    /// A retry in order, whose message stays unsettled.
+    /// A page of waits.
     wait,
-    /// Why the last attempt at a waiting retry has failed.
+    /// An entry of the index of those pages by due time.
+    due,
+    /// Why a waiting message's last attempt has failed.
     error,
+    /// The record of a waiting message, which retention is free to remove from its key.
+    aside,
+    /// The `WorkClaim` of a member of a shared subscription.
+    claim,
 };
+
+/// The kinds of entry that a subscription has at most one of, under its name.
+enum class NamedKind : std::uint8_t {
+    /// The start time of a subscription to one key.
+    start,
+    /// The count of runs in a row in which a suspect could not stay alone.
+    lapses,
+    /// The `WaitSummary`.
+    waiting,
+    /// The `WokenLog` of a shared subscription.
+    woken,
+    /// The deliveries that count against the `rate_limit` of a shared subscription.
+    rate,
+};
+std::string entry_name(NamedKind kind, std::string_view subscription);
 
 /// What the names of a subscription's entries of one kind start with.
 std::string entry_prefix(EntryKind kind, SubscriptionId id);
@@ -104,13 +135,9 @@ std::string entry_prefix(EntryKind kind, SubscriptionId id);
 std::string entry_prefix(EntryKind kind, SubscriptionId id, std::string_view key);
 std::string entry_name(EntryKind kind, SubscriptionId id, std::string_view key,
                        std::uint64_t number);
-/// Returns the number at the end of such a name.
+/// These two add the number at the end of such a name, and read it.
+std::string with_number(std::string prefix, std::uint64_t number);
 std::optional<std::uint64_t> number_of_entry(std::string_view name);
-
-/// The entry that holds the start time of a subscription to one key.
-std::string start_time_entry_name(std::string_view subscription);
-/// The entry that counts the runs in a row in which a suspect could not stay alone.
-std::string lapses_entry_name(std::string_view subscription);
 
 std::string encode_key_row(const KeyPosition& position);
 std::optional<KeyPosition> decode_key_row(std::string_view value);
@@ -119,33 +146,9 @@ std::optional<KeyPosition> decode_key_row(std::string_view value);
 std::string subscription_entry_name(std::string_view name = {});
 std::string encode(const SubscriptionEntry& entry);
 std::optional<SubscriptionEntry> decode_subscription(std::string_view value);
-/// Returns the error for a subscription whose entry, or one of whose retry pages, does not decode.
+/// Returns the error for a subscription of which some entry does not decode.
 tl::unexpected<Error> malformed_subscription(const std::filesystem::path& file,
                                              std::string_view name);
-
-struct WaitingRetry {
-    /// The sequence of the record that is to be delivered again. In memory, 0 marks an unused
-    /// element in a page of retries.
-    Sequence sequence = 0;
-    std::chrono::sys_time<std::chrono::milliseconds> due;
-    /// How many times the message has been delivered.
-    std::uint32_t attempts = 0;
-    /// Whether it may have an entry of the kind `error`. This is not stored.
-    bool has_error = false;
-
-    bool operator==(const WaitingRetry&) const = default;
-};
-
-/// Waiting retries are stored in pages. A page is one entry, and holds up to this many retries.
-inline constexpr std::size_t retries_per_page = 32;
-
-/// Returns the name of a page's entry. Under a pattern, a page is for one key, which it names.
-std::string retry_page_name(const SubscriptionEntry& entry, std::uint64_t number,
-                            std::string_view key);
-/// Encodes a page of waiting retries. Unused elements are left out. An entry of the kind `wait`
-/// holds a page of one.
-std::string encode(std::span<const WaitingRetry> page);
-std::optional<std::vector<WaitingRetry>> decode_retry_page(std::string_view value);
 
 /// Returns the name of the entry that lists which sequences of the dead-letter key `key` a redrive
 /// has already sent or passed over.

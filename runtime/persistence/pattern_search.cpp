@@ -28,15 +28,15 @@ Result<void> check_no_doubt(Log& log) {
 PatternSearch::PatternSearch(std::shared_ptr<LiveLog> live, const StoredSubscription& subscription)
     : live_(std::move(live)),
       filter_(subscription.filter),
-      row_prefix_bytes_(entry_prefix(EntryKind::key_row, subscription.entry.id).size()),
-      rows_(std::in_place, live_, entry_prefix(EntryKind::key_row, subscription.entry.id)),
+      row_prefix_(entry_prefix(EntryKind::key_row, subscription.entry.id)),
+      rows_(std::in_place, live_, row_prefix_),
       walk_(live_, subscription.entry.pattern.value_or(PatternPosition{}).place) {}
 
 Result<std::optional<PatternSearch::Found>> PatternSearch::next() {
     while (rows_) {
         const OwnedEntry* row = SF_TRY(rows_->next());
         if (row == nullptr) break;
-        const std::string_view key = std::string_view{row->name}.substr(row_prefix_bytes_);
+        const std::string_view key = std::string_view{row->name}.substr(row_prefix_.size());
         if (filter_.matches(key)) return Found{key};
     }
     rows_.reset();

@@ -30,6 +30,8 @@ public:
     Result<std::optional<Found>> next();
     /// All matching blocks before this place have been found.
     [[nodiscard]] WalkPlace place() const { return keys_ ? place_before_keys_ : walk_.place(); }
+    /// Makes the keys that have a row come again, before the search goes on from its place.
+    void restart_rows() { rows_.emplace(live_, row_prefix_); }
     /// Says that the frames from `from` up to `to` hold no matching block.
     void skip(WalkPlace from, WalkPlace to);
     [[nodiscard]] BlockWalk& walk() { return walk_; }
@@ -42,7 +44,7 @@ private:
 
     std::shared_ptr<LiveLog> live_;
     KeyFilter filter_;
-    std::size_t row_prefix_bytes_;
+    std::string row_prefix_;
     std::optional<LiveScan<EntryScan>> rows_;
     std::optional<LiveScan<KeyScan>> keys_;
     WalkPlace place_before_keys_;

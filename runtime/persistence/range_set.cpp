@@ -119,6 +119,13 @@ void RangeSet::add(const RangeSet& other) {
     });
 }
 
+void RangeSet::remove(Sequence sequence) {
+    SF_ASSERT(sequence >= 1);
+    if (sequence > base_) return fill(sequence, sequence + 1, false);
+    if (sequence + 1 < base_) fill(sequence + 1, base_, true);
+    base_ = sequence;
+}
+
 void RangeSet::remove_from(Sequence first) {
     SF_ASSERT(first >= 1);
     if (const Sequence last = end(); !pages_.empty() && first < last) fill(first, last, false);

@@ -43,6 +43,8 @@ public:
     /// Adds `first` and what follows, up to and not including `end`.
     void add(Sequence first, Sequence end);
     void add(const RangeSet& other);
+    /// Removes one sequence, which is at least 1.
+    void remove(Sequence sequence);
     /// Removes `first`, which is at least 1, and all that follows.
     void remove_from(Sequence first);
 
@@ -54,6 +56,10 @@ public:
     /// The least sequence at or above `sequence` that is not in the set.
     [[nodiscard]] Sequence next_missing(Sequence sequence) const {
         return sequence <= base_ ? base_ : find(sequence, false);
+    }
+    /// The least sequence from `sequence` on that is in the set, or one above all sequences.
+    [[nodiscard]] Sequence next_member(Sequence sequence) const {
+        return sequence < base_ ? sequence : find(sequence, true);
     }
     [[nodiscard]] bool contains(Sequence sequence) const {
         return next_missing(sequence) != sequence;

@@ -4,7 +4,7 @@
 #include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 
-#include <charconv>
+#include <fmt/ranges.h>
 
 namespace streamfile::detail {
 namespace {
@@ -12,6 +12,7 @@ namespace {
 /// A set of settled sequences is stored whole while it has no more pages and bytes than this.
 constexpr std::size_t most_inline_pages = 4;
 constexpr std::size_t most_inline_bytes = 64;
+constexpr std::size_t max_listed_names = 20;
 
 bool is_small(const RangeSet& set) {
     if (set.pages().size() > most_inline_pages) return false;
@@ -89,11 +90,25 @@ std::string encode_start_time(const StartTime& start, const SubscriptionEntry& e
     return std::string{out.view()};
 }
 
+/// Takes in the value of a pin's entry, and returns the least unsettled sequence that it tells.
+Sequence load_pin(std::string value, LoadedKey& loaded) {
+    Sequence base = loaded.stored.pin = decode_pin(value);
+    if (const auto numbers = decode_numbers<5>(value)) {
+        base = (*numbers)[1];
+        loaded.waits = {(*numbers)[2], (*numbers)[3], (*numbers)[4]};
+    }
+    loaded.stored.pin_value = std::move(value);
+    return base;
+}
+
 Result<LoadedKey> load_only_key(const StoredSubscription& subscription) {
     const SubscriptionEntry& entry = subscription.entry;
-    LoadedKey loaded{entry.position, {}};
+    LoadedKey loaded{entry.position, {}, {}};
+    const auto pin = SF_TRY(subscription.handle->entry(pin_name(entry.key, subscription.name)));
+    load_pin(pin.value_or(""), loaded);
     SF_TRY(load_pages(subscription, entry.key, loaded));
-    const auto value = SF_TRY(subscription.handle->entry(start_time_entry_name(subscription.name)));
+    const auto value =
+        SF_TRY(subscription.handle->entry(entry_name(NamedKind::start, subscription.name)));
     if (!value) return loaded;
     loaded.stored.has_extra = true;
     Parser parser{*value};
@@ -101,7 +116,7 @@ Result<LoadedKey> load_only_key(const StoredSubscription& subscription) {
     const std::uint64_t serial = parser.varint();
     const StartTime start{parser.number(), time_from_bits(parser.fixed<std::uint64_t>())};
     if (!parser.done()) return subscription.malformed();
-    if (id == entry.id && serial == entry.serial) loaded.position.start_time = start;
+    if (id == entry.id && serial >= entry.serial) loaded.position.start_time = start;
     return loaded;
 }
 
@@ -133,6 +148,36 @@ Result<std::optional<StoredSubscription>> StoredSubscription::find(Handle& handl
     return SF_TRY(decode(handle, name, *value));
 }
 
+Result<std::vector<StoredSubscription>> StoredSubscription::all(Handle& handle) {
+    const std::string prefix = subscription_entry_name();
+    std::vector<StoredSubscription> found;
+    SF_TRY(handle.scan_entries(
+        prefix, {}, [&](std::string_view entry, std::string_view value) -> Result<bool> {
+            found.push_back(SF_TRY(decode(handle, entry.substr(prefix.size()), value)));
+            return true;
+        }));
+    return found;
+}
+
+Result<std::pair<StoredSubscription, std::string>> StoredSubscription::get(Handle& handle,
+                                                                           std::string_view name) {
+    SF_TRY(check_subscription_name(name));
+    SF_TRY(handle.refresh());
+    if (auto value = SF_TRY(handle.entry(subscription_entry_name(name)))) {
+        return std::pair{SF_TRY(decode(handle, name, *value)), *value};
+    }
+    const std::string prefix = subscription_entry_name();
+    std::vector<std::string> names;
+    SF_TRY(handle.scan_entries(prefix, {}, [&](std::string_view entry, std::string_view) {
+        const bool has_room = names.size() < max_listed_names;
+        names.push_back(has_room ? quoted(entry.substr(prefix.size())) : "and more");
+        return has_room;
+    }));
+    return fail(ErrorCode::not_found, "{} has no subscription {}; it has {}",
+                handle.path().native(), quoted(name),
+                names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")));
+}
+
 Result<LoadedKey> StoredSubscription::load_position(std::string_view key) const {
     if (!entry.pattern) return load_only_key(*this);
     LoadedKey loaded;
@@ -145,11 +190,11 @@ Result<LoadedKey> StoredSubscription::load_position(std::string_view key) const 
         loaded.position.start_time = start_time_of(place);
         return loaded;
     }
-    loaded.stored.pin = decode_pin(*pin);
-    if (loaded.stored.pin == 0 || loaded.stored.pin > max_number) return malformed();
+    const Sequence base = load_pin(*pin, loaded);
+    if (loaded.stored.pin == 0 || base == 0) return malformed();
     const auto row = SF_TRY(handle->entry(entry_prefix(EntryKind::key_row, entry.id).append(key)));
     if (!row) {
-        loaded.position.settled = RangeSet{loaded.stored.pin};
+        loaded.position.settled = RangeSet{base};
         return loaded;
     }
     std::optional<KeyPosition> position = decode_key_row(*row);
@@ -161,8 +206,8 @@ Result<LoadedKey> StoredSubscription::load_position(std::string_view key) const 
 }
 
 void StoredSubscription::store_position(Commit& commit, std::string_view key,
-                                        const KeyPosition& position,
-                                        std::optional<Sequence> oldest_retry, StoredKey& stored) {
+                                        const KeyPosition& position, KeyWaits waits, Sequence pin,
+                                        StoredKey& stored) {
     const Sequence base = position.settled.base();
     // Release 1.0 may take over a subscription in a file of format 1, and knows nothing of pages.
     const bool is_paged = !is_small(position.settled) && handle->format() != Format::one;
@@ -172,21 +217,23 @@ void StoredSubscription::store_position(Commit& commit, std::string_view key,
     KeyPosition rest{position.delivery_limit, is_paged ? RangeSet{base} : position.settled,
                      position.spent, position.charges};
 
-    const Sequence pin = std::min(base, oldest_retry.value_or(base));
-    if (pin != std::exchange(stored.pin, pin)) {
-        commit.set(entry.pattern ? pattern_pin_name(name, key) : pin_name(key, name),
-                   encode_numbers({pin}));
-        if (entry.pattern && handle->has_file_policy()) {
-            commit.set(entry_name(Space::revisit, key),
-                       encode_numbers({static_cast<std::uint64_t>(entry.id) + entry.serial}));
-        }
+    std::string pin_value =
+        waits.count == 0 ? encode_numbers({pin})
+                         : encode_numbers({pin, base, waits.count, waits.aside_count, waits.end});
+    if (pin_value != stored.pin_value) {
+        commit.set(entry.pattern ? pattern_pin_name(name, key) : pin_name(key, name), pin_value);
+        stored.pin_value = std::move(pin_value);
+    }
+    if (pin != std::exchange(stored.pin, pin) && entry.pattern && handle->has_file_policy()) {
+        commit.set(entry_name(Space::revisit, key),
+                   encode_numbers({static_cast<std::uint64_t>(entry.id) + entry.serial}));
     }
 
     std::optional<std::string> extra;
     if (!entry.pattern) {
         entry.position = std::move(rest);
         if (position.start_time) extra = encode_start_time(*position.start_time, entry);
-    } else if (pin < std::max(position.delivery_limit, position.settled.end()) ||
+    } else if (base < std::max(position.delivery_limit, position.settled.end()) ||
                position.spent.end() > base || !position.charges.empty() || position.start_time) {
         rest.start_time = position.start_time;
         extra = encode_key_row(rest);
@@ -194,53 +241,8 @@ void StoredSubscription::store_position(Commit& commit, std::string_view key,
     if (!std::exchange(stored.has_extra, extra.has_value()) && !extra) return;
     const std::string extra_name = entry.pattern
                                        ? entry_prefix(EntryKind::key_row, entry.id).append(key)
-                                       : start_time_entry_name(name);
+                                       : entry_name(NamedKind::start, name);
     extra ? commit.set(extra_name, *extra) : commit.erase(extra_name);
-}
-
-Result<void> StoredSubscription::for_each_retry_page(
-    const std::function<void(const RetryPage&)>& visit) const {
-    const std::string prefix = entry_prefix(EntryKind::retry_page, entry.id);
-    bool is_sound = true;
-    SF_TRY(handle->for_each_entry(prefix, [&](std::string_view page_name, std::string_view value) {
-        RetryPage page{
-            0, entry.pattern ? page_name.substr(page_name.rfind('/') + 1) : entry.key, {}};
-        const std::string_view digits = page_name.substr(prefix.size());
-        // If there is no number, the name differs from the one that is made below.
-        (void)std::from_chars(digits.data(), digits.data() + digits.size(), page.number);
-        const auto retries = decode_retry_page(value);
-        is_sound = is_sound && retries && is_name(page.key) &&
-                   page.number < max_number / retries_per_page &&
-                   page_name == retry_page_name(entry, page.number, page.key);
-        if (!is_sound || !retries) return;
-        page.retries = *retries;
-        visit(page);
-    }));
-    if (!is_sound) return malformed();
-    return {};
-}
-
-Result<std::vector<WaitingRetry>> StoredSubscription::load_waits(std::string_view key) const {
-    std::vector<WaitingRetry> waits;
-    bool is_sound = true;
-    SF_TRY(handle->for_each_entry(
-        entry_prefix(EntryKind::wait, entry.id, key),
-        [&](std::string_view wait_name, std::string_view value) {
-            const auto page = decode_retry_page(value).value_or(std::vector<WaitingRetry>{});
-            is_sound =
-                is_sound && page.size() == 1 && page[0].sequence == number_of_entry(wait_name);
-            if (is_sound) waits.push_back(page[0]);
-        }));
-    if (!is_sound) return malformed();
-    return waits;
-}
-
-Result<std::uint64_t> StoredSubscription::count_waiting() const {
-    std::uint64_t count = 0;
-    SF_TRY(for_each_retry_page([&](const RetryPage& page) { count += page.retries.size(); }));
-    SF_TRY(handle->for_each_entry(entry_prefix(EntryKind::wait, entry.id),
-                                  [&](std::string_view, std::string_view) { ++count; }));
-    return count;
 }
 
 }  // namespace streamfile::detail

@@ -35,8 +35,8 @@ Result<SubscriptionLocks> SubscriptionLocks::open(const std::filesystem::path& d
     return locks;
 }
 
-Result<bool> SubscriptionLocks::try_lock(std::string_view name) const {
-    return set_range_lock(descriptor_, byte_of(name), F_WRLCK, path_);
+Result<bool> SubscriptionLocks::try_lock(std::string_view name, bool is_shared) const {
+    return set_range_lock(descriptor_, byte_of(name), is_shared ? F_RDLCK : F_WRLCK, path_);
 }
 
 Result<void> SubscriptionLocks::unlock(std::string_view name) const {

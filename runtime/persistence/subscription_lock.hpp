@@ -18,8 +18,8 @@ public:
     static Result<SubscriptionLocks> open(const std::filesystem::path& data_file);
 
     /// Takes a lock without waiting. Returns false if another object holds it, in this process or
-    /// another.
-    [[nodiscard]] Result<bool> try_lock(std::string_view name) const;
+    /// another. Several objects may hold a lock together if each asks with `is_shared`.
+    [[nodiscard]] Result<bool> try_lock(std::string_view name, bool is_shared = false) const;
     /// Gives a lock up, and wakes those who stand by.
     [[nodiscard]] Result<void> unlock(std::string_view name) const;
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }

@@ -212,7 +212,7 @@ void Stage::settle(Inbox& inbox, const Delivery& delivery) {
         record.timestamp = clock_->wall();
         send(record);
     } else if (settlement.action == Action::retry) {
-        const Headers headers = piped_copy_headers(record.headers, delivery.attempt);
+        const Headers headers = piped_copy_headers(record.headers, delivery.spent_attempts());
         record.headers = headers;
         if (settlement.delay.count() <= 0 || control_->stopping()) return send_copy(inbox, record);
         waiting_.emplace(delivery.tag, WaitingCopy{OwnedRecord{record}, &inbox});

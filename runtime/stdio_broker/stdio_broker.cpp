@@ -48,6 +48,10 @@ public:
             return fail(ErrorCode::invalid_argument,
                         "a pipe is read once, so its subscriptions must start with the app");
         }
+        if (settings.is_shared) {
+            return fail(ErrorCode::invalid_argument,
+                        "a pipe has one reader, so processes cannot share it: remove shared");
+        }
         if (!is_test_) SF_TRY(check_standard_stream(STDIN_FILENO));
         return stage_->subscribe(settings, std::move(status));
     }

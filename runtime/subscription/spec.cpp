@@ -113,6 +113,7 @@ Result<KeyFilter> filter_of(const Settings& settings) {
 
 Settings running_settings(const SubscriptionSpec& spec) {
     Settings settings = spec.settings;
+    if (!settings.stall_timeout) settings.stall_timeout = settings.timeout;
     if (spec.handlers.batch) {
         settings.batch_size = std::min(settings.batch_size.value_or(default_batch_size),
                                        settings.rate_limit ? settings.rate_limit->count : SIZE_MAX);
@@ -131,6 +132,8 @@ Result<void> check(const SubscriptionSpec& spec, NameCheck name_check) {
     SF_TRY(require(!settings.replay || !settings.name, "a replay stores nothing: remove its name"));
     SF_TRY(require(!settings.replay || !settings.out_retry_key,
                    "a replay writes no copies: remove out_retry"));
+    SF_TRY(require(!settings.replay || !settings.is_shared,
+                   "a replay stores nothing, so processes cannot share it: remove shared"));
     SF_TRY(check_retries(settings));
     return check_concurrency(spec);
 }

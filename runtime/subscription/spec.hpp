@@ -36,6 +36,10 @@ struct Settings {
     Ordering ordering = Ordering::none;
     std::optional<RateLimit> rate_limit;
     int priority = 0;
+    bool is_shared = false;
+    /// How long a member of a shared subscription may stand still before the others take its
+    /// messages. In the settings of a running subscription, it is `timeout` unless given.
+    std::optional<std::chrono::nanoseconds> stall_timeout;
     /// In the settings of a running subscription, it is set if and only if the handler takes
     /// batches.
     std::optional<std::size_t> batch_size;

@@ -48,6 +48,11 @@ void Status::pause(const Error& error) {
     }
 }
 
+void Status::set_paused_by_operator(bool is_paused) {
+    if (is_paused_by_operator_.exchange(is_paused) == is_paused) return;
+    log(LogLevel::info, is_paused ? "paused by an operator" : "resumed by an operator");
+}
+
 void Status::end() {
     enter(State::ended);
 }
@@ -72,6 +77,7 @@ SubscriptionStats Status::stats() const {
     stats.acked = counters_.acked;
     stats.dropped = counters_.dropped;
     stats.retried = counters_.retried;
+    stats.postponed = counters_.postponed;
     stats.dead_lettered = counters_.dead_lettered;
     stats.discarded = counters_.discarded;
     stats.exceptions = counters_.exceptions;
@@ -83,7 +89,7 @@ SubscriptionStats Status::stats() const {
     stats.handler_time = std::chrono::nanoseconds{counters_.handler_time_ns.load()};
     stats.reruns = counters_.reruns;
     const Lock lock{mutex_};
-    stats.state = state_;
+    stats.state = state_ == State::running && is_paused_by_operator_ ? State::paused : state();
     stats.error = error_;
     return stats;
 }

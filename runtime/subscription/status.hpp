@@ -18,7 +18,7 @@ class Status {
 public:
     using Counter = std::atomic<std::uint64_t>;
     struct Counters {
-        Counter acked, dropped, retried, dead_lettered, discarded;
+        Counter acked, dropped, retried, postponed, dead_lettered, discarded;
         Counter exceptions, undecodable, timeouts, lost, refused;
         Counter handler_calls, handler_time_ns, reruns;
     };
@@ -48,6 +48,9 @@ public:
 
     void run();
     void pause(const Error& error);
+    /// Notes whether an operator has paused the subscription. That shows in `stats`, while `state`
+    /// stays `running`, since the subscription still commits.
+    void set_paused_by_operator(bool is_paused);
     void end();
     /// Stops the subscription with an error. If the code is `outcome_unknown` or `closed`, it also
     /// stops the app, because the broker then takes no more commits.
@@ -72,6 +75,7 @@ private:
 
     /// Each counter is atomic.
     Counters counters_;
+    std::atomic<bool> is_paused_by_operator_{false};
 
     mutable Mutex mutex_;
     /// Changes only under `mutex_`, together with `error_`. It is atomic so that `state` needs no

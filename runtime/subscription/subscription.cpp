@@ -99,6 +99,11 @@ Subscription& Subscription::priority(int priority) {
     return *this;
 }
 
+Subscription& Subscription::shared() {
+    change(*spec_, "shared()").settings.is_shared = true;
+    return *this;
+}
+
 Subscription& Subscription::batch(std::size_t size, std::chrono::nanoseconds wait) {
     change(*spec_, "batch()").settings.batch_size = size;
     spec_->settings.batch_wait = wait;

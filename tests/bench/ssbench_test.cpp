@@ -119,6 +119,23 @@ TEST_F(Ssbench, SubscriptionsMeasuresEachSettingAndEachPeerThatIsThere) {
     EXPECT_EQ(rows["relay"], relays);
 }
 
+TEST_F(Ssbench, JobsMeasuresEachSetting) {
+    const Finished finished = run(
+        ssbench({"--size", "8M", "--keys", "500", "--runs", "1", "--duration", "20ms", "--json"},
+                {"jobs"}));
+    ASSERT_EQ(finished.status, 0) << finished.err;
+    std::map<std::string, int> rows;
+    for (const auto report = nlohmann::json::parse(finished.out);
+         const auto& result : report.at("results")) {
+        ++rows[result.at("work")];
+        EXPECT_GT(result.at("median"), 0) << result;
+    }
+    const std::map<std::string, int> expected{
+        {"waiting-memory", 2}, {"waiting-start", 2}, {"overdue-time", 3}, {"overdue-read", 3},
+        {"shared-rate", 3},    {"uneven-jobs", 2},   {"handover", 3}};
+    EXPECT_EQ(rows, expected);
+}
+
 TEST_F(Ssbench, TheTableNamesTheIoPath) {
     const Finished finished =
         run(ssbench({"--size", "1M", "--runs", "1", "--io", "plain", "--work", "append-bulk"}));

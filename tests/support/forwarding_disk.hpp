@@ -85,6 +85,7 @@ public:
                                                         bool creates) override {
         return real_->share(location, size_bytes, creates);
     }
+    [[nodiscard]] bool has_real_files() const override { return real_->has_real_files(); }
     Result<std::uint64_t> random() override { return real_->random(); }
 
 private:

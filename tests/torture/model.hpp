@@ -27,6 +27,7 @@ struct Snapshot {
     std::map<std::string, std::string> values;
     RetentionPolicies policies;
     std::vector<SubscriptionInfo> subscriptions;
+    std::vector<WaitingMessage> waiting;
     Timestamp taken;
 };
 

@@ -34,6 +34,7 @@ void Model::check_order(const Snapshot& file) {
     };
     std::map<std::string, Progress> lanes;
     std::size_t ended = 0;
+    std::size_t aside = 0;
     unended_in_lanes_ = 0;
     for (const auto& [key, payloads] : lane_inputs_) {
         for (Sequence sequence = 1; sequence <= payloads.size(); ++sequence) {
@@ -43,7 +44,13 @@ void Model::check_order(const Snapshot& file) {
             if (end == ends.end()) {
                 progress.has_unended = true;
                 ++unended_in_lanes_;
-                if (sequence < file.keys.at(key).first) {
+                if (sequence >= file.keys.at(key).first) continue;
+                // The bytes of a waiting message may have been moved aside.
+                ++aside;
+                const auto is_this = [&, &name = key](const WaitingMessage& message) {
+                    return message.key == name && message.sequence == sequence;
+                };
+                if (std::ranges::none_of(file.waiting, is_this)) {
                     violate(fmt::format("{} {} is freed, and has not ended", key, sequence));
                 }
                 continue;
@@ -63,7 +70,7 @@ void Model::check_order(const Snapshot& file) {
     if (stored == file.subscriptions.end()) {
         // A file of format 1 cannot have the subscription.
         unended_in_lanes_ = 0;
-    } else if (stored->lag != unended_in_lanes_ || stored->waiting_retries > lanes.size()) {
+    } else if (stored->lag + aside != unended_in_lanes_ || stored->waiting_retries > lanes.size()) {
         violate(fmt::format("{} messages of {} lanes have not ended, but the lag is {} and {} wait",
                             unended_in_lanes_, lanes.size(), stored->lag, stored->waiting_retries));
     }

@@ -60,6 +60,17 @@ Result<Snapshot> take_snapshot(const std::filesystem::path& path,
     }
     snapshot.policies = SF_TRY(retention(store));
     snapshot.subscriptions = SF_TRY(subscriptions(store));
+    SF_TRY(list_waiting(store, {}, [&](const WaitingMessage& message) {
+        snapshot.waiting.push_back(message);
+        return true;
+    }));
+    for (const SubscriptionInfo& one : snapshot.subscriptions) {
+        const auto listed =
+            std::ranges::count(snapshot.waiting, one.name, &WaitingMessage::subscription);
+        if (std::cmp_not_equal(listed, one.waiting_retries)) {
+            return fail(ErrorCode::damaged, "the count and the list of waiting messages disagree");
+        }
+    }
     for (const auto& faults : {described.damage, SF_TRY(verify(store)).damage}) {
         for (const std::string& fault : faults) {
             // A power cut may tear a slot. No data is lost by that, but `verify` cannot tell it

@@ -5,6 +5,8 @@
 #include "format/text/pattern.hpp"
 #include "tools/cli/diagnostics.hpp"
 
+#include <streamfile/batch.hpp>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <CLI/CLI.hpp>
@@ -107,6 +109,21 @@ Result<std::string> parse_pattern(std::string_view text) {
 Result<std::string> parse_name(std::string_view text) {
     SF_TRY(detail::check_subscription_name(text));
     return std::string{text};
+}
+
+Result<std::string> parse_partition_key(std::string_view text) {
+    SF_TRY(check_record({.key = "any", .partition_key = text}));
+    return std::string{text};
+}
+
+Result<void> add_header(Headers& headers, std::string_view argument) {
+    const std::size_t equals = argument.find('=');
+    if (equals == 0 || equals == argument.npos) {
+        return detail::fail(ErrorCode::invalid_argument, "{} is not NAME=VALUE",
+                            detail::quoted(argument));
+    }
+    headers.add(argument.substr(0, equals), argument.substr(equals + 1));
+    return check_record({.key = "any", .headers = headers});
 }
 
 }  // namespace streamfile::tools

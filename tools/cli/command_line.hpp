@@ -4,6 +4,7 @@
 #include "tools/cli/output.hpp"
 
 #include <streamfile/error.hpp>
+#include <streamfile/headers.hpp>
 
 #include <filesystem>
 #include <functional>
@@ -100,5 +101,9 @@ Result<std::string> parse_key(std::string_view text);
 Result<std::string> parse_pattern(std::string_view text);
 /// Checks and returns an argument that names a subscription.
 Result<std::string> parse_name(std::string_view text);
+/// Checks and returns an argument that is a partition key.
+Result<std::string> parse_partition_key(std::string_view text);
+/// Checks an argument of the form `NAME=VALUE`, and adds it to `headers`.
+Result<void> add_header(Headers& headers, std::string_view argument);
 
 }  // namespace streamfile::tools

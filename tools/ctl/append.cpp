@@ -1,5 +1,4 @@
 #include "format/errors/try.hpp"
-#include "format/text/name.hpp"
 #include "runtime/stdio_broker/line_splitter.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/commands.hpp"
@@ -28,19 +27,12 @@ struct AppendSettings {
     std::filesystem::path file;
     std::string key;
     Headers headers;
+    std::optional<std::string> partition_key;
+    std::optional<std::chrono::nanoseconds> delay;
     InputFormat format = InputFormat::text;
     StoreOptions options{.log = note_event};
     bool ack = false;
 };
-
-Result<void> add_header(Headers& headers, std::string_view argument) {
-    const std::size_t equals = argument.find('=');
-    if (equals == 0 || equals == argument.npos) {
-        return fail(ErrorCode::invalid_argument, "{} is not NAME=VALUE", detail::quoted(argument));
-    }
-    headers.add(argument.substr(0, equals), argument.substr(equals + 1));
-    return check_record({.key = "any", .headers = headers});
-}
 
 void declare(CommandLine& line, AppendSettings& settings) {
     line.path("FILE", "The stream file, created if it is not there", settings.file);
@@ -49,6 +41,10 @@ void declare(CommandLine& line, AppendSettings& settings) {
     line.option({"--header", "NAME=VALUE", "A header for every record; may be repeated"},
                 CommandLine::Occurs::any_number,
                 [&](std::string_view text) { return add_header(settings.headers, text); });
+    line.value({"--partition-key", "P", "The partition key, for lines that have none"},
+               settings.partition_key, parse_partition_key);
+    line.value({"--delay", "D", "Subscriptions get each message this much later, such as 15m"},
+               settings.delay, parse_duration);
     line.choice("--input", "How lines are read (default: text)", settings.format,
                 input_format_names());
     line.choice("--durability", "When a record is acknowledged (default: durable)",
@@ -89,9 +85,16 @@ Result<void> commit_if_paused(const LineSplitter& input, CommitPipeline& pipelin
     return {};
 }
 
-Result<void> add_line(const Line& line, RecordParser& parser, CommitPipeline& pipeline) {
+Result<void> add_line(const Line& line, const AppendSettings& settings, RecordParser& parser,
+                      CommitPipeline& pipeline) {
     if (!line.terminated && has_stop_signal()) return tl::unexpected(detail::cut_by_stop());
-    if (const auto record = SF_TRY(parser.parse(line))) {
+    if (std::optional<NewRecord> record = SF_TRY(parser.parse(line))) {
+        if (settings.delay && !record->deliver_at) {
+            record->deliver_at = std::chrono::system_clock::now() + *settings.delay;
+        }
+        if (settings.partition_key && record->partition_key.empty()) {
+            record->partition_key = *settings.partition_key;
+        }
         SF_TRY(check_record(*record));
         pipeline.add(*record, line.number);
     }
@@ -124,7 +127,7 @@ Result<void> feed(const AppendSettings& settings, CommitPipeline& pipeline, cons
         set_waiting_for_input(false);
         if (!read) return at_line(input.lines_taken() + 1, read.error());
         while (const auto line = input.take()) {
-            if (const auto added = add_line(*line, parser, pipeline); !added) {
+            if (const auto added = add_line(*line, settings, parser, pipeline); !added) {
                 return at_line(line->number, added.error());
             }
         }

@@ -5,6 +5,7 @@
 #include "tools/cli/program.hpp"
 
 #include <streamfile/inspect.hpp>
+#include <streamfile/operations.hpp>
 
 // The commands of ssctl.
 namespace streamfile::tools {
@@ -23,10 +24,17 @@ inline Result<void> mention_if_absent(const Store& store, const std::string& pat
 
 /// Parses `beginning`, `end`, a sequence, a time or an age.
 Result<Position> parse_position(std::string_view text);
+/// Parses a list of sequences such as `3,10-20,50-`, and adds them to `ranges`.
+Result<void> add_ranges(std::vector<SequenceRange>& ranges, std::string_view text);
+/// Declares the arguments that name a file and one of its subscriptions.
+void declare_subscription(CommandLine& line, std::filesystem::path& file, std::string& name);
 
 Result<ExitStatus> run_append(CommandLine& line, Output& output);
 Result<ExitStatus> run_consume(CommandLine& line, Output& output);
 Result<ExitStatus> run_redrive(CommandLine& line, Output& output);
+Result<ExitStatus> run_pause(CommandLine& line, Output& output);
+Result<ExitStatus> run_resume(CommandLine& line, Output& output);
+Result<ExitStatus> run_change_waiting(CommandLine& line, Output& output);
 Result<ExitStatus> run_seek(CommandLine& line, Output& output);
 Result<ExitStatus> run_unsubscribe(CommandLine& line, Output& output);
 Result<ExitStatus> run_set_state(CommandLine& line, Output& output);

@@ -77,6 +77,7 @@ void CommitPipeline::split() {
         const auto& [record, has_timestamp] = records[index];
         NewRecord again{record.key, record.payload, record.headers, record.partition_key,
                         has_timestamp ? std::optional{record.timestamp} : std::nullopt};
+        again.deliver_at = deliver_at(record);
         if (condition != view.conditions.end() && condition->record == index) {
             again.idempotency_key = condition->idempotency_key;
             again.expected_last = condition->expected_last;

@@ -1,6 +1,8 @@
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 #include "format/text/pattern.hpp"
+#include "runtime/broker/access.hpp"
+#include "runtime/subscription/spec.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/child_processes.hpp"
 #include "tools/ctl/commands.hpp"
@@ -39,6 +41,7 @@ struct ConsumeSettings {
     Position start = Position::beginning();
     Ordering ordering = Ordering::none;
     bool retries_in_order = false;
+    bool is_shared = false;
     std::optional<std::chrono::nanoseconds> longest_retry_delay;
     std::optional<Rate> rate;
     Supervision supervision;
@@ -111,6 +114,8 @@ void declare(CommandLine& line, ConsumeSettings& settings) {
                 {{"key", Ordering::per_key}, {"partition", Ordering::per_partition}});
     line.value({"--rate", "N/D", "Start at most N commands in any D, such as 100/1s"},
                settings.rate, parse_rate);
+    line.flag("--shared", "Divide the messages with other processes of this --name",
+              settings.is_shared);
     line.flag("--until-idle", "Stop once caught up, with no retry waiting", settings.until_idle);
 }
 
@@ -205,6 +210,10 @@ private:
                 .start_at(settings_.start)
                 .workers(settings_.workers, settings_.ordering);
         if (settings_.retries_in_order) subscription.retry_in_order();
+        if (settings_.is_shared) subscription.shared();
+        // This process ends its commands itself, so the subscription has no `timeout`.
+        detail::RuntimeAccess::spec(subscription).settings.stall_timeout =
+            settings_.supervision.timeout;
         if (settings_.rate) subscription.rate_limit(settings_.rate->count, settings_.rate->period);
         if (const auto ceiling = settings_.longest_retry_delay) {
             subscription.backoff(

@@ -14,4 +14,5 @@ ssctl_sources = files(
   'state.cpp',
   'subscription.cpp',
   'supervision.cpp',
+  'waiting.cpp',
 )

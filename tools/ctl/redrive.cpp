@@ -21,23 +21,6 @@ std::optional<SequenceRange> parse_range(std::string_view text) {
     return range.first > 0 && range.first <= range.last ? std::optional{range} : std::nullopt;
 }
 
-Result<void> add_ranges(std::vector<SequenceRange>& ranges, std::string_view text) {
-    while (true) {
-        const std::size_t comma = text.find(',');
-        std::string_view item = text.substr(0, comma);
-        while (item.starts_with(' ')) item.remove_prefix(1);
-        const std::optional<SequenceRange> range = parse_range(item);
-        if (!range) {
-            return detail::fail(ErrorCode::invalid_argument,
-                                "{} is not a sequence from 1 on, or a range such as 10-20 or 10-",
-                                detail::quoted(item));
-        }
-        ranges.push_back(*range);
-        if (comma == text.npos) return {};
-        text.remove_prefix(comma + 1);
-    }
-}
-
 Result<Redriven> redrive_with_progress(Store& store, std::string_view key, RedriveOptions options) {
     ProgressLine progress;
     options.progress = [&](std::uint64_t done, std::uint64_t total) {
@@ -72,6 +55,23 @@ ExitStatus report(const Redriven& result, bool dry_run, Output& output) {
 }
 
 }  // namespace
+
+Result<void> add_ranges(std::vector<SequenceRange>& ranges, std::string_view text) {
+    while (true) {
+        const std::size_t comma = text.find(',');
+        std::string_view item = text.substr(0, comma);
+        while (item.starts_with(' ')) item.remove_prefix(1);
+        const std::optional<SequenceRange> range = parse_range(item);
+        if (!range) {
+            return detail::fail(ErrorCode::invalid_argument,
+                                "{} is not a sequence from 1 on, or a range such as 10-20 or 10-",
+                                detail::quoted(item));
+        }
+        ranges.push_back(*range);
+        if (comma == text.npos) return {};
+        text.remove_prefix(comma + 1);
+    }
+}
 
 Result<ExitStatus> run_redrive(CommandLine& line, Output& output) {
     std::filesystem::path file;

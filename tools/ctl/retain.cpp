@@ -2,6 +2,7 @@
 #include "engine/store/handle.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
+#include "runtime/operations/waits.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"
@@ -200,6 +201,7 @@ Result<ExitStatus> run_retain(CommandLine& line, Output& output) {
         return detail::fail(ErrorCode::invalid_argument, "nothing was changed");
     }
     SF_TRY(change(store, settings));
+    if (SF_TRY(detail::move_all_waits_aside(store))) SF_TRY(apply_retention(store));
     SF_TRY(store.close());
     show(SF_TRY(retention(store)), settings.key, output);
     mention_replaced(policies, settings, output);

@@ -23,6 +23,12 @@ Result<Position> parse_position(std::string_view text) {
                         time.error().message);
 }
 
+void declare_subscription(CommandLine& line, std::filesystem::path& file, std::string& name) {
+    line.path("FILE", "The stream file", file);
+    line.value({"--name", "N", "The subscription, as 'ssdump info' lists it"}, name, parse_name,
+               CommandLine::Occurs::once);
+}
+
 namespace {
 
 /// Takes the error from seeking to `position`. If the position is a sequence so large that the user
@@ -35,25 +41,43 @@ Error with_hint_at_time(Error error, Position position) {
     return error;
 }
 
-void declare(CommandLine& line, std::filesystem::path& file, std::string& name) {
-    line.path("FILE", "The stream file", file);
-    line.value({"--name", "N", "The subscription, as 'ssdump info' lists it"}, name, parse_name,
-               CommandLine::Occurs::once);
-}
-
 std::string mention_cancelled(std::uint64_t retries) {
     if (retries == 0) return {};
     return fmt::format(", and cancelled {} waiting {}", retries,
                        retries == 1 ? "retry" : "retries");
 }
 
+Result<ExitStatus> pause_or_resume(CommandLine& line, Output& output, bool pauses) {
+    std::filesystem::path file;
+    std::string name;
+    declare_subscription(line, file, name);
+    if (const auto status = line.parse()) return *status;
+
+    Store store = SF_TRY(open_existing(file));
+    if (SF_TRY(pauses ? pause(store, name) : resume(store, name))) {
+        output.write(fmt::format("{} {}\n", pauses ? "paused" : "resumed", name));
+    } else {
+        output.write(fmt::format("{} was {}\n", name, pauses ? "paused already" : "not paused"));
+    }
+    SF_TRY(store.close());
+    return ExitStatus::fine;
+}
+
 }  // namespace
+
+Result<ExitStatus> run_pause(CommandLine& line, Output& output) {
+    return pause_or_resume(line, output, true);
+}
+
+Result<ExitStatus> run_resume(CommandLine& line, Output& output) {
+    return pause_or_resume(line, output, false);
+}
 
 Result<ExitStatus> run_seek(CommandLine& line, Output& output) {
     std::filesystem::path file;
     std::string name;
     Position position = Position::beginning();
-    declare(line, file, name);
+    declare_subscription(line, file, name);
     line.value({"--to", "PLACE",
                 "What it reads next: beginning, end, a sequence, or\n"
                 "a time such as 2026-01-02T03:04:05Z or 15m (ago)"},
@@ -83,7 +107,7 @@ Result<ExitStatus> run_seek(CommandLine& line, Output& output) {
 Result<ExitStatus> run_unsubscribe(CommandLine& line, Output& output) {
     std::filesystem::path file;
     std::string name;
-    declare(line, file, name);
+    declare_subscription(line, file, name);
     if (const auto status = line.parse()) return *status;
 
     Store store = SF_TRY(open_existing(file));

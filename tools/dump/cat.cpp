@@ -23,11 +23,20 @@ namespace {
 using std::chrono::nanoseconds;
 using Keys = std::set<std::string, std::less<>>;
 
+/// Whether any header of the record has this value, and this name in any ASCII case.
+bool has_header(const Record& record, Header wanted) {
+    return std::any_of(record.headers.begin(), record.headers.end(), [&](Header header) {
+        return header.value == wanted.value && Headers{header}.find(wanted.name);
+    });
+}
+
 struct CatSettings {
     std::filesystem::path file;
     /// The arguments of `--key` that have no `*`, and those that have.
     Keys keys;
     std::map<std::string, detail::Pattern> patterns;
+    Headers headers;
+    std::optional<std::string> partition_key;
     Sequence from = 0;
     std::optional<Timestamp> since;
     std::optional<Timestamp> until;
@@ -57,13 +66,17 @@ struct CatSettings {
     [[nodiscard]] bool selects(const Record& record) const {
         return (reader_selects_keys() || selects_key(record.key)) && record.sequence >= from &&
                (!since || record.timestamp >= *since) && (!until || record.timestamp < *until) &&
-               !(no_retries && retry_for(record));
+               !(no_retries && retry_for(record)) &&
+               (!partition_key || record.partition_key == *partition_key) &&
+               std::all_of(headers.begin(), headers.end(),
+                           [&](Header wanted) { return has_header(record, wanted); });
     }
 
     /// Whether the index can locate the last records that `-n` asks for. It cannot if the file has
-    /// no index, or if `--since`, `--until` or `--no-retries` may reject some of those records.
+    /// no index, or if any other option may reject some of those records.
     [[nodiscard]] bool index_finds_last() const {
-        return has_index && last && !since && !until && !no_retries;
+        return has_index && last && !since && !until && !no_retries && !partition_key &&
+               headers.empty();
     }
 
     [[nodiscard]] Position start() const {
@@ -93,6 +106,11 @@ void declare(CommandLine& line, CatSettings& settings) {
                     }
                     return {};
                 });
+    line.option({"--header", "NAME=VALUE", "Only records with this header; may be repeated"},
+                CommandLine::Occurs::any_number,
+                [&](std::string_view text) { return add_header(settings.headers, text); });
+    line.value({"--partition-key", "P", "Only records with this partition key"},
+               settings.partition_key, parse_partition_key);
     line.value({"--from", "SEQ", "From this sequence on, in each key"}, settings.from, parse_count);
     line.value({"--since", "T", "At or after a time, a date, @SECONDS, or an age such as 15m"},
                settings.since, parse_time);

@@ -17,6 +17,8 @@ Result<ExitStatus> run_cat(CommandLine& line, Output& output);
 Result<ExitStatus> run_info(CommandLine& line, Output& output);
 Result<ExitStatus> run_watch(CommandLine& line, Output& output);
 Result<ExitStatus> run_state(CommandLine& line, Output& output);
+Result<ExitStatus> run_list_waiting(CommandLine& line, Output& output);
+Result<ExitStatus> run_trace(CommandLine& line, Output& output);
 Result<ExitStatus> run_verify(CommandLine& line, Output& output);
 Result<ExitStatus> run_frames(CommandLine& line, Output& output);
 

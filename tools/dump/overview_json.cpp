@@ -36,13 +36,15 @@ Json row(const KeyInfo& key) {
 }
 
 Json row(const SubscriptionInfo& subscription) {
-    return {{"name", subscription.name},
-            {"key", subscription.key},
-            {"lag", subscription.lag},
-            {"waiting_retries", subscription.waiting_retries},
-            {"settled", subscription.settled},
-            {"oldest_needed", or_null(subscription.oldest_needed)},
-            {"running", or_null(subscription.running)}};
+    Json fields{{"name", subscription.name},
+                {"key", subscription.key},
+                {"lag", subscription.lag},
+                {"waiting_retries", subscription.waiting_retries},
+                {"settled", subscription.settled},
+                {"oldest_needed", or_null(subscription.oldest_needed)},
+                {"running", or_null(subscription.running)}};
+    if (subscription.paused) fields["paused"] = true;
+    return fields;
 }
 
 Json row(const PolicyUse& use) {

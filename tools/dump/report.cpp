@@ -132,7 +132,9 @@ Section subscriptions_of(const Overview& all) {
                 const char* const known_state = one.running == true ? "running" : "stopped";
                 return {printable(one.name),
                         printable(one.key),
-                        one.running ? known_state : "unknown",
+                        one.paused    ? "paused"
+                        : one.running ? known_state
+                                      : "unknown",
                         to_string(one.lag),
                         format_bar(fraction(one.lag, key == nullptr ? 0 : key->records)),
                         to_string(one.waiting_retries)};

@@ -16,6 +16,7 @@ struct JsonRecord {
     std::optional<std::string> payload;
     std::optional<std::string> idempotency_key;
     std::optional<Sequence> expected_last;
+    std::optional<Timestamp> deliver_at;
     /// Whether the Kafka message had a null payload. `payload` is then an empty string.
     bool is_tombstone = false;
     /// The name of the first field that the format does not define.

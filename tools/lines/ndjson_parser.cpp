@@ -14,13 +14,14 @@ using detail::fail;
 constexpr ErrorCode invalid = ErrorCode::invalid_argument;
 constexpr std::string_view base64_suffix = "_base64";
 
-Result<Timestamp> time_of(json::value value) {
+Result<Timestamp> time_of(json::value value, std::string_view field) {
     if (value.type().value() == json_type::number) {
         return fail(invalid,
-                    "\"timestamp\" takes a string, since a bare number could count seconds or "
-                    "milliseconds: write seconds since 1970 after an @, as in \"@1767319445.678\"");
+                    "\"{}\" takes a string, since a bare number could count seconds or "
+                    "milliseconds: write seconds since 1970 after an @, as in \"@1767319445.678\"",
+                    field);
     }
-    return string_of(value, "timestamp").and_then(detail::parse_timestamp);
+    return string_of(value, field).and_then(detail::parse_timestamp);
 }
 
 /// Returns the bytes of a value, decoded from base64 if the name `field` ends in `_base64`.
@@ -75,7 +76,9 @@ Result<void> read_field(std::string_view name, json::value value, JsonRecord& re
     if (is_null(value)) return {};
     if (name == "payload_base64") return set_once(record.payload, bytes_of(value, name), "payload");
     if (name == "key") return set_once(record.key, string_of(value, name), "key");
-    if (name == "timestamp") return set_once(record.timestamp, time_of(value), "timestamp");
+    if (name == "timestamp") return set_once(record.timestamp, time_of(value, name), "timestamp");
+    if (name == "deliver_at")
+        return set_once(record.deliver_at, time_of(value, name), "deliver_at");
     if (name == "headers" || name == "headers_base64") {
         return read_headers(value, name, record.headers);
     }

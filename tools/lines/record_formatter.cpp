@@ -39,6 +39,10 @@ void append_text(std::string& out, const Record& record) {
         append_printable(out, *subscription);
         out += ") ";
     }
+    if (const std::optional<Timestamp> due = deliver_at(record)) {
+        detail::append_timestamp(out += "(delayed until ", *due);
+        out += ") ";
+    }
     append_list(out, record.headers, "[]", ", ", [&](Header header) {
         append_printable(out, header.name, "\\],=");
         out += '=';
@@ -92,6 +96,10 @@ void append_ndjson(std::string& out, const Record& record) {
     out += '"';
     if (const auto subscription = retry_for(record)) {
         append_json_bytes(out, "retry_for", *subscription);
+    }
+    if (const std::optional<Timestamp> due = deliver_at(record)) {
+        detail::append_timestamp(out += R"(,"deliver_at":")", *due);
+        out += '"';
     }
     if (!record.partition_key.empty()) {
         append_json_bytes(out, "partition_key", record.partition_key);

@@ -99,7 +99,8 @@ Result<NewRecord> RecordParser::parsed_record(std::uint64_t line_number) {
                      .payload = *parsed_.payload,
                      .headers = with_common(parsed_.headers),
                      .timestamp = parsed_.timestamp,
-                     .expected_last = parsed_.expected_last};
+                     .expected_last = parsed_.expected_last,
+                     .deliver_at = parsed_.deliver_at};
     if (parsed_.idempotency_key) record.idempotency_key = *parsed_.idempotency_key;
     if (parsed_.partition_key) record.partition_key = *parsed_.partition_key;
     return record;

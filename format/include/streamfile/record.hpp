@@ -1,5 +1,6 @@
 #pragma once
 
+#include <streamfile/export.hpp>
 #include <streamfile/headers.hpp>
 
 #include <chrono>
@@ -24,8 +25,8 @@ struct Record {
     HeadersView headers;
     std::string_view payload;
     std::string_view partition_key;
-    /// What the runtime stores with a retry copy or a dead letter. Programs should treat it as
-    /// opaque.
+    /// What the library stores with a retry copy, a dead letter or a delayed message. Programs
+    /// should treat it as opaque.
     std::string_view extension;
 };
 
@@ -47,6 +48,12 @@ struct NewRecord {
     /// earlier records of the same commit. 0 stands for a key that is not in use. It is not checked
     /// for a repeat.
     std::optional<Sequence> expected_last = {};
+    /// Delays the message. Readers see the record at once, but subscriptions get it no earlier than
+    /// this, and go on with later records meanwhile. Needs format 2.
+    std::optional<Timestamp> deliver_at = {};
 };
+
+/// Returns the `NewRecord::deliver_at` that the record was appended with, if it had one.
+[[nodiscard]] STREAMFILE_API std::optional<Timestamp> deliver_at(const Record& record);
 
 }  // namespace streamfile

@@ -17,8 +17,8 @@ enum class SubscriptionState : std::uint8_t {
     /// Another app runs a subscription of this name, and this one waits to take over.
     standby,
     running,
-    /// A commit has failed, for example on a full disk, or Pub/Sub is out of reach. The
-    /// subscription keeps trying.
+    /// A commit has failed, for example on a full disk, or Pub/Sub is out of reach, and the
+    /// subscription keeps trying. Or, if there is no error, an operator has paused it.
     paused,
     /// The subscription has nothing more to read, as at the end of a replay, or it or its
     /// app was stopped.
@@ -41,7 +41,7 @@ struct SubscriptionStats {
     std::optional<Error> error;
 
     // Each settled delivery is counted in exactly one of the five counters from `acked` to
-    // `discarded`.
+    // `discarded`, or in `postponed`.
     std::uint64_t acked = 0;
     std::uint64_t dropped = 0;
     std::uint64_t retried = 0;
@@ -60,6 +60,7 @@ struct SubscriptionStats {
     /// Records of the key that the subscription has not settled. On Pub/Sub, only those that have
     /// reached this process count.
     std::uint64_t lag = 0;
+    /// Messages that wait for a time: retries, and those that are postponed or delayed.
     std::uint64_t waiting_retries = 0;
     /// Messages that are read and not yet settled, other than parked ones. With one worker, and no
     /// batches, ordering or timeout, a message counts only if the handler defers it.
@@ -73,6 +74,7 @@ struct SubscriptionStats {
     std::uint64_t reruns = 0;
     /// Deliveries that had no answer within the subscription's `timeout`.
     std::uint64_t timeouts = 0;
+    std::uint64_t postponed = 0;
 };
 
 }  // namespace streamfile

@@ -15,7 +15,8 @@
 
 // These functions change dead letters and subscriptions from outside the apps that run them. They
 // are thread-safe, work while other processes use the file, and return once their changes are
-// durable.
+// durable. Those that take a subscription's name fail with `not_found` if there is none. In a file
+// of format 1, they fail with `conflict` while the subscription runs.
 namespace streamfile {
 
 struct DeadLetterInfo {
@@ -107,14 +108,40 @@ struct Moved {
 
 /// Moves a subscription to `position`, in one commit. The position must lie within what the key
 /// holds, or at its end. A waiting retry is cancelled if the move will deliver its message again
-/// anyway. Unless the move is backwards, the waiting retries of records before `position` are
-/// cancelled too. Given a time that no record has reached yet, the subscription skips records until
-/// one does. Under a pattern, the position applies to each key, as far as that key reaches. Many
-/// keys take several commits, so after a failure only some of them may have moved.
+/// anyway. Unless the move is backwards, all waiting messages before `position` are cancelled too.
+/// Given a time that no record has reached yet, the subscription skips records until one does.
+/// Under a pattern, the position applies to each key, as far as that key reaches.
 ///
-/// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
+/// An app that runs the subscription discards what its handlers have answered and not committed,
+/// waits for those that are running, and goes on from `position`.
+///
+/// Thousands of keys, or very many waiting messages, take several commits. A running subscription
+/// is paused meanwhile. After a failure it stays so, and only some keys may have moved.
 [[nodiscard]] STREAMFILE_API Result<Moved> seek(Store& store, std::string_view subscription,
                                                 Position position);
+
+/// Keeps a subscription from calling its handler, in every app and through restarts, until
+/// `resume`. Calls that have begun run to their end, and their answers count. Waiting messages go
+/// on waiting. Both functions return false if the subscription was in that state already. They need
+/// format 2.
+[[nodiscard]] STREAMFILE_API Result<bool> pause(Store& store, std::string_view subscription);
+[[nodiscard]] STREAMFILE_API Result<bool> resume(Store& store, std::string_view subscription);
+
+/// Says which of a subscription's waiting messages are meant. The default is all.
+struct WaitSelection {
+    std::optional<std::string> key = {};
+    /// Under a pattern, these need `key`. If none of the messages in one of the ranges waits, the
+    /// call fails with `not_found` and changes nothing.
+    std::vector<SequenceRange> sequences = {};
+};
+
+/// Makes waiting messages due now, and returns how many. Thousands take several commits.
+[[nodiscard]] STREAMFILE_API Result<std::uint64_t> hurry_waiting(
+    Store& store, std::string_view subscription, const WaitSelection& selection = {});
+/// Drops waiting messages, with no dead letter, and returns how many. A lane that has waited for
+/// one goes on. Thousands take several commits.
+[[nodiscard]] STREAMFILE_API Result<std::uint64_t> cancel_waiting(
+    Store& store, std::string_view subscription, const WaitSelection& selection = {});
 
 struct Unsubscribed {
     std::string key;
@@ -127,7 +154,7 @@ struct Unsubscribed {
 /// name again starts a new subscription. A pattern with many keys takes several commits, so after a
 /// failure it may still exist, and stand at the oldest record of some keys.
 ///
-/// Fails with `conflict` while the subscription runs, and `not_found` if there is none of the name.
+/// Fails with `conflict` while the subscription runs.
 [[nodiscard]] STREAMFILE_API Result<Unsubscribed> unsubscribe(Store& store,
                                                               std::string_view subscription);
 

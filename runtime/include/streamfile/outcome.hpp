@@ -29,6 +29,8 @@ public:
         crashed,      ///< The process died in the last attempt that `max_attempts` allowed.
         abandoned,    ///< Left unsettled by a shutdown or a seek, at the cost of no attempt.
         timed_out,    ///< There was no answer within the subscription's `timeout`.
+        // A handler gives this one too.
+        postponed,
     };
 
     Outcome() = default;
@@ -37,7 +39,7 @@ public:
     Outcome(Kind kind, std::string reason) : kind_(kind), reason_(std::move(reason)) {}
 
     [[nodiscard]] Kind kind() const { return kind_; }
-    /// The delay of a `retry_after` outcome.
+    /// The delay of a `retry_after` or `postponed` outcome.
     [[nodiscard]] std::chrono::nanoseconds delay() const { return delay_; }
     /// Why the delivery has failed, if that is known.
     [[nodiscard]] const std::string& reason() const { return reason_; }
@@ -87,6 +89,14 @@ using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
 template <class Rep, class Period>
 [[nodiscard]] Outcome retry_after(std::chrono::duration<Rep, Period> delay) {
     return {Outcome::Kind::retry_after, detail::saturated(delay)};
+}
+
+/// Not now: delivers the message again after `delay`, which is at least 1 ms, as the same attempt.
+/// So it never runs out of attempts. On a file the wait survives a crash. What the handler
+/// published is discarded, and only `retry_in_order` holds up later messages.
+template <class Rep, class Period>
+[[nodiscard]] Outcome postpone(std::chrono::duration<Rep, Period> delay) {
+    return {Outcome::Kind::postponed, detail::saturated(delay)};
 }
 
 /// Gives the message up at once. It goes to the dead-letter key or, if there is none, is only

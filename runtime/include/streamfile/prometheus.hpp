@@ -40,6 +40,7 @@ public:
         add(&Stats::acked, {"outcome", "acked"});
         add(&Stats::dropped, {"outcome", "dropped"});
         add(&Stats::retried, {"outcome", "retried"});
+        add(&Stats::postponed, {"outcome", "postponed"});
         add(&Stats::dead_lettered, {"outcome", "dead_lettered"});
         add(&Stats::discarded, {"outcome", "discarded"});
         begin("failures_total", "Failures, by their cause.", MetricType::Counter);

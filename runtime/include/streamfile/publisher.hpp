@@ -24,10 +24,11 @@ struct RuntimeAccess;
 struct PublishOptions {
     Headers headers = {};
     std::string partition_key = {};
-    /// These two are those of `NewRecord`. Only a file honours them: any other broker refuses the
+    /// These three are those of `NewRecord`. Only a file honours them: any other broker refuses the
     /// record.
     std::string idempotency_key = {};
     std::optional<Sequence> expected_last = {};
+    std::optional<Timestamp> deliver_at = {};
 };
 
 namespace detail {
@@ -40,7 +41,8 @@ inline NewRecord record_of(std::string_view key, std::string_view payload,
             options.partition_key,
             {},
             options.idempotency_key,
-            options.expected_last};
+            options.expected_last,
+            options.deliver_at};
 }
 }  // namespace detail
 

@@ -76,7 +76,8 @@ public:
     ~Subscription();
 
     /// The name under which the position is stored; `<app>.<key>` unless given. If several apps run
-    /// a subscription of the same name, one is active and the others stand by.
+    /// a subscription of the same name, one is active and the others stand by, unless it is
+    /// `shared`.
     Subscription& name(std::string_view name);
     /// Where the first run starts; the beginning unless given. Later runs go on from the stored
     /// position. Given a time that no record has reached yet, the subscription skips records until
@@ -136,6 +137,12 @@ public:
     /// That is so once `AppOptions::max_threads` is reached, and in an app without threads. It is 0
     /// unless given.
     Subscription& priority(int priority);
+    /// Makes the apps that run this subscription divide its messages among them, rather than stand
+    /// by. Its `Ordering`, `retry_in_order` and `rate_limit` hold for all of them together, so give
+    /// each the same. The messages of an app that dies go to the others, and those of one that is
+    /// stopped by a signal do so after its `timeout`. A file must have format 2, and a handler
+    /// cannot seek.
+    Subscription& shared();
     /// For `subscribe_batch`: a batch is handed over when it has `size` messages, or when there is
     /// no more to read and its first message has waited for `wait`. Unless given, `size` is 100 and
     /// there is no wait.

@@ -5,7 +5,9 @@
 #include <streamfile/record.hpp>
 #include <streamfile/store.hpp>
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,7 +23,7 @@ struct SubscriptionInfo {
     std::string key;
     /// Records of the key that the subscription has not settled.
     std::uint64_t lag = 0;
-    /// Messages that wait for their retry to fall due.
+    /// Messages that wait for a time: retries, and those that are postponed or delayed.
     std::uint64_t waiting_retries = 0;
     /// How many records the subscription has settled or moved past, including those that retention
     /// has since freed. Only a seek lowers this.
@@ -31,11 +33,46 @@ struct SubscriptionInfo {
     std::optional<Sequence> oldest_needed = {};
     /// Whether any process runs the subscription now. Empty if `FILE.lock` cannot be read.
     std::optional<bool> running = {};
+    /// Whether an operator has paused it.
+    bool paused = false;
 };
 
 /// Returns the file's subscriptions, sorted by name.
 [[nodiscard]] STREAMFILE_API Result<std::vector<SubscriptionInfo>> subscriptions(
     const Store& store);
+
+/// Returns since when the subscription's oldest unsettled message has been ready for it: the
+/// record's timestamp, or its `deliver_at`. Returns nothing if no message is ready by `now`. It
+/// reads a record of each key that the subscription has begun on.
+[[nodiscard]] STREAMFILE_API Result<std::optional<Timestamp>> oldest_unsettled(
+    const Store& store, std::string_view subscription,
+    Timestamp now = std::chrono::system_clock::now());
+
+/// Why a message waits: its handler has failed or has postponed it, or it has a `deliver_at`.
+enum class WaitReason : std::uint8_t { retry, postponed, delay };
+
+/// Returns the name of the reason, such as "retry". The view is valid for ever.
+[[nodiscard]] STREAMFILE_API std::string_view to_string(WaitReason reason);
+
+struct WaitingMessage {
+    std::string subscription;
+    std::string key;
+    Sequence sequence = 0;
+    /// It is in the past if the subscription is stopped, paused or busy.
+    Timestamp due;
+    /// How many attempts the message has used up.
+    std::uint32_t attempts = 0;
+    WaitReason reason = WaitReason::retry;
+    /// What the last attempt has given as its reason, if anything.
+    std::string error;
+};
+
+/// Calls `visit` for each message that waits for the subscription, or for any if none is named,
+/// until it returns false. They come by subscription, key and sequence. A delayed message is listed
+/// once the subscription has come to it.
+[[nodiscard]] STREAMFILE_API Result<void> list_waiting(
+    const Store& store, std::optional<std::string_view> subscription,
+    const std::function<bool(const WaitingMessage&)>& visit);
 
 /// If the record is a retry copy, returns the name of the subscription that asked for it. The view
 /// points into the record.

@@ -20,6 +20,12 @@ Result<void> check_settings(const std::string& name, const Settings& settings) {
         return fail(ErrorCode::invalid_argument,
                     "only a file has patterns: subscribe to each topic by name");
     }
+    if (settings.is_shared && settings.rate_limit) {
+        return fail(
+            ErrorCode::invalid_argument,
+            "on Pub/Sub a rate_limit holds for each process alone: remove shared, since the "
+            "processes divide the messages without it");
+    }
     if (settings.retries_in_order) {
         return fail(ErrorCode::invalid_argument,
                     "Pub/Sub decides when a message comes again, and keeps order by ordering keys: "

@@ -48,14 +48,35 @@ bool Subscriber::next(Delivery& delivery) {
     const Lock lock{mutex_};
     UnansweredMessages::iterator first;
     do {
+        if (!postponed_.empty() && postponed_.begin()->first <= clock_->now()) {
+            first = unanswered_.find(postponed_.extract(postponed_.begin()).mapped());
+            continue;
+        }
         first = unanswered_.upper_bound(last_taken_);
         if (first == unanswered_.end()) return false;
         last_taken_ = first->first;
-    } while (!keep_if_leased(first));
+    } while (first == unanswered_.end() || !keep_if_leased(first));
     current_ = first->second.record;
     delivery.record = current_->view();
     delivery.attempt = std::max(first->second.delivery_count, 1U);
-    delivery.tag = last_taken_;
+    delivery.tag = first->first;
+    return true;
+}
+
+Instant Subscriber::deadline() const {
+    const Lock lock{mutex_};
+    return postponed_.empty() ? Instant::max() : postponed_.begin()->first;
+}
+
+bool Subscriber::postpone(const Delivery& delivery) {
+    const auto message = unanswered_.find(delivery.tag);
+    const Instant due = after(clock_->now(), delivery.settlement.delay);
+    if (message == unanswered_.end() || !message->second.partition.empty() ||
+        due >= message->second.expires) {
+        return false;
+    }
+    postponed_.emplace(due, delivery.tag);
+    status_->wakeup()->notify();
     return true;
 }
 
@@ -97,6 +118,8 @@ bool Subscriber::settle(Deliveries deliveries) {
         if (closed_) return false;
         for (Delivery* delivery : deliveries) {
             delivery->refusal.reset();
+            if (delivery->settlement.is_postponed && postpone(*delivery)) continue;
+            delivery->settlement.is_postponed = false;
             auto node = unanswered_.extract(delivery->tag);
             if (!node) {
                 if (std::optional<Error> reason = refusal_of_late(*delivery)) {

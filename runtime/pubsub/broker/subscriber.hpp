@@ -37,6 +37,7 @@ public:
     }
 
     bool next(Delivery& delivery) override;
+    [[nodiscard]] Instant deadline() const override;
     bool may_deliver(const Delivery& delivery) override;
     bool settle(Deliveries deliveries) override;
     [[nodiscard]] bool can_seek() const override { return false; }
@@ -75,6 +76,9 @@ private:
     /// Before returning false, it withdraws the later messages of the same partition, so that they
     /// are nacked and not handled.
     bool keep_if_leased(UnansweredMessages::iterator message) SF_REQUIRES(mutex_);
+    /// Keeps a postponed message leased, for `next` to give again. Returns false if it has to be
+    /// nacked like a retry, because `max_lease` ends too soon or acks must come in order.
+    bool postpone(const Delivery& delivery) SF_REQUIRES(mutex_);
     /// Removes a range of messages from `unanswered_`, and adds a nack for each to `nacks`. Where
     /// acks must come in order, it then calls `withdraw` for the later messages of the same
     /// partitions.
@@ -118,6 +122,8 @@ private:
     std::uint64_t last_arrived_ SF_GUARDED_BY(mutex_) = 0;
     /// The tag (number in order of arrival) of the last message that `next` delivered or skipped.
     std::uint64_t last_taken_ SF_GUARDED_BY(mutex_) = 0;
+    /// The tags of postponed messages, by when they are due.
+    std::multimap<Instant, std::uint64_t> postponed_ SF_GUARDED_BY(mutex_);
     /// How many messages have lost their lease since the last warning.
     std::size_t lost_leases_ SF_GUARDED_BY(mutex_) = 0;
     /// The tags of messages that `withdraw` removed from `unanswered_` after `next` had handed them

@@ -233,7 +233,7 @@ TEST_F(LanesOnThreads, AWaitSurvivesARestartWithItsReasonUntilASeekCancelsIt) {
         EXPECT_EQ(stored_subscription().lag, 1500);
         EXPECT_EQ(stored_subscription().waiting_retries, 1);
     }
-    EXPECT_THAT(entries(), ElementsAre("is down", "ssettled", "ssub", "swait"));
+    EXPECT_THAT(entries(), ElementsAre("is down", "ssettled", "ssub", "swait", "swaiting"));
     Store store = must(Store::open(path));
     EXPECT_EQ(must(seek(store, "app.in", Position::end())).cancelled_retries, 1);
     EXPECT_THAT(entries(), ElementsAre("ssub"));

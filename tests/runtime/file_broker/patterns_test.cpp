@@ -127,7 +127,7 @@ TEST_F(Patterns, WorkWithRedriveSeekAndUnsubscribe) {
     EXPECT_EQ(gone.lag, 1);
     EXPECT_EQ(gone.cancelled_retries, 1);
     for (const char* space :
-         {"ssub/", "skey/", "ssettled/", "sretry/", "swait/", "serror/", "g", "q"}) {
+         {"ssub/", "skey/", "ssettled/", "swait", "sdue/", "serror/", "g", "q"}) {
         EXPECT_FALSE(must(detail::Access::handle(store).has_entries(space))) << space;
     }
 }

@@ -84,9 +84,7 @@ TEST_F(Subscriptions, StopWithoutWaitingForRetriesWhichStayStoredAndPinned) {
         EXPECT_EQ(app.stats().at(0).handler_calls, handled);
     }
     EXPECT_EQ(stored_subscription().waiting_retries, 91);
-    const Store store = must(Store::open(path));
-    EXPECT_EQ(must(detail::Access::handle(store).entry(detail::pin_name("in", "app.in"))),
-              detail::encode_numbers({10}));
+    EXPECT_EQ(stored_subscription().oldest_needed, 10);
 }
 
 TEST_F(Subscriptions, LeaveCopiesThatReadersSeeAndNoStateOnceRetriesHaveFired) {

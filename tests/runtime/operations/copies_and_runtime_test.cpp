@@ -32,15 +32,15 @@ TEST_F(CopiesAndRuntime, ABackupResumesPositionsRetriesAndRedrives) {
     append("in", {"waits"});
     consume(puts_off("waits"));
     append("in", {"new"});
-    const auto waiting = entries("sretry/");
+    const auto waiting = entries("swait/");
     ASSERT_THAT(waiting, SizeIs(1));
 
     must(backup(store, directory / "backup.ss"));
     go_on_with(directory / "backup.ss");
     EXPECT_THAT(must(redrive(store, "dead")).sent, IsEmpty());
     EXPECT_THAT(consume(), ElementsAre("new#1"));
-    EXPECT_EQ(entries("sretry/"), waiting);
-    bring_retries_due();
+    EXPECT_EQ(entries("swait/"), waiting);
+    must(hurry_waiting(store, "s"));
     must(run_until_idle([&](FileBroker& file) { subscribe(file, acks); }));
     EXPECT_EQ(seen.lines().back(), "waits#2");
 }
@@ -48,7 +48,7 @@ TEST_F(CopiesAndRuntime, ABackupResumesPositionsRetriesAndRedrives) {
 TEST_F(CopiesAndRuntime, ARepairedFileStopsNoSubscription) {
     append("in", {"waits-spoilt"});
     consume(puts_off("waits"));
-    bring_retries_due();
+    must(hurry_waiting(store, "s"));
     for (const std::string payload : {"before", "unread-spoilt", "after"}) append("in", {payload});
     flip("waits-spoilt");
     flip("unread-spoilt");

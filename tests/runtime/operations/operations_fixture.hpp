@@ -5,7 +5,6 @@
 #include <streamfile/overview.hpp>
 
 #include "engine/store/handle.hpp"
-#include "runtime/persistence/entries.hpp"
 #include "tests/support/runtime_fixture.hpp"
 
 #include <fmt/format.h>
@@ -87,17 +86,6 @@ protected:
         must(detail::Access::handle(store).for_each_entry(
             prefix, [&](auto name, auto value) { found.emplace(name, value); }));
         return found;
-    }
-
-    /// Makes every waiting retry fall due an hour earlier, as if an hour had passed.
-    void bring_retries_due() {
-        detail::Commit commit{detail::Purpose::metadata};
-        for (const auto& [name, value] : entries("sretry/")) {
-            auto page = detail::decode_retry_page(value).value();
-            for (detail::WaitingRetry& retry : page) retry.due -= 1h;
-            commit.set(name, detail::encode(page));
-        }
-        must(detail::Access::handle(store).commit(commit, Durability::written));
     }
 
     /// Damages the last place in the file that holds these bytes.

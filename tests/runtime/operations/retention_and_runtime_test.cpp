@@ -79,7 +79,7 @@ TEST_F(RetentionAndRuntime, RetriesGoOnWithinALimitThatAnotherSubscriptionHolds)
 TEST_F(RetentionAndRuntime, ASubscriberIsToldWhatWasDiscardedAndGoesOn) {
     append("in", {"waits"});
     consume(puts_off("waits"));
-    bring_retries_due();
+    must(hurry_waiting(store, "s"));
 
     append_kibs(20);
     must(set_retention(store, {.max_bytes = 16 << 10, .discard_unread = true}));

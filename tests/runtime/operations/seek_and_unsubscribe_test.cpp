@@ -50,7 +50,7 @@ TEST_F(Unsubscribe, LeavesNothingBehind) {
     EXPECT_THAT(consume(), SizeIs(101));
 }
 
-TEST_F(Unsubscribe, AndSeekRefuseAnUnknownOrRunningSubscription) {
+TEST_F(Unsubscribe, RefusesARunningSubscriptionAndLikeSeekAnUnknownOne) {
     App app = make_app();
     subscribe(app.broker(FileBroker{path}), acks);
     must(app.start());
@@ -59,11 +59,9 @@ TEST_F(Unsubscribe, AndSeekRefuseAnUnknownOrRunningSubscription) {
         EXPECT_EQ(error.code, ErrorCode::not_found);
         EXPECT_THAT(error.message, HasSubstr(R"(no subscription "t"; it has "s")"));
     }
-    for (const Error& error :
-         {error_of(unsubscribe(store, "s")), error_of(seek(store, "s", Position::end()))}) {
-        EXPECT_EQ(error.code, ErrorCode::conflict);
-        EXPECT_THAT(error.message, HasSubstr("is running"));
-    }
+    const Error refusal = error_of(unsubscribe(store, "s"));
+    EXPECT_EQ(refusal.code, ErrorCode::conflict);
+    EXPECT_THAT(refusal.message, HasSubstr("is running"));
     append("in", {"a"});
     seen.wait_for(1);
     must(app.stop());

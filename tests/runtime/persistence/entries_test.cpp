@@ -1,6 +1,7 @@
 #include "runtime/persistence/entries.hpp"
 
 #include "runtime/persistence/lineage.hpp"
+#include "runtime/persistence/retry_pages.hpp"
 #include "tests/support/runtime_fixture.hpp"
 
 namespace streamfile::testing::runtime {
@@ -24,9 +25,9 @@ TEST(StoredState, ASubscriptionHasTheDocumentedBytesAndNoPrefixOfThemDecodes) {
 
 TEST(StoredState, ARetryPageHasTheDocumentedBytes) {
     const std::chrono::sys_time<std::chrono::milliseconds> epoch;
-    const std::vector<detail::WaitingRetry> page{{9, epoch + 1000ms, 1}, {7, epoch + 1005ms, 2}};
+    const std::vector<detail::Wait> page{{9, epoch + 1000ms, 1}, {7, epoch + 1005ms, 2}};
     const std::string bytes = "\x12\xD0\x0F\1\3\x0A\2";
-    EXPECT_EQ(detail::encode(page), bytes);
+    EXPECT_EQ(detail::encode_retry_page(page), bytes);
     EXPECT_EQ(detail::decode_retry_page(bytes), page);
     EXPECT_FALSE(detail::decode_retry_page(bytes.substr(0, 6)));
     EXPECT_FALSE(detail::decode_retry_page(std::string(3 * 33, '\2')));

@@ -130,11 +130,10 @@ TEST_F(SsctlMaintenance, SeekTakesEachKindOfPlace) {
     }
 }
 
-TEST_F(SsctlMaintenance, SeekAndUnsubscribeRefuseWhileAnotherProcessRunsTheSubscription) {
+TEST_F(SsctlMaintenance, UnsubscribeRefusesWhileAnotherProcessRunsTheSubscription) {
     append({"--key", "k"}, "a\n");
     Child consumer{ssctl("consume", {"--key", "k", "--name", "s", "--", "echo", "running"})};
     ASSERT_EQ(consumer.read_line(), "running");
-    expect_ended(run(ssctl("seek", {"--name", "s", "--to", "end"})), 1, {"is running"});
     expect_ended(run(ssctl("unsubscribe", {"--name", "s"})), 1, {"is running"});
     consumer.signal(SIGKILL);
     consumer.wait();

@@ -1,4 +1,4 @@
-#include "runtime/file_broker/key_reader.hpp"
+#include "runtime/persistence/key_reader.hpp"
 
 #include "format/errors/try.hpp"
 

@@ -1,0 +1,1 @@
+jobs_exe = executable('jobs', 'main.cpp', dependencies: [streamfile_dep, json_dep])

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <streamfile/subscriptions.hpp>
+
+#include <functional>
+
+namespace streamfile {
+
+/// One record of a message.
+struct TracedRecord {
+    enum class Kind : std::uint8_t { original, retry_copy, dead_letter, redriven_copy };
+
+    Kind kind = Kind::original;
+    std::string key;
+    Sequence sequence = 0;
+    Timestamp timestamp;
+    std::optional<Timestamp> deliver_at = {};
+    /// The subscription that has retried the message or given it up, and after how many attempts.
+    std::string subscription = {};
+    std::uint32_t attempts = 0;
+    /// For a dead letter, the headers that say why.
+    std::string reason = {};
+    std::string error = {};
+};
+
+/// Where a message stands with one subscription.
+struct MessageStanding {
+    enum class State : std::uint8_t {
+        /// It is yet to be delivered, or a handler has it.
+        unsettled,
+        waiting,
+        /// It has become a dead letter, and was not sent back.
+        given_up,
+        /// It was acked, dropped, cancelled or passed over. The file does not tell which.
+        settled,
+    };
+
+    std::string subscription;
+    State state = State::settled;
+    /// The record that the state is about.
+    std::string key;
+    Sequence sequence = 0;
+    /// Set while it waits.
+    std::optional<WaitingMessage> wait = {};
+};
+
+struct Trace {
+    /// The message's id, as `MessageId::to_string` gives it.
+    std::string id;
+    /// The records that the file still holds, in the order in which they were appended.
+    std::vector<TracedRecord> records;
+    /// For each subscription that reads one of them, or the original, sorted by name.
+    std::vector<MessageStanding> standings;
+    /// One error message for each stretch of the file that could not be read.
+    std::vector<std::string> damage;
+};
+
+/// Finds out what has happened to a message. `id` is its `MessageId` as text, or `KEY/SEQUENCE` of
+/// any of its records. This reads the whole file, and calls `progress` now and then with how many
+/// records it has read. It works on a read-only store, and is thread-safe. It fails with
+/// `not_found` if the file never had the message.
+[[nodiscard]] STREAMFILE_API Result<Trace> trace(
+    const Store& store, std::string_view id,
+    const std::function<void(std::uint64_t records)>& progress = {});
+
+}  // namespace streamfile
