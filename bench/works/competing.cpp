@@ -178,10 +178,11 @@ Result<void> measure_handover(Arena& arena, Handover event) {
     const ChildProcess& first =
         *SF_TRY(workers.add(event == Handover::join ? Workers::Setup{sleep_for_job} : hanging));
     SF_TRY(first.receive<Clock::time_point>());
+    if (event != Handover::join) SF_TRY(first.receive<Clock::time_point>());
+    // It is now well into a job, and has let go of the write lock, which nobody could take from it.
+    std::this_thread::sleep_for(100ms);
     Clock::time_point from = Clock::now();
-    if (event != Handover::join) from = SF_TRY(first.receive<Clock::time_point>());
     if (event == Handover::stop) SF_TRY(first.signal(SIGSTOP));
-    if (event != Handover::stop) std::this_thread::sleep_for(100ms);
 
     const ChildProcess& second = *SF_TRY(workers.add(hanging));
     const auto started = SF_TRY(second.receive<Clock::time_point>());

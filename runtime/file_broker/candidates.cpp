@@ -61,6 +61,8 @@ void Candidates::add(const KeyRun& run) {
     if (added.first >= added.end) return;
     const auto [queue, is_new] = queues_.try_emplace({run.key, run.lane});
     if (is_new) ready_.push_back(queue);
+    KeySum& sum = keys_[run.key];
+    sum = {sum.queues + (is_new ? 1 : 0), std::max(sum.end, added.end)};
     std::vector<Sequences>& runs = queue->second.runs;
     const auto live = runs.begin() + static_cast<std::ptrdiff_t>(queue->second.first);
     const auto first = std::ranges::lower_bound(live, runs.end(), added.first, {}, &Sequences::end);
@@ -73,12 +75,9 @@ void Candidates::add(const KeyRun& run) {
     ++run_count_;
 }
 
-void Candidates::clear() {
-    ready_.clear();
-    waiting_.clear();
-    queues_.clear();
-    run_count_ = 0;
-    next_loose_due_ = latest_wait_time;
+Sequence Candidates::end_in(std::string_view key) const {
+    const auto sum = keys_.find(key);
+    return sum == keys_.end() ? 0 : sum->second.end;
 }
 
 WaitTime Candidates::next_due() const {
@@ -95,6 +94,7 @@ Result<std::vector<KeyRun>> Candidates::choose(SubscriptionEdit& edit, Limits li
         const auto queue = ready_.front();
         const std::optional<WaitTime> due = SF_TRY(choose_from(queue, choice));
         if (queue->second.first == queue->second.runs.size()) {
+            if (--keys_.at(queue->first.first).queues == 0) keys_.erase(queue->first.first);
             queues_.erase(queue);
         } else if (due) {
             waiting_.emplace(*due, queue);

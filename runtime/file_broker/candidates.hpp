@@ -17,7 +17,8 @@ public:
 
     /// Adds messages, which may be here already.
     void add(const KeyRun& run);
-    void clear();
+    /// The end of the last run that was added in this key, or 0 if none of its runs is left.
+    [[nodiscard]] Sequence end_in(std::string_view key) const;
     [[nodiscard]] std::size_t run_count() const { return run_count_; }
 
     struct Limits {
@@ -38,6 +39,10 @@ private:
         std::size_t first = 0;
     };
     using Queues = std::map<Name, Queue>;
+    struct KeySum {
+        std::size_t queues = 0;
+        Sequence end = 0;
+    };
     class Choice;
 
     /// Returns when the lane's first message is due, if the lane has to wait for that.
@@ -47,6 +52,7 @@ private:
 
     const bool has_whole_keys_;
     Queues queues_;
+    std::map<std::string, KeySum, std::less<>> keys_;
     /// Each queue is in one of these two. The ready ones take turns.
     std::list<Queues::iterator> ready_;
     std::multimap<WaitTime, Queues::iterator> waiting_;

@@ -78,7 +78,7 @@ void DurableSource::rest() {
 
 Source::Controls DurableSource::heed_controls(bool has_waited) {
     if (has_waited) must_look_for_news_ = true;
-    if (status_.state() != SubscriptionState::running) return {};
+    if (!owner_->is_owner()) return {};
     Ledger& ledger = owner_->ledger();
     if (ledger.take_fresh_start() || must_look_for_news_.load(std::memory_order_relaxed))
         [[unlikely]] {

@@ -140,9 +140,23 @@ Result<bool> MemberSearch::take_in_woken(SubscriptionEdit& edit) {
         is_outdated_ = true;
         return ordering_ != Ordering::per_partition;
     }
-    for (KeyRun& run : std::span{log.runs}.last(unseen)) SF_TRY(add(edit, run, SIZE_MAX));
+    for (KeyRun& run : std::span{log.runs}.last(unseen)) SF_TRY(add_woken(edit, run));
     woken_count_ = log.count;
     return true;
+}
+
+Result<void> MemberSearch::add_woken(SubscriptionEdit& edit, KeyRun run) {
+    if (ordering_ != Ordering::none) {
+        // They must not overtake earlier messages that the search has yet to find. So leave to it
+        // what no search has come to, and add all that lies before the rest.
+        Sequences& left = run.sequences;
+        left.end = std::min(left.end, search_ ? SF_TRY(edit.key(run.key))->position.delivery_limit
+                                              : found_.sequences.first);
+        if (left.first >= left.end) return {};
+        if (search_) left.first = std::min(left.first, candidates_.end_in(run.key));
+    }
+    SF_TRY(add(edit, run, SIZE_MAX));
+    return {};
 }
 
 }  // namespace streamfile::detail

@@ -33,6 +33,7 @@ private:
     /// Adds up to `count` unsettled messages of `run`, which loses those that are done with.
     /// Returns how many.
     Result<std::size_t> add(SubscriptionEdit& edit, KeyRun& run, std::size_t count);
+    Result<void> add_woken(SubscriptionEdit& edit, KeyRun run);
     Result<LaneId> partition_lane_of(SubscriptionEdit& edit, std::string_view key,
                                      Sequences& sequences);
 

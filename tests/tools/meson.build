@@ -3,6 +3,7 @@ test_sources += files(
   'cli/program_test.cpp',
   'ctl/append_test.cpp',
   'ctl/consume_test.cpp',
+  'ctl/controls_test.cpp',
   'ctl/maintenance_test.cpp',
   'ctl/sharing_test.cpp',
   'ctl/state_test.cpp',

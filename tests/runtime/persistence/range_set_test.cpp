@@ -24,6 +24,10 @@ TEST(RangeSet, AgreesWithASetOfNumbers) {
             const Sequence end = first + random() % 4 * (random() % 2 == 0 ? unit : 1);
             end == first + 1 ? ranges.add(first) : ranges.add(first, end);
             for (Sequence added = first; added < end; ++added) model.insert(added);
+            if (const Sequence removed = any(); random() % 2 == 0) {
+                ranges.remove(removed);
+                model.erase(removed);
+            }
             if (random() % 10 == 0) {
                 const Sequence cut = any();
                 ranges.remove_from(cut);

@@ -55,6 +55,25 @@ TEST_F(Stage, RetriesInOrderWithoutWritingCopies) {
     EXPECT_EQ(app.stats().at(0).lag, 0);
 }
 
+TEST_F(Stage, PostponesWithACopyThatKeepsItsCount) {
+    stdio()
+        .subscribe("in", [](const Record&) { return postpone(1s); })
+        .out_retry("again")
+        .max_attempts(1)
+        .dead_letter("dead");
+    start();
+    receive({"in", "a"});
+    EXPECT_THAT(written("again"), IsEmpty());
+    must(test->advance(1s));
+    EXPECT_THAT(written("again"), ElementsAre("a#"));
+    EXPECT_THAT(written("dead"), IsEmpty());
+}
+
+TEST_F(Stage, CannotBeShared) {
+    stdio({.loopback = true}).subscribe("in", note()).shared();
+    EXPECT_THAT(error_of(TestApp::start(app)).message, HasSubstr("share"));
+}
+
 TEST_F(Stage, HasNoPatternsAndNoLaterSubscriptions) {
     App matching = make_app();
     matching.broker(StdioBroker{{.loopback = true}}).subscribe("in.*", note());
