@@ -22,6 +22,7 @@ slice_sources = test_sources + files(
   'runtime/dispatch/timeouts_test.cpp',
   'runtime/dispatch/tokens_test.cpp',
   'runtime/dispatch/workers_test.cpp',
+  'runtime/file_broker/shared_test.cpp',
   'runtime/pubsub/in_memory_test.cpp',
   'runtime/stdio_broker/pipeline_test.cpp',
   'runtime/stdio_broker/stage_test.cpp',

@@ -117,6 +117,7 @@ Result<Converted> to_seastreamer(const Store& store, sea::FileWriter writer, Tim
                         record->key);
         }
         SF_TRY(writer.add(*record));
+        converted.left_state |= deliver_at(*record).has_value();
         if (sea::time_of(sea::milliseconds_of(record->timestamp)) != record->timestamp) {
             ++converted.rounded_times;
         }

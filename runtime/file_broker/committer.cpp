@@ -32,7 +32,8 @@ Step Committer::step(Instant now, std::size_t /*limit*/) {
     {
         const Lock lock{mutex_};
         if (urgency_ == Urgency::none) return {};
-        commit_at_ = std::min(commit_at_, now + ack_delay);
+        commit_at_ = std::min(commit_at_, now + std::max<std::chrono::nanoseconds>(
+                                                    ack_delay, 2 * file_->member_pace()));
         if (urgency_ == Urgency::now) {
             const bool is_busy = is_concurrent_ && last_records_ >= busy_records;
             commit_at_ = std::min(commit_at_, is_busy ? last_start_ + busy_interval : now);

@@ -192,9 +192,9 @@ Result<bool> DurableSource::commit_with(Deliveries deliveries, Commit& commit) {
     // A conflict may also mean that another process has taken the subscription over.
     if (committed.error().code == ErrorCode::closed) return committed;
     if (is_fault_of_message(committed.error())) {
-        const Result<bool> caught_up = ledger().catch_up();
+        const Result<void> caught_up = ledger().catch_up();
         if (caught_up) return committed;
-        committed = caught_up;
+        committed = tl::unexpected(caught_up.error());
     }
     owner_->awaits_rerun() = true;
     owner_->note_commit(tl::unexpected(committed.error()));

@@ -116,8 +116,8 @@ public:
     /// a part of a larger commit. `prepare_commit` returns null if there are none.
     Result<const Commit*> prepare_commit();
     void finish_commit(bool is_made);
-    /// Takes in what others have changed. Returns whether there was anything.
-    Result<bool> catch_up();
+    /// Takes in what others have changed.
+    Result<void> catch_up();
     /// Refuses further settlements, and makes the next commit record a clean stop.
     void close(bool leaves_suspects);
 
@@ -178,7 +178,7 @@ private:
     /// The next three need `SharedFile::commit_mutex`. `commit_sealed` returns false if a value has
     /// changed or is locked.
     Result<bool> commit_sealed(const Work& work);
-    Result<bool> drop_if_outdated();
+    Result<void> drop_if_outdated();
     /// Posts the oldest sealed journal and, if there is no other, does `work`. `is_last` says so.
     Result<const Commit*> prepare(const Work& work, bool& is_last);
     /// Adds what each commit stores besides the journal.
@@ -255,16 +255,21 @@ auto Ledger::inspect(const Look& look) -> std::invoke_result_t<Look, Subscriptio
     constexpr std::size_t most_forgettable = 1024;
     while (true) {
         Error error;
+        std::uint64_t serial = 0;
         {
             const Lock lock{state_mutex_};
-            SubscriptionEdit& edit = *SF_TRY(current());
-            if (posted_ == nullptr && edit.forgettable() > most_forgettable) edit.forget();
-            auto result = look(edit);
+            auto result = current().and_then([&](SubscriptionEdit* edit) SF_UNCHECKED {
+                if (posted_ == nullptr && edit->forgettable() > most_forgettable) edit->forget();
+                return look(*edit);
+            });
             if (result || result.error().code != ErrorCode::damaged) return result;
             error = std::move(result.error());
+            serial = committed_.serial;
         }
         // Entries that were read before and after someone else's commit may not fit together.
-        if (!SF_TRY(catch_up())) return tl::unexpected(std::move(error));
+        SF_TRY(catch_up());
+        const Lock lock{state_mutex_};
+        if (committed_.serial == serial) return tl::unexpected(std::move(error));
     }
 }
 

@@ -115,19 +115,18 @@ void Ledger::note_stored(SubscriptionEdit& edit) {
     }
 }
 
-Result<bool> Ledger::catch_up() {
+Result<void> Ledger::catch_up() {
     const Lock turn{file_.commit_mutex()};
-    if (!SF_TRY(drop_if_outdated())) return false;
+    SF_TRY(drop_if_outdated());
     const Lock lock{state_mutex_};
     SF_TRY(current());
-    return true;
+    return {};
 }
 
-Result<bool> Ledger::drop_if_outdated() {
+Result<void> Ledger::drop_if_outdated() {
     const Lock lock{state_mutex_};
-    if (!SF_TRY(has_entry_changed(file_.handle(), status_.name(), committed_.value))) return false;
-    edit_.reset();
-    return true;
+    if (SF_TRY(has_entry_changed(file_.handle(), status_.name(), committed_.value))) edit_.reset();
+    return {};
 }
 
 Result<StoredSubscription> Ledger::start_over() {
@@ -169,19 +168,24 @@ Result<void> Ledger::commit(const Work& work) {
 Result<bool> Ledger::commit_sealed(const Work& work) {
     bool is_made = true;
     bool is_last = false;
+    bool has_written = false;
     // Another member's commit is likely, and a failed attempt would cost a turn at the write lock.
     const bool expects_news = member_.has_value();
     const auto attempt = [&]() -> Result<bool> {
         if (expects_news) SF_TRY(drop_if_outdated());
         const Result<const Commit*> commit = prepare(work, is_last);
         if (commit && *commit == nullptr) return true;
+        has_written = true;
         // The commit need not be durable. If a power cut loses it, the messages that it settles are
         // simply delivered again. The records that it appends are lost too, but no subscription
         // will have seen them unless its `visibility` is `written`.
         const Result<bool> made =
             commit.and_then([&](const Commit* ready) { return file_.handle().try_commit(*ready); });
+        // After `finish`, another thread may load a newer state.
+        std::optional<std::string> required;
         {
             const Lock lock{state_mutex_};
+            if (!made) required = committed_.value;
             finish(made.value_or(false));
         }
         if (made) {
@@ -192,14 +196,15 @@ Result<bool> Ledger::commit_sealed(const Work& work) {
         if (code != ErrorCode::conflict && code != ErrorCode::damaged) return made;
         // The commit may have met one of this handle's that is not written yet.
         SF_TRY(file_.handle().drain());
+        if (!SF_TRY(has_entry_changed(file_.handle(), status_.name(), required))) return made;
         const Lock lock{state_mutex_};
-        if (!SF_TRY(has_entry_changed(file_.handle(), status_.name(), committed_.value)))
-            return made;
         // This fails if the change has fenced this ledger off.
         SF_TRY(current());
         return false;
     };
+    const Instant start = member_ ? file_.clock().now() : Instant{};
     while (!is_last) SF_TRY(repeat_until_current(file_.handle(), attempt));
+    if (member_ && has_written) file_.note_member_commit(file_.clock().now() - start);
     return is_made;
 }
 

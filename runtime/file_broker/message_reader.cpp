@@ -131,8 +131,8 @@ MessageReader::Verdict MessageReader::read_after_failure(const Error& error, Rec
     if (end > cursor()) {
         // Another process may just have moved the record aside.
         Ledger& ledger = owner_.ledger();
-        const Result<void> looked = ledger.catch_up().and_then(
-            [&](bool /*has_news*/) { return ledger.inspect(look_aside); });
+        const Result<void> looked =
+            ledger.catch_up().and_then([&] { return ledger.inspect(look_aside); });
         if (!looked) return stop_with(looked.error());
     }
     if (is_settled) return skip_settled() ? Verdict::pass : Verdict::stop;

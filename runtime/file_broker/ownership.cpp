@@ -144,8 +144,9 @@ std::chrono::nanoseconds Ownership::renewal_interval() const {
         settings_.stall_timeout.value_or(0ms) / renewals_per_timeout, shortest_renewal_interval);
 }
 
-void Ownership::note_claim(std::list<UnreadClaim::Run> runs, Instant now) {
-    unread_claim_.set(std::move(runs), now);
+void Ownership::note_claim(std::list<UnreadClaim::Run> runs, Instant now,
+                           std::chrono::nanoseconds patience) {
+    unread_claim_.set(std::move(runs), now + patience);
     if (settings_.stall_timeout) renew_at_ = now + renewal_interval();
     if (std::min(unread_claim_.deadline(), renew_at_.load()) < tend_at_.load()) wakeup().notify();
 }

@@ -69,8 +69,9 @@ public:
     [[nodiscard]] MemberWatch& member_watch() { return *member_watch_; }
     /// Returns this member's claim, which is added if need be, for the caller to change.
     WorkClaim& join(Claims& claims) const;
-    /// Says that these runs have just been claimed.
-    void note_claim(std::list<UnreadClaim::Run> runs, Instant now);
+    /// Says that these runs have just been claimed, and may stay unread for `patience`.
+    void note_claim(std::list<UnreadClaim::Run> runs, Instant now,
+                    std::chrono::nanoseconds patience);
     /// Fails if the other members cannot see that this one lives.
     [[nodiscard]] Result<void> check_own_lock() const;
 

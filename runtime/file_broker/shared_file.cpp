@@ -43,6 +43,13 @@ Error SharedFile::classify(Error error) const {
     return error;
 }
 
+void SharedFile::note_member_commit(std::chrono::nanoseconds duration) {
+    constexpr int commits_per_pace = 16;
+    constexpr std::chrono::nanoseconds longest_pace = std::chrono::milliseconds{200};
+    // One slow commit counts for a quarter.
+    member_pace_ = (3 * member_pace() + std::min(commits_per_pace * duration, longest_pace)) / 4;
+}
+
 Commit SharedFile::take_spare_commit() {
     const Lock lock{spare_mutex_};
     if (spare_commits_.empty()) return Commit{Purpose::settlement};

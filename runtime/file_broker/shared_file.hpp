@@ -40,6 +40,11 @@ public:
 
     /// Held while settlements are committed, so that each ledger's reach the file in order.
     [[nodiscard]] Mutex& commit_mutex() const { return handle().turn_mutex(); }
+    /// How long a member of a shared subscription should let pass between its commits, so that it
+    /// spends little of its time on them. That grows while many members wait for the write lock.
+    [[nodiscard]] std::chrono::nanoseconds member_pace() const { return member_pace_; }
+    /// The caller holds `commit_mutex`.
+    void note_member_commit(std::chrono::nanoseconds duration);
     /// With these two, a busy ledger reuses the memory of its commits, and an idle one holds none.
     Commit take_spare_commit();
     void keep_spare_commit(Commit commit);
@@ -58,6 +63,7 @@ private:
     std::shared_ptr<Wakeup> supervisor_ = std::make_shared<Wakeup>();
 
     std::atomic<std::size_t> payload_bytes_left_;
+    std::atomic<std::chrono::nanoseconds> member_pace_{};
 
     Mutex spare_mutex_;
     std::vector<Commit> spare_commits_ SF_GUARDED_BY(spare_mutex_);

@@ -5,9 +5,11 @@
 namespace streamfile::detail {
 namespace {
 
-/// A claim is meant to keep the handlers busy for this long. It is at most `claim_growth` times as
-/// large as the last.
-constexpr std::chrono::milliseconds claim_time{5};
+/// A claim is meant to keep the handlers busy for at least this long. What is unread after
+/// `claim_overrun` times its time is given back. It is at most `claim_growth` times as large as the
+/// last.
+constexpr std::chrono::nanoseconds shortest_claim_time = std::chrono::milliseconds{5};
+constexpr int claim_overrun = 4;
 constexpr std::size_t claim_growth = 4;
 /// The most messages of a claim: in one key with no order, otherwise, and in one lane.
 constexpr std::size_t most_in_one_run = 65'536;
@@ -51,6 +53,10 @@ bool SharedSource::next(Delivery& delivery) {
     return false;
 }
 
+std::chrono::nanoseconds SharedSource::claim_time() const {
+    return std::max(shortest_claim_time, file().member_pace());
+}
+
 Candidates::Limits SharedSource::next_limits(Instant now) const {
     const std::size_t batch = settings().batch_size.value_or(1);
     const bool is_one_run =
@@ -58,7 +64,7 @@ Candidates::Limits SharedSource::next_limits(Instant now) const {
     const std::size_t most = std::min(claim_growth * std::max(read_since_claim_, batch),
                                       is_one_run ? most_in_one_run : most_scattered);
     const double share =
-        std::chrono::duration<double>{claim_time} /
+        std::chrono::duration<double>{claim_time()} /
         std::max<std::chrono::nanoseconds>(now - claimed_at_, std::chrono::nanoseconds{1});
     const auto fitting = static_cast<std::size_t>(
         std::min(share * static_cast<double>(read_since_claim_), static_cast<double>(most)));
@@ -74,7 +80,7 @@ Source::Reading SharedSource::claim() {
     const Candidates::Limits limits = next_limits(file().clock().now());
     for (std::size_t step = least_search_step + 2 * limits.messages;;
          step = std::min(2 * step, most_search_step)) {
-        if (!owner().note_commit(ledger().catch_up().map([](bool /*has_news*/) {}))) break;
+        if (!owner().note_commit(ledger().catch_up())) break;
         if (ledger().is_void() || ledger().is_paused() || owner().status().is_halted()) break;
         if (!search_ || search_->is_outdated()) {
             auto started = MemberSearch::start(file(), settings(), ledger());
@@ -101,7 +107,7 @@ Source::Reading SharedSource::claim() {
         if (!runs.empty()) {
             claimed_at_ = file().clock().now();
             read_since_claim_ = 0;
-            owner().note_claim(std::move(runs), claimed_at_);
+            owner().note_claim(std::move(runs), claimed_at_, claim_overrun * claim_time());
             return Reading::message;
         }
         if (!may_find_more && !search_->is_outdated()) return Reading::none;

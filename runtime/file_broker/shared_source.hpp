@@ -27,6 +27,7 @@ private:
     /// Claims more messages, in the commit of what is settled so far. Returns `none` if no message
     /// is free.
     Reading claim();
+    [[nodiscard]] std::chrono::nanoseconds claim_time() const;
     /// How many messages to claim, going by how long the last claim took.
     [[nodiscard]] Candidates::Limits next_limits(Instant now) const;
     Result<std::list<UnreadClaim::Run>> choose(SubscriptionEdit& edit, Candidates::Limits limits);

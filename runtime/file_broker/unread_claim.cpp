@@ -1,20 +1,14 @@
 #include "runtime/file_broker/unread_claim.hpp"
 
 namespace streamfile::detail {
-namespace {
 
-/// This is a few times as long as a claim is meant to last.
-constexpr std::chrono::milliseconds longest_unread{20};
-
-}  // namespace
-
-void UnreadClaim::set(std::list<Run> runs, Instant now) {
+void UnreadClaim::set(std::list<Run> runs, Instant deadline) {
     const Lock lock{mutex_};
     // A lone message is read at once.
     const bool has_several =
         runs.size() > 1 ||
         (!runs.empty() && runs.front().sequences.end > runs.front().sequences.first + 1);
-    deadline_ = has_several ? now + longest_unread : Instant::max();
+    deadline_ = has_several ? deadline : Instant::max();
     later_ = std::move(runs);
     next_ = 0;
 }

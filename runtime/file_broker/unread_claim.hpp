@@ -15,8 +15,8 @@ public:
         Sequence plain_from = 0;
     };
 
-    /// Replaces all runs.
-    void set(std::list<Run> runs, Instant now);
+    /// Replaces all runs. What is unread at `deadline` is to be given back.
+    void set(std::list<Run> runs, Instant deadline);
     /// Returns the next run. Each of its messages must then be taken before it is used.
     std::optional<Run> start_next_run();
     /// Takes the messages of the present run up to this one. Returns false if it was given back.

@@ -455,9 +455,14 @@ def describe_record(
     extension: bytes | None,
 ) -> Json:
     out: Json = {"timestamp": timestamp(time)}
-    if extension and (fields := Cursor(extension)).varint() in (1, 2):
+    fields = Cursor(extension or b"\0")
+    kind = fields.varint()
+    if kind in (1, 2):
         fields.take(8)
         out["retry_for"] = fields.string().decode()
+    elif kind == 4:
+        fields.varint()
+        out["deliver_at"] = timestamp(fields.uint(8))
     if partition_key is not None:
         out |= text_field("partition_key", partition_key)
     packed, pairs = Cursor(headers or b""), []
@@ -476,15 +481,31 @@ def count_outside(ranges: list[range], sequences: list[int] | range) -> int:
     return sum(not any(sequence in part for part in ranges) for sequence in sequences)
 
 
+def count_retries(file: File, identity: int) -> int:
+    count = 0
+    for _, page in file.named(b"sretry/%016x/" % identity):
+        while page.more():
+            page.varints(3)
+            count += 1
+    return count
+
+
+def count_waits(file: File, identity: int) -> int:
+    count = 0
+    for _, page in file.named(b"swait/%016x/" % identity):
+        while page.more():
+            _, flags, _, _ = page.varints(4)
+            page.varints((flags >> 2 & 3 == 2) + bool(flags & 32) + bool(flags & 64))
+            count += 1
+    return count
+
+
 def describe_subscription(file: File, name: bytes, value: Cursor) -> Json:
     check(value.varint() == 1, "unknown version of a subscription")
     identity, key = value.uint(8), value.string()
     value.varints(3)
-    state, waiting = file.keys.get(key, Key()), 0
-    for _, page in file.named(b"sretry/%016x/" % identity):
-        while page.more():
-            page.varints(3)
-            waiting += 1
+    state = file.keys.get(key, Key())
+    waiting = max(count_retries(file, identity), count_waits(file, identity))
     return {
         "name": name.decode(),
         "key": key.decode(),

@@ -24,7 +24,8 @@ void tell_of_changes(const Converted& converted) {
     }
     if (converted.left_state) {
         note(
-            "left out subscriptions, their waiting retries, retention policies and values: a "
+            "left out subscriptions, their waiting retries, retention policies and values, and any "
+            "delays: a "
             "SeaStreamer file has none");
     }
 }

@@ -24,8 +24,8 @@ struct Converted {
     /// The number of records whose timestamp has changed, because SeaStreamer stores whole
     /// milliseconds from 1970 on.
     std::uint64_t rounded_times = 0;
-    /// Whether values, subscriptions or retention policies were left out, because a SeaStreamer
-    /// file cannot hold them.
+    /// Whether values, delays, subscriptions or retention policies were left out, because a
+    /// SeaStreamer file cannot hold them.
     bool left_state = false;
     /// The size of an unfinished message or commit at the end of the original. It is not copied.
     std::uint64_t torn_tail_bytes = 0;
