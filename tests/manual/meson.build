@@ -4,6 +4,7 @@ manual_source = custom_target(
     '../../docs/embedding.md',
     '../../docs/pipelines.md',
     '../../docs/pubsub.md',
+    '../../docs/queues.md',
     '../../docs/retention.md',
     '../../docs/retries.md',
     '../../docs/state.md',

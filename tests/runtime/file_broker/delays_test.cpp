@@ -56,6 +56,15 @@ TEST_F(Delays, EachSubscriptionWaitsAndAReaderDoesNot) {
     EXPECT_THAT(seen.lines(), ElementsAre("a", "a", "a"));
 }
 
+TEST_F(Delays, AReplayCanPostpone) {
+    int calls = 0;
+    file.subscribe("in", [&](const Record&) { return ++calls < 3 ? postpone(1s) : ack(); })
+        .replay(WaitingRetries::wait);
+    test = must(TestApp::start(app, {.records = {{"in", "a"}}}));
+    advance(1min);
+    EXPECT_THAT(history(), ElementsAre("a#1@0", "a#1@1000", "a#1@2000"));
+}
+
 TEST_F(Delays, TheRetryOfADelayedMessageWaitsOnlyForItsBackoff) {
     file.subscribe("in", [](const Record&) { return retry_after(1s); })
         .max_attempts(2)

@@ -136,6 +136,27 @@ protected:
     }
 };
 
+TEST_F(PubSubInMemory, PostponingSpendsNoAttemptAndADelayedRecordIsRefused) {
+    App app = make_app();
+    app.broker(PubSubBroker{"shop"})
+        .subscribe("work",
+                   [&](const Record&, Context& context) {
+                       seen.add(std::to_string(context.attempt()));
+                       return seen.lines().size() < 8 ? postpone(1min) : ack();
+                   })
+        .max_attempts(5)
+        .dead_letter("dead");
+    TestApp test = must(TestApp::start(app));
+    must(test.publish({"work", "a"}));
+    must(test.advance(90s));
+    EXPECT_THAT(seen.lines(), SizeIs(2));
+    must(test.advance(10min));
+    EXPECT_EQ(seen.lines(), Lines(8, "1"));
+    EXPECT_THAT(
+        error_of(test.publish({.key = "work", .payload = "b", .deliver_at = Timestamp{}})).message,
+        HasSubstr("only a file"));
+}
+
 TEST_F(PubSubInMemory, WorkersRunAtTheSameTime) {
     std::latch all_inside{4};
     const auto handler = [&](const Record& record) {

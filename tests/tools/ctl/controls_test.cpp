@@ -89,7 +89,7 @@ TEST_F(QueueTools, ADelaySurvivesNdjsonAndATimeThatCannotBeReadIsRefused) {
     const Finished refused = run(append_command({"--input", "ndjson"}),
                                  R"({"key":"jobs","payload":"b","deliver_at":"01/02/2030"})"
                                  "\n");
-    expect_ended(refused, 1, {"deliver_at", "line 1"});
+    expect_ended(refused, 1, {"write the year first", "line 1"});
     EXPECT_EQ(payloads(), "a\n");
 }
 
