@@ -43,7 +43,6 @@ bool DurableSource::get_ready() {
     if (ledger().is_void() && !must_start_over_) return false;
     if (!must_start_over_) return owner_->commit() && !ledger().is_void();
     if (owner_->is_broken()) return false;
-    owner_->unread_claim().set({}, {});
     const Result<StoredSubscription> stored = ledger().start_over();
     if (!owner_->note_commit(stored.map([](const StoredSubscription&) {}))) return false;
     must_start_over_ = false;

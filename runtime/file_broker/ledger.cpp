@@ -30,8 +30,7 @@ Ledger::Ledger(SharedFile& file, const Settings& settings, Status& status,
       member_(member),
       hooks_(std::move(hooks)),
       payloads_(file),
-      clock_(file.clock()),
-      aside_reader_(file.store()) {}
+      clock_(file.clock()) {}
 
 void Ledger::note(std::string_view key, Journal::Event event, Urgency urgency) {
     const Lock lock{mutex_};

@@ -5,7 +5,6 @@
 #include "runtime/broker/connection.hpp"
 #include "runtime/file_broker/journal.hpp"
 #include "runtime/file_broker/payload_cache.hpp"
-#include "runtime/persistence/key_reader.hpp"
 
 #include <list>
 
@@ -220,10 +219,9 @@ private:
     Journal* posted_ SF_GUARDED_BY(state_mutex_) = nullptr;
     Commit::Mark posted_mark_ SF_GUARDED_BY(state_mutex_);
     /// Stands in for a journal when only a `Work` is committed.
-    Journal blank_ SF_GUARDED_BY(state_mutex_);
+    std::unique_ptr<Journal> blank_ SF_GUARDED_BY(state_mutex_);
     /// The value of `cursor_` at the last commit.
     Sequence stored_cursor_ SF_GUARDED_BY(state_mutex_) = 0;
-    KeyReader aside_reader_ SF_GUARDED_BY(state_mutex_);
     /// The keys that have more waiting messages to move aside than the last commit could.
     std::vector<std::string> keys_to_move_ SF_GUARDED_BY(state_mutex_);
 

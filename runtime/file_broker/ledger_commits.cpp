@@ -238,14 +238,16 @@ Result<const Commit*> Ledger::prepare(const Work& work, bool& is_last) {
         is_last = sealed_.size() <= 1;
         if (sealed_.empty() && !work) return nullptr;
         is_oldest_posted_ = !sealed_.empty();
-        posted_ = is_oldest_posted_ ? &sealed_.front() : &blank_;
+        if (!is_oldest_posted_) blank_ = std::make_unique<Journal>();
+        posted_ = is_oldest_posted_ ? &sealed_.front() : blank_.get();
     }
     Commit& commit = posted_->records;
     posted_mark_ = commit.mark();
     SF_TRY(posted_->post(edit, member_));
     if (work && is_last) SF_TRY(work(edit, commit));
-    if (posted_ == &blank_ && !edit.is_changed() && commit.empty()) {
+    if (posted_ == blank_.get() && !edit.is_changed() && commit.empty()) {
         posted_ = nullptr;
+        blank_.reset();
         return nullptr;
     }
     SF_TRY(add_upkeep(edit));
@@ -285,10 +287,10 @@ Result<void> Ledger::add_upkeep(SubscriptionEdit& edit) {
     for (const std::string& key : keys_to_move_) SF_TRY(edit.change(key));
     keys_to_move_.clear();
     if (edit.waiting().summary().count == 0) return {};
+    KeyReader reader{file_.store()};
     for (const std::string_view key : edit.changed_keys()) {
-        if (SF_TRY(move_waits_aside(edit, key, aside_reader_))) keys_to_move_.emplace_back(key);
+        if (SF_TRY(move_waits_aside(edit, key, reader))) keys_to_move_.emplace_back(key);
     }
-    aside_reader_.rest();
     return {};
 }
 
@@ -310,7 +312,7 @@ void Ledger::finish(bool is_made) {
     if (posted->records.record_count() > 0) {
         file_.keep_spare_commit(std::exchange(posted->records, Commit{Purpose::settlement}));
     }
-    blank_ = {};
+    blank_.reset();
 
     const Lock lock{mutex_};
     if (std::exchange(is_oldest_posted_, false)) sealed_.pop_front();

@@ -2,6 +2,7 @@
 
 #include "runtime/file_broker/candidates.hpp"
 #include "runtime/file_broker/ledger.hpp"
+#include "runtime/persistence/key_reader.hpp"
 #include "runtime/persistence/pattern_search.hpp"
 
 namespace streamfile::detail {

@@ -22,7 +22,6 @@ MessageReader::MessageReader(SharedFile& file, Ownership& owner)
       owner_(owner),
       claim_(owner.settings().is_shared ? &owner.unread_claim() : nullptr),
       can_park_(file.handle().format() != Format::one && claim_ == nullptr),
-      started_at_(file.clock().now()),
       reader_(file.store(), owner.settings().visibility) {}
 
 void MessageReader::start(std::string_view key, Stretch stretch) {
@@ -125,7 +124,9 @@ MessageReader::Verdict MessageReader::read_after_failure(const Error& error, Rec
             if (wait.aside_bytes > 0) end = wait.sequence;
             return wait.aside_bytes == 0;
         }));
-        if (end == cursor()) aside_ = SF_TRY(read_aside(edit.subscription(), key_, end));
+        if (end == cursor())
+            aside_ =
+                std::make_unique<OwnedRecord>(SF_TRY(read_aside(edit.subscription(), key_, end)));
         return {};
     };
     if (end > cursor()) {
@@ -232,7 +233,7 @@ Result<MessageReader::History> MessageReader::look_up(SubscriptionEdit& edit,
         history.is_passed |= wait.woken_by > last_woken_by_;
         history.attempts = wait.attempts;
         if (wait.due > clock.now() && claim_ == nullptr) history.due = clock.instant_of(wait.due);
-        history.is_in_window &= clock.instant_of(wait.due) < started_at_;
+        history.is_in_window &= clock.instant_of(wait.due) < owner_.owner_since();
     }
     if (stretch_.plain_from == max_number) stretch_.plain_from = plain_from(key, suspect_until);
     return history;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/file_broker/ownership.hpp"
+#include "runtime/persistence/key_reader.hpp"
 #include "runtime/persistence/pattern_search.hpp"
 
 namespace streamfile::detail {
@@ -87,7 +88,6 @@ private:
     UnreadClaim* const claim_;
     /// In format 1 a position is stored as a whole, and parking could make it grow without bound.
     const bool can_park_;
-    const Instant started_at_;
     std::uint64_t last_woken_by_ = UINT64_MAX;
     std::string key_;
     /// Its `first` is the cursor.
@@ -95,7 +95,7 @@ private:
     KeyReader reader_;
     BlockDecoder decoder_;
     /// What the last delivery's record may point into.
-    std::optional<OwnedRecord> aside_;
+    std::unique_ptr<OwnedRecord> aside_;
     Headers headers_;
 };
 

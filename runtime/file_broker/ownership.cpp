@@ -40,6 +40,7 @@ Ownership::Ownership(Parts parts)
       locks_(std::move(parts.locks)),
       settings_(std::move(parts.settings)),
       status_(std::move(parts.status)),
+      unread_claim_(settings_.is_shared ? std::make_unique<UnreadClaim>() : nullptr),
       waker_(*file_, settings_, *status_) {
     status_->also_notify(shared_wakeup());
 }
@@ -95,9 +96,11 @@ Result<void> Ownership::become_owner() {
             return {};
         }));
     member_watch_->note_committed(*status_);
+    if (!member_) member_watch_.reset();
     const std::size_t in_flight = std::min(settings_.max_in_flight(), SIZE_MAX - window_margin);
     suspects_ = SF_TRY(Suspects::load(*file_, *ledger_, status_->name(),
                                       follows_crash && !member_ ? window_margin + in_flight : 0));
+    owner_since_ = file_->clock().now();
     is_owner_ = true;
     status_->set_paused_by_operator(ledger_->is_paused());
     status_->run();
@@ -146,14 +149,14 @@ std::chrono::nanoseconds Ownership::renewal_interval() const {
 
 void Ownership::note_claim(std::list<UnreadClaim::Run> runs, Instant now,
                            std::chrono::nanoseconds patience) {
-    unread_claim_.set(std::move(runs), now + patience);
+    unread_claim_->set(std::move(runs), now + patience);
     if (settings_.stall_timeout) renew_at_ = now + renewal_interval();
-    if (std::min(unread_claim_.deadline(), renew_at_.load()) < tend_at_.load()) wakeup().notify();
+    if (std::min(unread_claim_->deadline(), renew_at_.load()) < tend_at_.load()) wakeup().notify();
 }
 
 Instant Ownership::tend_claim(Instant now) {
     tend_at_ = Instant::max();
-    unread_claim_.give_back_if_due(*ledger_, now);
+    unread_claim_->give_back_if_due(*ledger_, now);
     if (Instant due = renew_at_; due <= now) {
         bool has_messages = true;
         note_commit(ledger_->commit([&](SubscriptionEdit& edit, Commit&) -> Result<void> {
@@ -165,7 +168,7 @@ Instant Ownership::tend_claim(Instant now) {
         renew_at_.compare_exchange_strong(due,
                                           has_messages ? now + renewal_interval() : Instant::max());
     }
-    const Instant next = std::min(unread_claim_.deadline(), renew_at_.load());
+    const Instant next = std::min(unread_claim_->deadline(), renew_at_.load());
     tend_at_ = next;
     return next;
 }

@@ -46,7 +46,8 @@ public:
     [[nodiscard]] Status& status() const { return *status_; }
     /// Whether it runs the subscription, alone or as a member.
     [[nodiscard]] bool is_owner() const { return is_owner_; }
-    /// These two need `is_owner`.
+    /// These three need `is_owner`.
+    [[nodiscard]] Instant owner_since() const { return owner_since_; }
     [[nodiscard]] Ledger& ledger() const { return *ledger_; }
     [[nodiscard]] Suspects& suspects() const { return *suspects_; }
 
@@ -65,7 +66,7 @@ public:
     std::atomic<bool>& awaits_rerun() { return awaits_rerun_; }
 
     // The next five are for a member. Only the thread that reads may use the watch.
-    [[nodiscard]] UnreadClaim& unread_claim() { return unread_claim_; }
+    [[nodiscard]] UnreadClaim& unread_claim() { return *unread_claim_; }
     [[nodiscard]] MemberWatch& member_watch() { return *member_watch_; }
     /// Returns this member's claim, which is added if need be, for the caller to change.
     WorkClaim& join(Claims& claims) const;
@@ -106,7 +107,8 @@ private:
     Mutex lock_mutex_;
     bool is_closed_ SF_GUARDED_BY(lock_mutex_) = false;
     std::atomic<bool> has_lock_{false};
-    /// These four are set before `is_owner_`, and are constant from then on.
+    /// These five are set before `is_owner_`, and are constant from then on.
+    Instant owner_since_;
     std::optional<MemberId> member_;
     std::unique_ptr<MemberWatch> member_watch_;
     std::unique_ptr<Ledger> ledger_;
@@ -118,7 +120,8 @@ private:
     std::atomic<bool> has_clock_stepped_{false};
     std::atomic<bool> has_read_to_the_end_{false};
 
-    UnreadClaim unread_claim_;
+    /// Null unless the subscription is shared.
+    const std::unique_ptr<UnreadClaim> unread_claim_;
     /// When the claim is next to be renewed, and when `tend_claim` is next called.
     std::atomic<Instant> renew_at_{Instant::max()};
     std::atomic<Instant> tend_at_{Instant::max()};

@@ -25,6 +25,7 @@ SharedSource::SharedSource(Parts parts)
     : DurableSource(std::move(parts)), reader_(file(), owner()) {}
 
 Result<void> SharedSource::start_over(const StoredSubscription& /*stored*/) {
+    owner().unread_claim().set({}, {});
     reader_.start({}, {});
     search_.reset();
     return owner().check_own_lock();

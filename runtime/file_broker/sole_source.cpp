@@ -2,8 +2,7 @@
 
 namespace streamfile::detail {
 
-SoleSource::SoleSource(Parts parts)
-    : DurableSource(std::move(parts)), fresh_(file(), owner()), again_(file(), owner()) {}
+SoleSource::SoleSource(Parts parts) : DurableSource(std::move(parts)), fresh_(file(), owner()) {}
 
 Result<void> SoleSource::start_over(const StoredSubscription& stored) {
     woken_.reset();
@@ -22,7 +21,7 @@ Result<void> SoleSource::start_over(const StoredSubscription& stored) {
 
 void SoleSource::free_buffers() {
     fresh_.rest();
-    again_.rest();
+    again_.reset();
 }
 
 bool SoleSource::next(Delivery& delivery) {
@@ -53,13 +52,21 @@ bool SoleSource::is_behind() {
     return is_behind_;
 }
 
+std::pair<Source::Reading, Sequence> SoleSource::read_again(std::string_view key,
+                                                            Sequences sequences,
+                                                            Delivery& delivery) {
+    if (!again_) again_ = std::make_unique<MessageReader>(file(), owner());
+    again_->start(key, {sequences.first, sequences.end, max_number - 1});
+    const Reading reading = again_->next(delivery);
+    return {reading, again_->cursor()};
+}
+
 Source::Reading SoleSource::next_woken(Delivery& delivery) {
     if (!woken_) woken_ = ledger().take_woken();
     if (!woken_) return Reading::none;
     Sequences& left = woken_->sequences;
-    again_.start(woken_->key, {left.first, left.end, max_number - 1});
-    const Reading reading = again_.next(delivery);
-    left.first = again_.cursor();
+    const auto [reading, cursor] = read_again(woken_->key, left, delivery);
+    left.first = cursor;
     if (left.first >= left.end) woken_.reset();
     return reading;
 }
@@ -104,9 +111,9 @@ Source::Reading SoleSource::read_parked(std::string_view key, Sequences& sequenc
                                         Delivery& delivery) {
     const bool can_read =
         is_ready() && (!ledger().has_uncommitted_wait_in_order() || owner().commit());
-    again_.start(key, {sequences.first, sequences.end, max_number - 1});
-    const Reading reading = can_read ? again_.next(delivery) : Reading::stopped;
-    if (reading == Reading::stopped) sequences.end = std::min(again_.cursor(), sequences.end);
+    const auto [reading, cursor] = can_read ? read_again(key, sequences, delivery)
+                                            : std::pair{Reading::stopped, sequences.first};
+    if (reading == Reading::stopped) sequences.end = std::min(cursor, sequences.end);
     return reading;
 }
 

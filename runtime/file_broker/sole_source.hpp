@@ -21,6 +21,9 @@ private:
     /// Whether a woken message could overtake an earlier one of its lane, because `fresh_` has not
     /// yet passed all that it had read before it started over.
     bool is_behind();
+    /// Reads the first message among these sequences with `again_`, and returns where that stands.
+    std::pair<Reading, Sequence> read_again(std::string_view key, Sequences sequences,
+                                            Delivery& delivery);
     /// Reads the next of the messages that have been woken.
     Reading next_woken(Delivery& delivery);
     /// Points `fresh_` at a pattern's next stretch. Returns `none` if there is none now.
@@ -34,8 +37,8 @@ private:
     MessageReader fresh_;
     /// The waits that the key of `fresh_` had when it was opened lie below this.
     Sequence fresh_waits_end_ = 0;
-    /// Reads parked messages, and those that have been woken.
-    MessageReader again_;
+    /// Reads parked messages, and those that have been woken. It is made when it is needed.
+    std::unique_ptr<MessageReader> again_;
     /// What is left of the run of woken messages that is being read.
     std::optional<KeyRun> woken_;
     bool was_last_woken_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/file_broker/ledger.hpp"
+#include "runtime/persistence/key_reader.hpp"
 
 namespace streamfile::detail {
 

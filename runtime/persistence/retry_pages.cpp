@@ -51,14 +51,14 @@ void mirror_page(Commit& commit, SubscriptionId id, std::uint64_t number,
 }
 
 Result<std::optional<std::vector<Wait>>> take_retry_pages(const Handle& handle, SubscriptionId id,
-                                                          Commit& commit) {
+                                                          std::vector<std::string>& names) {
     std::optional<std::vector<Wait>> all{std::in_place};
     SF_TRY(handle.for_each_entry(entry_prefix(EntryKind::retry_page, id),
                                  [&](std::string_view name, std::string_view value) {
                                      const auto page = decode_retry_page(value);
                                      if (!page || !all) return all.reset();
                                      all->insert(all->end(), page->begin(), page->end());
-                                     commit.erase(name);
+                                     names.emplace_back(name);
                                  }));
     return all;
 }

@@ -17,9 +17,9 @@ std::optional<std::vector<Wait>> decode_retry_page(std::string_view value);
 void mirror_page(Commit& commit, SubscriptionId id, std::uint64_t number,
                  std::span<const Wait> waits, std::chrono::milliseconds offset);
 
-/// Returns the retries in all of a subscription's retry pages, and adds the erasure of those pages
-/// to `commit`. Returns nothing if one is malformed.
+/// Returns the retries in all of a subscription's retry pages, and adds the names of those pages
+/// to `names`. Returns nothing if one is malformed.
 Result<std::optional<std::vector<Wait>>> take_retry_pages(const Handle& handle, SubscriptionId id,
-                                                          Commit& commit);
+                                                          std::vector<std::string>& names);
 
 }  // namespace streamfile::detail

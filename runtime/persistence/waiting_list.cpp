@@ -171,7 +171,7 @@ Result<std::vector<KeyWait>> WaitingList::take_due(std::size_t limit) {
             summary_.next_due = time;
             return false;
         }
-        if (SF_TRY(page(id))->indexed_at != time) erasures_.erase(name);
+        if (SF_TRY(page(id))->indexed_at != time) erasures_.emplace_back(name);
         SF_TRY(take_pages_from(id, now, limit, due));
         return true;
     };
@@ -229,7 +229,7 @@ Result<std::optional<std::vector<KeyWait>>> WaitingList::take_all_if_stale(
     std::vector<KeyWait> all;
     SF_TRY(scan_all({}, [&](std::string_view key, const Wait& wait) {
         const std::uint64_t number = wait.sequence / sequences_per_wait_page;
-        erasures_.erase(entry_name(EntryKind::wait, entry.id, key, number));
+        erasures_.emplace_back(entry_name(EntryKind::wait, entry.id, key, number));
         if (wait.kind != Wait::Kind::copy || !summary_.is_mirrored) {
             all.push_back({std::string{key}, wait});
         }
@@ -238,7 +238,7 @@ Result<std::optional<std::vector<KeyWait>>> WaitingList::take_all_if_stale(
     if (!has_summary_entry_ && erasures_.empty()) return std::nullopt;
     SF_TRY(handle_->for_each_entry(
         entry_prefix(EntryKind::due, entry.id),
-        [&](std::string_view name, std::string_view) { erasures_.erase(name); }));
+        [&](std::string_view name, std::string_view) { erasures_.emplace_back(name); }));
     for (Wait wait : *retries) {
         wait.due = std::clamp(wait.due + summary_.clock.offset, WaitTime{}, latest_wait_time);
         all.push_back({entry.key, wait});
@@ -250,8 +250,7 @@ Result<std::optional<std::vector<KeyWait>>> WaitingList::take_all_if_stale(
 }
 
 void WaitingList::write(Commit& commit, std::uint64_t serial, bool stores_clock) {
-    commit.append(erasures_);
-    erasures_.clear();
+    for (const std::string& name : std::exchange(erasures_, {})) commit.erase(name);
     const WaitClock::Stored before = summary_.clock;
     if (summary_.count > 0 && (stores_clock || before.epoch == 0)) {
         summary_.clock = clock_.store(before, serial);

@@ -87,8 +87,8 @@ private:
     bool is_rebuilding_ = false;
     std::map<std::string, Pages, std::less<>> pages_;
     std::size_t page_count_ = 0;
-    /// The erasures of entries that belong to no page any more.
-    Commit erasures_{Purpose::metadata};
+    /// The names of entries that belong to no page any more.
+    std::vector<std::string> erasures_;
 };
 
 }  // namespace streamfile::detail
