@@ -61,7 +61,7 @@ public:
     /// commit that requires what `work` has read is all but sure to succeed. Keep the work brief.
     Result<void> keeping_write_lock(const std::function<Result<void>()>& work);
     /// Threads that read entries and then commit on that condition hold this meanwhile, so that
-    /// they do not make each other fail. Take it before the write lock. It guards no field.
+    /// they do not make each other fail. Take it before the write lock.
     [[nodiscard]] Mutex& turn_mutex() { return turn_mutex_; }
     /// Waits until all submitted commits are finished. It does not report a failed commit: the
     /// producer still learns of that from `submit`, `flush` or the ticket.
@@ -148,6 +148,7 @@ private:
     /// Set by `close`, so that the destructor does not close again and log a failure that the
     /// caller has already seen.
     std::atomic<bool> was_closed_{false};
+    /// Serialises commits that require entries which were read just before.
     Mutex turn_mutex_;
 };
 
