@@ -3,6 +3,7 @@
 #include <streamfile/duration.hpp>
 
 #include <algorithm>
+#include <utility>
 
 namespace streamfile::detail {
 namespace {

@@ -34,6 +34,12 @@ struct AppendSettings {
     bool ack = false;
 };
 
+Result<std::chrono::nanoseconds> parse_delay(std::string_view text) {
+    const std::chrono::nanoseconds delay = SF_TRY(parse_duration(text));
+    if (delay <= std::chrono::years{100}) return delay;
+    return fail(ErrorCode::invalid_argument, "a delay can be at most 100 years");
+}
+
 void declare(CommandLine& line, AppendSettings& settings) {
     line.path("FILE", "The stream file, created if it is not there", settings.file);
     line.value({"--key", "K", "The key; with ndjson, pipe or kcat, for lines that name none"},
@@ -44,7 +50,7 @@ void declare(CommandLine& line, AppendSettings& settings) {
     line.value({"--partition-key", "P", "The partition key, for lines that have none"},
                settings.partition_key, parse_partition_key);
     line.value({"--delay", "D", "Subscriptions get each message this much later, such as 15m"},
-               settings.delay, parse_duration);
+               settings.delay, parse_delay);
     line.choice("--input", "How lines are read (default: text)", settings.format,
                 input_format_names());
     line.choice("--durability", "When a record is acknowledged (default: durable)",

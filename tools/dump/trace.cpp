@@ -5,6 +5,8 @@
 
 #include <streamfile/trace.hpp>
 
+#include <algorithm>
+
 namespace streamfile::tools {
 namespace {
 

@@ -77,6 +77,8 @@ TEST_F(QueueTools, BadInputIsExplainedAndChangesNothing) {
                  {"no message with sequence 1"});
     expect_ended(run(append_command({"--key", "jobs", "--delay", "soon"}), "b\n"), 2,
                  {"--delay", "soon"});
+    expect_ended(run(append_command({"--key", "jobs", "--delay", "106000d"}), "b\n"), 2,
+                 {"100 years"});
     expect_ended(run(dump_command("trace", {"--id", "jobs/2"})), 1, {"jobs"});
     EXPECT_EQ(std::filesystem::file_size(file), size);
 }
