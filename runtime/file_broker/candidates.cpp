@@ -37,6 +37,8 @@ public:
 
     void take(const Name& lane, Sequences sequences) {
         limits.messages -= sequences.end - sequences.first;
+        // A message whose record could not be read at first may be in two queues.
+        claimed_[lane.first].emplace(sequences.first, sequences.end);
         if (!chosen.empty() && chosen.back().sequences.end == sequences.first &&
             chosen.back().lane == lane.second && chosen.back().key == lane.first) {
             chosen.back().sequences.end = sequences.end;

@@ -107,6 +107,11 @@ Result<LaneId> MemberSearch::partition_lane_of(SubscriptionEdit& edit, std::stri
     const Result<Record> record = reader_.read(key, sequences.first);
     if (record) return lane_of_partition(record->partition_key);
     if (!is_loss(record.error())) return tl::unexpected(record.error());
+    // Another member may have moved the record aside. This error makes the ledger catch up.
+    const auto stored = SF_TRY(StoredSubscription::find(edit.handle(), edit.subscription().name));
+    if (stored && stored->entry.serial > edit.entry().serial) {
+        return fail(ErrorCode::damaged, "{}", record.error().message);
+    }
     if (SF_TRY(edit.find_wait(key, sequences.first)).value_or(Wait{}).aside_bytes > 0) {
         const Result<OwnedRecord> aside = read_aside(edit.subscription(), key, sequences.first);
         if (aside) return lane_of_partition(aside->view().partition_key);

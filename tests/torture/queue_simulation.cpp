@@ -39,6 +39,7 @@ QueueSimulation::QueueSimulation(std::uint64_t seed, bool is_verbose)
              .counts = dice_.one_in(3),
              .has_rate_limit = dice_.one_in(3),
              .has_retention = dice_.one_in(3),
+             .steps_back = dice_.one_in(2),
              .steps_forward = dice_.one_in(3)},
       workers_(setup_.is_shared ? 3 : 1) {
     machine_.clock = clock_;
@@ -253,7 +254,9 @@ void QueueSimulation::add_jobs() {
             job.lane = fmt::format("{} {}", key, partition);
         const std::chrono::milliseconds delay = job.is_delayed ? any_wait(dice_) : 0ms;
         if (job.is_delayed) record.deliver_at = clock_->wall() + delay;
-        if (!setup_.steps_forward) job.not_before = clock_->now() + delay;
+        // No kernel tells these workers of a step, so the clocks of members may differ for a while.
+        const bool may_be_early = setup_.steps_forward || (setup_.steps_back && setup_.is_shared);
+        if (!may_be_early) job.not_before = clock_->now() + delay;
         const Sequence sequence = must(store_->append(record)).sequence;
         note(job.is_delayed ? "delayed job" : "job",
              fmt::format("{} as {} {} in {}, {} ms", payload, key, sequence, partition,
@@ -265,6 +268,7 @@ void QueueSimulation::add_jobs() {
 
 void QueueSimulation::step_clock() {
     const bool is_forward = setup_.steps_forward && dice_.one_in(2);
+    if (!is_forward && !setup_.steps_back) return;
     note(is_forward ? "step forward" : "step back");
     clock_->step(dice_.pick<std::chrono::seconds>({1s, 24h}) * (is_forward ? 1 : -1));
 }

@@ -32,7 +32,8 @@ private:
         bool counts = false;
         bool has_rate_limit = false;
         bool has_retention = false;
-        /// If so, messages may come early, and the bookings of a rate limit end early.
+        bool steps_back = false;
+        /// If so, the bookings of a rate limit may end early.
         bool steps_forward = false;
     };
     struct Worker {
