@@ -65,14 +65,19 @@ Result<bool> MemberSearch::find_stretch() {
         return true;
     }
     const std::optional<PatternSearch::Found> found = SF_TRY(search_->next());
+    // Only the rows still tell of messages that another member has found and moved aside.
+    const bool has_met_gap = search_->take_gap();
     if (found) {
         SF_TRY(ledger_.inspect([&](SubscriptionEdit& edit) -> Result<void> {
             const SubscriptionEdit::Key& key = *SF_TRY(edit.key(found->key));
             const Sequence limit = key.position.delivery_limit;
-            // Records below the key's floor are to be reported as lost.
-            found_ = {std::string{found->key},
-                      {found->is_block ? std::min(found->first, limit) : 0,
-                       found->end == 0 ? limit : found->end}};
+            // Records before a block may be freed, and then are aside or are to be reported as
+            // lost.
+            found_ = {
+                std::string{found->key},
+                {found->is_block ? std::min({found->first, limit, candidates_.end_in(found->key)})
+                                 : 0,
+                 found->end == 0 ? limit : found->end}};
             // Retention holds all of a key in which the subscription has no pin.
             if (found->end <= std::max(key.position.settled.base(), limit) && key.stored.pin != 0) {
                 return {};
@@ -81,7 +86,8 @@ Result<bool> MemberSearch::find_stretch() {
         }));
     }
     ledger_.set_place(search_->place(), !found);
-    return found.has_value();
+    if (has_met_gap) search_->restart_rows();
+    return found || has_met_gap;
 }
 
 Result<std::size_t> MemberSearch::add(SubscriptionEdit& edit, KeyRun& run, std::size_t count) {

@@ -46,7 +46,9 @@ Result<std::optional<PatternSearch::Found>> PatternSearch::next() {
         }
         if (must_refresh_) {
             if (has_refreshed) return std::nullopt;
+            const auto salt = walk_.place().salt;
             SF_TRY(walk_.refresh());
+            has_gap_ |= walk_.place().salt != salt;
             must_refresh_ = false;
             has_refreshed = true;
             if (is_far_behind()) start_on_keys();
@@ -57,6 +59,7 @@ Result<std::optional<PatternSearch::Found>> PatternSearch::next() {
         if (step == BlockWalk::Step::hole) {
             // The hole may be all that compaction has left of the file.
             const WalkPlace before = walk_.place();
+            has_gap_ = true;
             SF_TRY(walk_.refresh());
             if (walk_.place() == before || is_far_behind()) start_on_keys();
         } else if (step == BlockWalk::Step::block && filter_.matches(walk_.block().key)) {
@@ -89,6 +92,7 @@ bool PatternSearch::is_far_behind() const {
 
 void PatternSearch::start_on_keys() {
     place_before_keys_ = walk_.place();
+    has_gap_ = true;
     // The scan shows the keys as they are at a later moment, so nothing falls between the two.
     walk_.move_to_end();
     keys_.emplace(live_, filter_.pattern.prefix());

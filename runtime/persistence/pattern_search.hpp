@@ -4,6 +4,8 @@
 #include "engine/read/block_walk.hpp"
 #include "runtime/persistence/stored_subscription.hpp"
 
+#include <utility>
+
 namespace streamfile::detail {
 
 /// Finds the keys in which a subscription to a pattern may have unsettled records, in constant
@@ -32,6 +34,8 @@ public:
     [[nodiscard]] WalkPlace place() const { return keys_ ? place_before_keys_ : walk_.place(); }
     /// Makes the keys that have a row come again, before the search goes on from its place.
     void restart_rows() { rows_.emplace(live_, row_prefix_); }
+    /// Whether it has passed frames that were freed, since the last call that returned true.
+    bool take_gap() { return std::exchange(has_gap_, false); }
     /// Says that the frames from `from` up to `to` hold no matching block.
     void skip(WalkPlace from, WalkPlace to);
     [[nodiscard]] BlockWalk& walk() { return walk_; }
@@ -51,6 +55,7 @@ private:
     BlockWalk walk_;
     /// Whether the walk has reached its end, or has not begun.
     bool must_refresh_ = true;
+    bool has_gap_ = false;
 };
 
 /// Counts the records that a subscription has not settled, as the file has it. The count stops

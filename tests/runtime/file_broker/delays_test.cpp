@@ -224,6 +224,51 @@ TEST_F(ClockSteps, TimeBetweenRunsCounts) {
     EXPECT_THAT(seen.lines(), ElementsAre("retry@15", "delay@20"));
 }
 
+using SleepingMembers = ClockSteps;
+
+TEST_F(SleepingMembers, FindTheRetriesThatAnotherHasMovedAside) {
+    const auto join = [&](std::optional<App>& member) {
+        member.emplace("app", AppOptions{.log = [](const LogEvent&) {}});
+        member->broker(FileBroker{store})
+            .subscribe("in.*",
+                       [&](const Record& record, Context& context) {
+                           if (record.payload == "fails" && context.attempt() == 1)
+                               return retry_after(1h);
+                           if (record.payload != "other")
+                               seen.add(fmt::format("{} {}", record.key, record.payload));
+                           return ack();
+                       })
+            .shared()
+            .workers(1, Ordering::per_partition)
+            .retry_in_order();
+        must(detail::RuntimeAccess::runner(*member)->start(
+            {environment, std::make_shared<detail::IsolationLock>(), {}, false},
+            detail::Runner::Drive::by_caller));
+    };
+    std::optional<App> sleeper;
+    join(app);
+    pass(1s);
+    sleeper.emplace(*std::move(app));
+    join(app);
+    for (const char* key : {"in.a", "in.b"}) {
+        must(set_retention(store, key, {.consumed = true}));
+        must(store.append({.key = key, .payload = "fails", .partition_key = "lane"}));
+        for (int count = 0; count < 10; ++count) must(store.append(key, "other"));
+    }
+    pass(10s);
+    app.reset();
+    must(apply_retention(store));
+    must(compact(store));
+    ASSERT_FALSE(must(must(store.read("in.b")).next()));
+
+    must(store.append({.key = "in.a", .payload = "next", .partition_key = "lane"}));
+    app.emplace(*std::move(sleeper));
+    pass(10s);
+    EXPECT_THAT(seen.lines(), IsEmpty());
+    pass(2h);
+    EXPECT_THAT(sorted(seen.lines()), ElementsAre("in.a fails", "in.a next", "in.b fails"));
+}
+
 class DelaysInFormatOne : public FileTest {
 protected:
     DelaysInFormatOne() {
