@@ -22,6 +22,7 @@ ssbench_sources = files(
   'works/many_keys.cpp',
   'works/many_subscriptions.cpp',
   'works/relay.cpp',
+  'works/replication.cpp',
   'works/settlement_bytes.cpp',
   'works/sharing.cpp',
   'works/storage.cpp',

@@ -2,6 +2,7 @@ public_includes += include_directories('include')
 library_sources += files(
   'bytes/base64.cpp',
   'bytes/checksum.cpp',
+  'bytes/zstd.cpp',
   'file/block.cpp',
   'file/delay.cpp',
   'file/entry.cpp',
@@ -18,6 +19,8 @@ library_sources += files(
   'file/value.cpp',
   'headers/headers.cpp',
   'pipe/pipe_line.cpp',
+  'replica/names.cpp',
+  'replica/piece.cpp',
   'seastreamer/end_mark.cpp',
   'seastreamer/envelope.cpp',
   'seastreamer/seastreamer.cpp',

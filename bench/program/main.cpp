@@ -161,6 +161,14 @@ Result<ExitStatus> run_jobs(CommandLine& line, tools::Output& output) {
     });
 }
 
+Result<ExitStatus> run_replication(CommandLine& line, tools::Output& output) {
+    Settings settings{.runs = 3, .keys = 1'000'000};
+    declare_common(line, settings);
+    declare_choice(line, settings, work::of_replication);
+    if (const auto status = line.parse()) return *status;
+    return run(settings, 5, output, measure_replication);
+}
+
 }  // namespace
 }  // namespace streamfile::bench
 
@@ -181,7 +189,10 @@ int main(int argc, char** argv) {
                       "Handlers beside SQLite, NATS and Redis, and many of them at once",
                       "ssbench subscriptions /mnt/nvme --work relay", bench::run_subscriptions},
                      {"jobs", "Millions of waiting messages, and processes that compete for jobs",
-                      "ssbench jobs /mnt/nvme --work shared-rate", bench::run_jobs}},
+                      "ssbench jobs /mnt/nvme --work shared-rate", bench::run_jobs},
+                     {"replication", "A replicator beside a writer, and a restore beside cp",
+                      "ssbench replication /mnt/nvme --work restore-speed",
+                      bench::run_replication}},
         .default_command = "disk",
     };
     return streamfile::tools::run_program(program, argc, argv);

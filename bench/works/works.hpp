@@ -94,6 +94,16 @@ inline constexpr Work handover{"handover", "ms"};
 inline constexpr std::array of_jobs{waiting_memory, waiting_start, overdue_time, overdue_read,
                                     shared_rate,    uneven_jobs,   handover};
 
+inline constexpr Work replicated_rate{"replicated-rate", "MiB/s"};
+inline constexpr Work replica_lag{"replica-lag", "ms"};
+inline constexpr Work replica_bytes{"replica-bytes", "% of payloads"};
+inline constexpr Work replica_memory{"replica-memory", "MiB"};
+inline constexpr Work restore_speed{"restore-speed", "MiB/s"};
+
+/// The benchmarks of `ssbench replication`.
+inline constexpr std::array of_replication{replicated_rate, replica_lag, replica_bytes,
+                                           replica_memory, restore_speed};
+
 }  // namespace work
 
 /// Measures the appends, the scans, the use of space, and `deliver_raw`.
@@ -124,6 +134,8 @@ Result<void> measure_settlement_bytes(Arena& arena);
 Result<void> measure_waiting(Arena& arena);
 /// Measures processes that share a subscription.
 Result<void> measure_competing(Arena& arena);
+/// Measures a replicator that follows a writer to a folder, and a restore from there.
+Result<void> measure_replication(Arena& arena);
 /// Measures the reading and writing of ten times `Settings::keys` values.
 Result<void> measure_values(Arena& arena, const Systems& systems);
 

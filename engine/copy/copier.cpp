@@ -6,7 +6,6 @@
 #include "engine/write/checkpoint.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
-#include "format/file/timeline.hpp"
 #include "format/file/value.hpp"
 #include "format/text/name.hpp"
 
@@ -26,28 +25,6 @@ LostPage page_of_only(const std::string& name) {
 
 }  // namespace
 
-std::filesystem::path temporary_path(const std::filesystem::path& path) {
-    return path.native() + ".streamfile-tmp";
-}
-
-Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
-                             const std::filesystem::path& original) {
-    if (!path.has_filename()) {
-        return fail(ErrorCode::invalid_argument, "{} is not the name of a file",
-                    quoted(path.native()));
-    }
-    if (disk.locate(path)) {
-        return fail(ErrorCode::already_exists, "{} already exists; choose a new name for the copy",
-                    path.native());
-    }
-    if (disk.locate(temporary_path(path)) == original) {
-        return fail(ErrorCode::invalid_argument,
-                    "{} would first be written as {}, which is the original; choose another name",
-                    path.native(), temporary_path(path).native());
-    }
-    return {};
-}
-
 Copier::OnProgress Copier::reporting_to(Progress progress) {
     return [progress = std::move(progress)](std::uint64_t done_bytes, std::uint64_t total_bytes) {
         if (progress) progress(done_bytes, total_bytes);
@@ -59,37 +36,16 @@ Copier::Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job)
     : live_(live),
       source_(std::move(source)),
       job_(std::move(job)),
-      temporary_(temporary_path(job_.path)) {}
-
-Copier::~Copier() {
-    // A failure to remove the temporary file is ignored, because the next copy to the same path
-    // removes it.
-    if (has_temporary_file()) static_cast<void>(live_.disk().remove(temporary_));
-}
-
-bool Copier::has_temporary_file() const {
-    return copy_ && header_at(temporary_, live_.disk()) == copy_->header();
-}
+      copy_(live.environment(), job_.path, job_.role) {}
 
 Result<void> Copier::create() {
-    SF_ASSERT(copy_ == nullptr);
     Disk& disk = live_.disk();
     FileHeader header = source_->header();
     header.format = job_.format.value_or(header.format);
     header.salt = SF_TRY(disk.random());
-    if (job_.starts_timeline) {
-        for (std::uint64_t& half : header.id) half = SF_TRY(disk.random());
-    }
-    SF_TRY(disk.remove(temporary_));
-    auto file = SF_TRY(disk.create_copy(temporary_, live_.location(), job_.role));
-    if (Result<void> written = file->write(Offset{0}, encode_preamble(header)); !written) {
-        SF_TRY(disk.remove(temporary_));
-        return written;
-    }
-    copy_ =
-        std::make_shared<Log>(LogFile{temporary_, std::move(file), header}, live_.environment());
-    SF_TRY(copy_->begin_writing(false));
-    return appender_.restart(copy_);
+    if (job_.starts_timeline) header.id = SF_TRY(new_header(disk)).id;
+    SF_TRY(copy_.create(header, live_.location()));
+    return copy_.begin_writing();
 }
 
 Result<void> Copier::for_each_row(const std::function<Result<void>(const KeyRow&)>& visit) {
@@ -124,8 +80,8 @@ Result<void> Copier::report_progress(const OnProgress& on_progress) {
 Result<void> Copier::copy_blocks(FrameReader& reader) {
     // The gaps between landmarks grow with the copy, so that there are never very many.
     const Offset last = landmarks_.empty() ? Offset{} : landmarks_.rbegin()->second;
-    if (appender_.end() - last > to_bytes(last) / 4096) {
-        landmarks_.emplace(reader.frame().start.offset, appender_.end());
+    if (copy_.appender().end() - last > to_bytes(last) / 4096) {
+        landmarks_.emplace(reader.frame().start.offset, copy_.appender().end());
     }
     return blocks_.copy_frame(reader);
 }
@@ -140,7 +96,6 @@ Result<void> Copier::copy_retention_progress() {
 }
 
 Result<void> Copier::copy_snapshot(const OnProgress& on_progress) {
-    SF_ASSERT(copy_ != nullptr);
     SF_TRY(complete_keys(*source_));
     const Doubt& doubt = source_->own_catalog().doubt();
     if (job_.repaired == nullptr && (doubt.sequences > 0 || doubt.entries > 0)) {
@@ -163,20 +118,8 @@ Result<void> Copier::copy_snapshot(const OnProgress& on_progress) {
     SF_TRY(for_each_row([&](const KeyRow& row) { return blocks_.fill_up(row.key, row.next); }));
     if (job_.repaired != nullptr) SF_TRY(write_off_doubt());
     SF_TRY(copy_entries());
-    return job_.starts_timeline ? end_timeline() : Result<void>{};
-}
-
-Result<void> Copier::end_timeline() {
-    std::string timelines = SF_TRY(find_entry(*source_, timelines_name)).value_or("");
-    const std::uint64_t index = timeline_count(timelines);
-    SF_TRY(for_each_row([&](const KeyRow& row) -> Result<void> {
-        std::string name = entry_name(Space::timeline, row.key);
-        std::string ends = index > 0 ? SF_TRY(find_entry(*source_, name)).value_or("") : "";
-        if (!add_timeline_end(ends, index, row.next)) return {};
-        return packer_.add_entry(std::move(name), std::move(ends));
-    }));
-    add_timeline(timelines, source_->header().id, live_.clock().wall());
-    return packer_.add_entry(std::string{timelines_name}, std::move(timelines));
+    if (!job_.starts_timeline) return {};
+    return end_timeline(*source_, source_->header().id, packer_);
 }
 
 Result<void> Copier::copy_entries() {
@@ -233,7 +176,7 @@ Result<void> Copier::copy_newer_entry(const Entry& entry) {
         // source. Its blocks are written first, so that its row counts them.
         SF_TRY(packer_.flush_blocks());
         const std::uint64_t held_bytes =
-            SF_TRY(find_key(*copy_, entry.name.substr(1))).held.stored_bytes;
+            SF_TRY(find_key(copy_.log(), entry.name.substr(1))).held.stored_bytes;
         change->left.stored_bytes = std::min(change->left.stored_bytes, held_bytes);
         value = encode_floor_change(*change);
     }
@@ -242,8 +185,8 @@ Result<void> Copier::copy_newer_entry(const Entry& entry) {
 
 Result<void> Copier::prepare_finish() {
     SF_TRY(packer_.flush());
-    SF_TRY(spill_early(appender_));
-    return copy_->sync();
+    SF_TRY(spill_early(copy_.appender()));
+    return copy_.log().sync();
 }
 
 Result<void> Copier::write_off_doubt() {
@@ -279,23 +222,25 @@ Result<void> Copier::write_off_doubt() {
 }
 
 Result<void> Copier::finish() {
-    SF_ASSERT(copy_ != nullptr);
     if (job_.role == CopyRole::successor) SF_TRY(copy_retention_progress());
-    SF_TRY(packer_.flush());
-    SF_TRY(write_checkpoint(appender_, Coverage::closing));
-    SF_TRY(appender_.trim());
-    SF_TRY(copy_->sync());
-    SF_TRY(copy_->write_replacement(job_.role == CopyRole::successor ? Replacement::pending
-                                                                     : Replacement::none));
-    return copy_->sync();
+    return copy_.finish();
 }
 
-Result<void> Copier::install() {
-    if (!has_temporary_file()) {
-        return fail(ErrorCode::conflict, "someone else has taken {} away", temporary_.native());
-    }
-    SF_TRY(live_.disk().rename(temporary_, job_.path, job_.role));
-    return live_.disk().sync_directory_of(job_.path);
+Copier::Job restoring_to(const std::filesystem::path& path) {
+    return {.path = path, .format = newest_format, .starts_timeline = true};
+}
+
+Result<void> write_copy(const LiveLog& live, const Copier::Job& job, const Progress& progress) {
+    SF_TRY(check_copy_path(live.disk(), job.path, live.location()));
+    const std::shared_ptr<Log> source = SF_TRY(live.snapshot());
+    // If a power cut took records of the backup from the original, their ids would be given out
+    // again.
+    if (job.repaired == nullptr) SF_TRY(source->sync_through(source->end()));
+    Copier copier{live, source, job};
+    SF_TRY(copier.create());
+    SF_TRY(copier.copy_snapshot(Copier::reporting_to(progress)));
+    SF_TRY(copier.finish());
+    return copier.install();
 }
 
 }  // namespace streamfile::detail

@@ -3,16 +3,10 @@
 #include <streamfile/maintenance.hpp>
 
 #include "engine/copy/block_copier.hpp"
+#include "engine/copy/new_file.hpp"
 #include "engine/log/live_log.hpp"
 
 namespace streamfile::detail {
-
-/// The name that a copy has until it is complete and is renamed to `path`.
-std::filesystem::path temporary_path(const std::filesystem::path& path);
-/// Fails if `path` names no file, if it already exists, or if its `temporary_path` is `original`,
-/// the file being copied. `original` must come from `Disk::locate`.
-Result<void> check_copy_path(Disk& disk, const std::filesystem::path& path,
-                             const std::filesystem::path& original);
 
 /// Copies a log's entries, and its records that are not freed, to a new file, for backup, restore,
 /// repair and compaction. Blocks are checked, and copied without being decoded. Its memory does not
@@ -44,9 +38,6 @@ public:
     /// `source` is the log to copy, which nothing else may use. No hole may be punched in its file
     /// during the copy.
     Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job);
-    Copier(const Copier&) = delete;
-    Copier& operator=(const Copier&) = delete;
-    ~Copier();
 
     /// Creates the temporary file, with the source's header and a new salt.
     Result<void> create();
@@ -62,12 +53,9 @@ public:
     /// Writes a checkpoint, and syncs. The copy is then a complete file.
     Result<void> finish();
     /// Renames the temporary file to the job's path, and syncs the directory.
-    Result<void> install();
+    Result<void> install() { return copy_.install(); }
 
 private:
-    /// Whether the file at the temporary path is still this copy. Another copy to the same path may
-    /// have replaced it.
-    [[nodiscard]] bool has_temporary_file() const;
     /// Calls `visit` with the row of each key that was ever used. Damage makes it fail, unless this
     /// is a repair, which notes in `lost_rows_` which keys it may have taken.
     Result<void> for_each_row(const std::function<Result<void>(const KeyRow&)>& visit);
@@ -76,8 +64,6 @@ private:
     /// Lets retention go on in the copy where it is in the source. It would otherwise have to pass
     /// all that was freed during the copy again, while commits wait for room.
     Result<void> copy_retention_progress();
-    /// Notes in the copy which records belong to the source's timeline.
-    Result<void> end_timeline();
     Result<void> copy_newer_entry(const Entry& entry);
     Result<void> report_progress(const OnProgress& on_progress);
     /// For a repair of damage whose keys are unknown. Any key may have lost its last records, so
@@ -88,10 +74,8 @@ private:
     const LiveLog& live_;
     std::shared_ptr<Log> source_;
     Job job_;
-    std::filesystem::path temporary_;
-    std::shared_ptr<Log> copy_;
-    Appender appender_{Compression::none};
-    FramePacker packer_{appender_};
+    NewFile copy_;
+    FramePacker& packer_ = copy_.packer();
     BlockCopier blocks_{*source_, packer_, job_.repaired};
     /// The source's frames before this offset are copied.
     Offset copied_end_{};
@@ -103,5 +87,10 @@ private:
     /// The value of `blocks_.copied_bytes()` when progress was last reported.
     std::uint64_t reported_bytes_ = 0;
 };
+
+/// The job that makes a restored file at `path`.
+Copier::Job restoring_to(const std::filesystem::path& path);
+/// Does a job whose copy is a file of its own.
+Result<void> write_copy(const LiveLog& live, const Copier::Job& job, const Progress& progress);
 
 }  // namespace streamfile::detail

@@ -8,8 +8,8 @@
 namespace streamfile::detail {
 namespace {
 
-constexpr std::array<std::string_view, 4> activity_names{"syncing", "recording a sync", "retention",
-                                                         "compaction"};
+constexpr std::array<std::string_view, 5> activity_names{"syncing", "recording a sync", "retention",
+                                                         "compaction", "replication"};
 
 }  // namespace
 

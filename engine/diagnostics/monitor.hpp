@@ -17,7 +17,7 @@
 namespace streamfile::detail {
 
 /// Work that a handle does in the background, where there is no caller to return an error to.
-enum class Activity : std::uint8_t { syncing, recording_syncs, retention, compaction };
+enum class Activity : std::uint8_t { syncing, recording_syncs, retention, compaction, replication };
 
 /// Collects a handle's log lines, and remembers which of its background work is failing.
 /// Thread-safe.
@@ -70,7 +70,7 @@ private:
     std::deque<Line> queued_ SF_GUARDED_BY(mutex_);
     std::vector<std::weak_ptr<const LogSink>> listeners_ SF_GUARDED_BY(mutex_);
     /// For each `Activity`, the error of its last attempt, if that failed.
-    std::array<std::optional<Error>, static_cast<std::size_t>(Activity::compaction) + 1> failures_
+    std::array<std::optional<Error>, static_cast<std::size_t>(Activity::replication) + 1> failures_
         SF_GUARDED_BY(mutex_);
 
     /// Whether `queued_` holds anything. It is written under `mutex_`, and read without it.

@@ -86,6 +86,32 @@ tl::unexpected<Error> system_failure(int number, std::string_view action,
                 std::generic_category().message(number));
 }
 
+Result<std::size_t> read_at(const Descriptor& file, Offset offset, std::span<char> into,
+                            const std::filesystem::path& path) {
+    std::size_t done = 0;
+    while (done < into.size()) {
+        const auto at = static_cast<off_t>(to_bytes(offset + done));
+        const ssize_t size =
+            uninterrupted([&] { return pread(file.get(), &into[done], into.size() - done, at); });
+        if (size < 0) return system_failure(errno, "read", path);
+        if (size == 0) break;
+        done += static_cast<std::size_t>(size);
+    }
+    return done;
+}
+
+Result<void> write_at(const Descriptor& file, Offset offset, std::string_view bytes,
+                      const std::filesystem::path& path) {
+    for (std::size_t done = 0; done < bytes.size();) {
+        const auto at = static_cast<off_t>(to_bytes(offset + done));
+        const ssize_t size = uninterrupted(
+            [&] { return pwrite(file.get(), &bytes[done], bytes.size() - done, at); });
+        if (size <= 0) return system_failure(size < 0 ? errno : EIO, "write to", path);
+        done += static_cast<std::size_t>(size);
+    }
+    return {};
+}
+
 void without_forks(const std::function<void()>& work) {
     const Lock lock{registry().mutex};
     work();

@@ -2,10 +2,13 @@
 
 #include <streamfile/error.hpp>
 
+#include "format/bytes/offset.hpp"
+
 #include <sys/types.h>
 #include <cerrno>
 #include <filesystem>
 #include <functional>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -76,5 +79,13 @@ private:
     bool closed_in_child_ = false;
     ProcessStamp process_;
 };
+
+/// Reads until `into` is full or the file ends, and returns the number of bytes read. `path` is for
+/// messages.
+Result<std::size_t> read_at(const Descriptor& file, Offset offset, std::span<char> into,
+                            const std::filesystem::path& path);
+/// Writes all of `bytes`.
+Result<void> write_at(const Descriptor& file, Offset offset, std::string_view bytes,
+                      const std::filesystem::path& path);
 
 }  // namespace streamfile::detail

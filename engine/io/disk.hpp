@@ -316,6 +316,11 @@ struct Tuning {
     /// That is enough for the inner pages of about ten million names.
     std::size_t page_bytes = detail::page_bytes;
     std::size_t page_cache_bytes = std::size_t{32} << 20;
+    /// A piece of a replica ends with the commit that takes it to this size.
+    std::size_t piece_bytes = std::size_t{16} << 20;
+    /// A new snapshot is taken once restoring what follows the last one costs this much more than
+    /// two snapshots.
+    std::size_t generation_slack_bytes = std::size_t{256} << 20;
 };
 
 /// The disk, the clock and the threads that the engine uses. Tests replace them.

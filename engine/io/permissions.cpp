@@ -110,4 +110,16 @@ Result<Descriptor> create_like(const fs::path& path, const fs::path& original, L
     return created;
 }
 
+Result<void> create_folder_like(const fs::path& path, const fs::path& original) {
+    Permissions wanted = SF_TRY(permissions_of(original));
+    if (mkdir(path.c_str(), S_IRWXU) != 0) return system_failure(errno, "create", path);
+    const Descriptor created = Descriptor::open(path, O_RDONLY | O_DIRECTORY);
+    if (!created) return system_failure(errno, "open", path);
+    // Whoever may read the file may search the directory.
+    const mode_t may_search = (wanted.mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
+    const mode_t mode = (wanted.mode & read_and_write) | may_search;
+    wanted.mode = SF_TRY(after_umask(path / ".streamfile-umask", mode)) | S_IRWXU;
+    return grant(created, path, wanted, Likeness::no_more_open);
+}
+
 }  // namespace streamfile::detail

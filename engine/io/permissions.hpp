@@ -24,5 +24,9 @@ enum class Likeness : std::uint8_t {
 /// other than `already_exists`, the new file may be left behind.
 Result<Descriptor> create_like(const std::filesystem::path& path,
                                const std::filesystem::path& original, Likeness likeness);
+/// Creates a directory that only those can look into who can read the file `original`, or fails
+/// with `already_exists`.
+Result<void> create_folder_like(const std::filesystem::path& path,
+                                const std::filesystem::path& original);
 
 }  // namespace streamfile::detail

@@ -73,16 +73,7 @@ Result<std::size_t> SystemFile::read(Offset offset, std::span<char> into, ReadFr
         const ssize_t size = preadv2(buffered_.get(), &part, 1, to_off(offset), RWF_NOWAIT);
         if (size >= 0 || errno != EOPNOTSUPP) return std::max<ssize_t>(size, 0);
     }
-    std::size_t done = 0;
-    while (done < into.size()) {
-        const ssize_t size = uninterrupted([&] {
-            return pread(buffered_.get(), &into[done], into.size() - done, to_off(offset + done));
-        });
-        if (size < 0) return system_failure(errno, "read", path_);
-        if (size == 0) break;
-        done += static_cast<std::size_t>(size);
-    }
-    return done;
+    return read_at(buffered_, offset, into, path_);
 }
 
 Result<std::size_t> SystemFile::read_device(Offset offset, std::span<char> into) {
@@ -109,15 +100,7 @@ Result<std::size_t> SystemFile::read_device(Offset offset, std::span<char> into)
 }
 
 Result<void> SystemFile::write(Offset offset, std::string_view bytes) {
-    for (std::size_t done = 0; done < bytes.size();) {
-        const ssize_t size = uninterrupted([&] {
-            return pwrite(buffered_.get(), &bytes[done], bytes.size() - done,
-                          to_off(offset + done));
-        });
-        if (size <= 0) return system_failure(size < 0 ? errno : EIO, "write to", path_);
-        done += static_cast<std::size_t>(size);
-    }
-    return {};
+    return write_at(buffered_, offset, bytes, path_);
 }
 
 Result<void> SystemFile::sync() {

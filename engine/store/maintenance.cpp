@@ -36,20 +36,6 @@ Result<void> with_retention_worker(Store& store,
     return done;
 }
 
-Result<void> write_copy(const Store& store, const Copier::Job& job, const Progress& progress) {
-    const auto live = SF_TRY(Access::handle(store).live());
-    SF_TRY(check_copy_path(live->disk(), job.path, live->location()));
-    const std::shared_ptr<Log> source = SF_TRY(live->snapshot());
-    // If a power cut took records of the backup from the original, their ids would be given out
-    // again.
-    if (job.repaired == nullptr) SF_TRY(source->sync_through(source->end()));
-    Copier copier{*live, source, job};
-    SF_TRY(copier.create());
-    SF_TRY(copier.copy_snapshot(Copier::reporting_to(progress)));
-    SF_TRY(copier.finish());
-    return copier.install();
-}
-
 Result<Purged> run_purge(Store& store, std::string_view pattern, const PurgeOptions& options,
                          bool removes) {
     Handle& handle = Access::handle(store);
@@ -147,20 +133,14 @@ Result<void> upgrade(Store& store, const Progress& progress) {
 
 Result<void> backup(const Store& store, const std::filesystem::path& copy,
                     const Progress& progress) {
-    return write_copy(store, {copy}, progress);
-}
-
-Result<void> restore(const std::filesystem::path& place, const std::filesystem::path& file,
-                     const RestoreOptions& options) {
-    return write_copy(SF_TRY(Store::open(place, {.read_only = true})),
-                      {.path = file, .format = newest_format, .starts_timeline = true},
-                      options.progress);
+    return write_copy(*SF_TRY(Access::handle(store).live()), {copy}, progress);
 }
 
 Result<Repaired> repair(const Store& store, const std::filesystem::path& copy,
                         const Progress& progress) {
     Repaired repaired;
-    SF_TRY(write_copy(store, {.path = copy, .repaired = &repaired}, progress));
+    SF_TRY(write_copy(*SF_TRY(Access::handle(store).live()), {.path = copy, .repaired = &repaired},
+                      progress));
     join_losses(repaired.lost);
     join_losses(repaired.perhaps_lost);
     return repaired;

@@ -3,9 +3,7 @@
 #include "format/bytes/checksum.hpp"
 #include "format/errors/assert.hpp"
 
-#include <zstd.h>
 #include <array>
-#include <new>
 
 namespace streamfile::detail {
 namespace {
@@ -15,7 +13,6 @@ namespace {
 constexpr std::uint8_t has_lead = 1;
 constexpr std::uint8_t is_compressed = 2;
 constexpr std::size_t max_prefetch_bytes = 1024;
-constexpr int zstd_level = 1;
 /// Smaller blocks are not compressed, because zstd's own framing would outweigh the saving.
 constexpr std::size_t min_compressed_bytes = 64;
 
@@ -90,8 +87,6 @@ struct StoredBlock {
 
 bool Compressor::compress(std::string_view heads, Buffer& payloads) {
     if (heads.size() + payloads.size() < min_compressed_bytes) return false;
-    if (!context_) context_.reset(ZSTD_createCCtx(), ZSTD_freeCCtx);
-    if (!context_) throw std::bad_alloc{};
     // zstd is given less room for its output than the input takes. So when compressing would not
     // save space, zstd fails, and the block is stored uncompressed.
     const std::size_t room = heads.size() + payloads.size() - max_varint_bytes;
@@ -101,10 +96,9 @@ bool Compressor::compress(std::string_view heads, Buffer& payloads) {
     // Heads and payloads get a zstd frame each. They look nothing alike, and in one zstd frame they
     // would share entropy tables and compress worse.
     const auto fits = [&](std::string_view part) {
-        const std::size_t added = ZSTD_compressCCtx(context_.get(), out + size, room - size,
-                                                    part.data(), part.size(), zstd_level);
-        size += added;
-        return ZSTD_isError(added) == 0;
+        const std::optional<std::size_t> added = zstd_.compress(part, {out + size, room - size});
+        size += added.value_or(0);
+        return added.has_value();
     };
     const bool smaller = fits(heads) && fits(payloads.view());
     if (smaller) {
@@ -240,12 +234,9 @@ std::optional<LoneBlock> peek_lone_block(std::string_view prefix) {
 
 [[gnu::noinline]] bool BlockDecoder::decompress(std::string_view compressed,
                                                 std::uint64_t size_bytes) {
-    if (!context_) context_.reset(ZSTD_createDCtx(), ZSTD_freeDCtx);
-    if (!context_) throw std::bad_alloc{};
     if (plain_.capacity() > 2 * block_target_bytes) plain_ = {};
     plain_.clear();
-    return ZSTD_decompressDCtx(context_.get(), plain_.extend(size_bytes), size_bytes,
-                               compressed.data(), compressed.size()) == size_bytes;
+    return zstd_.decompress(compressed, {plain_.extend(size_bytes), size_bytes});
 }
 
 }  // namespace streamfile::detail

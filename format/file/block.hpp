@@ -4,6 +4,7 @@
 #include <streamfile/record.hpp>
 
 #include "format/bytes/bytes.hpp"
+#include "format/bytes/zstd.hpp"
 #include "format/errors/assert.hpp"
 #include "format/headers/headers_access.hpp"
 
@@ -11,9 +12,6 @@
 #include <memory>
 #include <optional>
 #include <string_view>
-
-struct ZSTD_CCtx_s;
-struct ZSTD_DCtx_s;
 
 // A block holds consecutive records of one key, under one checksum. A record's "head" is everything
 // but its payload. All heads are stored before all payloads, because payloads compress better with
@@ -77,7 +75,7 @@ public:
     bool compress(std::string_view heads, Buffer& payloads);
 
 private:
-    std::shared_ptr<ZSTD_CCtx_s> context_;
+    Zstd zstd_;
     Buffer scratch_;
 };
 
@@ -216,7 +214,7 @@ private:
     std::uint64_t remaining_ = 0;
     std::uint64_t time_bits_ = 0;
     bool is_compressed_ = false;
-    std::shared_ptr<ZSTD_DCtx_s> context_;
+    Zstd zstd_;
     Buffer plain_;
 };
 

@@ -22,6 +22,12 @@ std::uint64_t timeline_count(std::string_view timelines) {
     return timelines.size() / timeline_bytes;
 }
 
+std::optional<FileId> first_timeline(std::string_view timelines) {
+    if (timeline_count(timelines) == 0) return std::nullopt;
+    Parser parser{timelines};
+    return FileId{parser.fixed<std::uint64_t>(), parser.fixed<std::uint64_t>()};
+}
+
 void add_timeline(std::string& timelines, const FileId& id, Timestamp time) {
     Buffer out;
     for (const std::uint64_t number : {id[0], id[1], time_bits(time)}) out.fixed(number);
@@ -39,8 +45,7 @@ std::optional<FileId> earlier_timeline_of(std::string_view timelines, std::strin
                                           Sequence sequence) {
     const std::optional<std::uint64_t> index = index_for(ends, sequence);
     if (!index || *index >= timeline_count(timelines)) return std::nullopt;
-    Parser parser{timelines.substr(*index * timeline_bytes)};
-    return FileId{parser.fixed<std::uint64_t>(), parser.fixed<std::uint64_t>()};
+    return first_timeline(timelines.substr(*index * timeline_bytes));
 }
 
 }  // namespace streamfile::detail

@@ -15,6 +15,8 @@ namespace streamfile::detail {
 
 /// The number of timelines that the value of the entry `timelines_name` lists.
 std::uint64_t timeline_count(std::string_view timelines);
+/// The id of the oldest of them.
+std::optional<FileId> first_timeline(std::string_view timelines);
 /// Adds a timeline, which was left at `time`, to the value of that entry.
 void add_timeline(std::string& timelines, const FileId& id, Timestamp time);
 

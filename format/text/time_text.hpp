@@ -16,5 +16,10 @@ Result<Timestamp> parse_timestamp(std::string_view text);
 
 /// Appends the time in UTC, in the form `2026-01-02T03:04:05.000000006Z`.
 void append_timestamp(std::string& out, Timestamp time);
+inline std::string timestamp_text(Timestamp time) {
+    std::string text;
+    append_timestamp(text, time);
+    return text;
+}
 
 }  // namespace streamfile::detail

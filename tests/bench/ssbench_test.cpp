@@ -119,21 +119,39 @@ TEST_F(Ssbench, SubscriptionsMeasuresEachSettingAndEachPeerThatIsThere) {
     EXPECT_EQ(rows["relay"], relays);
 }
 
-TEST_F(Ssbench, JobsMeasuresEachSetting) {
-    const Finished finished = run(
-        ssbench({"--size", "8M", "--keys", "500", "--runs", "1", "--duration", "20ms", "--json"},
-                {"jobs"}));
-    ASSERT_EQ(finished.status, 0) << finished.err;
+/// Counts the rows of each work, and expects each to have a positive figure.
+std::map<std::string, int> positive_rows(const Finished& finished) {
     std::map<std::string, int> rows;
     for (const auto report = nlohmann::json::parse(finished.out);
          const auto& result : report.at("results")) {
         ++rows[result.at("work")];
         EXPECT_GT(result.at("median"), 0) << result;
     }
+    return rows;
+}
+
+TEST_F(Ssbench, JobsMeasuresEachSetting) {
+    const Finished finished = run(
+        ssbench({"--size", "8M", "--keys", "500", "--runs", "1", "--duration", "20ms", "--json"},
+                {"jobs"}));
+    ASSERT_EQ(finished.status, 0) << finished.err;
     const std::map<std::string, int> expected{
         {"waiting-memory", 2}, {"waiting-start", 2}, {"overdue-time", 3}, {"overdue-read", 3},
         {"shared-rate", 3},    {"uneven-jobs", 2},   {"handover", 3}};
-    EXPECT_EQ(rows, expected);
+    EXPECT_EQ(positive_rows(finished), expected);
+}
+
+TEST_F(Ssbench, ReplicationMeasuresEachSetting) {
+    const Finished finished = run(
+        ssbench({"--size", "8M", "--keys", "500", "--runs", "1", "--duration", "10ms", "--json"},
+                {"replication"}));
+    ASSERT_EQ(finished.status, 0) << finished.err;
+    const std::map<std::string, int> expected{{"replicated-rate", 4},
+                                              {"replica-lag", 2},
+                                              {"replica-bytes", 2},
+                                              {"replica-memory", 4},
+                                              {"restore-speed", 6}};
+    EXPECT_EQ(positive_rows(finished), expected);
 }
 
 TEST_F(Ssbench, TheTableNamesTheIoPath) {

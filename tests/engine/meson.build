@@ -15,6 +15,8 @@ test_sources += files(
   'read/mapped_reading_test.cpp',
   'read/reader_test.cpp',
   'read/spinning_test.cpp',
+  'replica/bad_pieces_test.cpp',
+  'replica/replica_test.cpp',
   'retention/many_keys_test.cpp',
   'retention/purge_test.cpp',
   'retention/retention_test.cpp',

@@ -17,12 +17,13 @@ const Target* chosen = nullptr;
 // NOLINTBEGIN(readability-identifier-naming): these names are libFuzzer's.
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
     const std::map<std::string, const Target*> targets{{"file", &file_target},
+                                                       {"replica", &replica_target},
                                                        {"seastreamer", &seastreamer_target},
                                                        {"envelope", &envelope_target},
                                                        {"pipe_line", &pipe_line_target}};
     const char* const name = std::getenv("FUZZ_TARGET");
     insist(name != nullptr && targets.contains(name),
-           "FUZZ_TARGET is file, seastreamer, envelope or pipe_line");
+           "FUZZ_TARGET is file, replica, seastreamer, envelope or pipe_line");
     chosen = targets.at(name);
     if (const char* const folder = std::getenv("FUZZ_SEEDS")) {
         int count = 0;

@@ -4,6 +4,7 @@ if cpp.get_id() == 'clang'
     'file_target.cpp',
     'foreign_targets.cpp',
     'main.cpp',
+    'replica_target.cpp',
     build_by_default: false,
     link_args: '-fsanitize=fuzzer',
     link_with: fake_machine_lib,

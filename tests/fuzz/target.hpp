@@ -16,6 +16,7 @@ struct Target {
 };
 
 extern const Target file_target;
+extern const Target replica_target;
 extern const Target seastreamer_target;
 extern const Target envelope_target;
 extern const Target pipe_line_target;

@@ -5,6 +5,7 @@ manual_source = custom_target(
     '../../docs/pipelines.md',
     '../../docs/pubsub.md',
     '../../docs/queues.md',
+    '../../docs/replication.md',
     '../../docs/retention.md',
     '../../docs/retries.md',
     '../../docs/state.md',

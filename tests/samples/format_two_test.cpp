@@ -1,4 +1,5 @@
 #include <streamfile/maintenance.hpp>
+#include <streamfile/replication.hpp>
 
 #include "tests/support/catalog_fixture.hpp"
 #include "tests/support/process.hpp"

@@ -5,6 +5,7 @@ test_sources += files(
   'ctl/consume_test.cpp',
   'ctl/controls_test.cpp',
   'ctl/maintenance_test.cpp',
+  'ctl/replica_test.cpp',
   'ctl/sharing_test.cpp',
   'ctl/state_test.cpp',
   'dump/cat_test.cpp',

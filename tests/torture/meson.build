@@ -20,6 +20,7 @@ test_sources += files(
   'queue_model.cpp',
   'queue_simulation.cpp',
   'queue_test.cpp',
+  'replica_kills_test.cpp',
   'simulation.cpp',
   'simulation_test.cpp',
   'sleeper.cpp',

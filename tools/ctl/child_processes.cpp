@@ -1,13 +1,11 @@
 #include "tools/ctl/child_processes.hpp"
 
-#include "engine/io/descriptor.hpp"
+#include "engine/io/subprocess.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "tools/cli/diagnostics.hpp"
 
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,7 +15,6 @@
 #include <csignal>
 #include <cstdlib>
 #include <filesystem>
-#include <memory>
 
 namespace streamfile::tools {
 namespace {
@@ -86,80 +83,6 @@ Result<void> mark_descriptors_close_on_exec() {
     return {};
 }
 
-Result<Descriptor> file_holding(std::string_view bytes) {
-    constexpr std::string_view action = "hold a payload for the command";
-    Descriptor file{::memfd_create("payload", MFD_CLOEXEC)};
-    if (!file) return errno_failure(errno, action);
-    for (std::size_t done = 0; done < bytes.size();) {
-        const ssize_t written = uninterrupted([&] {
-            return ::pwrite(file.get(), &bytes[done], bytes.size() - done,
-                            static_cast<off_t>(done));
-        });
-        if (written < 0) return errno_failure(errno, action);
-        done += written;
-    }
-    return file;
-}
-
-std::vector<std::string> environment_with(std::vector<std::string> variables) {
-    std::vector<std::string> environment;
-    for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
-    for (std::string& variable : variables) {
-        const std::string prefix = variable.substr(0, variable.find('=') + 1);
-        std::erase_if(environment, [&](const std::string& old) { return old.starts_with(prefix); });
-        if (variable != prefix) environment.push_back(std::move(variable));
-    }
-    return environment;
-}
-
-std::vector<char*> null_terminated(std::vector<std::string>& words) {
-    std::vector<char*> pointers;
-    for (std::string& word : words) pointers.push_back(word.data());
-    pointers.push_back(nullptr);
-    return pointers;
-}
-
-Result<pid_t> spawn(std::vector<std::string> command, std::vector<std::string> environment,
-                    std::string_view input, const Descriptor& errors, bool has_own_group) {
-    const Descriptor file = SF_TRY(file_holding(input));
-    const auto check = [&](int number) -> Result<void> {
-        if (number == 0) return {};
-        auto failure = errno_failure(number, fmt::format("run '{}'", command.front()));
-        if (number == ENOEXEC || number == ENOENT) {
-            failure.value().message += "; a script needs a #! line with an interpreter that exists";
-        }
-        return failure;
-    };
-
-    posix_spawn_file_actions_t actions;
-    SF_TRY(check(::posix_spawn_file_actions_init(&actions)));
-    const std::unique_ptr<posix_spawn_file_actions_t, int (*)(posix_spawn_file_actions_t*)>
-        actions_owner{&actions, ::posix_spawn_file_actions_destroy};
-    SF_TRY(check(::posix_spawn_file_actions_adddup2(&actions, file.get(), STDIN_FILENO)));
-    if (errors) {
-        SF_TRY(check(::posix_spawn_file_actions_adddup2(&actions, errors.get(), STDERR_FILENO)));
-    }
-
-    posix_spawnattr_t attributes;
-    SF_TRY(check(::posix_spawnattr_init(&attributes)));
-    const std::unique_ptr<posix_spawnattr_t, int (*)(posix_spawnattr_t*)> attributes_owner{
-        &attributes, ::posix_spawnattr_destroy};
-    sigset_t all;
-    sigset_t none;
-    if (::sigfillset(&all) < 0 || ::sigemptyset(&none) < 0) SF_TRY(check(errno));
-    SF_TRY(check(::posix_spawnattr_setsigdefault(&attributes, &all)));
-    SF_TRY(check(::posix_spawnattr_setsigmask(&attributes, &none)));
-    const int group = has_own_group ? POSIX_SPAWN_SETPGROUP : 0;
-    SF_TRY(check(::posix_spawnattr_setflags(
-        &attributes, static_cast<short>(POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK | group))));
-
-    pid_t child = 0;
-    SF_TRY(check(::posix_spawnp(&child, command.front().c_str(), &actions, &attributes,
-                                null_terminated(command).data(),
-                                null_terminated(environment).data())));
-    return child;
-}
-
 }  // namespace
 
 ChildProcesses::ChildProcesses(std::vector<std::string> command, Supervision supervision)
@@ -188,7 +111,7 @@ Result<ChildProcesses::Ending> ChildProcesses::run(std::string_view input,
     Descriptor errors;
     {
         // Start the child under the lock, so that `signal` cannot miss a child that is being
-        // started. The in-memory file that holds a child's input is open here only during `spawn`,
+        // started. The in-memory file that holds a child's input is open only within this block,
         // so the lock keeps this process to one such file, however many workers there are.
         const Lock lock{mutex_};
         std::array<int, 2> ends{-1, -1};
@@ -197,8 +120,13 @@ Result<ChildProcesses::Ending> ChildProcesses::run(std::string_view input,
         }
         errors = Descriptor{ends[0]};
         const Descriptor write_end{ends[1]};
-        child = SF_TRY(spawn(command_, environment_with(std::move(variables)), input, write_end,
-                             supervision_.timeout.has_value()));
+        detail::ScratchFile file = SF_TRY(detail::ScratchFile::create());
+        SF_TRY(file.write(detail::Offset{0}, input));
+        child = SF_TRY(detail::spawn({.command = command_,
+                                      .variables = std::move(variables),
+                                      .input = file.descriptor().get(),
+                                      .errors = write_end.get(),
+                                      .has_own_group = supervision_.timeout.has_value()}));
         running_.insert(child);
         if (last_signal_) sent = send(*last_signal_, child);
     }

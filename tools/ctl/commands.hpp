@@ -28,6 +28,8 @@ Result<Position> parse_position(std::string_view text);
 Result<void> add_ranges(std::vector<SequenceRange>& ranges, std::string_view text);
 /// Declares the arguments that name a file and one of its subscriptions.
 void declare_subscription(CommandLine& line, std::filesystem::path& file, std::string& name);
+/// Prints the line that says what a new file holds.
+Result<void> describe_copy(const std::filesystem::path& copy, Output& output);
 
 Result<ExitStatus> run_append(CommandLine& line, Output& output);
 Result<ExitStatus> run_consume(CommandLine& line, Output& output);
@@ -43,6 +45,7 @@ Result<ExitStatus> run_retain(CommandLine& line, Output& output);
 Result<ExitStatus> run_compact(CommandLine& line, Output& output);
 Result<ExitStatus> run_upgrade(CommandLine& line, Output& output);
 Result<ExitStatus> run_backup(CommandLine& line, Output& output);
+Result<ExitStatus> run_replicate(CommandLine& line, Output& output);
 Result<ExitStatus> run_restore(CommandLine& line, Output& output);
 Result<ExitStatus> run_repair(CommandLine& line, Output& output);
 Result<ExitStatus> run_convert(CommandLine& line, Output& output);

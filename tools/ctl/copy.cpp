@@ -6,7 +6,7 @@
 #include <streamfile/maintenance.hpp>
 
 // The commands that write a copy of a file without its freed records: `compact`, `upgrade`,
-// `backup`, `restore` and `repair`.
+// `backup` and `repair`.
 namespace streamfile::tools {
 namespace {
 
@@ -20,14 +20,6 @@ void declare(CommandLine& line, Paths& paths) {
     line.path("NEW", "The copy, which must not exist", paths.copy);
 }
 
-Result<void> describe_copy(const std::filesystem::path& copy, Output& output) {
-    const FileInfo described = SF_TRY(summary(SF_TRY(open_existing(copy, true))));
-    output.write(fmt::format("wrote {}: {}, {}\n", copy.native(),
-                             counted(described.key_count, "key"),
-                             format_size(described.size_bytes)));
-    return {};
-}
-
 void list(std::string_view label, const std::vector<Loss>& losses, Output& output) {
     for (const auto& [key, first, last] : losses) {
         output.write(fmt::format("{}: {} {}-{}\n", label, key, first, last));
@@ -35,6 +27,14 @@ void list(std::string_view label, const std::vector<Loss>& losses, Output& outpu
 }
 
 }  // namespace
+
+Result<void> describe_copy(const std::filesystem::path& copy, Output& output) {
+    const FileInfo described = SF_TRY(summary(SF_TRY(open_existing(copy, true))));
+    output.write(fmt::format("wrote {}: {}, {}\n", copy.native(),
+                             counted(described.key_count, "key"),
+                             format_size(described.size_bytes)));
+    return {};
+}
 
 Result<ExitStatus> run_compact(CommandLine& line, Output& output) {
     std::filesystem::path file;
@@ -73,17 +73,6 @@ Result<ExitStatus> run_backup(CommandLine& line, Output& output) {
 
     const Store store = SF_TRY(open_existing(paths.file, true));
     SF_TRY(backup(store, paths.copy, ProgressLine{}.of_bytes("copied")));
-    SF_TRY(describe_copy(paths.copy, output));
-    return ExitStatus::fine;
-}
-
-Result<ExitStatus> run_restore(CommandLine& line, Output& output) {
-    Paths paths;
-    line.path("PLACE", "The backup, which is only read", paths.file);
-    line.path("NEW", "The restored file, which must not exist", paths.copy);
-    if (const auto status = line.parse()) return *status;
-
-    SF_TRY(restore(paths.file, paths.copy, {ProgressLine{}.of_bytes("copied")}));
     SF_TRY(describe_copy(paths.copy, output));
     return ExitStatus::fine;
 }

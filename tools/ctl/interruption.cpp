@@ -64,7 +64,9 @@ Interruption::~Interruption() {
 
 Result<void> Interruption::watch() {
     struct stat output{};
-    if (::fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode)) output_ = STDOUT_FILENO;
+    if (children_ != nullptr && ::fstat(STDOUT_FILENO, &output) == 0 && S_ISFIFO(output.st_mode)) {
+        output_ = STDOUT_FILENO;
+    }
     signals_ = SF_TRY(block_stop_signals());
     std::array<int, 2> ends{};
     if (::pipe2(ends.data(), O_CLOEXEC) < 0) return errno_failure(errno, watching);
@@ -96,10 +98,11 @@ Result<void> Interruption::serve() {
         if (!SF_TRY(await(descriptors, deadline))) {
             note(fmt::format("killing commands that still run {}s after the signal",
                              kill_delay.count()));
-            return children_.signal(SIGKILL);
+            return children_->signal(SIGKILL);
         }
         if (quit.revents != 0) return {};
         stop_.request_stop();
+        if (children_ == nullptr) return {};
         if (output.revents != 0) output.fd = -1;
         if (signals.revents != 0) {
             report(pass_signal_on());
@@ -117,8 +120,8 @@ Result<void> Interruption::pass_signal_on() {
     // that group, because many programs abandon their cleanup at a second SIGINT.
     const bool is_from_terminal = taken.ssi_signo == SIGINT && taken.ssi_code == SI_KERNEL;
     using Reach = ChildProcesses::Reach;
-    return children_.signal(static_cast<int>(taken.ssi_signo),
-                            is_from_terminal ? Reach::other_groups : Reach::all);
+    return children_->signal(static_cast<int>(taken.ssi_signo),
+                             is_from_terminal ? Reach::other_groups : Reach::all);
 }
 
 void Interruption::report(const Result<void>& result) {

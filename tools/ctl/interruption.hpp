@@ -17,7 +17,10 @@ namespace streamfile::tools {
 /// killed.
 class Interruption {
 public:
-    explicit Interruption(ChildProcesses& children) : children_(children) {}
+    /// For a command that starts no children. A closed standard output does not stop that one,
+    /// whose output is only about its work.
+    Interruption() = default;
+    explicit Interruption(ChildProcesses& children) : children_(&children) {}
     ~Interruption();
 
     /// Blocks the signals that this class watches, permanently, and starts the thread that watches
@@ -42,7 +45,7 @@ private:
     void report(const Result<void>& result);
 
     // These are thread-safe themselves.
-    ChildProcesses& children_;
+    ChildProcesses* children_ = nullptr;
     std::stop_source stop_;
     std::atomic<bool> failed_{false};
 

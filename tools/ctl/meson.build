@@ -10,6 +10,7 @@ ssctl_sources = files(
   'main.cpp',
   'purge.cpp',
   'redrive.cpp',
+  'replica.cpp',
   'retain.cpp',
   'state.cpp',
   'subscription.cpp',

@@ -121,21 +121,10 @@ struct Purged {
 /// Writes a compact copy of the file as it is at one moment, subscriptions and waiting retries
 /// included. `copy` must not exist, and appears whole or not at all. Fails if it meets damage.
 /// Works on a read-only store. Space that retention frees during the backup is returned to the file
-/// system only afterwards.
+/// system only afterwards. `restore`, in <streamfile/replication.hpp>, puts a backup back to use.
 [[nodiscard]] STREAMFILE_API Result<void> backup(const Store& store,
                                                  const std::filesystem::path& copy,
                                                  const Progress& progress = {});
-
-struct RestoreOptions {
-    Progress progress = {};
-};
-
-/// Makes a new file from the backup at `place`. Unlike a plain copy, it starts a new timeline: the
-/// records that it has keep their message ids, and new records get ids that were never used. `file`
-/// must not exist, appears whole or not at all, and has the newest format.
-[[nodiscard]] STREAMFILE_API Result<void> restore(const std::filesystem::path& place,
-                                                  const std::filesystem::path& file,
-                                                  const RestoreOptions& options = {});
 
 /// What `repair` has saved, and what it could not.
 struct Repaired {

@@ -1,5 +1,6 @@
 #include <streamfile/inspect.hpp>
 #include <streamfile/maintenance.hpp>
+#include <streamfile/replication.hpp>
 
 #include "tests/support/process.hpp"
 #include "tests/support/runtime_fixture.hpp"

@@ -1,0 +1,147 @@
+#include "format/text/time_text.hpp"
+#include "tests/support/replica_fixture.hpp"
+
+namespace streamfile::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+/// A replica with a snapshot of several pieces, and then a piece for each letter from `b` on.
+class BadPieces : public Replica {
+protected:
+    void SetUp() override {
+        tuning.piece_bytes = 300;
+        store_ = open();
+        append_noise(*store_, "noise", 2, 300);
+        for (const char* payload : {"a", "b", "c", "d"}) add(payload);
+    }
+    void add(std::string_view payload) {
+        times.push_back(append(*store_, payload));
+        ship();
+    }
+
+    /// Checks that a restore names the piece, and that the moment it offers gives `payloads`.
+    void expect_named(const fs::path& piece, std::string_view how, std::string_view payloads,
+                      std::optional<Timestamp> at = {}) {
+        const Result<Restored> refused = try_restore(at);
+        ASSERT_EQ(code_of(refused), ErrorCode::damaged);
+        const std::string& message = refused.error().message;
+        EXPECT_THAT(message, HasSubstr(piece.native() + " is " + std::string{how}));
+        if (payloads.empty()) {
+            EXPECT_THAT(message, HasSubstr("no earlier moment"));
+        } else {
+            EXPECT_EQ(
+                restored(must(detail::parse_timestamp(message.substr(message.rfind(' ') + 1)))),
+                payloads);
+        }
+        EXPECT_FALSE(exists(directory / "copy.ss.streamfile-tmp"));
+    }
+
+    /// Calls `spoil` for each piece, with what can be restored without it.
+    void for_each_piece(const std::function<void(const fs::path&, std::string_view)>& spoil) {
+        const std::vector pieces = pieces_in(place);
+        ASSERT_EQ(pieces.size(), 6);
+        for (std::size_t index = 0; index < pieces.size(); ++index) {
+            SCOPED_TRACE(index);
+            const std::string bytes = read_file(pieces[index]);
+            spoil(pieces[index], std::string_view{"abcd", std::max<std::size_t>(index, 2) - 2});
+            write_file(pieces[index], bytes);
+        }
+        EXPECT_EQ(restored(), "abcd");
+    }
+
+    std::vector<Timestamp> times;
+    std::optional<Store> store_;
+};
+INSTANTIATE_TEST_SUITE_P(On, BadPieces, ::testing::Values(IoPath::io_uring));
+
+TEST_P(BadPieces, OneThatIsRemovedIsNamed) {
+    for_each_piece([&](const fs::path& piece, std::string_view left) {
+        fs::remove(piece);
+        expect_named(piece, "missing", left);
+        expect_named(piece, "missing", left, times[left.size()]);
+        const Restorable listed = must(restorable(place));
+        EXPECT_THAT(listed.damage, ElementsAre(HasSubstr(piece.native())));
+        EXPECT_EQ(listed.spans.empty() ? "" : restored(listed.spans.back().last), left);
+    });
+}
+
+TEST_P(BadPieces, OneThatIsCutOrHasGrownIsNamed) {
+    for_each_piece([&](const fs::path& piece, std::string_view left) {
+        const std::uintmax_t size = file_size(piece);
+        for (const std::uintmax_t wrong : {size + 1, size - 1, size / 2, std::uintmax_t{0}}) {
+            resize_file(piece, wrong);
+            expect_named(piece, "cut", left);
+            EXPECT_THAT(must(restorable(place)).damage, ElementsAre(HasSubstr(piece.native())));
+        }
+    });
+}
+
+TEST_P(BadPieces, OneWithAFlipInAnyByteIsNamed) {
+    for_each_piece([&](const fs::path& piece, std::string_view left) {
+        const std::string bytes = read_file(piece);
+        for (std::size_t at = 0; at < bytes.size() && !HasFailure(); ++at) {
+            std::string flipped = bytes;
+            flipped[at] = static_cast<char>(flipped[at] ^ 1 << at % 8);
+            write_file(piece, flipped);
+            EXPECT_THAT(try_restore().error().message, HasSubstr(piece.native() + " is changed"));
+        }
+        expect_named(piece, "changed", left);
+    });
+}
+
+TEST_P(BadPieces, OneThatHasTheBytesOfAnotherIsNamed) {
+    const std::vector pieces = pieces_in(place);
+    ASSERT_EQ(file_size(pieces[4]), file_size(pieces[5]));
+    write_file(pieces[5], read_file(pieces[4]));
+    expect_named(pieces[5], "changed", "abc");
+}
+
+TEST_P(BadPieces, AnEarlierGenerationIsOfferedForOneThatIsGone) {
+    must(compact(*store_));
+    add("e");
+    const fs::path last = pieces_in(place).back();
+    fs::remove_all(last.parent_path());
+    expect_named(last, "missing", "abcd");
+}
+
+TEST_P(BadPieces, AReplicatorMakesUpForOneThatIsMissing) {
+    for (const std::size_t from_end : {1, 2}) {
+        const std::vector pieces = pieces_in(place);
+        fs::remove(pieces[pieces.size() - from_end]);
+        ship();
+        EXPECT_THAT(log.lines(), Contains(HasSubstr(pieces[pieces.size() - from_end].native())));
+        EXPECT_EQ(restored(), "abcd");
+    }
+}
+
+TEST_P(BadPieces, AnUploadThatWasNotFinishedIsNoDamage) {
+    const std::string head = read_file(place / "head");
+    add("e");
+    write_file(place / "head", head);
+    resize_file(pieces_in(place).back(), 10);
+    EXPECT_EQ(restored(), "abcd");
+    add("f");
+    EXPECT_EQ(restored(), "abcdef");
+    EXPECT_THAT(must(restorable(place)).damage, IsEmpty());
+    EXPECT_EQ(generations(), 1);
+}
+
+TEST_P(BadPieces, ABadHeadIsNamedAndCostsNothing) {
+    std::string head = read_file(place / "head");
+    head[20] ^= 1;
+    write_file(place / "head", head);
+    EXPECT_THAT(must(try_restore()).warnings, ElementsAre(HasSubstr("head is damaged")));
+    fs::remove(place / "head");
+    EXPECT_THAT(must(try_restore()).warnings, ElementsAre(HasSubstr("head is missing")));
+    EXPECT_EQ(restored(), "abcd");
+    ship();
+    EXPECT_THAT(must(try_restore()).warnings, IsEmpty());
+}
+
+}  // namespace
+}  // namespace streamfile::testing
