@@ -59,7 +59,7 @@ library_sources += files(
   'replica/folder_place.cpp',
   'replica/frame_check.cpp',
   'replica/generation.cpp',
-  'replica/history.cpp',
+  'replica/moments.cpp',
   'replica/pruner.cpp',
   'replica/rclone_place.cpp',
   'replica/replicate.cpp',

@@ -187,6 +187,14 @@ Result<void> measure_restoring(Arena& arena, std::uint64_t keys) {
     const FileInfo original =
         SF_TRY(summary(SF_TRY(Store::open(arena.file(), {.read_only = true}))));
     const fs::path copy = arena.scratch().path() / "copy";
+    const auto remove_copy = [&]() -> Result<void> {
+        SF_TRY(detail::system_disk()->remove(copy));
+        return detail::system_disk()->sync_directory_of(arena.file());
+    };
+    // The first use of memory is slow in a virtual machine, so the first copy is not timed.
+    SF_TRY(copy_with_cp(arena.file(), copy));
+    SF_TRY(remove_copy());
+
     Clock::time_point start = Clock::now();
     const auto record = [&](const Method& how) {
         arena.record(work::restore_speed, how,
@@ -196,8 +204,7 @@ Result<void> measure_restoring(Arena& arena, std::uint64_t keys) {
     record({"cp", "not synced"});
     SF_TRY(SF_TRY(RawFile::open(copy, O_RDONLY)).sync());
     record({"raw", "cp and a sync"});
-    SF_TRY(detail::system_disk()->remove(copy));
-    SF_TRY(detail::system_disk()->sync_directory_of(arena.file()));
+    SF_TRY(remove_copy());
 
     start = Clock::now();
     SF_TRY(in_child([&] {

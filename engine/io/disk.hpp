@@ -321,6 +321,9 @@ struct Tuning {
     /// A new snapshot is taken once restoring what follows the last one costs this much more than
     /// two snapshots.
     std::size_t generation_slack_bytes = std::size_t{256} << 20;
+    /// Within this time a replicator moves on to a generation that a second one has started. The
+    /// one that it leaves is not pruned any sooner.
+    std::chrono::milliseconds generation_handover = std::chrono::minutes{1};
 };
 
 /// The disk, the clock and the threads that the engine uses. Tests replace them.

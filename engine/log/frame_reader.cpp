@@ -44,6 +44,7 @@ Result<std::string_view> ReadBuffer::read(Extent extent, Offset limit, ReadFrom 
     const std::size_t size = SF_TRY(file_.read(extent.begin, into, from));
     start_ = extent.begin;
     source_ = from;
+    has_read_device_ |= from == ReadFrom::device;
     bytes_.extend(std::min<std::uint64_t>(size, std::max(limit, start_) - start_));
     return std::string_view{into.data(), std::min<std::uint64_t>(size, extent.size())};
 }

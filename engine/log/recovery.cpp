@@ -140,8 +140,11 @@ Result<void> Recovery::apply_frames() {
         }
         const Offset at = catalog().end().offset;
         // Other threads must not see a part of a wide commit.
-        if (reader_.frame().is_gate()) view_.hide();
+        const bool is_gate = reader_.frame().is_gate();
+        if (is_gate) view_.hide();
         apply(reader_.frame());
+        // What was read ahead may be from before the frames behind the gate were written.
+        if (is_gate) reader_.forget();
         // If the frame just applied completes a checkpoint, and this catalog has met damage, the
         // catalog may differ from that of the checkpoint's writer. Later frames build on the
         // writer's catalog, so load the checkpoint in place of this one.

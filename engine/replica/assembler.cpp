@@ -13,33 +13,43 @@ Result<void> Assembler::create(Format format, const std::filesystem::path& local
     // on the way, since it cannot hold timelines.
     FileHeader header{.format = format, .id = generation_.timeline, .salt = generation_.salt};
     if (format != Format::one) header.id = SF_TRY(new_header(*environment_.disk)).id;
-    file_.emplace(environment_, format == Format::one ? path_.native() + ".1" : path_.native(),
+    file_.emplace(environment_,
+                  format == Format::one ? path_.native() + ".streamfile-format1" : path_.native(),
                   CopyRole::separate);
     return file_->create(header, local);
 }
 
-Result<Generation::State> Assembler::add(const PieceName& piece,
-                                         const std::filesystem::path& local) {
-    using State = Generation::State;
+Result<PieceState> Assembler::add(const PieceName& piece, const std::filesystem::path& local) {
     const auto opened = environment_.disk->open(local, {.read_only = true});
-    if (!opened && opened.error().code == ErrorCode::not_found) return State::missing;
+    if (!opened && opened.error().code == ErrorCode::not_found) return PieceState::missing;
     File& from = *SF_TRY(opened);
-    if (SF_TRY(from.size()).end != Offset{piece.size_bytes}) return State::cut;
+    if (SF_TRY(from.size()).end != Offset{piece.size_bytes}) return PieceState::cut;
+    const PieceState state = SF_TRY(copy_piece(from, piece, local));
+    return is_unreadable_ ? PieceState::unreadable : state;
+}
 
+std::size_t Assembler::read(File& from, Offset offset, std::span<char> into) {
+    const Result<std::size_t> size_bytes = from.read(offset, into, ReadFrom::anywhere);
+    is_unreadable_ |= !size_bytes;
+    return size_bytes.value_or(0);
+}
+
+Result<PieceState> Assembler::copy_piece(File& from, const PieceName& piece,
+                                         const std::filesystem::path& local) {
     std::string bytes(piece_header_bytes, '\0');
-    bytes.resize(SF_TRY(from.read(Offset{0}, bytes, ReadFrom::anywhere)));
+    bytes.resize(read(from, Offset{0}, bytes));
     const std::string path = name_text(generation_, piece);
     const Result<PieceHeader> header = decode_piece_header(bytes, path);
-    if (!header && header.error().code == ErrorCode::damaged) return State::changed;
+    if (!header && header.error().code == ErrorCode::damaged) return PieceState::changed;
     if (!header) return fail(header.error().code, "the piece {} {}", path, header.error().message);
 
     if (!file_) SF_TRY(create(header->format, local));
-    if (!SF_TRY(copy_chunks(from, piece, *header))) return State::changed;
+    if (!SF_TRY(copy_chunks(from, piece, *header))) return PieceState::changed;
     last_ = piece;
     end_ = {piece.extent.end, piece.chain, header->totals};
     checkpoints_.push_back(header->checkpoint);
     if (header->has_holes) needed_checkpoint_ = std::max(needed_checkpoint_, header->checkpoint);
-    return State::listed;
+    return PieceState::listed;
 }
 
 Result<bool> Assembler::copy_chunks(File& from, const PieceName& piece, const PieceHeader& header) {
@@ -48,14 +58,11 @@ Result<bool> Assembler::copy_chunks(File& from, const PieceName& piece, const Pi
     const std::span buffer{chunk_.place({}, chunk_header_bytes + max_chunk_bytes),
                            chunk_header_bytes + max_chunk_bytes};
     for (Offset at{piece_header_bytes}; at < Offset{piece.size_bytes};) {
-        const std::size_t head_bytes =
-            SF_TRY(from.read(at, buffer.first(chunk_header_bytes), ReadFrom::anywhere));
+        const std::size_t head_bytes = read(from, at, buffer.first(chunk_header_bytes));
         const auto chunk = decode_chunk_header({buffer.data(), head_bytes}, left);
         if (!chunk) return false;
         const std::span stored = buffer.subspan(head_bytes, chunk->stored_bytes);
-        if (SF_TRY(from.read(at + head_bytes, stored, ReadFrom::anywhere)) < stored.size()) {
-            return false;
-        }
+        if (read(from, at + head_bytes, stored) < stored.size()) return false;
         const auto plain = codec.decode(*chunk, {buffer.data(), head_bytes + stored.size()});
         if (!plain) return false;
         SF_TRY(file_->file().write(chunk->extent.begin, *plain));

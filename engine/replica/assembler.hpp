@@ -18,13 +18,17 @@ public:
 
     /// Adds the next piece, which lies at `local`. Returns what state it proves to be in. Unless
     /// that is `listed`, the file is spoilt.
-    Result<Generation::State> add(const PieceName& piece, const std::filesystem::path& local);
+    Result<PieceState> add(const PieceName& piece, const std::filesystem::path& local);
     /// Makes the file end with the last commit at or before `time`, which must be in the last
     /// piece, and gives it its name. Returns the time of that commit.
     Result<Timestamp> finish(Timestamp time, const Progress& progress);
 
 private:
+    /// Reads from a piece. After an I/O error it returns 0, and sets `is_unreadable_`.
+    std::size_t read(File& from, Offset offset, std::span<char> into);
     Result<void> create(Format format, const std::filesystem::path& local);
+    Result<PieceState> copy_piece(File& from, const PieceName& piece,
+                                  const std::filesystem::path& local);
     /// Returns whether the chunks are as they were written.
     Result<bool> copy_chunks(File& from, const PieceName& piece, const PieceHeader& header);
     /// Returns the end and the time of the last commit at or before `time`.
@@ -37,6 +41,7 @@ private:
     GenerationName generation_;
     std::optional<NewFile> file_;
     Buffer chunk_;
+    bool is_unreadable_ = false;
     PieceName last_;
     LogEnd end_;
     /// The checkpoints that the pieces name, and the last one that a piece with holes names.

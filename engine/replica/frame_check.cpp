@@ -8,11 +8,20 @@
 namespace streamfile::detail {
 namespace {
 
+/// Retention punches out whole pages. Bad bytes with no such page among them are damage.
+Result<bool> touches_empty_page(FrameWalk& walk) {
+    for (Offset page = page_floor(walk.extent().begin); page < walk.extent().end;
+         page = page + page_bytes) {
+        if (SF_TRY(walk.reader().end_of_nonzero({page, page + page_bytes})) == page) return true;
+    }
+    return false;
+}
+
 /// Whether the catalog says that retention may have punched out all that is wrong in the last step
 /// of the walk.
 Result<bool> is_freed(Log& log, FrameWalk& walk, FrameWalk::Step step) {
     if (walk.extent().end > log.own_catalog().hole_limit()) return false;
-    if (step == FrameWalk::Step::hole) return true;
+    if (step == FrameWalk::Step::hole) return touches_empty_page(walk);
     const Frame& frame = walk.frame();
     if (frame.has_plain_body()) return log.own_catalog().has_dropped(frame);
     for (const auto& [key, ref] : frame.blocks) {
@@ -54,6 +63,7 @@ Result<CheckedFrames> check_frames(Log& log, Offset begin, const LogEnd& limit,
         const FrameWalk::Step step = SF_TRY(walk.next(limit.offset));
         if (step == FrameWalk::Step::end) return checked;
         checked.has_holes |= !SF_TRY(is_whole(log, walk, step));
+        if (walk.reader().has_read_device()) checked.read_from = ReadFrom::device;
         if (step == FrameWalk::Step::hole) continue;
         const Frame& frame = walk.frame();
         if (frame.kind == FrameKind::data) {

@@ -10,6 +10,8 @@ struct CheckedFrames {
     /// Whether retention has punched out any of them, wholly or in part.
     bool has_holes = false;
     bool has_commits = false;
+    /// Where the bytes that were checked can be had. The page cache may have wrong ones.
+    ReadFrom read_from = ReadFrom::anywhere;
     /// The least time of a commit, and the time of the last one. Format 1 has no such times.
     std::optional<Timestamp> earliest;
     std::optional<Timestamp> last;

@@ -8,57 +8,73 @@
 
 namespace streamfile::detail {
 
+/// What lies at the top of a replica.
+struct TopLevel {
+    /// Oldest first. That of the head is among them, even if its folder is gone.
+    std::vector<GenerationName> generations;
+    std::optional<Head> head;
+    /// Whether there is a file in the place of the head, which cannot be understood.
+    bool is_head_damaged = false;
+};
+
+Result<TopLevel> read_top_level(ReplicaPlace& place);
+
+enum class PieceState : std::uint8_t {
+    /// Nothing is known to be wrong with it.
+    listed,
+    /// Its size is not the one in its name.
+    cut,
+    missing,
+    /// Its bytes are not those that were written.
+    changed,
+    unreadable,
+};
+
+/// What a restore has found out about a piece by reading it.
+struct BadPiece {
+    GenerationName generation;
+    PieceName name;
+    PieceState state = PieceState::listed;
+};
+
 /// The pieces of one generation, as a listing shows them. Each links to the one before it, its
 /// parent. So they make a chain, which forks where two replicators have gone on from one piece.
 class Generation {
 public:
-    enum class State : std::uint8_t {
-        listed,
-        /// Its size is not the one in its name.
-        cut,
-        /// Only the head tells of it.
-        missing,
-        /// A restore has read it, and found that it is not what was written.
-        changed,
-    };
-
     struct Piece {
         PieceName name;
-        /// Null for the first piece, and for one whose parent is missing.
+        /// Null for the first piece, and for an orphan.
         const Piece* parent = nullptr;
-        /// The earliest piece, from the first up to this one, that is not `listed` or whose parent
-        /// is missing. If that is null, this piece can be restored.
+        /// The earliest piece, from the first up to this one, that is an orphan or is not `listed`.
+        /// If there is none, this piece is sound.
         const Piece* fault = nullptr;
-        State state = State::listed;
+        PieceState state = PieceState::listed;
+        /// Whether its parent is missing.
+        bool is_orphan = false;
+        bool has_child = false;
     };
 
-    /// `head` is the replica's head, if it could be read.
+    /// `head` is the replica's head, which must have been read before this call.
     static Result<Generation> read(ReplicaPlace& place, const GenerationName& name,
-                                   const std::optional<Head>& head);
+                                   const std::optional<Head>& head,
+                                   std::span<const BadPiece> known_bad = {});
     // Moving a deque leaves its elements in place.
     // NOLINTNEXTLINE(performance-noexcept-move-constructor): it allocates.
     Generation(Generation&&) = default;
 
     [[nodiscard]] const GenerationName& name() const { return name_; }
-    /// In the order of their ends. Uploads that were never finished are left out.
+    /// In the order of their ends. Uploads that are not finished are left out.
     [[nodiscard]] const std::deque<Piece>& pieces() const { return pieces_; }
-    /// Returns the first piece that has moments, or null.
+    /// These return null until the snapshot is complete.
     [[nodiscard]] const Piece* first_with_moments() const;
-    /// Returns the last piece that has a moment at or before `time`, or null.
-    [[nodiscard]] const Piece* last_with_moments(Timestamp time = Timestamp::max()) const;
-    /// Returns a piece whose parent is missing, if that parent may have held the moments that
-    /// follow those of `piece`. Null stands for the start of the generation.
-    [[nodiscard]] const Piece* orphan_after(const Piece* piece) const;
+    [[nodiscard]] const Piece* last_with_moments() const;
 
-    /// Notes what a restore has found out about a piece.
-    void mark(const Piece& piece, State state);
     /// Returns a sentence that names the piece which is wrong, given a `Piece::fault`.
     [[nodiscard]] std::string describe(ReplicaPlace& place, const Piece& fault) const;
 
 private:
     explicit Generation(const GenerationName& name) : name_(name) {}
-    [[nodiscard]] bool is_first(const PieceName& piece) const;
-    /// Sorts the pieces, and sets their parents and faults.
+    /// Sorts the pieces, and sets what they say of each other.
     void link();
     void drop_unfinished(const std::optional<Head>& head);
 

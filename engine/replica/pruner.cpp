@@ -3,10 +3,11 @@
 #include "format/errors/try.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 namespace streamfile::detail {
 
-Result<bool> Pruner::plan(Timestamp oldest_kept, const GenerationName& own) {
+Result<bool> Pruner::plan(Timestamp oldest_kept, Timestamp handed_over, const GenerationName& own) {
     doomed_.clear();
     pieces_.clear();
     const TopLevel top = SF_TRY(read_top_level(place_));
@@ -20,7 +21,11 @@ Result<bool> Pruner::plan(Timestamp oldest_kept, const GenerationName& own) {
             continue;
         }
         covered_from_ = first->name.first;
-        doomed_.assign(std::next(name), names.rend());
+        std::copy_if(std::next(name), names.rend(), std::back_inserter(doomed_),
+                     [&](const GenerationName& older) {
+                         return name->start <= handed_over ||
+                                !older.is_of(name->timeline, name->salt);
+                     });
         break;
     }
     return names.size() > doomed_.size() + 1;

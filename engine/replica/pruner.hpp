@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/replica/history.hpp"
+#include "engine/replica/generation.hpp"
 
 namespace streamfile::detail {
 
@@ -10,9 +10,10 @@ class Pruner {
 public:
     explicit Pruner(ReplicaPlace& place) : place_(place) {}
 
-    /// Chooses what to delete. Generations from `own` on are kept. Returns whether a later plan may
-    /// find more to delete, even if no generation is added.
-    Result<bool> plan(Timestamp oldest_kept, const GenerationName& own);
+    /// Chooses what to delete. Generations from `own` on are kept. So is one that a second
+    /// replicator may still add to, until its successor has started before `handed_over`. Returns
+    /// whether a later plan may find more to delete, even if no generation is added.
+    Result<bool> plan(Timestamp oldest_kept, Timestamp handed_over, const GenerationName& own);
     [[nodiscard]] bool has_work() const { return !doomed_.empty(); }
     /// Deletes some pieces. After a failure, a new plan is needed.
     Result<void> step();

@@ -3,6 +3,7 @@
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 
+#include <sys/stat.h>
 #include <charconv>
 #include <utility>
 #include <vector>
@@ -120,6 +121,7 @@ public:
         const fs::path local = fs::absolute(scratch, error);
         if (!error) fs::remove_all(local, error);
         if (error) return system_failure(error.value(), "clear", scratch);
+        if (::mkdir(local.c_str(), S_IRWXU) != 0) return system_failure(errno, "create", scratch);
         const Result<void> fetched = download(folder, names, local, visit);
         fs::remove_all(local, error);
         if (error && fetched) return system_failure(error.value(), "remove", scratch);

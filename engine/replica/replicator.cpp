@@ -3,6 +3,8 @@
 #include "format/file/entry.hpp"
 #include "format/file/timeline.hpp"
 
+#include <fcntl.h>
+#include <unistd.h>
 #include <algorithm>
 
 namespace streamfile::detail {
@@ -15,6 +17,9 @@ constexpr std::uint64_t piece_cost_bytes = 64 * kib;
 /// A generation with this many small pieces is replaced whatever the size of the file, since it
 /// takes long to list.
 constexpr std::uint64_t most_small_pieces = std::uint64_t{128} << 10;
+
+constexpr std::chrono::hours survey_period{1};
+constexpr std::chrono::minutes failed_chore_pause{1};
 
 std::uint64_t origin_of(const Log& log) {
     const std::string_view timelines =
@@ -43,9 +48,12 @@ Result<void> Replicator::look() {
         if (std::exchange(log_, log) != log) {
             current_ = next_ = std::nullopt;
             has_met_damage_ = false;
+            anchor_ = Descriptor::open(live_.location(), O_PATH);
+            original_ = path_of(anchor_.get());
+            if (::access(original_.c_str(), F_OK) != 0) original_ = live_.location();
         }
         goal_ = goal;
-        has_reached_goal_ = false;
+        has_reached_goal_ = has_set_out_ = false;
         return {};
     }
 }
@@ -59,9 +67,19 @@ void Replicator::warn(std::string_view text) const {
                            fmt::format("replicating {}: {}", live_.path().native(), text));
 }
 
-std::chrono::milliseconds Replicator::survey_period() const {
-    // A replicator must see a newer generation of a second one before that prunes its own.
-    return std::min<std::chrono::milliseconds>(1h, keep_.value_or(2h) / 2);
+Result<bool> Replicator::is_survey_due() {
+    const Instant now = live_.clock().now();
+    if (!current_ || now >= survey_due_ || SF_TRY(is_snapshot_due())) return true;
+    if (now < glance_due_) return false;
+    glance_due_ = now + log_->tuning().generation_handover / 3;
+    bool has_own = false;
+    bool has_newer = false;
+    SF_TRY(place_.list("", [&](std::string_view text, auto /*size_bytes*/) {
+        const std::optional<GenerationName> name = parse_generation_name(text);
+        has_own |= name == current_->generation();
+        has_newer |= name > newest_known_ && name->timeline == newest_known_.timeline;
+    }));
+    return !has_own || has_newer;
 }
 
 Result<std::optional<Shipper>> Replicator::adopt(const Generation& generation) {
@@ -71,6 +89,7 @@ Result<std::optional<Shipper>> Replicator::adopt(const Generation& generation) {
     for (const Generation::Piece* piece : {&last, newest}) {
         if (piece == nullptr || piece->fault == nullptr) continue;
         warn(generation.describe(place_, *piece->fault) + ", so a new snapshot is taken");
+        if (head_ && head_->generation == generation.name()) head_.reset();
         return std::nullopt;
     }
     for (const std::optional<Shipper>& own : {current_, next_}) {
@@ -93,7 +112,7 @@ Result<std::optional<Shipper>> Replicator::adopt(const Generation& generation) {
 }
 
 Shipper Replicator::start_generation(const GenerationName& name) const {
-    return {place_, log_, live_.location(), name};
+    return {place_, log_, original_, name};
 }
 
 Result<void> Replicator::survey() {
@@ -126,18 +145,22 @@ Result<void> Replicator::survey() {
     // Look again, so that the goal is no older than what a second replicator has shipped.
     SF_TRY(look());
     if (log_ != log) return fail(ErrorCode::io, "{} was compacted", live_.path().native());
+    head_ = top.head;
     std::optional<Shipper> current = complete ? SF_TRY(adopt(*complete)) : std::nullopt;
     std::optional<Shipper> next = begun && !has_met_damage_ ? SF_TRY(adopt(*begun)) : std::nullopt;
-    // A restore does not pass over a missing piece of a snapshot, so a later one must hide it.
-    const bool is_begun_broken = begun && begun->orphan_after(nullptr) != nullptr;
     current_ = std::move(current);
     next_ = std::move(next);
-    if (!next_ && (!current_ || is_begun_broken || SF_TRY(is_snapshot_due()))) {
+    // If another replicator completes a snapshot that this one cannot join, it may prune this one's
+    // generation. So that case takes a snapshot too.
+    const bool is_left_behind = begun && !begun->pieces().empty() && !has_met_damage_;
+    if (!next_ && (!current_ || is_left_behind || SF_TRY(is_snapshot_due()))) {
         next_ = start_generation(fresh);
     }
+    newest_known_ = begun ? begun->name() : complete ? complete->name() : fresh;
+    if (next_) newest_known_ = next_->generation();
     if (!current_) current_.swap(next_);
-    head_ = top.head;
-    survey_due_ = after(live_.clock().now(), survey_period());
+    survey_due_ = live_.clock().now() + survey_period;
+    glance_due_ = live_.clock().now() + log_->tuning().generation_handover / 3;
     return {};
 }
 
@@ -171,7 +194,7 @@ Result<void> Replicator::write_head() {
         (is_of_other && shipped_bytes_ == 0 && head.piece.last <= head_->piece.last)) {
         return {};
     }
-    const std::unique_ptr<Upload> upload = SF_TRY(place_.upload(live_.location()));
+    const std::unique_ptr<Upload> upload = SF_TRY(place_.upload(original_));
     const std::string text = encode_head(head);
     SF_TRY(upload->write(Offset{0}, text));
     SF_TRY(upload->finish(head_name));
@@ -180,26 +203,38 @@ Result<void> Replicator::write_head() {
     return {};
 }
 
-Result<void> Replicator::ship_commits() {
-    if (!current_ || live_.clock().now() >= survey_due_ || SF_TRY(is_snapshot_due())) {
-        SF_TRY(survey());
-    }
-    for (bool was_in_gap = current_->is_in_gap(); SF_TRY(ship_piece(*current_));) {
-        const bool has_missed = !was_in_gap && (current_->is_in_gap() ||
-                                                current_->last()->moments == Moments::after_gap);
-        if (has_missed && live_.clock().now() >= gap_warning_due_) {
-            warn(
-                "retention has freed records before they were shipped, so some moments cannot be "
-                "restored; this is said at most once an hour");
-            gap_warning_due_ = live_.clock().now() + 1h;
-        }
-        was_in_gap = current_->is_in_gap();
-        SF_TRY(write_head());
-        SF_TRY(after_piece_());
+Result<bool> Replicator::ship_commits() {
+    if (!has_set_out_ && SF_TRY(is_survey_due())) SF_TRY(survey());
+    has_set_out_ = true;
+    const bool was_in_gap = current_->is_in_gap();
+    const bool has_shipped = SF_TRY(ship_piece(*current_));
+    const bool has_missed =
+        has_shipped && !was_in_gap &&
+        (current_->is_in_gap() || current_->last()->moments == Moments::after_gap);
+    if (has_missed && live_.clock().now() >= gap_warning_due_) {
+        warn(
+            "retention has freed records before they were shipped, so some moments cannot be "
+            "restored; this is said at most once an hour");
+        gap_warning_due_ = live_.clock().now() + 1h;
     }
     SF_TRY(write_head());
-    has_reached_goal_ = !current_->is_in_gap();
-    return {};
+    has_reached_goal_ = !has_shipped && !current_->is_in_gap();
+    return has_shipped;
+}
+
+Result<bool> Replicator::despite_compaction(Result<bool> (Replicator::*step)()) {
+    const std::shared_ptr<Log> log = log_;
+    Result<bool> done = (this->*step)();
+    if (done) return done;
+    // Nothing is known of the place after a failure.
+    survey_due_ = {};
+    has_set_out_ = false;
+    // Compaction cuts the old file short, which makes anything fail that still reads it.
+    return SF_TRY(live_.refresh()) != log ? false : done;
+}
+
+Result<bool> Replicator::ship_next() {
+    return has_reached_goal_ ? false : despite_compaction(&Replicator::ship_commits);
 }
 
 Result<bool> Replicator::advance_snapshot() {
@@ -219,43 +254,36 @@ Result<bool> Replicator::advance_snapshot() {
     return true;
 }
 
-Result<bool> Replicator::do_chore() {
+Result<bool> Replicator::take_chore_step() {
     if (next_) return advance_snapshot();
     if (pruner_.has_work()) return pruner_.step().map([] { return true; });
     if (!keep_ || live_.clock().now() < prune_due_) return false;
-    const bool may_find_more =
-        SF_TRY(pruner_.plan(live_.clock().wall() - *keep_, current_->generation()));
-    prune_due_ = may_find_more ? after(live_.clock().now(), survey_period() + 1s) : Instant::max();
+    const Timestamp now = live_.clock().wall();
+    const bool may_find_more = SF_TRY(pruner_.plan(
+        now - *keep_, now - log_->tuning().generation_handover, current_->generation()));
+    const auto period = std::clamp<std::chrono::milliseconds>(*keep_ / 2, 1s, survey_period);
+    prune_due_ = may_find_more ? live_.clock().now() + period : Instant::max();
     return pruner_.has_work();
 }
 
-Result<void> Replicator::ship(std::optional<Instant> chores_until) {
-    const auto work = [&]() -> Result<void> {
-        if (!has_reached_goal_) SF_TRY(ship_commits());
-        while (chores_until && has_reached_goal_ && SF_TRY(do_chore())) {
-            SF_TRY(after_piece_());
-            if (live_.clock().now() >= *chores_until) break;
-        }
-        return {};
-    };
-    const std::shared_ptr<Log> log = log_;
-    Result<void> done = work();
-    if (done) return {};
-    // Nothing is known of the place after a failure.
-    survey_due_ = prune_due_ = {};
-    has_reached_goal_ = false;
-    // Compaction cuts the old file short, which makes anything fail that still reads it.
-    return SF_TRY(live_.refresh()) != log ? Result<void>{} : done;
+Result<bool> Replicator::do_chore() {
+    if (!has_reached_goal_ || live_.clock().now() < chores_not_before_) return false;
+    Result<bool> done = despite_compaction(&Replicator::take_chore_step);
+    if (done) return done;
+    chores_not_before_ = live_.clock().now() + failed_chore_pause;
+    prune_due_ = {};
+    return done;
 }
 
 Instant Replicator::chore_due() const {
-    if (next_ || pruner_.has_work()) return {};
-    return keep_ ? prune_due_ : Instant::max();
+    if (next_ || pruner_.has_work()) return chores_not_before_;
+    return keep_ ? std::max(prune_due_, chores_not_before_) : Instant::max();
 }
 
 ReplicaStatus Replicator::status() const {
     ReplicaStatus status{.shipped_bytes = shipped_bytes_};
-    if (head_) status.restorable = head_->piece.last;
+    if (head_ && head_->generation.timeline == log_->header().id)
+        status.restorable = head_->piece.last;
     const Offset shipped = has_reached_goal_ ? goal_.end.offset
                            : current_        ? current_->end()
                                              : first_frame_offset;

@@ -2,7 +2,7 @@
 
 #include "engine/copy/copier.hpp"
 #include "engine/replica/assembler.hpp"
-#include "engine/replica/history.hpp"
+#include "engine/replica/moments.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile {
@@ -14,36 +14,39 @@ constexpr std::uint64_t fetch_batch_bytes = 256 * mib;
 constexpr std::size_t fetch_batch_pieces = 1024;
 
 /// Adds the pieces up to the chosen one to `assembler`. If one of them proves to be wrong, it stops
-/// there, and makes that the choice's fault.
-Result<void> fetch_chain(ReplicaPlace& place, History::Choice& choice, Assembler& assembler,
-                         const std::filesystem::path& scratch, const Progress& progress) {
-    const std::vector<const Generation::Piece*> chain = chain_to(*choice.piece);
+/// there, and returns that piece.
+Result<std::optional<BadPiece>> fetch_chain(ReplicaPlace& place, const RestorePoint& point,
+                                            Assembler& assembler,
+                                            const std::filesystem::path& scratch,
+                                            const Progress& progress) {
+    const GenerationName& generation = point.generation->name();
+    const std::vector<const Generation::Piece*> chain = chain_to(*point.piece);
     std::uint64_t total_bytes = 0;
     for (const Generation::Piece* piece : chain) total_bytes += piece->name.size_bytes;
     std::uint64_t done_bytes = 0;
-    Generation::State state = Generation::State::listed;
-    for (std::span left{chain}; !left.empty() && choice.fault == nullptr;) {
+    std::optional<BadPiece> bad;
+    for (std::span left{chain}; !left.empty() && !bad;) {
         std::vector<std::string> names;
-        for (std::uint64_t size_bytes = 0;
-             size_bytes < fetch_batch_bytes &&
-             names.size() < std::min(left.size(), fetch_batch_pieces);) {
-            size_bytes += left[names.size()]->name.size_bytes;
-            names.push_back(name_text(left[names.size()]->name));
+        std::uint64_t batch_bytes = 0;
+        for (const Generation::Piece* piece : left) {
+            if (batch_bytes >= fetch_batch_bytes || names.size() == fetch_batch_pieces) break;
+            batch_bytes += piece->name.size_bytes;
+            names.push_back(name_text(piece->name));
         }
         const auto add = [&](std::size_t index,
                              const std::filesystem::path& local) -> Result<void> {
-            if (choice.fault != nullptr) return {};
-            state = SF_TRY(assembler.add(left[index]->name, local));
-            if (state != Generation::State::listed) choice.fault = left[index];
-            done_bytes += left[index]->name.size_bytes;
+            if (bad) return {};
+            const PieceName& piece = left[index]->name;
+            const PieceState state = SF_TRY(assembler.add(piece, local));
+            if (state != PieceState::listed) bad = {generation, piece, state};
+            done_bytes += piece.size_bytes;
             if (progress) progress(done_bytes, total_bytes);
             return {};
         };
-        SF_TRY(place.fetch(name_text(choice.generation->name()), names, scratch, add));
+        SF_TRY(place.fetch(name_text(generation), names, scratch, add));
         left = left.subspan(names.size());
     }
-    if (choice.fault != nullptr) choice.generation->mark(*choice.fault, state);
-    return {};
+    return bad;
 }
 
 /// Whether `place` names something other than a replica, which must then be a backup.
@@ -69,17 +72,19 @@ Result<void> always_go_on() {
 Result<Restored> restore_replica(ReplicaPlace& place, const std::filesystem::path& file,
                                  const RestoreOptions& options, const Environment& environment) {
     SF_TRY(check_copy_path(*environment.disk, file, {}));
-    const Timestamp time = options.at.value_or(Timestamp::max());
-    History history = SF_TRY(History::read(place));
-    History::Choice choice = SF_TRY(history.choose(time));
-    if (choice.fault != nullptr) return history.explain(choice, time);
-    std::vector<std::string> warnings = SF_TRY(history.warnings(choice, time));
-
-    Assembler assembler{environment, file, choice.generation->name()};
-    SF_TRY(fetch_chain(place, choice, assembler, file.native() + ".streamfile-pieces",
-                       options.progress));
-    if (choice.fault != nullptr) return history.explain(choice, time);
-    return Restored{SF_TRY(assembler.finish(time, options.progress)), std::move(warnings)};
+    // A bad piece makes the next choice fail, unless other pieces have the same commits.
+    for (std::vector<BadPiece> known_bad;;) {
+        RestorePoint point = SF_TRY(choose_restore_point(place, options.at, known_bad));
+        Assembler assembler{environment, file, point.generation->name()};
+        if (const std::optional<BadPiece> bad = SF_TRY(fetch_chain(
+                place, point, assembler, file.native() + ".streamfile-pieces", options.progress))) {
+            known_bad.push_back(*bad);
+            continue;
+        }
+        point.remarks.moment =
+            SF_TRY(assembler.finish(options.at.value_or(Timestamp::max()), options.progress));
+        return std::move(point.remarks);
+    }
 }
 
 }  // namespace detail
@@ -99,8 +104,7 @@ Result<Restored> restore(const std::filesystem::path& place, const std::filesyst
 Result<Restorable> restorable(const std::filesystem::path& place) {
     using namespace detail;
     if (is_backup(place)) return has_one_moment(place);
-    const std::unique_ptr<ReplicaPlace> opened = SF_TRY(open_place(place, always_go_on));
-    return SF_TRY(History::read(*opened)).spans();
+    return list_moments(*SF_TRY(open_place(place, always_go_on)));
 }
 
 }  // namespace streamfile

@@ -36,14 +36,15 @@ Result<void> Shipper::catch_up() {
     return fail(ErrorCode::io, "{} was compacted while it was shipped", log_->path().native());
 }
 
-Result<std::uint64_t> Shipper::write_chunks(Extent extent, ChunkCodec& codec, Upload& upload) {
+Result<std::uint64_t> Shipper::write_chunks(Extent extent, ReadFrom from, ChunkCodec& codec,
+                                            Upload& upload) {
     File& file = log_->file();
     Buffer plain;
     Offset written{piece_header_bytes};
     for (Offset at = extent.begin; (at = file.skip_zeros(at)) < extent.end;) {
         plain.clear();
         const std::size_t size = std::min(extent.end - at, max_chunk_bytes);
-        if (SF_TRY(file.read(at, {plain.extend(size), size}, ReadFrom::anywhere)) < size) {
+        if (SF_TRY(file.read(at, {plain.extend(size), size}, from)) < size) {
             return fail(ErrorCode::damaged, "{} is truncated; repair it", log_->path().native());
         }
         const std::string_view chunk = codec.encode(at, plain.view());
@@ -67,8 +68,9 @@ Result<std::uint64_t> Shipper::ship_next(const Goal& goal) {
     ChunkCodec codec;
     PieceName piece{.extent = {begin, frames.end.offset},
                     .chain = frames.end.chain,
-                    .link = link_to(last_ ? name_text(*last_) : name_text(generation_))};
-    piece.size_bytes = SF_TRY(write_chunks(piece.extent, codec, *upload));
+                    .link = link_to(last_ ? name_text(*last_) : name_text(generation_)),
+                    .tag = static_cast<std::uint32_t>(SF_TRY(log_->environment().disk->random()))};
+    piece.size_bytes = SF_TRY(write_chunks(piece.extent, frames.read_from, codec, *upload));
 
     // Holes never heal. So frames that are still whole now were whole when they were read.
     SF_TRY(catch_up());

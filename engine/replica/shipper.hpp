@@ -46,7 +46,8 @@ public:
 
 private:
     /// Writes the chunks of a piece, and returns the size of the piece.
-    Result<std::uint64_t> write_chunks(Extent extent, ChunkCodec& codec, Upload& upload);
+    Result<std::uint64_t> write_chunks(Extent extent, ReadFrom from, ChunkCodec& codec,
+                                       Upload& upload);
     /// Catches up, and fails if compaction may have taken the file's frames away.
     Result<void> catch_up();
     void add(const PieceName& piece);

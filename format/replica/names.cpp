@@ -31,6 +31,7 @@ PieceFields fields_of(const PieceName& piece) {
             to_bytes(piece.extent.end),
             piece.chain,
             piece.link,
+            piece.tag,
             piece.size_bytes,
             static_cast<std::uint64_t>(piece.moments),
             time_bits(piece.first),
@@ -38,10 +39,11 @@ PieceFields fields_of(const PieceName& piece) {
 }
 
 PieceName piece_from(const PieceFields& fields) {
-    const auto [begin, end, chain, link, size_bytes, moments, first, last] = fields;
+    const auto [begin, end, chain, link, tag, size_bytes, moments, first, last] = fields;
     return {{Offset{begin}, Offset{end}},
             static_cast<std::uint32_t>(chain),
             static_cast<std::uint32_t>(link),
+            static_cast<std::uint32_t>(tag),
             size_bytes,
             static_cast<Moments>(std::min(moments, static_cast<std::uint64_t>(Moments::all))),
             time_from_bits(first),
@@ -55,9 +57,9 @@ std::string name_text(const GenerationName& generation) {
 }
 
 std::string name_text(const PieceName& piece) {
-    const auto [begin, end, chain, link, size_bytes, moments, first, last] = fields_of(piece);
-    return fmt::format("{:012x}-{:012x}-{:08x}-{:08x}-{:x}-{:x}-{:x}-{:x}.piece", begin, end, chain,
-                       link, size_bytes, moments, first, last);
+    const auto [begin, end, chain, link, tag, size_bytes, moments, first, last] = fields_of(piece);
+    return fmt::format("{:012x}-{:012x}-{:08x}-{:08x}-{:08x}-{:x}-{:x}-{:x}-{:x}.piece", begin, end,
+                       chain, link, tag, size_bytes, moments, first, last);
 }
 
 std::string name_text(const GenerationName& generation, const PieceName& piece) {

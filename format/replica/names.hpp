@@ -48,6 +48,8 @@ struct PieceName {
     std::uint32_t chain = 0;
     /// The `link_to` the piece before it or, in the first piece, to the generation.
     std::uint32_t link = 0;
+    /// A random number, so that no upload ever overwrites a piece.
+    std::uint32_t tag = 0;
     std::uint64_t size_bytes = 0;
     Moments moments = Moments::none;
     /// The times of the earliest and of the last of its moments.
@@ -68,7 +70,7 @@ struct Head {
 inline constexpr std::string_view head_name = "head";
 inline constexpr std::size_t max_head_bytes = 512;
 
-using PieceFields = std::array<std::uint64_t, 8>;
+using PieceFields = std::array<std::uint64_t, 9>;
 PieceFields fields_of(const PieceName& piece);
 PieceName piece_from(const PieceFields& fields);
 

@@ -7,7 +7,7 @@
 // The contents of a piece: a header, and then chunks of the file's bytes.
 namespace streamfile::detail {
 
-inline constexpr std::size_t piece_header_bytes = 128;
+inline constexpr std::size_t piece_header_bytes = 136;
 
 struct PieceHeader {
     Format format = newest_format;

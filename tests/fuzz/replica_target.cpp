@@ -5,6 +5,7 @@
 #include <streamfile/maintenance.hpp>
 
 #include "engine/io/paused_clock.hpp"
+#include "engine/replica/moments.hpp"
 #include "engine/replica/replicator.hpp"
 #include "engine/replica/restore.hpp"
 #include "engine/store/handle.hpp"
@@ -94,8 +95,10 @@ void ship_file(const Environment& environment, ReplicaPlace& place,
                std::optional<std::chrono::milliseconds> keep) {
     const StoreOptions options{.read_only = true, .log = [](const LogEvent&) {}};
     const std::shared_ptr<LiveLog> live = LiveLog::open("f", options, environment).value();
-    Replicator replicator{*live, place, keep, [] { return Result<void>{}; }};
-    if (replicator.look()) (void)replicator.ship(Instant::max());
+    Replicator replicator{*live, place, keep};
+    if (!replicator.look()) return;
+    while (replicator.ship_next().value_or(false)) continue;
+    while (replicator.do_chore().value_or(false)) continue;
 }
 
 void run_replica(std::string_view input) {
@@ -113,7 +116,7 @@ void run_replica(std::string_view input) {
         if (piece && piece->extent.end > Offset{16 * mib}) return;
     }
 
-    if (Result<History> history = History::read(place)) (void)history->spans();
+    (void)list_moments(place);
     RestoreOptions options;
     if (choice > 0) options.at = environment.clock->wall() + 1ms * (choice % 16);
     const Result<Restored> restored = restore_replica(place, "f", options, environment);

@@ -92,7 +92,8 @@ protected:
                   .spill_names = 64,
                   .wide_commit_names = 16,
                   .piece_bytes = 256 << 10,
-                  .generation_slack_bytes = 1 << 20};
+                  .generation_slack_bytes = 1 << 20,
+                  .generation_handover = 2s};
         Store store = open();
         must(set_retention(store, {.max_bytes = 2 << 20}));
     }
@@ -124,7 +125,8 @@ protected:
     }
 
     /// Restores, and checks the file. Returns the number of its last commit.
-    std::optional<std::uint64_t> check_restore(std::optional<Timestamp> at = {}) {
+    std::optional<std::uint64_t> check_restore(std::optional<Timestamp> at = {},
+                                               bool is_listed = false) {
         const Result<Restored> restored = try_restore(at);
         if (code_of(restored) == ErrorCode::not_found) return std::nullopt;
         must(restored);
@@ -134,7 +136,8 @@ protected:
         if (at && count > 0) {
             EXPECT_LE(times_->of(count).begun.load(), *at);
         }
-        if (at && restored->warnings.empty()) {
+        EXPECT_THAT(restored->damage, ::testing::IsEmpty());
+        if (at && (is_listed || restored->warnings.empty())) {
             EXPECT_GE(times_->of(count + 1).ended.load(), *at) << "commit " << count + 1;
             ++exact_restores;
         }
@@ -150,8 +153,8 @@ protected:
         const std::chrono::nanoseconds into{dice.below(std::max((until - span.first).count(), 1L))};
         const Timestamp at = span.first + into;
         // The commit after the newest moment may not have been shipped.
-        EXPECT_TRUE(
-            check_restore(at < listed.spans.back().last ? std::optional{at} : std::nullopt));
+        EXPECT_TRUE(check_restore(at < listed.spans.back().last ? std::optional{at} : std::nullopt,
+                                  at <= span.last));
     }
 
     void check_that_all_arrives() {

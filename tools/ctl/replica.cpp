@@ -34,6 +34,7 @@ public:
     void update(const ReplicaStatus& status) {
         const bool is_news = status.restorable.has_value() != status_.restorable.has_value();
         status_ = status;
+        has_status_ = true;
         if (is_news || std::chrono::steady_clock::now() >= line_due_) print();
         if (progress_->due()) progress_->show(text());
     }
@@ -41,7 +42,7 @@ public:
     /// Prints the status, unless it is the one that was last printed.
     void print() {
         line_due_ = std::chrono::steady_clock::now() + line_period;
-        if (std::exchange(printed_, text()) == text()) return;
+        if (!has_status_ || std::exchange(printed_, text()) == text()) return;
         progress_.emplace();
         output_.write(printed_ + '\n');
         output_.flush();
@@ -59,6 +60,7 @@ private:
 
     Output& output_;
     ReplicaStatus status_;
+    bool has_status_ = false;
     std::string printed_;
     std::chrono::steady_clock::time_point line_due_ =
         std::chrono::steady_clock::now() + line_period;
@@ -66,7 +68,7 @@ private:
     std::optional<ProgressLine> progress_{std::in_place};
 };
 
-Result<ExitStatus> list_moments(const std::filesystem::path& place, Output& output) {
+Result<ExitStatus> print_moments(const std::filesystem::path& place, Output& output) {
     const Restorable found = SF_TRY(restorable(place));
     Table table{{{"timeline", Table::Align::left},
                  {"from", Table::Align::left},
@@ -103,8 +105,9 @@ Result<ExitStatus> run_replicate(CommandLine& line, Output& output) {
     options.stop = interruption.token();
     StatusDisplay display{output};
     options.on_status = [&](const ReplicaStatus& status) { display.update(status); };
-    SF_TRY(replicate(file, place, options));
+    const Result<void> ended = replicate(file, place, options);
     display.print();
+    SF_TRY(ended);
     return interruption.has_failed() ? ExitStatus::failed : ExitStatus::fine;
 }
 
@@ -125,14 +128,15 @@ Result<ExitStatus> run_restore(CommandLine& line, Output& output) {
     line.flag("--list", "Only show the times that can be restored", lists);
     if (const auto status = line.parse()) return *status;
     if (lists && (!file.empty() || at)) return line.refuse("--list takes only PLACE");
-    if (lists) return list_moments(place, output);
+    if (lists) return print_moments(place, output);
     if (file.empty()) return line.refuse("NEW is required, or --list");
 
     const Restored restored = SF_TRY(restore(place, file, {at, ProgressLine{}.of_bytes("copied")}));
     for (const std::string& warning : restored.warnings) note(warning);
+    for (const std::string& fault : restored.damage) note(fault);
     SF_TRY(describe_copy(file, output));
     if (restored.moment) output.write(fmt::format("as of {}\n", timestamp_text(*restored.moment)));
-    return ExitStatus::fine;
+    return restored.damage.empty() ? ExitStatus::fine : ExitStatus::damage;
 }
 
 }  // namespace streamfile::tools

@@ -16,7 +16,8 @@
 #include <vector>
 
 // Keeping a replica of a file somewhere else, and restoring from it. A *place* is the path of a
-// folder, or `rclone:REMOTE:PATH` for any storage that the program rclone can reach.
+// folder, or `rclone:REMOTE:PATH` for any storage that the program rclone can reach. That runs as
+// a child process, so the caller must not ignore SIGCHLD, or reap children that it did not start.
 namespace streamfile {
 
 /// How far a replicator has come.
@@ -44,8 +45,8 @@ struct ReplicateOptions {
     /// Asks the call to ship the last commits, and to return. It fails with `timeout` if that takes
     /// more than five seconds.
     std::stop_token stop = {};
-    /// Called on the caller's thread after each piece, and after each look at the file. It is not
-    /// called while the file is idle.
+    /// Called on the caller's thread after each piece and each look at the file, and once a second
+    /// during a slow upload. It is not called while the file is idle.
     std::function<void(const ReplicaStatus&)> on_status = {};
     /// Gets a line when the place fails or works again, and when commits were missed. Without it,
     /// the lines go to standard error.
@@ -75,6 +76,8 @@ struct Restored {
     std::optional<Timestamp> moment = {};
     /// A sentence for each reason why a later commit may have been wanted, and could not be had.
     std::vector<std::string> warnings = {};
+    /// A sentence for each fault of the replica that the restore has met and could do without.
+    std::vector<std::string> damage = {};
 };
 
 /// Makes a new file from a replica, or from the backup file at `place`. Unlike a plain copy, it

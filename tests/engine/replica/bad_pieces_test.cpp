@@ -1,3 +1,4 @@
+#include "engine/replica/restore.hpp"
 #include "format/text/time_text.hpp"
 #include "tests/support/replica_fixture.hpp"
 
@@ -109,6 +110,54 @@ TEST_P(BadPieces, AnEarlierGenerationIsOfferedForOneThatIsGone) {
     expect_named(last, "missing", "abcd");
 }
 
+TEST_P(BadPieces, OneThatAnotherGenerationRepeatsIsNamedAndDoneWithout) {
+    tuning.generation_slack_bytes = 0;
+    ship();
+    ASSERT_EQ(generations(), 2);
+    const fs::path last = pieces_in(place).back();
+    const std::string bytes = read_file(last);
+    for (const std::string& spoilt : {bytes.substr(1) + "x", bytes.substr(1)}) {
+        write_file(last, spoilt);
+        EXPECT_THAT(must(try_restore()).damage, ElementsAre(HasSubstr(last.native())));
+        EXPECT_EQ(restored(), "abcd");
+        EXPECT_EQ(restored(times.back()), "abcd");
+    }
+}
+
+TEST_P(BadPieces, OneOfASecondReplicatorIsDoneWithout) {
+    // Each of two replicators ships `e` and `f` without having seen the pieces of the other.
+    const fs::path other = directory / "other";
+    fs::copy(place, other, fs::copy_options::recursive);
+    add("e");
+    add("f");
+    const std::vector own = pieces_in(place);
+    must(replicate(path, other, {.once = true}));
+    fs::copy(other, place, fs::copy_options::recursive | fs::copy_options::skip_existing);
+    fs::remove(own[own.size() - 2]);
+    EXPECT_EQ(restored(times[4]), "abcde");
+    EXPECT_EQ(restored(), "abcdef");
+}
+
+TEST_P(BadPieces, OneThatCannotBeReadIsNamed) {
+    must(store_->close());
+    disk->fail(TappedDisk::Call::read, EIO);
+    EXPECT_THAT(detail::restore_replica(*detail::folder_place(place), copy, {}, {.disk = disk})
+                    .error()
+                    .message,
+                HasSubstr(pieces_in(place).front().native() + " is unreadable"));
+}
+
+TEST_P(BadPieces, OneThatArrivesDuringTheListingIsNoDamage) {
+    const std::string head = read_file(place / "head");
+    add("e");
+    const fs::path unseen = pieces_in(place).back();
+    add("f");
+    write_file(place / "head", head);
+    fs::remove(unseen);
+    EXPECT_EQ(restored(), "abcd");
+    EXPECT_THAT(must(restorable(place)).damage, IsEmpty());
+}
+
 TEST_P(BadPieces, AReplicatorMakesUpForOneThatIsMissing) {
     for (const std::size_t from_end : {1, 2}) {
         const std::vector pieces = pieces_in(place);
@@ -135,7 +184,7 @@ TEST_P(BadPieces, ABadHeadIsNamedAndCostsNothing) {
     std::string head = read_file(place / "head");
     head[20] ^= 1;
     write_file(place / "head", head);
-    EXPECT_THAT(must(try_restore()).warnings, ElementsAre(HasSubstr("head is damaged")));
+    EXPECT_THAT(must(try_restore()).damage, ElementsAre(HasSubstr("head is damaged")));
     fs::remove(place / "head");
     EXPECT_THAT(must(try_restore()).warnings, ElementsAre(HasSubstr("head is missing")));
     EXPECT_EQ(restored(), "abcd");

@@ -1,6 +1,8 @@
+#include "engine/io/stepped_clock.hpp"
 #include "tests/support/replica_fixture.hpp"
 
 #include <fmt/format.h>
+#include <map>
 
 namespace streamfile::testing {
 namespace {
@@ -209,6 +211,10 @@ TEST_P(Replica, TakesANewSnapshotAndPrunesOnlyWhatIsNoLongerNeeded) {
     EXPECT_THAT(must(restorable(place)).spans, SizeIs(1));
     EXPECT_EQ(restored(oldest), "a");
 
+    // A second replicator could still be using the older generations.
+    ship({.keep = 0s});
+    EXPECT_GT(generations(), 1);
+    tuning.generation_handover = 0s;
     ship({.keep = 0s});
     EXPECT_EQ(generations(), 1);
     EXPECT_EQ(restored(), payloads);
@@ -267,6 +273,9 @@ TEST_P(Replica, KeepsTheOldTimelineBesideTheNew) {
     const fs::path new_path = std::exchange(path, old_path);
     ship();
     EXPECT_EQ(restored(), "ad");
+    fs::remove(pieces_in(place).front());
+    ship();
+    EXPECT_EQ(restored(), "ad");
     append(store, "e");
     ship();
     EXPECT_EQ(restored(), "abe");
@@ -280,12 +289,15 @@ TEST_P(Replica, StartsAgainIfAnOlderCopyOfTheFileIsPutBack) {
     const auto add = [&](std::string_view payload) { must(open().append("k", payload)); };
     add("a");
     fs::copy_file(path, older);
+    std::map<Timestamp, std::string> history;
     for (const char* payload : {"bbb", "c", "d", "eeeee"}) {
         fs::copy_file(older, path, fs::copy_options::overwrite_existing);
+        if (*payload == 'd') ship();
         add(payload);
         ship();
-        EXPECT_EQ(restored(), std::string{"a"} + payload);
+        EXPECT_EQ(restored(), history[now()] = std::string{"a"} + payload);
     }
+    for (const auto& [time, payloads] : history) EXPECT_EQ(restored(time), payloads);
     EXPECT_THAT(log.lines(), SizeIs(3));
 }
 
@@ -303,6 +315,73 @@ TEST_P(Replica, IsNotMisledByAClockThatStepsBack) {
     must(compact(store));
     ship({.keep = 0s});
     EXPECT_EQ(restored(), "abc");
+}
+
+TEST_P(Replica, FindsEarlierMomentsDespiteACommitWithAWrongTime) {
+    for (const std::chrono::hours wrong : {-1000h, 1000h}) {
+        fs::remove(path);
+        fs::remove_all(place);
+        const auto stepped = std::make_shared<detail::SteppedClock>(detail::system_clock());
+        Store store = must(detail::Handle::open(path, {}, {.clock = stepped}));
+        std::vector<Timestamp> times;
+        for (const char* payload : {"a", "b", "c", "d", "e", "f"}) {
+            if (*payload == 'c') stepped->step(wrong);
+            times.push_back(append(store, payload));
+            if (*payload == 'c') stepped->step(-wrong);
+            if (*payload != 'c') ship();
+        }
+        for (const std::size_t index : {0, 1, 3, 4, 5}) {
+            EXPECT_EQ(restored(times[index]), std::string_view("abcdef", index + 1));
+        }
+    }
+}
+
+TEST_P(Replica, TakesNoBadHeaderForAHoleOfRetention) {
+    Store store = open();
+    append(store, "a");
+    append_noise(store, "kept", 2, 10'000);
+    append_noise(store, "freed", 8, 256 << 10);
+    must(purge(store, "freed"));
+    must(store.close());
+    flip(to_bytes(detail::first_frame_offset) + 20);
+    EXPECT_EQ(code_of(try_ship()), ErrorCode::damaged);
+}
+
+TEST_P(Replica, GoesOnIfPruningFailsOrTheFileIsRenamed) {
+    Store store = open();
+    ship();
+    const fs::path undeletable = pieces_in(place).front();
+    must(compact(store));
+    fs::remove(undeletable);
+    fs::create_directory(undeletable);
+    RunningReplicator replicator{path, place, {.interval = 1ms, .keep = 0s}};
+    eventually([&] { return !replicator.log.lines().empty(); });
+    fs::rename(path, directory / "renamed.ss");
+    const Timestamp before = now();
+    append(store, "a");
+    replicator.await(before);
+    must(replicator.stop());
+    EXPECT_THAT(replicator.log.lines(),
+                ElementsAre(HasSubstr("pruning, is put off"), HasSubstr("was renamed")));
+    EXPECT_EQ(restored(), "a");
+}
+
+TEST_P(Replica, LeavesASnapshotForTheLastCommitsWhenItIsStopped) {
+    tuning.piece_bytes = 100;
+    tuning.generation_slack_bytes = 0;
+    Store store = open();
+    ship();
+    append_noise(store, "noise", 10, 100);
+    ship();
+    const std::stop_source stop;
+    const auto stop_in_snapshot = [&](const ReplicaStatus&) {
+        if (generations() == 2 && stop.request_stop()) append(store, "last");
+    };
+    must(detail::replicate(
+        path, place, {.interval = 1h, .stop = stop.get_token(), .on_status = stop_in_snapshot},
+        {.tuning = tuning}));
+    EXPECT_EQ(restored(), "last");
+    EXPECT_EQ(pieces_in(place).size(), 1 + 10 + 1 + 1);
 }
 
 TEST_P(Replica, StopsAtDamageInTheFile) {
@@ -390,6 +469,22 @@ TEST_P(Replica, IsNotHarmedByASecondReplicator) {
     append(store, "b");
     must(slow.stop());
     EXPECT_EQ(restored(), payloads + "b");
+}
+
+TEST_P(Replica, MovesOnToTheGenerationOfASecondReplicator) {
+    tuning.generation_handover = 0s;
+    Store store = open();
+    ship();
+    RunningReplicator first{path, place, {.interval = 1h}, {.tuning = tuning}};
+    eventually([&] { return first.reports > 0; });
+    append(store, "a");
+    ship();
+    ship({.keep = 0s});
+    ASSERT_EQ(generations(), 1);
+    append(store, "b");
+    must(first.stop());
+    EXPECT_EQ(restored(), "ab");
+    EXPECT_EQ(generations(), 1);
 }
 
 TEST_P(Replica, RefusesBadArguments) {
