@@ -56,6 +56,7 @@ library_sources += files(
   'read/scan_source.cpp',
   'read/tail_poller.cpp',
   'replica/assembler.cpp',
+  'replica/chunk_tee.cpp',
   'replica/folder_place.cpp',
   'replica/frame_check.cpp',
   'replica/generation.cpp',

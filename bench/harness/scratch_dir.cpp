@@ -18,10 +18,11 @@ namespace {
 namespace fs = std::filesystem;
 using detail::system_failure;
 
+/// Lists all that is in the directory and below it, each folder before its contents.
 Result<std::vector<fs::path>> list(const fs::path& directory) {
     std::vector<fs::path> files;
     std::error_code error;
-    for (fs::directory_iterator entry{directory, error}; entry != fs::directory_iterator{};
+    for (fs::recursive_directory_iterator entry{directory, error}, end; entry != end;
          entry.increment(error)) {
         files.push_back(entry->path());
     }
@@ -83,6 +84,8 @@ Result<void> ScratchDir::make_cold() const {
 Result<void> ScratchDir::make_warm() const {
     std::vector<char> buffer(chunk_bytes);
     for (const fs::path& path : SF_TRY(list(path_))) {
+        // If the path cannot be examined, opening it says why.
+        if (std::error_code ignored; is_directory(path, ignored)) continue;
         const RawFile file = SF_TRY(RawFile::open(path, O_RDONLY));
         for (std::uint64_t at = 0; !SF_TRY(file.read(at, buffer)).empty(); at += buffer.size()) {
             SF_TRY(check_not_interrupted());

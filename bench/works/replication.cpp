@@ -183,7 +183,7 @@ Result<void> measure_restoring(Arena& arena, std::uint64_t keys) {
     arena.record(work::replica_memory, {"streamfile", "replicated"}, {mib},
                  "snapshot of " + setting);
 
-    // The file and its replica are both in the page cache by now.
+    SF_TRY(arena.scratch().make_warm());
     const FileInfo original =
         SF_TRY(summary(SF_TRY(Store::open(arena.file(), {.read_only = true}))));
     const fs::path copy = arena.scratch().path() / "copy";

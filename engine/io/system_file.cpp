@@ -110,6 +110,12 @@ Result<void> SystemFile::sync() {
     return {};
 }
 
+void SystemFile::start_writeback(Extent extent) {
+    if (extent.size() == 0) return;
+    sync_file_range(buffered_.get(), to_off(extent.begin), static_cast<off_t>(extent.size()),
+                    SYNC_FILE_RANGE_WRITE);
+}
+
 Result<FileSize> SystemFile::size() {
     // `statx` is used instead of `fstat` to avoid asking for the file's timestamps. Once they have
     // been asked for, the kernel must update the inode at the next write, which slows that write

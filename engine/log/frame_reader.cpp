@@ -8,11 +8,6 @@ namespace {
 
 constexpr std::size_t max_ahead_bytes = std::size_t{256} << 10;
 
-bool is_zero(std::string_view bytes) {
-    return bytes.empty() ||
-           (bytes.front() == 0 && bytes.substr(1) == bytes.substr(0, bytes.size() - 1));
-}
-
 }  // namespace
 
 std::optional<std::string_view> ReadBuffer::held(Extent extent, ReadFrom from) const {
@@ -44,7 +39,6 @@ Result<std::string_view> ReadBuffer::read(Extent extent, Offset limit, ReadFrom 
     const std::size_t size = SF_TRY(file_.read(extent.begin, into, from));
     start_ = extent.begin;
     source_ = from;
-    has_read_device_ |= from == ReadFrom::device;
     bytes_.extend(std::min<std::uint64_t>(size, std::max(limit, start_) - start_));
     return std::string_view{into.data(), std::min<std::uint64_t>(size, extent.size())};
 }

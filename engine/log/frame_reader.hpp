@@ -22,14 +22,12 @@ public:
                    : bytes_.view().substr(offset - start_);
     }
     void forget();
-    [[nodiscard]] bool has_read_device() const { return has_read_device_; }
 
 private:
     ByteSource& file_;
     Buffer bytes_;
     Offset start_{};
     ReadFrom source_ = ReadFrom::anywhere;
-    bool has_read_device_ = false;
     std::size_t ahead_bytes_ = page_bytes;
 };
 
@@ -64,10 +62,6 @@ public:
     Result<std::string_view> bytes(Extent extent, ReadFrom from = ReadFrom::anywhere);
 
     [[nodiscard]] const Frame& frame() const { return frame_; }
-    /// Whether any read so far has bypassed the page cache.
-    [[nodiscard]] bool has_read_device() const {
-        return headers_.has_read_device() || bodies_.has_read_device();
-    }
 
 private:
     /// Does `read_header`, but reads a short frame only if it follows the last one that was read.

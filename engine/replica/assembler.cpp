@@ -5,8 +5,14 @@
 #include "format/errors/try.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace streamfile::detail {
+namespace {
+
+constexpr std::uint64_t writeback_step_bytes = 8 * mib;
+
+}  // namespace
 
 Result<void> Assembler::create(Format format, const std::filesystem::path& local) {
     // The salt stays, because the frames' checksums depend on it. A file of format 1 is only a step
@@ -66,6 +72,11 @@ Result<bool> Assembler::copy_chunks(File& from, const PieceName& piece, const Pi
         const auto plain = codec.decode(*chunk, {buffer.data(), head_bytes + stored.size()});
         if (!plain) return false;
         SF_TRY(file_->file().write(chunk->extent.begin, *plain));
+        // The device then works while the next chunks are read.
+        if (chunk->extent.end - written_back_ >= writeback_step_bytes) {
+            const Offset end = page_floor(chunk->extent.end);
+            file_->file().start_writeback({std::exchange(written_back_, end), end});
+        }
         left.begin = chunk->extent.end;
         at = at + head_bytes + stored.size();
     }

@@ -1,6 +1,6 @@
+#include "engine/io/disk.hpp"
 #include "engine/io/permissions.hpp"
 #include "engine/io/range_lock.hpp"
-#include "engine/io/system_file.hpp"
 #include "engine/replica/place.hpp"
 #include "format/errors/try.hpp"
 
@@ -27,20 +27,22 @@ public:
     ~FolderUpload() override { static_cast<void>(disk_.remove(temporary_)); }
 
     Result<void> create(const fs::path& original) {
-        Descriptor created = SF_TRY(create_like(temporary_, original, Likeness::no_more_open));
+        file_ = SF_TRY(create_like(temporary_, original, Likeness::no_more_open));
         // Some network file systems have no locks. Nobody then removes what a kill leaves behind.
-        static_cast<void>(set_range_lock(created, one_byte_at(0), F_WRLCK, temporary_));
-        file_ = std::make_unique<SystemFile>(temporary_, std::move(created), Descriptor{},
-                                             IoPath::plain);
+        static_cast<void>(set_range_lock(file_, one_byte_at(0), F_WRLCK, temporary_));
         return {};
     }
 
     Result<void> write(Offset offset, std::string_view bytes) override {
-        return file_->write(offset, bytes);
+        return write_at(file_, offset, bytes, temporary_);
     }
 
     Result<void> finish(std::string_view path) override {
-        SF_TRY(file_->sync());
+        if (uninterrupted([&] { return ::fdatasync(file_.get()); }) != 0) {
+            return system_failure(errno, "sync", temporary_);
+        }
+        // Nobody will read the file soon. This is only advice, so a failure is ignored.
+        ::posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED);
         const fs::path finished = temporary_.parent_path() / path;
         if (::rename(temporary_.c_str(), finished.c_str()) != 0) {
             return system_failure(errno, "create", finished);
@@ -51,7 +53,7 @@ public:
 private:
     Disk& disk_;
     fs::path temporary_;
-    std::unique_ptr<SystemFile> file_;
+    Descriptor file_;
 };
 
 class FolderPlace final : public ReplicaPlace {

@@ -35,35 +35,33 @@ Result<bool> is_freed(Log& log, FrameWalk& walk, FrameWalk::Step step) {
 
 /// Returns whether the last step of the walk went over a whole frame, and fails if it met damage.
 Result<bool> is_whole(Log& log, FrameWalk& walk, FrameWalk::Step step) {
-    const bool is_frame = step == FrameWalk::Step::frame;
-    if (is_frame && SF_TRY(walk.reader().check_body())) return true;
+    if (step == FrameWalk::Step::frame && SF_TRY(walk.reader().check_body())) return true;
+    if (SF_TRY(is_freed(log, walk, step))) return false;
     // Retention names a new checkpoint in the slots before it punches. So once that has stayed the
     // same across a look, the catalog knew of every hole that the look could have met.
+    SF_TRY(log.catch_up());
     for (std::optional<Offset> checkpoint; checkpoint != log.slot().checkpoint;) {
         checkpoint = log.slot().checkpoint;
         if (SF_TRY(is_freed(log, walk, step))) return false;
-        if (is_frame && SF_TRY(walk.reader().check_body(ReadFrom::device))) return true;
         SF_TRY(log.catch_up());
     }
-    if (SF_TRY(is_freed(log, walk, step))) return false;
     return fail(ErrorCode::damaged, "{} is damaged between bytes {} and {}; repair it",
                 log.path().native(), to_bytes(walk.extent().begin), to_bytes(walk.extent().end));
 }
 
 }  // namespace
 
-Result<CheckedFrames> check_frames(Log& log, Offset begin, const LogEnd& limit,
+Result<CheckedFrames> check_frames(Log& log, ChunkTee& bytes, Offset begin, const LogEnd& limit,
                                    std::uint64_t enough_bytes) {
     CheckedFrames checked;
     checked.end = limit;
-    FrameWalk walk{log.file(), log.header().salt, begin};
+    FrameWalk walk{bytes, log.header().salt, begin};
     // The frames of a wide commit follow a gate, and all have its time.
     bool is_in_series = false;
     for (std::uint64_t size_bytes = 0;;) {
         const FrameWalk::Step step = SF_TRY(walk.next(limit.offset));
         if (step == FrameWalk::Step::end) return checked;
         checked.has_holes |= !SF_TRY(is_whole(log, walk, step));
-        if (walk.reader().has_read_device()) checked.read_from = ReadFrom::device;
         if (step == FrameWalk::Step::hole) continue;
         const Frame& frame = walk.frame();
         if (frame.kind == FrameKind::data) {
@@ -73,7 +71,7 @@ Result<CheckedFrames> check_frames(Log& log, Offset begin, const LogEnd& limit,
             if (!checked.earliest || frame.time < checked.earliest) checked.earliest = frame.time;
         }
         size_bytes += walk.extent().size();
-        if (size_bytes >= enough_bytes && !is_in_series) {
+        if (size_bytes >= enough_bytes && !is_in_series && bytes.may_end_at(frame.end.offset)) {
             checked.end = frame.end;
             return checked;
         }

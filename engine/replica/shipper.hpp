@@ -2,7 +2,6 @@
 
 #include "engine/log/log.hpp"
 #include "engine/replica/generation.hpp"
-#include "format/replica/piece.hpp"
 
 namespace streamfile::detail {
 
@@ -45,11 +44,7 @@ public:
     [[nodiscard]] std::uint64_t later_bytes() const { return later_bytes_; }
 
 private:
-    /// Writes the chunks of a piece, and returns the size of the piece.
-    Result<std::uint64_t> write_chunks(Extent extent, ReadFrom from, ChunkCodec& codec,
-                                       Upload& upload);
-    /// Catches up, and fails if compaction may have taken the file's frames away.
-    Result<void> catch_up();
+    Result<std::uint64_t> ship_from(ReadFrom from, const Goal& goal);
     void add(const PieceName& piece);
 
     ReplicaPlace* place_;

@@ -48,6 +48,11 @@ inline char* copy_bytes(std::string_view bytes, char* out) {
     return out + bytes.copy(out, bytes.size());
 }
 
+inline bool is_zero(std::string_view bytes) {
+    return bytes.empty() ||
+           (bytes.front() == 0 && bytes.substr(1) == bytes.substr(0, bytes.size() - 1));
+}
+
 /// A growable array of bytes, with methods that append encoded values. Unlike a string, it does not
 /// zero the memory that it adds.
 class Buffer {
