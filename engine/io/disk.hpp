@@ -169,9 +169,9 @@ class File : public ByteSource {
 public:
     virtual Result<void> write(Offset offset, std::string_view bytes) = 0;
     virtual Result<void> sync() = 0;
-    /// Starts to send written bytes to the device, so that a later `sync` has less to do. This is
-    /// only a hint, and a failure is left for that `sync` to report.
-    virtual void start_writeback(Extent /*extent*/) {}
+    /// Starts to send written bytes to the device, and drops from the page cache those that have
+    /// arrived there. This is only a hint, and a failure is left for `sync` to report.
+    virtual void write_behind(Extent /*extent*/) {}
     /// Makes the file end at `end`, or at the end of the last `HeldStretch` if that is later.
     /// Returns where it ends. Only the holder of the write lock may cut a file in which frames are
     /// still written.

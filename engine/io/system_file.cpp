@@ -110,10 +110,9 @@ Result<void> SystemFile::sync() {
     return {};
 }
 
-void SystemFile::start_writeback(Extent extent) {
-    if (extent.size() == 0) return;
-    sync_file_range(buffered_.get(), to_off(extent.begin), static_cast<off_t>(extent.size()),
-                    SYNC_FILE_RANGE_WRITE);
+void SystemFile::write_behind(Extent extent) {
+    posix_fadvise(buffered_.get(), to_off(extent.begin), static_cast<off_t>(extent.size()),
+                  POSIX_FADV_DONTNEED);
 }
 
 Result<FileSize> SystemFile::size() {

@@ -17,7 +17,7 @@ public:
     Result<std::size_t> read(Offset offset, std::span<char> into, ReadFrom from) override;
     Result<void> write(Offset offset, std::string_view bytes) override;
     Result<void> sync() override;
-    void start_writeback(Extent extent) override;
+    void write_behind(Extent extent) override;
     Result<FileSize> size() override;
     Result<Offset> truncate(Offset end) override;
     void allocate(Extent extent) override;

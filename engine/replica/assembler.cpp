@@ -5,12 +5,12 @@
 #include "format/errors/try.hpp"
 
 #include <algorithm>
-#include <utility>
 
 namespace streamfile::detail {
 namespace {
 
-constexpr std::uint64_t writeback_step_bytes = 8 * mib;
+constexpr std::uint64_t write_behind_step_bytes = 8 * mib;
+constexpr std::uint64_t write_behind_window_bytes = 512 * mib;
 
 }  // namespace
 
@@ -72,10 +72,11 @@ Result<bool> Assembler::copy_chunks(File& from, const PieceName& piece, const Pi
         const auto plain = codec.decode(*chunk, {buffer.data(), head_bytes + stored.size()});
         if (!plain) return false;
         SF_TRY(file_->file().write(chunk->extent.begin, *plain));
-        // The device then works while the next chunks are read.
-        if (chunk->extent.end - written_back_ >= writeback_step_bytes) {
-            const Offset end = page_floor(chunk->extent.end);
-            file_->file().start_writeback({std::exchange(written_back_, end), end});
+        // The device then works while the next chunks are read, and the same memory is used again.
+        if (chunk->extent.end >= written_behind_ + write_behind_step_bytes) {
+            written_behind_ = page_floor(chunk->extent.end);
+            const Offset begin{excess(to_bytes(written_behind_), write_behind_window_bytes)};
+            file_->file().write_behind({begin, written_behind_});
         }
         left.begin = chunk->extent.end;
         at = at + head_bytes + stored.size();

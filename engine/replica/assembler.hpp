@@ -42,7 +42,7 @@ private:
     std::optional<NewFile> file_;
     Buffer chunk_;
     bool is_unreadable_ = false;
-    Offset written_back_{};
+    Offset written_behind_{};
     PieceName last_;
     LogEnd end_;
     /// The checkpoints that the pieces name, and the last one that a piece with holes names.
