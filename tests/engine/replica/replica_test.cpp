@@ -182,6 +182,27 @@ TEST_P(Replica, IsRightWhereverRetentionPunchesDuringASnapshot) {
     }
 }
 
+TEST_P(Replica, TakesNoHoleOfACompactionForOneOfRetention) {
+    Store store = must(Store::open(path, {.io_path = IoPath::plain}));
+    append_noise(store, "kept", 4, 256 << 10);
+    append_noise(store, "freed", 8, 256 << 10);
+    const detail::Offset tail = page_floor(detail::Offset{must(info(store)).written_bytes});
+    must(purge(store, "freed"));
+    // Where a mapped reader holds the end of the old file, compaction punches out the rest.
+    const detail::Offset end{must(info(store)).written_bytes};
+    const auto held = must(disk->open(path, {.read_only = true}))->hold({tail, end});
+    if (!held) GTEST_SKIP() << "this file system does not let a reader hold pages";
+    disk->before_read = [&, is_done = false](std::uint64_t) mutable {
+        if (exists(place) && !fs::is_empty(place) && !std::exchange(is_done, true))
+            must(compact(store));
+    };
+    ship();
+    disk->before_read = [](std::uint64_t) {};
+    const Restorable listed = must(restorable(place));
+    for (const Restorable::Span& span : listed.spans) must(try_restore(span.last));
+    EXPECT_EQ(generations(), 1);
+}
+
 TEST_P(Replica, KeepsWhatRetentionFreesAfterItWasShipped) {
     Store store = open();
     append_noise(store, "freed", 8, 256 << 10);
@@ -221,7 +242,7 @@ TEST_P(Replica, TakesANewSnapshotAndPrunesOnlyWhatIsNoLongerNeeded) {
     EXPECT_EQ(code_of(try_restore(oldest)), ErrorCode::not_found);
 }
 
-TEST_P(Replica, PrunesNothingForASnapshotThatIsNotComplete) {
+TEST_P(Replica, GoesOnWithAnIncompleteSnapshotAndPrunesNothingForIt) {
     tuning.piece_bytes = 1000;
     Store store = open();
     append_noise(store, "noise", 4, 1000);
@@ -239,6 +260,10 @@ TEST_P(Replica, PrunesNothingForASnapshotThatIsNotComplete) {
     ship({.keep = 0s});
     EXPECT_EQ(pieces_in(place).front(), first);
     EXPECT_EQ(restored(), "a");
+    // A part of a compacted file is no moment of it.
+    fs::remove(place / "head");
+    fs::remove(pieces_in(place).back());
+    EXPECT_THAT(try_restore().error().message, HasSubstr("no complete snapshot"));
 }
 
 TEST_P(Replica, RefusesThePlaceOfAnotherFile) {
