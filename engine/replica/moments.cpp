@@ -56,10 +56,14 @@ public:
 
     /// Times may be in any order, so a search for one needs every generation.
     [[nodiscard]] bool needs(const GenerationName& name) const {
-        return at_ || is_of_head(name) || !sound_timelines_.contains(name.timeline);
+        const bool precedes_best = best_ && best_.generation->name() == last_added_ &&
+                                   name.is_of(last_added_.timeline, last_added_.salt);
+        return at_ || precedes_best || is_of_head(name) ||
+               !sound_timelines_.contains(name.timeline);
     }
 
     void add(const std::shared_ptr<const Generation>& generation) {
+        last_added_ = generation->name();
         const Timestamp wanted = at_.value_or(Timestamp::max());
         const Generation::Piece* next = nullptr;
         const Generation::Piece* orphan = nullptr;
@@ -90,7 +94,7 @@ public:
     }
 
     Result<RestorePoint> finish() {
-        const bool is_unknown = unknown_ && !best_.is_exact && unknown_.time > best_.time;
+        const bool is_unknown = unknown_ && !best_.is_exact && unknown_.time <= next_time_;
         if (!best_ && !is_unknown) return nothing_found();
         const PieceCandidate& wanted = is_unknown ? unknown_ : best_;
         RestorePoint point{sound_.generation, sound_.piece};
@@ -103,7 +107,12 @@ public:
                             "{}; the last moment that can still be restored is {}", fault,
                             timestamp_text(sound_.time));
             }
-            point.remarks.damage.push_back(fault + "; other pieces have taken its place");
+            // In format 1, the commits of several pieces may have the same time.
+            const bool is_short = sound_.time == best_.time && sound_.end() < best_.end() &&
+                                  sound_.shares_file_with(best_);
+            point.remarks.damage.push_back(fault + (is_short
+                                                        ? "; some commits of that time are left out"
+                                                        : "; other pieces have taken its place"));
         }
         add_remarks(point.remarks);
         return point;
@@ -121,8 +130,8 @@ private:
         if (!at_ && earlier.timeline() == later.timeline()) {
             // Order decides, and not a clock. But a second replicator may have started the later
             // generation and then ended, while the first has gone on.
-            return shares_file && is_of_head(earlier.generation->name()) &&
-                   earlier.end() > later.end();
+            return shares_file && earlier.end() > later.end() &&
+                   (is_of_head(earlier.generation->name()) || earlier.time > later.time);
         }
         // Of two pieces that hold the same commit, the longer may also hold later ones.
         const PieceName& one = earlier.piece->name;
@@ -185,6 +194,7 @@ private:
     ReplicaPlace& place_;
     const TopLevel& top_;
     std::optional<Timestamp> at_;
+    GenerationName last_added_;
     PieceCandidate best_;
     /// The best of the pieces that are sound.
     PieceCandidate sound_;

@@ -20,12 +20,13 @@ Result<bool> Pruner::plan(Timestamp oldest_kept, Timestamp handed_over, const Ge
             generation.last_with_moments()->fault != nullptr) {
             continue;
         }
-        covered_from_ = first->name.first;
-        std::copy_if(std::next(name), names.rend(), std::back_inserter(doomed_),
-                     [&](const GenerationName& older) {
-                         return name->start <= handed_over ||
-                                !older.is_of(name->timeline, name->salt);
-                     });
+        const Timestamp last = generation.last_with_moments()->name.last;
+        needless_until_ = std::max(first->name.first, std::min(last, oldest_kept));
+        const auto may_go = [&](const GenerationName& older) {
+            return (!top.head || top.head->generation != older) &&
+                   (name->start <= handed_over || !older.is_of(name->timeline, name->salt));
+        };
+        std::copy_if(std::next(name), names.rend(), std::back_inserter(doomed_), may_go);
         break;
     }
     return names.size() > doomed_.size() + 1;
@@ -47,7 +48,7 @@ Result<void> Pruner::remove_some() {
         // A generation with later commits is of another timeline, or another replicator still adds
         // to it. Either way a restore may need it.
         if (std::ranges::any_of(pieces_, [&](const PieceName& piece) {
-                return piece.has_moments() && piece.last > covered_from_;
+                return piece.has_moments() && piece.last > needless_until_;
             })) {
             pieces_.clear();
             doomed_.pop_back();

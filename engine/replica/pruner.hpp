@@ -24,8 +24,8 @@ private:
     ReplicaPlace& place_;
     /// Newest first, so that the oldest is deleted first.
     std::vector<GenerationName> doomed_;
-    /// The first moment of the generation that takes their place.
-    Timestamp covered_from_{};
+    /// No restore needs a commit of theirs from this time or before.
+    Timestamp needless_until_{};
     /// What is left of the last of `doomed_`, in the order of the file.
     std::deque<PieceName> pieces_;
 };

@@ -258,6 +258,7 @@ Result<bool> Replicator::take_chore_step() {
     if (next_) return advance_snapshot();
     if (pruner_.has_work()) return pruner_.step().map([] { return true; });
     if (!keep_ || live_.clock().now() < prune_due_) return false;
+    SF_TRY(write_head());
     const Timestamp now = live_.clock().wall();
     const bool may_find_more = SF_TRY(pruner_.plan(
         now - *keep_, now - log_->tuning().generation_handover, current_->generation()));

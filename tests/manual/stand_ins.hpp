@@ -3,9 +3,12 @@
 #include "examples/payments/checkout.hpp"
 #include "examples/shipping/shop.hpp"
 
+#include <streamfile/replication.hpp>
+
 #include <gtest/gtest.h>
 #include <prometheus/collectable.h>
 #include <iostream>
+#include <thread>
 
 // The manual's code may declare a variable only to show its type, and never use it.
 #pragma GCC diagnostic ignored "-Wunused-variable"

@@ -138,6 +138,19 @@ TEST_P(BadPieces, OneOfASecondReplicatorIsDoneWithout) {
     EXPECT_EQ(restored(), "abcdef");
 }
 
+TEST_P(BadPieces, OneOfAMuchLaterSnapshotIsNotInTheWay) {
+    tuning.frame_bytes = 300;
+    store_ = open();
+    for (const char* payload : {"e", "f"}) {
+        must(compact(*store_));
+        add(payload);
+    }
+    const std::vector pieces = pieces_in(place);
+    fs::remove(pieces[pieces.size() - 2]);
+    ASSERT_EQ(code_of(try_restore()), ErrorCode::damaged);
+    EXPECT_EQ(restored(times[3]), "abcd");
+}
+
 TEST_P(BadPieces, OneThatCannotBeReadIsNamed) {
     must(store_->close());
     disk->fail(TappedDisk::Call::read, EIO);

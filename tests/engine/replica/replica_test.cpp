@@ -512,6 +512,21 @@ TEST_P(Replica, MovesOnToTheGenerationOfASecondReplicator) {
     EXPECT_EQ(generations(), 1);
 }
 
+TEST_P(Replica, HasTheNewestCommitEvenIfASecondReplicatorWritesTheHeadLast) {
+    Store store = open();
+    ship();
+    append(store, "a");
+    ship();
+    const fs::path second = directory / "second";
+    fs::copy(place, second, fs::copy_options::recursive);
+    must(replicate(path, second, {.keep = 0s, .once = true}));
+    append(store, "b");
+    ship();
+    fs::copy(second, place, fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+    ASSERT_EQ(generations(), 2);
+    EXPECT_EQ(restored(), "ab");
+}
+
 TEST_P(Replica, RefusesBadArguments) {
     EXPECT_EQ(code_of(try_ship()), ErrorCode::not_found);
     Store store = open();
