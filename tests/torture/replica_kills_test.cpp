@@ -174,7 +174,7 @@ INSTANTIATE_TEST_SUITE_P(On, ReplicaKills, ::testing::Values(IoPath::io_uring));
 
 TEST_P(ReplicaKills, RealProcessesLoseNoCommitThatWasShipped) {
     SCOPED_TRACE(fmt::format("TORTURE_SEED={}", first_seed()));
-    const std::uint64_t kills = std::max<std::uint64_t>(200, 5 * setting("TORTURE_KILLS", 0));
+    const std::uint64_t kills = std::max<std::uint64_t>(200, 10 * setting("TORTURE_KILLS", 0));
     std::uint64_t newest = 0;
     start_writer();
     for (std::uint64_t kill = 0; kill < kills && !HasFailure(); ++kill) {
