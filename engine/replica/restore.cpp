@@ -50,11 +50,12 @@ Result<std::optional<BadPiece>> fetch_chain(ReplicaPlace& place, const RestorePo
 }
 
 /// Whether `place` names something other than a replica, which must then be a backup.
-bool is_backup(const std::filesystem::path& place) {
-    // If the path cannot be examined, the attempt to list it says why.
-    std::error_code ignored;
-    const std::filesystem::file_status status = std::filesystem::status(place, ignored);
-    return !place.native().starts_with(rclone_prefix) && exists(status) && !is_directory(status);
+Result<bool> is_backup(const std::filesystem::path& place) {
+    if (place.native().starts_with(rclone_prefix)) return false;
+    std::error_code error;
+    const bool is_folder = is_directory(place, error);
+    if (error) return system_failure(error.value(), "open", place);
+    return !is_folder;
 }
 
 tl::unexpected<Error> has_one_moment(const std::filesystem::path& backup) {
@@ -92,7 +93,7 @@ Result<Restored> restore_replica(ReplicaPlace& place, const std::filesystem::pat
 Result<Restored> restore(const std::filesystem::path& place, const std::filesystem::path& file,
                          const RestoreOptions& options) {
     using namespace detail;
-    if (!is_backup(place)) {
+    if (!SF_TRY(is_backup(place))) {
         return restore_replica(*SF_TRY(open_place(place, always_go_on)), file, options, {});
     }
     if (options.at) return has_one_moment(place);
@@ -103,7 +104,7 @@ Result<Restored> restore(const std::filesystem::path& place, const std::filesyst
 
 Result<Restorable> restorable(const std::filesystem::path& place) {
     using namespace detail;
-    if (is_backup(place)) return has_one_moment(place);
+    if (SF_TRY(is_backup(place))) return has_one_moment(place);
     return list_moments(*SF_TRY(open_place(place, always_go_on)));
 }
 

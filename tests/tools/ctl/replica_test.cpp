@@ -120,7 +120,8 @@ TEST_P(SsctlReplica, IsNoMoreOpenThanTheFile) {
 }
 
 TEST_P(SsctlReplica, SaysWhatIsWrong) {
-    expect_ended(run(ssctl({"restore", place, "--list"})), 1, {"no replica or backup at"});
+    expect_ended(run(ssctl({"restore", GetParam() + dir.path().native(), "--list"})), 1,
+                 {"no replica or backup at"});
     expect_ended(run(ssctl({"replicate", file, "--to", place})), 1, {"No such file"});
     append({"--key", "k"}, "a\n");
     const Command to_nowhere = ssctl({"replicate", file, "--to", "rclone:nowhere:path"});
