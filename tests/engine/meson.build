@@ -16,6 +16,7 @@ test_sources += files(
   'read/reader_test.cpp',
   'read/spinning_test.cpp',
   'replica/bad_pieces_test.cpp',
+  'replica/generations_test.cpp',
   'replica/replica_test.cpp',
   'retention/many_keys_test.cpp',
   'retention/purge_test.cpp',
