@@ -2,6 +2,7 @@
 
 #include <streamfile/operations.hpp>
 
+#include "engine/io/disk.hpp"
 #include "tests/support/fork.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/runtime_fixture.hpp"
@@ -186,18 +187,26 @@ TEST_F(SharedByProcesses, AStoppedProcessLosesItsMessageAndItsLateAnswerDoesNotC
     ASSERT_TRUE(add({"1"}));
     const auto tune = [](Subscription& one) { one.timeout(200ms); };
     const auto answers = shared_number();
+    const auto may_answer = shared_number();
     const Fork stopped{[&] {
         return serve(
             [&](const Record& record, Context& context) {
-                // A process that is stopped while it has the write lock would hold up all others.
-                std::this_thread::sleep_for(50ms);
-                if (record.payload == "1" && raise(SIGSTOP) != 0) return drop();
+                while (record.payload == "1" && *may_answer == 0) {
+                    std::this_thread::sleep_for(2ms);
+                    if (raise(SIGSTOP) != 0) return drop();
+                }
                 ++*answers;
                 return relay(record, context);
             },
             tune);
     }};
     ASSERT_TRUE(stopped.stops());
+    // A process that is stopped while it has the write lock would hold up all others.
+    while (must(must(detail::system_disk()->open(path, {.read_only = true}))->is_locked())) {
+        stopped.signal(SIGCONT);
+        ASSERT_TRUE(stopped.stops());
+    }
+    *may_answer = 1;
     {
         const Fork other{[&] { return serve(relay, tune); }};
         wait_until_done();
