@@ -91,6 +91,7 @@ library_sources += files(
   'store/reader.cpp',
   'store/store.cpp',
   'threads/background_thread.cpp',
+  'threads/interruption.cpp',
   'write/appender.cpp',
   'write/backlog.cpp',
   'write/byte_limits.cpp',

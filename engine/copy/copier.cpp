@@ -3,6 +3,7 @@
 #include "engine/diagnostics/progress.hpp"
 #include "engine/log/catalog_scan.hpp"
 #include "engine/log/lookup.hpp"
+#include "engine/threads/interruption.hpp"
 #include "engine/write/checkpoint.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
@@ -28,7 +29,7 @@ LostPage page_of_only(const std::string& name) {
 Copier::OnProgress Copier::reporting_to(Progress progress) {
     return [progress = std::move(progress)](std::uint64_t done_bytes, std::uint64_t total_bytes) {
         if (progress) progress(done_bytes, total_bytes);
-        return Result<void>{};
+        return check_interruption();
     };
 }
 

@@ -8,6 +8,7 @@
 #include "engine/log/lookup.hpp"
 #include "engine/read/key_cursor.hpp"
 #include "engine/store/handle.hpp"
+#include "engine/threads/interruption.hpp"
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
@@ -30,6 +31,7 @@ public:
         found_.damage = SF_TRY(known_damage(log_));
         end_ = catalog_.end().offset;
         for (Offset reported{}; SF_TRY(check_next());) {
+            SF_TRY(check_interruption());
             const Offset at = walk_.extent().end;
             if (progress && (at - reported >= progress_step_bytes || at >= end_)) {
                 progress(to_bytes(at), to_bytes(end_));

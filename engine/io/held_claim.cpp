@@ -1,5 +1,6 @@
 #include "engine/io/held_claim.hpp"
 
+#include "engine/threads/interruption.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
@@ -13,6 +14,7 @@ Result<std::optional<HeldClaim>> HeldClaim::take(File& file, Claim claim, ClaimM
         const Instant now = clock.now();
         if (std::chrono::floor<std::chrono::milliseconds>(now - start) >= timeout)
             return std::nullopt;
+        SF_TRY(check_interruption());
         clock.sleep_until(now + pause);
     }
     return HeldClaim{file, claim};

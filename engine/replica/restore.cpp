@@ -3,6 +3,7 @@
 #include "engine/copy/copier.hpp"
 #include "engine/replica/assembler.hpp"
 #include "engine/replica/moments.hpp"
+#include "engine/threads/interruption.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile {
@@ -41,7 +42,7 @@ Result<std::optional<BadPiece>> fetch_chain(ReplicaPlace& place, const RestorePo
             if (state != PieceState::listed) bad = {generation, piece, state};
             done_bytes += piece.size_bytes;
             if (progress) progress(done_bytes, total_bytes);
-            return {};
+            return check_interruption();
         };
         SF_TRY(place.fetch(name_text(generation), names, scratch, add));
         left = left.subspan(names.size());

@@ -4,6 +4,7 @@
 #include "engine/seastreamer/file_reader.hpp"
 #include "engine/seastreamer/file_writer.hpp"
 #include "engine/store/handle.hpp"
+#include "engine/threads/interruption.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/entry.hpp"
 #include "format/text/name.hpp"
@@ -116,6 +117,7 @@ Result<Converted> to_seastreamer(const Store& store, sea::FileWriter writer, Tim
                         "SeaStreamer keeps the key {} for itself, and would hide its records",
                         record->key);
         }
+        SF_TRY(check_interruption());
         SF_TRY(writer.add(*record));
         converted.left_state |= deliver_at(*record).has_value();
         if (sea::time_of(sea::milliseconds_of(record->timestamp)) != record->timestamp) {

@@ -2,6 +2,7 @@
 
 #include "engine/diagnostics/progress.hpp"
 #include "engine/log/path_check.hpp"
+#include "engine/threads/interruption.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 #include "format/seastreamer/end_mark.hpp"
@@ -174,6 +175,7 @@ Result<std::vector<std::string>> FileReader::for_each(
             continue;
         }
         if (!SF_TRY(record)) return damage;
+        SF_TRY(check_interruption());
         SF_TRY(visit(**record));
         if (progress && bytes_->offset_bytes() >= reported_bytes + progress_step_bytes) {
             reported_bytes = bytes_->offset_bytes();

@@ -6,6 +6,7 @@
 #include "engine/log/rules.hpp"
 #include "engine/read/log_reader.hpp"
 #include "engine/retention/retention_worker.hpp"
+#include "engine/threads/interruption.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/on_exit.hpp"
 #include "format/errors/try.hpp"
@@ -168,6 +169,7 @@ auto Handle::write(const CommitView& commit, const Attempt& attempt)
         ErrorCode& code = result.error().code;
         if (code == value_has_changed) code = ErrorCode::conflict;
         if (code != ErrorCode::no_space && code != value_is_locked) return result;
+        SF_TRY(check_interruption());
         if (!refused_at) refused_at = live_->clock().now();
         if (code == value_is_locked) {
             // This pause does not grow, so that the commit keeps up with handlers that wait to take

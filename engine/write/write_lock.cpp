@@ -3,6 +3,7 @@
 #include <streamfile/duration.hpp>
 
 #include "engine/share/registration.hpp"
+#include "engine/threads/interruption.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -87,6 +88,7 @@ Result<void> WriteLock::wait_for_lock(std::chrono::milliseconds timeout, bool le
         if (page_ && !place) place.emplace(page_);
         if ((may_try || now >= deadline) && SF_TRY(file.try_lock())) return {};
         if (now >= deadline) break;
+        SF_TRY(check_interruption());
         const Instant poll_at = now + std::clamp((now - start) / 16, min_pause, max_pause);
         if (!place) {
             clock.sleep_until(poll_at);

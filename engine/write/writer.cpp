@@ -1,5 +1,6 @@
 #include "engine/write/writer.hpp"
 
+#include "engine/threads/interruption.hpp"
 #include "engine/write/commit_limits.hpp"
 #include "engine/write/wide_commit.hpp"
 #include "format/errors/try.hpp"
@@ -48,6 +49,12 @@ Result<void> Writer::check_earlier_submits() {
     return fail(ErrorCode::io, "an earlier commit failed: {}", failure->message);
 }
 
+Result<void> Writer::wait_for_other_threads() {
+    SF_TRY(check_interruption());
+    queue_.progressed.wait(queue_.mutex, next_interruption_check());
+    return {};
+}
+
 Result<void> Writer::wait_for_room(bool is_submitted) {
     const StoreOptions& options = queue_.live().options();
     for (const std::uint64_t failures_before = lock_failures_.count;;) {
@@ -65,7 +72,7 @@ Result<void> Writer::wait_for_room(bool is_submitted) {
         }
         if (state == WriterState::bypassing) commits_before_bypass_ = commits_after_collision;
         if (has_leader(state) || exclusive_count_ > 0 || queue_.has_background_backlog()) {
-            queue_.progressed.wait(queue_.mutex);
+            SF_TRY(wait_for_other_threads());
         } else if (has_write_lock(state)) {
             leader_.write(queue_,
                           queue_.backlog.empty() ? 0 : queue_.backlog.back().status->number);
@@ -74,7 +81,12 @@ Result<void> Writer::wait_for_room(bool is_submitted) {
             // up each turn after its first commit.
             const bool is_busy = queue_.now() - last_commit_ < linger;
             const Result<void> taken = leader_.acquire(queue_, options.lock_timeout);
-            if (!taken) lock_failures_ = {lock_failures_.count + 1, taken.error()};
+            if (!taken) {
+                // The threads that wait behind this one share its failure, but not its
+                // interruption.
+                SF_TRY(check_interruption());
+                lock_failures_ = {lock_failures_.count + 1, taken.error()};
+            }
             if (taken && is_busy) last_commit_ = queue_.now();
         }
     }
@@ -298,7 +310,7 @@ Result<void> Writer::wait_for_exclusive_use() {
         if (is_closing_) return fail(ErrorCode::closed, "{} is closed", live.path().native());
         SF_TRY(queue_.log->check_no_failed_sync());
         if (has_leader(queue_.state())) {
-            queue_.progressed.wait(queue_.mutex);
+            SF_TRY(wait_for_other_threads());
         } else if (!has_write_lock(queue_.state())) {
             SF_TRY(leader_.acquire(queue_, live.options().lock_timeout));
         } else if (!queue_.backlog.empty()) {

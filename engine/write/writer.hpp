@@ -103,6 +103,9 @@ private:
     Result<void> wait_for_room(bool is_submitted) SF_REQUIRES(queue_.mutex);
     /// Waits until the handle has the write lock, an empty backlog and no leader.
     Result<void> wait_for_exclusive_use() SF_REQUIRES(queue_.mutex);
+    /// Sleeps until the queue may have changed. It can be interrupted, so it is only for a caller
+    /// that has not appended its commit yet.
+    Result<void> wait_for_other_threads() SF_REQUIRES(queue_.mutex);
     void wait_until_finished(const FrameStatus& frame) SF_REQUIRES(queue_.mutex);
     void finish_backlog() SF_REQUIRES(queue_.mutex);
     Result<void> flush_backlog() SF_REQUIRES(queue_.mutex);

@@ -1,5 +1,6 @@
 #include <streamfile/trace.hpp>
 
+#include "engine/threads/interruption.hpp"
 #include "format/errors/try.hpp"
 #include "format/headers/header_names.hpp"
 #include "format/text/name.hpp"
@@ -126,6 +127,7 @@ Result<Trace> trace(const Store& store, std::string_view id,
     Reader reader = SF_TRY(store.read_all());
     for (std::uint64_t count = 1;; ++count) {
         if (progress && count % records_between_reports == 0) progress(count);
+        SF_TRY(detail::check_interruption());
         const Result<std::optional<Record>> next = reader.next();
         if (!next && is_loss(next.error())) {
             if (next.error().code == ErrorCode::damaged)

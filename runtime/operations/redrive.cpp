@@ -1,6 +1,7 @@
 #include "runtime/operations/redrive.hpp"
 
 #include "engine/store/handle.hpp"
+#include "engine/threads/interruption.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/entry.hpp"
 #include "format/text/name.hpp"
@@ -174,6 +175,7 @@ private:
             if (!skipped_.contains(cursor_) && !SF_TRY(take(**record))) return {};
             ++cursor_;
             report_progress(size_bytes(**record));
+            SF_TRY(check_interruption());
         }
         cursor_ = job_.end;
         return {};
