@@ -79,6 +79,7 @@ library_sources = []
 subdir('format')
 subdir('engine')
 subdir('runtime')
+subdir('bindings/c')
 
 streamfile_lib = static_library(
   'streamfile',
@@ -88,7 +89,7 @@ streamfile_lib = static_library(
   dependencies: library_deps,
   # A subproject would otherwise get its parent's setting.
   override_options: meson.is_subproject() ? ['unity=on', 'unity_size=28'] : [],
-  install: not meson.is_subproject(),
+  install: not meson.is_subproject() and not get_option('python'),
 )
 streamfile_dep = declare_dependency(
   link_with: streamfile_lib,
@@ -102,7 +103,7 @@ subdir('runtime/pubsub')
 if meson.is_subproject()
   subdir_done()
 endif
-subdir('packaging')
+subdir(get_option('python') ? 'bindings/python' : 'packaging')
 
 if get_option('tools') or get_option('tests')
   json_dep = dependency('nlohmann_json')

@@ -69,11 +69,15 @@ if get_option('micro')
   executable(
     'ssmicro',
     'micro/block.cpp',
+    'micro/c_interface.cpp',
     'micro/dispatch.cpp',
     'micro/index.cpp',
     'micro/timer_wheel.cpp',
+    'harness/interruption.cpp',
+    'harness/raw_file.cpp',
+    'harness/scratch_dir.cpp',
     'harness/workload.cpp',
     include_directories: private_includes,
-    dependencies: [program_deps, dependency('benchmark'), cpp.find_library('benchmark_main')],
+    dependencies: [tools_dep, library_deps, dependency('benchmark'), cpp.find_library('benchmark_main')],
   )
 endif

@@ -14,7 +14,7 @@ shared_lib = shared_library(
   install: true,
 )
 
-foreach layer : ['format', 'engine', 'runtime']
+foreach layer : ['format', 'engine', 'runtime', 'bindings/c']
   install_subdir(
     meson.project_source_root() / layer / 'include/streamfile',
     install_dir: get_option('includedir'),
@@ -36,7 +36,8 @@ pkgconfig.generate(
   description: 'Append-only message streams in one file, with a subscriber runtime',
   libraries: threads_dep,
   # Not as requirements, which would make users of the shared library install their headers.
-  libraries_private: private_link_args,
+  # A C compiler does not add the last two by itself.
+  libraries_private: private_link_args + ['-lstdc++', '-lm'],
 )
 if get_option('pubsub')
   pkgconfig.generate(

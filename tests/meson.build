@@ -14,6 +14,7 @@ test_deps = [
 subdir('format')
 subdir('engine')
 subdir('torture')
+test_sources += files('bindings/c/store_test.cpp', 'bindings/c/subscription_test.cpp')
 # For the sanitizers in CI: the code with threads or with untrusted bytes.
 slice_sources = test_sources + files(
   'runtime/app/embedding_test.cpp',
@@ -72,7 +73,7 @@ if get_option('b_sanitize') != 'none'
     build_by_default: false,
     kwargs: test_settings,
   )
-  alias_target('slice', slice_exe, ssctl_exe, ssdump_exe, pipeline_exe, service_exes, time_limit_exe)
+  alias_target('slice', slice_exe, ssctl_exe, ssdump_exe, pipeline_exe, invoicing_exe, service_exes, time_limit_exe)
 endif
 
 if get_option('pubsub')

@@ -46,12 +46,15 @@ public:
     [[nodiscard]] const std::vector<std::shared_ptr<Connection>>& connections() const {
         return connections_;
     }
+    [[nodiscard]] Scheduler& scheduler() const { return *scheduler_; }
     [[nodiscard]] int descriptor() const { return scheduler_->descriptor(); }
     Result<std::size_t> poll(std::size_t limit);
     /// Steps each task that has work once, for `Drive::by_caller`.
     Step step(Instant now, std::size_t limit);
 
     [[nodiscard]] bool finished() const;
+    /// Whether a stop has run to its end, or the start has failed.
+    [[nodiscard]] bool has_stopped() const { return phase_ == Phase::stopped; }
     Result<void> wait();
     Result<void> stop();
     /// Detaches the threads whose handlers were still running when `stop` timed out, so that the

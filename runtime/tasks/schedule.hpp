@@ -21,6 +21,9 @@ public:
     /// At most `max_handling` steps of the role `handling` may run at once.
     explicit Schedule(std::size_t max_handling) : max_handling_(max_handling) {}
 
+    /// Keeps `next` from choosing any task of the role `handling`. `ready` still lists them.
+    void hold_back_handling() { max_handling_ = 0; }
+
     /// Adds a task, which starts out ready.
     Id add(Task::Needs needs);
     /// Makes sure that the task is not chosen again. Its running steps must still be ended.

@@ -93,6 +93,7 @@ void Scheduler::set_stuck(const Task& task, std::size_t count) {
 void Scheduler::announce() {
     const std::optional<int> priority = schedule_.waiting_priority();
     waiting_priority_.store(priority ? *priority : nobody_waits, std::memory_order_relaxed);
+    if (has_lender_ && priority) announced_.notify_one();
     if (!events_.is_open() || returning_to == this) return;
 
     Instant due = schedule_.next_due();
@@ -190,6 +191,31 @@ Result<Step> Scheduler::run_round(const std::function<Instant()>& now, std::size
     }
     all.next = schedule_.next() ? Instant{} : schedule_.next_due();
     return all;
+}
+
+void Scheduler::leave_handling_to_lender() {
+    const Lock lock{mutex_};
+    schedule_.hold_back_handling();
+}
+
+Result<void> Scheduler::lend_thread(Instant deadline) {
+    const Lock lock{mutex_};
+    const auto is_ready = [this]() SF_REQUIRES(mutex_) {
+        return schedule_.waiting_priority().has_value();
+    };
+    has_lender_ = true;
+    if (!announced_.wait_until(mutex_, is_ready, deadline)) {
+        // A message may be in the file although no thread of the pool has noticed it yet.
+        for (const auto& [id, task] : tasks_) {
+            if (task->needs().role == Role::handling) schedule_.wake(id);
+        }
+    }
+    has_lender_ = false;
+    const OnExit end_step{[this]() SF_UNCHECKED { announce(); }};
+    const std::vector<Id> ready = schedule_.ready(Role::handling);
+    if (ready.empty() || !schedule_.begin(ready.front())) return {};
+    SF_TRY(run_step(ready.front(), Instant::clock::now(), 1));
+    return {};
 }
 
 }  // namespace streamfile::detail

@@ -45,6 +45,12 @@ public:
     /// One thread at a time.
     Result<Step> run_round(const std::function<Instant()>& now, std::size_t limit);
 
+    /// Keeps the pool's threads from calling handlers, so that only `lend_thread` does.
+    void leave_handling_to_lender();
+    /// Waits until a subscription may have a message, or until `deadline`, and then lets it make at
+    /// most one call of its handler on the calling thread. One thread at a time.
+    Result<void> lend_thread(Instant deadline);
+
 private:
     friend class Pool;
     using Id = Schedule::Id;
@@ -83,6 +89,9 @@ private:
     /// How many steps are running, other than those of handlers.
     std::size_t other_steps_ SF_GUARDED_BY(mutex_) = 0;
     Condition step_ended_;
+    /// Whether a thread waits in `lend_thread`, on `announced_`.
+    bool has_lender_ SF_GUARDED_BY(mutex_) = false;
+    Condition announced_;
     bool is_closed_ SF_GUARDED_BY(mutex_) = false;
 
     /// Whether a signal is on its way to a thread.

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sources import INCLUDE, LAYERS, ROOT, TOP_FOLDERS, Sources, is_public, report
 
-MIRRORED = ["format", "engine", "runtime", "tools"]
+MIRRORED = ["format", "engine", "runtime", "bindings", "tools"]
 
 
 def layer_fault(sources: Sources, file: Path, name: str) -> str | None:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 # Each layer may include itself and the layers before it.
-LAYERS = ["format", "engine", "runtime", "tools", "bench"]
+LAYERS = ["format", "engine", "runtime", "bindings", "tools", "bench"]
 TOP_FOLDERS = [*LAYERS, "examples", "tests"]
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<](.+?)[">]', re.MULTILINE)
 
 
 def is_public(file: Path) -> bool:
     """Whether the file is a header that is installed."""
-    return file.parts[1:3] == ("include", "streamfile")
+    return file.parts[-3:-1] == ("include", "streamfile")
 
 
 class Sources:
