@@ -16,7 +16,7 @@ from huey import SqliteHuey
 
 PAYLOAD = bytes(range(256))
 RUNS = 5
-# Each run takes about a second.
+# Each run takes some tenths of a second.
 HUEY_JOBS = 10_000
 STREAMFILE_JOBS = 300_000
 SYNCED_JOBS = 2_000
@@ -63,9 +63,13 @@ def run_huey(folder: Path, count: int, is_synced: bool) -> Rates:
     return rates
 
 
-def enqueue_in_streamfile(path: Path, count: int, is_synced: bool) -> float:
+def enqueue_in_streamfile(
+    path: Path, count: int, is_synced: bool, is_mapped: bool = False
+) -> float:
     def enqueue() -> None:
-        with sf.Store(path, durability="durable" if is_synced else "written") as store:
+        with sf.Store(
+            path, durability="durable" if is_synced else "written", mapped=is_mapped
+        ) as store:
             for _ in range(count):
                 store.append("jobs", PAYLOAD)
 
@@ -98,6 +102,10 @@ def run_once(folder: Path) -> dict[str, tuple[float, float]]:
     huey = run_huey(path.parent, HUEY_JOBS, is_synced=False)
     return {
         "enqueues": (enqueue_in_streamfile(path, STREAMFILE_JOBS, False), huey["enqueues"]),
+        "enqueues, mapped": (
+            enqueue_in_streamfile(folder / "mapped.ss", STREAMFILE_JOBS, False, is_mapped=True),
+            huey["enqueues"],
+        ),
         "jobs": (work_in_streamfile(path, STREAMFILE_JOBS, False), huey["jobs"]),
         "jobs, async def": (work_in_streamfile(path, ASYNC_JOBS, True), huey["jobs"]),
         "enqueues, each synced": (

@@ -21,7 +21,7 @@ void check(sf_status status) {
     if (status != SF_OK) throw std::runtime_error{sf_last_error()};
 }
 
-/// A file for each interface, with commits that are only `written`.
+/// A file for each interface to write, with commits that are only `written`. Both read the same.
 struct TwoFiles {
     TwoFiles() {
         sf_store_options options{};
@@ -77,7 +77,7 @@ struct TwoFiles {
         sf_reader_free(reader);
     }
     void read_in_cpp() const {
-        Reader reader = cpp.read("orders").value();
+        Reader reader = c_file.read("orders").value();
         for (int count = 0; count < records_to_read; ++count)
             benchmark::DoNotOptimize(reader.next().value().value().payload.size());
     }
@@ -94,6 +94,7 @@ struct TwoFiles {
     std::string payload = std::string(256, 'p');
     Store cpp =
         Store::open(directory.path() / "cpp.ss", {.durability = Durability::written}).value();
+    Store c_file = Store::open(directory.path() / "c.ss").value();
     Batch cpp_batch;
     sf_store* c = nullptr;
     sf_batch* c_batch = nullptr;
@@ -137,10 +138,7 @@ void c_appends_in_batches(benchmark::State& state) {
 
 void c_reads(benchmark::State& state) {
     TwoFiles files;
-    for (int round = 0; round < TwoFiles::rounds_to_read; ++round) {
-        files.commit_in_c();
-        files.commit_in_cpp();
-    }
+    for (int round = 0; round < TwoFiles::rounds_to_read; ++round) files.commit_in_c();
     files.flush();
     or_throw(files.directory.make_warm());
     compare(state, files, &TwoFiles::read_in_c, &TwoFiles::read_in_cpp, TwoFiles::records_to_read);

@@ -1,7 +1,5 @@
 #include "bindings/c/arguments.hpp"
 
-#include <streamfile/limits.hpp>
-
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -16,22 +14,8 @@ using detail::fail;
 constexpr std::size_t max_struct_bytes = 4096;
 constexpr std::chrono::milliseconds longest_duration = std::chrono::years{100};
 
-std::optional<Timestamp> time_of(std::int64_t nanoseconds) {
-    if (nanoseconds == 0) return std::nullopt;
+Timestamp time_of(std::int64_t nanoseconds) {
     return Timestamp{std::chrono::nanoseconds{nanoseconds}};
-}
-
-Result<void> add_headers(const sf_new_record& record, Headers& headers) {
-    if (record.header_count > limits::header_count) {
-        return fail(ErrorCode::limit_exceeded, "header_count is {}, and the limit is {}",
-                    record.header_count, limits::header_count);
-    }
-    for (const sf_header& header :
-         std::span{SF_TRY(required(record.headers, "headers")), record.header_count}) {
-        const std::string_view name = SF_TRY(view_of(header.name, "a header's name"));
-        headers.add(name, SF_TRY(view_of(header.value, "a header's value")));
-    }
-    return {};
 }
 
 }  // namespace
@@ -40,15 +24,9 @@ tl::unexpected<Error> is_null(const char* name) {
     return fail(ErrorCode::invalid_argument, "{} must not be null", name);
 }
 
-Result<std::string_view> view_of(sf_bytes bytes, const char* name) {
-    if (bytes.size == 0) return std::string_view{};
-    // Nothing may be larger than a commit. This also refuses a negative size that was converted.
-    if (bytes.size > limits::commit_bytes) [[unlikely]] {
-        return fail(ErrorCode::limit_exceeded, "{} has {} bytes, which is more than a commit holds",
-                    name, bytes.size);
-    }
-    return std::string_view{static_cast<const char*>(SF_TRY(required(bytes.data, name))),
-                            bytes.size};
+tl::unexpected<Error> is_too_large(std::size_t size_bytes, const char* name) {
+    return fail(ErrorCode::limit_exceeded, "{} has {} bytes, which is more than a commit holds",
+                name, size_bytes);
 }
 
 Result<std::optional<std::chrono::milliseconds>> duration_of(std::int64_t milliseconds,
@@ -73,8 +51,7 @@ Result<Position> position_of(std::uint32_t start_at, std::int64_t start_value) {
     if (start_at == SF_START_END && start_value == 0) return Position::end();
     if (start_at == SF_START_SEQUENCE && start_value >= 0) return Position::sequence(number);
     if (start_at == SF_START_LAST && start_value >= 0) return Position::last(number);
-    if (start_at == SF_START_TIME)
-        return Position::time(Timestamp{std::chrono::nanoseconds{start_value}});
+    if (start_at == SF_START_TIME) return Position::time(time_of(start_value));
     return fail(ErrorCode::invalid_argument, "start_at {} with start_value {} is no position",
                 start_at, start_value);
 }
@@ -85,9 +62,10 @@ Result<void> check_flags(std::uint64_t flags, std::uint64_t known) {
                 "flags has bits that this release does not know: {:#x}", flags & ~known);
 }
 
-Result<void> copy_growing(const void* given, void* known, std::size_t known_size) {
+Result<void> copy_growing(const void* given, void* known, std::size_t known_size,
+                          std::size_t least_size) {
     const std::size_t size = *static_cast<const std::size_t*>(given);
-    if (size == 0 || size % sizeof size != 0 || size > max_struct_bytes) {
+    if (size < least_size || size % sizeof size != 0 || size > max_struct_bytes) {
         return fail(ErrorCode::invalid_argument,
                     "struct_size is {}: set it to the sizeof of its struct", size);
     }
@@ -100,23 +78,42 @@ Result<void> copy_growing(const void* given, void* known, std::size_t known_size
     return {};
 }
 
-Result<NewRecord> new_record_of(const sf_new_record* given, Headers& headers) {
-    const sf_new_record record = SF_TRY(read_growing(SF_TRY(required(given, "record"))));
-    SF_TRY(check_flags(record.flags, SF_RECORD_EXPECTS_LAST));
-    const bool expects_last = (record.flags & SF_RECORD_EXPECTS_LAST) != 0;
-    if (record.expected_last != 0 && !expects_last) {
+Result<void> RecordArgument::read(const sf_new_record* given) {
+    if (SF_TRY(required(given, "record"))->struct_size == sizeof *given) [[likely]]
+        return read_whole(*given);
+    return read_whole(SF_TRY(read_growing(given)));
+}
+
+Result<void> RecordArgument::read_whole(const sf_new_record& given) {
+    record_.key = SF_TRY(required(given.key, "key"));
+    record_.payload = SF_TRY(view_of(given.payload, "payload"));
+    record_.partition_key = SF_TRY(view_of(given.partition_key, "partition_key"));
+    record_.idempotency_key = SF_TRY(view_of(given.idempotency_key, "idempotency_key"));
+    if (given.timestamp_ns != 0) record_.timestamp = time_of(given.timestamp_ns);
+    if (given.deliver_at_ns != 0) record_.deliver_at = time_of(given.deliver_at_ns);
+    if (given.flags != 0) {
+        SF_TRY(check_flags(given.flags, SF_RECORD_EXPECTS_LAST));
+        record_.expected_last = given.expected_last;
+    } else if (given.expected_last != 0) {
         return fail(ErrorCode::invalid_argument,
                     "expected_last needs the flag SF_RECORD_EXPECTS_LAST");
     }
-    if (record.header_count > 0) SF_TRY(add_headers(record, headers));
-    return NewRecord{SF_TRY(required(record.key, "key")),
-                     SF_TRY(view_of(record.payload, "payload")),
-                     headers.empty() ? HeadersView{} : headers.view(),
-                     SF_TRY(view_of(record.partition_key, "partition_key")),
-                     time_of(record.timestamp_ns),
-                     SF_TRY(view_of(record.idempotency_key, "idempotency_key")),
-                     expects_last ? std::optional{record.expected_last} : std::nullopt,
-                     time_of(record.deliver_at_ns)};
+    if (given.header_count > 0) return read_headers(given);
+    return {};
+}
+
+Result<void> RecordArgument::read_headers(const sf_new_record& given) {
+    if (given.header_count > limits::header_count) {
+        return fail(ErrorCode::limit_exceeded, "header_count is {}, and the limit is {}",
+                    given.header_count, limits::header_count);
+    }
+    for (const sf_header& header :
+         std::span{SF_TRY(required(given.headers, "headers")), given.header_count}) {
+        const std::string_view name = SF_TRY(view_of(header.name, "a header's name"));
+        headers_.add(name, SF_TRY(view_of(header.value, "a header's value")));
+    }
+    record_.headers = headers_;
+    return {};
 }
 
 Result<sf_status> copy_value(const std::optional<std::string>& found, char** value,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/streamfile.h>
+#include <streamfile/limits.hpp>
 #include <streamfile/position.hpp>
 #include <streamfile/store.hpp>
 
@@ -18,12 +19,15 @@ struct sf_store {
 
 // Checks what a C program passes in, and converts between its types and the library's. `name` is
 // always that of the argument, for the error's message.
+//
+// The checks that run for each record are always inlined. A call that returns a `Result` would be a
+// good part of the time that adding a record to a batch takes.
 namespace streamfile::c {
 
 [[gnu::cold]] tl::unexpected<Error> is_null(const char* name);
 
 template <class T>
-Result<T*> required(T* pointer, const char* name) {
+[[gnu::always_inline]] inline Result<T*> required(T* pointer, const char* name) {
     if (pointer == nullptr) [[unlikely]]
         return is_null(name);
     return pointer;
@@ -31,12 +35,20 @@ Result<T*> required(T* pointer, const char* name) {
 
 /// Checks the place for a pointer that a function hands out, and sets that pointer to null.
 template <class T>
-Result<void> clear_output(T** place, const char* name) {
+[[gnu::always_inline]] inline Result<void> clear_output(T** place, const char* name) {
     *SF_TRY(required(place, name)) = nullptr;
     return {};
 }
 
-Result<std::string_view> view_of(sf_bytes bytes, const char* name);
+[[gnu::cold]] tl::unexpected<Error> is_too_large(std::size_t size_bytes, const char* name);
+
+[[gnu::always_inline]] inline Result<std::string_view> view_of(sf_bytes bytes, const char* name) {
+    if (bytes.size == 0) return std::string_view{};
+    if (bytes.data == nullptr) return is_null(name);
+    // Nothing may be larger than a commit. This also refuses a negative size that was converted.
+    if (bytes.size > limits::commit_bytes) return is_too_large(bytes.size, name);
+    return std::string_view{static_cast<const char*>(bytes.data), bytes.size};
+}
 
 inline sf_bytes bytes_of(std::string_view view) {
     return {view.data(), view.size()};
@@ -49,8 +61,14 @@ Result<std::chrono::nanoseconds> timeout_of(std::int64_t timeout_ms);
 Result<Position> position_of(std::uint32_t start_at, std::int64_t start_value);
 Result<void> check_flags(std::uint64_t flags, std::uint64_t known);
 
+/// The size that a struct had in the first release with this interface. Specialise it when one
+/// grows.
+template <class Struct>
+inline constexpr std::size_t first_size = sizeof(Struct);
+
 /// Copies a struct that can grow from `given` to `known`, which is zero and has `known_size` bytes.
-Result<void> copy_growing(const void* given, void* known, std::size_t known_size);
+Result<void> copy_growing(const void* given, void* known, std::size_t known_size,
+                          std::size_t least_size);
 
 /// Reads a struct that can grow, whichever release the caller was compiled against. Null gives the
 /// defaults.
@@ -58,17 +76,27 @@ template <class Struct>
 Result<Struct> read_growing(const Struct* given) {
     // A program need not zero padding, which a later release would then take for a field.
     static_assert(std::has_unique_object_representations_v<Struct>);
-    if (given != nullptr && given->struct_size == sizeof(Struct)) [[likely]]
-        return *given;
     Struct known{};
-    if (given != nullptr) SF_TRY(copy_growing(given, &known, sizeof known));
+    if (given != nullptr) SF_TRY(copy_growing(given, &known, sizeof known, first_size<Struct>));
     return known;
 }
 
-/// The result points into the caller's memory, and into `headers`, which must be empty.
-Result<NewRecord> new_record_of(const sf_new_record* given, Headers& headers);
+/// A record to append, which points into the caller's memory.
+class RecordArgument {
+public:
+    /// Call it once.
+    Result<void> read(const sf_new_record* given);
+    [[nodiscard]] const NewRecord& view() const { return record_; }
 
-inline sf_record record_of(const Record& record) {
+private:
+    Result<void> read_whole(const sf_new_record& given);
+    Result<void> read_headers(const sf_new_record& given);
+
+    Headers headers_;
+    NewRecord record_;
+};
+
+[[gnu::always_inline]] inline sf_record record_of(const Record& record) {
     return {bytes_of(record.key),
             record.sequence,
             record.timestamp.time_since_epoch().count(),

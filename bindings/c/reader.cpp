@@ -2,6 +2,8 @@
 
 #include "bindings/c/arguments.hpp"
 #include "bindings/c/status.hpp"
+#include "engine/read/log_reader.hpp"
+#include "engine/store/handle.hpp"
 
 struct sf_reader {
     streamfile::Reader reader;
@@ -15,6 +17,20 @@ namespace {
 Result<HeadersView> headers_of(const sf_record* record) {
     return detail::HeadersAccess::view(
         SF_TRY(view_of(SF_TRY(required(record, "record"))->encoded_headers, "encoded_headers")));
+}
+
+[[gnu::noinline]] sf_status read_any_record(sf_reader* reader, std::int64_t timeout_ms,
+                                            const sf_record** record) {
+    return status_of([&]() -> Result<sf_status> {
+        SF_TRY(clear_output(record, "record"));
+        Reader& source = SF_TRY(required(reader, "reader"))->reader;
+        const std::optional<Record> next =
+            SF_TRY(timeout_ms == 0 ? source.next() : source.next(SF_TRY(timeout_of(timeout_ms))));
+        if (!next) return source.at_end_of_stream() ? SF_END : SF_NONE;
+        reader->record = record_of(*next);
+        *record = &reader->record;
+        return SF_OK;
+    });
 }
 
 }  // namespace
@@ -40,19 +56,17 @@ sf_status sf_read(sf_store* store, const char* pattern, const sf_read_options* o
 }
 
 sf_status sf_reader_next(sf_reader* reader, int64_t timeout_ms, const sf_record** record) {
-    return status_of([&]() -> Result<sf_status> {
-        SF_TRY(clear_output(record, "record"));
-        Reader& source = SF_TRY(required(reader, "reader"))->reader;
-        const Result<std::optional<Record>> next =
-            timeout_ms == 0 ? source.next() : source.next(SF_TRY(timeout_of(timeout_ms)));
-        if (!next) [[unlikely]]
-            return tl::unexpected(next.error());
-        if (!*next) [[unlikely]]
-            return source.at_end_of_stream() ? SF_END : SF_NONE;
-        reader->record = record_of(**next);
-        *record = &reader->record;
-        return SF_OK;
-    });
+    // Most records lie in a block that is open. Passing them through a `Result` would make reading
+    // a quarter slower than in C++.
+    if (reader != nullptr && record != nullptr && timeout_ms >= SF_FOREVER) [[likely]] {
+        if (Record plain; detail::Access::log_reader(reader->reader).next_if_plain(plain))
+            [[likely]] {
+            reader->record = record_of(plain);
+            *record = &reader->record;
+            return SF_OK;
+        }
+    }
+    return read_any_record(reader, timeout_ms, record);
 }
 
 void sf_reader_free(sf_reader* reader) {

@@ -77,8 +77,9 @@ sf_status sf_mark_end_of_stream(sf_store* store) {
 sf_status sf_append(sf_store* store, const sf_new_record* record, sf_appended* appended) {
     return status_of([&]() -> Result<void> {
         SF_TRY(required(store, "store"));
-        Headers headers;
-        const Appended at = SF_TRY(store->store.append(SF_TRY(new_record_of(record, headers))));
+        RecordArgument argument;
+        SF_TRY(argument.read(record));
+        const Appended at = SF_TRY(store->store.append(argument.view()));
         if (appended != nullptr) *appended = {at.sequence, at.duplicate};
         return {};
     });
@@ -106,8 +107,9 @@ sf_status sf_batch_clear(sf_batch* batch) {
 sf_status sf_batch_add(sf_batch* batch, const sf_new_record* record) {
     return status_of([&]() -> Result<void> {
         SF_TRY(required(batch, "batch"));
-        Headers headers;
-        batch->batch.add(SF_TRY(new_record_of(record, headers)));
+        RecordArgument argument;
+        SF_TRY(argument.read(record));
+        batch->batch.add(argument.view());
         return {};
     });
 }

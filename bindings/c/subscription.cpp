@@ -62,7 +62,7 @@ Result<void> configure(Subscription& subscription, const sf_subscribe_options& g
     const auto ceiling = SF_TRY(duration_of(given.backoff_ceiling_ms, "backoff_ceiling_ms"));
     Backoff backoff;
     if (initial) backoff.initial = *initial;
-    if (ceiling) backoff.ceiling = *ceiling;
+    backoff.ceiling = ceiling ? *ceiling : std::max(backoff.ceiling, backoff.initial);
     if (initial || ceiling) subscription.backoff(backoff);
 
     const auto period = SF_TRY(duration_of(given.rate_limit_period_ms, "rate_limit_period_ms"));
@@ -90,6 +90,17 @@ Result<Outcome> outcome_of(int outcome, std::int64_t delay_ms) {
 
 Result<Context*> context_of(sf_message* message) {
     return &SF_TRY(required(message, "message"))->token.context();
+}
+
+/// Runs `change` on the message's context. If that fails for any reason, even for a bad argument,
+/// the message can no longer be acked.
+template <class Change>
+sf_status change_with(sf_message* message, const Change& change) {
+    return status_of([&]() -> Result<void> {
+        Context& context = *SF_TRY(context_of(message));
+        const Result<void> changed = change(context);
+        return changed ? changed : detail::RuntimeAccess::refuse(context, changed.error());
+    });
 }
 
 Result<detail::Runner*> runner_of(sf_subscription* subscription) {
@@ -147,7 +158,10 @@ sf_status sf_receive(sf_subscription* subscription, int64_t timeout_ms, sf_messa
         for (bool is_late = false; !subscription->received;) {
             if (runner.finished()) return runner.control()->result().map([] { return SF_END; });
             if (is_late) return SF_NONE;
-            SF_TRY(runner.scheduler().lend_thread(deadline));
+            // A step that breaks off may have read a message, which only a restart brings back.
+            const auto step = [&] { return runner.scheduler().lend_thread(deadline); };
+            if (const Result<void> stepped = detail::guarded("receiving", step); !stepped)
+                runner.control()->fail(stepped.error());
             is_late = Instant::clock::now() >= deadline;
         }
         const Context& context = subscription->received.context();
@@ -182,22 +196,22 @@ sf_status sf_message_id(sf_message* message, const char** id) {
 }
 
 sf_status sf_publish(sf_message* message, const sf_new_record* record) {
-    return status_of([&]() -> Result<void> {
-        Headers headers;
-        return SF_TRY(context_of(message))->publish(SF_TRY(new_record_of(record, headers)));
+    return change_with(message, [&](Context& context) -> Result<void> {
+        RecordArgument argument;
+        SF_TRY(argument.read(record));
+        return context.publish(argument.view());
     });
 }
 
 sf_status sf_message_set(sf_message* message, const char* name, sf_bytes value,
                          int64_t lifetime_ms) {
-    return status_of([&]() -> Result<void> {
-        return set_value(*SF_TRY(context_of(message)), name, value, lifetime_ms);
-    });
+    return change_with(
+        message, [&](Context& context) { return set_value(context, name, value, lifetime_ms); });
 }
 
 sf_status sf_message_erase(sf_message* message, const char* name) {
-    return status_of([&]() -> Result<void> {
-        return SF_TRY(context_of(message))->erase(SF_TRY(required(name, "name")));
+    return change_with(message, [&](Context& context) -> Result<void> {
+        return context.erase(SF_TRY(required(name, "name")));
     });
 }
 

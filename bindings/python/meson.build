@@ -17,7 +17,8 @@ python.extension_module(
   'native/store.cpp',
   'native/streams.cpp',
   'native/test_app.cpp',
-  cpp_args: '-DSTREAMFILE_VERSION="@0@"'.format(meson.project_version()),
+  # Without NDEBUG, pybind11 checks for the GIL at each change of a reference count.
+  cpp_args: ['-DNDEBUG', '-DSTREAMFILE_VERSION="@0@"'.format(meson.project_version())],
   gnu_symbol_visibility: 'inlineshidden',
   include_directories: private_includes,
   dependencies: [

@@ -4,6 +4,7 @@
 #include "engine/io/held_claim.hpp"
 #include "engine/log/lookup.hpp"
 #include "engine/log/rules.hpp"
+#include "engine/threads/interruption.hpp"
 #include "format/errors/try.hpp"
 
 namespace streamfile::detail {
@@ -117,6 +118,8 @@ Result<void> compact(LiveLog& live, Log& log, Writer& writer, const Copier::OnPr
     SF_TRY(copier.prepare_finish());
     SF_TRY(catch_up(copier, on_progress));
     SF_TRY(finish_in_turns(live, *source, copier, writer, on_progress));
+    // The successor is in place, so it is too late to give up.
+    const InterruptionScope uninterrupted{[] { return false; }};
     // Take the write lock once more, with nothing to write. Taking the lock moves this handle on to
     // the successor, makes sure that the rename is durable, and changes the successor's replacement
     // state from `pending` to `none`.

@@ -1,6 +1,7 @@
 #include "engine/log/rules.hpp"
 #include "engine/retention/retention_worker.hpp"
 #include "engine/threads/background_thread.hpp"
+#include "engine/threads/interruption.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -102,6 +103,9 @@ void RetentionWorker::try_pass() {
     } catch (const std::bad_alloc&) {
         passed = tl::unexpected(Error{ErrorCode::io, "out of memory"});
     }
+    // Only the last pass, in `close`, can be interrupted. That says nothing about the file's
+    // health.
+    if (!passed && !check_interruption()) return;
     live_.monitor().note(Activity::retention, passed);
     if (!passed && passed.error().code != ErrorCode::not_found &&
         live_.current()->check_no_failed_sync()) {

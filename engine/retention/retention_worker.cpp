@@ -2,6 +2,7 @@
 
 #include "engine/copy/compaction.hpp"
 #include "engine/retention/sweep.hpp"
+#include "engine/threads/interruption.hpp"
 #include "engine/write/frame_packer.hpp"
 #include "format/errors/try.hpp"
 #include "format/file/entry.hpp"
@@ -233,6 +234,7 @@ Result<void> RetentionWorker::compact_if_due(Log& log, const Waste& waste) {
     const Result<void> compacted =
         waste.is_due() ? detail::compact(live_, log, writer_, go_on) : Result<void>{};
     if (!compacted && compacted.error().code == ErrorCode::closed) return {};
+    if (!compacted) SF_TRY(check_interruption());
     live_.monitor().note(Activity::compaction, compacted);
     if (compacted || is_closing_) return {};
     // Compaction has failed, so punching holes is the only way to return space.
@@ -310,6 +312,7 @@ Result<void> RetentionWorker::free_all(Log& log) {
     // The policies have been applied by now, so a failed compaction is reported but does not fail
     // the call.
     const Result<void> compacted = detail::compact(live_, log, writer_, Copier::reporting_to({}));
+    if (!compacted) SF_TRY(check_interruption());
     if (compacted || waste.is_due()) {
         live_.monitor().note(Activity::compaction, compacted);
     } else {

@@ -10,8 +10,8 @@
 namespace streamfile::detail {
 
 /// While this lives, the calls that its thread makes ask `should_give_up` now and then, and fail
-/// with `timeout` if it returns true. They ask only where failing leaves nothing half done, so a
-/// commit that gives up was not written.
+/// with `timeout` if it returns true. A commit that gives up was not written. An operation
+/// of several commits is left as after any other failure between them.
 ///
 /// `should_give_up` may be called under any lock, and must go on returning true once it has.
 class InterruptionScope {

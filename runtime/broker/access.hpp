@@ -11,6 +11,10 @@ namespace streamfile::detail {
 /// members.
 struct RuntimeAccess {
     static Context context(Delivery& delivery) { return {&delivery, &delivery.record}; }
+    /// Keeps the message from being acked, as a publish that the context has refused does.
+    static Result<void> refuse(Context& context, const Error& error) {
+        return context.refuse(error);
+    }
     static Publisher publisher(std::shared_ptr<ConnectionHolder> holder) {
         return Publisher{std::move(holder)};
     }

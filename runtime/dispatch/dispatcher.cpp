@@ -12,6 +12,8 @@ namespace {
 constexpr std::size_t replaced_threads = 32;
 /// A worker that reads this many messages and finds none to deliver ends its step.
 constexpr std::size_t most_fruitless_reads = 4096;
+/// A step that begins this long after the last one looks for an operator's changes first.
+constexpr std::chrono::milliseconds long_gap{1};
 
 std::size_t most_overdue(const Settings& settings) {
     return std::max(replaced_threads, settings.workers);
@@ -107,7 +109,9 @@ Step Dispatcher::step(Instant now, std::size_t limit) {
 
 Step Dispatcher::run(Shift& shift, Instant now, std::size_t limit) {
     std::size_t work = 0;
-    shift.has_waited = has_run_dry_.exchange(false);
+    // A host that steps the dispatcher itself may pause between steps although there is work.
+    const bool has_paused = now - last_step_.exchange(now, std::memory_order_relaxed) > long_gap;
+    shift.has_waited = has_run_dry_.exchange(false) || has_paused;
     while (deliver_next(shift)) {
         if (++work >= limit || status_->is_halted() || shift.is_replaced ||
             scheduler_->should_yield(settings_.priority)) {

@@ -73,7 +73,7 @@ private:
         Instant next = Instant::max();
         /// Whether the last read has found no message.
         bool is_at_end = false;
-        /// Set until the source has been told that an earlier step ran out of work.
+        /// Set until the source has been told that time has passed since the last delivery.
         bool has_waited = false;
         /// Set once a handler has timed out, since the pool has then replaced this thread.
         bool is_replaced = false;
@@ -165,6 +165,7 @@ private:
     std::atomic<bool> uses_lanes_{false};
     /// Whether a step has run out of work since the last one began.
     std::atomic<bool> has_run_dry_{false};
+    std::atomic<Instant> last_step_{};
     /// Whether `call_for_help` has asked for a step since the last one began.
     std::atomic<bool> has_set_look_{false};
 

@@ -125,23 +125,25 @@ void convert(py::handle value, const char* name, Headers& out) {
     }
 }
 
-RecordArgument::RecordArgument(const py::tuple& fields) {
-    const auto optional_text = [&](std::size_t index, const char* name) {
-        return fields[index].is_none() ? Text{} : Text{fields[index], name};
-    };
-    key_ = {fields[0], "key"};
-    payload_ = {fields[1], "payload"};
-    if (!fields[2].is_none()) convert(fields[2], "headers", headers_);
-    partition_key_ = optional_text(3, "partition_key");
-    idempotency_key_ = optional_text(5, "idempotency_key");
+RecordArgument::RecordArgument(const py::tuple& given) {
+    std::array<py::handle, 8> fields;
+    if (given.size() != fields.size()) throw py::type_error{"a new record has eight fields"};
+    std::copy(given.begin(), given.end(), fields.begin());
+    const auto& [key, payload, headers, partition_key, timestamp, idempotency_key, expected_last,
+                 deliver_at] = fields;
+    key_ = {key, "key"};
+    payload_ = {payload, "payload"};
+    if (!headers.is_none()) convert(headers, "headers", headers_);
+    if (!partition_key.is_none()) partition_key_ = {partition_key, "partition_key"};
+    if (!idempotency_key.is_none()) idempotency_key_ = {idempotency_key, "idempotency_key"};
     record_ = {key_.view(),
                payload_.view(),
                headers_,
                partition_key_.view(),
-               optional_from<Timestamp>(fields[4], "timestamp"),
+               optional_from<Timestamp>(timestamp, "timestamp"),
                idempotency_key_.view(),
-               optional_from<Sequence>(fields[6], "expected_last"),
-               optional_from<Timestamp>(fields[7], "deliver_at")};
+               optional_from<Sequence>(expected_last, "expected_last"),
+               optional_from<Timestamp>(deliver_at, "deliver_at")};
 }
 
 }  // namespace streamfile::python

@@ -108,10 +108,10 @@ private:
     py::dict given_;
 };
 
-/// A record to append, from the tuple that `_records.NewRecord` describes.
+/// A record to append, from the tuple that `_arguments.NewRecord` describes.
 class RecordArgument {
 public:
-    explicit RecordArgument(const py::tuple& fields);
+    explicit RecordArgument(const py::tuple& given);
     RecordArgument(const RecordArgument&) = delete;
     RecordArgument& operator=(const RecordArgument&) = delete;
 

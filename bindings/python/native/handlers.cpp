@@ -3,6 +3,9 @@
 #include "bindings/python/native/arguments.hpp"
 #include "bindings/python/native/callback.hpp"
 #include "bindings/python/native/module.hpp"
+#include "bindings/python/native/slot_class.hpp"
+
+#include <deque>
 
 namespace streamfile::python {
 namespace {
@@ -11,8 +14,7 @@ namespace {
 /// when the handler returns.
 class PythonContext {
 public:
-    explicit PythonContext(Context& context) : context_(&context) {}
-
+    void begin(Context& context) { context_ = &context; }
     /// Waits for any call that another thread is making.
     void end() {
         turns_.take([this] { context_ = nullptr; });
@@ -37,29 +39,53 @@ public:
 
 private:
     Turns turns_{"the context"};
-    Context* context_;
+    Context* context_ = nullptr;
 };
 
-/// The contexts that Python has for one call of a handler.
-class LentContexts {
+/// A `_core.Context`, and the object inside it.
+struct NativeContext {
+    py::object object;
+    PythonContext* context = nullptr;
+    detail::ProcessStamp process = {};
+};
+
+/// Lends a message's context to Python, for as long as this lives.
+class LentContext {
 public:
-    LentContexts() = default;
-    LentContexts(const LentContexts&) = delete;
-    LentContexts& operator=(const LentContexts&) = delete;
-    ~LentContexts() {
-        if (!process_.is_current()) return;
-        for (const auto& [object, context] : lent_) context->end();
+    explicit LentContext(Context& context) : native_(take_spare()) {
+        native_.context->begin(context);
+    }
+    LentContext(const LentContext&) = delete;
+    LentContext& operator=(const LentContext&) = delete;
+    ~LentContext() {
+        if (!native_.process.is_current()) return;
+        native_.context->end();
+        if (native_.object.ref_count() == 1) std::swap(native_, spare());
     }
 
-    py::handle lend(Context& context) {
-        auto made = std::make_unique<PythonContext>(context);
-        PythonContext* const pointer = made.get();
-        return lent_.emplace_back(py::cast(std::move(made)), pointer).first;
+    /// Returns a `streamfile.Context`.
+    [[nodiscard]] py::object wrap(const Record& record) const {
+        static const SlotClass<2> make_context{"_context", "Context", {"_native", "record"}};
+        return make_context({native_.object, to_python(record)});
     }
 
 private:
-    detail::ProcessStamp process_;
-    std::vector<std::pair<py::object, PythonContext*>> lent_;
+    /// One that no handler has kept. Making a new one takes a fifth of the time of a quick
+    /// delivery. The GIL guards it, and it is never destroyed, since that would come after Python's
+    /// end.
+    static NativeContext& spare() {
+        static auto* const kept = new NativeContext;
+        return *kept;
+    }
+
+    static NativeContext take_spare() {
+        if (spare().object && spare().process.is_current()) return std::move(spare());
+        auto made = std::make_unique<PythonContext>();
+        PythonContext* const context = made.get();
+        return {py::cast(std::move(made)), context};
+    }
+
+    NativeContext native_;
 };
 
 Outcome outcome_from(py::handle answer) {
@@ -140,22 +166,19 @@ Subscription& subscribe(Broker& broker, std::string_view key, py::handle functio
     const Callback callback{function};
     const auto handle_one = [callback](const Record& record, Context& context) {
         const auto answer = callback.run(std::optional<Outcome>{}, [&](py::handle handler) {
-            LentContexts lent;
-            return outcome_from(call(handler, {to_python(record), lent.lend(context)}));
+            const LentContext lent{context};
+            return outcome_from(call(handler, {lent.wrap(record)}));
         });
         return answer ? *answer : unanswered(context);
     };
     const auto handle_batch = [callback](std::span<const Record>, std::span<Context> contexts) {
         const auto answers =
             callback.run(std::optional<Outcomes>{}, [&](py::handle handler) -> Outcomes {
-                LentContexts lent;
-                py::list records;
-                py::list lent_contexts;
-                for (Context& context : contexts) {
-                    records.append(to_python(context.record()));
-                    lent_contexts.append(lent.lend(context));
-                }
-                const py::object answer = call(handler, {records, lent_contexts});
+                std::deque<LentContext> lent;
+                py::list wrapped;
+                for (Context& context : contexts)
+                    wrapped.append(lent.emplace_back(context).wrap(context.record()));
+                const py::object answer = call(handler, {wrapped});
                 if (!py::isinstance<py::list>(answer)) return outcome_from(answer);
                 std::vector<Outcome> each;
                 for (const py::handle one : py::tuple{answer}) each.push_back(outcome_from(one));

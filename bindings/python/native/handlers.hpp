@@ -14,8 +14,8 @@ public:
     explicit PythonPublisher(Publisher publisher) : Owned("the broker", std::move(publisher)) {}
 };
 
-/// Subscribes a Python function, which takes a record and a `_core.Context`. One that takes batches
-/// gets a list of each. It returns `None` for an ack, an `Outcome`, or a list of those.
+/// Subscribes a Python function, which takes a `streamfile.Context`, or a list of them if it takes
+/// batches. It returns `None` for an ack, an `Outcome`, or a list of those.
 Subscription& subscribe(Broker& broker, std::string_view key, py::handle function,
                         bool takes_batches);
 

@@ -1,5 +1,7 @@
 #include "bindings/python/native/results.hpp"
 
+#include "bindings/python/native/slot_class.hpp"
+
 #include <vector>
 
 namespace streamfile::python {
@@ -22,6 +24,18 @@ py::object make(const char* type, std::initializer_list<Field> fields) {
         values.push_back(field.value);
     }
     return call(from_package("_results", type), values, names);
+}
+
+/// Records mostly come in runs of one key, which then share one `str`.
+py::object key_to_python(std::string_view key) {
+    static std::string last_key;
+    static py::handle last_text;
+    if (!last_text || key != last_key) {
+        py::object text = to_python(key);
+        last_key = key;
+        std::exchange(last_text, text.release()).dec_ref();
+    }
+    return py::reinterpret_borrow<py::object>(last_text);
 }
 
 py::object nanoseconds_of(Timestamp time) {
@@ -52,7 +66,10 @@ py::object bytes_or_none(const std::optional<std::string>& value) {
 
 py::object to_python(const Record& record) {
     // These are looked up only once, since this runs for each record.
-    static const py::handle record_type = from_package("_records", "Record").release();
+    static const SlotClass<8> make_record{"_records",
+                                          "Record",
+                                          {"key", "sequence", "payload", "headers", "partition_key",
+                                           "timestamp_ns", "deliver_at", "retry_for"}};
     static const py::handle headers_type = from_package("_records", "Headers").release();
     static const py::handle no_headers = from_package("_records", "NO_HEADERS").release();
     auto headers = py::reinterpret_borrow<py::object>(no_headers);
@@ -62,10 +79,12 @@ py::object to_python(const Record& record) {
             pairs.append(py::make_tuple(to_python(header.name), to_python(header.value)));
         headers = call(headers_type, {pairs});
     }
-    return call(record_type, {to_python(record.key), py::int_{record.sequence},
-                              py::bytes{record.payload.data(), record.payload.size()}, headers,
-                              to_python(record.partition_key), nanoseconds_of(record.timestamp),
-                              to_python(deliver_at(record)), to_python(retry_for(record))});
+    const bool is_plain = record.extension.empty();
+    return make_record({key_to_python(record.key), py::int_{record.sequence},
+                        py::bytes{record.payload.data(), record.payload.size()}, headers,
+                        to_python(record.partition_key), nanoseconds_of(record.timestamp),
+                        is_plain ? py::none{} : to_python(deliver_at(record)),
+                        is_plain ? py::none{} : to_python(retry_for(record))});
 }
 
 py::object to_python(const TestMessage& message) {
@@ -79,8 +98,8 @@ py::object to_python(const TestMessage& message) {
 }
 
 py::object to_python(const Appended& appended) {
-    static const py::handle type = from_package("_records", "Appended").release();
-    return call(type, {py::int_{appended.sequence}, py::bool_{appended.duplicate}});
+    static const SlotClass<2> make_appended{"_records", "Appended", {"sequence", "duplicate"}};
+    return make_appended({py::int_{appended.sequence}, py::bool_{appended.duplicate}});
 }
 
 py::object to_python(const Outcome& outcome) {

@@ -59,10 +59,38 @@ PythonStore open_store(py::handle path, py::dict options) {
     return PythonStore{released([&] { return Store::open(file, converted); })};
 }
 
-py::object append_record(const PythonStore& self, const py::tuple& fields, py::handle durability) {
-    const RecordArgument record{fields};
-    const auto level = optional_from<Durability>(durability, "durability");
-    return to_python(self.run([&](Store& store) { return store.append(record.view(), level); }));
+/// `Store.append` is called for each record, so it does without pybind11's dispatch, which would be
+/// a tenth of its time. `bound` holds a capsule with the store, and the object that owns that.
+PyObject* append_record(PyObject* bound, PyObject* const* arguments, Py_ssize_t count) {
+    try {
+        if (count != 2 || !PyTuple_Check(arguments[0]))
+            throw py::type_error{"append takes a record and a durability"};
+        const auto& self = *static_cast<const PythonStore*>(
+            PyCapsule_GetPointer(PyTuple_GET_ITEM(bound, 0), nullptr));
+        const RecordArgument record{py::reinterpret_borrow<py::tuple>(arguments[0])};
+        const auto level = optional_from<Durability>(arguments[1], "durability");
+        const auto append = [&](Store& store) { return store.append(record.view(), level); };
+        return to_python(self.run(append)).release().ptr();
+    } catch (py::error_already_set& error) {
+        error.restore();
+    } catch (const py::builtin_exception& error) {
+        error.set_error();
+    } catch (const std::bad_alloc&) {
+        PyErr_NoMemory();
+    } catch (const std::exception& error) {
+        PyErr_SetString(PyExc_RuntimeError, error.what());
+    }
+    return nullptr;
+}
+
+py::object make_appender(const py::object& store) {
+    static PyMethodDef definition{
+        "append", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(append_record)),
+        METH_FASTCALL, nullptr};
+    const py::tuple bound = py::make_tuple(py::capsule{&store.cast<const PythonStore&>()}, store);
+    PyObject* const function = PyCFunction_New(&definition, bound.ptr());
+    if (function == nullptr) throw py::error_already_set{};
+    return py::reinterpret_steal<py::object>(function);
 }
 
 py::object commit_batch(const PythonStore& self, PythonBatch& batch, py::handle durability) {
@@ -117,7 +145,7 @@ void bind_store(py::module_& module) {
 
     py::class_<PythonStore>(module, "Store")
         .def(py::init(&open_store))
-        .def("append", append_record)
+        .def("appender", make_appender)
         .def("commit", commit_batch)
         .def("get", get_value)
         .def("close", close_store)

@@ -77,6 +77,7 @@ public:
 
     /// Returns the next item that was read ahead, or `None`. An error is raised in its place.
     py::object take() {
+        turns_.check_process();
         if (ready_.empty()) return py::none{};
         Item item = std::move(ready_.front());
         ready_.pop_front();

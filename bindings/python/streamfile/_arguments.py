@@ -5,7 +5,7 @@ In each function, `name` is the argument's name, for the message of an error.
 
 import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime, timedelta
 from typing import Literal, TypeAlias
 
@@ -20,7 +20,7 @@ Position: TypeAlias = Literal["beginning", "end"] | int | datetime
 #: A `str` stands for its UTF-8.
 Text: TypeAlias = str | bytes
 FilePath: TypeAlias = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-NewHeaders: TypeAlias = Mapping[str, Text] | Iterable[tuple[Text, Text]]
+NewHeaders: TypeAlias = Mapping[str, Text] | Collection[tuple[Text, Text]]
 Durability: TypeAlias = Literal["written", "durable"]
 
 #: The key, payload, headers, partition key, timestamp, idempotency key, expected last sequence and
@@ -66,12 +66,15 @@ def path_bytes(value: FilePath, name: str) -> bytes:
 
 def names_and_values(value: NewHeaders, name: str) -> list[Text]:
     """Returns the name and then the value of each header."""
+    # A commit that has to wait reads its arguments again, and would find an iterator used up.
+    if not isinstance(value, Collection):
+        raise TypeError(f"{name} must be a mapping or a list of pairs, not {type(value).__name__}")
     pairs: Iterable[object] = value
     if isinstance(value, Mapping):
         pairs = value.pairs if isinstance(value, Headers) else value.items()
     texts: list[Text] = []
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise TypeError(f"{name} must be a mapping, or pairs of a name and a value")
+            raise TypeError(f"{name} must be a mapping or a list of pairs")
         texts += pair
     return texts

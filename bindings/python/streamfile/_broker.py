@@ -1,7 +1,6 @@
 """Brokers, which are where an app's messages come from and go to, and their subscriptions."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -9,11 +8,9 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from . import _core, _handlers, _waiting
 from ._arguments import Durability, Duration, NewHeaders, Position, Text, seconds
 from ._codec import encode
-from ._context import Context
 from ._errors import InvalidArgumentError
-from ._handlers import BatchMiddleware, Middleware, Outcomes
-from ._outcomes import ACK, Outcome
-from ._records import Appended, Record
+from ._handlers import BatchMiddleware, Middleware
+from ._records import Appended
 from ._runner import Runner
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -172,13 +169,18 @@ class Subscription:
         settings = self._settings
         takes_batches = settings["batch"] is not None
         timeout = settings["timeout"]
-        self._parameters = _handlers.Parameters(function, settings["decode"], takes_batches)
-        self._layers = [_handlers.checked_middleware(layer) for layer in settings["use"]]
-        self._function = self._runner.blocking(
-            function, None if timeout is None else seconds(timeout, "timeout")
-        )
-        entry = self._handle_batch if takes_batches else self._handle_one
-        self._native, is_running = self._runner.add_subscription(
+        runner = self._runner
+        parameters = _handlers.Parameters(function, settings["decode"], takes_batches)
+        layers = [_handlers.checked_middleware(layer) for layer in settings["use"]]
+        call = runner.blocking(function, None if timeout is None else seconds(timeout, "timeout"))
+
+        def make_handler() -> Callable[[Any], _handlers.Outcomes]:
+            if takes_batches:
+                return _handlers.batch_handler(call, parameters, runner.batch_layers + layers)
+            return _handlers.single_handler(call, parameters, runner.layers + layers)
+
+        entry = _handlers.entry_for(make_handler, runner.outcome_of_error)
+        self._native, is_running = runner.add_subscription(
             entry, lambda: self._broker._native.subscribe(settings["key"], entry, settings)
         )
         if is_running:
@@ -192,39 +194,15 @@ class Subscription:
     def stop(self) -> None:
         """Stops this subscription alone, and waits for its handlers. Its position stays stored.
 
-        Called from a handler, it returns at once. An `async def` function would block its loop
-        meanwhile, so it awaits `asyncio.to_thread(subscription.stop)` instead.
+        Called from a handler or a hook, it returns at once, and the rest follows.
         """
-        _waiting.finish(self._subscribed().stop)
+        stop = self._subscribed().stop
+        if self._runner.is_in_task():
+            _waiting.on_new_thread(stop).add_done_callback(self._runner.log_failure)
+        else:
+            _waiting.finish(stop)
 
     def _subscribed(self) -> _core.Subscription:
         if self._native is None:
             raise InvalidArgumentError("the subscription has no handler yet: decorate one with it")
         return self._native
-
-    # These two are made at the first message, when the app has all its middleware.
-    @functools.cached_property
-    def _single_handler(self) -> _handlers.Handler:
-        layers = [*self._runner.layers, *self._layers]
-        return _handlers.single_handler(self._function, self._parameters, layers)
-
-    @functools.cached_property
-    def _batch_handler(self) -> _handlers.BatchHandler:
-        layers = [*self._runner.batch_layers, *self._layers]
-        return _handlers.batch_handler(self._function, self._parameters, layers)
-
-    def _handle_one(self, record: Record, native: _core.Context) -> Outcome | None:
-        context = Context(record, native)
-        try:
-            outcome = self._single_handler(context)
-        except BaseException as error:
-            return self._runner.outcome_of_error(error, context)
-        # The compiled module reads `None` more quickly.
-        return None if outcome is ACK else outcome
-
-    def _handle_batch(self, records: list[Record], natives: list[_core.Context]) -> Outcomes:
-        contexts = list(map(Context, records, natives))
-        try:
-            return self._batch_handler(list(contexts))
-        except BaseException as error:
-            return self._runner.outcome_of_error(error, contexts[0])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import operator
 import types
 import typing
 from collections import abc
@@ -61,7 +62,7 @@ def decoder_for(annotation: Any) -> Callable[[Record], Any]:
     if annotation is Record:
         return lambda record: record
     if annotation is bytes:
-        return lambda record: record.payload
+        return operator.attrgetter("payload")
     if annotation is str:
         return lambda record: record.payload.decode()
     build = _builder_for(annotation, {})

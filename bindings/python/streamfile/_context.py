@@ -25,10 +25,10 @@ class Context:
 
     __slots__ = ("_native", "record")
 
-    def __init__(self, record: Record, native: _core.Context) -> None:
-        self._native = native
-        #: The message as it is stored.
-        self.record = record
+    # The compiled module makes contexts, by filling in these two.
+    _native: _core.Context
+    #: The message as it is stored.
+    record: Record
 
     @property
     def headers(self) -> Headers:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 from ._codec import decoder_for
 from ._context import Context
-from ._loop import is_async
+from ._loop import is_async, refuse_coroutine
 from ._outcomes import ACK, Outcome
 from ._records import Record
 
@@ -99,9 +99,7 @@ def _outcome_of(answer: object) -> Outcome:
         return ACK
     if isinstance(answer, Outcome):
         return answer
-    if inspect.iscoroutine(answer):
-        answer.close()
-        raise TypeError("a function that returns a coroutine must itself be `async def`")
+    refuse_coroutine(answer)
     raise TypeError(f"a handler must return None or an Outcome, not {type(answer).__name__}")
 
 
@@ -134,7 +132,8 @@ def single_handler(
             message = decode(context.record)
         except Exception as error:
             return _undecodable(error)
-        return _outcome_of(function(message, context) if takes_context else function(message))
+        answer = function(message, context) if takes_context else function(message)
+        return ACK if answer is None else _outcome_of(answer)
 
     return typing.cast(Handler, _wrapped(handle, layers, _outcome_of))
 
@@ -170,3 +169,29 @@ def batch_handler(
         return [refusal or next(following) for refusal in refusals]
 
     return typing.cast(BatchHandler, _wrapped(handle, layers, _outcomes_of))
+
+
+def entry_for(
+    make_handler: Callable[[], Callable[[Any], Outcomes]],
+    outcome_of_error: Callable[[BaseException, Context], Outcome],
+) -> Callable[[Any], Outcomes | None]:
+    """Returns what the compiled module calls with a context, or with a list of them.
+
+    The handler is made at the first message, when the app has all its middleware.
+    """
+    handler = None
+
+    def enter(contexts: Any) -> Outcomes | None:
+        nonlocal handler
+        # Middleware may change the list.
+        first = contexts[0] if type(contexts) is list else contexts
+        try:
+            if handler is None:
+                handler = make_handler()
+            outcomes = handler(contexts)
+        except BaseException as error:
+            return outcome_of_error(error, first)
+        # The compiled module reads `None` more quickly.
+        return None if outcomes is ACK else outcomes
+
+    return enter

@@ -47,6 +47,9 @@ class Headers(Mapping[str, str]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def __hash__(self) -> int:
+        return hash(frozenset(self.items()))
+
     def __repr__(self) -> str:
         return f"Headers({list(self.pairs)!r})"
 
@@ -54,10 +57,10 @@ class Headers(Mapping[str, str]):
 NO_HEADERS = Headers()
 
 
-# This class and the next are not frozen, which would make them several times slower to build.
-@dataclass(slots=True)
+# The compiled module fills in the slots of this class and the next, without calling `__init__`.
+@dataclass(frozen=True, slots=True)
 class Record:
-    """A stored record. It is a copy, so it may be kept, changed and pickled."""
+    """A stored record. It is a copy, so it may be kept and pickled."""
 
     key: str
     #: The record's number within its key. The first is 1.
@@ -78,7 +81,7 @@ class Record:
         return to_datetime(self.timestamp_ns)
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Appended:
     """Where a record has landed."""
 

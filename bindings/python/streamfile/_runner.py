@@ -6,13 +6,14 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent import futures
 from typing import Any, Literal, TypeVar
 
 from . import _core, _log, _waiting
 from ._context import Context
 from ._errors import ClosedError, Error, InvalidArgumentError
 from ._handlers import BatchMiddleware, Middleware, last_line
-from ._loop import Loop, is_async
+from ._loop import Loop, LoopEnded, is_async, refuse_coroutine
 from ._outcomes import Outcome
 
 T = TypeVar("T")
@@ -30,7 +31,7 @@ class Runner:
         self._name = name
         # The compiled module refers to handlers and hooks only weakly.
         self._callbacks: list[object] = []
-        # The exception of a hook, or Ctrl-C in a handler, which the app's caller is to get.
+        # The exception of a hook, or what has ended a handler and the app, for the app's caller.
         self._failure: BaseException | None = None
         # Guards `_phase`. The library must not be set up while it is opening.
         self._setup_lock = threading.RLock()
@@ -72,6 +73,14 @@ class Runner:
 
         return call
 
+    def is_in_task(self) -> bool:
+        """The library knows a call from a plain handler by its thread, but not one from a task."""
+        return self.loop is not None and self.loop.is_in_task()
+
+    def log_failure(self, future: "futures.Future[None]") -> None:
+        if (error := future.exception()) is not None:
+            _log.write("error", self._name, "", str(error))
+
     def hook_for(self, function: Callable[[], object]) -> Callable[[], str | None]:
         if not callable(function):
             raise TypeError(f"a hook must be callable, not {type(function).__name__}")
@@ -79,7 +88,7 @@ class Runner:
 
         def hook() -> str | None:
             try:
-                call()
+                refuse_coroutine(call())
             except BaseException as error:
                 self._failure = self._failure or error
                 return f"a hook raised {last_line(error)!r}"
@@ -90,7 +99,7 @@ class Runner:
 
     def outcome_of_error(self, error: BaseException, context: Context) -> Outcome:
         """Deals with what a handler or its middleware has raised."""
-        if isinstance(error, KeyboardInterrupt):
+        if isinstance(error, KeyboardInterrupt | LoopEnded):
             self._failure = self._failure or error
             self.native.request_stop()
             return Outcome("abandoned")
@@ -135,6 +144,10 @@ class Runner:
                     _running.discard(self)
 
         self.native.check_process()
+        if self.is_in_task():
+            raise InvalidArgumentError(
+                "a handler or a hook cannot wait for its app: use request_stop"
+            )
         with self.raising_failure():
             _waiting.finish(work)
 
@@ -157,6 +170,8 @@ def _stop_all() -> None:
         runners = [runner for runner in list(_running) if not runner.is_abandoned]
         for runner in runners:
             runner.native.request_stop()
+            if runner.loop is not None:
+                runner.loop.is_exiting = True
         for runner in runners:
             try:
                 runner.stop()

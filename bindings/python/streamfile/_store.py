@@ -7,7 +7,7 @@ from typing import Literal
 from . import _core, _waiting
 from ._arguments import Durability, Duration, FilePath, NewHeaders, Position, Text
 from ._codec import encode
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, LongWait
 from ._reader import Cursor, Reader
 from ._records import Appended
 from ._results import Committed, KeyInfo, NamedValue
@@ -108,11 +108,12 @@ class Store:
     ) -> None:
         options = {name: value for name, value in locals().items() if name in STORE_OPTIONS}
         self._native = _waiting.call(_core.Store, path, options)
+        self._append = self._native.appender()
 
     @classmethod
     def _wrap(cls, native: _core.Store) -> "Store":
         store = cls.__new__(cls)
-        store._native = native
+        store._native, store._append = native, native.appender()
         return store
 
     def append(
@@ -133,7 +134,7 @@ class Store:
         Args:
             key: The stream, named with `A-Z a-z 0-9 . _ -`.
             payload: Bytes are stored as they are, a `str` as UTF-8, and anything else as JSON.
-            headers: A mapping, or pairs if a name repeats.
+            headers: A mapping, or a list of pairs if a name repeats.
             partition_key: Under "per_partition" ordering, records that share it keep their order.
             timestamp: By default the record gets the time of its commit.
             idempotency_key: Makes it safe to send the record again. A repeat is not appended.
@@ -142,8 +143,23 @@ class Store:
             deliver_at: Readers see the record at once, but subscriptions get it no earlier.
             durability: Overrides that of the store.
         """
-        options = headers, partition_key, timestamp, idempotency_key, expected_last, deliver_at
-        return _waiting.commit(self._native.append, (key, encode(payload), *options), durability)
+        # This is `_waiting.commit` written out, since each call of a function counts here.
+        data = payload if type(payload) is bytes else encode(payload)
+        record = (
+            key,
+            data,
+            headers,
+            partition_key,
+            timestamp,
+            idempotency_key,
+            expected_last,
+            deliver_at,
+        )
+        try:
+            return self._append(record, durability)
+        except LongWait:
+            pass
+        return _waiting.call(self._append, record, durability)
 
     def commit(self, batch: Batch, *, durability: Durability | None = None) -> Committed:
         """Commits all of the batch or none of it. The batch stays as it is."""

@@ -165,7 +165,7 @@ TEST_F(CStore, OptionsAndErrorsCrossOver) {
     std::jthread{[] { EXPECT_STREQ(sf_last_error(), ""); }}.join();
 }
 
-TEST_F(CStore, StructsOfOlderAndNewerProgramsAreUnderstood) {
+TEST_F(CStore, TheStructOfANewerProgramIsUnderstoodAndAWrongSizeIsNot) {
     struct {
         sf_new_record record = new_record("k", "newer");
         std::uint64_t later_field = 0;
@@ -175,15 +175,12 @@ TEST_F(CStore, StructsOfOlderAndNewerProgramsAreUnderstood) {
     newer.later_field = 1;
     EXPECT_EQ(sf_append(store, &newer.record, nullptr), SF_INVALID_ARGUMENT);
 
-    sf_new_record older = new_record("k", "older");
-    older.struct_size = offsetof(sf_new_record, headers);
-    older.header_count = 999;
-    ok(sf_append(store, &older, nullptr));
-    for (const std::size_t size : {0UL, 13UL, SIZE_MAX - 7}) {
-        older.struct_size = size;
-        EXPECT_EQ(sf_append(store, &older, nullptr), SF_INVALID_ARGUMENT);
+    sf_new_record wrong = new_record("k", "wrong");
+    for (const std::size_t size : {0UL, sizeof(void*), sizeof wrong + 1, SIZE_MAX - 7}) {
+        wrong.struct_size = size;
+        EXPECT_EQ(sf_append(store, &wrong, nullptr), SF_INVALID_ARGUMENT);
     }
-    EXPECT_THAT(stored("k"), ElementsAre("newer", "older"));
+    EXPECT_THAT(stored("k"), ElementsAre("newer"));
 }
 
 TEST_F(CStore, ABadRecordIsRefused) {

@@ -81,6 +81,33 @@ TEST_F(CSubscription, AMessageThatIsGivenUpKeepsItsReason) {
     EXPECT_EQ(must(reader.next()).value().headers.find("x-dead-letter-error"), "still busy");
 }
 
+TEST_F(CSubscription, AnAckAfterARefusedPublishFailsTheAttempt) {
+    append("in", {"a"});
+    subscribe([](auto& options) { options.backoff_initial_ms = 1; });
+    sf_message* const message = receive();
+    sf_new_record record = new_record("out", "x");
+    ok(sf_publish(message, &record));
+    record.header_count = 1000;
+    EXPECT_EQ(sf_publish(message, &record), SF_LIMIT_EXCEEDED);
+    settle(message, SF_ACK);
+    EXPECT_EQ(settle(receive(), SF_ACK), "a#2");
+    ok(close());
+    EXPECT_THAT(stored("out"), IsEmpty());
+}
+
+TEST_F(CSubscription, APauseHoldsForAProgramThatComesBackLater) {
+    append_numbers(10);
+    subscribe();
+    const std::array out{receive(), receive(), receive()};
+    Store other = must(Store::open(path));
+    must(pause(other, "s"));
+    std::this_thread::sleep_for(2ms);
+    EXPECT_EQ(try_receive(0), SF_NONE);
+    must(resume(other, "s"));
+    for (sf_message* message : out) settle(message, SF_ACK);
+    EXPECT_EQ(settle(receive(), SF_ACK), "4#1");
+}
+
 TEST_F(CSubscription, AnAckIsCommittedWhileTheProgramDoesSomethingElse) {
     append("in", {"a", "b"});
     subscribe();

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 import streamfile as sf
-from support import append_numbers, payloads
+from support import append_numbers, output_of, payloads
 
 
 def run(coroutine):
@@ -114,6 +114,42 @@ def test_a_handler_that_outlasts_the_shutdown_is_cancelled(store, path):
 
     run(main())
     assert sf.subscriptions(store)[0].lag == 1
+
+
+def test_a_handler_stops_its_own_subscription_but_cannot_wait_for_its_app(store, path):
+    store.append("in", "x")
+    app = sf.App("app", shutdown_timeout=3600)
+    subscription = app.file(path).subscribe("in")
+
+    @subscription
+    async def handle(message: str):
+        await asyncio.to_thread(subscription.stop)
+        with pytest.raises(sf.InvalidArgumentError, match="request_stop"):
+            app.stop()
+
+    run(app.run_async())
+    assert (app.stats()[0].acked, sf.subscriptions(store)[0].lag) == (1, 0)
+
+
+@pytest.mark.parametrize("ending", ["pass", "loop.close(); time.sleep(0.3)"])
+def test_a_loop_that_ends_under_the_app_costs_no_attempt(store, python, ending):
+    append_numbers(store, "in", 100)
+    child = python(f"""
+        app = sf.App("app", shutdown_timeout=3600)
+        loop = asyncio.new_event_loop()
+        @app.file("test.ss").subscribe("in", max_attempts=1, dead_letter="dead")
+        async def handle(number: int):
+            if number == 2:
+                loop.stop()
+        @app.on_stop
+        async def farewell():
+            pass
+        task = loop.create_task(app.run_async())
+        loop.run_forever()
+        {ending}
+    """)
+    output_of(child)
+    assert (sf.dead_letters(store), sf.subscriptions(store)[0].lag >= 98) == ([], True)
 
 
 def test_a_batch_handler_and_a_test_app_take_async_functions(app, file):

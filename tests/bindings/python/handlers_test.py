@@ -310,6 +310,15 @@ def test_a_hooks_exception_reaches_the_caller(app, file, hook):
         app.run()
 
 
+def test_a_coroutine_that_nothing_would_await_is_an_error(app, file):
+    async def connect():
+        pass
+
+    app.on_start(lambda: connect())
+    with pytest.raises(TypeError, match="must itself be `async def`"):
+        app.run()
+
+
 def test_mistakes_in_setting_up_are_named(app, file):
     def annotated(message: set[int]):
         pass

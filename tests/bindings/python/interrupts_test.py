@@ -8,7 +8,7 @@ import time
 
 import pytest
 import streamfile as sf
-from support import append_numbers, eventually, output_of, payloads
+from support import eventually, output_of, payloads
 
 PATIENT_STORE = 'store = sf.Store("test.ss", lock_timeout=3600, wait_for_space=3600)\n'
 
@@ -137,9 +137,10 @@ def test_an_interrupted_commit_never_lands_and_the_others_do(path, lock_holder):
 
 
 def test_a_reader_skips_no_record_however_often_it_is_interrupted(store, monkeypatch):
-    append_numbers(store, "k", 600)
+    for _ in range(600):
+        store.append("k", "x", headers={"a": "b"}, durability="written")
     reader, sequences, calls = store.read("k"), [], []
-    build = sf.Record.__init__
+    build = sf.Headers.__init__
 
     def interrupted_by_turns(*arguments):
         calls.append(1)
@@ -147,7 +148,7 @@ def test_a_reader_skips_no_record_however_often_it_is_interrupted(store, monkeyp
             raise KeyboardInterrupt
         build(*arguments)
 
-    monkeypatch.setattr(sf.Record, "__init__", interrupted_by_turns)
+    monkeypatch.setattr(sf.Headers, "__init__", interrupted_by_turns)
     while len(calls) < 1200:
         with pytest.raises(KeyboardInterrupt):
             next(reader)

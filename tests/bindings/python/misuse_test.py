@@ -31,6 +31,21 @@ def test_a_record_outlives_its_handler_and_a_context_refuses(store, app, file):
                 use(context)
 
 
+def test_a_kept_context_never_stands_for_a_later_message(app, file):
+    kept = []
+
+    @file.subscribe("in", max_attempts=1)
+    def handle(number: int, context):
+        if number == 2:
+            kept.append(context)
+        elif kept:
+            with pytest.raises(sf.ClosedError):
+                kept[0].publish("out", "stale")
+
+    with sf.TestApp(app, records=[("in", number) for number in range(5)]) as test:
+        assert test.outcomes("in") == [sf.ack()] * 5
+
+
 def test_a_thread_that_uses_a_context_while_its_handler_returns(store, app, file):
     append_numbers(store, "in", 100)
     threads, refusals = [], []
@@ -145,7 +160,9 @@ def test_a_forked_child_is_refused_what_it_has_inherited_and_opens_the_file_agai
     seen = []
     subscription = file.subscribe("in")
     subscription(seen.append)
-    reader, batch = store.read("in", follow=True), sf.Batch()
+    append_numbers(store, "old", 2)
+    reader, batch = store.read("old"), sf.Batch()
+    next(reader)
     uses = [
         lambda: store.append("in", "inherited"),
         lambda: next(reader),

@@ -104,6 +104,16 @@ def test_a_progress_function_that_raises_ends_the_operation(tmp_path, store):
     assert sf.restore(tmp_path / "copy.ss", tmp_path / "new.ss").moment is None
 
 
+def test_an_operation_that_gives_up_leaves_the_store_healthy(store):
+    for _ in range(20):
+        store.append("k", bytes(2**20), durability="written")
+    with pytest.raises(ZeroDivisionError):
+        sf.compact(store, progress=lambda done, total: 1 / 0)
+    store.health()
+    store.append("k", "later")
+    assert (sf.verify(store).damage, sf.summary(store).records) == ([], 21)
+
+
 def test_a_file_is_converted_and_upgraded(tmp_path, path, store):
     append_numbers(store, "k", 2)
     assert sf.convert(path, tmp_path / "sea.ss", "seastreamer").records == 2

@@ -188,6 +188,7 @@ def test_errors_have_a_class_for_each_code(tmp_path, path, store):
     [
         ({"headers": {"a": 1}}, TypeError, "a header's value must be a str or bytes, not int"),
         ({"headers": "ab"}, TypeError, "headers must be a mapping"),
+        ({"headers": iter([("a", "b")])}, TypeError, "headers must be a mapping"),
         ({"timestamp": 5}, TypeError, "timestamp must be a datetime"),
         ({"deliver_at": datetime.max}, ValueError, "deliver_at must be in the years"),
         ({"expected_last": -1}, ValueError, "expected_last must be from 0"),

@@ -303,13 +303,14 @@ typedef struct sf_subscribe_options {
     uint32_t max_in_flight;
     /// The key for the messages that are given up. It needs `max_attempts`.
     const char* dead_letter;
-    /// The wait before the first `SF_RETRY`, which doubles up to the ceiling. By default there is
-    /// none.
+    /// The wait before the first `SF_RETRY`, which doubles up to the ceiling. If both are 0, there
+    /// is no wait. If one is, the first wait is 100 ms, or the ceiling is at least a minute.
     int64_t backoff_initial_ms;
     int64_t backoff_ceiling_ms;
     /// The attempt fails if a message is not settled this long after it was received.
     int64_t timeout_ms;
-    /// At most this many messages are received in any stretch of time as long as the period.
+    /// At most this many messages are received in any stretch of time as long as the period. One
+    /// that comes again after `SF_CONFLICT` counts only once.
     uint64_t rate_limit_count;
     int64_t rate_limit_period_ms;
 } sf_subscribe_options;
@@ -341,8 +342,9 @@ uint32_t sf_message_attempt(const sf_message* message);
 sf_status sf_message_id(sf_message* message, const char** id);
 
 /// These add a record, or a change to a value, to the commit that settles the message. It is made
-/// exactly once if the outcome is `SF_ACK` or `SF_DROP`, and otherwise never. If the library
-/// refuses the record or the value, the attempt fails even with those outcomes.
+/// exactly once if the outcome is `SF_ACK` or `SF_DROP`, and otherwise never. If one of these
+/// calls fails, or an `expected_last` does not hold at the commit, the attempt fails even with
+/// those outcomes, although `sf_settle` succeeds.
 sf_status sf_publish(sf_message* message, const sf_new_record* record);
 sf_status sf_message_set(sf_message* message, const char* name, sf_bytes value,
                          int64_t lifetime_ms);
@@ -373,6 +375,9 @@ enum {
 /// The settlement is committed within milliseconds. If the process dies before that, or the call
 /// returns `SF_CONFLICT` or `SF_CLOSED`, nothing is published and the message is delivered again.
 /// `SF_TIMEOUT` says that the subscription's timeout has already failed the attempt.
+///
+/// If the disk is full or the write lock is stuck, the commit is tried again later. For a message
+/// that has used values or `expected_last`, that happens only inside `sf_receive`.
 sf_status sf_settle(sf_message* message, int outcome, int64_t delay_ms, const char* reason);
 
 #pragma GCC visibility pop
