@@ -81,6 +81,9 @@ subdir('engine')
 subdir('runtime')
 subdir('bindings/c')
 
+# A wheel holds the Python package, and nothing else.
+is_wheel = get_option('python') and not get_option('tools') and not get_option('tests')
+
 streamfile_lib = static_library(
   'streamfile',
   library_sources,
@@ -89,7 +92,7 @@ streamfile_lib = static_library(
   dependencies: library_deps,
   # A subproject would otherwise get its parent's setting.
   override_options: meson.is_subproject() ? ['unity=on', 'unity_size=28'] : [],
-  install: not meson.is_subproject() and not get_option('python'),
+  install: not meson.is_subproject() and not is_wheel,
 )
 streamfile_dep = declare_dependency(
   link_with: streamfile_lib,
@@ -103,7 +106,13 @@ subdir('runtime/pubsub')
 if meson.is_subproject()
   subdir_done()
 endif
-subdir(get_option('python') ? 'bindings/python' : 'packaging')
+if get_option('python')
+  subdir('bindings/python')
+endif
+if is_wheel
+  subdir_done()
+endif
+subdir('packaging')
 
 if get_option('tools') or get_option('tests')
   json_dep = dependency('nlohmann_json')

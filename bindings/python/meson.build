@@ -42,6 +42,7 @@ python.install_sources(
   'streamfile/_context.py',
   'streamfile/_core.pyi',
   'streamfile/_errors.py',
+  'streamfile/_handle.py',
   'streamfile/_handlers.py',
   'streamfile/_log.py',
   'streamfile/_loop.py',

@@ -31,7 +31,7 @@ struct Stretch {
     /// Adds what a source has returned, and returns whether to ask it for more.
     template <class T>
     bool add(Result<std::optional<T>> next) {
-        if (!next) items.emplace_back(Failure{std::move(next).error()});
+        if (!next) items.emplace_back(Failure{next.error()});
         if (!next || !*next) return false;
         if constexpr (std::same_as<T, Record>) {
             bytes += detail::size_bytes(**next);

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import signal
 import threading
@@ -11,7 +12,8 @@ from typing import Any, Literal, TypeVar
 from . import _waiting
 from ._arguments import Duration, FilePath
 from ._broker import Broker
-from ._errors import InvalidArgumentError
+from ._errors import Error, InvalidArgumentError
+from ._handle import Handle
 from ._handlers import checked_middleware
 from ._loop import Loop
 from ._results import SubscriptionStats
@@ -21,10 +23,17 @@ from ._store import STORE_OPTIONS, Store
 F = TypeVar("F", bound=Callable[..., object])
 
 
-class App:
+def _has_running_loop() -> bool:
+    try:
+        return asyncio.get_running_loop().is_running()
+    except RuntimeError:
+        return False
+
+
+class App(Handle):
     """A service: brokers, their subscriptions, and the threads that run their handlers.
 
-    Set it up, and then start it once, with `run`, `run_async`, `start` or `with`.
+    Set it up, and then start it once, with `run`, `run_async`, `start`, `with` or `async with`.
 
     Args:
         name: It is the first part of each subscription's default name.
@@ -137,6 +146,8 @@ class App:
         """
         with self._stopping_on_sigterm():
             if self._runner.needs_loop:
+                if _has_running_loop():
+                    raise InvalidArgumentError("an event loop is running: await app.run_async()")
                 asyncio.run(self.run_async())
                 return
             with self:
@@ -172,31 +183,15 @@ class App:
 
         Cancelling it stops the app. Handlers that outlast `shutdown_timeout` are cancelled.
         """
-        runner = self._runner
-        runner.end_setup()
-        loop = runner.loop = Loop()
-
-        def run() -> None:
-            runner.start()
-            self.wait()
-
-        ended = asyncio.wrap_future(_waiting.on_new_thread(run))
-        try:
-            await asyncio.wait([ended])
-        finally:
-            self.request_stop()
-            try:
-                # After a cancellation the loop goes on running handlers, until the app has stopped.
-                await asyncio.wait([ended])
-            finally:
-                runner.is_abandoned = not ended.done()
-                await loop.cancel_tasks()
-            ended.result()
+        async with self:
+            await asyncio.wrap_future(_waiting.on_new_thread(self.wait))
 
     def start(self) -> None:
         """Checks the settings, opens the files, and starts to run handlers in the background."""
         if self._runner.needs_loop:
-            raise InvalidArgumentError("`async def` handlers need a loop: use run or run_async")
+            raise InvalidArgumentError(
+                "`async def` handlers need a loop: use run, run_async or async with"
+            )
         self._runner.end_setup()
         self._runner.start()
 
@@ -233,6 +228,35 @@ class App:
         self.start()
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        if not self._native.has_stopped():
-            self.stop()
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        try:
+            if not self._native.has_stopped():
+                self.stop()
+        except Error:
+            # It has been logged, and must not hide Ctrl-C or a cancellation.
+            if error is None:
+                raise
+
+    async def __aenter__(self) -> "App":
+        self._runner.end_setup()
+        self._runner.loop = Loop()
+        started = asyncio.wrap_future(_waiting.on_new_thread(self._runner.start))
+        try:
+            await asyncio.shield(started)
+        except asyncio.CancelledError as error:
+            self.request_stop()
+            await asyncio.wait([started])
+            await self.__aexit__(type(error), error, None)
+            raise
+        return self
+
+    async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
+        self.request_stop()
+        stop = functools.partial(self.__exit__, kind, error, traceback)
+        try:
+            # The loop goes on running handlers, until the app has stopped.
+            await asyncio.wrap_future(_waiting.on_new_thread(stop))
+        finally:
+            self._runner.is_abandoned = not self._native.has_stopped()
+            assert self._runner.loop is not None
+            await self._runner.loop.cancel_tasks()

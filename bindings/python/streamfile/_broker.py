@@ -9,6 +9,7 @@ from . import _core, _handlers, _waiting
 from ._arguments import Durability, Duration, NewHeaders, Position, Text, seconds
 from ._codec import encode
 from ._errors import InvalidArgumentError
+from ._handle import Handle
 from ._handlers import BatchMiddleware, Middleware
 from ._records import Appended
 from ._runner import Runner
@@ -38,7 +39,7 @@ class Backoff:
     jitter: float | None = None
 
 
-class Broker:
+class Broker(Handle):
     """A file, or the standard streams. `App.file` and `App.stdio` make one."""
 
     def __init__(self, runner: Runner, native: _core.Broker, is_file: bool) -> None:
@@ -117,6 +118,8 @@ class Broker:
             value = settings[setting]
             is_pair = isinstance(value, tuple | list) and len(value) == 2
             settings[setting], settings[second] = value if is_pair else (value, None)
+        if rate_limit is not None and settings[_PAIRS["rate_limit"]] is None:
+            raise TypeError("rate_limit must be a pair of a count and a period, as in (100, 1.0)")
         if isinstance(replay, bool):
             settings["replay"] = "report" if replay else None
         if backoff is not None:
@@ -151,7 +154,7 @@ class Broker:
     publish_async = _waiting.awaitable(publish)
 
 
-class Subscription:
+class Subscription(Handle):
     """A decorator for one handler, through which the subscription can also be stopped and started.
 
     The handler itself stays as it is. If the app is running, the subscription starts at once.
@@ -162,6 +165,7 @@ class Subscription:
         self._runner = broker._runner
         self._settings = settings
         self._native: _core.Subscription | None = None
+        self._runner.undecorated[self] = settings["key"]
 
     def __call__(self, function: F) -> F:
         if self._native is not None:
@@ -170,6 +174,7 @@ class Subscription:
         takes_batches = settings["batch"] is not None
         timeout = settings["timeout"]
         runner = self._runner
+        runner.undecorated.pop(self, None)
         parameters = _handlers.Parameters(function, settings["decode"], takes_batches)
         layers = [_handlers.checked_middleware(layer) for layer in settings["use"]]
         call = runner.blocking(function, None if timeout is None else seconds(timeout, "timeout"))

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from datetime import date, datetime
 from enum import Enum
 from typing import Any, Literal, TypeAlias
+from uuid import UUID
 
 from ._records import Record
 
@@ -36,7 +37,9 @@ def _plain(value: Any) -> object:
         return value.isoformat()
     if isinstance(value, Enum):
         return value.value
-    raise TypeError(f"a {type(value).__name__} cannot be written as JSON: pass bytes instead")
+    if isinstance(value, UUID):
+        return str(value)
+    raise TypeError(f"JSON has no form for {type(value).__name__}: turn it into a str or a list")
 
 
 _ENCODER = json.JSONEncoder(
@@ -66,6 +69,9 @@ def decoder_for(annotation: Any) -> Callable[[Record], Any]:
     if annotation is str:
         return lambda record: record.payload.decode()
     build = _builder_for(annotation, {})
+    if isinstance(annotation, type) and issubclass(annotation, str):
+        # `encode` takes the member of a `StrEnum` for the text that it is.
+        return lambda record: build(record.payload.decode(), "the payload")
     return lambda record: build(json.loads(record.payload), "the payload")
 
 
@@ -85,6 +91,8 @@ def _builder_for(annotation: Any, known: dict[type, Builder]) -> Builder:
         return lambda value, _: value
     if kind is typing.Annotated:
         return _builder_for(parts[0], known)
+    if hasattr(kind, "__supertype__"):
+        return _builder_for(kind.__supertype__, known)
     if kind is typing.Union or kind is types.UnionType:
         return _union_builder([_builder_for(part, known) for part in parts])
     if kind is Literal:
@@ -104,6 +112,8 @@ def _builder_for(annotation: Any, known: dict[type, Builder]) -> Builder:
         return lambda value, where: _expect(kind if kind in _JSON_NAMES else dict, value, where)
     if kind is datetime or kind is date:
         return lambda value, where: kind.fromisoformat(_expect(str, value, where))
+    if kind is UUID:
+        return lambda value, where: UUID(_expect(str, value, where))
     if isinstance(kind, type) and issubclass(kind, Enum):
         return lambda value, _: annotation(value)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
@@ -117,15 +127,24 @@ def _one_of(choices: tuple[object, ...], value: Any, where: str) -> Any:
     raise ValueError(f"{where} must be one of {choices}")
 
 
+def _members_used(built: object, value: Any) -> int:
+    """Several dataclasses may fit an object, since each ignores the members that it lacks."""
+    if not dataclasses.is_dataclass(built):
+        return 0
+    return sum(field.name in value for field in dataclasses.fields(built))
+
+
 def _union_builder(choices: list[Builder]) -> Builder:
     def build(value: Any, where: str) -> Any:
-        reasons = []
+        fits, reasons = [], []
         for choice in choices:
             try:
-                return choice(value, where)
+                fits.append(choice(value, where))
             except ValueError as error:
                 reasons.append(str(error))
-        raise ValueError(", or ".join(reasons))
+        if not fits:
+            raise ValueError(", or ".join(reasons))
+        return max(fits, key=lambda built: _members_used(built, value))
 
     return build
 

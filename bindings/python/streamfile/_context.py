@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from . import _core
 from ._arguments import Duration, NewHeaders, Position, Text
 from ._codec import encode
+from ._handle import Handle
 from ._records import Headers, Record
 from ._results import NamedValue
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
     from ._broker import Broker
 
 
-class Context:
+class Context(Handle):
     """One delivery of one message.
 
     What is published or set through it lands in the commit that settles the message, exactly once,

@@ -43,8 +43,10 @@ class Parameters:
     ) -> None:
         try:
             signature = inspect.signature(function)
-        except ValueError:
-            # Some built-in functions do not tell theirs.
+        except (ValueError, TypeError):
+            if not callable(function):
+                raise
+            # Some built-in functions and mocks do not tell theirs.
             signature = inspect.signature(lambda message: None)
         given = [
             parameter
@@ -58,13 +60,15 @@ class Parameters:
             signature.bind(*[None] * (1 + self.takes_context))
         except TypeError as error:
             raise TypeError(
-                f"a handler takes the message and, if it wants, the context: {error}"
+                f"a handler takes the message and, if it wants, the context, by position: {error}"
             ) from None
         self.decode: Callable[[Record], object]
         if decode is not None:
             self.decode = lambda record: typing.cast(Any, decode)(record.payload)
         else:
             annotation = _evaluated(function, given[0].annotation)
+            if annotation is Context:
+                raise TypeError("a handler takes the message first, and then the context")
             self.decode = decoder_for(_item_of(annotation) if batch else annotation or Record)
 
 

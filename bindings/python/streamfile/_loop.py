@@ -6,6 +6,7 @@ other, and `workers`, ordering, reruns and shutdown need no rules of their own.
 
 import asyncio
 import contextvars
+import functools
 import inspect
 import queue
 from collections.abc import Awaitable, Callable
@@ -34,6 +35,8 @@ class LoopEnded(ClosedError):
 
 def is_async(function: object) -> bool:
     """Whether calling it gives a coroutine."""
+    while isinstance(function, functools.partial):
+        function = function.func
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
         type(function).__call__
     )

@@ -4,17 +4,18 @@ import asyncio
 import math
 import threading
 import time
-from typing import Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 from . import _core, _waiting
 from ._arguments import Duration, Position, seconds
+from ._handle import Handle
 from ._records import Record
 
 T = TypeVar("T")
-C = TypeVar("C", bound="Cursor[object]")
+C = TypeVar("C", bound="Cursor[Any]")
 
 
-class Cursor(Generic[T]):
+class Cursor(Handle, Generic[T]):
     """An iterator whose memory does not grow with the number of items. It may outlive its store.
 
     After a `LossError`, iterating again goes on behind what is lost.

@@ -24,6 +24,8 @@ class Runner:
         self.native = _core.App(name, options)
         self.layers: list[Middleware] = []
         self.batch_layers: list[BatchMiddleware] = []
+        #: The key of each subscription that has not been given its handler.
+        self.undecorated: dict[object, str] = {}
         self.needs_loop = False
         self.loop: Loop | None = None
         #: Whether Ctrl-C has ended the wait for the stop, so that the exit should not wait either.
@@ -121,7 +123,9 @@ class Runner:
                 raise failure
 
     def end_setup(self) -> None:
-        with self.setting_up("can be started only once"):
+        with self.setting_up("can be started only once: make a new App for each run or test"):
+            for key in self.undecorated.values():
+                raise InvalidArgumentError(f"subscribe({key!r}) has no handler: is its @ missing?")
             self._phase = "opening"
 
     def start(self) -> None:
@@ -180,6 +184,9 @@ def _stop_all() -> None:
                 continue
             except Exception:
                 _log.logger.exception("a hook has failed while Python was exiting")
+    except KeyboardInterrupt:
+        # Ctrl-C ends the wait, and Python is exiting anyway.
+        return
     finally:
         _core.begin_exit()
 

@@ -8,12 +8,13 @@ from . import _core, _waiting
 from ._arguments import Durability, Duration, FilePath, NewHeaders, Position, Text
 from ._codec import encode
 from ._errors import InvalidArgumentError, LongWait
+from ._handle import Handle
 from ._reader import Cursor, Reader
 from ._records import Appended
 from ._results import Committed, KeyInfo, NamedValue
 
 
-class Batch:
+class Batch(Handle):
     """Records on any keys, and changes to values, that are committed together or not at all.
 
     If one of them has a bad key or name, or is too large, it is `Store.commit` that fails.
@@ -68,7 +69,7 @@ class Batch:
         return not self._native.empty()
 
 
-class Store:
+class Store(Handle):
     """An open stream file, which is created if it does not exist. Close it, or use it in `with`.
 
     It is thread-safe, and any number of processes may have the file open. A forked child opens the

@@ -14,6 +14,7 @@ from ._arguments import Duration, NewHeaders, NewRecord, Text, seconds
 from ._broker import Broker
 from ._codec import encode
 from ._errors import TimedOutError
+from ._handle import Handle
 from ._loop import Loop
 from ._outcomes import Outcome
 from ._records import Record
@@ -54,7 +55,7 @@ def _native(broker: Broker | None) -> _core.Broker | None:
     return None if broker is None else broker._native
 
 
-class TestApp:
+class TestApp(Handle):
     """Runs an unchanged `App` with the real engine, on files in memory and with a paused clock.
 
     Handlers run one at a time, on the calling thread. Those that are `async def` run on an event

@@ -37,8 +37,8 @@ Options options_with(const std::function<void(Options&)>& change) {
 /// The fixture of the C interface's tests, which has an open store.
 class CTest : public FileTest {
 protected:
-    CTest() { ok(sf_open(path.c_str(), nullptr, &store)); }
-    ~CTest() override { EXPECT_EQ(sf_close(store), SF_OK); }
+    void SetUp() override { ok(sf_open(path.c_str(), nullptr, &store)); }
+    void TearDown() override { EXPECT_EQ(sf_close(store), SF_OK); }
 
     /// Returns the value, or "absent".
     std::string value(const char* name) const {

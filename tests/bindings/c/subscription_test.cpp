@@ -11,7 +11,10 @@ class CSubscription : public CTest {
 protected:
     using Change = std::function<void(sf_subscribe_options&)>;
 
-    ~CSubscription() override { EXPECT_EQ(sf_subscription_close(subscription), SF_OK); }
+    void TearDown() override {
+        EXPECT_EQ(close(), SF_OK);
+        CTest::TearDown();
+    }
 
     sf_status try_subscribe(const Change& change, const char* key = "in") {
         const auto options = options_with<sf_subscribe_options>(change);

@@ -1,6 +1,7 @@
 import asyncio
 import contextvars
 import threading
+from unittest import mock
 
 import pytest
 import streamfile as sf
@@ -150,6 +151,21 @@ def test_a_loop_that_ends_under_the_app_costs_no_attempt(store, python, ending):
     """)
     output_of(child)
     assert (sf.dead_letters(store), sf.subscriptions(store)[0].lag >= 98) == ([], True)
+
+
+def test_an_app_is_running_inside_async_with(app, path):
+    file = app.file(path)
+    handler = mock.AsyncMock(return_value=None)
+    file.subscribe("in")(handler)
+
+    async def main():
+        async with app:
+            await file.publish_async("in", "x")
+            while not handler.await_count:
+                await asyncio.sleep(0.001)
+
+    run(main())
+    assert [(stats.state, stats.acked) for stats in app.stats()] == [("ended", 1)]
 
 
 def test_a_batch_handler_and_a_test_app_take_async_functions(app, file):

@@ -4,15 +4,21 @@ import threading
 import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Literal
+from typing import Literal, NewType
+from uuid import UUID
 
 import pytest
 import streamfile as sf
 from support import append_numbers, eventually, output_of, payloads
 
 
-class Size(enum.Enum):
+class Size(enum.StrEnum):
     SMALL = "small"
+
+
+@dataclass
+class Name:
+    name: str
 
 
 @dataclass
@@ -62,6 +68,10 @@ def test_a_retry_and_then_an_ack_publish_once(store, app, file):
         (bytes, b"\xff", b"\xff"),
         (str, "é", "é"),
         ("dict[str, int]", b'\xef\xbb\xbf{"a": 1}\r\n', {"a": 1}),
+        (Size, Size.SMALL, Size.SMALL),
+        (list[NewType("Id", UUID)], [UUID(int=1)], [UUID(int=1)]),
+        (Name | Part, Part("a", [Part("b")]), Part("a", [Part("b")])),
+        (Part | Name | None, b"null", None),
         (list[int | None], b"[1, null]", [1, None]),
         (
             "Order",
@@ -338,6 +348,12 @@ def test_mistakes_in_setting_up_are_named(app, file):
         app.run()
     with pytest.raises(sf.InvalidArgumentError, match="only once"):
         app.start()
+
+
+def test_a_forgotten_decorator_fails_the_start(app, file):
+    file.subscribe("in")
+    with pytest.raises(sf.InvalidArgumentError, match="@ missing"):
+        app.run()
 
 
 def test_subscriptions_start_and_stop_on_a_running_app(store, app):

@@ -95,6 +95,19 @@ def test_a_wait_for_messages_or_time(python, call):
     interrupt(python, PATIENT_STORE + textwrap.dedent(setup), call)
 
 
+@pytest.mark.parametrize(
+    "handler", ["def h(_): time.sleep(3600)", "async def h(_): await asyncio.sleep(3600)"]
+)
+def test_a_handler_that_outlasts_the_shutdown_does_not_hide_ctrl_c(store, python, handler):
+    store.append("k", "x")
+    setup = f"""
+        app = sf.App("app", shutdown_timeout=0.01)
+        @app.file("test.ss").subscribe("k")
+        {handler}
+    """
+    interrupt(python, setup, "app.run()")
+
+
 def test_the_first_ctrl_c_waits_for_a_handler_and_the_second_does_not(store, python):
     store.append("k", "x")
     child = python("""

@@ -1,8 +1,10 @@
 """Nothing that a Python program does crashes the interpreter."""
 
 import contextlib
+import copy
 import gc
 import multiprocessing
+import pickle
 import threading
 import weakref
 
@@ -99,6 +101,13 @@ def test_a_store_that_is_closed_under_its_users(path):
     ]:
         with pytest.raises(sf.ClosedError):
             use()
+
+
+def test_an_object_of_the_library_is_neither_copied_nor_pickled(store, app, file):
+    for thing in [store, sf.Batch(), store.read(), store.scan(), app, file, file.subscribe("in")]:
+        for use in [copy.copy, pickle.dumps, lambda one: pickle.dumps(one, protocol=0)]:
+            with pytest.raises(TypeError, match="cannot be copied or pickled"):
+                use(thing)
 
 
 def test_threads_that_share_a_reader_get_each_record_once(store):
