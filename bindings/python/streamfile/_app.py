@@ -252,6 +252,9 @@ class App(Handle):
 
     async def __aexit__(self, kind: object, error: object, traceback: object) -> None:
         self.request_stop()
+        if kind is GeneratorExit:
+            # The task is being destroyed after the end of its loop, and can no longer wait.
+            return
         stop = functools.partial(self.__exit__, kind, error, traceback)
         try:
             # The loop goes on running handlers, until the app has stopped.

@@ -7,6 +7,7 @@ is usually too quick to be worth a thread, and moves to one only once it has had
 
 import asyncio
 import functools
+import sys
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent import futures
@@ -34,6 +35,9 @@ def _under(interrupter: _core.Interrupter, work: Callable[[], T]) -> T:
 
 def on_new_thread(work: Callable[[], T]) -> "futures.Future[T]":
     """The thread does not keep Python from exiting, and the future cannot be cancelled."""
+    if sys.is_finalizing():
+        # Python 3.11 would wait for ever for the thread to start.
+        raise RuntimeError("no thread can start while Python is being taken down")
     future: futures.Future[T] = futures.Future()
     future.set_running_or_notify_cancel()
 

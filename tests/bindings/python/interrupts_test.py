@@ -15,7 +15,7 @@ PATIENT_STORE = 'store = sf.Store("test.ss", lock_timeout=3600, wait_for_space=3
 
 def interrupt(python, setup, call):
     """Sends Ctrl-C to a script that is blocked in `call`, and expects it to exit cleanly."""
-    ending = f"print('ready')\ntry:\n    {call}\nexcept KeyboardInterrupt:\n    print('ended')"
+    ending = f"try:\n    print('ready')\n    {call}\nexcept KeyboardInterrupt:\n    print('ended')"
     child = python(textwrap.dedent(setup) + "\n" + ending)
     assert child.stdout.readline() == "ready\n"
     time.sleep(0.05)
