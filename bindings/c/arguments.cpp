@@ -5,10 +5,8 @@
 #include <cstring>
 #include <span>
 
-namespace streamfile::c {
+namespace streamfile::detail::c {
 namespace {
-
-using detail::fail;
 
 /// No struct will ever grow to this size, so a larger `struct_size` was never set.
 constexpr std::size_t max_struct_bytes = 4096;
@@ -40,7 +38,7 @@ Result<std::optional<std::chrono::milliseconds>> duration_of(std::int64_t millis
 
 Result<std::chrono::nanoseconds> timeout_of(std::int64_t timeout_ms) {
     if (timeout_ms == SF_FOREVER) return longest_duration;
-    if (timeout_ms >= 0) return detail::saturated(std::chrono::milliseconds{timeout_ms});
+    if (timeout_ms >= 0) return saturated(std::chrono::milliseconds{timeout_ms});
     return fail(ErrorCode::invalid_argument,
                 "timeout_ms is {}, and must be 0 or more, or SF_FOREVER", timeout_ms);
 }
@@ -127,7 +125,7 @@ Result<sf_status> copy_value(const std::optional<std::string>& found, char** val
     return SF_OK;
 }
 
-}  // namespace streamfile::c
+}  // namespace streamfile::detail::c
 
 sf_bytes sf_text(const char* text) {
     return {text, text == nullptr ? 0 : std::strlen(text)};

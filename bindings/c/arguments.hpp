@@ -22,7 +22,7 @@ struct sf_store {
 //
 // The checks that run for each record are always inlined. A call that returns a `Result` would be a
 // good part of the time that adding a record to a batch takes.
-namespace streamfile::c {
+namespace streamfile::detail::c {
 
 [[gnu::cold]] tl::unexpected<Error> is_null(const char* name);
 
@@ -102,7 +102,7 @@ private:
             record.timestamp.time_since_epoch().count(),
             bytes_of(record.payload),
             bytes_of(record.partition_key),
-            bytes_of(detail::HeadersAccess::encoded(record.headers))};
+            bytes_of(HeadersAccess::encoded(record.headers))};
 }
 
 /// Hands out a value as `sf_get` does.
@@ -126,4 +126,4 @@ Result<void> set_value(Target& target, const char* name, sf_bytes value, std::in
     }
 }
 
-}  // namespace streamfile::c
+}  // namespace streamfile::detail::c

@@ -11,11 +11,11 @@ struct sf_reader {
     sf_record record = {};
 };
 
-namespace streamfile::c {
+namespace streamfile::detail::c {
 namespace {
 
 Result<HeadersView> headers_of(const sf_record* record) {
-    return detail::HeadersAccess::view(
+    return HeadersAccess::view(
         SF_TRY(view_of(SF_TRY(required(record, "record"))->encoded_headers, "encoded_headers")));
 }
 
@@ -59,8 +59,7 @@ sf_status sf_reader_next(sf_reader* reader, int64_t timeout_ms, const sf_record*
     // Most records lie in a block that is open. Passing them through a `Result` would make reading
     // a quarter slower than in C++.
     if (reader != nullptr && record != nullptr && timeout_ms >= SF_FOREVER) [[likely]] {
-        if (Record plain; detail::Access::log_reader(reader->reader).next_if_plain(plain))
-            [[likely]] {
+        if (Record plain; Access::log_reader(reader->reader).next_if_plain(plain)) [[likely]] {
             reader->record = record_of(plain);
             *record = &reader->record;
             return SF_OK;
@@ -97,4 +96,4 @@ sf_status sf_get_header(const sf_record* record, size_t index, sf_header* header
 
 }  // extern "C"
 #pragma GCC visibility pop
-}  // namespace streamfile::c
+}  // namespace streamfile::detail::c

@@ -2,7 +2,7 @@
 
 #include <array>
 
-namespace streamfile::c {
+namespace streamfile::detail::c {
 namespace {
 
 /// It has a fixed size, so that noting an error cannot fail.
@@ -25,8 +25,8 @@ sf_status note_error(const Error& error) noexcept {
     return note_error(status_for(error.code), error.message);
 }
 
-}  // namespace streamfile::c
+}  // namespace streamfile::detail::c
 
 const char* sf_last_error() {
-    return streamfile::c::last_error.data();
+    return streamfile::detail::c::last_error.data();
 }

@@ -8,7 +8,7 @@
 #include <string_view>
 
 // Turns results and exceptions into statuses.
-namespace streamfile::c {
+namespace streamfile::detail::c {
 
 /// Keeps `message` for `sf_last_error`, and returns `status`.
 [[gnu::cold]] sf_status note_error(sf_status status, std::string_view message) noexcept;
@@ -34,4 +34,4 @@ sf_status status_of(const Work& work) noexcept {
     }
 }
 
-}  // namespace streamfile::c
+}  // namespace streamfile::detail::c

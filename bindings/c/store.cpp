@@ -16,7 +16,7 @@ struct sf_cursor {
     sf_named_value value = {};
 };
 
-namespace streamfile::c {
+namespace streamfile::detail::c {
 namespace {
 
 Result<StoreOptions> store_options_of(const sf_store_options* pointer) {
@@ -149,8 +149,8 @@ sf_status sf_commit(sf_store* store, const sf_batch* batch, sf_appended* appende
         SF_TRY(required(store, "store"));
         const std::size_t count = SF_TRY(required(batch, "batch"))->batch.size();
         if (appended != nullptr && capacity < count) {
-            return detail::fail(ErrorCode::invalid_argument,
-                                "capacity is {}, and the batch has {} records", capacity, count);
+            return fail(ErrorCode::invalid_argument, "capacity is {}, and the batch has {} records",
+                        capacity, count);
         }
         const Committed committed = SF_TRY(store->store.commit(batch->batch));
         if (appended == nullptr) return {};
@@ -211,4 +211,4 @@ void sf_cursor_free(sf_cursor* cursor) {
 
 }  // extern "C"
 #pragma GCC visibility pop
-}  // namespace streamfile::c
+}  // namespace streamfile::detail::c

@@ -30,14 +30,14 @@ struct sf_message {
     std::string id = {};
 };
 
-namespace streamfile::c {
+namespace streamfile::detail::c {
 namespace {
 
 template <class T, std::size_t Count>
 Result<T> chosen(const std::array<T, Count>& choices, std::uint32_t number, const char* name) {
     if (number < Count) return choices[number];
-    return detail::fail(ErrorCode::invalid_argument, "{} is {}, and must be less than {}", name,
-                        number, Count);
+    return fail(ErrorCode::invalid_argument, "{} is {}, and must be less than {}", name, number,
+                Count);
 }
 
 Result<void> configure(Subscription& subscription, const sf_subscribe_options& given) {
@@ -78,14 +78,14 @@ Result<Outcome> outcome_of(int outcome, std::int64_t delay_ms) {
     if (outcome == SF_RETRY_AFTER) return retry_after(delay.value_or(std::chrono::milliseconds{}));
     if (outcome == SF_POSTPONE) return postpone(delay.value_or(std::chrono::milliseconds{}));
     if (delay) {
-        return detail::fail(ErrorCode::invalid_argument,
-                            "only SF_RETRY_AFTER and SF_POSTPONE take a delay");
+        return fail(ErrorCode::invalid_argument,
+                    "only SF_RETRY_AFTER and SF_POSTPONE take a delay");
     }
     if (outcome == SF_ACK) return ack();
     if (outcome == SF_DROP) return drop();
     if (outcome == SF_RETRY) return retry();
     if (outcome == SF_DEAD_LETTER) return dead_letter({});
-    return detail::fail(ErrorCode::invalid_argument, "{} is no outcome", outcome);
+    return fail(ErrorCode::invalid_argument, "{} is no outcome", outcome);
 }
 
 Result<Context*> context_of(sf_message* message) {
@@ -99,15 +99,14 @@ sf_status change_with(sf_message* message, const Change& change) {
     return status_of([&]() -> Result<void> {
         Context& context = *SF_TRY(context_of(message));
         const Result<void> changed = change(context);
-        return changed ? changed : detail::RuntimeAccess::refuse(context, changed.error());
+        return changed ? changed : RuntimeAccess::refuse(context, changed.error());
     });
 }
 
-Result<detail::Runner*> runner_of(sf_subscription* subscription) {
-    detail::Runner& runner =
-        *detail::RuntimeAccess::runner(SF_TRY(required(subscription, "subscription"))->app);
+Result<Runner*> runner_of(sf_subscription* subscription) {
+    Runner& runner = *RuntimeAccess::runner(SF_TRY(required(subscription, "subscription"))->app);
     if (!runner.is_in_forked_child()) return &runner;
-    return detail::fail(ErrorCode::closed, "the subscription belongs to the parent process");
+    return fail(ErrorCode::closed, "the subscription belongs to the parent process");
 }
 
 }  // namespace
@@ -150,17 +149,15 @@ sf_status sf_subscription_close(sf_subscription* subscription) {
 
 sf_status sf_receive(sf_subscription* subscription, int64_t timeout_ms, sf_message** message) {
     return status_of([&]() -> Result<sf_status> {
-        using detail::Instant;
         SF_TRY(clear_output(message, "message"));
-        detail::Runner& runner = *SF_TRY(runner_of(subscription));
-        const Instant deadline =
-            detail::after(Instant::clock::now(), SF_TRY(timeout_of(timeout_ms)));
+        Runner& runner = *SF_TRY(runner_of(subscription));
+        const Instant deadline = after(Instant::clock::now(), SF_TRY(timeout_of(timeout_ms)));
         for (bool is_late = false; !subscription->received;) {
             if (runner.finished()) return runner.control()->result().map([] { return SF_END; });
             if (is_late) return SF_NONE;
             // A step that breaks off may have read a message, which only a restart brings back.
             const auto step = [&] { return runner.scheduler().lend_thread(deadline); };
-            if (const Result<void> stepped = detail::guarded("receiving", step); !stepped)
+            if (const Result<void> stepped = guarded("receiving", step); !stepped)
                 runner.control()->fail(stepped.error());
             is_late = Instant::clock::now() >= deadline;
         }
@@ -187,7 +184,7 @@ sf_status sf_message_id(sf_message* message, const char** id) {
         if (message->id.empty()) {
             const MessageId found = context.id();
             if (found.key.empty())
-                return detail::fail(ErrorCode::io, "the message's id cannot be read from the file");
+                return fail(ErrorCode::io, "the message's id cannot be read from the file");
             message->id = found.to_string();
         }
         *id = message->id.c_str();
@@ -234,4 +231,4 @@ sf_status sf_settle(sf_message* message, int outcome, int64_t delay_ms, const ch
 
 }  // extern "C"
 #pragma GCC visibility pop
-}  // namespace streamfile::c
+}  // namespace streamfile::detail::c

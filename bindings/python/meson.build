@@ -53,6 +53,7 @@ python.install_sources(
   'streamfile/_records.py',
   'streamfile/_results.py',
   'streamfile/_runner.py',
+  'streamfile/_sigterm.py',
   'streamfile/_store.py',
   'streamfile/_testing.py',
   'streamfile/_waiting.py',

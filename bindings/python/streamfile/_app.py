@@ -3,13 +3,10 @@
 import asyncio
 import contextlib
 import functools
-import os
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
-from . import _waiting
+from . import _sigterm, _waiting
 from ._arguments import Duration, FilePath
 from ._broker import Broker
 from ._errors import Error, InvalidArgumentError
@@ -144,7 +141,7 @@ class App(Handle):
         `KeyboardInterrupt`, and a second Ctrl-C ends that wait. An app with `async def` handlers
         gets an event loop of its own.
         """
-        with self._stopping_on_sigterm():
+        with _sigterm.calling(self.request_stop):
             if self._runner.needs_loop:
                 if _has_running_loop():
                     raise InvalidArgumentError("an event loop is running: await app.run_async()")
@@ -152,31 +149,6 @@ class App(Handle):
                 return
             with self:
                 self.wait()
-
-    @contextlib.contextmanager
-    def _stopping_on_sigterm(self) -> Iterator[None]:
-        """Leaves SIGTERM alone if the program handles it itself."""
-        takes_signal = (
-            threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-        )
-        process = os.getpid()
-
-        def stop(number: int, frame: object) -> None:
-            if os.getpid() == process:
-                self.request_stop()
-            else:
-                # A child that a handler has forked inherits this, and is meant to die.
-                signal.signal(number, signal.SIG_DFL)
-                signal.raise_signal(number)
-
-        if takes_signal:
-            signal.signal(signal.SIGTERM, stop)
-        try:
-            yield
-        finally:
-            if takes_signal:
-                signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
     async def run_async(self) -> None:
         """Runs the app until it has ended, with its `async def` handlers on the running loop.

@@ -5,6 +5,7 @@ import copy
 import gc
 import multiprocessing
 import pickle
+import signal
 import threading
 import weakref
 
@@ -225,6 +226,25 @@ def test_a_child_that_a_handler_forks_cannot_settle_its_message(store, python):
     """)
     assert output_of(child) == "refused\n0\n"
     assert payloads(store.read("out")) == [b"[1,2]"]
+
+
+def test_sigterm_ends_a_child_however_soon_after_its_fork(store, python):
+    store.append("in", "x")
+    child = python("""
+        app = sf.App("app")
+        @app.file("test.ss", until="idle").subscribe("in")
+        def handle(record):
+            statuses = set()
+            for _ in range(100):
+                if (process := os.fork()) == 0:
+                    time.sleep(1)
+                    return
+                os.kill(process, signal.SIGTERM)
+                statuses.add(os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]))
+            print(*statuses)
+        app.run()
+    """)
+    assert output_of(child) == f"{-signal.SIGTERM}\n"
 
 
 def test_an_exit_stops_a_running_app_and_keeps_its_acks(store, python):
