@@ -41,11 +41,12 @@ def test_a_timeout_cancels_the_task(store, app, file, caplog):
     store.append("in", "x")
     cancelled = []
 
-    @file.subscribe("in", timeout=0.05, backoff=sf.Backoff(initial=0.001))
+    @file.subscribe("in", timeout=0.05, max_attempts=20, backoff=sf.Backoff(0.001, 0.05))
     async def handle(message: str, context):
         context.publish("out", context.attempt)
         try:
-            await asyncio.sleep(3600 if context.attempt == 1 else 0)
+            # Until one task has been cancelled, no attempt ends by itself.
+            await asyncio.sleep(0 if cancelled else 3600)
         except asyncio.CancelledError:
             cancelled.append(context.attempt)
             raise
