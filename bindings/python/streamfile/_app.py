@@ -139,7 +139,7 @@ class App(Handle):
 
         It then waits for the running handlers and commits their answers. After Ctrl-C it raises
         `KeyboardInterrupt`, and a second Ctrl-C ends that wait. An app with `async def` handlers
-        gets an event loop of its own.
+        gets an event loop of its own. One with no subscription runs until it is stopped.
         """
         with _sigterm.calling(self.request_stop):
             if self._runner.needs_loop:
