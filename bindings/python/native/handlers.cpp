@@ -70,9 +70,8 @@ public:
     }
 
 private:
-    /// One that no handler has kept. Making a new one takes a fifth of the time of a quick
-    /// delivery. The GIL guards it, and it is never destroyed, since that would come after Python's
-    /// end.
+    /// One that no handler has kept, which saves making one for each delivery. The GIL guards it,
+    /// and it is never destroyed, since that would come after Python's end.
     static NativeContext& spare() {
         static auto* const kept = new NativeContext;
         return *kept;

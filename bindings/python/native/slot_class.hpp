@@ -7,9 +7,8 @@
 
 namespace streamfile::python {
 
-/// Makes instances of a Python class with `__slots__`, by filling those in. That takes a fifth of
-/// the time of calling the class, and is for the few that are made for each record. It needs the
-/// GIL.
+/// Makes instances of a Python class with `__slots__`, by filling those in. That is quicker than
+/// calling the class, and is for the few that are made for each record. It needs the GIL.
 ///
 /// It never lets go of the class, so it may be `static`.
 template <std::size_t Count>
