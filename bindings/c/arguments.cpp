@@ -10,7 +10,6 @@ namespace {
 
 /// No struct will ever grow to this size, so a larger `struct_size` was never set.
 constexpr std::size_t max_struct_bytes = 4096;
-constexpr std::chrono::milliseconds longest_duration = std::chrono::years{100};
 
 Timestamp time_of(std::int64_t nanoseconds) {
     return Timestamp{std::chrono::nanoseconds{nanoseconds}};

@@ -24,7 +24,7 @@ Retention decode_policy(std::string_view value) {
     const auto [max_bytes, max_age_ms, flags] =
         decode_numbers<3>(value).value_or(std::array<std::uint64_t, 3>{});
     const std::chrono::milliseconds max_age{max_age_ms};
-    if (flags > (frees_consumed | discards_unread) || max_age > longest_age) return {};
+    if (flags > (frees_consumed | discards_unread) || max_age > longest_duration) return {};
     Retention policy{.consumed = (flags & frees_consumed) != 0,
                      .discard_unread = (flags & discards_unread) != 0};
     if (max_bytes > 0) policy.max_bytes = max_bytes;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <streamfile/duration.hpp>
 #include <streamfile/maintenance.hpp>
 
 #include "engine/catalog/catalog.hpp"
@@ -7,7 +8,6 @@
 // The policies of retention, as a catalog's entries store them.
 namespace streamfile::detail {
 
-inline constexpr std::chrono::milliseconds longest_age = std::chrono::years{100};
 /// When a policy's `max_bytes` is reached, retention frees records until there is room for another
 /// `max_bytes / limit_shares`, so that the limit is not reached again at once.
 inline constexpr std::uint64_t limit_shares = 8;

@@ -42,6 +42,12 @@ Copier::Copier(const LiveLog& live, std::shared_ptr<Log> source, Job job)
 Result<void> Copier::create() {
     Disk& disk = live_.disk();
     FileHeader header = source_->header();
+    // The copy would claim the feature, without keeping to its rules.
+    if (header.optional_features != 0) {
+        return fail(ErrorCode::newer_format,
+                    "{} uses a feature that this streamfile cannot copy; upgrade streamfile",
+                    source_->path().native());
+    }
     header.format = job_.format.value_or(header.format);
     header.salt = SF_TRY(disk.random());
     if (job_.starts_timeline) header.id = SF_TRY(new_header(disk)).id;

@@ -194,8 +194,6 @@ private:
 
 class MemoryDisk final : public Disk {
 public:
-    explicit MemoryDisk(std::uint64_t seed) : random_(seed) {}
-
     Result<std::shared_ptr<File>> open(const std::filesystem::path& path,
                                        const StoreOptions& /*options*/) override {
         const Lock lock{changes_->mutex};
@@ -265,13 +263,13 @@ private:
     const std::shared_ptr<Changes> changes_ = std::make_shared<Changes>();
     std::map<std::filesystem::path, std::shared_ptr<Contents>> files_
         SF_GUARDED_BY(changes_->mutex);
-    std::mt19937_64 random_ SF_GUARDED_BY(changes_->mutex);
+    std::mt19937_64 random_ SF_GUARDED_BY(changes_->mutex){0};
 };
 
 }  // namespace
 
-std::shared_ptr<Disk> memory_disk(std::uint64_t seed) {
-    return std::make_shared<MemoryDisk>(seed);
+std::shared_ptr<Disk> memory_disk() {
+    return std::make_shared<MemoryDisk>();
 }
 
 }  // namespace streamfile::detail

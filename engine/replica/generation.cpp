@@ -11,11 +11,17 @@ namespace streamfile::detail {
 Result<TopLevel> read_top_level(ReplicaPlace& place) {
     TopLevel top;
     bool has_head = false;
+    bool is_later = false;
     SF_TRY(place.list("", [&](std::string_view name, std::optional<std::uint64_t> size_bytes) {
         has_head |= size_bytes && name == head_name;
+        is_later |= name.starts_with(later_layout_prefix);
         const auto generation = size_bytes ? std::nullopt : parse_generation_name(name);
         if (generation) top.generations.push_back(*generation);
     }));
+    if (is_later) {
+        return fail(ErrorCode::newer_format,
+                    "the replica in {} has a newer layout; upgrade streamfile", place.name());
+    }
     if (has_head) top.head = decode_head(SF_TRY(place.read(head_name, max_head_bytes)));
     top.is_head_damaged = has_head && !top.head;
     if (top.head && std::ranges::count(top.generations, top.head->generation) == 0) {

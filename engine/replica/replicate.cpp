@@ -166,10 +166,10 @@ private:
 
 Result<void> replicate(const std::filesystem::path& file, const std::filesystem::path& place,
                        const ReplicateOptions& options, Environment environment) {
-    if (options.interval < 1ms || options.interval > longest_age) {
+    if (options.interval < 1ms || options.interval > longest_duration) {
         return fail(ErrorCode::invalid_argument, "the interval must be from 1 ms to 100 years");
     }
-    if (options.keep && (*options.keep < 0ms || *options.keep > longest_age)) {
+    if (options.keep && (*options.keep < 0ms || *options.keep > longest_duration)) {
         return fail(ErrorCode::invalid_argument, "history can be kept for 0 to 100 years");
     }
     // A replicator looks up few names, and only once each.

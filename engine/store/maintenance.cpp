@@ -16,7 +16,7 @@ Result<void> check(const Retention& policy) {
     if (policy.max_bytes && (*policy.max_bytes == 0 || *policy.max_bytes > max_number)) {
         return fail(ErrorCode::invalid_argument, "a limit on size must be from 1 byte to 1 EiB");
     }
-    if (policy.max_age && (policy.max_age->count() <= 0 || *policy.max_age > longest_age)) {
+    if (policy.max_age && (policy.max_age->count() <= 0 || *policy.max_age > longest_duration)) {
         return fail(ErrorCode::invalid_argument, "a limit on age must be from 1 ms to 100 years");
     }
     if (policy.discard_unread && !policy.max_bytes && !policy.max_age) {
@@ -34,22 +34,6 @@ Result<void> with_retention_worker(Store& store,
     Result<void> done = work(*SF_TRY(handle.retention_worker()));
     handle.monitor().deliver();
     return done;
-}
-
-Result<Purged> run_purge(Store& store, std::string_view pattern, const PurgeOptions& options,
-                         bool removes) {
-    Handle& handle = Access::handle(store);
-    const PurgeJob job{SF_TRY(Pattern::parse(pattern)), options, removes,
-                       [&](std::string_view key) -> Result<Sequence> {
-                           return SF_TRY(handle.resolve(key, options.before)).next;
-                       }};
-    if (options.dry_run) {
-        Unswept unused;
-        return purge(*SF_TRY(SF_TRY(handle.live())->snapshot()), nullptr, job, unused);
-    }
-    Result<Purged> purged = SF_TRY(handle.retention_worker())->purge(job);
-    handle.monitor().deliver();
-    return purged;
 }
 
 /// Sorts the losses, and joins those that touch.
@@ -108,17 +92,6 @@ Result<void> clear_retention(Store& store, std::string_view key) {
 
 Result<void> apply_retention(Store& store) {
     return with_retention_worker(store, &RetentionWorker::apply);
-}
-
-Result<Purged> purge(Store& store, std::string_view pattern, const PurgeOptions& options) {
-    return run_purge(store, pattern, options, false);
-}
-
-Result<Purged> remove_key(Store& store, std::string_view pattern, const PurgeOptions& options) {
-    if (options.before != Position::end()) {
-        return fail(ErrorCode::invalid_argument, "a key can be removed only with all its records");
-    }
-    return run_purge(store, pattern, options, true);
 }
 
 Result<void> compact(Store& store, const Progress& progress) {

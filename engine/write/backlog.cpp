@@ -20,7 +20,7 @@ constexpr std::size_t max_kept_records = std::size_t{64} << 10;
 
 Backlog::Backlog(std::chrono::milliseconds idempotency_window)
     : idempotency_window_(
-          std::clamp(idempotency_window, std::chrono::milliseconds{1}, longest_lifetime)) {
+          std::clamp(idempotency_window, std::chrono::milliseconds{1}, longest_duration)) {
     // With this capacity `pop_front` never allocates. The leader calls it at points where it could
     // not recover from running out of memory.
     spare_.reserve(max_spare_drafts);

@@ -16,8 +16,7 @@ enum class Coverage : std::uint8_t {
     /// The same, for other handles to skip to. It need not be synced before the next is written.
     interim,
     /// Only the changes too, for a file that is being closed. Whoever opens it next must read its
-    /// tables, so
-    /// less is left in them.
+    /// tables, so less is left in them.
     closing,
     /// All that is not in a sorted run. It also leaves less in its tables, since it is written
     /// twice.

@@ -70,13 +70,19 @@ enum class Space : char {
     listing = '*',
 };
 
-inline constexpr std::string_view end_of_stream_name = "e";
-inline constexpr std::string_view notice_name = "n";
-inline constexpr std::string_view hole_limit_name = "h";
-inline constexpr std::string_view retention_progress_name = "c";
-inline constexpr std::string_view lost_rows_name = "l";
-inline constexpr std::string_view timelines_name = "t";
-inline constexpr std::string_view value_lock_name = "x";
+template <Space Which>
+inline constexpr char byte_of_space = static_cast<char>(Which);
+/// The name that consists of a space's byte alone.
+template <Space Which>
+inline constexpr std::string_view lone_name{&byte_of_space<Which>, 1};
+
+inline constexpr std::string_view end_of_stream_name = lone_name<Space::end_of_stream>;
+inline constexpr std::string_view notice_name = lone_name<Space::notice>;
+inline constexpr std::string_view hole_limit_name = lone_name<Space::hole_limit>;
+inline constexpr std::string_view retention_progress_name = lone_name<Space::retention_progress>;
+inline constexpr std::string_view lost_rows_name = lone_name<Space::lost_rows>;
+inline constexpr std::string_view timelines_name = lone_name<Space::timeline>;
+inline constexpr std::string_view value_lock_name = lone_name<Space::value_lock>;
 
 /// A key's new floor. `left` sums up the blocks that the key still has from that floor on.
 struct FloorChange {

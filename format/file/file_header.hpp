@@ -33,7 +33,8 @@ struct FileHeader {
     std::uint32_t optional_features = 0;
     /// The file's random id. Compaction and backup keep it, and a restore draws a new one.
     FileId id{};
-    /// A random number that differs in every physical file. It seeds the checksums of the frames.
+    /// A random number, which each copy that moves the frames draws anew. It seeds the checksums of
+    /// the frames.
     std::uint64_t salt = 0;
 
     bool operator==(const FileHeader&) const = default;

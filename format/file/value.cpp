@@ -27,7 +27,7 @@ std::optional<StoredValue> decode_value(std::string_view encoded) {
     Parser parser{encoded};
     StoredValue value;
     value.lifetime = std::chrono::milliseconds{
-        parser.number(static_cast<std::uint64_t>(longest_lifetime.count()))};
+        parser.number(static_cast<std::uint64_t>(longest_duration.count()))};
     if (value.lifetime.count() != 0) value.set_at = time_from_bits(parser.fixed<std::uint64_t>());
     value.bytes = parser.rest();
     if (!parser.ok()) return std::nullopt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <streamfile/duration.hpp>
 #include "format/file/entry.hpp"
 #include "format/file/frame.hpp"
 
@@ -11,8 +12,6 @@
 
 // The entries that can expire: users' values, idempotency keys and the value lock.
 namespace streamfile::detail {
-
-inline constexpr std::chrono::milliseconds longest_lifetime = std::chrono::years{100};
 
 struct StoredValue {
     std::string_view bytes;

@@ -68,6 +68,8 @@ struct Head {
     bool operator==(const Head&) const = default;
 };
 inline constexpr std::string_view head_name = "head";
+/// A later layout of a replica is marked by a name that starts with this, at the top of the place.
+inline constexpr std::string_view later_layout_prefix = "layout-";
 inline constexpr std::size_t max_head_bytes = 512;
 
 using PieceFields = std::array<std::uint64_t, 9>;

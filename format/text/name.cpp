@@ -51,4 +51,9 @@ std::string Quoted::operator()(std::string_view bytes, std::size_t shown_bytes) 
     return text + (bytes.size() > shown_bytes ? "\"..." : "\"");
 }
 
+std::string printable(std::string_view bytes) {
+    const std::string text = quoted(bytes, bytes.size());
+    return text.substr(1, text.size() - 2);
+}
+
 }  // namespace streamfile::detail

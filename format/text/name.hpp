@@ -27,4 +27,7 @@ inline constexpr struct Quoted {
     std::string operator()(std::string_view bytes, std::size_t shown_bytes = 200) const;
 } quoted;
 
+/// Returns what `quoted` does for all of `bytes`, without the quotes around it.
+std::string printable(std::string_view bytes);
+
 }  // namespace streamfile::detail

@@ -2,6 +2,7 @@
 
 #include "format/errors/try.hpp"
 #include "runtime/app/runner.hpp"
+#include "runtime/broker/access.hpp"
 #include "runtime/tasks/stop_signals.hpp"
 
 namespace streamfile {
@@ -28,7 +29,9 @@ App::~App() {
 }
 
 void App::add(std::unique_ptr<Broker> broker) {
-    runner_->setup_for("broker()").brokers.push_back(std::move(broker));
+    detail::AppSetup& setup = runner_->setup_for("broker()");
+    detail::RuntimeAccess::holder(*broker)->tracer = setup.tracer;
+    setup.brokers.push_back(std::move(broker));
 }
 
 App& App::use(Middleware middleware) {

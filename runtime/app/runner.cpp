@@ -31,12 +31,14 @@ tl::unexpected<Error> called_from_inside(std::string_view call) {
 }  // namespace
 
 Runner::Runner(std::string name, AppOptions options)
-    : shutdown_timeout_(std::clamp<std::chrono::milliseconds>(options.shutdown_timeout, {},
-                                                              std::chrono::years{100})),
+    : shutdown_timeout_(
+          std::clamp<std::chrono::milliseconds>(options.shutdown_timeout, {}, longest_duration)),
       max_threads_(options.max_threads),
       control_(std::make_shared<Control>(std::move(name), std::move(options.log))),
       scheduler_(std::make_shared<Scheduler>(control_, max_threads_)),
-      pool_(std::make_shared<Pool>(scheduler_)) {}
+      pool_(std::make_shared<Pool>(scheduler_)) {
+    setup_.tracer = std::move(options.tracer);
+}
 
 Runner::~Runner() {
     // Any error that `stop` returns has already been logged, or returned by `start`.

@@ -10,12 +10,13 @@
 
 namespace streamfile::detail {
 
-/// The brokers, middleware and hooks that the user has added to an app.
+/// The brokers, middleware, tracer and hooks that the user has added to an app.
 struct AppSetup {
     using Hook = std::function<Result<void>()>;
 
     std::vector<std::unique_ptr<Broker>> brokers;
     Layers layers;
+    std::shared_ptr<Tracer> tracer;
     std::vector<Hook> start_hooks;
     std::vector<Hook> stop_hooks;
 };

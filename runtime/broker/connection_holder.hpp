@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/error.hpp>
+#include <streamfile/tracer.hpp>
 
 #include "engine/batch/commit.hpp"
 #include "engine/threads/mutex.hpp"
@@ -25,6 +26,11 @@ public:
     /// Whether the broker is a file, and so honours a record's `idempotency_key`, `expected_last`
     /// and `deliver_at`. Constant once the broker is constructed.
     bool is_file = false;
+    /// The kind of broker, as OpenTelemetry's `messaging.system` names it. Constant once the broker
+    /// is constructed.
+    std::string_view system = "streamfile";
+    /// The tracer of the broker's app, or null. Constant once an app has taken the broker.
+    std::shared_ptr<Tracer> tracer;
 
     /// Fails if the record asks for something that the broker cannot honour.
     [[nodiscard]] Result<void> check_supported(const NewRecord& record) const;

@@ -9,6 +9,7 @@ namespace streamfile::detail {
 
 void Delivery::recycle_effects() {
     effects->records.clear();
+    effects->spans.clear();
     effects->elsewhere.clear();
     effects->seek.reset();
     effects->value_steps.clear();
@@ -35,6 +36,7 @@ Delivery replace(Delivery& delivery) {
     taken.hold = std::exchange(delivery.hold, std::nullopt);
     taken.mark = std::exchange(delivery.mark, nullptr);
     taken.isolation = std::exchange(delivery.isolation, std::nullopt);
+    taken.span = delivery.span;
     return taken;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <streamfile/context.hpp>
+#include <streamfile/tracer.hpp>
 
 #include "engine/batch/commit.hpp"
 #include "engine/io/clock.hpp"
@@ -28,11 +29,20 @@ struct Sequences {
 
 /// What a handler asked for besides its outcome.
 struct Effects {
+    /// A span for each record that was published, if the app has a tracer.
+    using Spans = std::vector<std::shared_ptr<Span>>;
+    struct Elsewhere {
+        std::shared_ptr<ConnectionHolder> holder;
+        Commit records;
+        Spans spans = {};
+    };
+
     /// The records that are to be committed together with the settlement.
     Commit records{Purpose::publish};
+    Spans spans;
     /// The records that are to be published before the settlement: those for other brokers, and
     /// those for the subscription's own broker if its source cannot commit effects.
-    std::vector<std::pair<std::shared_ptr<ConnectionHolder>, Commit>> elsewhere;
+    std::vector<Elsewhere> elsewhere;
     std::optional<Position> seek;
     ValueSteps value_steps;
     /// Whether one of `records` has an `expected_last`.
@@ -86,6 +96,8 @@ struct Delivery {
     /// Set if the subscription has a `timeout`.
     std::shared_ptr<TimedCall> call;
     std::size_t index_in_call = 0;
+    /// Set before each call of the handler, if the app has a tracer.
+    std::shared_ptr<Span> span;
 
     // These are set while the handler runs, or when it returns.
     /// Whether someone other than the worker settles the message: a token, or a timeout.
@@ -108,6 +120,7 @@ struct Delivery {
         deferred = false;
         refusal.reset();
         if (call) call.reset();
+        if (span) span.reset();
         if (effects) recycle_effects();
     }
     void recycle_effects();
@@ -144,7 +157,7 @@ struct Deferral {
 /// Returns a delivery with a copy of the record, and of all else that the source has filled in.
 Delivery copy_of(const Delivery& delivery);
 /// Does `copy_of`, and moves into the result what the message holds: its place in flight, its mark
-/// and its pass. It touches nothing that a running handler uses.
+/// and its pass. Both then share the span. It touches nothing that a running handler uses.
 Delivery replace(Delivery& delivery);
 /// Does `replace`, and moves the outcome and the effects too. The record is copied rather than
 /// moved, so that a handler's views of it stay valid.

@@ -12,7 +12,7 @@ using std::chrono::nanoseconds;
 using Action = Settlement::Action;
 
 nanoseconds wait_after(std::uint32_t attempt, const Backoff& backoff, double chance) {
-    constexpr nanoseconds longest = std::chrono::years{100};
+    constexpr nanoseconds longest = longest_duration;
     const double grown =
         static_cast<double>(backoff.initial.count()) * std::pow(backoff.factor, attempt - 1);
     const double capped =

@@ -3,6 +3,7 @@
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 #include "runtime/broker/access.hpp"
+#include "runtime/broker/publish_span.hpp"
 #include "runtime/dispatch/dispatcher.hpp"
 
 namespace streamfile {
@@ -98,6 +99,7 @@ Result<void> Context::stage(const Publisher* broker, const NewRecord& record) {
     SF_TRY(check_not_deferred(*delivery_, "publish"));
     detail::Effects& effects = effects_of(*delivery_);
     detail::Commit* records = &effects.records;
+    detail::Effects::Spans* spans = &effects.spans;
     const detail::Dispatcher& dispatcher = *delivery_->dispatcher;
     const auto& holder =
         broker != nullptr ? detail::RuntimeAccess::holder(*broker) : dispatcher.holder();
@@ -105,17 +107,25 @@ Result<void> Context::stage(const Publisher* broker, const NewRecord& record) {
         return refuse(supported.error());
     }
     if (holder != dispatcher.holder() || !dispatcher.source().commits_effects()) {
-        if (effects.elsewhere.empty() || effects.elsewhere.back().first != holder) {
-            effects.elsewhere.emplace_back(
-                holder, detail::Commit{detail::Purpose::publish, holder->name_check});
+        if (effects.elsewhere.empty() || effects.elsewhere.back().holder != holder) {
+            effects.elsewhere.push_back(
+                {holder, detail::Commit{detail::Purpose::publish, holder->name_check}});
         }
-        records = &effects.elsewhere.back().second;
+        records = &effects.elsewhere.back().records;
+        spans = &effects.elsewhere.back().spans;
     } else if (record.expected_last) {
         effects.expects_last = true;
     }
-    records->add(record);
-    if (const auto checked = records->view(); !checked) return refuse(checked.error());
-    return {};
+    if (delivery_->span) [[unlikely]] {
+        spans->push_back(detail::add_traced(*dispatcher.holder()->tracer, holder->system, record,
+                                            delivery_->span.get(), *records));
+    } else {
+        records->add(record);
+    }
+    const auto checked = records->view();
+    if (checked) return {};
+    if (delivery_->span) detail::end_publish(*spans->back(), checked);
+    return refuse(checked.error());
 }
 
 Result<void> Context::refuse(const Error& error) {

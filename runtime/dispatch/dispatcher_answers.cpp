@@ -1,6 +1,7 @@
 #include "runtime/dispatch/dispatcher.hpp"
 
 #include "runtime/broker/access.hpp"
+#include "runtime/dispatch/delivery_spans.hpp"
 
 #include <fmt/format.h>
 
@@ -36,6 +37,12 @@ void Dispatcher::deliver(Deliveries deliveries, Shift& shift) {
 void Dispatcher::call(Deliveries deliveries, Shift& shift) {
     source_->note_call(deliveries);
     shift.is_blocking.store(true, std::memory_order_relaxed);
+    std::shared_ptr<void> current_spans;
+    if (holder_->tracer) [[unlikely]] {
+        const std::string_view name = settings_.replay ? std::string_view{} : status_->name();
+        current_spans = start_spans(*holder_->tracer, {holder_->system, name, settings_.key, {}},
+                                    *source_, deliveries);
+    }
     // A suspect comes alone, so it is enough to check the first delivery of the batch.
     if (deliveries.front()->exhausted) [[unlikely]] {
         deliveries.front()->outcome = Outcome{Outcome::Kind::crashed};
@@ -143,7 +150,11 @@ SettleResult Dispatcher::try_settle(Deliveries deliveries, const ValueLock* lock
     }
     const SettleResult result = settler_.settle(deliveries, lock);
     if (result != SettleResult::settled && result != SettleResult::refused) [[unlikely]] {
-        if (result != SettleResult::settle_later) ++status_->counters().reruns;
+        if (result == SettleResult::settle_later) return result;
+        ++status_->counters().reruns;
+        for (const Delivery* delivery : deliveries) {
+            if (delivery->span) delivery->span->end({"rerun"});
+        }
         return result;
     }
     // A message that goes back to its lane does not seek.

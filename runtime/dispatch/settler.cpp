@@ -3,7 +3,9 @@
 #include "format/bytes/checksum.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
+#include "runtime/broker/publish_span.hpp"
 #include "runtime/delivery/owned_record.hpp"
+#include "runtime/dispatch/delivery_spans.hpp"
 
 namespace streamfile::detail {
 namespace {
@@ -63,8 +65,11 @@ Result<void> send(Effects& effects, std::size_t settlement_bytes, Source& source
     }
     if (!effects.records.empty()) SF_TRY(source.check_effects(*own));
     if (effects.elsewhere.empty()) return {};
-    for (const auto& [holder, records] : std::exchange(effects.elsewhere, {})) {
-        SF_TRY(SF_TRY(holder->get())->publish(records));
+    for (const Effects::Elsewhere& part : std::exchange(effects.elsewhere, {})) {
+        const Result<Committed> sent = part.holder->get().and_then(
+            [&](const auto& connection) { return connection->publish(part.records); });
+        for (const std::shared_ptr<Span>& span : part.spans) end_publish(*span, sent);
+        SF_TRY(sent);
     }
     return {};
 }
@@ -189,6 +194,8 @@ void Settler::note_settled(Deliveries deliveries) {
         } else {
             report(*delivery);
         }
+        if (delivery->span) [[unlikely]]
+            end_spans(*delivery);
         if (observer_) observer_(*status_, *delivery);
     }
 }
@@ -237,10 +244,9 @@ void Settler::report(const Delivery& delivery) {
     const Record& record = delivery.record;
     const bool is_fault = kind == Kind::exception || kind == Kind::undecodable;
     if (!is_fault && kind != Kind::dead_letter && !delivery.outcome.reason().empty()) {
-        const std::string text = detail::quoted(error_of(delivery), SIZE_MAX);
         status_->log(LogLevel::warning,
                      fmt::format("record {} of {}, attempt {}: {}", record.sequence, record.key,
-                                 delivery.attempt, text.substr(1, text.size() - 2)));
+                                 delivery.attempt, printable(error_of(delivery))));
     }
     if (!is_fault && kind != Kind::dead_letter && action != Action::dead_letter &&
         action != Action::discard) {

@@ -4,12 +4,12 @@
 #include "format/errors/try.hpp"
 #include "runtime/broker/access.hpp"
 #include "runtime/broker/completions.hpp"
-#include "runtime/file_broker/committer.hpp"
-#include "runtime/file_broker/replay_source.hpp"
-#include "runtime/file_broker/shared_source.hpp"
-#include "runtime/file_broker/sole_source.hpp"
-#include "runtime/file_broker/supervisor.hpp"
-#include "runtime/file_broker/takeover.hpp"
+#include "runtime/file_broker/ledger/takeover.hpp"
+#include "runtime/file_broker/ownership/committer.hpp"
+#include "runtime/file_broker/ownership/supervisor.hpp"
+#include "runtime/file_broker/sources/replay_source.hpp"
+#include "runtime/file_broker/sources/shared_source.hpp"
+#include "runtime/file_broker/sources/sole_source.hpp"
 #include "runtime/persistence/lineage.hpp"
 
 namespace streamfile {

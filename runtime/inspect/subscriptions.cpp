@@ -5,8 +5,8 @@
 #include "format/file/entry.hpp"
 #include "format/text/name.hpp"
 #include "runtime/persistence/entries.hpp"
+#include "runtime/persistence/lag.hpp"
 #include "runtime/persistence/lineage.hpp"
-#include "runtime/persistence/pattern_search.hpp"
 #include "runtime/persistence/subscription_edit.hpp"
 #include "runtime/persistence/subscription_lock.hpp"
 

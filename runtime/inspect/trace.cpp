@@ -1,5 +1,7 @@
 #include <streamfile/trace.hpp>
 
+#include <streamfile/inspect.hpp>
+
 #include "engine/threads/interruption.hpp"
 #include "format/errors/try.hpp"
 #include "format/headers/header_names.hpp"
@@ -104,7 +106,8 @@ Result<std::optional<MessageStanding>> standing_with(const StoredSubscription& s
         if (const std::optional<Wait> wait = SF_TRY(edit->find_wait(record.key, record.sequence))) {
             found.state = State::waiting;
             found.wait = SF_TRY(describe_wait(*edit, record.key, *wait));
-        } else if (!SF_TRY(edit->key(record.key))->position.settled.contains(record.sequence)) {
+        } else if (!SF_TRY(edit->key(record.key))->position.settled.contains(record.sequence) &&
+                   record.sequence >= SF_TRY(subscription.handle->range(record.key)).floor) {
             found.state = State::unsettled;
         }
         if (!is_open) standing = std::move(found);
@@ -115,7 +118,7 @@ Result<std::optional<MessageStanding>> standing_with(const StoredSubscription& s
 }  // namespace
 
 Result<Trace> trace(const Store& store, std::string_view id,
-                    const std::function<void(std::uint64_t)>& progress) {
+                    const std::function<void(std::uint64_t, std::uint64_t)>& progress) {
     Handle& handle = Access::handle(store);
     const FirstRecord first = SF_TRY(resolve_id(store, id));
     Trace result;
@@ -124,9 +127,11 @@ Result<Trace> trace(const Store& store, std::string_view id,
                     first.key, first.sequence);
     std::vector<Sighting> sightings{
         {{TracedRecord::Kind::original, first.key, first.sequence, {}}}};
+    const std::uint64_t total = progress ? SF_TRY(summary(store)).records : 0;
     Reader reader = SF_TRY(store.read_all());
     for (std::uint64_t count = 1;; ++count) {
-        if (progress && count % records_between_reports == 0) progress(count);
+        if (progress && count % records_between_reports == 0)
+            progress(count, std::max(count, total));
         SF_TRY(detail::check_interruption());
         const Result<std::optional<Record>> next = reader.next();
         if (!next && is_loss(next.error())) {

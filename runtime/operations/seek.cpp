@@ -4,8 +4,8 @@
 #include "format/text/name.hpp"
 #include "runtime/operations/subscription_change.hpp"
 #include "runtime/persistence/key_reader.hpp"
+#include "runtime/persistence/lag.hpp"
 #include "runtime/persistence/lineage.hpp"
-#include "runtime/persistence/pattern_search.hpp"
 
 namespace streamfile {
 namespace {
@@ -38,6 +38,17 @@ Result<Place> find_target(Handle& handle, std::string_view key, Position positio
                     quoted(key), held.next);
     }
     return place;
+}
+
+/// Whether a seek from `from` to `target` passes over the messages that wait before `target`. A
+/// rewind never does, even where it cannot go back: in a key whose older records are freed, or in a
+/// key of a pattern that has had no record since the time.
+bool passes_over_waits(Position position, Sequence from, Sequence target, Sequence floor,
+                       bool is_pattern) {
+    if (target < from) return false;
+    if (position.kind() == Position::Kind::end) return true;
+    if (position.kind() == Position::Kind::sequence) return position.number() >= target;
+    return target > floor && (target > from || !is_pattern);
 }
 
 /// Whether the message in the record at `sequence` will be delivered again after a seek to
@@ -98,8 +109,8 @@ private:
         /// Once the position in that key has moved, the first sequence whose wait is yet to be
         /// looked at, and otherwise 0.
         Sequence next_wait = 0;
-        Sequence from = 0;
         Sequence target = 0;
+        bool passes_over_waits = false;
     };
 
     Result<void> move_keys(bool are_last) {
@@ -146,13 +157,15 @@ private:
         const std::string& key = keys_[progress.key];
         const bool is_pattern = edit.entry().pattern.has_value();
         const Place place = SF_TRY(find_target(handle_, key, position_, is_pattern));
-        progress.from = SF_TRY(edit.reached(key));
+        const Sequence from = SF_TRY(edit.reached(key));
         progress.target = place.next;
+        progress.passes_over_waits = passes_over_waits(
+            position_, from, place.next, SF_TRY(handle_.range(key)).floor, is_pattern);
         progress.next_wait = 1;
         Moved& moved = progress.moved;
-        if (!is_pattern) moved = {moved.key, progress.from, progress.target};
+        if (!is_pattern) moved = {moved.key, from, progress.target};
         ++moved.keys;
-        moved.cancelled_retries += SF_TRY(edit.move(key, place));
+        moved.cancelled_retries += SF_TRY(edit.move(key, place, !progress.passes_over_waits));
         return {};
     }
 
@@ -167,7 +180,7 @@ private:
         for (const Wait& wait : waits) {
             const bool is_cancelled =
                 wait.sequence < progress.target
-                    ? progress.target >= progress.from
+                    ? progress.passes_over_waits
                     : wait.kind == Wait::Kind::copy &&
                           SF_TRY(comes_again(reader_, key, wait.sequence, progress.target));
             if (!is_cancelled) continue;

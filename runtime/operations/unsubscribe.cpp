@@ -3,7 +3,7 @@
 #include "format/errors/try.hpp"
 #include "format/file/entry.hpp"
 #include "runtime/operations/subscription_change.hpp"
-#include "runtime/persistence/pattern_search.hpp"
+#include "runtime/persistence/lag.hpp"
 
 namespace streamfile {
 namespace {

@@ -1,11 +1,8 @@
 #include "runtime/operations/waits.hpp"
 
-#include <streamfile/operations.hpp>
-
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 #include "runtime/operations/subscription_change.hpp"
-#include "runtime/persistence/aside.hpp"
 
 // The operations on a subscription's waiting messages.
 namespace streamfile {
@@ -69,9 +66,11 @@ Result<void> check_ranges(SubscriptionEdit& edit, std::string_view key,
 
 using Action = std::function<Result<void>(SubscriptionEdit&, std::string_view key, const Wait&)>;
 
-/// Does `action` for each selected message that waits now, and returns for how many.
+/// Does `action` for each selected message that waits now and passes any `filter`, and returns for
+/// how many.
 Result<std::uint64_t> change_waits(Store& store, std::string_view name,
-                                   const WaitSelection& selection, const Action& action) {
+                                   const WaitSelection& selection, const Action& action,
+                                   const WaitFilter& filter = {}) {
     SubscriptionChange change = SF_TRY(SubscriptionChange::begin(store, name));
     const std::optional<std::string> key = SF_TRY(selected_key(change.subscription(), selection));
     SubscriptionEdit listing = SF_TRY(
@@ -101,45 +100,21 @@ Result<std::uint64_t> change_waits(Store& store, std::string_view name,
     for (const SequenceRange& range : selection.sequences) {
         selected.add(sequences_of(range).first, sequences_of(range).end);
     }
-    SF_TRY(listing.waiting().scan_all(key, [&](std::string_view own_key, const Wait& wait) {
-        if (selection.sequences.empty() || selected.contains(wait.sequence)) {
-            listed.push_back({std::string{own_key}, wait});
-        }
-        return listed.size() < waits_per_step ? Result<void>{} : commit_listed();
-    }));
+    SF_TRY(listing.waiting().scan_all(
+        key, [&](std::string_view own_key, const Wait& wait) -> Result<void> {
+            if ((selection.sequences.empty() || selected.contains(wait.sequence)) &&
+                (!filter || SF_TRY(filter(own_key, wait)))) {
+                listed.push_back({std::string{own_key}, wait});
+            }
+            return listed.size() < waits_per_step ? Result<void>{} : commit_listed();
+        }));
     SF_TRY(commit_listed());
     return total;
 }
 
-Result<void> move_waits_aside_of(Store& store, const StoredSubscription& subscription,
-                                 bool& has_moved) {
-    std::vector<std::string> keys;
-    std::optional<SubscriptionChange> change;
-    KeyReader reader{store};
-    const auto move_in_keys = [&]() -> Result<void> {
-        if (!change && !keys.empty())
-            change = SF_TRY(SubscriptionChange::begin(store, subscription.name));
-        while (change && !keys.empty()) {
-            std::size_t left = 0;
-            SF_TRY(change->step([&](SubscriptionEdit& edit) -> Result<void> {
-                constexpr std::size_t step_bytes = std::size_t{1} << 20;
-                for (left = keys.size();
-                     left > 0 && edit.other_entries().size_bytes() < step_bytes;) {
-                    if (!SF_TRY(move_waits_aside(edit, keys[left - 1], reader))) --left;
-                }
-                has_moved |= edit.is_changed();
-                return {};
-            }));
-            keys.resize(left);
-        }
-        return {};
-    };
-    SubscriptionEdit listing = SF_TRY(load_for_reading(subscription));
-    SF_TRY(listing.waiting().scan_all({}, [&](std::string_view key, const Wait& wait) {
-        if (wait.aside_bytes == 0 && (keys.empty() || keys.back() != key)) keys.emplace_back(key);
-        return keys.size() < waits_per_step ? Result<void>{} : move_in_keys();
-    }));
-    return move_in_keys();
+Result<void> cancel_wait(SubscriptionEdit& edit, std::string_view key, const Wait& wait) {
+    return wait.kind == Wait::Kind::unsettled ? edit.settle(key, {wait.sequence, wait.sequence + 1})
+                                              : edit.end_wait(key, wait.sequence);
 }
 
 }  // namespace
@@ -159,23 +134,13 @@ Result<std::uint64_t> hurry_waiting(Store& store, std::string_view subscription,
 
 Result<std::uint64_t> cancel_waiting(Store& store, std::string_view subscription,
                                      const WaitSelection& selection) {
-    return change_waits(store, subscription, selection,
-                        [](SubscriptionEdit& edit, std::string_view key, const Wait& wait) {
-                            return wait.kind == Wait::Kind::unsettled
-                                       ? edit.settle(key, {wait.sequence, wait.sequence + 1})
-                                       : edit.end_wait(key, wait.sequence);
-                        });
+    return change_waits(store, subscription, selection, cancel_wait);
 }
 
-Result<bool> detail::move_all_waits_aside(Store& store) {
-    Handle& handle = Access::handle(store);
-    SF_TRY(handle.refresh());
-    if (handle.format() == Format::one) return false;
-    bool has_moved = false;
-    for (const StoredSubscription& subscription : SF_TRY(StoredSubscription::all(handle))) {
-        SF_TRY(move_waits_aside_of(store, subscription, has_moved));
-    }
-    return has_moved;
+Result<std::uint64_t> detail::cancel_waiting_if(Store& store, std::string_view subscription,
+                                                const WaitSelection& selection,
+                                                const WaitFilter& filter) {
+    return change_waits(store, subscription, selection, cancel_wait, filter);
 }
 
 }  // namespace streamfile

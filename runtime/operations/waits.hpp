@@ -1,12 +1,17 @@
 #pragma once
 
-#include <streamfile/store.hpp>
+#include <streamfile/operations.hpp>
+
+#include "runtime/persistence/wait.hpp"
+
+#include <functional>
 
 namespace streamfile::detail {
 
-/// Moves aside the waiting messages of all subscriptions that alone keep retention from freeing
-/// other records. A subscription does that itself, but only while it runs. Returns whether it has
-/// moved any.
-Result<bool> move_all_waits_aside(Store& store);
+using WaitFilter = std::function<Result<bool>(std::string_view key, const Wait&)>;
+
+/// Does `cancel_waiting`, but only for the selected messages that pass the filter.
+Result<std::uint64_t> cancel_waiting_if(Store& store, std::string_view subscription,
+                                        const WaitSelection& selection, const WaitFilter& filter);
 
 }  // namespace streamfile::detail

@@ -1,5 +1,7 @@
 #include "runtime/persistence/claims.hpp"
 
+#include <streamfile/duration.hpp>
+
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 
@@ -10,7 +12,6 @@ namespace streamfile::detail {
 namespace {
 
 constexpr std::size_t most_woken_runs = 128;
-constexpr std::chrono::milliseconds longest_patience = std::chrono::years{100};
 
 std::string claim_entry_name(SubscriptionId id, MemberId member) {
     return fmt::format("{}{:016x}", entry_prefix(EntryKind::claim, id),
@@ -37,7 +38,7 @@ std::string encode_claim(const WorkClaim& claim) {
 std::optional<WorkClaim> decode_claim(std::string_view value) {
     Parser parser{value};
     WorkClaim claim{parser.varint(), std::chrono::milliseconds{parser.number(
-                                         static_cast<std::uint64_t>(longest_patience.count()))}};
+                                         static_cast<std::uint64_t>(longest_duration.count()))}};
     while (!parser.empty()) {
         const std::string_view key = parser.string();
         WorkClaim::Runs& runs = claim.keys[std::string{key}];
@@ -127,7 +128,7 @@ void Claims::write(Commit& commit, const SubscriptionEntry& entry) {
         const std::string name = claim_entry_name(entry.id, member);
         if (const auto claim = claims_.find(member); claim != claims_.end()) {
             claim->second.serial = entry.serial;
-            claim->second.patience = std::min(claim->second.patience, longest_patience);
+            claim->second.patience = std::min(claim->second.patience, longest_duration);
             commit.set(name, encode_claim(claim->second));
         } else {
             commit.erase(name);

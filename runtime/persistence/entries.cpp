@@ -148,7 +148,7 @@ std::optional<SubscriptionEntry> decode_subscription(std::string_view value) {
     return entry;
 }
 
-std::string encode_key_row(const KeyPosition& position) {
+std::string encode_key_position(const KeyPosition& position) {
     Buffer out;
     put_position(out, position);
     if (position.start_time) {
@@ -158,7 +158,7 @@ std::string encode_key_row(const KeyPosition& position) {
     return std::string{out.view()};
 }
 
-std::optional<KeyPosition> decode_key_row(std::string_view value) {
+std::optional<KeyPosition> decode_key_position(std::string_view value) {
     Parser parser{value};
     KeyPosition position = parse_key_position(parser);
     if (!parser.empty()) {

@@ -139,8 +139,8 @@ std::string entry_name(EntryKind kind, SubscriptionId id, std::string_view key,
 std::string with_number(std::string prefix, std::uint64_t number);
 std::optional<std::uint64_t> number_of_entry(std::string_view name);
 
-std::string encode_key_row(const KeyPosition& position);
-std::optional<KeyPosition> decode_key_row(std::string_view value);
+std::string encode_key_position(const KeyPosition& position);
+std::optional<KeyPosition> decode_key_position(std::string_view value);
 
 /// Returns the name of a subscription's entry or, with no `name`, the prefix of all such entries.
 std::string subscription_entry_name(std::string_view name = {});

@@ -197,7 +197,7 @@ Result<LoadedKey> StoredSubscription::load_position(std::string_view key) const 
         loaded.position.settled = RangeSet{base};
         return loaded;
     }
-    std::optional<KeyPosition> position = decode_key_row(*row);
+    std::optional<KeyPosition> position = decode_key_position(*row);
     if (!position) return malformed();
     loaded.position = *std::move(position);
     loaded.stored.has_extra = true;
@@ -236,7 +236,7 @@ void StoredSubscription::store_position(Commit& commit, std::string_view key,
     } else if (base < std::max(position.delivery_limit, position.settled.end()) ||
                position.spent.end() > base || !position.charges.empty() || position.start_time) {
         rest.start_time = position.start_time;
-        extra = encode_key_row(rest);
+        extra = encode_key_position(rest);
     }
     if (!std::exchange(stored.has_extra, extra.has_value()) && !extra) return;
     const std::string extra_name = entry.pattern

@@ -217,14 +217,16 @@ Result<Sequence> SubscriptionEdit::reached(std::string_view name) {
     return open;
 }
 
-Result<std::uint64_t> SubscriptionEdit::move(std::string_view name, Place to) {
+Result<std::uint64_t> SubscriptionEdit::move(std::string_view name, Place to, bool keeps_earlier) {
     Key& changed = *SF_TRY(change(name));
-    // A seek back keeps the earlier waits, so those that were woken have to wait once more.
-    if (to.next < SF_TRY(reached(name))) {
-        const RangeSet& settled = changed.position.settled;
-        for (Sequence open = settled.base(); open < to.next;
-             open = settled.next_missing(open + 1)) {
-            Wait wait = SF_TRY(find_wait(name, open)).value_or(Wait{});
+    if (keeps_earlier) {
+        // All messages before the target become settled, so these have to wait to be woken.
+        std::vector<Wait> unsettled;
+        SF_TRY(scan_waits(name, {changed.position.settled.base(), to.next}, [&](const Wait& wait) {
+            if (wait.kind == Wait::Kind::unsettled) unsettled.push_back(wait);
+            return true;
+        }));
+        for (Wait& wait : unsettled) {
             wait.kind = Wait::Kind::original;
             wait.woken_by = 0;
             SF_TRY(update_wait(name, wait));

@@ -73,8 +73,9 @@ public:
     /// The first unsettled message of the key, apart from those that were woken.
     Result<Sequence> reached(std::string_view key);
     /// Carries out an operator's seek, except for cancelling the retries that wait to be copied.
-    /// Returns how many other waits it has cancelled.
-    Result<std::uint64_t> move(std::string_view key, Place to);
+    /// Returns how many other waits it has cancelled. With `keeps_earlier`, none of those is before
+    /// `to`.
+    Result<std::uint64_t> move(std::string_view key, Place to, bool keeps_earlier);
 
     /// The records of the key that are needed for waits alone: from the pin up to the first
     /// unsettled message that does not wait.

@@ -51,7 +51,7 @@ PipeInput::PipeInput(std::shared_ptr<Intake> intake, std::shared_ptr<Stage> stag
       output_(std::move(output)),
       longest_linger_(environment.shutdown_timeout / 2),
       control_(environment.control),
-      linger_left_(std::clamp<std::chrono::milliseconds>(linger, {}, std::chrono::years{100})) {
+      linger_left_(std::clamp<std::chrono::milliseconds>(linger, {}, longest_duration)) {
     // After a stop, go on reading only from a pipe or a socket, where unread input would be lost.
     // Unread input in a file or a terminal stays there.
     const mode_t input = type_of(STDIN_FILENO);

@@ -123,7 +123,7 @@ Subscription& Subscription::visibility(Durability visibility) {
 
 Subscription& Subscription::spin(std::chrono::microseconds duration) {
     change(*spec_, "spin()").settings.spin =
-        std::clamp<std::chrono::microseconds>(duration, {}, std::chrono::years{100});
+        std::clamp<std::chrono::microseconds>(duration, {}, detail::longest_duration);
     return *this;
 }
 

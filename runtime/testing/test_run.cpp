@@ -91,8 +91,7 @@ Result<void> TestRun::advance(std::chrono::nanoseconds duration) {
     // deadlines up to a tick of 1 ms, so on the real clock a timer still fires if it is due up to
     // `lateness` after `duration` has run out.
     const std::chrono::milliseconds lateness{environment_.shared && duration.count() > 0 ? 1 : 0};
-    std::chrono::nanoseconds left = std::clamp<std::chrono::nanoseconds>(
-        duration, std::chrono::nanoseconds::zero(), std::chrono::years{100});
+    std::chrono::nanoseconds left = saturated(duration);
     while (true) {
         const Instant next = SF_TRY(run_until_idle(max_deliveries));
         const Instant now = clock.now();

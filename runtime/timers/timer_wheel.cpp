@@ -9,18 +9,9 @@ namespace streamfile::detail {
 
 using std::chrono::milliseconds;
 
-TimerWheel::Timer TimerWheel::schedule(Instant deadline, std::uint64_t value) {
+void TimerWheel::schedule(Instant deadline, std::uint64_t value) {
     const auto ticks = std::chrono::ceil<milliseconds>(std::max(deadline, origin_) - origin_);
-    const Timer timer{std::max(static_cast<std::uint64_t>(ticks.count()), current_tick_), value};
-    place(timer);
-    ++size_;
-    return timer;
-}
-
-void TimerWheel::cancel(Timer timer) {
-    SF_ASSERT(size_ > 0);
-    ++cancelled_[timer];
-    --size_;
+    place({std::max(static_cast<std::uint64_t>(ticks.count()), current_tick_), value});
 }
 
 std::optional<std::uint64_t> TimerWheel::pop(Instant now) {
@@ -31,20 +22,15 @@ std::optional<std::uint64_t> TimerWheel::pop(Instant now) {
         if (earliest_tick > now_tick) break;
         SF_ASSERT(earliest_tick >= current_tick_);
         current_tick_ = earliest_tick;
-        if (index->level > 0) {
-            cascade(*index);
-        } else if (const Timer timer = take_front(index->bucket); !forget_cancelled(timer)) {
-            SF_ASSERT(size_ > 0);
-            --size_;
-            return timer.value;
-        }
+        if (index->level == 0) return take_front(index->bucket).value;
+        cascade(*index);
     }
     return std::nullopt;
 }
 
 Instant TimerWheel::next_deadline() const {
     const auto index = first_occupied();
-    if (size_ == 0 || !index) return Instant::max();
+    if (!index) return Instant::max();
     const milliseconds ticks{buckets_[index->level][index->bucket].earliest_tick};
     const auto room = std::chrono::floor<milliseconds>(Instant::max() - origin_);
     return ticks > room ? Instant::max() : origin_ + ticks;
@@ -85,9 +71,7 @@ void TimerWheel::cascade(BucketIndex index) {
     for (auto& chunks = buckets_[index.level][index.bucket].chunks; !chunks.empty();
          remove_first_chunk(chunks)) {
         const Chunk& chunk = chunks.front();
-        for (std::uint32_t at = chunk.begin; at < chunk.end; ++at) {
-            if (!forget_cancelled(chunk.timers[at])) place(chunk.timers[at]);
-        }
+        for (std::uint32_t at = chunk.begin; at < chunk.end; ++at) place(chunk.timers[at]);
     }
 }
 
@@ -99,14 +83,6 @@ TimerWheel::Timer TimerWheel::take_front(unsigned bucket) {
     if (chunk.begin == chunk.end) remove_first_chunk(chunks);
     if (chunks.empty()) occupied_[0] &= ~(std::uint64_t{1} << bucket);
     return timer;
-}
-
-bool TimerWheel::forget_cancelled(Timer timer) {
-    if (cancelled_.empty()) return false;
-    const auto found = cancelled_.find(timer);
-    if (found == cancelled_.end()) return false;
-    if (--found->second == 0) cancelled_.erase(found);
-    return true;
 }
 
 std::optional<TimerWheel::BucketIndex> TimerWheel::first_occupied() const {

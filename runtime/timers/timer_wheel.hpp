@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <list>
 #include <optional>
-#include <unordered_map>
 
 namespace streamfile::detail {
 
@@ -15,30 +14,17 @@ namespace streamfile::detail {
 /// The wheel owns no thread and no clock, and takes about 16 bytes a timer. One thread at a time.
 class TimerWheel {
 public:
-    struct Timer {
-        std::uint64_t tick = 0;
-        std::uint64_t value = 0;
-
-        bool operator==(const Timer&) const = default;
-    };
-
     /// Ticks are counted from `origin`.
     explicit TimerWheel(Instant origin) : origin_(origin) {}
 
-    /// Starts a timer, in constant time. `pop` returns `value` once the timer is due. No two
-    /// waiting timers may have the same value.
-    Timer schedule(Instant deadline, std::uint64_t value);
-    /// Cancels a timer, in constant time. The timer must still be waiting. Its memory is freed by
-    /// the time it would have fired.
-    void cancel(Timer timer);
+    /// Starts a timer, in constant time. `pop` returns `value` once the timer is due.
+    void schedule(Instant deadline, std::uint64_t value);
     /// Removes the earliest timer that is due, and returns its value. The cost does not depend on
     /// how many empty ticks have passed.
     std::optional<std::uint64_t> pop(Instant now);
 
-    /// When the earliest timer is due, or `Instant::max()` if none waits. A cancelled timer can
-    /// make the answer too early.
+    /// When the earliest timer is due, or `Instant::max()` if none waits.
     [[nodiscard]] Instant next_deadline() const;
-    [[nodiscard]] std::size_t size() const { return size_; }
 
 private:
     static constexpr unsigned bucket_bits = 6;
@@ -47,6 +33,10 @@ private:
     /// enough for any `Instant`.
     static constexpr unsigned levels = 8;
 
+    struct Timer {
+        std::uint64_t tick = 0;
+        std::uint64_t value = 0;
+    };
     /// An array of some of one bucket's timers. Buckets use arrays so that moving their timers to a
     /// lower level walks through contiguous memory.
     struct Chunk {
@@ -62,9 +52,6 @@ private:
         unsigned level = 0;
         unsigned bucket = 0;
     };
-    struct TimerHash {
-        std::size_t operator()(const Timer& timer) const { return timer.value * 31 + timer.tick; }
-    };
 
     void place(Timer timer);
     [[gnu::noinline]] void add_chunk(BucketIndex index, std::uint64_t tick);
@@ -72,8 +59,6 @@ private:
     /// Moves all timers of a bucket to lower levels.
     void cascade(BucketIndex index);
     Timer take_front(unsigned bucket);
-    /// Returns whether the timer was cancelled, and if so removes it from `cancelled_`.
-    bool forget_cancelled(Timer timer);
     [[nodiscard]] std::optional<BucketIndex> first_occupied() const;
 
     Instant origin_;
@@ -81,14 +66,11 @@ private:
     /// `bucket_bits` bits for each level. A timer lies on the level of the highest digit in which
     /// its own tick differs from `current_tick_`.
     std::uint64_t current_tick_ = 0;
-    std::size_t size_ = 0;
     /// For each level, one bit for each bucket that holds timers.
     std::array<std::uint64_t, levels> occupied_{};
     std::array<std::array<Bucket, buckets_per_level>, levels> buckets_;
     /// Empty chunks, kept for reuse. At most `buckets_per_level` are kept.
     std::list<Chunk> spare_chunks_;
-    /// Cancelled timers that are still in their buckets, with how often each was cancelled.
-    std::unordered_map<Timer, std::size_t, TimerHash> cancelled_;
 };
 
 }  // namespace streamfile::detail

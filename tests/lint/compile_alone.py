@@ -28,6 +28,7 @@ NOT_BUILT = [Path("tests/packaging/mistakes.cpp")]
 # A build without Google's client has no target for most of the files that match these.
 NEED_PUBSUB = [
     "runtime/pubsub/",
+    "opentelemetry",
     "examples/outbox/",
     "examples/payments/",
     "tests/compatibility/1.0/api/pubsub_test.cpp",

@@ -36,7 +36,7 @@ struct AppendSettings {
 
 Result<std::chrono::nanoseconds> parse_delay(std::string_view text) {
     const std::chrono::nanoseconds delay = SF_TRY(parse_duration(text));
-    if (delay <= std::chrono::years{100}) return delay;
+    if (delay <= detail::longest_duration) return delay;
     return fail(ErrorCode::invalid_argument, "a delay can be at most 100 years");
 }
 

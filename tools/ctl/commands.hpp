@@ -22,12 +22,6 @@ inline Result<void> mention_if_absent(const Store& store, const std::string& pat
     return {};
 }
 
-/// Parses `beginning`, `end`, a sequence, a time or an age.
-Result<Position> parse_position(std::string_view text);
-/// Parses a list of sequences such as `3,10-20,50-`, and adds them to `ranges`.
-Result<void> add_ranges(std::vector<SequenceRange>& ranges, std::string_view text);
-/// Declares the arguments that name a file and one of its subscriptions.
-void declare_subscription(CommandLine& line, std::filesystem::path& file, std::string& name);
 /// Prints the line that says what a new file holds.
 Result<void> describe_copy(const std::filesystem::path& copy, Output& output);
 

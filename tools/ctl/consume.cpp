@@ -4,6 +4,7 @@
 #include "runtime/broker/access.hpp"
 #include "runtime/subscription/spec.hpp"
 #include "tools/cli/diagnostics.hpp"
+#include "tools/ctl/arguments.hpp"
 #include "tools/ctl/child_processes.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/ctl/interruption.hpp"
@@ -201,7 +202,7 @@ private:
     Result<void> run_app(OnDamage on_damage) {
         // The shutdown timeout is in effect infinite. None is needed, because `Interruption` kills
         // the user's commands if they still run too long after a stop signal.
-        App app{"ssctl", {.shutdown_timeout = std::chrono::years{100}, .log = log}};
+        App app{"ssctl", {.shutdown_timeout = detail::longest_duration, .log = log}};
         const Until until = settings_.until_idle ? Until::idle : Until::end_of_stream;
         Subscription& subscription =
             app.broker(FileBroker{store_, {.until = until}})

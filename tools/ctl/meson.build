@@ -1,5 +1,6 @@
 ssctl_sources = files(
   'append.cpp',
+  'arguments.cpp',
   'child_processes.cpp',
   'commit_pipeline.cpp',
   'consume.cpp',

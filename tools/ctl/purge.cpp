@@ -1,4 +1,5 @@
 #include "format/errors/try.hpp"
+#include "tools/ctl/arguments.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"
 

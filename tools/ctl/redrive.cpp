@@ -1,6 +1,7 @@
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 #include "tools/cli/diagnostics.hpp"
+#include "tools/ctl/arguments.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"
 
@@ -8,18 +9,6 @@
 
 namespace streamfile::tools {
 namespace {
-
-/// Parses a range such as `7`, `7-9` or `7-`. Returns nothing if it is invalid.
-std::optional<SequenceRange> parse_range(std::string_view text) {
-    const std::size_t dash = text.find('-');
-    SequenceRange range{parse_count(text.substr(0, dash)).value_or(0)};
-    if (dash == text.npos) {
-        range.last = range.first;
-    } else if (dash + 1 < text.size()) {
-        range.last = parse_count(text.substr(dash + 1)).value_or(0);
-    }
-    return range.first > 0 && range.first <= range.last ? std::optional{range} : std::nullopt;
-}
 
 Result<Redriven> redrive_with_progress(Store& store, std::string_view key, RedriveOptions options) {
     ProgressLine progress;
@@ -55,23 +44,6 @@ ExitStatus report(const Redriven& result, bool dry_run, Output& output) {
 }
 
 }  // namespace
-
-Result<void> add_ranges(std::vector<SequenceRange>& ranges, std::string_view text) {
-    while (true) {
-        const std::size_t comma = text.find(',');
-        std::string_view item = text.substr(0, comma);
-        while (item.starts_with(' ')) item.remove_prefix(1);
-        const std::optional<SequenceRange> range = parse_range(item);
-        if (!range) {
-            return detail::fail(ErrorCode::invalid_argument,
-                                "{} is not a sequence from 1 on, or a range such as 10-20 or 10-",
-                                detail::quoted(item));
-        }
-        ranges.push_back(*range);
-        if (comma == text.npos) return {};
-        text.remove_prefix(comma + 1);
-    }
-}
 
 Result<ExitStatus> run_redrive(CommandLine& line, Output& output) {
     std::filesystem::path file;

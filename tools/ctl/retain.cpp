@@ -2,7 +2,7 @@
 #include "engine/store/handle.hpp"
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
-#include "runtime/operations/waits.hpp"
+#include "runtime/operations/move_aside.hpp"
 #include "tools/cli/diagnostics.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"
@@ -45,7 +45,7 @@ Result<std::uint64_t> parse_limit(std::string_view text) {
 
 Result<milliseconds> parse_age(std::string_view text) {
     const auto age = std::chrono::floor<milliseconds>(SF_TRY(parse_duration(text)));
-    if (age.count() > 0 && age <= detail::longest_age) return age;
+    if (age.count() > 0 && age <= detail::longest_duration) return age;
     return detail::fail(ErrorCode::invalid_argument, "must be from 1ms to 100 years");
 }
 

@@ -1,33 +1,14 @@
 #include "format/errors/try.hpp"
 #include "format/text/name.hpp"
 #include "format/text/pattern.hpp"
+#include "tools/ctl/arguments.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"
-#include "tools/text/time.hpp"
 
 #include <streamfile/operations.hpp>
 
 // The commands that change a subscription.
 namespace streamfile::tools {
-
-Result<Position> parse_position(std::string_view text) {
-    if (text == "beginning") return Position::beginning();
-    if (text == "end") return Position::end();
-    if (!text.empty() && text.find_first_not_of("0123456789") == text.npos) {
-        return parse_count(text).map(Position::sequence);
-    }
-    const Result<Timestamp> time = parse_time_or_age(text, std::chrono::system_clock::now());
-    if (time) return Position::time(*time);
-    return detail::fail(ErrorCode::invalid_argument,
-                        "expected beginning, end, a sequence or a time, and {}",
-                        time.error().message);
-}
-
-void declare_subscription(CommandLine& line, std::filesystem::path& file, std::string& name) {
-    line.path("FILE", "The stream file", file);
-    line.value({"--name", "N", "The subscription, as 'ssdump info' lists it"}, name, parse_name,
-               CommandLine::Occurs::once);
-}
 
 namespace {
 

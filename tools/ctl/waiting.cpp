@@ -1,3 +1,4 @@
+#include "tools/ctl/arguments.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"
 

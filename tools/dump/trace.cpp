@@ -45,8 +45,9 @@ std::string describe_standing(const MessageStanding& standing) {
 
 Result<Trace> trace_with_progress(const Store& store, std::string_view id) {
     ProgressLine progress;
-    return trace(store, id, [&](std::uint64_t records) {
-        if (progress.due()) progress.show("read " + counted(records, "record"));
+    return trace(store, id, [&](std::uint64_t done, std::uint64_t total) {
+        if (progress.due())
+            progress.show(fmt::format("read {} of {}", done, counted(total, "record")));
     });
 }
 

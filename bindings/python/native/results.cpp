@@ -241,11 +241,11 @@ py::object to_python(const SubscriptionStats& from) {
 }
 
 py::object to_python(const TestDelivery& from) {
-    return make("Delivery", {SF_FIELD(subscription),
-                             {"record", to_python(from.message)},
-                             SF_FIELD(attempt),
-                             SF_FIELD(outcome),
-                             SF_FIELD(elapsed)});
+    return make("TestDelivery", {SF_FIELD(subscription),
+                                 {"record", to_python(from.message)},
+                                 SF_FIELD(attempt),
+                                 SF_FIELD(outcome),
+                                 SF_FIELD(elapsed)});
 }
 
 py::object to_python(const Trace& from) {

@@ -64,7 +64,11 @@ def clear_retention(store: Store, key: str) -> None:
 
 
 def apply_retention(store: Store) -> None:
-    """Frees now all that the policies allow, and returns the space to the file system."""
+    """Frees now all that the policies allow, and returns the space to the file system.
+
+    A waiting message of a subscription that is not running still holds back the records after it,
+    until that subscription runs or `ssctl retain` moves the message aside.
+    """
     _waiting.call(_core.apply_retention, native_store(store))
 
 

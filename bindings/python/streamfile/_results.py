@@ -75,8 +75,11 @@ class SubscriptionStats:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Delivery:
+class TestDelivery:
     """A settled delivery under `TestApp`. `elapsed` counts from the start of the test."""
+
+    # Or pytest would take the class for a test, by its name.
+    __test__ = False
 
     subscription: str
     record: Record

@@ -18,7 +18,7 @@ from ._handle import Handle
 from ._loop import Loop
 from ._outcomes import Outcome
 from ._records import Record
-from ._results import Delivery
+from ._results import TestDelivery
 from ._store import Store
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ class TestApp(Handle):
             left -= _waiting.LOOK_SECONDS
         self._run(self._native.advance, left)
 
-    def deliveries(self, key: str) -> list[Delivery]:
+    def deliveries(self, key: str) -> list[TestDelivery]:
         """Returns the settled deliveries of this key's messages, in order."""
         return self._native.deliveries(key)
 

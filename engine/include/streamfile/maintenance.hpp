@@ -70,7 +70,9 @@ struct RetentionPolicies {
 [[nodiscard]] STREAMFILE_API Result<void> clear_retention(Store& store, std::string_view key);
 
 /// Frees all the records that the policies allow to be freed, and returns their space to the file
-/// system. Works on a full disk.
+/// system. Works on a full disk. A waiting message of a subscription that is not running still
+/// holds back the records after it, until that subscription runs or `ssctl retain` moves the
+/// message aside.
 [[nodiscard]] STREAMFILE_API Result<void> apply_retention(Store& store);
 
 /// Settings of `purge` and `remove_key`.
@@ -79,7 +81,7 @@ struct PurgeOptions {
     /// than the default.
     Position before = Position::end();
     /// Also frees records that a subscription has not settled. The subscription is told what it
-    /// missed.
+    /// missed, and the waiting messages among them are cancelled.
     bool discard_unread = false;
     /// Only counts what would be freed. This works on a read-only store.
     bool dry_run = false;

@@ -137,8 +137,7 @@ public:
                                                Position from = Position::beginning(),
                                                const ReadOptions& options = {}) const;
     /// Lists the keys in use that match `pattern`. Only those that start with what precedes its
-    /// first
-    /// `*` are looked at.
+    /// first `*` are looked at.
     [[nodiscard]] Result<Cursor<KeyInfo>> keys(std::string_view pattern = "*") const;
 
     /// Returns a value, or nothing if it is absent or its lifetime is over. Like a reader, it sees

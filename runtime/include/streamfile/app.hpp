@@ -22,7 +22,8 @@ namespace streamfile {
 
 namespace detail {
 class Runner;
-}
+class Tracer;
+}  // namespace detail
 
 struct AppOptions {
     /// How long shutdown waits for running handlers and for tokens.
@@ -33,6 +34,9 @@ struct AppOptions {
     /// The most handlers that run at once, over all subscriptions. Those that have timed out do not
     /// count. The app has a few more threads for its own work.
     std::size_t max_threads = std::numeric_limits<std::size_t>::max();
+    /// Gets a span for each publish and each delivery. Make one with `opentelemetry_tracer`, from
+    /// `<streamfile/opentelemetry.hpp>`. Unless it is set, nothing is traced.
+    std::shared_ptr<detail::Tracer> tracer = {};
 };
 
 /// A service: brokers, their subscriptions, and what runs them. Set it up on one thread, then start

@@ -29,9 +29,10 @@ struct MessageStanding {
         /// It is yet to be delivered, or a handler has it.
         unsettled,
         waiting,
-        /// It has become a dead letter, and was not sent back.
+        /// It has become a dead letter, and no redrive has sent it back.
         given_up,
-        /// It was acked, dropped, cancelled or passed over. The file does not tell which.
+        /// It was acked, dropped, cancelled, passed over or freed unread. The file does not tell
+        /// which.
         settled,
     };
 
@@ -56,11 +57,12 @@ struct Trace {
 };
 
 /// Finds out what has happened to a message. `id` is its `MessageId` as text, or `KEY/SEQUENCE` of
-/// any of its records. This reads the whole file, and calls `progress` now and then with how many
-/// records it has read. It works on a read-only store, and is thread-safe. It fails with
+/// any of its records. This reads the whole file, and calls `progress` now and then with how far
+/// it has come. It works on a read-only store, and is thread-safe. It fails with
 /// `not_found` if the file never had the message.
 [[nodiscard]] STREAMFILE_API Result<Trace> trace(
     const Store& store, std::string_view id,
-    const std::function<void(std::uint64_t records)>& progress = {});
+    const std::function<void(std::uint64_t done_records, std::uint64_t total_records)>& progress =
+        {});
 
 }  // namespace streamfile

@@ -180,6 +180,7 @@ private:
 
 PubSubBroker::PubSubBroker(std::string project, PubSubBrokerOptions options)
     : project_(std::move(project)), options_(std::move(options)) {
+    detail::RuntimeAccess::holder(*this)->system = "gcp_pubsub";
     detail::RuntimeAccess::holder(*this)->name_check =
         [](std::string_view what, std::string_view name, std::size_t /*max_bytes*/) {
             return detail::pubsub::check_resource_name(what, name);

@@ -1,3 +1,5 @@
+#include <streamfile/maintenance.hpp>
+
 #include "format/file/file_header.hpp"
 #include "tests/support/engine_fixture.hpp"
 
@@ -33,7 +35,8 @@ TEST_P(Engine, AFileThatIsNotOursIsNamedAsSuchAndNeverWritten) {
 TEST_P(Engine, AnUnknownOptionalFeatureAllowsReadingOnly) {
     write_file(path, detail::encode_preamble({.optional_features = 1}));
     EXPECT_EQ(code_of(try_open()), ErrorCode::newer_format);
-    EXPECT_TRUE(try_open({.read_only = true}));
+    const Store store = open({.read_only = true});
+    EXPECT_EQ(code_of(backup(store, directory / "copy.ss")), ErrorCode::newer_format);
 }
 
 TEST_P(Engine, DirectoriesAndPipesAreNotFiles) {

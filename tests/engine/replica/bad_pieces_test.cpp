@@ -205,5 +205,13 @@ TEST_P(BadPieces, ABadHeadIsNamedAndCostsNothing) {
     EXPECT_THAT(must(try_restore()).warnings, IsEmpty());
 }
 
+TEST_P(BadPieces, APlaceWithALaterLayoutIsNeitherReadNorWritten) {
+    write_file(place / "layout-2", "");
+    write_file(place / "head", "in another form");
+    EXPECT_EQ(code_of(try_restore()), ErrorCode::newer_format);
+    EXPECT_EQ(code_of(try_ship()), ErrorCode::newer_format);
+    EXPECT_EQ(read_file(place / "head"), "in another form");
+}
+
 }  // namespace
 }  // namespace streamfile::testing

@@ -1,3 +1,4 @@
+#include "runtime/operations/move_aside.hpp"
 #include "tests/runtime/operations/operations_fixture.hpp"
 
 namespace streamfile::testing::runtime {
@@ -94,6 +95,93 @@ TEST_F(RetentionAndRuntime, ASubscriberIsToldWhatWasDiscardedAndGoesOn) {
     EXPECT_THAT(log.text(), HasSubstr(fmt::format("sequences 2 to {} of key", floor - 1)));
     EXPECT_THAT(log.text(), HasSubstr("sequences 1 to "));
     EXPECT_EQ(stored_subscription().waiting_retries, 0);
+}
+
+/// The message "2" waits for an hour, and retention has freed all records of its key.
+class MessageAside : public Operations, public ::testing::WithParamInterface<bool> {
+protected:
+    void SetUp() override {
+        append("in", {"1", "2.secret", "3", "4", "5", "6"});
+        App app = make_app();
+        Subscription& subscription = subscribe(app.broker(FileBroker{path}), puts_off("2"));
+        if (GetParam()) subscription.retry_in_order().workers(2, Ordering::per_partition);
+        must(app.start());
+        seen.wait_for(6);
+        must(app.stop());
+        must(set_retention(store, {.consumed = true}));
+        must(detail::move_all_waits_aside(store));
+        must(apply_retention(store));
+        ASSERT_THAT(stored("in"), IsEmpty());
+        ASSERT_EQ(waiting(), 1);
+    }
+    [[nodiscard]] std::uint64_t waiting() const { return stored_subscription().waiting_retries; }
+};
+
+TEST_P(MessageAside, SurvivesARewindThatCannotReachIt) {
+    for (const Position position :
+         {Position::beginning(), Position::time(Timestamp{}), Position::last(100)}) {
+        EXPECT_EQ(must(seek(store, "s", position)).cancelled_retries, 0);
+    }
+    must(hurry_waiting(store, "s"));
+    must(run_until_idle([&](FileBroker& file) { subscribe(file, acks); }));
+    EXPECT_EQ(seen.lines().back(), "2#2");
+}
+
+TEST_P(MessageAside, IsCancelledByASeekToTheEnd) {
+    EXPECT_EQ(must(seek(store, "s", Position::end())).cancelled_retries, 1);
+    EXPECT_EQ(waiting(), 0);
+}
+
+TEST_P(MessageAside, KeepsItsKeyFromBeingRemovedUnlessItIsDiscarded) {
+    for (const char* pattern : {"in", "i*"}) {
+        EXPECT_EQ(error_of(remove_key(store, pattern)).code, ErrorCode::conflict);
+    }
+    must(remove_key(store, "other*"));
+    must(remove_key(store, "in", {.discard_unread = true, .dry_run = true}));
+    EXPECT_EQ(waiting(), 1);
+    must(remove_key(store, "in", {.discard_unread = true}));
+    EXPECT_EQ(waiting(), 0);
+    must(compact(store));
+    EXPECT_THAT(read_file(path), Not(HasSubstr("secret")));
+}
+
+TEST_P(MessageAside, IsPurgedOnlyIfItLiesBeforeTheBound) {
+    for (const Position before : {Position::beginning(), Position::sequence(2), Position::last(5),
+                                  Position::time(Timestamp{})}) {
+        must(purge(store, "in", {.before = before, .discard_unread = true}));
+        EXPECT_EQ(waiting(), 1);
+    }
+    for (const Position before : {Position::sequence(3), Position::last(4),
+                                  Position::time(std::chrono::system_clock::now())}) {
+        EXPECT_EQ(error_of(purge(store, "in", {.before = before})).code, ErrorCode::conflict);
+    }
+}
+INSTANTIATE_TEST_SUITE_P(AsACopyAndInOrder, MessageAside, ::testing::Bool());
+
+TEST_F(RetentionAndRuntime, APurgedRetryNoLongerHoldsItsLane) {
+    append("in", {"waits"});
+    App app = make_app();
+    subscribe(app.broker(FileBroker{path}), puts_off("waits")).retry_in_order();
+    must(app.start());
+    eventually([&] { return stored_subscription().waiting_retries == 1; });
+    must(purge(store, "in", {.discard_unread = true}));
+    append("in", {"next"});
+    seen.wait_for(2);
+    EXPECT_THAT(seen.lines(), ElementsAre("waits#1", "next#1"));
+}
+
+TEST_F(RetentionAndRuntime, ARewindOfAPatternKeepsTheWaitingMessagesOfQuietKeys) {
+    append("in.quiet", {"waits"});
+    const Timestamp since = std::chrono::system_clock::now();
+    append("in.busy", {"a"});
+    App app = make_app();
+    app.broker(FileBroker{path}).subscribe("in.*", puts_off("waits")).name("s");
+    must(app.start());
+    eventually([&] { return app.stats().at(0).handler_calls == 2; });
+    must(app.stop());
+    must(seek(store, "s", Position::time(since)));
+    EXPECT_EQ(stored_subscription().waiting_retries, 1);
+    EXPECT_EQ(stored_subscription().lag, 1);
 }
 
 }  // namespace

@@ -22,8 +22,7 @@ TEST(TimerWheel, AgreesWithASortedModel) {
         const Instant origin{any_delay(random)};
         Instant now = origin;
         TimerWheel wheel{origin};
-        std::multimap<Instant, TimerWheel::Timer> model;
-        const bool cancels = round % 2 == 1;
+        std::multimap<Instant, std::uint64_t> model;
         for (std::uint64_t step = 0; step < 500; ++step) {
             if (const std::uint64_t choice = random() % 10; choice < 7) {
                 // Some timers reuse the earliest waiting deadline. They then share a tick with an
@@ -31,21 +30,17 @@ TEST(TimerWheel, AgreesWithASortedModel) {
                 const Instant deadline =
                     choice == 0 && !model.empty() ? model.begin()->first : now + any_delay(random);
                 const auto tick = std::chrono::ceil<std::chrono::milliseconds>(deadline - origin);
-                model.emplace(origin + tick, wheel.schedule(deadline, step));
-            } else if (choice == 7 && cancels && !model.empty()) {
-                const auto chosen = std::next(model.begin(), random() % model.size());
-                wheel.cancel(chosen->second);
-                model.erase(chosen);
+                model.emplace(origin + tick, step);
+                wheel.schedule(deadline, step);
             } else {
                 now += any_delay(random);
                 for (; !model.empty() && model.begin()->first <= now; model.erase(model.begin())) {
-                    ASSERT_EQ(wheel.pop(now), model.begin()->second.value);
+                    ASSERT_EQ(wheel.pop(now), model.begin()->second);
                 }
                 ASSERT_EQ(wheel.pop(now), std::nullopt);
             }
             const Instant next = model.empty() ? Instant::max() : model.begin()->first;
-            ASSERT_TRUE(cancels ? wheel.next_deadline() <= next : wheel.next_deadline() == next);
-            ASSERT_EQ(wheel.size(), model.size());
+            ASSERT_EQ(wheel.next_deadline(), next);
         }
     }
 }
@@ -55,7 +50,6 @@ TEST(TimerWheel, TakesDeadlinesInThePastAndAtTheEndOfTime) {
     TimerWheel wheel{origin};
     wheel.schedule(Instant::max(), 1);
     EXPECT_EQ(wheel.next_deadline(), Instant::max());
-    wheel.cancel(wheel.schedule(Instant{}, 2));
     wheel.schedule(Instant{}, 3);
     wheel.schedule(Instant{}, 2);
     EXPECT_EQ(wheel.pop(origin), 3);
