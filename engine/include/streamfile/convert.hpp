@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Conversion between stream files and SeaStreamer files.
+
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/inspect.hpp>
@@ -36,8 +39,8 @@ struct Converted {
 
 /// Writes the records of `original` to `copy` in the format `to`. It keeps their keys, their order
 /// within a key, their times, headers and payloads, and the end-of-stream mark. `copy` appears
-/// whole or not at all. Memory use grows with the number of keys and the largest record.
-/// Thread-safe.
+/// whole or not at all. Memory use grows with the number of keys and the largest record. The
+/// function is thread-safe.
 ///
 /// Fails with `already_exists` if `copy` exists, and with `invalid_argument` if `original` already
 /// has the format `to`.

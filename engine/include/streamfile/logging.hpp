@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The types through which a program receives the log lines of an app or a store.
+
 #include <streamfile/export.hpp>
 
 #include <concepts>
@@ -10,6 +13,7 @@
 
 namespace streamfile {
 
+/// The severity of a log line.
 enum class LogLevel : std::uint8_t { info, warning, error };
 
 /// Returns the name of the enumerator. The view is always valid.

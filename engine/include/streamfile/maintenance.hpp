@@ -1,5 +1,11 @@
 #pragma once
 
+/// @file
+/// Retention, compaction, backup and repair. These functions are thread-safe, work while other
+/// processes read and write, and leave a sound file if the process is killed. They never change a
+/// record's sequence. Those that change the file can fail as streamfile::Store::commit does. Those
+/// that write a copy fail with `already_exists` if its path is taken.
+
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/inspect.hpp>
@@ -15,10 +21,6 @@
 #include <string_view>
 #include <vector>
 
-// Retention, compaction, backup and repair. These functions are thread-safe, work while other
-// processes read and write, and leave a sound file if the process is killed. They never change a
-// record's sequence. Those that change the file can fail as `Store::commit` does. Those that write
-// a copy fail with `already_exists` if its path is taken.
 namespace streamfile {
 
 /// A policy that says which records may be freed. A record is freed, oldest first, as soon as any
@@ -46,16 +48,18 @@ struct Retention {
     bool operator==(const Retention&) const = default;
 };
 
+/// All the retention policies that a file holds.
 struct RetentionPolicies {
     /// The policy for all keys together, except dead-letter keys and keys with a policy of their
     /// own.
     Retention file;
+    /// The policies of single keys, by key.
     std::map<std::string, Retention> keys;
     /// The keys that have received dead letters, sorted.
     std::vector<std::string> dead_letter_keys;
 };
 
-/// The policies that the file holds. Works on a read-only store.
+/// Returns the retention policies that the file holds. It works on a read-only store.
 [[nodiscard]] STREAMFILE_API Result<RetentionPolicies> retention(const Store& store);
 
 /// Stores the file's policy, and applies it. From then on every handle that writes applies it in
@@ -70,15 +74,15 @@ struct RetentionPolicies {
 [[nodiscard]] STREAMFILE_API Result<void> clear_retention(Store& store, std::string_view key);
 
 /// Frees all the records that the policies allow to be freed, and returns their space to the file
-/// system. Works on a full disk. A waiting message of a subscription that is not running still
+/// system. It works on a full disk. A waiting message of a subscription that is not running still
 /// holds back the records after it, until that subscription runs or `ssctl retain` moves the
 /// message aside.
 [[nodiscard]] STREAMFILE_API Result<void> apply_retention(Store& store);
 
 /// Settings of `purge` and `remove_key`.
 struct PurgeOptions {
-    /// Only the records before this position in each key are freed. `remove_key` allows no other
-    /// than the default.
+    /// Only the records before this position in each key are freed. `remove_key` accepts only the
+    /// default.
     Position before = Position::end();
     /// Also frees records that a subscription has not settled. The subscription is told what it
     /// missed, and the waiting messages among them are cancelled.
@@ -103,9 +107,9 @@ struct Purged {
 [[nodiscard]] STREAMFILE_API Result<Purged> purge(Store& store, std::string_view pattern,
                                                   const PurgeOptions& options = {});
 
-/// Does `purge`, and also takes the keys out of use: they are no longer listed, and no longer count
-/// towards `limits::keys_in_file`. The file still remembers the last sequence of each, so a key
-/// that is used again goes on from there. Needs format 2.
+/// Frees records as `purge` does, and also takes their keys out of use. The keys are no longer
+/// listed, and no longer count towards `limits::keys_in_file`. The file still remembers the last
+/// sequence of each, so a key that is used again goes on from there. The file must have format 2.
 [[nodiscard]] STREAMFILE_API Result<Purged> remove_key(Store& store, std::string_view pattern,
                                                        const PurgeOptions& options = {});
 
@@ -115,15 +119,17 @@ struct Purged {
 /// damaged; use `repair` then. `progress` must not write through `store`.
 [[nodiscard]] STREAMFILE_API Result<void> compact(Store& store, const Progress& progress = {});
 
-/// Turns a file of format 1, which release 1.0 creates, into one of the newest format. It does so
-/// as `compact` does, and needs what that needs. Handles of this release carry on, and those of 1.0
-/// fail with `newer_format` from then on. It does nothing to a file that has the newest format.
+/// Turns a file of format 1, which release 1.0 creates, into one of the newest format. It rewrites
+/// the file as `compact` does, and has the same requirements. Handles of this release carry on, and
+/// those of 1.0 fail with `newer_format` from then on. It does nothing to a file that has the
+/// newest format.
 [[nodiscard]] STREAMFILE_API Result<void> upgrade(Store& store, const Progress& progress = {});
 
 /// Writes a compact copy of the file as it is at one moment, subscriptions and waiting retries
-/// included. `copy` must not exist, and appears whole or not at all. Fails if it meets damage.
-/// Works on a read-only store. Space that retention frees during the backup is returned to the file
-/// system only afterwards. `restore`, in <streamfile/replication.hpp>, puts a backup back to use.
+/// included. `copy` must not exist, and appears whole or not at all. The call works on a read-only
+/// store, and fails if it meets damage. Space that retention frees during the backup is returned to
+/// the file system only afterwards. `restore`, in <streamfile/replication.hpp>, puts a backup back
+/// to use.
 [[nodiscard]] STREAMFILE_API Result<void> backup(const Store& store,
                                                  const std::filesystem::path& copy,
                                                  const Progress& progress = {});
@@ -133,8 +139,8 @@ struct Repaired {
     std::uint64_t saved_records = 0;
     /// The sequences that the copy lacks.
     std::vector<Loss> lost;
-    /// When it is not known which keys the damage has hit, these are the sequences that each key
-    /// may have lost. The copy never assigns them to new records.
+    /// The sequences that each key may have lost, if it is not known which keys the damage has hit.
+    /// The copy never assigns them to new records.
     std::vector<Loss> perhaps_lost;
     /// The number of lost records whose keys are unknown. They belonged to keys in `perhaps_lost`,
     /// or to keys of which nothing is left.

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The positions at which a reader or a subscription can start.
+
 #include <streamfile/record.hpp>
 
 #include <cstdint>
@@ -9,6 +12,7 @@ namespace streamfile {
 /// Where a reader starts. If it reads several keys, the position applies to each key separately.
 class Position {
 public:
+    /// Says which of the static functions made a position.
     enum class Kind : std::uint8_t { beginning, end, sequence, time, last };
 
     /// The oldest record that is kept.

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Readers, which read stored records and follow new ones.
+
 #include <streamfile/duration.hpp>
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
@@ -21,8 +24,8 @@ struct Access;
 
 /// Settings of one `Reader`.
 struct ReadOptions {
-    /// With `durable`, a record is returned only once it is synced, so that a power cut cannot lose
-    /// it.
+    /// How safely a record must be stored before the reader returns it. With `durable`, a record is
+    /// returned only once it is synced, so that a power cut cannot lose it.
     Durability visibility = Durability::written;
     /// How long a reader at the end of the file keeps polling before it sleeps. Polling lowers
     /// latency, at the cost of keeping a core busy.
@@ -37,8 +40,8 @@ struct Loss {
     Sequence last = 0;
 };
 
-/// Whether an error of `Reader::next` reports records that are gone. Reading can go on after such
-/// an error.
+/// Returns whether an error of `Reader::next` reports records that are gone. Reading can go on
+/// after such an error.
 [[nodiscard]] inline bool is_loss(const Error& error) {
     return error.code == ErrorCode::damaged || error.code == ErrorCode::freed;
 }
@@ -61,11 +64,13 @@ public:
     /// after them. After any other error the next call tries the same place again.
     [[nodiscard]] Result<std::optional<Record>> next();
 
-    /// Returns the next record. At the end of the file it sleeps until any process appends, and
-    /// returns nothing if `timeout` passes first. If the file has the end-of-stream mark, it
-    /// returns nothing without sleeping. If the file was deleted or replaced, it fails with
-    /// `not_found` after the last record. In all else it behaves as `next()` does.
+    /// Returns the next record, and waits for one if necessary. At the end of the file it sleeps
+    /// until any process appends, and returns nothing if `timeout` passes first. If the file has
+    /// the end-of-stream mark, it returns nothing without sleeping. If the file was deleted or
+    /// replaced, it fails with `not_found` after the last record. In all else it behaves as
+    /// `next()` does.
     [[nodiscard]] Result<std::optional<Record>> next(std::chrono::nanoseconds timeout);
+    /// Waits for the next record, with a timeout in any unit.
     template <class Rep, class Period>
     [[nodiscard]] Result<std::optional<Record>> next(std::chrono::duration<Rep, Period> timeout) {
         return next(detail::saturated(timeout));
@@ -74,10 +79,10 @@ public:
     /// Moves the reader to `position` in each of its keys.
     [[nodiscard]] Result<void> seek(Position position);
 
-    /// The records that the last `damaged` or `freed` error reported as lost.
+    /// Returns the records that the last `damaged` or `freed` error reported as lost.
     [[nodiscard]] const Loss& loss() const;
 
-    /// Whether the last `next` returned nothing, and the file has the mark that
+    /// Returns whether the last `next` returned nothing, and the file has the mark that
     /// `Store::mark_end_of_stream` sets.
     [[nodiscard]] bool at_end_of_stream() const;
 

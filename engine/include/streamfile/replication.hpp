@@ -1,5 +1,13 @@
 #pragma once
 
+/// @file
+/// Functions that keep a replica of a file somewhere else, and restore from it.
+///
+/// A replica is kept in a *place*, which is the path of a folder, or `rclone:REMOTE:PATH` for any
+/// storage that the program rclone can reach. Because rclone runs as a child process, the caller
+/// must not ignore SIGCHLD, or reap children that it did not start. A replica consists of files
+/// that are called *pieces*. A *moment* is the state of the stream file after one commit.
+
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/inspect.hpp>
@@ -15,9 +23,6 @@
 #include <string>
 #include <vector>
 
-// Keeping a replica of a file somewhere else, and restoring from it. A *place* is the path of a
-// folder, or `rclone:REMOTE:PATH` for any storage that the program rclone can reach. That runs as
-// a child process, so the caller must not ignore SIGCHLD, or reap children that it did not start.
 namespace streamfile {
 
 /// How far a replicator has come.
@@ -34,11 +39,13 @@ struct ReplicaStatus {
     std::optional<Error> failure = {};
 };
 
+/// Settings of `replicate`.
 struct ReplicateOptions {
     /// How often new commits are shipped. It must be from 1 ms to 100 years.
     std::chrono::milliseconds interval{1000};
-    /// History that no moment of this last stretch of time needs is deleted. Without it, nothing is
-    /// ever deleted. It must be from 0 to 100 years.
+    /// How far back the replica must be able to restore. History that is not needed for any moment
+    /// in that period is deleted. If this is not set, nothing is ever deleted. It must be from 0 to
+    /// 100 years.
     std::optional<std::chrono::milliseconds> keep = {};
     /// Ships what the file holds now, and returns. Any failure then ends the call.
     bool once = false;
@@ -48,14 +55,14 @@ struct ReplicateOptions {
     /// Called on the caller's thread after each piece and each look at the file, and once a second
     /// during a slow upload. It is not called while the file is idle.
     std::function<void(const ReplicaStatus&)> on_status = {};
-    /// Gets a line when the place fails or works again, and when commits were missed. Without it,
-    /// the lines go to standard error.
+    /// Gets a line when the place fails or works again, and when commits were missed. If it is not
+    /// set, the lines go to standard error.
     LogSink log = {};
 };
 
-/// Follows `file`, and ships its durable commits to `place`, until `options.stop` is signalled. So
-/// run it on a thread of its own. It goes on from what the place holds, needs only read permission
-/// on the file, and never holds up a writer.
+/// Follows `file`, and ships its durable commits to `place`, until `options.stop` is signalled. The
+/// call blocks, so run it on a thread of its own. It continues from what the place already holds,
+/// needs only read permission on the file, and never holds up a writer.
 ///
 /// Once the place has worked, its failures are logged and tried again. The call fails with
 /// `conflict` if the place holds the history of another file, with `damaged` if it meets damage in
@@ -64,19 +71,22 @@ struct ReplicateOptions {
                                                     const std::filesystem::path& place,
                                                     const ReplicateOptions& options = {});
 
+/// Settings of `restore`.
 struct RestoreOptions {
     /// Restores the last commit at or before this time, instead of the newest. A backup has only
     /// one moment, and does not take this.
     std::optional<Timestamp> at = {};
+    /// Called now and then with how far the restore has come.
     Progress progress = {};
 };
 
+/// What `restore` has restored, and the problems that it has met.
 struct Restored {
-    /// The time of the last commit in the new file. A backup does not tell it.
+    /// The time of the last commit in the new file. It is not set after a restore from a backup.
     std::optional<Timestamp> moment = {};
-    /// A sentence for each reason why a later commit may have been wanted, and could not be had.
+    /// A sentence for each reason why the new file may lack later commits that the caller wanted.
     std::vector<std::string> warnings = {};
-    /// A sentence for each fault of the replica that the restore has met and could do without.
+    /// A sentence for each fault in the replica that did not prevent the restore.
     std::vector<std::string> damage = {};
 };
 
@@ -102,7 +112,7 @@ struct Restorable {
         Timestamp last;
     };
 
-    /// In the order in which they were shipped.
+    /// The spans, in the order in which they were shipped.
     std::vector<Span> spans;
     /// A sentence for each piece that is missing or cut. The spans leave out what needs such a
     /// piece.

@@ -1,5 +1,9 @@
 #pragma once
 
+/// @file
+/// The store, through which a program opens a stream file, appends and reads records, and keeps
+/// values.
+
 #include <streamfile/batch.hpp>
 #include <streamfile/cursor.hpp>
 #include <streamfile/error.hpp>
@@ -27,8 +31,8 @@ struct FrameStatus;
 /// The sequence that `Store::append` gave to its record.
 struct Appended {
     Sequence sequence = 0;
-    /// Whether the record was a repeat, by its `NewRecord::idempotency_key`. Nothing was appended
-    /// then, and `sequence` is that of the first record.
+    /// Whether the record was a repeat, by its `NewRecord::idempotency_key`. In that case nothing
+    /// was appended, and `sequence` is that of the first record.
     bool duplicate = false;
 };
 
@@ -47,7 +51,7 @@ public:
     /// Blocks until the commit is acknowledged or has failed. Any thread may call it, any number of
     /// times.
     [[nodiscard]] Result<Committed> wait() const;
-    /// Whether `wait` would return at once.
+    /// Returns whether `wait` would return at once.
     [[nodiscard]] bool ready() const;
 
 private:
@@ -59,7 +63,8 @@ private:
     Committed committed_;
 };
 
-/// An open stream file. Thread-safe, and any number of processes may have the same file open.
+/// An open stream file. A store is thread-safe, and any number of processes may have the same file
+/// open.
 ///
 /// Copies of a `Store` share one handle, which closes when the last copy is destroyed. A forked
 /// child may destroy the copies that it has inherited, and open the file again. Any other use of an
@@ -77,12 +82,13 @@ public:
     /// Commits one record, as `commit` does.
     [[nodiscard]] Result<Appended> append(std::string_view key, std::string_view payload,
                                           const Headers& headers = {});
+    /// Commits one record that may have any of the fields of `NewRecord`, as `commit` does.
     [[nodiscard]] Result<Appended> append(const NewRecord& record,
                                           std::optional<Durability> durability = {});
 
     /// Commits all of the batch or none of it, and blocks until the commit has reached
-    /// `durability`, by default that of the options. Commits that arrive together from several
-    /// threads share one write and one sync.
+    /// `durability`. The default is `StoreOptions::durability`. Commits that arrive together from
+    /// several threads share one write and one sync.
     ///
     /// After `outcome_unknown` the commit may have been made. Any other code, such as `no_space` or
     /// `timeout`, means that nothing was written. A commit that would reach a
@@ -112,8 +118,8 @@ public:
     [[nodiscard]] Result<Ticket> submit(const Batch& batch,
                                         std::optional<Durability> durability = {});
 
-    /// Makes all that this handle has committed or submitted durable. Fails if a submitted commit
-    /// has failed since the last flush.
+    /// Makes everything that this handle has committed or submitted durable. Fails if a submitted
+    /// commit has failed since the last flush.
     [[nodiscard]] Result<void> flush();
 
     /// Tells followers of every key that no more is coming. The next append removes the mark, but
@@ -136,8 +142,8 @@ public:
     [[nodiscard]] Result<Reader> read_matching(std::string_view pattern,
                                                Position from = Position::beginning(),
                                                const ReadOptions& options = {}) const;
-    /// Lists the keys in use that match `pattern`. Only those that start with what precedes its
-    /// first `*` are looked at.
+    /// Lists the keys in use that match `pattern`. The cursor examines only the keys that start
+    /// with the text before the pattern's first `*`.
     [[nodiscard]] Result<Cursor<KeyInfo>> keys(std::string_view pattern = "*") const;
 
     /// Returns a value, or nothing if it is absent or its lifetime is over. Like a reader, it sees
@@ -145,9 +151,10 @@ public:
     [[nodiscard]] Result<std::optional<std::string>> get(std::string_view name) const;
     /// Lists the values whose names start with `prefix`.
     [[nodiscard]] Result<Cursor<NamedValue>> scan(std::string_view prefix = {}) const;
-    /// Each of these commits a batch with that one change. To make a change depend on a value, use
+    /// Sets a value, in a commit of its own. To make a change depend on a value, use
     /// `Batch::require`.
     [[nodiscard]] Result<void> set(std::string_view name, std::string_view value);
+    /// Sets a value that expires after `lifetime`, in a commit of its own.
     template <class Rep, class Period>
     [[nodiscard]] Result<void> set(std::string_view name, std::string_view value,
                                    std::chrono::duration<Rep, Period> lifetime) {
@@ -155,6 +162,7 @@ public:
         batch.set(name, value, lifetime);
         return commit(batch).map([](const Committed&) {});
     }
+    /// Erases a value, in a commit of its own.
     [[nodiscard]] Result<void> erase(std::string_view name);
 
     /// Flushes, and ends writing for every copy of this `Store`. Reading is still possible
@@ -163,7 +171,8 @@ public:
     /// due and waits for the write lock.
     [[nodiscard]] Result<void> close();
 
-    /// Fails if the store is not working as it should, with the first of these errors that applies:
+    /// Checks that the store is working as it should. The call fails with the first of these errors
+    /// that applies:
     /// 1. The file was deleted or replaced.
     /// 2. A sync has failed.
     /// 3. Background work failed the last time that it ran. That work is applying retention,
@@ -172,7 +181,7 @@ public:
     /// The first two errors last until the file is opened again.
     [[nodiscard]] Result<void> health() const;
 
-    /// The I/O path in use, which is `plain` where the kernel refuses io_uring.
+    /// Returns the I/O path in use, which is `plain` where the kernel refuses io_uring.
     [[nodiscard]] IoPath io_path() const;
 
 private:

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Internal helpers that let the public functions take any `std::chrono::duration`.
+
 #include <chrono>
 
 namespace streamfile::detail {

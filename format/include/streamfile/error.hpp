@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The types with which every call reports a failure.
+
 #include <cstdint>
 #include <exception>
 #include <string>
@@ -31,6 +34,7 @@ enum class ErrorCode : std::uint8_t {
     outcome_unknown,    ///< The commit may or may not have been made.
 };
 
+/// A failure, with a code for programs and a message for people.
 struct Error {
     ErrorCode code = ErrorCode::io;
     /// Says what failed, where, and what to do next. It is meant for people; programs should test
@@ -40,6 +44,7 @@ struct Error {
 
 }  // namespace streamfile
 
+/// @cond
 /// The exception that `Result::value()` throws on an error. It is specialised so that `what()`
 /// returns the error's message.
 template <>
@@ -59,12 +64,13 @@ public:
 private:
     streamfile::Error error_;
 };
+/// @endcond
 
 namespace streamfile {
 
-/// A value or an `Error`. This is how every failure is reported: the library itself throws nothing
-/// but `std::bad_alloc`. `value()` on an error throws `tl::bad_expected_access<Error>`, whose
-/// `what()` is the error's message.
+/// Holds either a value or an `Error`. Every failure is reported this way, and the library itself
+/// throws nothing but `std::bad_alloc`. Calling `value()` on an error throws
+/// `tl::bad_expected_access<Error>`, whose `what()` is the error's message.
 template <class T>
 using Result = tl::expected<T, Error>;
 

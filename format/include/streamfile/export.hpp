@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The macro that marks the shared library's exports, and the check for C++20.
+
 #if __cplusplus < 202002L
 #error "streamfile needs C++20: compile with -std=c++20 or later"
 #endif

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The headers of a record, which are pairs of a name and a value.
+
 #include <streamfile/export.hpp>
 
 #include <concepts>
@@ -33,8 +36,8 @@ struct Header {
     bool operator==(const Header&) const = default;
 };
 
-/// The headers of a record, in their original order and with the case of their names unchanged. It
-/// does not own the bytes, like `std::string_view`.
+/// A view of a record's headers, in their original order and with the case of their names
+/// unchanged. Like `std::string_view`, it does not own the bytes.
 class STREAMFILE_API HeadersView {
 public:
     /// Yields each `Header` by value. The iterator and the headers are valid as long as the
@@ -66,7 +69,7 @@ public:
     [[nodiscard]] bool empty() const { return encoded_.empty(); }
     /// Returns the number of headers, in linear time.
     [[nodiscard]] std::size_t size() const;
-    /// The value of the first header with this name, whatever its ASCII case.
+    /// Returns the value of the first header with this name, whatever its ASCII case.
     [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const;
 
     bool operator==(const HeadersView&) const = default;
@@ -82,6 +85,7 @@ private:
 class STREAMFILE_API Headers {
 public:
     Headers() = default;
+    /// Copies a list of headers, such as `{{"a", "1"}, {"b", "2"}}`.
     Headers(std::initializer_list<Header> headers);
     /// Copies the headers that `view` refers to.
     Headers(HeadersView view);
@@ -93,13 +97,16 @@ public:
     /// Removes every header with this name, whatever its ASCII case.
     void erase(std::string_view name);
 
+    /// Returns a view that is valid until the headers are changed, moved or destroyed.
     [[nodiscard]] HeadersView view() const;
     operator HeadersView() const { return view(); }
 
     [[nodiscard]] HeadersView::Iterator begin() const { return view().begin(); }
     [[nodiscard]] HeadersView::Iterator end() const { return view().end(); }
     [[nodiscard]] bool empty() const { return encoded_.empty(); }
+    /// Returns the number of headers, in linear time.
     [[nodiscard]] std::size_t size() const { return view().size(); }
+    /// Returns the value of the first header with this name, whatever its ASCII case.
     [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const {
         return view().find(name);
     }

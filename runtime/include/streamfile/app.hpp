@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The app, which runs the subscriptions of one or more brokers as a service.
+
 #include <streamfile/broker.hpp>
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
@@ -25,6 +28,7 @@ class Runner;
 class Tracer;
 }  // namespace detail
 
+/// Settings of an `App`.
 struct AppOptions {
     /// How long shutdown waits for running handlers and for tokens.
     std::chrono::milliseconds shutdown_timeout{10'000};
@@ -39,13 +43,15 @@ struct AppOptions {
     std::shared_ptr<detail::Tracer> tracer = {};
 };
 
-/// A service: brokers, their subscriptions, and what runs them. Set it up on one thread, then start
-/// it, once, in one of three ways: `run_main`, `start` or `start_polled`. `request_stop` and the
-/// functions declared after it are thread-safe. A setup call after the start has no effect and logs
-/// an error, except that `on_stop` still adds its hook. An app that was moved from may only be
-/// destroyed.
+/// A service that owns brokers and runs their subscriptions. Set it up on one thread, then start it
+/// once, in one of three ways: `run_main`, `start` or `start_polled`.
+///
+/// `request_stop`, `finished`, `wait`, `stop`, `health` and `stats` are thread-safe. A setup call
+/// after the start has no effect and logs an error, except that `on_stop` still adds its hook. An
+/// app that was moved from may only be destroyed.
 class STREAMFILE_API App {
 public:
+    /// Creates an app, whose name is part of the default name of each of its subscriptions.
     explicit App(std::string name, AppOptions options = {});
     App(App&&) noexcept;
     App& operator=(App&&) = delete;
@@ -62,9 +68,9 @@ public:
         return kept;
     }
 
-    /// `use` adds middleware around every handler of single messages, and `use_batch` around every
-    /// batch handler. The first added is the outermost.
+    /// Adds middleware around every handler of single messages. The first added is the outermost.
     App& use(Middleware middleware);
+    /// Adds middleware around every batch handler. The first added is the outermost.
     App& use_batch(BatchMiddleware middleware);
 
     /// Adds a hook that runs after the brokers are open and before any delivery. The hook returns
@@ -81,17 +87,18 @@ public:
         return add_stop_hook(checked(std::move(hook)));
     }
 
-    /// For a whole program: starts, runs until SIGINT, SIGTERM or `finished`, stops, logs any error
-    /// and returns the exit status, 0 or 1. It does not wait for handlers that outlast
-    /// `shutdown_timeout`: their threads are detached, and end with the process.
+    /// Runs the app as a whole program, and returns the exit status, 0 or 1. It starts the app,
+    /// runs it until SIGINT or SIGTERM arrives or `finished` is true, stops it, and logs any error.
+    /// It does not wait for handlers that outlast `shutdown_timeout`: their threads are detached,
+    /// and end with the process.
     int run_main();
 
     /// Checks the settings, opens the brokers and starts the app's threads. After a failure, which
     /// names the subscription or the file, nothing runs and the app cannot be started again.
     [[nodiscard]] Result<void> start();
 
-    /// Checks the settings, opens the brokers and starts the app with no threads for handlers: the
-    /// host's own event loop runs them by calling `poll`. Returns a descriptor that is readable
+    /// Checks the settings, opens the brokers and starts the app with no threads for handlers. Your
+    /// own event loop runs them by calling `poll`. The call returns a descriptor that is readable
     /// whenever `poll` has something to do. The app owns the descriptor.
     [[nodiscard]] Result<int> start_polled();
     /// Runs the work that is due on the calling thread, with up to `limit` deliveries for each
@@ -102,9 +109,9 @@ public:
     /// Signals the stop token, and tells the subscriptions to take no more messages. It returns at
     /// once. A message handler may call it, but a signal handler may not.
     void request_stop();
-    /// Whether only `stop` remains to be called: a stop was requested, an error has stopped the
-    /// app, or every subscription has ended or failed. One that was stopped by itself does not
-    /// count.
+    /// Returns whether only `stop` remains to be called. That is the case when a stop was
+    /// requested, an error has stopped the app, or every subscription has ended or failed. A
+    /// subscription that was stopped with `Subscription::stop` does not count as ended.
     [[nodiscard]] bool finished() const;
     /// Blocks until `finished` is true, then calls `stop` and returns its result. It is only for an
     /// app that was started with `start`.
@@ -115,12 +122,13 @@ public:
     /// not call it from a handler or a hook.
     Result<void> stop();
 
-    /// Fails with the first reason why the app is not working: it is not running, a subscription is
-    /// paused, has failed or has too many handlers that hang, or the `Store::health` of one of its
-    /// files fails. A standby is healthy.
+    /// Checks that the app is working. The call fails with the first of these reasons that applies:
+    /// the app is not running, a subscription is paused, has failed or has too many handlers that
+    /// hang, or the `Store::health` of one of its files fails. A standby, which waits to take over
+    /// from another app, is healthy.
     [[nodiscard]] Result<void> health() const;
     /// Returns the statistics of each subscription, broker by broker and in the order of
-    /// subscribing, and then those that were started later. Empty before the start.
+    /// subscribing, and then those that were started later. The list is empty before the start.
     [[nodiscard]] std::vector<SubscriptionStats> stats() const;
 
 private:

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The base class of all brokers, through which a program subscribes handlers and gets publishers.
+
 #include <streamfile/codec.hpp>
 #include <streamfile/context.hpp>
 #include <streamfile/export.hpp>
@@ -66,12 +69,13 @@ private:
 
 }  // namespace detail
 
-/// Where an app's messages come from and go to. Its subscriptions start with the app, which
+/// The source and destination of an app's messages. Its subscriptions start with the app, which
 /// reports any mistakes. Any thread may add one to a running app, and must then call its `start`.
 /// Do not derive from this class.
 ///
 /// On a file, a subscription's key may be a pattern, in which `*` stands for any run of characters.
-/// It takes in keys that appear later, but never its own dead-letter key or `out_retry` key.
+/// A pattern also matches keys that appear later, but never the subscription's own dead-letter key
+/// or `out_retry` key.
 ///
 /// A handler takes the message and, if it wants, a `Context&`, and returns an `Outcome`. It may be
 /// move-only. It is called on one of the app's threads, or on several at once if
@@ -142,8 +146,8 @@ public:
         });
     }
 
-    /// Returns a publisher for this broker. Thread-safe, and may be called before the app starts or
-    /// after it stops.
+    /// Returns a publisher for this broker. This function is thread-safe, and may be called before
+    /// the app starts or after it stops.
     [[nodiscard]] Publisher publisher() const;
 
 protected:

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Codecs, which turn payloads into C++ values and back.
+
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
 
@@ -30,7 +33,9 @@ concept Encoder = requires(const Codec& codec, const T& value) {
 /// copy.
 template <class T = std::string_view>
 struct Raw {
+    /// Returns the payload as a `T`.
     static Result<T> decode(std::string_view payload) { return T{payload}; }
+    /// Returns a view of the value, without copying it.
     static Result<std::string_view> encode(std::string_view value) { return value; }
 };
 
@@ -66,11 +71,13 @@ private:
 
 }  // namespace detail
 
-/// The codec for `T` where none is given: `Raw` for strings, and `Json` for other types once
-/// <streamfile/json.hpp> is included. Specialise it to choose another codec for a type of your own.
+/// The codec that is used for `T` when a call names none. It is `Raw` for strings, and `Json` for
+/// other types once <streamfile/json.hpp> is included. Specialise it to choose another codec for a
+/// type of your own.
 template <class T>
-struct DefaultCodec : detail::FallbackCodec<T> {};
+struct DefaultCodec /** @cond */ : detail::FallbackCodec<T> /** @endcond */ {};
 
+/// The default codec for strings, which is `Raw`.
 template <detail::Text T>
 struct DefaultCodec<T> : Raw<std::conditional_t<std::is_class_v<T>, T, std::string_view>> {};
 

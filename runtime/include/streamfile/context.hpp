@@ -1,5 +1,9 @@
 #pragma once
 
+/// @file
+/// The context, through which a handler reads its message, publishes and uses values, and the token
+/// that settles a message later.
+
 #include <streamfile/codec.hpp>
 #include <streamfile/cursor.hpp>
 #include <streamfile/duration.hpp>
@@ -32,8 +36,9 @@ struct STREAMFILE_API MessageId {
     ///   every line gets a new `MessageId`, even a retry copy.
     /// - On Pub/Sub, it is `projects/ID`. A dead letter there gets a new `MessageId`.
     std::string origin;
-    /// The key and the sequence under which the message was first appended.
+    /// The key under which the message was first appended.
     std::string key;
+    /// The sequence that the message got when it was first appended.
     Sequence sequence = 0;
 
     /// Returns `ORIGIN/KEY/SEQUENCE`.
@@ -43,28 +48,34 @@ struct STREAMFILE_API MessageId {
 
 class Token;
 
-/// One delivery of one message. It, and every view it gives, lasts until the handler returns.
-/// One thread at a time.
+/// One delivery of one message, as its handler sees it. The context, and every view that it gives,
+/// is valid until the handler returns. Only one thread may use a context at a time.
+///
+/// Only a file has values. On any other broker `get`, `scan`, `require`, `set` and `erase` fail. As
+/// with `publish`, an `ack` or a `drop` after a failed call is treated as if the handler had
+/// thrown.
 class STREAMFILE_API Context {
 public:
-    /// A context cannot be copied, since a copy that outlived the handler's call would refer to a
-    /// later message. Use `defer` to keep a message.
+    /// A context can be moved but not copied, since a copy that outlived the handler's call would
+    /// refer to a later message. Use `defer` to keep a message.
     Context(Context&&) noexcept = default;
     Context& operator=(Context&&) noexcept = default;
 
     [[nodiscard]] const Record& record() const { return *record_; }
     [[nodiscard]] HeadersView headers() const { return record_->headers; }
-    /// The record's position in its key. A seek to this position delivers the record again, unless
-    /// it is a retry copy.
+    /// Returns the record's position in its key. A seek to this position delivers the record again,
+    /// unless it is a retry copy.
     [[nodiscard]] Position position() const { return Position::sequence(record_->sequence); }
-    /// The number of this delivery, from 1.
+    /// Returns the number of this delivery, counted from 1.
     [[nodiscard]] std::uint32_t attempt() const;
-    /// In a restored file, this may have to read the file. If that fails, the id is empty, and an
-    /// `ack` or a `drop` is treated as if the handler had thrown.
+    /// Returns the id that names the message through all its retries. In a restored file, this may
+    /// have to read the file. If that fails, the id is empty, and an `ack` or a `drop` is treated
+    /// as if the handler had thrown.
     [[nodiscard]] MessageId id() const;
-    /// The subscription's name. Empty in a replay.
+    /// Returns the subscription's name, which is empty in a replay.
     [[nodiscard]] std::string_view subscription() const;
-    /// Signalled when the app or the subscription begins to stop, or when the `timeout` is up.
+    /// Returns a stop token that is signalled when the app or the subscription begins to stop, or
+    /// when the `timeout` is up.
     [[nodiscard]] std::stop_token stop_token() const;
 
     /// Adds a record to the commit that settles this message. The record is written exactly once if
@@ -76,6 +87,7 @@ public:
     /// publishes the record again in every run.
     Result<void> publish(const NewRecord& record) { return stage(nullptr, record); }
 
+    /// Encodes a value, and adds it as a record to the commit that settles this message.
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
     Result<void> publish(std::string_view key, const T& value, const PublishOptions& options = {},
                          const Codec& codec = {}) {
@@ -89,6 +101,7 @@ public:
         return stage(&broker, record);
     }
 
+    /// Encodes a value, and publishes it to `broker` if this message's outcome is `ack` or `drop`.
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
     Result<void> publish_to(const Publisher& broker, std::string_view key, const T& value,
                             const PublishOptions& options = {}, const Codec& codec = {}) {
@@ -97,11 +110,8 @@ public:
 
     /// Reads a value of the subscription's file, with the changes that this call of the handler has
     /// made. If someone else changes the value before the message is settled, the handler's answer
-    /// and all that it did through its contexts are discarded. It is then called again, at the cost
-    /// of no attempt.
-    ///
-    /// Only a file has values. On any other broker this and the following functions fail. As with
-    /// `publish`, an `ack` or a `drop` after a failed call is treated as if the handler had thrown.
+    /// and all that it did through its contexts are discarded. The handler is then called again,
+    /// which does not use up an attempt.
     [[nodiscard]] Result<std::optional<std::string>> get(std::string_view name);
     /// Reads all values whose names start with `prefix`, in order of name. The handler is also
     /// called again if such a value is added. Checking that holds up the file's writers, so keep
@@ -111,16 +121,18 @@ public:
     /// absent.
     Result<void> require(std::string_view name, std::optional<std::string_view> value);
 
-    /// These change a value in the commit that settles this message, if the outcome is `ack` or
-    /// `drop`. They take what the functions of `Batch` take.
+    /// Sets a value in the commit that settles this message, if the outcome is `ack` or `drop`. It
+    /// takes the same arguments as `Batch::set`.
     Result<void> set(std::string_view name, std::string_view value) {
         return change(name, value, std::nullopt);
     }
+    /// Sets a value that expires after `lifetime`, if the outcome is `ack` or `drop`.
     template <class Rep, class Period>
     Result<void> set(std::string_view name, std::string_view value,
                      std::chrono::duration<Rep, Period> lifetime) {
         return change(name, value, detail::saturated(lifetime));
     }
+    /// Erases a value in the commit that settles this message, if the outcome is `ack` or `drop`.
     Result<void> erase(std::string_view name) { return change(name, std::nullopt, std::nullopt); }
 
     /// Moves the subscription to `position` in this message's key, in the commit that settles this
@@ -159,12 +171,13 @@ private:
 /// has stopped, the message is abandoned instead, which costs no attempt.
 class STREAMFILE_API Token {
 public:
+    /// Makes an empty token.
     Token();
     Token(Token&&) noexcept;
     Token& operator=(Token&&) noexcept;
     ~Token();
 
-    /// False once it is settled or moved from.
+    /// Returns false if the token is empty, as it is once it is settled or moved from.
     explicit operator bool() const { return deferral_ != nullptr; }
 
     /// Returns the context, through which to read the message, publish, use values and seek. The

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The broker that runs subscriptions on a stream file.
+
 #include <streamfile/broker.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/options.hpp>
@@ -23,10 +26,12 @@ enum class Until : std::uint8_t {
     idle,
 };
 
+/// Settings of a `FileBroker`.
 struct FileBrokerOptions {
     /// How to open the file. The broker's publishers commit with the `durability` that is given
     /// here.
     StoreOptions store = {};
+    /// When the file's subscriptions end.
     Until until = Until::end_of_stream;
     /// Sets the end-of-stream mark when the app stops without an error. With this option the app's
     /// own subscriptions ignore the mark, so `Until::end_of_stream` acts as `Until::stopped`.
@@ -39,7 +44,8 @@ struct FileBrokerOptions {
 /// A stream file as a broker. Subscriptions keep their locks in `FILE.lock`, which holds no data.
 class STREAMFILE_API FileBroker final : public Broker {
 public:
-    /// The file is opened, or created, when the app starts, and closed when it stops.
+    /// Makes a broker for the file at `path`. The file is opened, or created, when the app starts,
+    /// and closed when it stops.
     explicit FileBroker(std::filesystem::path path, const FileBrokerOptions& options = {});
     /// Uses a store that is open, and leaves it open. `options.store` is ignored. The app calls
     /// `Store::flush` when it stops, so a failure that only a flush would report, such as that of a

@@ -1,13 +1,15 @@
 #pragma once
 
+/// @file
+/// JSON, CBOR and MessagePack codecs for any type that nlohmann-json can convert. A program that
+/// includes this header gets streamfile::Json as the default codec for every type except strings.
+
 #include <streamfile/codec.hpp>
 
 #include <nlohmann/json.hpp>
 #include <string>
 #include <string_view>
 
-// JSON, CBOR and MessagePack codecs for any type that nlohmann-json can convert. A program that
-// includes this header gets `Json` as the default codec for every type except strings.
 namespace streamfile {
 
 namespace detail {
@@ -54,17 +56,21 @@ struct NlohmannCodec {
 
 }  // namespace detail
 
-/// These codecs are thread-safe. They fail with `invalid_argument`, or with `limit_exceeded` for
-/// nesting deeper than `limits::json_depth`.
+/// The codec for JSON. It is thread-safe. It fails with `invalid_argument`, or with
+/// `limit_exceeded` for nesting deeper than `limits::json_depth`.
 template <class T>
 using Json = detail::NlohmannCodec<T, detail::Notation::json>;
+/// The codec for CBOR. It is thread-safe, and fails as `Json` does.
 template <class T>
 using Cbor = detail::NlohmannCodec<T, detail::Notation::cbor>;
+/// The codec for MessagePack. It is thread-safe, and fails as `Json` does.
 template <class T>
 using MessagePack = detail::NlohmannCodec<T, detail::Notation::message_pack>;
 
+/// @cond
 template <class T>
     requires(!detail::Text<T>)
 struct detail::FallbackCodec<T> : Json<T> {};
+/// @endcond
 
 }  // namespace streamfile

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Tracing of publishes and deliveries with OpenTelemetry.
+
 #include <streamfile/app.hpp>
 #include <streamfile/tracer.hpp>
 

@@ -1,5 +1,11 @@
 #pragma once
 
+/// @file
+/// Functions that change dead letters and subscriptions from outside the apps that run them. They
+/// are thread-safe, work while other processes use the file, and return once their changes are
+/// durable. Those that take a subscription's name fail with `not_found` if there is none. In a file
+/// of format 1, they fail with `conflict` while the subscription runs.
+
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/position.hpp>
@@ -13,12 +19,9 @@
 #include <string_view>
 #include <vector>
 
-// These functions change dead letters and subscriptions from outside the apps that run them. They
-// are thread-safe, work while other processes use the file, and return once their changes are
-// durable. Those that take a subscription's name fail with `not_found` if there is none. In a file
-// of format 1, they fail with `conflict` while the subscription runs.
 namespace streamfile {
 
+/// The counts for one key that has received dead letters.
 struct DeadLetterInfo {
     std::string key;
     /// The records that the key holds.
@@ -28,7 +31,8 @@ struct DeadLetterInfo {
     std::uint64_t not_redriven = 0;
 };
 
-/// The keys that have received dead letters, sorted. Reads no record. Works on a read-only store.
+/// Returns the keys that have received dead letters, sorted. It reads no record, and works on a
+/// read-only store.
 [[nodiscard]] STREAMFILE_API Result<std::vector<DeadLetterInfo>> dead_letters(const Store& store);
 
 /// A range of sequences that includes both `first` and `last`.
@@ -37,6 +41,7 @@ struct SequenceRange {
     Sequence last = std::numeric_limits<Sequence>::max();
 };
 
+/// Settings of `redrive`.
 struct RedriveOptions {
     /// Sends the dead letters to this key, for every subscription that reads it, instead of back to
     /// the subscriptions that gave them up.
@@ -54,10 +59,13 @@ struct RedriveOptions {
     bool again = false;
 };
 
+/// What `redrive` has sent, and what it has left out.
 struct Redriven {
+    /// A destination of dead letters, and their number.
     struct Route {
         std::string key;
-        /// Empty if the dead letters go to every subscription of the key.
+        /// The subscription that the dead letters are for. Empty if they go to every subscription
+        /// of the key.
         std::string subscription;
         std::uint64_t letters = 0;
 
@@ -95,14 +103,15 @@ struct Redriven {
 [[nodiscard]] STREAMFILE_API Result<Redriven> redrive(Store& store, std::string_view key,
                                                       const RedriveOptions& options = {});
 
+/// What `seek` has done to a subscription.
 struct Moved {
     std::string key;
-    /// `from` is the least sequence that the subscription had not settled, and `to` is the one that
-    /// it reads next. Both are 0 for a pattern.
+    /// The least sequence that the subscription had not settled. It is 0 for a pattern.
     Sequence from = 0;
+    /// The sequence that the subscription reads next. It is 0 for a pattern.
     Sequence to = 0;
     std::uint64_t cancelled_retries = 0;
-    /// In how many keys it was moved.
+    /// The number of keys in which the subscription was moved.
     std::uint64_t keys = 0;
 };
 
@@ -118,33 +127,39 @@ struct Moved {
 /// waits for those that are running, and goes on from `position`.
 ///
 /// Thousands of keys, or very many waiting messages, take several commits. A running subscription
-/// is paused meanwhile. After a failure it stays so, and only some keys may have moved.
+/// is paused meanwhile. After a failure it stays paused, and only some keys may have moved.
 [[nodiscard]] STREAMFILE_API Result<Moved> seek(Store& store, std::string_view subscription,
                                                 Position position);
 
 /// Keeps a subscription from calling its handler, in every app and through restarts, until
 /// `resume`. Calls that have begun run to their end, and their answers count. Waiting messages go
-/// on waiting. Both functions return false if the subscription was in that state already. They need
-/// format 2.
+/// on waiting. The function returns false if the subscription was paused already. The file must
+/// have format 2.
 [[nodiscard]] STREAMFILE_API Result<bool> pause(Store& store, std::string_view subscription);
+/// Lets a paused subscription call its handler again. The function returns false if the
+/// subscription was not paused. The file must have format 2.
 [[nodiscard]] STREAMFILE_API Result<bool> resume(Store& store, std::string_view subscription);
 
-/// Says which of a subscription's waiting messages are meant. The default is all.
+/// Selects some of a subscription's waiting messages. The default selects all of them.
 struct WaitSelection {
+    /// Selects only the messages of this key.
     std::optional<std::string> key = {};
-    /// Under a pattern, these need `key`. If none of the messages in one of the ranges waits, the
-    /// call fails with `not_found` and changes nothing.
+    /// Selects only the messages with these sequences. Under a pattern, `key` must be set too. If
+    /// none of the messages in one of the ranges waits, the call fails with `not_found` and changes
+    /// nothing.
     std::vector<SequenceRange> sequences = {};
 };
 
-/// Makes waiting messages due now, and returns how many. Thousands take several commits.
+/// Makes waiting messages due now, and returns their number. Thousands of messages take several
+/// commits.
 [[nodiscard]] STREAMFILE_API Result<std::uint64_t> hurry_waiting(
     Store& store, std::string_view subscription, const WaitSelection& selection = {});
-/// Drops waiting messages, with no dead letter, and returns how many. A lane that has waited for
-/// one goes on. Thousands take several commits.
+/// Drops waiting messages, with no dead letter, and returns their number. A lane that has waited
+/// for one of them continues. Thousands of messages take several commits.
 [[nodiscard]] STREAMFILE_API Result<std::uint64_t> cancel_waiting(
     Store& store, std::string_view subscription, const WaitSelection& selection = {});
 
+/// What `unsubscribe` has removed.
 struct Unsubscribed {
     std::string key;
     /// Records of the key that the subscription had not settled.
@@ -152,8 +167,9 @@ struct Unsubscribed {
     std::uint64_t cancelled_retries = 0;
 };
 
-/// Removes a subscription with its waiting retries and its pin, in one commit. An app that uses the
-/// name again starts a new subscription. A pattern with many keys takes several commits, so after a
+/// Removes a subscription with its waiting retries and its pin, in one commit. The pin is what
+/// keeps retention from freeing the records that the subscription needs. An app that uses the name
+/// again starts a new subscription. A pattern with many keys takes several commits, so after a
 /// failure it may still exist, and stand at the oldest record of some keys.
 ///
 /// Fails with `conflict` while the subscription runs.

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The outcomes with which a handler answers a message.
+
 #include <streamfile/duration.hpp>
 
 #include <chrono>
@@ -11,11 +14,15 @@
 
 namespace streamfile {
 
-/// How a delivery ended. It is a plain value. Handlers make one with the functions below. The
-/// constructors let a test build an outcome that only the runtime gives, such as `undecodable`, to
-/// compare with.
+/// How a delivery ended. It is a plain value. Handlers make one with `streamfile::ack`,
+/// `streamfile::drop`, `streamfile::retry`, `streamfile::retry_after`, `streamfile::postpone`,
+/// `streamfile::dead_letter` or `streamfile::deferred`. The constructors let a test build an
+/// outcome that only the runtime gives, such as `undecodable`, to compare with.
 class Outcome {
 public:
+    /// The kinds of outcome. Only the runtime gives `undecodable`, `exception`, `crashed`,
+    /// `abandoned` and `timed_out`, which middleware and `TestApp` may see. A handler gives the
+    /// others.
     enum class Kind : std::uint8_t {
         ack,
         drop,
@@ -23,25 +30,27 @@ public:
         retry_after,
         dead_letter,
         deferred,
-        // Only the runtime gives the kinds below. Middleware and `TestApp` may see them.
         undecodable,  ///< The codec refused the payload.
         exception,    ///< The handler threw, or what it published could not be sent.
         crashed,      ///< The process died in the last attempt that `max_attempts` allowed.
         abandoned,    ///< Left unsettled by a shutdown or a seek, at the cost of no attempt.
         timed_out,    ///< There was no answer within the subscription's `timeout`.
-        // A handler gives this one too.
         postponed,
     };
 
+    /// Makes an `ack`.
     Outcome() = default;
+    /// Makes an outcome with no delay and no reason.
     explicit Outcome(Kind kind) : kind_(kind) {}
+    /// Makes an outcome with a delay.
     Outcome(Kind kind, std::chrono::nanoseconds delay) : kind_(kind), delay_(delay) {}
+    /// Makes an outcome with a reason.
     Outcome(Kind kind, std::string reason) : kind_(kind), reason_(std::move(reason)) {}
 
     [[nodiscard]] Kind kind() const { return kind_; }
-    /// The delay of a `retry_after` or `postponed` outcome.
+    /// Returns the delay of a `retry_after` or `postponed` outcome.
     [[nodiscard]] std::chrono::nanoseconds delay() const { return delay_; }
-    /// Why the delivery has failed, if that is known.
+    /// Returns why the delivery has failed, if that is known.
     [[nodiscard]] const std::string& reason() const { return reason_; }
 
     /// Returns the same outcome with a reason, which is logged. Its first 2,048 bytes are also
@@ -63,13 +72,13 @@ private:
 /// What a batch handler answers: one outcome for all its messages, or one for each.
 using Outcomes = std::variant<Outcome, std::vector<Outcome>>;
 
-/// The message is done. What the handler published is kept.
+/// Answers that the message is done. What the handler published is kept.
 [[nodiscard]] inline Outcome ack() {
     return Outcome{Outcome::Kind::ack};
 }
 
-/// The message is done, and is counted as dropped. As with `ack`, what the handler published is
-/// kept.
+/// Answers that the message is done, and is counted as dropped. As with `ack`, what the handler
+/// published is kept.
 [[nodiscard]] inline Outcome drop() {
     return Outcome{Outcome::Kind::drop};
 }
@@ -91,9 +100,10 @@ template <class Rep, class Period>
     return {Outcome::Kind::retry_after, detail::saturated(delay)};
 }
 
-/// Not now: delivers the message again after `delay`, which is at least 1 ms, as the same attempt.
-/// So it never runs out of attempts. On a file the wait survives a crash. What the handler
-/// published is discarded, and only `retry_in_order` holds up later messages.
+/// Delivers the message again after `delay`, without using up an attempt. The delay is at least 1
+/// ms. A message that is only postponed never runs out of attempts. On a file the wait survives a
+/// crash. What the handler published is discarded, and only `retry_in_order` holds up later
+/// messages.
 template <class Rep, class Period>
 [[nodiscard]] Outcome postpone(std::chrono::duration<Rep, Period> delay) {
     return {Outcome::Kind::postponed, detail::saturated(delay)};

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// A summary of a file, with everything that `ssdump info` shows.
+
 #include <streamfile/export.hpp>
 #include <streamfile/inspect.hpp>
 #include <streamfile/maintenance.hpp>
@@ -12,13 +15,11 @@
 #include <string_view>
 #include <vector>
 
-// `overview` gathers everything that `ssdump info` shows. It works on a read-only store, and is
-// thread-safe.
 namespace streamfile {
 
 /// A retention policy, and how much space the keys under it use.
 struct PolicyUse {
-    /// Empty for the file's policy.
+    /// The key that the policy is for. Empty for the file's policy.
     std::string key;
     Retention policy;
     /// What counts towards `policy.max_bytes`.
@@ -41,9 +42,9 @@ struct PolicyUse {
 /// A summary of a file: its keys, subscriptions, retention policies and dead letters. Each list is
 /// sorted by its first field. While others write, the lists may be a few commits apart.
 struct STREAMFILE_API Overview {
-    /// If the entry of a subscription is malformed, `file.damage` says so and `subscriptions` is
-    /// empty. If the entry of a redrive is malformed, `file.damage` says so and `dead_letters` is
-    /// empty.
+    /// The description of the file and its keys. If the entry of a subscription is malformed,
+    /// `file.damage` says so and `subscriptions` is empty. If the entry of a redrive is malformed,
+    /// `file.damage` says so and `dead_letters` is empty.
     FileInfo file;
     std::vector<SubscriptionInfo> subscriptions;
     /// The file's policy, if it has one, and the policies of single keys. If the file has none, a
@@ -51,14 +52,15 @@ struct STREAMFILE_API Overview {
     std::vector<PolicyUse> policies;
     std::vector<DeadLetterInfo> dead_letters;
 
-    /// Null if nothing was ever appended under the key.
+    /// Returns the key's item in `file.keys`, or null if the key is not in use.
     [[nodiscard]] const KeyInfo* find_key(std::string_view key) const;
-    /// The bytes that all keys together take up in the file.
+    /// Returns the bytes that all keys together take up in the file.
     [[nodiscard]] std::uint64_t stored_bytes() const;
 };
 
 /// Returns a summary of the store's file. The cost grows with the number of keys and subscriptions,
-/// not with the amount of data. The ages of records are measured from `now`.
+/// not with the amount of data. The ages of records are measured from `now`. The function is
+/// thread-safe, and works on a read-only store.
 [[nodiscard]] STREAMFILE_API Result<Overview> overview(
     const Store& store, Timestamp now = std::chrono::system_clock::now());
 

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The export of an app's statistics to Prometheus.
+
 #include <streamfile/app.hpp>
 
 #include <prometheus/collectable.h>
@@ -18,6 +21,7 @@ class PrometheusCollector final : public prometheus::Collectable {
 public:
     explicit PrometheusCollector(const App& app) : app_(&app) {}
 
+    /// Returns the current metrics. prometheus-cpp calls this function.
     [[nodiscard]] std::vector<prometheus::MetricFamily> Collect() const override {
         using Stats = SubscriptionStats;
         using prometheus::MetricType;

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// Publishers, which send records to a broker from outside a handler.
+
 #include <streamfile/codec.hpp>
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
@@ -23,11 +26,13 @@ struct RuntimeAccess;
 /// The optional parts of a record that is published from a value.
 struct PublishOptions {
     Headers headers = {};
+    /// Sets `NewRecord::partition_key`.
     std::string partition_key = {};
-    /// These three are those of `NewRecord`. Only a file honours them: any other broker refuses the
-    /// record.
+    /// Sets `NewRecord::idempotency_key`. Any broker but a file refuses a record that has it.
     std::string idempotency_key = {};
+    /// Sets `NewRecord::expected_last`. Any broker but a file refuses a record that has it.
     std::optional<Sequence> expected_last = {};
+    /// Sets `NewRecord::deliver_at`. Any broker but a file refuses a record that has it.
     std::optional<Timestamp> deliver_at = {};
 };
 
@@ -46,15 +51,17 @@ inline NewRecord record_of(std::string_view key, std::string_view payload,
 }
 }  // namespace detail
 
-/// Publishes to one broker from outside a handler. Thread-safe and cheap to copy. It may be made
-/// before its app starts and may outlive it, and fails with `closed` while the app is not running.
-/// One that was moved from may only be assigned to or destroyed.
+/// Publishes to one broker from outside a handler. A publisher is thread-safe and cheap to copy. It
+/// may be made before its app starts and may outlive it, and fails with `closed` while the app is
+/// not running. One that was moved from may only be assigned to or destroyed.
 class STREAMFILE_API Publisher {
 public:
+    /// The callback that receives the result of `submit`.
     using Completion = std::function<void(Result<Appended>)>;
 
-    /// Blocks until the broker has acknowledged the record. The error codes are those of
-    /// `Store::commit`: after `outcome_unknown`, for example, the record may have been published.
+    /// Publishes a record, and blocks until the broker has acknowledged it. The error codes are
+    /// those of `Store::commit`: after `outcome_unknown`, for example, the record may have been
+    /// published.
     [[nodiscard]] Result<Appended> publish(const NewRecord& record) const;
 
     /// Encodes a value, publishes it, and blocks until the broker has acknowledged the record.
@@ -74,6 +81,8 @@ public:
     /// thread, including the caller's, and at the same time as a handler.
     void submit(const NewRecord& record, Completion done) const;
 
+    /// Encodes a value, and publishes it without waiting for the result. If the encoding fails,
+    /// `done` is called at once with the error.
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
     void submit(std::string_view key, const T& value, Completion done,
                 const PublishOptions& options = {}, const Codec& codec = {}) const {

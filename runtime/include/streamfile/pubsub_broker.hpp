@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The broker for Google Cloud Pub/Sub.
+
 #include <streamfile/broker.hpp>
 #include <streamfile/export.hpp>
 
@@ -10,19 +13,22 @@
 
 namespace streamfile {
 
+/// Settings of a `PubSubBroker`.
 struct PubSubBrokerOptions {
     /// At start-up, creates each subscription, its topic and its dead-letter topic, if missing.
     bool create_with_topic = false;
 
-    /// For a regional endpoint, give one such as `europe-west1-pubsub.googleapis.com`.
+    /// The address of the service. For a regional endpoint, give one such as
+    /// `europe-west1-pubsub.googleapis.com`.
     std::string endpoint = "pubsub.googleapis.com";
     /// `HOST:PORT` of an emulator, to use in place of `endpoint`, without TLS or credentials. The
     /// variable `PUBSUB_EMULATOR_HOST` overrides it, as in all of Google's clients.
     std::string emulator = {};
 
-    /// A subscription takes no more messages while it has this many unanswered messages, or this
-    /// many bytes of them. Messages that wait out a `retry_after` count as unanswered.
+    /// A subscription takes no more messages while it has this many unanswered ones. Messages that
+    /// wait out a `retry_after` count as unanswered.
     std::size_t max_outstanding_messages = 1000;
+    /// A subscription takes no more messages while its unanswered ones hold this many bytes.
     std::size_t max_outstanding_bytes = std::size_t{100} << 20;
 
     /// The longest that a message is kept from other consumers while it waits for its handler's
@@ -36,14 +42,15 @@ struct PubSubBrokerOptions {
     std::chrono::milliseconds timeout{30'000};
 };
 
-/// The topics of one Google Cloud project as a broker: a key is a topic, and a subscription is one
-/// of Pub/Sub's. All processes that run a subscription share its messages. Credentials are Google's
-/// Application Default Credentials. docs/pubsub.md says how each outcome is carried out.
+/// The topics of one Google Cloud project as a broker. A key is a topic, and a subscription is a
+/// Pub/Sub subscription. All processes that run a subscription share its messages. Credentials are
+/// Google's Application Default Credentials. docs/pubsub.md says how each outcome is carried out.
 ///
 /// It is in a library of its own, `streamfile-pubsub`.
 class STREAMFILE_API PubSubBroker final : public Broker {
 public:
-    /// Nothing is checked or contacted until the app starts.
+    /// Makes a broker for the project with this id. Nothing is checked or contacted until the app
+    /// starts.
     explicit PubSubBroker(std::string project, PubSubBrokerOptions options = {});
 
 private:

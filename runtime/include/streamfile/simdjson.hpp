@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// A decoder for JSON payloads that uses simdjson.
+
 #include <streamfile/codec.hpp>
 
 #include <simdjson.h>
@@ -20,6 +23,7 @@ namespace streamfile {
 /// simdjson.
 template <std::default_initializable T>
 struct Simdjson {
+    /// Parses the payload, and returns the `T` that `from_simdjson` has filled in.
     static Result<T> decode(std::string_view payload) {
         if (auto nesting = detail::check_nesting(detail::Notation::json, payload); !nesting) {
             return tl::unexpected(std::move(nesting).error());

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The broker that makes an app one stage of a shell pipeline.
+
 #include <streamfile/broker.hpp>
 #include <streamfile/export.hpp>
 
@@ -8,6 +11,7 @@
 
 namespace streamfile {
 
+/// Settings of a `StdioBroker`.
 struct StdioBrokerOptions {
     /// Whether lines under keys that no subscription reads are copied to standard output. If not,
     /// they are dropped.
@@ -28,7 +32,8 @@ struct StdioBrokerOptions {
 };
 
 /// Standard input and output as a broker: the app is one stage of a shell pipeline. Each
-/// subscription needs `out_retry`, and all subscriptions end when the input does. If there is no
+/// subscription needs `Subscription::out_retry`, unless it has `Subscription::retry_in_order` or
+/// `StdioBrokerOptions::loopback` is set. All subscriptions end when the input does. If there is no
 /// subscription, standard input is not read.
 ///
 /// A process runs one of these at a time, and must not otherwise use standard input or output

@@ -1,5 +1,10 @@
 #pragma once
 
+/// @file
+/// Functions that describe a file's subscriptions and their waiting messages from outside the apps
+/// that run them. They are thread-safe. They neither write nor take a lock, so a read-only store is
+/// enough.
+
 #include <streamfile/error.hpp>
 #include <streamfile/export.hpp>
 #include <streamfile/record.hpp>
@@ -13,13 +18,12 @@
 #include <string_view>
 #include <vector>
 
-// The subscriptions that a file holds, and what they keep in it, seen from outside the apps that
-// run them. Nothing here writes or takes a lock, so a read-only store is enough. Thread-safe.
 namespace streamfile {
 
+/// The stored state of one subscription.
 struct SubscriptionInfo {
     std::string name;
-    /// A key or a pattern. The counts below are over all its keys.
+    /// The key or the pattern that the subscription reads. The counts cover all its keys.
     std::string key;
     /// Records of the key that the subscription has not settled.
     std::uint64_t lag = 0;
@@ -41,9 +45,9 @@ struct SubscriptionInfo {
 [[nodiscard]] STREAMFILE_API Result<std::vector<SubscriptionInfo>> subscriptions(
     const Store& store);
 
-/// Returns since when the subscription's oldest unsettled message has been ready for it: the
-/// record's timestamp, or its `deliver_at`. Returns nothing if no message is ready by `now`. It
-/// reads a record of each key that the subscription has begun on.
+/// Returns the time at which the subscription's oldest unsettled message became ready for it. That
+/// time is the record's timestamp, or its `deliver_at`. Returns nothing if no message is ready by
+/// `now`. It reads a record of each key that the subscription has begun on.
 [[nodiscard]] STREAMFILE_API Result<std::optional<Timestamp>> oldest_unsettled(
     const Store& store, std::string_view subscription,
     Timestamp now = std::chrono::system_clock::now());
@@ -54,11 +58,13 @@ enum class WaitReason : std::uint8_t { retry, postponed, delay };
 /// Returns the name of the reason, such as "retry". The view is valid for ever.
 [[nodiscard]] STREAMFILE_API std::string_view to_string(WaitReason reason);
 
+/// A message that is put off until a later time.
 struct WaitingMessage {
     std::string subscription;
     std::string key;
     Sequence sequence = 0;
-    /// It is in the past if the subscription is stopped, paused or busy.
+    /// When the message is due. The time can be in the past if the subscription is stopped, paused
+    /// or busy.
     Timestamp due;
     /// How many attempts the message has used up.
     std::uint32_t attempts = 0;
@@ -67,9 +73,9 @@ struct WaitingMessage {
     std::string error;
 };
 
-/// Calls `visit` for each message that waits for the subscription, or for any if none is named,
-/// until it returns false. They come by subscription, key and sequence. A delayed message is listed
-/// once the subscription has come to it.
+/// Calls `visit` for each message that waits for the subscription, or for any subscription if none
+/// is named. The listing ends when `visit` returns false. Messages are sorted by subscription, key
+/// and sequence. A delayed message is listed once the subscription has come to it.
 [[nodiscard]] STREAMFILE_API Result<void> list_waiting(
     const Store& store, std::optional<std::string_view> subscription,
     const std::function<bool(const WaitingMessage&)>& visit);

@@ -1,5 +1,8 @@
 #pragma once
 
+/// @file
+/// The harness that runs an app inside a test.
+
 #include <streamfile/app.hpp>
 #include <streamfile/codec.hpp>
 #include <streamfile/duration.hpp>
@@ -29,17 +32,20 @@ struct TestMessage {
     std::string payload;
     Headers headers = {};
     std::string partition_key = {};
-    /// Optional in `TestAppOptions::records`, and always set in a message that `TestApp` returns.
+    /// The record's time. It is optional in `TestAppOptions::records`, and always set in a message
+    /// that `TestApp` returns.
     std::optional<Timestamp> timestamp = {};
-    /// Ignored in `TestAppOptions::records`.
+    /// The record's sequence, which is ignored in `TestAppOptions::records`.
     Sequence sequence = 0;
 
+    /// Decodes the payload as a `T`.
     template <class T, Decoder<T> Codec = DefaultCodec<T>>
     [[nodiscard]] Result<T> as(const Codec& codec = {}) const {
         return codec.decode(payload);
     }
 };
 
+/// One settled delivery that a `TestApp` has recorded.
 struct TestDelivery {
     /// The subscription's name, or `replay:KEY` for a replay, as `SubscriptionStats::name` gives
     /// it.
@@ -51,19 +57,21 @@ struct TestDelivery {
     std::chrono::nanoseconds elapsed{0};
 };
 
+/// Settings of a `TestApp`.
 struct TestAppOptions {
     /// If one call of a `TestApp` method leads to more deliveries than this, it fails with
     /// `limit_exceeded`.
     std::size_t max_deliveries = 50'000;
     /// Records that the first broker holds before the app starts, for example for a replay to read.
     std::vector<TestMessage> records = {};
-    /// Values that the first broker holds before the app starts. It must be a file.
+    /// Values that the first broker holds before the app starts. That broker must be a file.
     std::map<std::string, std::string> values = {};
 };
 
 /// Runs an unchanged `App` inside a test, with the real engine and runtime. The app's own files are
 /// not touched. Handlers run on the calling thread, one at a time. Calls fail once the app or one
-/// of its subscriptions has failed. Destroying this stops the app. One thread at a time.
+/// of its subscriptions has failed. Destroying the `TestApp` stops the app. Only one thread may use
+/// it at a time.
 ///
 /// A call that takes no broker uses the first broker that was added to the app.
 class STREAMFILE_API TestApp {
@@ -81,8 +89,10 @@ public:
 
     /// Publishes a record, and then calls `settle`.
     [[nodiscard]] Result<void> publish(const NewRecord& record);
+    /// Publishes a record to `broker`, and then calls `settle`.
     [[nodiscard]] Result<void> publish(const Broker& broker, const NewRecord& record);
 
+    /// Encodes a value, publishes it, and then calls `settle`.
     template <class T, Encoder<T> Codec = DefaultCodec<T>>
     [[nodiscard]] Result<void> publish(std::string_view key, const T& value,
                                        const PublishOptions& options = {},
@@ -102,22 +112,27 @@ public:
         std::chrono::milliseconds timeout = std::chrono::seconds{10});
     /// Lets time pass, and calls `settle` at each moment on the way at which something falls due.
     [[nodiscard]] Result<void> advance(std::chrono::nanoseconds duration);
+    /// Lets time pass by a duration in any unit.
     template <class Rep, class Period>
     [[nodiscard]] Result<void> advance(std::chrono::duration<Rep, Period> duration) {
         return advance(detail::saturated(duration));
     }
 
-    /// The settled deliveries of this key's messages, to any subscription, in order.
+    /// Returns the settled deliveries of this key's messages, to any subscription, in order.
     [[nodiscard]] std::vector<TestDelivery> deliveries(std::string_view key) const;
-    /// The outcomes of `deliveries(key)`.
+    /// Returns the outcomes of `deliveries(key)`.
     [[nodiscard]] std::vector<Outcome> outcomes(std::string_view key) const;
-    /// Every record under the key, except the retry copies that a subscription sent to itself.
+    /// Returns every record under the key, except the retry copies that a subscription sent to
+    /// itself.
     [[nodiscard]] Result<std::vector<TestMessage>> published(std::string_view key) const;
+    /// Returns the records under a key of `broker`, with the same exception for retry copies.
     [[nodiscard]] Result<std::vector<TestMessage>> published(const Broker& broker,
                                                              std::string_view key) const;
 
-    /// The file that stands in for a file broker's own, through which to read and change values.
+    /// Returns the store that stands in for the first broker's file. Use it to read and change
+    /// values.
     [[nodiscard]] Result<Store> store() const;
+    /// Returns the store that stands in for the file of `broker`.
     [[nodiscard]] Result<Store> store(const Broker& broker) const;
 
 private:

@@ -1,5 +1,9 @@
 #pragma once
 
+/// @file
+/// The interface between the runtime and a tracing library. Programs use it through
+/// <streamfile/opentelemetry.hpp>, and do not implement it themselves.
+
 #include <streamfile/record.hpp>
 
 #include <cstdint>
@@ -7,8 +11,6 @@
 #include <span>
 #include <string_view>
 
-// What the runtime tells a tracing library. Programs use it through <streamfile/opentelemetry.hpp>,
-// and do not implement it themselves.
 namespace streamfile::detail {
 
 /// How a publish or a delivery has ended. Each text is printable ASCII.

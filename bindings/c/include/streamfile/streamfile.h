@@ -1,3 +1,4 @@
+/// @file
 /// The C interface of streamfile. It needs C11, and docs/c.md introduces it.
 ///
 /// These rules hold for every function, unless its comment says otherwise.
@@ -30,8 +31,9 @@ extern "C" {
 
 // Statuses
 
-/// The errors are those of `streamfile::ErrorCode`. A commit that fails with any error but
-/// `SF_OUTCOME_UNKNOWN` or `SF_NO_MEMORY` was not written. Later releases may add errors.
+/// The status that a function returns. The errors are those of `streamfile::ErrorCode`. A commit
+/// that fails with any error but `SF_OUTCOME_UNKNOWN` or `SF_NO_MEMORY` was not written. Later
+/// releases may add errors.
 typedef enum sf_status {
     SF_OK = 0,
     SF_NONE = 1,  ///< There is no such value, or no record or message has come in time.
@@ -76,6 +78,7 @@ typedef struct sf_bytes {
 /// Returns the bytes of a string, without its NUL and without copying. Null gives no bytes.
 sf_bytes sf_text(const char* text);
 
+/// One header of a record. Its name and its value may hold any bytes.
 typedef struct sf_header {
     sf_bytes name;
     sf_bytes value;
@@ -87,7 +90,8 @@ enum {
     SF_RECORD_EXPECTS_LAST = 1,
 };
 
-/// A record to append. It can grow. Only `key` is required.
+/// A record to append. Set `struct_size`, because the struct can grow. Of the other fields, only
+/// `key` is required.
 typedef struct sf_new_record {
     size_t struct_size;
     const char* key;
@@ -97,12 +101,15 @@ typedef struct sf_new_record {
     sf_bytes partition_key;
     /// Makes it safe to send the record again: a repeat is acknowledged, and is not appended.
     sf_bytes idempotency_key;
-    /// By default the record gets the time of its commit.
+    /// The record's time. By default the record gets the time of its commit.
     int64_t timestamp_ns;
-    /// Readers see the record at once, but subscriptions get it no earlier than this.
+    /// Delays the message. Readers see the record at once, but subscriptions get it no earlier than
+    /// this.
     int64_t deliver_at_ns;
+    /// Either 0 or `SF_RECORD_EXPECTS_LAST`.
     uint64_t flags;
-    /// It counts only with `SF_RECORD_EXPECTS_LAST`. 0 stands for a key that is not in use.
+    /// The last sequence that the key must have, if `SF_RECORD_EXPECTS_LAST` is set. The value 0
+    /// stands for a key that is not in use.
     uint64_t expected_last;
 } sf_new_record;
 
@@ -125,10 +132,12 @@ sf_status sf_get_header(const sf_record* record, size_t index, sf_header* header
 
 // Stores
 
+/// An open stream file, which `sf_open` makes.
 typedef struct sf_store sf_store;
 
 /// The flags of `sf_store_options`.
 enum {
+    /// Never write to the file or create it.
     SF_OPEN_READ_ONLY = 1,
     /// Fail with `SF_NOT_FOUND` rather than create the file.
     SF_OPEN_MUST_EXIST = 2,
@@ -142,9 +151,10 @@ enum {
     SF_OPEN_PLAIN_IO = 32,
 };
 
-/// It can grow. The fields are those of `streamfile::StoreOptions`.
+/// Settings of `sf_open`, which match those of `streamfile::StoreOptions`. The struct can grow.
 typedef struct sf_store_options {
     size_t struct_size;
+    /// Any of the `SF_OPEN_...` flags, combined with `|`.
     uint64_t flags;
     int64_t sync_interval_ms;
     int64_t lock_timeout_ms;
@@ -163,6 +173,7 @@ sf_status sf_flush(sf_store* store);
 /// Tells followers and subscriptions that no more is coming. The next append removes the mark.
 sf_status sf_mark_end_of_stream(sf_store* store);
 
+/// The sequence that a commit gave to one record.
 typedef struct sf_appended {
     uint64_t sequence;
     /// Whether the record was a repeat. `sequence` is then that of the first record.
@@ -180,14 +191,19 @@ typedef struct sf_batch sf_batch;
 
 /// Makes an empty batch. End it with `sf_batch_free`.
 sf_status sf_batch_new(sf_batch** batch);
+/// Frees a batch.
 void sf_batch_free(sf_batch* batch);
+/// Empties a batch, so that it can be used again.
 sf_status sf_batch_clear(sf_batch* batch);
+/// Copies a record into the batch.
 sf_status sf_batch_add(sf_batch* batch, const sf_new_record* record);
 /// Sets a value. With a `lifetime_ms` of 0 it lives until it is changed or erased.
 sf_status sf_batch_set(sf_batch* batch, const char* name, sf_bytes value, int64_t lifetime_ms);
+/// Erases a value when the batch is committed.
 sf_status sf_batch_erase(sf_batch* batch, const char* name);
-/// Each of these makes the commit fail with `SF_CONFLICT` unless the value is as it says.
+/// Makes the commit fail with `SF_CONFLICT` unless the value called `name` equals `value`.
 sf_status sf_batch_require(sf_batch* batch, const char* name, sf_bytes value);
+/// Makes the commit fail with `SF_CONFLICT` if there is a value called `name`.
 sf_status sf_batch_require_absent(sf_batch* batch, const char* name);
 
 /// Commits the batch, which stays as it is. `appended` may be null. Otherwise it has room for
@@ -200,8 +216,9 @@ sf_status sf_commit(sf_store* store, const sf_batch* batch, sf_appended* appende
 /// Gives a copy of a value, or returns `SF_NONE`. The copy is followed by a NUL, which `size` does
 /// not count. It belongs to the caller, who passes it to `free`. `size` may be null.
 sf_status sf_get(sf_store* store, const char* name, char** value, size_t* size);
-/// Each of these commits a batch with that one change.
+/// Sets a value, in a commit of its own. With a `lifetime_ms` of 0 it does not expire.
 sf_status sf_set(sf_store* store, const char* name, sf_bytes value, int64_t lifetime_ms);
+/// Erases a value, in a commit of its own.
 sf_status sf_erase(sf_store* store, const char* name);
 
 /// A value that a cursor has found. The library owns it, and later releases may add fields.
@@ -212,18 +229,21 @@ typedef struct sf_named_value {
     int64_t expires_ns;
 } sf_named_value;
 
+/// A cursor over values, which `sf_scan` makes.
 typedef struct sf_cursor sf_cursor;
 
 /// Lists the values whose names start with `prefix`, in order. End it with `sf_cursor_free`.
 sf_status sf_scan(sf_store* store, const char* prefix, sf_cursor** cursor);
 /// Gives the next value, or returns `SF_END`. It is valid until the next call on the cursor.
 sf_status sf_cursor_next(sf_cursor* cursor, const sf_named_value** value);
+/// Frees a cursor.
 void sf_cursor_free(sf_cursor* cursor);
 
 // Readers
 
 /// The kinds of position at which a reader or a subscription starts.
 enum {
+    /// Reading starts at the oldest record that is kept.
     SF_START_BEGINNING = 0,
     /// Only the records that are appended later are read.
     SF_START_END = 1,
@@ -241,15 +261,18 @@ enum {
     SF_READ_DURABLE = 1,
 };
 
-/// It can grow.
+/// Settings of `sf_read`. The struct can grow.
 typedef struct sf_read_options {
     size_t struct_size;
+    /// Either 0 or `SF_READ_DURABLE`.
     uint32_t flags;
     /// One of `SF_START_...`.
     uint32_t start_at;
+    /// The sequence, time or count that `start_at` calls for.
     int64_t start_value;
 } sf_read_options;
 
+/// A reader of records, which `sf_read` makes.
 typedef struct sf_reader sf_reader;
 
 /// Reads one key, or all that match a pattern, in which `*` stands for any run of characters. End
@@ -263,6 +286,7 @@ sf_status sf_read(sf_store* store, const char* pattern, const sf_read_options* o
 /// After `SF_DAMAGED` or `SF_FREED`, the next call goes on after the records that are gone. After
 /// any other error it tries the same place again.
 sf_status sf_reader_next(sf_reader* reader, int64_t timeout_ms, const sf_record** record);
+/// Frees a reader.
 void sf_reader_free(sf_reader* reader);
 
 // Subscriptions
@@ -282,16 +306,20 @@ enum {
 /// Which messages are held back until those before them are settled.
 enum { SF_ORDERING_NONE = 0, SF_ORDERING_PER_PARTITION = 1, SF_ORDERING_PER_KEY = 2 };
 
-/// When a subscription ends: once it has settled everything and the file has the end-of-stream
-/// mark, as soon as it has settled everything, or only when it is closed.
+/// When a subscription ends. With `SF_UNTIL_END_OF_STREAM` it ends once it has settled everything
+/// and the file has the end-of-stream mark. With `SF_UNTIL_IDLE` it ends as soon as it has settled
+/// everything, and with `SF_UNTIL_STOPPED` only when it is closed.
 enum { SF_UNTIL_END_OF_STREAM = 0, SF_UNTIL_IDLE = 1, SF_UNTIL_STOPPED = 2 };
 
-/// It can grow. The fields are the settings of `streamfile::Subscription`.
+/// Settings of `sf_subscribe`, which match those of `streamfile::Subscription`. The struct can
+/// grow.
 typedef struct sf_subscribe_options {
     size_t struct_size;
+    /// Any of the `SF_SUBSCRIBE_...` flags, combined with `|`.
     uint32_t flags;
     /// One of `SF_START_...`. It says where the first run starts.
     uint32_t start_at;
+    /// The sequence, time or count that `start_at` calls for.
     int64_t start_value;
     /// One of `SF_UNTIL_...`.
     uint32_t until;
@@ -303,19 +331,23 @@ typedef struct sf_subscribe_options {
     uint32_t max_in_flight;
     /// The key for the messages that are given up. It needs `max_attempts`.
     const char* dead_letter;
-    /// The wait before the first `SF_RETRY`, which doubles up to the ceiling. If both are 0, there
-    /// is no wait. If one is, the first wait is 100 ms, or the ceiling is at least a minute.
+    /// The wait after the first `SF_RETRY`, which then doubles up to the ceiling. If this and
+    /// `backoff_ceiling_ms` are both 0, there is no wait. If only this is 0, the wait is 100 ms.
     int64_t backoff_initial_ms;
+    /// The longest wait before a retry. If only this is 0, the ceiling is at least a minute.
     int64_t backoff_ceiling_ms;
     /// The attempt fails if a message is not settled this long after it was received.
     int64_t timeout_ms;
-    /// At most this many messages are received in any stretch of time as long as the period. One
-    /// that comes again after `SF_CONFLICT` counts only once.
+    /// At most this many messages are received in any stretch of time as long as
+    /// `rate_limit_period_ms`. One that comes again after `SF_CONFLICT` counts only once.
     uint64_t rate_limit_count;
+    /// The period to which `rate_limit_count` applies.
     int64_t rate_limit_period_ms;
 } sf_subscribe_options;
 
+/// A running subscription, which `sf_subscribe` makes.
 typedef struct sf_subscription sf_subscription;
+/// One delivery of a message, which `sf_receive` gives and `sf_settle` ends.
 typedef struct sf_message sf_message;
 
 /// Subscribes to a key or a pattern. The position is stored under `name`. Threads of the library
@@ -341,26 +373,29 @@ uint32_t sf_message_attempt(const sf_message* message);
 /// settled.
 sf_status sf_message_id(sf_message* message, const char** id);
 
-/// These add a record, or a change to a value, to the commit that settles the message. It is made
-/// exactly once if the outcome is `SF_ACK` or `SF_DROP`, and otherwise never. If one of these
-/// calls fails, or an `expected_last` does not hold at the commit, the attempt fails even with
-/// those outcomes, although `sf_settle` succeeds.
+/// Adds a record to the commit that settles the message. The record is written exactly once if the
+/// outcome is `SF_ACK` or `SF_DROP`, and otherwise never. If this call fails, or an `expected_last`
+/// does not hold at the commit, the attempt fails even with those outcomes, although `sf_settle`
+/// succeeds.
 sf_status sf_publish(sf_message* message, const sf_new_record* record);
+/// Sets a value in the commit that settles the message, under the same rules as `sf_publish`.
 sf_status sf_message_set(sf_message* message, const char* name, sf_bytes value,
                          int64_t lifetime_ms);
+/// Erases a value in the commit that settles the message, under the same rules as `sf_publish`.
 sf_status sf_message_erase(sf_message* message, const char* name);
-/// Does `sf_get`, with the changes that were made for this message. If someone else changes the
-/// value before the message is settled, `sf_settle` returns `SF_CONFLICT`.
+/// Reads a value as `sf_get` does, with the changes that were made for this message. If someone
+/// else changes the value before the message is settled, `sf_settle` returns `SF_CONFLICT`.
 sf_status sf_message_get(sf_message* message, const char* name, char** value, size_t* size);
 
 /// The outcomes of a message.
 enum {
+    /// The message is done.
     SF_ACK = 1,
-    /// It is done, and is counted as dropped.
+    /// The message is done, and is counted as dropped.
     SF_DROP = 2,
     /// Deliver it again after the back-off. After the last attempt it is given up.
     SF_RETRY = 3,
-    /// The same, after `delay_ms`.
+    /// Deliver it again after `delay_ms`. After the last attempt it is given up.
     SF_RETRY_AFTER = 4,
     /// Deliver it again after `delay_ms`, as the same attempt.
     SF_POSTPONE = 5,
@@ -368,9 +403,9 @@ enum {
     SF_DEAD_LETTER = 6,
 };
 
-/// Settles the message, and frees it. Only after `SF_INVALID_ARGUMENT` is it still the caller's.
-/// `delay_ms` must be 0 for an outcome that has no delay. `reason` may be null. It is logged, and
-/// goes into a dead letter.
+/// Settles the message, and frees it. The caller still owns the message only if the call returns
+/// `SF_INVALID_ARGUMENT`. `delay_ms` must be 0 for an outcome that has no delay. `reason` may be
+/// null. It is logged, and goes into a dead letter.
 ///
 /// The settlement is committed within milliseconds. If the process dies before that, or the call
 /// returns `SF_CONFLICT` or `SF_CLOSED`, nothing is published and the message is delivered again.
