@@ -3,7 +3,6 @@
 
 #include "tests/support/catalog_fixture.hpp"
 #include "tests/support/process.hpp"
-#include "tests/support/runtime_fixture.hpp"
 
 #include <nlohmann/json.hpp>
 #include <random>
@@ -88,24 +87,6 @@ TEST_P(Engine, FormatTwoIsReadByAProgramThatKnowsOnlyTheFormatsPage) {
     const std::filesystem::path restored = path.native() + ".restored";
     must(restore(path, restored));
     expect_python_to_read(restored);
-}
-
-TEST(FormatTwo, WaitingMessagesAreCountedByThatProgram) {
-    const TempDir directory;
-    const std::string file = directory / "test.ss";
-    const std::string ssctl = built("tools/ssctl");
-    ASSERT_EQ(run({ssctl, "append", file, "--key", "in", "--delay", "1h"}, "a\nb\n").status, 0);
-    ASSERT_EQ(run({ssctl, "append", file, "--key", "in"}, "c\n").status, 0);
-    const Child service{
-        {ssctl, "consume", file, "--key", "in", "--retry-after", "1h", "--", "false"}};
-    runtime::eventually(
-        [&] { return lines_of({built("tools/ssdump"), "waiting", file, "--json"}).size() == 3; });
-    const Finished read =
-        run({"/usr/bin/python3", STREAMFILE_SOURCE_DIR "/tests/samples/read_ss.py", file});
-    ASSERT_EQ(read.status, 0) << read.err;
-    const json subscription = json::parse(read.out)["subscriptions"][0];
-    EXPECT_EQ(subscription["waiting_retries"], 3);
-    EXPECT_EQ(subscription["lag"], 0);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
 from pathlib import Path
 from time import time_ns
 from typing import Any
@@ -151,7 +152,7 @@ class Key:
 def passes(name: bytes, bloom: bytes) -> bool:
     h, m = H(name, 0), 8 * len(bloom)
     bits = [(h + i * (h >> 32) & U32) * m >> 32 for i in range(6)]
-    return m > 0 and all(bloom[bit // 8] >> bit % 8 & 1 for bit in bits)
+    return m == 0 or all(bloom[bit // 8] >> bit % 8 & 1 for bit in bits)
 
 
 class File:
@@ -500,17 +501,57 @@ def count_waits(file: File, identity: int) -> int:
     return count
 
 
+def with_pages(file: File, identity: int, key: bytes, settled: list[range]) -> list[range]:
+    """Adds to a position the sequences that its `ssettled` pages hold."""
+    pages = {
+        int(number, 16): page.uint(64)
+        for number, page in file.named(b"ssettled/%016x/%s/" % (identity, key))
+    }
+    ranges, bits = list(settled), 0
+    for number in range(min(pages, default=0), max(pages, default=-1) + 1):
+        bits = pages.get(number, -(bits >> 511 & 1))
+        first = 512 * number
+        ranges += [range(first + bit, first + bit + 1) for bit in range(512) if bits >> bit & 1]
+    return ranges
+
+
+def pattern_positions(file: File, name: bytes, identity: int) -> Iterator[tuple[bytes, list[range]]]:
+    """Yields each key that a subscription to a pattern reads, with its settled sequences."""
+    selection = Cursor(file.entries[b"g" + name])
+    pattern, left_out = selection.string(), []
+    while selection.more():
+        left_out.append(selection.string())
+    for key in file.keys:
+        if key in left_out or not fnmatchcase(key, pattern):
+            continue
+        if row := file.entries.get(b"skey/%016x/%s" % (identity, key)):
+            fields = Cursor(row)
+            fields.varint()
+            yield key, fields.sequence_set()
+        else:
+            pin = Cursor(file.entries.get(b"q%s/%s" % (name, key), b"\1"))
+            base = pin.varint()
+            yield key, [range(pin.varint() if pin.more() else base)]
+
+
 def describe_subscription(file: File, name: bytes, value: Cursor) -> Json:
-    check(value.varint() == 1, "unknown version of a subscription")
-    identity, key = value.uint(8), value.string()
-    value.varints(3)
-    state = file.keys.get(key, Key())
-    waiting = max(count_retries(file, identity), count_waits(file, identity))
+    version, identity, subscribed = value.varint(), value.uint(8), value.string()
+    check(version in (1, 2), "unknown version of a subscription")
+    _, _, limit_or_start = value.varints(3)
+    if version == 1:
+        positions = [(subscribed, value.sequence_set())]
+    else:
+        check(limit_or_start == 0, "this program reads only patterns that start at the beginning")
+        positions = list(pattern_positions(file, name, identity))
+    lag = 0
+    for key, settled in positions:
+        state = file.keys.get(key, Key())
+        lag += count_outside(with_pages(file, identity, key, settled), range(state.floor, state.next))
     return {
         "name": name.decode(),
-        "key": key.decode(),
-        "waiting_retries": waiting,
-        "lag": count_outside(value.sequence_set(), range(state.floor, state.next)),
+        "key": subscribed.decode(),
+        "waiting_retries": max(count_retries(file, identity), count_waits(file, identity)),
+        "lag": lag,
     }
 
 
