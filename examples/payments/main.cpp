@@ -39,17 +39,23 @@ void review(const sf::Record& letter) {
 
 int main(int argc, char** argv) {
     if (argc < 2 || argv[1][0] == '-') {
-        std::cerr << "usage: payments PROJECT [CARD]...\n";
+        std::cerr << "usage: payments PROJECT|FILE.ss [CARD]...\n";
         return 2;
     }
     sf::App app{"payments"};
-    auto& cloud = app.broker(sf::PubSubBroker{argv[1], {.create_with_topic = true}});
-    checkout::subscribe(cloud, ask_bank, review);
+    const std::string where = argv[1];
+    sf::Broker* broker = nullptr;
+    if (where.ends_with(".ss")) {
+        broker = &app.broker(sf::FileBroker{where});
+    } else {
+        broker = &app.broker(sf::PubSubBroker{where, {.create_with_topic = true}});
+    }
+    checkout::subscribe(*broker, ask_bank, review);
 
     app.on_start([&]() -> sf::Result<void> {
         std::uint64_t id = 0;
         for (const char* card : std::span{argv + 2, argv + argc}) {
-            const auto sent = cloud.publisher().publish("payments", Payment{++id, card});
+            const auto sent = broker->publisher().publish("payments", Payment{++id, card});
             if (!sent) return tl::unexpected(sent.error());
         }
         return {};

@@ -4,7 +4,7 @@
 usage: extract.py ROOT PAGE...
 
 A block of statements becomes a function, which sees the names of stand_ins.hpp. A block that
-defines things stands at file scope.
+defines things stands at file scope. A block with a title is a whole program, which follow.py runs.
 """
 
 import re
@@ -17,7 +17,7 @@ DEFINITION = re.compile(r"^(struct |TEST\(|int main\()", re.MULTILINE)
 
 
 def main(root: Path, pages: list[Path]) -> None:
-    for page in [root / "README.md", *(root / "docs").glob("*.md")]:
+    for page in [root / "README.md", *(root / "docs").rglob("*.md")]:
         if BLOCK.search(page.read_text()) and page.resolve() not in pages:
             sys.exit(f"{page} has C++ in it: add it to tests/manual/meson.build")
 

@@ -9,6 +9,7 @@ manual_source = custom_target(
     '../../docs/retention.md',
     '../../docs/retries.md',
     '../../docs/state.md',
+    '../../docs/store.md',
     '../../docs/subscriptions.md',
     '../../docs/testing.md',
   ),

@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 
 TEST(Simulation, KeepsAQueuesPromisesThroughCrashesControlsAndClockSteps) {
     if (is_thread_sanitized) GTEST_SKIP() << "simulated processes share one thread";
-    const std::uint64_t seeds = (setting("TORTURE_CRASHES", 1000) - 1) / 5 + 1;
+    const std::uint64_t seeds = setting("TORTURE_QUEUES", 200);
     std::map<std::string, std::uint64_t> events;
     for (std::uint64_t seed = first_seed(); seed < first_seed() + seeds; ++seed) {
         QueueSimulation simulation{seed, setting("TORTURE_TELL", 0) != 0};

@@ -59,6 +59,8 @@ TEST(Simulation, KeepsEveryPromiseWhicheverCallFailsOnceOrForGood) {
     constexpr std::uint64_t actions = 40;
     std::uint64_t runs = 0;
     std::uint64_t workloads = setting("TORTURE_WORKLOADS", 1);
+    // A quick run fails only some of the calls.
+    const std::uint64_t stride = setting("TORTURE_STRIDE", 13);
     for (std::uint64_t seed = first_seed(); workloads > 0; ++seed) {
         Simulation faultless{seed};
         faultless.run_script(actions, {});
@@ -69,13 +71,14 @@ TEST(Simulation, KeepsEveryPromiseWhicheverCallFailsOnceOrForGood) {
         // The time that a workload takes here grows with the square of its length.
         if (faultless.calls() > 2000) continue;
         --workloads;
-        for (std::uint64_t first = setting("TORTURE_CALL", 0), calls = first + 1; first < calls;
-             ++first) {
+        bool is_reached = true;
+        for (std::uint64_t first = setting("TORTURE_CALL", 0); is_reached; first += stride) {
+            is_reached = false;
             for (const bool lasts : {false, true}) {
                 const int number = (first + seed) % 2 == 0 ? EIO : ENOSPC;
                 Simulation simulation{seed, is_verbose()};
                 simulation.run_script(actions, [&](std::uint64_t call) {
-                    calls = std::max(calls, call <= first ? call + 2 : 0);
+                    is_reached |= call == first;
                     return call == first || (lasts && call > first) ? number : 0;
                 });
                 ASSERT_EQ(simulation.violation(), "")

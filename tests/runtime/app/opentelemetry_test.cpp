@@ -77,7 +77,7 @@ protected:
         for (const auto& span : spans()) {
             std::string parent = span->GetParentSpanId().IsValid() ? "outside" : "root";
             for (const auto& other : spans_) {
-                if (other->GetSpanId() == span->GetParentSpanId()) parent = other->GetName();
+                if (other->GetSpanId() == span->GetParentSpanId()) parent = std::string{other->GetName()};
             }
             const bool has_failed = span->GetStatus() == otel::trace::StatusCode::kError;
             lines.push_back(fmt::format("{} > {}: {}{}", parent, std::string{span->GetName()},
@@ -360,7 +360,7 @@ TEST_F(Traces, WorkersThatRunSideBySideKeepTheirTracesApart) {
 TEST_F(Traces, ATraceGoesFromAFileThroughPubSub) {
     auto& cloud =
         app->broker(PubSubBroker{fmt::format("traces-{}", getpid()),
-                                 {.emulator = pubsub::emulator_host(), .create_with_topic = true}});
+                                 {.create_with_topic = true, .emulator = pubsub::emulator_host()}});
     file->subscribe("in", [events = cloud.publisher()](const Record& record, Context& context) {
         context.publish_to(events, {"events", record.payload});
         return ack();

@@ -46,4 +46,4 @@ pubsub_tests_exe = executable(
   link_whole: tracing_tests_lib,
   dependencies: [checkout_dep, pubsub_dep, fmt_dep, dependency('gmock_main')],
 )
-alias_target('pubsub-programs', pubsub_tests_exe, consumer_exe, outbox_exe, payments_exe)
+alias_target('pubsub-programs', pubsub_tests_exe, consumer_exe, outbox_exe, payments_exe, ssctl_exe)
