@@ -20,7 +20,7 @@ constexpr std::chrono::seconds longest_retry_pause{10};
 /// Whether trying again cannot help.
 bool is_lasting(const Error& error) {
     return error.code == ErrorCode::conflict || error.code == ErrorCode::damaged ||
-           error.code == ErrorCode::timeout;
+           error.code == ErrorCode::timeout || error.code == ErrorCode::newer_format;
 }
 
 /// Runs a `Replicator` in rounds, and sleeps between them.

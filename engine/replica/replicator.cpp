@@ -78,6 +78,7 @@ Result<bool> Replicator::is_survey_due() {
         const std::optional<GenerationName> name = parse_generation_name(text);
         has_own |= name == current_->generation();
         has_newer |= name > newest_known_ && name->timeline == newest_known_.timeline;
+        has_newer |= text.starts_with(later_layout_prefix);
     }));
     return !has_own || has_newer;
 }

@@ -52,7 +52,7 @@ void Dispatcher::call(Deliveries deliveries, Shift& shift) {
         caller_.call(deliveries);
     }
     // In all other cases, settling too may wait for any time.
-    if (has_ledger_ && std::ranges::all_of(deliveries, is_plain_ack)) {
+    if (has_ledger_ && !current_spans && std::ranges::all_of(deliveries, is_plain_ack)) {
         shift.is_blocking.store(false, std::memory_order_relaxed);
     }
 }

@@ -22,9 +22,18 @@ public:
           options_(options) {}
 
     Result<Purged> run(bool removes) {
-        if (!options_.discard_unread) SF_TRY(refuse_if_aside());
-        const Purged purged = SF_TRY(free_records(removes));
-        if (options_.discard_unread && !options_.dry_run) SF_TRY(cancel_waits());
+        const std::vector<StoredSubscription> subscriptions = SF_TRY(readers_of_keys());
+        if (!options_.discard_unread) {
+            for (const StoredSubscription& one : subscriptions) SF_TRY(refuse_if_aside(one));
+            return free_records(removes);
+        }
+        Purged purged = SF_TRY(free_records(removes));
+        for (const StoredSubscription& one : subscriptions) {
+            const Result<std::uint64_t> cancelled = cancel_waits(one.name);
+            // The subscription may have been removed meanwhile.
+            if (!cancelled && cancelled.error().code == ErrorCode::not_found) continue;
+            purged.cancelled_messages += SF_TRY(cancelled);
+        }
         return purged;
     }
 
@@ -43,50 +52,50 @@ private:
         return purged;
     }
 
-    Result<void> refuse_if_aside() {
-        return for_each_subscription([&](SubscriptionEdit& listing) -> Result<void> {
-            if (listing.waiting().summary().aside_bytes == 0) return {};
-            const StoredSubscription& subscription = listing.subscription();
-            return listing.waiting().scan_all(
-                only_key(), [&](std::string_view key, const Wait& wait) -> Result<void> {
-                    if (wait.aside_bytes == 0 || !SF_TRY(covers(subscription, key, wait)))
-                        return {};
-                    return fail(
-                        ErrorCode::conflict,
-                        "sequence {} of key {} in {} still waits for subscription {}; let it be "
-                        "handled, cancel it, or ask to discard what is unread",
-                        wait.sequence, quoted(key), handle_.path().native(),
-                        quoted(subscription.name));
-                });
-        });
+    Result<void> refuse_if_aside(const StoredSubscription& subscription) {
+        SubscriptionEdit listing = SF_TRY(load_for_reading(subscription));
+        if (listing.waiting().summary().aside_bytes == 0) return {};
+        return listing.waiting().scan_all(
+            only_key(), [&](std::string_view key, const Wait& wait) -> Result<void> {
+                if (wait.aside_bytes == 0 || !SF_TRY(covers(subscription, key, wait))) return {};
+                return fail(
+                    ErrorCode::conflict,
+                    "sequence {} of key {} in {} still waits for subscription {}; let it be "
+                    "handled, cancel it, or ask to discard what is unread",
+                    wait.sequence, quoted(key), handle_.path().native(), quoted(subscription.name));
+            });
     }
 
-    Result<void> cancel_waits() {
-        return for_each_subscription([&](SubscriptionEdit& listing) -> Result<void> {
-            const StoredSubscription& subscription = listing.subscription();
-            if (listing.waiting().summary().count == 0) return {};
-            SF_TRY(cancel_waiting_if(store_, subscription.name, {.key = only_key()},
-                                     [&](std::string_view key, const Wait& wait) {
-                                         return covers(subscription, key, wait);
-                                     }));
-            return {};
-        });
+    /// Counts first, since cancelling makes a commit even if it finds nothing.
+    Result<std::uint64_t> cancel_waits(std::string_view name) {
+        const StoredSubscription subscription =
+            SF_TRY(StoredSubscription::get(handle_, name)).first;
+        const WaitFilter is_covered = [&](std::string_view key, const Wait& wait) {
+            return covers(subscription, key, wait);
+        };
+        std::uint64_t count = 0;
+        SubscriptionEdit listing = SF_TRY(load_for_reading(subscription));
+        SF_TRY(listing.waiting().scan_all(
+            only_key(), [&](std::string_view key, const Wait& wait) -> Result<void> {
+                if (SF_TRY(is_covered(key, wait))) ++count;
+                return {};
+            }));
+        if (count == 0 || options_.dry_run) return count;
+        return cancel_waiting_if(store_, name, {.key = only_key()}, is_covered);
     }
 
-    /// Visits the subscriptions that may read a matching key. Format 1 keeps nothing aside, and its
-    /// subscriptions cannot be changed while they run, so there they learn of the loss by
+    /// Returns the subscriptions that may read a matching key. Format 1 keeps nothing aside, and
+    /// its subscriptions cannot be changed while they run, so there they learn of the loss by
     /// themselves.
-    Result<void> for_each_subscription(
-        const std::function<Result<void>(SubscriptionEdit&)>& visit) {
+    Result<std::vector<StoredSubscription>> readers_of_keys() const {
         SF_TRY(handle_.refresh());
-        if (handle_.format() == Format::one) return {};
-        for (const StoredSubscription& subscription : SF_TRY(StoredSubscription::all(handle_))) {
-            if (pattern_.is_key() && !subscription.filter.matches(pattern_.text())) continue;
-            if (!subscription.entry.pattern && !pattern_.matches(subscription.entry.key)) continue;
-            SubscriptionEdit listing = SF_TRY(load_for_reading(subscription));
-            SF_TRY(visit(listing));
-        }
-        return {};
+        if (handle_.format() == Format::one) return std::vector<StoredSubscription>{};
+        std::vector<StoredSubscription> found = SF_TRY(StoredSubscription::all(handle_));
+        std::erase_if(found, [&](const StoredSubscription& one) {
+            return pattern_.is_key() ? !one.filter.matches(pattern_.text())
+                                     : !one.entry.pattern && !pattern_.matches(one.entry.key);
+        });
+        return found;
     }
 
     /// Whether the message is aside and the purge is meant for it, or it is not aside and is freed.
@@ -94,7 +103,11 @@ private:
                         const Wait& wait) const {
         if (!pattern_.matches(key)) return false;
         const KeyRange held = SF_TRY(handle_.range(key));
-        if (wait.aside_bytes == 0) return wait.sequence < held.floor;
+        if (wait.aside_bytes == 0) {
+            return wait.sequence < (options_.dry_run
+                                        ? SF_TRY(handle_.resolve(key, options_.before)).next
+                                        : held.floor);
+        }
         // The record may be freed already, so the key's index cannot say where it lies.
         const Position before = options_.before;
         switch (before.kind()) {
@@ -104,9 +117,11 @@ private:
                 return wait.sequence < before.number();
             case Position::Kind::last:
                 return wait.sequence < excess(held.next, before.number());
-            case Position::Kind::time:
-                return SF_TRY(read_aside(subscription, key, wait.sequence)).view().timestamp <
-                       before.timestamp();
+            case Position::Kind::time: {
+                const std::optional<OwnedRecord> record =
+                    SF_TRY(find_aside(subscription, key, wait.sequence));
+                return record && record->view().timestamp < before.timestamp();
+            }
             case Position::Kind::end:
                 break;
         }

@@ -40,15 +40,16 @@ Result<Place> find_target(Handle& handle, std::string_view key, Position positio
     return place;
 }
 
-/// Whether a seek from `from` to `target` passes over the messages that wait before `target`. A
-/// rewind never does, even where it cannot go back: in a key whose older records are freed, or in a
-/// key of a pattern that has had no record since the time.
-bool passes_over_waits(Position position, Sequence from, Sequence target, Sequence floor,
+/// Whether a seek to `target` passes over the messages that wait before it. `open` is the first
+/// unsettled message that does not wait. A rewind never passes over any, even where it cannot go
+/// back: in a key whose older records are freed, or in a key of a pattern that has had no record
+/// since the time.
+bool passes_over_waits(Position position, Sequence open, Sequence target, Sequence floor,
                        bool is_pattern) {
-    if (target < from) return false;
+    if (target < open) return false;
     if (position.kind() == Position::Kind::end) return true;
-    if (position.kind() == Position::Kind::sequence) return position.number() >= target;
-    return target > floor && (target > from || !is_pattern);
+    return target > floor &&
+           (target > open || !is_pattern || position.kind() == Position::Kind::sequence);
 }
 
 /// Whether the message in the record at `sequence` will be delivered again after a seek to
@@ -159,8 +160,9 @@ private:
         const Place place = SF_TRY(find_target(handle_, key, position_, is_pattern));
         const Sequence from = SF_TRY(edit.reached(key));
         progress.target = place.next;
-        progress.passes_over_waits = passes_over_waits(
-            position_, from, place.next, SF_TRY(handle_.range(key)).floor, is_pattern);
+        progress.passes_over_waits =
+            passes_over_waits(position_, SF_TRY(edit.first_not_waiting(key)), place.next,
+                              SF_TRY(handle_.range(key)).floor, is_pattern);
         progress.next_wait = 1;
         Moved& moved = progress.moved;
         if (!is_pattern) moved = {moved.key, from, progress.target};

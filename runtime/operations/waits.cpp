@@ -66,8 +66,8 @@ Result<void> check_ranges(SubscriptionEdit& edit, std::string_view key,
 
 using Action = std::function<Result<void>(SubscriptionEdit&, std::string_view key, const Wait&)>;
 
-/// Does `action` for each selected message that waits now and passes any `filter`, and returns for
-/// how many.
+/// Does `action` for each selected message that waits now, and returns for how many. With a
+/// `filter`, that alone decides, even for a message that has gone to a handler.
 Result<std::uint64_t> change_waits(Store& store, std::string_view name,
                                    const WaitSelection& selection, const Action& action,
                                    const WaitFilter& filter = {}) {
@@ -85,7 +85,7 @@ Result<std::uint64_t> change_waits(Store& store, std::string_view name,
             count = 0;
             for (const auto& [own_key, old] : listed) {
                 const std::optional<Wait> wait = SF_TRY(edit.find_wait(own_key, old.sequence));
-                if (!wait || !SF_TRY(is_still_waiting(edit, own_key, *wait))) continue;
+                if (!wait || (!filter && !SF_TRY(is_still_waiting(edit, own_key, *wait)))) continue;
                 SF_TRY(action(edit, own_key, *wait));
                 ++count;
             }

@@ -63,12 +63,12 @@ Result<bool> move_waits_aside(SubscriptionEdit& edit, std::string_view name, Key
     return waits.size() == most_moved_messages;
 }
 
-Result<OwnedRecord> read_aside(const StoredSubscription& subscription, std::string_view key,
-                               Sequence sequence) {
-    const std::string value = SF_TRY(subscription.handle->entry(entry_name(
-                                         EntryKind::aside, subscription.entry.id, key, sequence)))
-                                  .value_or("");
-    Parser parser{value};
+Result<std::optional<OwnedRecord>> find_aside(const StoredSubscription& subscription,
+                                              std::string_view key, Sequence sequence) {
+    const std::optional<std::string> value = SF_TRY(subscription.handle->entry(
+        entry_name(EntryKind::aside, subscription.entry.id, key, sequence)));
+    if (!value) return std::nullopt;
+    Parser parser{*value};
     Record record{key, sequence, time_from_bits(parser.fixed<std::uint64_t>()), {}, {}, {}, {}};
     record.headers = HeadersAccess::parse(parser);
     record.partition_key = parser.string();
@@ -76,6 +76,13 @@ Result<OwnedRecord> read_aside(const StoredSubscription& subscription, std::stri
     record.payload = parser.rest();
     if (!parser.ok()) return subscription.malformed();
     return OwnedRecord{record};
+}
+
+Result<OwnedRecord> read_aside(const StoredSubscription& subscription, std::string_view key,
+                               Sequence sequence) {
+    std::optional<OwnedRecord> record = SF_TRY(find_aside(subscription, key, sequence));
+    if (!record) return subscription.malformed();
+    return *std::move(record);
 }
 
 Result<OwnedRecord> read_waiting(const StoredSubscription& subscription, std::string_view key,

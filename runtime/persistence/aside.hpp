@@ -12,7 +12,10 @@ namespace streamfile::detail {
 /// as many other records. One call moves a limited number. Returns whether more may be left.
 Result<bool> move_waits_aside(SubscriptionEdit& edit, std::string_view key, KeyReader& reader);
 
-/// Reads the record of a message whose bytes are aside.
+/// Reads the record of a message whose bytes are aside, or returns nothing if they no longer are.
+Result<std::optional<OwnedRecord>> find_aside(const StoredSubscription& subscription,
+                                              std::string_view key, Sequence sequence);
+/// Does `find_aside` for a message that must be there.
 Result<OwnedRecord> read_aside(const StoredSubscription& subscription, std::string_view key,
                                Sequence sequence);
 

@@ -217,30 +217,45 @@ Result<Sequence> SubscriptionEdit::reached(std::string_view name) {
     return open;
 }
 
+Result<Sequence> SubscriptionEdit::first_not_waiting(std::string_view name) {
+    const RangeSet& settled = SF_TRY(key(name))->position.settled;
+    Sequence open = settled.base();
+    while (SF_TRY(find_wait(name, open)).value_or(Wait{}).kind == Wait::Kind::unsettled) {
+        open = settled.next_missing(open + 1);
+    }
+    return open;
+}
+
 Result<std::uint64_t> SubscriptionEdit::move(std::string_view name, Place to, bool keeps_earlier) {
     Key& changed = *SF_TRY(change(name));
+    const Sequence base = std::min(changed.position.settled.base(), to.next);
+    std::vector<Wait> kept;
     if (keeps_earlier) {
-        // All messages before the target become settled, so these have to wait to be woken.
-        std::vector<Wait> unsettled;
-        SF_TRY(scan_waits(name, {changed.position.settled.base(), to.next}, [&](const Wait& wait) {
-            if (wait.kind == Wait::Kind::unsettled) unsettled.push_back(wait);
+        SF_TRY(scan_waits(name, {base, to.next}, [&](const Wait& wait) {
+            if (wait.kind == Wait::Kind::unsettled) kept.push_back(wait);
             return true;
         }));
-        for (Wait& wait : unsettled) {
-            wait.kind = Wait::Kind::original;
-            wait.woken_by = 0;
-            SF_TRY(update_wait(name, wait));
-        }
     }
     KeyPosition moved{.settled = RangeSet{to.next},
                       .spent = std::move(changed.position.spent),
                       .start_time = start_time_of(to)};
+    for (Wait& wait : kept) {
+        if (wait.woken_by != 0) {
+            // It counts as settled again, and is woken once more.
+            wait.kind = Wait::Kind::original;
+            wait.woken_by = 0;
+            SF_TRY(update_wait(name, wait));
+        } else {
+            // A retry in order goes on holding its lane. As in `wake`, the key's row must cover it.
+            moved.settled.remove(wait.sequence);
+            if (entry().pattern) moved.delivery_limit = to.next;
+        }
+    }
     // A key that the subscription has never met has no copies for it.
     if (!entry().pattern || changed.stored.pin != 0) moved.spent.add(changed.position.settled);
     moved.spent.remove_from(SF_TRY(handle().range(name)).next);
-    const Sequence first = std::min(changed.position.settled.base(), to.next);
     changed.position = std::move(moved);
-    return fit_waits(name, {first, max_number}, true);
+    return fit_waits(name, {keeps_earlier ? to.next : base, max_number}, true);
 }
 
 Result<Sequences> SubscriptionEdit::held_by_waits(std::string_view name) {

@@ -72,6 +72,8 @@ public:
     Result<void> seek(std::string_view key, Sequence from, Place to);
     /// The first unsettled message of the key, apart from those that were woken.
     Result<Sequence> reached(std::string_view key);
+    /// The first unsettled message of the key that has no wait.
+    Result<Sequence> first_not_waiting(std::string_view key);
     /// Carries out an operator's seek, except for cancelling the retries that wait to be copied.
     /// Returns how many other waits it has cancelled. With `keeps_earlier`, none of those is before
     /// `to`.

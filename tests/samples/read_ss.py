@@ -515,7 +515,9 @@ def with_pages(file: File, identity: int, key: bytes, settled: list[range]) -> l
     return ranges
 
 
-def pattern_positions(file: File, name: bytes, identity: int) -> Iterator[tuple[bytes, list[range]]]:
+def pattern_positions(
+    file: File, name: bytes, identity: int
+) -> Iterator[tuple[bytes, list[range]]]:
     """Yields each key that a subscription to a pattern reads, with its settled sequences."""
     selection = Cursor(file.entries[b"g" + name])
     pattern, left_out = selection.string(), []
@@ -546,7 +548,9 @@ def describe_subscription(file: File, name: bytes, value: Cursor) -> Json:
     lag = 0
     for key, settled in positions:
         state = file.keys.get(key, Key())
-        lag += count_outside(with_pages(file, identity, key, settled), range(state.floor, state.next))
+        lag += count_outside(
+            with_pages(file, identity, key, settled), range(state.floor, state.next)
+        )
     return {
         "name": name.decode(),
         "key": subscribed.decode(),

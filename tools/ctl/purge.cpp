@@ -36,6 +36,10 @@ Result<ExitStatus> run_purge(CommandLine& line, Output& output) {
     output.write(fmt::format("{}: {} of {}, {}\n", options.dry_run ? "would free" : "freed",
                              counted(purged.records, "record"), counted(purged.keys, "key"),
                              format_size(purged.stored_bytes)));
+    if (purged.cancelled_messages > 0) {
+        output.write(fmt::format("{}: {}\n", options.dry_run ? "would cancel" : "cancelled",
+                                 counted(purged.cancelled_messages, "waiting message")));
+    }
     if (removes) {
         output.write(fmt::format("{}: {}\n", options.dry_run ? "would remove" : "removed",
                                  counted(purged.keys, "key")));

@@ -167,7 +167,8 @@ py::object to_python(const PolicyUse& from) {
 }
 
 py::object to_python(const Purged& from) {
-    return make("Purged", {SF_FIELD(keys), SF_FIELD(records), SF_FIELD(stored_bytes)});
+    return make("Purged", {SF_FIELD(keys), SF_FIELD(records), SF_FIELD(stored_bytes),
+                           SF_FIELD(cancelled_messages)});
 }
 
 py::object to_python(const Redriven& from) {

@@ -278,6 +278,7 @@ class Purged:
     keys: int
     records: int
     stored_bytes: int
+    cancelled_messages: int
 
 
 @dataclass(frozen=True, kw_only=True)

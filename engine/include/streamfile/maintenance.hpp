@@ -97,6 +97,8 @@ struct Purged {
     std::uint64_t keys = 0;
     std::uint64_t records = 0;
     std::uint64_t stored_bytes = 0;
+    /// The number of waiting messages that `PurgeOptions::discard_unread` has cancelled.
+    std::uint64_t cancelled_messages = 0;
 };
 
 /// Frees the records of the keys that match `pattern`, whatever their policy. In a pattern, `*`

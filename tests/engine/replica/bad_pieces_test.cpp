@@ -213,5 +213,19 @@ TEST_P(BadPieces, APlaceWithALaterLayoutIsNeitherReadNorWritten) {
     EXPECT_EQ(read_file(place / "head"), "in another form");
 }
 
+TEST_P(BadPieces, ARunningReplicatorEndsWhenThePlaceGetsALaterLayout) {
+    tuning.generation_handover = std::chrono::milliseconds{3};
+    Store store = open();
+    RunningReplicator replicator{
+        path, place, {.interval = std::chrono::milliseconds{1}}, {.tuning = tuning}};
+    eventually([&] { return replicator.reports > 0; });
+    write_file(place / "layout-2", "");
+    eventually([&] {
+        append(store, "more");
+        return replicator.has_ended.load();
+    });
+    EXPECT_EQ(code_of(replicator.stop()), ErrorCode::newer_format);
+}
+
 }  // namespace
 }  // namespace streamfile::testing

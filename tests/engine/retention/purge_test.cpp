@@ -27,12 +27,12 @@ TEST_P(Engine, APurgeFreesMatchingKeysAndACompactionTakesTheirBytesOutOfTheFile)
         must(store.commit(batch));
         Reader reader = must(store.read("user.1"));
         EXPECT_THAT(must(purge(store, "user.*", {.before = Position::sequence(2)})),
-                    FieldsAre(2, 2, _));
+                    FieldsAre(2, 2, _, 0));
         must(compact(store));
         EXPECT_THAT(drain(reader), ElementsAre("freed user.1 1-1", "user.1 2 user.1public"));
         EXPECT_THAT(read_file(path), Not(HasSubstr("user.1secret")));
         EXPECT_THAT(read_file(path), HasSubstr("othersecret"));
-        EXPECT_THAT(must(purge(store, "user.1")), FieldsAre(1, 1, _));
+        EXPECT_THAT(must(purge(store, "user.1")), FieldsAre(1, 1, _, 0));
         EXPECT_THAT(keys_of(store), ElementsAre("other", "user.1", "user.2"));
         EXPECT_THAT(damage(), IsEmpty());
     }
@@ -77,7 +77,7 @@ TEST_P(Engine, ARemovedKeyIsOutOfUseButNeverRepeatsASequence) {
     Store store = open();
     for (int round = 0; round < 2; ++round) append_to_keys(store, 0, 100);
     EXPECT_EQ(code_of(store.append("more", "x")), ErrorCode::limit_exceeded);
-    EXPECT_THAT(must(remove_key(store, "key.*7")), FieldsAre(10, 20, _));
+    EXPECT_THAT(must(remove_key(store, "key.*7")), FieldsAre(10, 20, _, 0));
     EXPECT_THAT(keys_of(store, "*7"), IsEmpty());
     EXPECT_THAT(keys_of(store, numbered_key(7)), IsEmpty());
     must(store.append("more", "x"));

@@ -77,7 +77,8 @@ protected:
         for (const auto& span : spans()) {
             std::string parent = span->GetParentSpanId().IsValid() ? "outside" : "root";
             for (const auto& other : spans_) {
-                if (other->GetSpanId() == span->GetParentSpanId()) parent = std::string{other->GetName()};
+                if (other->GetSpanId() == span->GetParentSpanId())
+                    parent = std::string{other->GetName()};
             }
             const bool has_failed = span->GetStatus() == otel::trace::StatusCode::kError;
             lines.push_back(fmt::format("{} > {}: {}{}", parent, std::string{span->GetName()},

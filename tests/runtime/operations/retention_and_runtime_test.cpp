@@ -101,7 +101,9 @@ TEST_F(RetentionAndRuntime, ASubscriberIsToldWhatWasDiscardedAndGoesOn) {
 class MessageAside : public Operations, public ::testing::WithParamInterface<bool> {
 protected:
     void SetUp() override {
-        append("in", {"1", "2.secret", "3", "4", "5", "6"});
+        for (const char* payload : {"1", "2.secret", "3", "4", "5", "6"}) {
+            must(store.append({.key = "in", .payload = payload, .partition_key = {payload, 1}}));
+        }
         App app = make_app();
         Subscription& subscription = subscribe(app.broker(FileBroker{path}), puts_off("2"));
         if (GetParam()) subscription.retry_in_order().workers(2, Ordering::per_partition);
@@ -118,8 +120,8 @@ protected:
 };
 
 TEST_P(MessageAside, SurvivesARewindThatCannotReachIt) {
-    for (const Position position :
-         {Position::beginning(), Position::time(Timestamp{}), Position::last(100)}) {
+    for (const Position position : {Position::beginning(), Position::time(Timestamp{}),
+                                    Position::last(100), Position::sequence(7)}) {
         EXPECT_EQ(must(seek(store, "s", position)).cancelled_retries, 0);
     }
     must(hurry_waiting(store, "s"));
@@ -137,9 +139,11 @@ TEST_P(MessageAside, KeepsItsKeyFromBeingRemovedUnlessItIsDiscarded) {
         EXPECT_EQ(error_of(remove_key(store, pattern)).code, ErrorCode::conflict);
     }
     must(remove_key(store, "other*"));
-    must(remove_key(store, "in", {.discard_unread = true, .dry_run = true}));
+    EXPECT_EQ(
+        must(remove_key(store, "in", {.discard_unread = true, .dry_run = true})).cancelled_messages,
+        1);
     EXPECT_EQ(waiting(), 1);
-    must(remove_key(store, "in", {.discard_unread = true}));
+    EXPECT_EQ(must(remove_key(store, "in", {.discard_unread = true})).cancelled_messages, 1);
     EXPECT_EQ(waiting(), 0);
     must(compact(store));
     EXPECT_THAT(read_file(path), Not(HasSubstr("secret")));
@@ -170,19 +174,61 @@ TEST_F(RetentionAndRuntime, APurgedRetryNoLongerHoldsItsLane) {
     EXPECT_THAT(seen.lines(), ElementsAre("waits#1", "next#1"));
 }
 
-TEST_F(RetentionAndRuntime, ARewindOfAPatternKeepsTheWaitingMessagesOfQuietKeys) {
+TEST_F(RetentionAndRuntime, APurgedMessageThatAMemberIsHandlingIsNotRetried) {
+    append("in", {"a"});
+    Tokens tokens;
+    App app = make_app();
+    subscribe(app.broker(FileBroker{path}),
+              [&](const Record& record, Context& context) {
+                  return context.attempt() == 1 ? retry() : tokens.handler()(record, context);
+              })
+        .retry_in_order()
+        .shared();
+    must(app.start());
+    Token token = tokens.take("a");
+    EXPECT_EQ(must(purge(store, "in", {.discard_unread = true})).cancelled_messages, 1);
+    (void)token.settle(retry_after(1h));
+    must(app.stop());
+    EXPECT_EQ(stored_subscription().waiting_retries, 0);
+}
+
+/// The subscription reads a pattern, and has retries as copies or in order.
+class Rewind : public Operations, public ::testing::WithParamInterface<bool> {
+protected:
+    /// Runs the subscription until it has been called `calls` times in all.
+    void run_until(std::size_t calls) {
+        App app = make_app();
+        Subscription& subscription =
+            app.broker(FileBroker{path})
+                .subscribe("in.*", [this](const Record& record, Context& context) {
+                    seen.add(fmt::format("{}#{}", record.payload, context.attempt()));
+                    return puts_off("waits")(record, context);
+                });
+        subscription.name("s");
+        if (GetParam()) subscription.retry_in_order();
+        must(app.start());
+        seen.wait_for(calls);
+        must(app.stop());
+    }
+};
+
+TEST_P(Rewind, KeepsTheWaitingMessagesOfQuietKeysAndTheirPlaceInTheLane) {
     append("in.quiet", {"waits"});
     const Timestamp since = std::chrono::system_clock::now();
     append("in.busy", {"a"});
-    App app = make_app();
-    app.broker(FileBroker{path}).subscribe("in.*", puts_off("waits")).name("s");
-    must(app.start());
-    eventually([&] { return app.stats().at(0).handler_calls == 2; });
-    must(app.stop());
-    must(seek(store, "s", Position::time(since)));
-    EXPECT_EQ(stored_subscription().waiting_retries, 1);
-    EXPECT_EQ(stored_subscription().lag, 1);
+    run_until(2);
+    EXPECT_EQ(must(seek(store, "s", Position::time(since))).cancelled_retries, 0);
+    append("in.quiet", {"behind"});
+    append("in.busy", {"b"});
+    const Lines early = GetParam() ? Lines{"a#1", "b#1"} : Lines{"a#1", "b#1", "behind#1"};
+    run_until(2 + early.size());
+    const Lines so_far = seen.lines();
+    EXPECT_EQ(sorted({so_far.begin() + 2, so_far.end()}), early);
+    must(hurry_waiting(store, "s"));
+    run_until(6);
+    EXPECT_EQ(seen.lines().at(so_far.size()), "waits#2");
 }
+INSTANTIATE_TEST_SUITE_P(AsACopyAndInOrder, Rewind, ::testing::Bool());
 
 }  // namespace
 }  // namespace streamfile::testing::runtime
