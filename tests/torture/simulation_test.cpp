@@ -60,7 +60,7 @@ TEST(Simulation, KeepsEveryPromiseWhicheverCallFailsOnceOrForGood) {
     std::uint64_t runs = 0;
     std::uint64_t workloads = setting("TORTURE_WORKLOADS", 1);
     // A quick run fails only some of the calls.
-    const std::uint64_t stride = setting("TORTURE_STRIDE", 13);
+    const std::uint64_t stride = setting("TORTURE_STRIDE", 17);
     for (std::uint64_t seed = first_seed(); workloads > 0; ++seed) {
         Simulation faultless{seed};
         faultless.run_script(actions, {});
@@ -69,7 +69,7 @@ TEST(Simulation, KeepsEveryPromiseWhicheverCallFailsOnceOrForGood) {
         if (!std::ranges::all_of(all, [&](auto what) { return faultless.has_done(what); }))
             continue;
         // The time that a workload takes here grows with the square of its length.
-        if (faultless.calls() > 2000) continue;
+        if (faultless.calls() > 10'000) continue;
         --workloads;
         bool is_reached = true;
         for (std::uint64_t first = setting("TORTURE_CALL", 0); is_reached; first += stride) {

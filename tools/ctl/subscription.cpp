@@ -4,6 +4,7 @@
 #include "tools/ctl/arguments.hpp"
 #include "tools/ctl/commands.hpp"
 #include "tools/text/quantity.hpp"
+#include "tools/text/time.hpp"
 
 #include <streamfile/operations.hpp>
 

@@ -70,8 +70,9 @@ inline void inject(const nostd::shared_ptr<api::Span>& span, Headers& headers) {
 class Span final : public detail::Span {
 public:
     /// `unfinished` is how the span ends if it is destroyed first.
-    Span(nostd::shared_ptr<api::Span> span, const SpanEnd& unfinished, api::SpanContext producer)
-        : span_(std::move(span)), unfinished_(unfinished), producer_(std::move(producer)) {}
+    Span(nostd::shared_ptr<api::Span> span, const SpanEnd& unfinished,
+         const api::SpanContext& producer)
+        : span_(std::move(span)), unfinished_(unfinished), producer_(producer) {}
     Span(const Span&) = delete;
     Span& operator=(const Span&) = delete;
     ~Span() override { end(unfinished_); }
