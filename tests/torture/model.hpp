@@ -60,6 +60,8 @@ public:
     [[nodiscard]] std::string lane_of(std::string_view key, std::string_view payload) const;
     Ordering ordering = Ordering::per_key;
     std::uint64_t ordered_deliveries = 0;
+    /// How often any process has subscribed to the lanes.
+    std::uint64_t ordered_starts = 0;
 
     /// The keys that start with this are the only ones that the file's policy covers, and the only
     /// ones that are purged and removed.

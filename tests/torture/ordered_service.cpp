@@ -14,6 +14,7 @@ constexpr std::chrono::milliseconds backoff_in_order{3};
 
 void OrderedService::subscribe(FileBroker& file, std::function<bool()> is_alive) {
     is_alive_ = std::move(is_alive);
+    start_ = ++model_.ordered_starts;
     const std::string pattern = std::string{Model::lane} + "*";
     const auto one = [this](const Record&, Context& context) { return handle(context); };
     const auto many = [this](std::span<const Record>, std::span<Context> contexts) {
@@ -39,6 +40,9 @@ void OrderedService::check_delivery(const Context& context) {
         model_.violate(fmt::format("{} {} comes as attempt {} {}", record.key, record.sequence,
                                    context.attempt(), how));
     };
+    // Simulated processes have no subscription locks. So a later one takes the subscription over
+    // and moves on, while this one delivers until its next commit is refused.
+    if (start_ != model_.ordered_starts) last = {};
     if (context.attempt() > attempts_in_order) violate("of too many");
     if (clock_.now() < last.not_before) violate("while its lane should wait");
     if (last.comes_again && last.payload != record.payload) violate("before an earlier one");

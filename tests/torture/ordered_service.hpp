@@ -48,6 +48,8 @@ private:
     Dice& dice_;
     detail::Clock& clock_;
     std::function<bool()> is_alive_;
+    /// `Model::ordered_starts` as of this service's own start.
+    std::uint64_t start_ = 0;
     bool behaves_ = false;
     std::map<std::string, Last> lanes_;
     /// Each with the time at which it was taken.

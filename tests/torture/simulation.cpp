@@ -61,8 +61,9 @@ int Simulation::inject_faults(FakeProcess& process, std::string_view action) {
     }
     // What others do during a compaction takes a path of its own into the copy.
     if (action == "create" && dice_.one_in(2)) crowded_until_ = call + 60;
-    if (odds_.process_switch > 0 &&
+    if (odds_.process_switch > 0 && switches_left_ > 0 &&
         dice_.one_in(call < crowded_until_ ? 5 : odds_.process_switch)) {
+        --switches_left_;
         Actor* other = actors_[dice_.below(actors_.size())].get();
         if (other != nullptr && !other->is_busy() && other->process().is_alive()) other->act();
     }
@@ -109,6 +110,9 @@ void Simulation::start(std::size_t index) {
 }
 
 void Simulation::step() {
+    // Each switch runs a whole action. Without a limit, the others could write faster than one that
+    // is catching up can read, until the fake disk is full.
+    switches_left_ = 200;
     for (std::size_t index = 0; index < actors_.size(); ++index) {
         if (!actors_[index]) start(index);
     }

@@ -77,6 +77,7 @@ private:
     std::uint64_t errors_in_a_row_ = 0;
     /// Processes switch more often until this call.
     std::uint64_t crowded_until_ = 0;
+    std::uint64_t switches_left_ = 0;
     std::optional<std::uint64_t> crash_at_;
     bool has_lost_power_ = false;
     bool crashes_early_ = false;
