@@ -109,7 +109,7 @@ def judge(works: Works, work: str, mode: str, against: str | None, bound: float)
 
 def print_comparison(works: Works) -> None:
     print_table(
-        ["work", "unit", *SYSTEMS.values(), "against the target"],
+        ["Benchmark", "Unit", *SYSTEMS.values(), "Against the target"],
         [
             [work, unit]
             + [figure(figures[system]) if system in figures else "" for system in SYSTEMS]
@@ -128,11 +128,11 @@ def print_growth(all_rows: list[Row]) -> None:
         table.setdefault((row["work"], row["unit"]), {})[row["setting"]] = figure(row["median"])
     settings = list(dict.fromkeys(row["setting"] for row in rows))
     print_table(
-        ["work", "unit", *settings],
+        ["Benchmark", "Unit", *settings],
         [[*name, *(figures[setting] for setting in settings)] for name, figures in table.items()],
     )
     print_table(
-        ["work", "unit", "setting", "system", "figure"],
+        ["Benchmark", "Unit", "Setting", "System", "Figure"],
         [
             [row["work"], row["unit"], row["setting"], row["system"], figure(row["median"])]
             for row in all_rows
