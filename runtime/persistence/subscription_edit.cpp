@@ -229,27 +229,18 @@ Result<Sequence> SubscriptionEdit::first_not_waiting(std::string_view name) {
 Result<std::uint64_t> SubscriptionEdit::move(std::string_view name, Place to, bool keeps_earlier) {
     Key& changed = *SF_TRY(change(name));
     const Sequence base = std::min(changed.position.settled.base(), to.next);
-    std::vector<Wait> kept;
-    if (keeps_earlier) {
-        SF_TRY(scan_waits(name, {base, to.next}, [&](const Wait& wait) {
-            if (wait.kind == Wait::Kind::unsettled) kept.push_back(wait);
-            return true;
-        }));
-    }
     KeyPosition moved{.settled = RangeSet{to.next},
                       .spent = std::move(changed.position.spent),
                       .start_time = start_time_of(to)};
-    for (Wait& wait : kept) {
-        if (wait.woken_by != 0) {
-            // It counts as settled again, and is woken once more.
-            wait.kind = Wait::Kind::original;
-            wait.woken_by = 0;
-            SF_TRY(update_wait(name, wait));
-        } else {
-            // A retry in order goes on holding its lane. As in `wake`, the key's row must cover it.
+    if (keeps_earlier) {
+        // A retry in order goes on holding its lane, and a woken message is still delivered.
+        SF_TRY(scan_waits(name, {base, to.next}, [&](const Wait& wait) {
+            if (wait.kind != Wait::Kind::unsettled) return true;
             moved.settled.remove(wait.sequence);
+            // As in `wake`, the key's row has to cover the message.
             if (entry().pattern) moved.delivery_limit = to.next;
-        }
+            return true;
+        }));
     }
     // A key that the subscription has never met has no copies for it.
     if (!entry().pattern || changed.stored.pin != 0) moved.spent.add(changed.position.settled);

@@ -118,10 +118,11 @@ struct Moved {
 /// Moves a subscription to `position`, in one commit. The position must lie within what the key
 /// holds, or at its end. A waiting retry is cancelled if the move will deliver its message again
 /// anyway. Unless the move is backwards, all waiting messages before `position` are cancelled too.
-/// A move to the oldest record that is kept counts as backwards. Given a time that no record has
-/// reached yet, the subscription skips records until one does. Under a pattern, the position
-/// applies to each key, as far as that key reaches, and a time cancels the earlier waiting messages
-/// only of the keys in which it skips a record.
+/// The direction is measured from the first message that is neither settled nor waiting, and a move
+/// to the oldest record that is kept counts as backwards. Given a time that no record has reached
+/// yet, the subscription skips records until one does. Under a pattern, the position applies to
+/// each key, as far as that key reaches, and a time cancels the earlier waiting messages only of
+/// the keys in which it skips a record.
 ///
 /// An app that runs the subscription discards what its handlers have answered and not committed,
 /// waits for those that are running, and goes on from `position`.

@@ -192,9 +192,13 @@ TEST_F(RetentionAndRuntime, APurgedMessageThatAMemberIsHandlingIsNotRetried) {
     EXPECT_EQ(stored_subscription().waiting_retries, 0);
 }
 
-/// The subscription reads a pattern, and has retries as copies or in order.
-class Rewind : public Operations, public ::testing::WithParamInterface<bool> {
+/// The subscription reads a pattern. The parameters say whether its retries are in order, and
+/// whether the message that it retries was a delayed one.
+class Rewind : public Operations, public ::testing::WithParamInterface<std::tuple<bool, bool>> {
 protected:
+    static bool is_in_order() { return std::get<0>(GetParam()); }
+    static bool is_delayed() { return std::get<1>(GetParam()); }
+
     /// Runs the subscription until it has been called `calls` times in all.
     void run_until(std::size_t calls) {
         App app = make_app();
@@ -205,22 +209,28 @@ protected:
                     return puts_off("waits")(record, context);
                 });
         subscription.name("s");
-        if (GetParam()) subscription.retry_in_order();
+        if (is_in_order()) subscription.retry_in_order();
+        const bool is_first_run = seen.lines().empty();
         must(app.start());
+        if (is_first_run && is_delayed()) {
+            eventually([&] { return must(hurry_waiting(store, "s")) > 0; });
+        }
         seen.wait_for(calls);
         must(app.stop());
     }
 };
 
 TEST_P(Rewind, KeepsTheWaitingMessagesOfQuietKeysAndTheirPlaceInTheLane) {
-    append("in.quiet", {"waits"});
+    NewRecord waits{"in.quiet", "waits"};
+    if (is_delayed()) waits.deliver_at = std::chrono::system_clock::now() + 1h;
+    must(store.append(waits));
     const Timestamp since = std::chrono::system_clock::now();
     append("in.busy", {"a"});
     run_until(2);
     EXPECT_EQ(must(seek(store, "s", Position::time(since))).cancelled_retries, 0);
     append("in.quiet", {"behind"});
     append("in.busy", {"b"});
-    const Lines early = GetParam() ? Lines{"a#1", "b#1"} : Lines{"a#1", "b#1", "behind#1"};
+    const Lines early = is_in_order() ? Lines{"a#1", "b#1"} : Lines{"a#1", "b#1", "behind#1"};
     run_until(2 + early.size());
     const Lines so_far = seen.lines();
     EXPECT_EQ(sorted({so_far.begin() + 2, so_far.end()}), early);
@@ -228,7 +238,8 @@ TEST_P(Rewind, KeepsTheWaitingMessagesOfQuietKeysAndTheirPlaceInTheLane) {
     run_until(6);
     EXPECT_EQ(seen.lines().at(so_far.size()), "waits#2");
 }
-INSTANTIATE_TEST_SUITE_P(AsACopyAndInOrder, Rewind, ::testing::Bool());
+INSTANTIATE_TEST_SUITE_P(InOrderAndDelayed, Rewind,
+                         ::testing::Combine(::testing::Bool(), ::testing::Bool()));
 
 }  // namespace
 }  // namespace streamfile::testing::runtime
