@@ -46,8 +46,11 @@ Result<void> SubscriptionChange::step(const std::function<Result<void>(Subscript
             SF_TRY(work(edit));
             if (!edit.is_changed()) return {};
             Commit commit{Purpose::metadata};
+            const bool may_keep_running = handle.format() != Format::one;
+            // This tells an app that started before an upgrade that it is still the owner.
+            if (may_keep_running) edit.entry().owner = edit.entry().owner_or_writer();
             SF_TRY(edit.write(commit, false));
-            if (handle.format() != Format::one) {
+            if (may_keep_running) {
                 commit.set(notice_name, encode_numbers({static_cast<std::uint64_t>(edit.entry().id),
                                                         edit.entry().serial}));
             }

@@ -91,6 +91,13 @@ struct SubscriptionEntry {
     std::uint64_t wait_edits = 0;
     bool is_paused = false;
 
+    /// The `owner` that stands for the process that has made the commit with this serial.
+    static constexpr std::uint64_t owner_at(std::uint64_t serial) { return members + serial; }
+    /// An entry from format 1 names no owner, and belongs to the process that wrote it last.
+    [[nodiscard]] std::uint64_t owner_or_writer() const {
+        return owner != 0 ? owner : owner_at(serial);
+    }
+
     bool operator==(const SubscriptionEntry&) const = default;
 };
 

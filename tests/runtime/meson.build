@@ -26,6 +26,7 @@ test_sources += shop_test_sources + files(
   'operations/redrive_test.cpp',
   'operations/retention_and_runtime_test.cpp',
   'operations/seek_and_unsubscribe_test.cpp',
+  'operations/upgrade_and_runtime_test.cpp',
   'persistence/entries_test.cpp',
   'persistence/range_set_test.cpp',
   'pubsub/in_memory_test.cpp',

@@ -57,8 +57,7 @@ Result<SubscriptionEdit> Ledger::load(std::optional<std::string> value) {
                      : new_subscription(file_, status_.name(), settings_));
     const SubscriptionEntry& entry = stored.entry;
     if (is_open_ && value != committed_.value &&
-        (entry.id != id_ || entry.owner != committed_.owner || entry.serial <= committed_.serial ||
-         handle.format() == Format::one)) {
+        (entry.id != id_ || entry.owner != committed_.owner || entry.serial <= committed_.serial)) {
         return taken_over();
     }
     return SubscriptionEdit::load(std::move(stored), std::move(value), clock_);
@@ -95,7 +94,7 @@ Result<void> Ledger::heed_change(SubscriptionEdit& edit) {
 
 void Ledger::note_stored(SubscriptionEdit& edit) {
     const SubscriptionEntry& entry = edit.entry();
-    committed_ = {edit.value(),     entry.serial, entry.owner,         entry.moves,
+    committed_ = {edit.value(),     entry.serial, entry.owner_or_writer(), entry.moves,
                   entry.wait_edits, edit.seeks(), committed_.has_claim};
     clock_ = edit.waiting().clock();
     committed_delivery_limit_ =

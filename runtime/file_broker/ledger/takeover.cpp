@@ -129,7 +129,8 @@ Result<bool> take_over(Ledger& ledger, const Settings& settings, const Status& s
         SF_TRY(edit.repair());
         SubscriptionEntry& entry = edit.entry();
         if (handle.format() != Format::one) {
-            entry.owner = SubscriptionEntry::members + (settings.is_shared ? 0 : entry.serial + 1);
+            entry.owner = settings.is_shared ? SubscriptionEntry::members
+                                             : SubscriptionEntry::owner_at(entry.serial + 1);
         }
         if (entry.pattern) {
             follows_crash = std::exchange(entry.pattern->is_running, false);
