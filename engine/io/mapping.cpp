@@ -1,6 +1,7 @@
 #include "engine/io/mapping.hpp"
 
 #include <linux/magic.h>
+#include <linux/mman.h>  // for MADV_POPULATE_*, which musl lacks
 #include <sys/mman.h>
 #include <sys/vfs.h>
 #include <unistd.h>
