@@ -4,7 +4,6 @@
 
 #include <fmt/format.h>
 #include <cstring>
-#include <thread>
 
 namespace streamfile::testing {
 
@@ -83,14 +82,6 @@ void pin(Store& store, std::string_view key, std::string_view owner, Sequence se
     detail::Commit commit{detail::Purpose::metadata};
     commit.set(detail::pin_name(key, owner), detail::encode_numbers({sequence}));
     must(detail::Access::handle(store).commit(commit, Durability::written));
-}
-
-void eventually(const std::function<bool()>& condition) {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes{1};
-    while (!condition()) {
-        if (std::chrono::steady_clock::now() > deadline) throw std::runtime_error{"waited in vain"};
-        std::this_thread::sleep_for(std::chrono::milliseconds{1});
-    }
 }
 
 LogSink KeptLog::sink() {

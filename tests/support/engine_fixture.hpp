@@ -8,6 +8,7 @@
 #include "engine/store/handle.hpp"
 #include "engine/threads/mutex.hpp"
 #include "tests/support/must.hpp"
+#include "tests/support/patience.hpp"
 #include "tests/support/tapped_disk.hpp"
 #include "tests/support/temp_dir.hpp"
 
@@ -47,9 +48,6 @@ void append_noise(Store& store, std::string_view key, std::size_t count, std::si
 detail::KeyRange range_of(const Store& store, std::string_view key);
 /// Stores a pin that keeps the key's records from `sequence` on, as a subscription does.
 void pin(Store& store, std::string_view key, std::string_view owner, Sequence sequence);
-
-/// Waits until `condition` holds, and throws after a minute.
-void eventually(const std::function<bool()>& condition);
 
 /// Collects a store's log lines, each as "level: message". Thread-safe.
 class KeptLog {

@@ -1,5 +1,7 @@
 #include "tests/support/process.hpp"
 
+#include "tests/support/patience.hpp"
+
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <poll.h>
@@ -8,7 +10,6 @@
 #include <unistd.h>
 #include <array>
 #include <cerrno>
-#include <chrono>
 #include <csignal>
 #include <memory>
 #include <stdexcept>
@@ -17,8 +18,6 @@
 
 namespace streamfile::testing {
 namespace {
-
-constexpr std::chrono::milliseconds patience = std::chrono::minutes{2};
 
 /// Throws if a call that returns an error number has failed.
 void require_zero(int number, const std::string& action) {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <algorithm>
-#include <thread>
 
 namespace streamfile {
 
@@ -13,14 +12,6 @@ void PrintTo(const Outcome& outcome, std::ostream* out) {
 }
 
 namespace testing::runtime {
-
-void eventually(const std::function<bool()>& condition) {
-    const auto deadline = std::chrono::steady_clock::now() + 60s;
-    while (!condition()) {
-        if (std::chrono::steady_clock::now() > deadline) throw std::runtime_error{"it never held"};
-        std::this_thread::sleep_for(1ms);
-    }
-}
 
 std::mt19937_64 seeded_random() {
     const int seed = ::testing::UnitTest::GetInstance()->random_seed();

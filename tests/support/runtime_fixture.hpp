@@ -8,6 +8,7 @@
 
 #include "engine/threads/mutex.hpp"
 #include "tests/support/must.hpp"
+#include "tests/support/patience.hpp"
 #include "tests/support/temp_dir.hpp"
 
 #include <gmock/gmock.h>
@@ -38,9 +39,6 @@ template <class T>
 Error error_of(const Result<T>& result) {
     return result ? Error{ErrorCode::already_exists, "there was no error"} : result.error();
 }
-
-/// Waits for another thread or process to make the condition hold, and throws after a minute.
-void eventually(const std::function<bool()>& condition);
 
 /// Returns a generator with GoogleTest's seed, and prints the flag that repeats the run.
 std::mt19937_64 seeded_random();

@@ -137,7 +137,7 @@ TEST_P(RealQueue, RealProcessesLoseNoJobToKillsControlsAndClockSteps) {
     };
     ASSERT_TRUE(add_jobs());
     for (std::optional<Fork>& worker : workers) start(worker);
-    runtime::eventually([&] { return stored().has_value(); });
+    eventually([&] { return stored().has_value(); });
 
     for (std::uint64_t kills = setting("TORTURE_KILLS", 20); kills > 0; --kills) {
         ASSERT_TRUE(add_jobs());
@@ -176,8 +176,8 @@ TEST_P(RealQueue, RealProcessesLoseNoJobToKillsControlsAndClockSteps) {
         const SubscriptionInfo info = stored().value_or(SubscriptionInfo{});
         return info.lag == 0 && info.waiting_retries <= waiting;
     };
-    runtime::eventually([&] { return is_left_with(model.jobs.size() / 20); });
-    runtime::eventually([&] { return control(hurry) && is_left_with(0); });
+    eventually([&] { return is_left_with(model.jobs.size() / 20); });
+    eventually([&] { return control(hurry) && is_left_with(0); });
     const Store store = must(Store::open(path, {.read_only = true}));
     model.check(store, QueueModel::Event::all_done);
     model.check_count(store);

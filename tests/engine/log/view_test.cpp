@@ -12,11 +12,11 @@ using namespace std::chrono_literals;
 using ::testing::ElementsAre;
 
 /// Makes a store read the frames that it has not seen yet. Before each read of the file, another
-/// thread looks at the catalog, and the read waits for that thread for at most `patience`. Returns
-/// what each look saw, and the final state. Each is "R: N", where R counts the log's rewinds and N
-/// is the next sequence of the key `k`.
+/// thread looks at the catalog, and the read waits for that thread for at most `longest_wait`.
+/// Returns what each look saw, and the final state. Each is "R: N", where R counts the log's
+/// rewinds and N is the next sequence of the key `k`.
 std::set<std::string> seen_while_catching_up(TappedDisk& disk, const Store& store,
-                                             std::chrono::milliseconds patience) {
+                                             std::chrono::milliseconds longest_wait) {
     const auto log = must(detail::Access::handle(store).live())->current();
     const auto look = [&] {
         return log->inspect([&](const detail::Catalog& catalog) {
@@ -28,7 +28,7 @@ std::set<std::string> seen_while_catching_up(TappedDisk& disk, const Store& stor
     std::vector<std::future<std::string>> looks;
     disk.before_read = [&](std::uint64_t) {
         looks.push_back(std::async(std::launch::async, look));
-        looks.back().wait_for(patience);
+        looks.back().wait_for(longest_wait);
     };
     must(log->catch_up());
     disk.before_read = [](std::uint64_t) {};

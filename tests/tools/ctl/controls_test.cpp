@@ -23,7 +23,7 @@ protected:
         return finished.out;
     }
     void wait_for(const Command& command, const std::string& text) const {
-        runtime::eventually([&] { return output_of(command).find(text) != std::string::npos; });
+        eventually([&] { return output_of(command).find(text) != std::string::npos; });
     }
 };
 

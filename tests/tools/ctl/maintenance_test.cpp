@@ -308,7 +308,7 @@ TEST_F(SsctlMaintenance, KillsBesideAConsumerLoseAndRepeatNothing) {
         .dead_letter("dead");
     must(app.start());
     const auto await_consumer = [&] {
-        runtime::eventually([&] {
+        eventually([&] {
             must(app.health());
             return must(subscriptions(opened)).at(0).lag == 0;
         });
