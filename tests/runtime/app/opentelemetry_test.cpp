@@ -136,6 +136,18 @@ TEST_F(Traces, OneTraceFollowsAMessageThroughTheHandlersThatPassItOn) {
     const SpanData& sent = only("send out");
     EXPECT_EQ(must(test->published("out")).at(0).headers.find("traceparent"),
               fmt::format("00-{}-{}-01", hex(sent.GetTraceId()), hex(sent.GetSpanId())));
+    EXPECT_EQ(attribute(only("process in"), "messaging.destination.template"), "");
+}
+
+TEST_F(Traces, APublishUnderAHandlersOwnSpanIsAChildOfThatSpan) {
+    file->subscribe("in", [this](const Record& record, Context& context) {
+        const auto step = own_span("step");
+        return forward(record, context);
+    });
+    start();
+    receive("a");
+    EXPECT_THAT(tree(), UnorderedElementsAre("outside > process in: acked",
+                                             "process in > step: ", "step > send out: published"));
 }
 
 TEST_F(Traces, SpansFollowTheConventionsForMessaging) {
@@ -340,6 +352,13 @@ TEST_F(Traces, ARecordThatIsAppendedThroughAStoreCanCarryTheCurrentSpan) {
     }
     must(test->settle());
     EXPECT_THAT(tree(), ElementsAre("root > request: ", "request > process in: acked"));
+}
+
+TEST_F(Traces, AnOldTraceStateStaysOnlyAsLongAsItsContext) {
+    const Headers old{{"traceparent", outside}, {"tracestate", "vendor=1"}};
+    EXPECT_EQ(with_trace_context(old).find("tracestate"), "vendor=1");
+    const auto request = own_span("request");
+    EXPECT_EQ(with_trace_context(old).find("tracestate"), std::nullopt);
 }
 
 TEST_F(Traces, WorkersThatRunSideBySideKeepTheirTracesApart) {
