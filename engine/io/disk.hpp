@@ -207,6 +207,9 @@ public:
     /// Whether another handle has the write lock, or a killed process that had it still has writes
     /// outstanding.
     virtual Result<bool> is_locked() = 0;
+    /// Whether a killed process is known to have writes outstanding in its `IoQueue`. The answer
+    /// may also be true if another handle releases the write lock during the call.
+    virtual Result<bool> has_orphaned_writes() = 0;
     /// Asks whichever handle holds the write lock to release it, or withdraws that request if
     /// `wanted` is false.
     virtual Result<void> want_lock(bool wanted) = 0;

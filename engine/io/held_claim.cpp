@@ -1,6 +1,6 @@
 #include "engine/io/held_claim.hpp"
 
-#include "engine/threads/interruption.hpp"
+#include "engine/io/polling.hpp"
 #include "format/errors/assert.hpp"
 #include "format/errors/try.hpp"
 
@@ -9,14 +9,8 @@ namespace streamfile::detail {
 Result<std::optional<HeldClaim>> HeldClaim::take(File& file, Claim claim, ClaimMode mode,
                                                  Clock& clock, std::chrono::milliseconds timeout) {
     SF_ASSERT(mode != ClaimMode::none);
-    constexpr std::chrono::milliseconds pause{2};
-    for (const Instant start = clock.now(); !SF_TRY(file.claim(claim, mode));) {
-        const Instant now = clock.now();
-        if (std::chrono::floor<std::chrono::milliseconds>(now - start) >= timeout)
-            return std::nullopt;
-        SF_TRY(check_interruption());
-        clock.sleep_until(now + pause);
-    }
+    if (!SF_TRY(poll_for(clock, timeout, [&] { return file.claim(claim, mode); })))
+        return std::nullopt;
     return HeldClaim{file, claim};
 }
 

@@ -145,6 +145,8 @@ public:
         return contents_->lock_holder != nullptr && contents_->lock_holder != this;
     }
 
+    Result<bool> has_orphaned_writes() override { return false; }
+
     Result<void> want_lock(bool wanted) override {
         const Lock lock{changes_->mutex};
         if (wanted) {

@@ -254,16 +254,25 @@ Result<PathState> SystemFile::state_of(const std::filesystem::path& path) {
     return is_same ? PathState::unchanged : PathState::replaced;
 }
 
-Result<bool> SystemFile::set_lock(LockByte byte, short type) {
+const Descriptor& SystemFile::holder_of(LockByte byte) const {
     // The write lock consists of two locked bytes, one locked through the buffered descriptor and
     // one through the direct one. When a process is killed, the kernel keeps a descriptor's lock
     // until the writes through that descriptor have ended. So no other process gets the write lock
     // while a write of either kind is outstanding.
-    const Descriptor& holder = byte == LockByte::direct && direct_ ? direct_ : buffered_;
-    return set_range_lock(holder, place_of(byte), type, path_);
+    return byte == LockByte::direct && direct_ ? direct_ : buffered_;
+}
+
+Result<bool> SystemFile::set_lock(LockByte byte, short type) {
+    return set_range_lock(holder_of(byte), place_of(byte), type, path_);
+}
+
+Result<bool> SystemFile::is_locked_by_another(LockByte byte) {
+    return SF_TRY(find_range_lock(holder_of(byte), place_of(byte), F_WRLCK, path_)).has_value();
 }
 
 Result<bool> SystemFile::try_lock() {
+    // Holding the buffered byte during a try that must fail would hide orphaned writes.
+    if (SF_TRY(is_locked_by_another(LockByte::direct))) return false;
     if (!SF_TRY(set_lock(LockByte::buffered, F_WRLCK))) return false;
     Result<bool> locked = set_lock(LockByte::direct, F_WRLCK);
     if (!locked.value_or(false)) SF_TRY(set_lock(LockByte::buffered, F_UNLCK));
@@ -282,15 +291,19 @@ Result<void> SystemFile::want_lock(bool wanted) {
 }
 
 Result<bool> SystemFile::is_locked() {
-    return is_any_locked({place_of(LockByte::buffered).begin, place_of(LockByte::direct).end});
+    const Extent both{place_of(LockByte::buffered).begin, place_of(LockByte::direct).end};
+    return SF_TRY(find_range_lock(buffered_, both, F_WRLCK, path_)).has_value();
+}
+
+Result<bool> SystemFile::has_orphaned_writes() {
+    // A live writer never holds the direct byte alone. A killed one does once it has ended, unless
+    // a queued read keeps its buffered descriptor open too.
+    return SF_TRY(is_locked_by_another(LockByte::direct)) &&
+           !SF_TRY(is_locked_by_another(LockByte::buffered));
 }
 
 Result<bool> SystemFile::lock_wanted() {
-    return is_any_locked(place_of(LockByte::wanted));
-}
-
-Result<bool> SystemFile::is_any_locked(Extent bytes) {
-    return SF_TRY(find_range_lock(buffered_, bytes, F_WRLCK, path_)).has_value();
+    return is_locked_by_another(LockByte::wanted);
 }
 
 Result<bool> SystemFile::claim(Claim claim, ClaimMode mode) {

@@ -33,6 +33,7 @@ public:
     Result<bool> try_lock() override;
     Result<void> unlock() override;
     Result<bool> is_locked() override;
+    Result<bool> has_orphaned_writes() override;
     Result<void> want_lock(bool wanted) override;
     Result<bool> lock_wanted() override;
     Result<bool> claim(Claim claim, ClaimMode mode) override;
@@ -52,11 +53,12 @@ private:
     Result<std::size_t> read_device(Offset offset, std::span<char> into);
     /// Returns 0 on success, and otherwise the `errno` value.
     int fallocate(int mode, Extent extent);
+    /// The descriptor through which this handle locks the byte.
+    [[nodiscard]] const Descriptor& holder_of(LockByte byte) const;
     /// Sets an `fcntl` lock of this type without waiting. Returns false if another handle's lock
     /// conflicts.
     Result<bool> set_lock(LockByte byte, short type);
-    /// Whether another open file has any lock on these bytes.
-    Result<bool> is_any_locked(Extent bytes);
+    Result<bool> is_locked_by_another(LockByte byte);
 
     std::filesystem::path path_;
     Descriptor buffered_;

@@ -107,6 +107,8 @@ Result<std::shared_ptr<Log>> LiveLog::successor_of(Log& log) {
 
 Result<std::shared_ptr<Log>> LiveLog::open_at_location(StoreOptions options) const {
     options.must_exist = true;
+    // Only the first opening waits for a killed process. Callers of this function may hold locks.
+    options.lock_timeout = {};
     Result<std::shared_ptr<Log>> log = Log::open(location_, options, environment_);
     if (log ? (*log)->header().id != header_.id : log.error().code == ErrorCode::not_found) {
         return lost_track();

@@ -1,6 +1,9 @@
 #include "engine/log/log_file.hpp"
 
+#include "engine/io/polling.hpp"
 #include "format/errors/try.hpp"
+
+#include <functional>
 
 namespace streamfile::detail {
 namespace {
@@ -58,6 +61,11 @@ Result<LogFile> open_log_file(const std::filesystem::path& path, const StoreOpti
                               const Environment& environment) {
     std::shared_ptr<File> file = SF_TRY(open_or_create(path, options, environment));
     const FileHeader header = SF_TRY(read_header(*file, path, options));
+    // The last commit of a killed process may still be on its way to the device. A program that
+    // restarts and goes on from what it reads must see that commit, or it would make it again. If
+    // the wait times out, the file opens without that commit, so that it can at least be read.
+    SF_TRY(poll_for(*environment.clock, options.lock_timeout,
+                    [&] { return file->has_orphaned_writes().map(std::logical_not{}); }));
     const Offset size = SF_TRY(file->size()).end;
     return LogFile{path, std::move(file), header, size};
 }

@@ -40,6 +40,7 @@ public:
         return real_->state_of(path);
     }
     Result<bool> is_locked() override { return real_->is_locked(); }
+    Result<bool> has_orphaned_writes() override { return real_->has_orphaned_writes(); }
     Result<bool> try_lock() override { return real_->try_lock(); }
     Result<void> unlock() override { return real_->unlock(); }
     Result<void> want_lock(bool wanted) override { return real_->want_lock(wanted); }

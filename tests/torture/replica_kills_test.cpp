@@ -106,8 +106,11 @@ protected:
             for (std::uint64_t number = NumberedCommits::count_in(store) + 1;; ++number) {
                 times_->of(number).ended = Timestamp::max();
                 times_->of(number).begun = now();
-                must(store.commit(NumberedCommits::commit(number)));
+                const Committed committed = must(store.commit(NumberedCommits::commit(number)));
                 times_->of(number).ended = now();
+                if (committed.sequences.front() != (number - 1) / NumberedCommits::key_count + 1) {
+                    throw std::runtime_error{fmt::format("commit {} was made twice", number)};
+                }
                 if (own.one_in(compaction_odds)) must(compact(store));
                 if (own.one_in(60)) must(apply_retention(store));
                 std::this_thread::sleep_for(commit_pause);

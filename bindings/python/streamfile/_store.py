@@ -83,7 +83,8 @@ class Store(Handle):
         compression: How this store compresses what it writes.
         io_path: How large writes and cold reads reach the disk.
         sync_interval: How soon a "written" commit is synced. The default is 0.1 s.
-        lock_timeout: How long a commit waits for another process. The default is 10 s.
+        lock_timeout: How long a commit waits for another process, and how long opening waits
+            for the last writes of a killed one. The default is 10 s.
         buffer_bytes: How much may be appended and not yet written.
         wait_for_space: How long a commit waits at a retention policy's limit, or on a full disk.
         idempotency_window: How long idempotency keys are remembered. The default is 24 hours.

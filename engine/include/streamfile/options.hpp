@@ -47,7 +47,8 @@ struct StoreOptions {
     /// The time within which a `written` commit is synced, if its process lives and the disk keeps
     /// up.
     std::chrono::milliseconds sync_interval{100};
-    /// How long a commit waits for another process to give up the write lock.
+    /// How long a commit waits for another process to give up the write lock, and how long opening
+    /// the file waits for the last writes of a killed process.
     std::chrono::milliseconds lock_timeout{10'000};
     /// The size of the write buffer. New commits wait while this many bytes are appended and not
     /// yet written.

@@ -1,6 +1,8 @@
+#include "engine/io/range_lock.hpp"
 #include "tests/support/engine_fixture.hpp"
 #include "tests/support/fork.hpp"
 
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -10,6 +12,7 @@
 #include <unistd.h>
 #include <csignal>
 #include <deque>
+#include <future>
 #include <random>
 #include <sstream>
 #include <thread>
@@ -48,8 +51,6 @@ TEST_P(Engine, EveryAcknowledgedRecordSurvivesSigkillWhileAFollowerReadsOn) {
             eventually([&] { return *acknowledged > before; });
             std::this_thread::sleep_for(1us * (random() % 5000));
         }
-        // Once another writer has had the write lock, no write of the killed one can still land.
-        write_and_die([](Store& store) { must(store.append("other", "")); });
         const Sequence stored = check_noise(open().read("k", Position::sequence(followed + 1)),
                                             size_bytes, followed + 1);
         ASSERT_GE(stored, *acknowledged);
@@ -98,6 +99,53 @@ TEST_P(Engine, AStuckHolderGivesOthersATimeoutAndAKillFreesTheLock) {
     holder.reset();
     must(open().append("k", "b"));
     EXPECT_THAT(read_all(), ElementsAre("k 1 b"));
+}
+
+/// Locks the one byte that the kernel keeps locked while a killed writer's direct writes go on.
+detail::Descriptor lock_as_a_killed_writer(const std::filesystem::path& path) {
+    detail::Descriptor direct = detail::Descriptor::open(path, O_RDWR);
+    EXPECT_TRUE(must(detail::set_range_lock(direct, detail::one_byte_at(1), F_WRLCK, path)));
+    return direct;
+}
+
+TEST_P(Engine, OpeningWaitsForTheLastWriteOfAKilledProcess) {
+    std::string before;
+    write_and_die([&](Store& store) {
+        must(store.set("count", "1"));
+        before = read_file(path);
+        must(store.set("count", "2"));
+    });
+    const std::string landed = read_file(path);
+    write_file(path, before);
+    std::optional killed = lock_as_a_killed_writer(path);
+
+    // Another writer keeps trying the lock meanwhile, which must not end the wait.
+    const auto file = must(disk->open(path, {}));
+    const std::jthread other{[&](const std::stop_token& stop) {
+        while (!stop.stop_requested() && !must(file->try_lock())) continue;
+    }};
+    auto opened = std::async(std::launch::async, [&] { return open({.lock_timeout = 1h}); });
+    EXPECT_EQ(opened.wait_for(200ms), std::future_status::timeout);
+    must(detail::write_at(*killed, detail::Offset{0}, landed, path));
+    killed.reset();
+    EXPECT_EQ(must(opened.get().get("count")), "2");
+}
+
+TEST_P(Engine, AFileOpensEvenIfTheWritesOfAKilledProcessNeverEnd) {
+    must(open().set("count", "1"));
+    const detail::Descriptor killed = lock_as_a_killed_writer(path);
+    Store store = open({.lock_timeout = 20ms});
+    EXPECT_EQ(must(store.get("count")), "1");
+    EXPECT_EQ(code_of(store.set("count", "2")), ErrorCode::timeout);
+}
+
+TEST_P(Engine, OpeningDoesNotWaitForALiveWriter) {
+    open();
+    const auto file = must(disk->open(path, {}));
+    ASSERT_TRUE(must(file->try_lock()));
+    const detail::Instant before = clock->now();
+    open_paused();
+    EXPECT_EQ(clock->now(), before);
 }
 
 TEST_P(Engine, AForkedChildLeavesItsParentsHandleAndLockAlone) {
