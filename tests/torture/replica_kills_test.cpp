@@ -75,13 +75,15 @@ struct NumberedCommits {
 
 /// When each commit was made, in memory that outlives the writers.
 struct CommitTimes {
-    static constexpr std::size_t kept = 1 << 16;
+    /// More than the longest run makes. Replicators that are killed this often get little pruning
+    /// done, so the replica can reach back much further than it is told to keep.
+    static constexpr std::size_t kept = 1 << 21;
     struct Times {
         std::atomic<Timestamp> begun;
         std::atomic<Timestamp> ended;
     };
 
-    Times& of(std::uint64_t number) { return times[number % kept]; }
+    Times& of(std::uint64_t number) { return times.at(number); }
     std::array<Times, kept> times;
 };
 
