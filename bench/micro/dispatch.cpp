@@ -1,3 +1,4 @@
+#include "runtime/broker/connection_holder.hpp"
 #include "runtime/dispatch/dispatcher.hpp"
 
 #include <benchmark/benchmark.h>
@@ -37,6 +38,7 @@ void dispatch(benchmark::State& state, Ordering ordering, Handlers handlers) {
     parts.handlers = std::move(handlers);
     parts.source = std::make_shared<EndlessSource>();
     parts.status = std::make_shared<Status>("bench", environment.control);
+    parts.holder = std::make_shared<ConnectionHolder>();
     const auto dispatcher = std::make_shared<Dispatcher>(std::move(parts), environment);
     while (state.KeepRunning()) dispatcher->step({}, 256);
     state.SetItemsProcessed(static_cast<std::int64_t>(dispatcher->stats().acked));
