@@ -110,7 +110,7 @@ void declare(CommandLine& line, ConsumeSettings& settings) {
               settings.supervision.keeps_errors);
     line.value({"--workers", "N", "How many commands run at once (default: 1)"}, settings.workers,
                count_up_to(limits::workers));
-    line.choice("--order", "What several workers keep in order (default: nothing)",
+    line.choice("--order", "What --workers and --shared keep in order (default: nothing)",
                 settings.ordering,
                 {{"key", Ordering::per_key}, {"partition", Ordering::per_partition}});
     line.value({"--rate", "N/D", "Start at most N commands in any D, such as 100/1s"},

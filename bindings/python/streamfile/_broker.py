@@ -98,7 +98,7 @@ class Broker(Handle):
             on_exception: What to do if the handler raises. The default is "retry".
             on_undecodable: What to do if the payload does not decode. The default is "dead_letter".
             workers: How many calls of the handler may run at once, up to 1,024. The default is 1.
-            ordering: Which messages keep their order although there are several workers.
+            ordering: Which messages keep their order among several workers or shared apps.
             rate_limit: At most this many messages in any stretch of this length.
             priority: The higher goes first, once the app's `max_threads` is reached.
             shared: The apps that run this subscription divide its messages, rather than stand by.

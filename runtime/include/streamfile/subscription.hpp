@@ -60,16 +60,16 @@ enum class OnFailure : std::uint8_t {
     stop,
 };
 
-/// Which messages are kept in order when a subscription has several workers. The messages that must
-/// keep their order form a *lane*. A message that is retried goes to the back of its key, unless
-/// the subscription has `retry_in_order`.
+/// Which messages are kept in order when a subscription has several workers or is shared. The
+/// messages that must keep their order form a *lane*. A message that is retried goes to the back of
+/// its key, unless the subscription has `retry_in_order`.
 enum class Ordering : std::uint8_t {
     /// Messages may be handled in any order.
     none,
     /// A message waits until those before it with its key and its partition key are settled. One
     /// that has no partition key waits for nothing.
     per_partition,
-    /// A message waits until those before it in its key are settled. This is for a pattern.
+    /// A message waits until those before it in its key are settled.
     per_key,
 };
 
@@ -138,7 +138,7 @@ public:
     Subscription& on_undecodable(OnFailure action);
 
     /// Runs up to `count` calls of the handler at once, at most 1,024. With one, the default, the
-    /// messages of each key are handled in order.
+    /// messages of each key are handled in order, unless the subscription is `shared`.
     Subscription& workers(std::size_t count, Ordering ordering = Ordering::none);
     /// Hands at most `count` messages to the handler in any stretch of time as long as `period`.
     /// Retries count too. A batch holds no more than `count`.
@@ -154,9 +154,9 @@ public:
     Subscription& priority(int priority);
     /// Makes the apps that run this subscription divide its messages among them, rather than stand
     /// by. Its `Ordering`, `retry_in_order` and `rate_limit` hold for all of them together, so give
-    /// each app the same settings. The messages of an app that dies go to the others, and those of
-    /// an app that is stopped by a signal go to them after its `timeout`. A file must have format
-    /// 2, and a handler cannot seek.
+    /// each app the same settings. Without an `Ordering` or `retry_in_order`, no order is kept. The
+    /// messages of an app that dies go to the others, and those of an app that is stopped by a
+    /// signal go to them after its `timeout`. A file must have format 2, and a handler cannot seek.
     Subscription& shared();
     /// Sets the size of the batches for `Broker::subscribe_batch`. A batch is handed over when it
     /// has `size` messages, or when there is no more to read and its first message has waited for

@@ -145,7 +145,8 @@ TEST_F(Shared, ASubscriptionThatFailsLeavesItsMessagesWhileItsAppGoesOn) {
     eventually([&] { return failing.stats().at(0).state == SubscriptionState::failed; });
     join(relay);
     wait_until_done();
-    EXPECT_EQ(stored("out"), numbers(3));
+    // The new member may claim the later messages before the failed one has given back the first.
+    EXPECT_EQ(sorted(stored("out")), numbers(3));
 }
 
 TEST_F(Shared, AnOperatorOnTheAppsOwnStoreGetsItsTurn) {
