@@ -118,7 +118,7 @@ Result<void> create_folder_like(const fs::path& path, const fs::path& original) 
     // Whoever may read the file may search the directory.
     const mode_t may_search = (wanted.mode & (S_IRUSR | S_IRGRP | S_IROTH)) >> 2;
     const mode_t mode = (wanted.mode & read_and_write) | may_search;
-    wanted.mode = SF_TRY(after_umask(path / ".streamfile-umask", mode)) | S_IRWXU;
+    wanted.mode = SF_TRY(after_umask(path / umask_probe_name, mode)) | S_IRWXU;
     return grant(created, path, wanted, Likeness::no_more_open);
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string_view>
 
 namespace streamfile::detail {
 
@@ -24,6 +25,8 @@ enum class Likeness : std::uint8_t {
 /// other than `already_exists`, the new file may be left behind.
 Result<Descriptor> create_like(const std::filesystem::path& path,
                                const std::filesystem::path& original, Likeness likeness);
+/// An empty file of this name is in a new directory for a moment. A kill may leave it there.
+constexpr std::string_view umask_probe_name = ".streamfile-umask";
 /// Creates a directory that only those can look into who can read the file `original`, or fails
 /// with `already_exists`.
 Result<void> create_folder_like(const std::filesystem::path& path,

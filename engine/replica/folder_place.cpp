@@ -119,6 +119,7 @@ public:
 
     Result<void> remove_folder(std::string_view folder) override {
         const fs::path path = path_to(folder);
+        SF_TRY(disk_->remove(path / umask_probe_name));
         if (::rmdir(path.c_str()) == 0 || errno == ENOENT || errno == ENOTEMPTY) return {};
         return system_failure(errno, "remove", path);
     }

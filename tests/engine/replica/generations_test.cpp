@@ -1,3 +1,4 @@
+#include "engine/io/permissions.hpp"
 #include "engine/io/stepped_clock.hpp"
 #include "tests/support/replica_fixture.hpp"
 
@@ -62,6 +63,16 @@ TEST_P(Generations, TakesANewSnapshotAndPrunesOnlyWhatIsNoLongerNeeded) {
     EXPECT_EQ(generations(), 1);
     EXPECT_EQ(restored(), payloads);
     EXPECT_EQ(code_of(try_restore(oldest)), ErrorCode::not_found);
+}
+
+TEST_P(Generations, PrunesAFolderWhoseMakerWasKilled) {
+    Store store = open();
+    ship();
+    const fs::path folder = pieces_in(place).front().parent_path();
+    write_file(folder / detail::umask_probe_name, "");
+    must(compact(store));
+    ship({.keep = 0s});
+    EXPECT_FALSE(exists(folder));
 }
 
 TEST_P(Generations, GoesOnWithAnIncompleteSnapshotAndPrunesNothingForIt) {
