@@ -13,14 +13,15 @@ constexpr std::size_t step_limit = 256;
 /// An idle pool keeps one thread to take the next task, and one to stay free.
 constexpr std::size_t idle_threads = 2;
 constexpr std::chrono::milliseconds idle_time_before_ending = 2s;
-/// A pool that has declined to grow looks again after `growth_pause`. It grows all the same if no
-/// step has begun for `longest_stall`.
+/// A thread that has left a task to the busy threads looks again after this time.
 constexpr std::chrono::milliseconds growth_pause = 1ms;
+/// Busy threads that have all been in their steps for this long hold back no other thread. They may
+/// be waiting for the write lock or for a slow disk.
 constexpr std::chrono::milliseconds longest_stall = 100ms;
 
 thread_local const Pool* own_pool = nullptr;
 
-/// While this many threads are busy in the library's own code, the pool starts no more. That is one
+/// While this many threads are busy in the library's own code, no other joins them. That is one
 /// for each core, but enough to overlap a wait for the disk, and few enough to share the locks
 /// well.
 std::size_t enough_busy_threads() {
@@ -79,6 +80,7 @@ void Pool::run(Members::iterator self) {
 }
 
 Result<void> Pool::serve(Member& self) {
+    bool goes_on = false;
     for (Instant idle_since = Instant::max(); !scheduler_->is_closed_;) {
         if (const std::optional<std::string> warning = std::exchange(warning_, std::nullopt)) {
             const Unlock unlock{scheduler_->mutex_};
@@ -90,12 +92,13 @@ Result<void> Pool::serve(Member& self) {
         scheduler_->busy_until_ = {};
         if (const std::optional<Schedule::Id> id = scheduler_->schedule_.next()) {
             const Task::Role role = scheduler_->tasks_.at(*id)->needs().role;
-            if (find_replacement(role, now) && scheduler_->schedule_.begin(*id)) {
-                last_begun_ = now;
+            if (make_way(role, now, goes_on) && scheduler_->schedule_.begin(*id)) {
+                self.step_start = now;
                 idle_since = Instant::max();
                 --free_;
                 self.is_blocking = &blocking_flag();
                 blocking_flag() = role == Task::Role::service;
+                goes_on = role != Task::Role::service;
                 const OnExit become_free{[&]() SF_UNCHECKED {
                     ++free_;
                     self.is_blocking = nullptr;
@@ -108,6 +111,7 @@ Result<void> Pool::serve(Member& self) {
         }
         scheduler_->announce();
         SF_TRY(scheduler_->state_);
+        goes_on = false;
         idle_since = std::min(idle_since, now);
         const bool is_surplus = free_ > idle_threads;
         if (is_surplus && now - idle_since >= idle_time_before_ending) break;
@@ -122,15 +126,22 @@ Result<void> Pool::serve(Member& self) {
     return {};
 }
 
-bool Pool::find_replacement(Task::Role role, Instant now) {
-    if (free_ > 1) return true;
-    if (role != Task::Role::service && now - last_begun_ < longest_stall) {
-        std::size_t busy = 0;
-        for (const Member& member : members_) {
-            if (member.is_blocking == nullptr || member.is_blocking->load()) continue;
-            if (++busy >= enough_busy_threads()) return false;
-        }
+bool Pool::is_saturated(Instant now) const {
+    std::size_t busy = 0;
+    bool is_moving = false;
+    for (const Member& member : members_) {
+        if (member.is_blocking == nullptr || member.is_blocking->load()) continue;
+        is_moving = is_moving || now - member.step_start < longest_stall;
+        if (++busy >= enough_busy_threads() && is_moving) return true;
     }
+    return false;
+}
+
+bool Pool::make_way(Task::Role role, Instant now, bool goes_on) {
+    const bool is_spare = free_ > 1;
+    if (is_spare && goes_on) return true;
+    if (role != Task::Role::service && is_saturated(now)) return false;
+    if (is_spare) return true;
     const Result<void> added = add_thread();
     if (!added && !std::exchange(has_warned_, true)) {
         warning_ = added.error().message + "; handlers have to wait for each other";

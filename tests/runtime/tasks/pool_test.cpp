@@ -1,3 +1,4 @@
+#include "runtime/tasks/pool.hpp"
 #include "tests/support/runtime_fixture.hpp"
 
 #include <fmt/format.h>
@@ -13,6 +14,66 @@ using RateLimits = PausedTest;
 
 std::ptrdiff_t thread_count() {
     return std::distance(std::filesystem::directory_iterator{"/proc/self/task"}, {});
+}
+
+/// A pool whose tasks call no handler, so that each step counts as the library's own code.
+class APoolOfBareTasks : public ::testing::Test {
+protected:
+    using Role = detail::Task::Role;
+
+    struct Task : detail::Task {
+        using detail::Task::Task;
+
+        detail::Step step(detail::Instant now, std::size_t /*limit*/) override {
+            work();
+            ++steps;
+            return {1, now + period};
+        }
+
+        std::function<void()> work;
+        std::chrono::milliseconds period{};
+        std::atomic<int> steps = 0;
+    };
+
+    void SetUp() override {
+        must(scheduler->open());
+        must(pool->start());
+    }
+    void TearDown() override {
+        test_ended.count_down();
+        scheduler->close();
+        pool->join();
+    }
+    std::shared_ptr<Task> add(Role role, std::chrono::milliseconds period,
+                              std::function<void()> work) {
+        auto task = std::make_shared<Task>(Task::Needs{.role = role});
+        task->period = period;
+        task->work = std::move(work);
+        scheduler->add(task);
+        return task;
+    }
+
+    std::latch test_ended{1};
+    std::shared_ptr<detail::Scheduler> scheduler = std::make_shared<detail::Scheduler>(
+        std::make_shared<detail::Control>("app", LogSink{}), SIZE_MAX);
+    std::shared_ptr<detail::Pool> pool = std::make_shared<detail::Pool>(scheduler);
+};
+
+TEST_F(APoolOfBareTasks, DoesNotGrowWithEachServiceStepDuringABacklog) {
+    const std::ptrdiff_t before = thread_count();
+    const auto work = [] { std::this_thread::sleep_for(2ms); };
+    const auto service = add(Role::service, 4ms, work);
+    std::shared_ptr<Task> last;
+    for (int count = 0; count < 100; ++count) last = add(Role::handling, 0ms, work);
+    eventually([&] { return service->steps > 200 && last->steps > 0; });
+    EXPECT_LT(thread_count(), before + 16);
+}
+
+TEST_F(APoolOfBareTasks, GoesOnBesideStalledThreadsWhileAServiceIsStepped) {
+    add(Role::service, 1ms, [] {});
+    for (int count = 0; count < 7; ++count) add(Role::handling, 1h, [this] { test_ended.wait(); });
+    const auto other = add(Role::handling, 1ms, [] {});
+    eventually([&] { return other->steps > 100; });
 }
 
 TEST_F(ThePool, GrowsForHandlersThatBlockAndShrinksAgain) {
