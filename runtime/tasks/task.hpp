@@ -35,7 +35,7 @@ public:
         handling,
         /// It does brief work for one subscription. An app may have very many such tasks.
         upkeep,
-        /// It serves a whole broker or app, and may block. It always gets a thread.
+        /// It serves a whole broker or app, and may block. It gets a thread when its turn comes.
         service,
     };
 

@@ -100,7 +100,7 @@ class Broker(Handle):
             workers: How many calls of the handler may run at once, up to 1,024. The default is 1.
             ordering: Which messages keep their order among several workers or shared apps.
             rate_limit: At most this many messages in any stretch of this length.
-            priority: The higher goes first, once the app's `max_threads` is reached.
+            priority: The higher goes first when subscriptions have to wait for a thread.
             shared: The apps that run this subscription divide its messages, rather than stand by.
             batch: Makes it a batch handler, which gets a list of up to this many messages and, if
                 it wants, a list of contexts. It returns one outcome, or a list with one for each

@@ -150,7 +150,8 @@ public:
     }
     /// Sets the priority, which is 0 by default. When subscriptions have to wait for a thread, the
     /// one with the higher priority goes first. They have to wait once `AppOptions::max_threads` is
-    /// reached, and in an app without threads.
+    /// reached, while quick handlers keep the cores busy, and in an app without threads. A lasting
+    /// backlog at a higher priority then holds back a lower one.
     Subscription& priority(int priority);
     /// Makes the apps that run this subscription divide its messages among them, rather than stand
     /// by. Its `Ordering`, `retry_in_order` and `rate_limit` hold for all of them together, so give
