@@ -7,6 +7,9 @@ A block of code with a title is saved under that name. If the title is the path 
 block must be a part of that file instead. The commands of each `console` block are typed into one
 Bash, and each must print what the page shows. In that output, `...` stands for any text within a
 line, and a time stands for any time. Other blocks are left alone.
+
+What a program prints in the background counts as output of the command that was typed last. A page
+must therefore show those lines under the first command that lets the program print them.
 """
 
 import os
