@@ -2,6 +2,7 @@
 
 #include "runtime/persistence/lineage.hpp"
 #include "runtime/persistence/retry_pages.hpp"
+#include "runtime/persistence/wait.hpp"
 #include "tests/support/runtime_fixture.hpp"
 
 namespace streamfile::testing::runtime {
@@ -9,7 +10,7 @@ namespace {
 
 using detail::RangeSet;
 
-// The bytes in these tests are the examples in docs/format.md.
+// The bytes in these tests follow the tables and examples in docs/format.md.
 
 TEST(StoredState, ASubscriptionHasTheDocumentedBytesAndNoPrefixOfThemDecodes) {
     detail::SubscriptionEntry entry{
@@ -33,6 +34,18 @@ TEST(StoredState, ARetryPageHasTheDocumentedBytes) {
     EXPECT_FALSE(detail::decode_retry_page(std::string(3 * 33, '\2')));
 }
 
+TEST(StoredState, EachKindAndReasonOfAWaitHasItsDocumentedFlags) {
+    using Kind = detail::Wait::Kind;
+    const detail::WaitTime epoch;
+    const std::vector<detail::Wait> page{
+        {33, epoch + 1000ms, 1, Kind::copy, WaitReason::retry, true},
+        {34, epoch + 1005ms, 2, Kind::original, WaitReason::postponed, false, 7},
+        {35, epoch + 1005ms, 0, Kind::unsettled, WaitReason::delay, false, 0, epoch + 1006ms, 9}};
+    const std::string_view bytes{"\1\x10\xD0\x0F\1\2\x25\x0A\2\7\3\x4A\0\0\2\x09", 16};
+    EXPECT_EQ(detail::encode_wait_page(page), bytes);
+    EXPECT_EQ(detail::decode_wait_page(1, bytes), page);
+}
+
 TEST(StoredState, AnExtensionHasTheDocumentedBytes) {
     const detail::Lineage lineage{detail::Lineage::Kind::dead_letter,
                                   detail::SubscriptionId{0x11},
@@ -46,6 +59,20 @@ TEST(StoredState, AnExtensionHasTheDocumentedBytes) {
     EXPECT_EQ(detail::lineage_of(record), lineage);
     record.extension.remove_suffix(1);
     EXPECT_FALSE(detail::lineage_of(record));
+}
+
+TEST(StoredState, TheTwoKindsOfRetryCopyHaveTheirDocumentedNumbers) {
+    using Kind = detail::Lineage::Kind;
+    const std::string fields{"\x11\0\0\0\0\0\0\0\1s\3\2in\4", 15};
+    for (const auto& [number, kind] :
+         {std::pair{'\1', Kind::addressed_copy}, std::pair{'\2', Kind::open_copy}}) {
+        const detail::Lineage lineage{kind, detail::SubscriptionId{0x11}, "s", 3, {"in", 4}, {}};
+        const std::string bytes = number + fields;
+        Record record;
+        record.extension = bytes;
+        EXPECT_EQ(encode(lineage), bytes);
+        EXPECT_EQ(detail::lineage_of(record), lineage);
+    }
 }
 
 }  // namespace
