@@ -128,14 +128,17 @@ TEST_F(AService, SuspectsOnlyWhatWasRunningUnlessTheLockFileIsGone) {
         ASSERT_EQ(run(service("poison")).status, 128 + SIGABRT);
         if (loses_marks) std::filesystem::remove(path.string() + ".lock");
         // A suspect comes in a batch of its own.
-        std::size_t alone = 0;
+        std::vector<Sequence> alone;
         must(run_until_idle([&](FileBroker& file) {
             file.subscribe_batch("in", [&](std::span<const Record> records) {
-                if (records.size() == 1 && records[0].sequence >= 500) ++alone;
+                if (records.size() == 1) alone.push_back(records[0].sequence);
                 return ack();
             });
         }));
-        EXPECT_TRUE(loses_marks ? alone > 2 : alone == 1) << alone;
+        EXPECT_THAT(alone, ::testing::Contains(500));
+        // The window holds at least 8 messages, and may start or end at the culprit. Without a
+        // window, a message next to the culprit can still be left over for a batch of one.
+        EXPECT_EQ(alone.size() >= 8, loses_marks) << ::testing::PrintToString(alone);
     }
 }
 
